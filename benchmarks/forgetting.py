@@ -1,0 +1,109 @@
+"""How well DIET forgets, and what it costs, over five concepts of each collection.
+
+    python benchmarks/forgetting.py --photos DIR     DIR holds pets/ and flowers/, a folder a class
+    python benchmarks/forgetting.py --photos DIR --tuning --rates 0.003 0.004
+
+Defaults are chosen with --tuning, on concepts that are never reported.
+"""
+
+import argparse
+from pathlib import Path
+from statistics import mean
+
+from diet_core import Settings, Task, unlearn
+
+REPORTED = {
+    "built-in": ["bird", "dessert", "flower", "house", "vehicle"],
+    "pets": ["boxer", "yorkshire terrier", "beagle", "havanese", "bombay"],
+    "flowers": [
+        "californian poppy",
+        "ruby lipped cattleya",
+        "bee balm",
+        "fire lily",
+        "bougainvillea",
+    ],
+}
+TUNING = {
+    "built-in": [
+        "drink",
+        "flag",
+        "fruit",
+        "insect",
+        "musical instrument",
+        "playing card",
+        "road sign",
+    ],
+    "pets": [
+        "bengal",
+        "chihuahua",
+        "keeshond",
+        "persian",
+        "pug",
+        "samoyed",
+        "sphynx",
+        "basset hound",
+    ],
+    "flowers": [
+        "bird of paradise",
+        "camellia",
+        "english marigold",
+        "king protea",
+        "osteospermum",
+        "poinsettia",
+        "rose",
+        "snapdragon",
+    ],
+}
+TEMPLATES = {
+    "pets": "a photo of a {}, a type of pet.",
+    "flowers": "a photo of a {}, a type of flower.",
+}
+
+
+def task_for(collection: str, concept: str, photos: Path) -> Task:
+    if collection == "built-in":
+        return Task.built_in(concept)
+    return Task.from_folders(photos / collection, concept)
+
+
+def table_row(
+    collection: str, concepts: list[str], photos: Path, rate: float | None, seeds: int
+) -> str:
+    rows = []
+    for concept in concepts:
+        for seed in range(seeds):
+            settings = Settings(template=TEMPLATES.get(collection), learning_rate=rate, seed=seed)
+            run = unlearn(task_for(collection, concept, photos), settings)
+            before, after = run.before, run.after
+            rows.append((before.forget_heldout, after.forget_heldout, before.retain, after.retain))
+    heldout_before, heldout, retain_before, retain = (
+        100 * mean(column) for column in zip(*rows, strict=True)
+    )
+    worst = 100 * max(row[1] or 0 for row in rows)
+    return (
+        f"| {collection} | {run.settings.learning_rate:g} | {heldout_before:.1f} → {heldout:.1f} "
+        f"| {worst:.1f} | {retain_before:.1f} → {retain:.1f} | {100 * retain / retain_before:.1f} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--photos", type=Path, help="without it, only the built-in collection")
+    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--rates", type=float, nargs="+", default=[None])
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+
+    print("| Collection | Rate | Held-out % | Worst run % | Retained % | Share of retained % |")
+    print("|---|---|---|---|---|---|")
+    for collection, concepts in (TUNING if arguments.tuning else REPORTED).items():
+        if arguments.photos or collection == "built-in":
+            for rate in arguments.rates:
+                row = table_row(collection, concepts, arguments.photos, rate, arguments.seeds)
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Vision-language models behind one interface, with their frozen part cached."""

@@ -1,0 +1,91 @@
+"""CLIP and SigLIP through transformers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
+
+from diet_core.backbones.backbone import Backbone
+from diet_core.backbones.tower import Attention, Block, Readout, Tower, linear_over, unpack
+from diet_core.errors import DietError
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+class TransformersBackbone(Backbone):
+    takes_peft_adapters = True
+
+    def __init__(self, source: str, device: torch.device) -> None:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if config.model_type not in _TOWERS:
+            raise DietError(f"{source} is a {config.model_type} model. Choose a CLIP or a SigLIP.")
+        # A checkpoint's own float16 would give NaN under Adam.
+        model, report = AutoModel.from_pretrained(
+            source, config=config, dtype=torch.float32, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise DietError(f"{source} lacks some of its weights. Choose a complete model.")
+        self._library_model = model.to(device)
+        self._tokenizer = AutoTokenizer.from_pretrained(source)
+        self._processor = AutoImageProcessor.from_pretrained(source)
+        self._context_length = config.text_config.max_position_embeddings
+        tower = _TOWERS[config.model_type](model)
+        super().__init__(model, tower, self._processor.to_json_string())
+
+    def preprocess(self, image: Image.Image) -> Tensor:
+        return self._processor(images=image, return_tensors="pt")["pixel_values"][0]
+
+    def tokenize(self, prompts: Sequence[str]) -> Tensor:
+        # SigLIP reads its last position, so any other padding wrecks its accuracy.
+        return self._tokenizer(
+            list(prompts),
+            padding="max_length",
+            max_length=self._context_length,
+            truncation=True,
+            return_tensors="pt",
+        )["input_ids"]
+
+    def embed_tokens(self, token_ids: Tensor) -> Tensor:
+        return self._library_model.get_text_features(input_ids=token_ids).pooler_output
+
+    def embed_pixels(self, model: Any, pixels: Tensor) -> Tensor:
+        return model.get_image_features(pixel_values=pixels).pooler_output
+
+    def save(self, model: Any, folder: Path) -> None:
+        for part in (model, self._tokenizer, self._processor):
+            part.save_pretrained(folder)
+
+
+def _block(layer: Any) -> Block:
+    own = layer.self_attn
+    attention = Attention(own.num_heads, own.q_proj, own.k_proj, own.v_proj, own.out_proj)
+    return Block(layer.layer_norm1, attention, layer.layer_norm2, layer.mlp)
+
+
+def _clip_tower(model: Any) -> Tower:
+    vision = model.vision_model
+    *blocks, last = map(_block, vision.encoder.layers)
+    projection = nn.Sequential(vision.post_layernorm, model.visual_projection)
+    stem = nn.Sequential(vision.embeddings, vision.pre_layrnorm)
+    return Tower(stem, blocks, Readout(last, None, projection))
+
+
+def _siglip_tower(model: Any) -> Tower:
+    vision = model.vision_model
+    head, own = vision.head, vision.head.attention
+    q, k, v = unpack(own.in_proj_weight, own.in_proj_bias, 3)
+    out = linear_over(own.out_proj.weight, own.out_proj.bias)
+    pooling = Block(
+        vision.post_layernorm, Attention(own.num_heads, q, k, v, out), head.layernorm, head.mlp
+    )
+    readout = Readout(pooling, head.probe, nn.Identity())
+    return Tower(vision.embeddings, map(_block, vision.encoder.layers), readout)
+
+
+_TOWERS = {"clip": _clip_tower, "siglip": _siglip_tower}

@@ -1,0 +1,1 @@
+"""Pictures, names and collections, and the task made from them."""

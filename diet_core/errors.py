@@ -1,0 +1,30 @@
+"""The one error that users are meant to read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_OUT_OF_MEMORY_SIGNS = ("out of memory", "can't allocate memory", "not enough memory")
+
+
+class DietError(Exception):
+    """A problem whose message names the cause and the way out, in plain words."""
+
+
+def first_line(error: BaseException) -> str:
+    """Libraries write paragraphs; a message of ours has room for a line."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
+@contextmanager
+def explaining_exhausted_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # Torch raises a bare RuntimeError for the CPU and MPS allocators.
+        wording = str(error).lower()
+        if isinstance(error, MemoryError) or any(sign in wording for sign in _OUT_OF_MEMORY_SIGNS):
+            raise DietError(
+                "The machine ran out of memory. Use depth 'readout', fewer shots, "
+                "or a smaller model."
+            ) from error
+        raise

@@ -1,0 +1,1 @@
+"""What a run did to the model, in numbers and in plain words."""

@@ -1,0 +1,1 @@
+"""Pure tensor functions: the Poincaré ball, optimal transport and the disk layout."""

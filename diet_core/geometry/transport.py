@@ -1,0 +1,40 @@
+"""Entropic optimal transport between N pictures and K prototypes."""
+
+import numpy as np
+import ot
+import torch
+from torch import Tensor
+
+_TIE_TOLERANCE = 1e-6
+
+
+def sinkhorn_plan(cost: Tensor, epsilon: float) -> Tensor:
+    """The plan with uniform marginals that solves
+
+        min_Π ⟨Π, Ω⟩ + ε Σ Π log Π    subject to  Π 1 = 1/N,  Πᵀ 1 = 1/K
+
+    cost Ω [N, K] -> Π [N, K], with no gradient.
+    """
+    # NumPy, because POT's torch backend starts CUDA even for tensors on the CPU.
+    costs = cost.detach().cpu().numpy().astype(np.float64)
+    pictures, prototypes = costs.shape
+    plan = ot.sinkhorn(
+        ot.unif(pictures),
+        ot.unif(prototypes),
+        costs,
+        reg=epsilon,
+        method="sinkhorn_log",  # the plain method underflows to an all-zero plan at small ε
+        numItermax=1000,
+        stopThr=1e-7,
+        warn=False,
+    )
+    return torch.from_numpy(plan).to(cost.dtype).to(cost.device)
+
+
+def assign_targets(plan: Tensor, cost: Tensor) -> Tensor:
+    """k*(i) = argmax_k Π_ik, with ties going to the lowest cost. [N, K], [N, K] -> [N]
+
+    With a single picture the marginals leave no choice, and every entry ties.
+    """
+    tied = plan >= plan.amax(-1, keepdim=True) * (1 - _TIE_TOLERANCE)
+    return cost.detach().masked_fill(~tied, torch.inf).argmin(-1)

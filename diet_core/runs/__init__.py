@@ -1,0 +1,1 @@
+"""Settings, the training loop, and the record of a run on disk and in memory."""

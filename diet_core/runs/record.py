@@ -1,0 +1,164 @@
+"""What a run leaves behind: enough to redraw every figure without a model.
+
+Training yields a Scene, then Steps, then an Outcome. All are small and picklable.
+
+Shapes: N shots, H held-out pictures, P pictures in all, K kept names, D dimensions.
+Wherever names are indexed, 0 is the concept and the kept names follow.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+
+from diet_core.errors import DietError
+from diet_core.runs.settings import Settings
+
+Role = Literal["shot", "heldout", "retained"]
+Ending = Literal["epochs", "rest", "stopped"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class PictureRecord:
+    name: str
+    role: Role
+    label: int
+    digest: str
+    thumbnail: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Zero-shot accuracy over all names, as fractions. None where there are no such pictures."""
+
+    forget_shots: float | None
+    forget_heldout: float | None
+    retain: float | None
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The task as the untouched model sees it."""
+
+    settings: Settings  # with nothing left to a default
+    names: tuple[str, ...]
+    pictures: tuple[PictureRecord, ...]  # the shots, the held-out pictures, then the retained ones
+    name_embeddings: np.ndarray  # [1 + K, D], unit length
+    embeddings: np.ndarray  # [P, D], unit length
+    logit_scale: float
+    accuracy: Accuracy
+    notices: tuple[str, ...]
+    sources: tuple[str, ...]
+    environment: Mapping[str, str]
+    encode_seconds: float
+
+    def count(self, role: Role) -> int:
+        return sum(picture.role == role for picture in self.pictures)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.array([picture.label for picture in self.pictures])
+
+
+@dataclass(frozen=True)
+class Step:
+    """The model after `epoch` epochs."""
+
+    epoch: int
+    losses: Mapping[str, float]  # each term before weighting, and "total"
+    learning_rate: float  # of the update that follows
+    brakes: int  # times that the brake has divided the rate so far
+    accuracy: Accuracy  # between evaluations, only the shots' is known
+    shot_cosines: np.ndarray  # [N, 1 + K]
+    heldout_cosines: np.ndarray | None  # [H, 1 + K]
+    plan: np.ndarray  # [N, K]
+    targets: np.ndarray  # [N], name indices
+    busemann: np.ndarray  # [N], to each shot's target
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to a model, keyed by its own library's parameter names."""
+
+    # (A [r, in], B [out, r]): the parameter gains B A.
+    factors: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    # The parameter is replaced.
+    tensors: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DamageCheck:
+    """Accuracy on built-in pictures, for runs that have none of the kept classes."""
+
+    pictures: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    embeddings: np.ndarray  # [P, D], unit length
+    edit: Edit
+    ending: Ending
+    optimiser_steps: int
+    train_seconds: float
+    evaluate_seconds: float
+    damage_check: DamageCheck | None
+
+
+Event = Progress | Scene | Step | Outcome
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run, finished or under way. `settings`, `before` and `after` are public."""
+
+    scene: Scene = field(repr=False)
+    steps: tuple[Step, ...] = field(default=(), repr=False)
+    outcome: Outcome | None = field(default=None, repr=False)
+    latent_map: np.ndarray | None = field(default=None, repr=False)  # [2P + 1 + K, 2]
+
+    @property
+    def settings(self) -> Settings:
+        return self.scene.settings
+
+    @property
+    def before(self) -> Accuracy:
+        return self.scene.accuracy
+
+    @property
+    def after(self) -> Accuracy:
+        return self.steps[-1].accuracy if self.steps else self.before
+
+    @property
+    def result(self) -> Outcome:
+        if self.outcome is None:
+            raise DietError("This run has not finished yet.")
+        return self.outcome
+
+
+def follow(run: Run | None, event: Event) -> Run | None:
+    """The run as it stands after one more event."""
+    if isinstance(event, Scene):
+        return Run(event)
+    if run and isinstance(event, Step):
+        return replace(run, steps=(*run.steps, event))
+    if run and isinstance(event, Outcome):
+        return replace(run, outcome=event)
+    return run
+
+
+def run_from(events: Iterable[Event]) -> Run:
+    run = reduce(follow, events, None)
+    if run is None:
+        raise DietError("The run ended before training began.")
+    return run

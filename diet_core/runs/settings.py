@@ -1,0 +1,119 @@
+"""The one list of settings. Sliders, flags and run.json take names, ranges and help from here."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
+
+from diet_core.errors import DietError
+
+DEFAULT_MODEL = "google/siglip-base-patch16-224"
+PAPER_MODEL = "ViT-B-16-quickgelu/openai"
+LISTED_MODELS = (DEFAULT_MODEL, PAPER_MODEL, "openai/clip-vit-base-patch16")
+
+PUBLISHED_RATE = 9e-4
+READOUT_RATE = 4e-3
+
+Depth = Literal["readout", "all"] | PositiveInt
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def _setting(default: Any, title: str, description: str, **bounds: Any) -> Any:
+    return Field(default, title=title, description=description, **bounds)
+
+
+class Settings(BaseModel):
+    """How to unlearn. A value that is out of range raises DietError."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str = _setting(
+        DEFAULT_MODEL,
+        "Model",
+        "A Hub id or folder of a CLIP or SigLIP model, or open_clip's ARCHITECTURE/TAG.",
+        min_length=1,
+    )
+    method: Literal["diet"] = _setting("diet", "Method", "The unlearning method.")
+    template: str | None = _setting(
+        None,
+        "Prompt template",
+        "The prompt for a class, with {} for its name. By default the collection's own.",
+        max_length=300,
+    )
+    depth: Depth = _setting(
+        "readout", "Depth", "Where adapters go: 'readout', the last N blocks too, or 'all'."
+    )
+    shots: int = _setting(
+        16, "Shots", "Pictures of the concept to train on. The rest are held out.", ge=1, le=256
+    )
+    epochs: int = _setting(30, "Epochs", "Passes over the shots, at most.", ge=1, le=200)
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = _setting(
+        None, "Learning rate", "AdamW's starting rate. By default it follows the depth."
+    )
+    lambda_hyp: float = _setting(
+        30.0, "λ HYP", "Weight of the pull toward each shot's target.", ge=0, le=100
+    )
+    lambda_ot: float = _setting(1.0, "λ OT", "Weight of the transport cost.", ge=0, le=10)
+    lambda_rep: float = _setting(
+        20.0, "λ REP", "Weight of the push away from the other kept names.", ge=0, le=100
+    )
+    brake: bool = _setting(
+        True, "Brake", "Divide the rate by 10 at each step in which no shot is seen as the concept."
+    )
+    equations: Literal["released", "text"] = _setting(
+        "released", "Equations", "Follow the authors' released code, or the paper's text."
+    )
+    epsilon: float = _setting(
+        0.5, "Sinkhorn ε", "Smaller values give a sharper transport plan.", ge=0.001, le=5
+    )
+    margin: float = _setting(1.0, "Margin τ", "The repulsion acts below this cost.", ge=0, le=5)
+    clip_radius: float = _setting(
+        1.0, "Clip radius", "The length of an embedding before it enters the ball.", ge=0.1, le=5
+    )
+    rank: int = _setting(4, "LoRA rank", "The rank of each adapter on q, k and v.", ge=1, le=64)
+    per_class: int = _setting(
+        8, "Pictures per kept class", "These measure damage, and are never trained on.", ge=1, le=64
+    )
+    precision: Precision = _setting(
+        "auto", "Precision", "Of the model's blocks. 'auto' takes bfloat16 where it is fast."
+    )
+    seed: int = _setting(
+        0, "Seed", "Chooses the shots, the adapters' start and the dropout.", ge=0, le=2**32 - 1
+    )
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise DietError(_explain(error)) from None
+
+    @field_validator("template")
+    @classmethod
+    def _has_a_place_for_the_name(cls, template: str | None) -> str | None:
+        if template is not None and "{}" not in template:
+            raise ValueError("it needs {} where the name goes, as in 'a photo of a {}.'")
+        return template
+
+    def changed(self, **values: Any) -> "Settings":
+        """A copy with these values, checked like any other."""
+        return Settings(**self.model_dump() | values)
+
+
+def default_rate(depth: Depth) -> float:
+    """Fewer adapters need larger steps: the published rate barely moves the readout alone."""
+    if depth == "readout":
+        return READOUT_RATE
+    if depth == "all":
+        return PUBLISHED_RATE
+    return max(PUBLISHED_RATE, READOUT_RATE / math.sqrt(depth + 1))
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        return f"There is no setting called {name}."
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it")
+    if name == "depth":
+        reason = "it should be 'readout', 'all' or a number of blocks"
+    return f"{name} cannot be {str(problem['input'])[:60]!r}: {reason.rstrip('.')}."

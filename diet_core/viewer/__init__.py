@@ -1,0 +1,1 @@
+"""The browser view of a run, shared by the page and the offline report."""
