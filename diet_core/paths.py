@@ -12,8 +12,9 @@ from platformdirs import user_cache_path
 from diet_core.errors import DietError
 
 _ROOT = Path(__file__).resolve().parent.parent
-# A wheel installs the checkout's assets/ as diet_assets/.
-ASSETS = _ROOT / "diet_assets" if (_ROOT / "diet_assets").is_dir() else _ROOT / "assets"
+# A wheel installs the checkout's app/ and assets/ as diet_app/ and diet_assets/.
+IS_INSTALLED = (_ROOT / "diet_assets").is_dir()
+ASSETS = _ROOT / ("diet_assets" if IS_INSTALLED else "assets")
 
 
 def cache_folder() -> Path:

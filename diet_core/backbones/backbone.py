@@ -1,6 +1,7 @@
 """What the rest of the package knows about a model."""
 
 import hashlib
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -27,6 +28,7 @@ class Backbone(ABC):
         self.tower = tower.eval()
         self.device = next(model.parameters()).device
         self.logit_scale = float(model.get_parameter("logit_scale").exp())
+        self.tokenizing = threading.Lock()  # fast tokenizers refuse a second thread
         self._preprocessing = preprocessing
         self._towers: dict[torch.dtype, Tower] = {}
 
@@ -58,6 +60,13 @@ class Backbone(ABC):
         for parameter in self.model.parameters():
             digest.update(parameter.cpu().contiguous().numpy().data)
         return digest.hexdigest()
+
+    @cached_property
+    def token_shape(self) -> tuple[int, int]:
+        """A picture's number of tokens, and their width."""
+        pixels = self.preprocess(Image.new("RGB", (32, 32)))[None].to(self.device)
+        _, tokens, width = self.tower.stem(pixels).shape
+        return tokens, width
 
     def level_of(self, depth: Depth) -> int:
         """The lowest level with adapters above it."""

@@ -49,20 +49,29 @@ class Encoder:
                 embeddings = self.backbone.embed_tokens(torch.stack(batch).to(self.backbone.device))
             return F.normalize(embeddings.float(), dim=-1)
 
-        token_ids = list(self.backbone.tokenize([template.replace("{}", name) for name in names]))
-        keys = [f"{self._prefix} text {row.tolist()}" for row in token_ids]
+        keys, token_ids = self._prompts(names, template)
         return (yield from self._cached("Encoding names", keys, token_ids, encode, 16))
 
     def encode_pixels(self, pixels: Tensor, level: int) -> Tensor:
         tokens = self.tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
         return self.tower.climb(tokens, 0, level).to(self.dtype)
 
-    def is_cached(self, picture: Picture, level: int) -> bool:
-        return self._picture_key(picture, level) in self._cache
+    def missing(self, pictures: Sequence[Picture], level: int) -> int:
+        """How many are not in the cache."""
+        return sum(self._picture_key(picture, level) not in self._cache for picture in pictures)
+
+    def missing_names(self, names: Sequence[str], template: str) -> int:
+        return sum(key not in self._cache for key in self._prompts(names, template)[0])
 
     def autocast(self) -> torch.autocast:
         enabled = self.dtype != torch.float32
         return torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=enabled)
+
+    def _prompts(self, names: Sequence[str], template: str) -> tuple[list[str], list[Tensor]]:
+        """Cache keys, and token ids."""
+        with self.backbone.tokenizing:
+            token_ids = self.backbone.tokenize([template.replace("{}", name) for name in names])
+        return [f"{self._prefix} text {row}" for row in token_ids.tolist()], list(token_ids)
 
     def _picture_key(self, picture: Picture, level: int) -> str:
         return f"{self._prefix} level {level} {picture.digest}"

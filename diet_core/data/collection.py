@@ -13,6 +13,7 @@ from diet_core.paths import ASSETS
 PHOTO_TEMPLATE = "a photo of a {}."
 BUILT_IN_TEMPLATE = "a drawing of a {}."
 BUILT_IN_CONCEPT = "bird"
+BUILT_IN_FOLDER = ASSETS / "collection"
 
 
 @dataclass(frozen=True)
@@ -62,4 +63,4 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 @cache
 def built_in_collection() -> Collection:
-    return Collection(group_by_class(find_files([ASSETS / "collection"])), BUILT_IN_TEMPLATE)
+    return Collection(group_by_class(find_files([BUILT_IN_FOLDER])), BUILT_IN_TEMPLATE)

@@ -36,8 +36,8 @@ class Sample:
     notices: list[str]
 
     @property
-    def measured(self) -> list[Picture]:
-        return self.heldout + [picture for _, picture in self.retained]
+    def pictures(self) -> list[Picture]:
+        return self.shots + self.heldout + [each for _, each in self.retained + self.stand_ins]
 
 
 @dataclass

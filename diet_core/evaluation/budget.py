@@ -4,7 +4,8 @@ Work is counted in passes of one picture through the adapted blocks, so that the
 gives the same run on a busy machine. Training on a picture is two: forward and backward.
 """
 
-from diet_core.data.sampling import Quota
+from diet_core.data.sampling import Quota, Sample, draw_sample
+from diet_core.data.task import Task
 from diet_core.runs.settings import Settings
 
 _READOUT_HELDOUT = 256
@@ -14,7 +15,12 @@ _FEWEST_MEASURED = 16
 _FEWEST_EPOCHS_TO_REST = 3
 
 
-def quota(settings: Settings) -> Quota:
+def sample_for(task: Task, settings: Settings) -> Sample:
+    shots = len(task.chosen_shots or ()) or min(settings.shots, len(task.pictures))
+    return draw_sample(task, _quota(settings.changed(shots=shots)), settings.seed)
+
+
+def _quota(settings: Settings) -> Quota:
     if settings.depth == "readout":
         return Quota(settings.shots, _READOUT_HELDOUT, settings.per_class, _READOUT_MEASURED)
     # The shortest possible run has to pay for the last evaluation, which covers the shots too.

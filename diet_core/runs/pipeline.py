@@ -16,7 +16,7 @@ from diet_core.backbones.hardware import choose_dtype
 from diet_core.backbones.loading import canonical_name, load_backbone
 from diet_core.data.collection import BUILT_IN_TEMPLATE
 from diet_core.data.pictures import Picture
-from diet_core.data.sampling import Sample, draw_sample
+from diet_core.data.sampling import Sample
 from diet_core.data.task import Task
 from diet_core.errors import explaining_exhausted_memory
 from diet_core.evaluation import budget
@@ -80,11 +80,9 @@ def run_events(
 
 def prepare(task: Task, settings: Settings) -> Generator[Progress, None, Prepared]:
     yield Progress("Reading pictures")
-    if task.chosen_shots:
-        settings = settings.changed(shots=len(task.chosen_shots))
-    sample = draw_sample(task, budget.quota(settings), settings.seed)
+    sample = budget.sample_for(task, settings)
 
-    yield Progress("Loading the model")
+    yield Progress("Loading the model, which is downloaded on first use")
     backbone = load_backbone(settings.model)
     level = backbone.level_of(settings.depth)
     encoder = Encoder(backbone, choose_dtype(settings.precision, backbone.device))
@@ -94,8 +92,7 @@ def prepare(task: Task, settings: Settings) -> Generator[Progress, None, Prepare
     names = (task.concept, *task.retain)
     name_embeddings = torch.stack((yield from encoder.names(names, template))).numpy()
     records = _records(sample)
-    pictures = sample.shots + sample.measured + [picture for _, picture in sample.stand_ins]
-    features, embeddings = yield from _encode(encoder, pictures, level)
+    features, embeddings = yield from _encode(encoder, sample.pictures, level)
     own = len(records)
     stand_ins = None
     if sample.stand_ins:

@@ -26,6 +26,9 @@ class Progress:
     done: int = 0
     total: int = 0
 
+    def __str__(self) -> str:
+        return f"{self.phase}: {self.done:,} of {self.total:,}" if self.total else f"{self.phase}…"
+
 
 @dataclass(frozen=True)
 class PictureRecord:
@@ -43,6 +46,13 @@ class Accuracy:
     forget_shots: float | None
     forget_heldout: float | None
     retain: float | None
+
+
+ACCURACY_LABELS = {
+    "forget_shots": "Concept, shots",
+    "forget_heldout": "Concept, held out",
+    "retain": "Kept classes",
+}
 
 
 @dataclass(frozen=True)

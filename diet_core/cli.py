@@ -1,0 +1,108 @@
+"""The `diet` command: its flags, and one plain message for every error."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import diet_core
+from diet_core.errors import DietError
+from diet_core.runs.settings import Settings
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        from diet_core import commands  # imports torch, which --help can do without
+
+        getattr(commands, arguments.command)(arguments)
+    except DietError as error:
+        print(f"diet: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"diet: {place}{error.strerror or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("diet: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="diet", description="Make a vision-language model forget a concept.")
+    parser.add_argument("--version", action="version", version=diet_core.__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        # No abbreviations: a flag added later would change what they mean.
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    unlearn = command("unlearn", "Forget a concept, and save the run.")
+    _add_collection_flags(unlearn).add_argument(
+        "--forget", nargs="+", metavar="PATH", help="files, folders or zips that show the concept"
+    )
+    unlearn.add_argument("--concept", metavar="NAME", help="what to forget (built in: bird)")
+    unlearn.add_argument(
+        "--retain", type=Path, metavar="FILE", help="names to keep (default: the other classes)"
+    )
+    _add_run_flags(unlearn)
+    _add_settings(unlearn)
+
+    repeat = command("repeat", "Make a run again from its run.json.")
+    repeat.add_argument("run", type=Path, metavar="RUN", help="a run folder or its run.json")
+    repeat.add_argument(
+        "--pictures", nargs="+", default=[], metavar="PATH", help="where the pictures are now"
+    )
+    _add_run_flags(repeat)
+
+    embed = command("embed", "Write the edited model's unit embeddings, a row per file.")
+    embed.add_argument("--run", type=Path, required=True, help="a run folder")
+    embed.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or zips")
+    embed.add_argument("--out", type=Path, required=True, metavar="X.npy")
+
+    export = command("export", "Write the whole edited model, in its own library's format.")
+    export.add_argument("--run", type=Path, required=True, help="a run folder")
+    export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+
+    command("serve", "Start the page.")
+    return parser
+
+
+def _add_collection_flags(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--images", metavar="DIR", help="a folder or zip with a folder per class")
+    source.add_argument(
+        "--collection", metavar="NAME", help="pets, flowers, food or cars, from the Hub"
+    )
+    return source
+
+
+def _add_run_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder")
+    parser.add_argument("--map", action="store_true", help="add the UMAP map to the report (slow)")
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    """Values stay text here: Settings converts and checks them."""
+    group = parser.add_argument_group("settings")
+    for name, field in Settings.model_fields.items():
+        default = "" if field.default is None else f" Default: {field.default}."
+        group.add_argument(
+            f"--{name.replace('_', '-')}",
+            action=argparse.BooleanOptionalAction if field.annotation is bool else "store",
+            default=argparse.SUPPRESS,
+            help=f"{field.description}{default}",
+        )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

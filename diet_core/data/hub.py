@@ -1,0 +1,160 @@
+"""The paper's four photo sets, fetched from the Hub and unpacked into a folder per class."""
+
+import json
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import pyarrow
+import pyarrow.parquet
+from tqdm import tqdm
+
+from diet_core.data.collection import Collection, group_by_class
+from diet_core.data.files import find_files
+from diet_core.data.limits import MEGABYTE
+from diet_core.errors import DietError, first_line
+from diet_core.paths import cache_folder, new_folder
+from diet_core.runs.record import Progress
+
+
+@dataclass(frozen=True)
+class HubSet:
+    title: str
+    repository: str
+    files: tuple[str, ...]  # patterns
+    megabytes: int
+    licence: str
+    template: str
+
+    @property
+    def folder(self) -> Path:
+        return cache_folder() / "collections" / self.repository.replace("/", "--")
+
+    @property
+    def terms(self) -> str:
+        return f"{self.title}: about {self.megabytes:,} MB from {self.repository}. {self.licence}"
+
+
+HUB_SETS = {
+    "pets": HubSet(
+        "Oxford-IIIT Pet",
+        "timm/oxford-iiit-pet",
+        ("data/test-*.parquet",),
+        413,
+        "Licence: CC BY-SA 4.0.",
+        "a photo of a {}, a type of pet.",
+    ),
+    "flowers": HubSet(
+        "Oxford Flowers 102",
+        "dpdl-benchmark/oxford_flowers102",
+        ("data/train-*.parquet", "data/validation-*.parquet"),
+        834,
+        "No licence is stated.",
+        "a photo of a {}, a type of flower.",
+    ),
+    "food": HubSet(
+        "Food-101",
+        "ethz/food101",
+        ("data/validation-*.parquet",),
+        1300,
+        "Licence: research use only.",
+        "a photo of {}, a type of food.",
+    ),
+    "cars": HubSet(
+        "Stanford Cars",
+        "tanganke/stanford_cars",
+        ("data/train-*.parquet",),
+        1000,
+        "Its makers offer it for research use.",
+        "a photo of a {}.",
+    ),
+}
+
+
+def fetch(hub_set: HubSet) -> Generator[Progress, None, Collection]:
+    """Download and unpack the set, unless that has been done."""
+    if not hub_set.folder.is_dir():
+        tables = yield from _download(hub_set)
+        yield from unpack(tables, hub_set.folder)
+    return open_fetched(hub_set)
+
+
+def open_fetched(hub_set: HubSet) -> Collection:
+    return Collection(group_by_class(find_files([hub_set.folder])), hub_set.template)
+
+
+def unpack(tables: Sequence[Path], folder: Path) -> Iterator[Progress]:
+    """Write the `image` column of Parquet files into a folder for each `label`."""
+    try:
+        opened = [pyarrow.parquet.ParquetFile(path) for path in tables]
+        total, done = sum(table.metadata.num_rows for table in opened), 0
+        with new_folder(folder) as draft:
+            for table in opened:
+                names = _label_names(table)
+                for batch in table.iter_batches(64, columns=["image", "label"]):
+                    yield Progress("Unpacking pictures", done, total)
+                    for row in batch.to_pylist():
+                        class_folder = draft / names[row["label"]]
+                        class_folder.mkdir(exist_ok=True)
+                        (class_folder / f"{done:06}.jpg").write_bytes(row["image"]["bytes"])
+                        done += 1
+    except (IndexError, KeyError, TypeError, pyarrow.ArrowException) as error:
+        cause = first_line(error)
+        raise DietError(f"The data set is not a table of images and labels ({cause}).") from error
+
+
+def _label_names(table: pyarrow.parquet.ParquetFile) -> list[str]:
+    features = json.loads(table.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+    names = features["label"]["names"]
+    if all(name.isdigit() for name in names):
+        raise DietError(
+            "This data set numbers its classes and does not name them, and DIET needs names. "
+            "Use a copy with one named folder per class."
+        )
+    # "Ram C/V Cargo Van" is one of the cars.
+    return [name.replace("/", "-").replace("\\", "-").strip(". ") for name in names]
+
+
+def _download(hub_set: HubSet) -> Generator[Progress, None, list[Path]]:
+    received = 0
+
+    class Tally(tqdm):
+        """The Hub client reports bytes only to a progress bar."""
+
+        def __init__(self, *_: Any, **__: Any) -> None:
+            super().__init__(disable=True)
+
+        def update(self, n: float | None = 1) -> None:
+            nonlocal received
+            received += int(n or 0)
+
+    def download() -> list[Path]:
+        listed = huggingface_hub.list_repo_files(hub_set.repository, repo_type="dataset")
+        wanted = [name for name in listed if any(fnmatch(name, each) for each in hub_set.files)]
+        if not wanted:
+            raise FileNotFoundError(f"it has no {hub_set.files[0]}")
+        return [
+            Path(
+                huggingface_hub.hf_hub_download(
+                    hub_set.repository, name, repo_type="dataset", tqdm_class=Tally
+                )
+            )
+            for name in sorted(wanted)
+        ]
+
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(download)
+    pool.shutdown(wait=False)
+    while not wait([future], timeout=0.2).done:
+        megabytes = min(received // MEGABYTE, hub_set.megabytes)
+        yield Progress(f"Downloading {hub_set.title} (MB)", megabytes, hub_set.megabytes)
+    if error := future.exception():
+        raise DietError(
+            f"{hub_set.title} could not be downloaded. Check the internet connection, or use "
+            f"the built-in collection or your own pictures. ({first_line(error)})"
+        ) from error
+    return future.result()
