@@ -59,18 +59,19 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     return list(by_key.values())
 
 
-def read_names_file(path: Path) -> list[str]:
+def read_names_file(path: Path, file_name: str | None = None) -> list[str]:
     """The names in a text, CSV or .xlsx file, without a column heading such as "name"."""
+    file_name = file_name or path.name
     if not path.is_file():
         raise DietError(f"The names file {path} does not exist. Give a file with a name a line.")
     if path.stat().st_size > limits.NAMES_FILE_BYTES:
         megabytes = limits.NAMES_FILE_BYTES // limits.MEGABYTE
-        raise DietError(f"{path.name} is larger than the limit of {megabytes} MB for names.")
+        raise DietError(f"{file_name} is larger than the limit of {megabytes} MB for names.")
     content = path.read_bytes()
     names = split_names(
-        _workbook_text(content, path.name)
+        _workbook_text(content, file_name)
         if content.startswith(b"PK\x03\x04")
-        else _plain_text(content, path.name)
+        else _plain_text(content, file_name)
     )
     has_heading = len(names) > 1 and _COLUMN_HEADING.fullmatch(names[0].casefold())
     return names[1:] if has_heading else names

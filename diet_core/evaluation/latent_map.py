@@ -23,7 +23,9 @@ def start_map(run: Run) -> "Future[np.ndarray]":
     """UMAP gets a process of its own: it compiles for a minute, and is not safe in threads."""
     before, after, names = run.scene.embeddings, run.result.embeddings, run.scene.name_embeddings
     # Pictures and texts lie in separate cones. Centring each lets a name land among its pictures.
-    points = np.concatenate([before - before.mean(0), after - before.mean(0), names - names.mean(0)])
+    points = np.concatenate(
+        [before - before.mean(0), after - before.mean(0), names - names.mean(0)]
+    )
     numba_cache = os.environ.get("NUMBA_CACHE_DIR") or str(cache_folder() / "numba")
     worker = get_reusable_executor(1, timeout=_IDLE_SECONDS, env={"NUMBA_CACHE_DIR": numba_cache})
     return worker.submit(_fit, points, run.settings.seed)
@@ -36,6 +38,8 @@ def finish_map(run: Run, fitting: "Future[np.ndarray]") -> Run:
 
 
 def _fit(points: np.ndarray, seed: int) -> np.ndarray:
+    if hasattr(os, "nice"):
+        os.nice(19)  # training comes first
     if len(points) < _FEWEST_POINTS:
         # Too few for neighbourhoods, where UMAP gives NaN: take the two main directions.
         left, lengths, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)

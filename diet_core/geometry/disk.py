@@ -24,3 +24,14 @@ def disk_positions(probabilities: np.ndarray, angles: np.ndarray) -> np.ndarray:
     rim = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
     weights = probabilities.astype(rim.dtype)
     return einstein_midpoint(torch.from_numpy(weights), torch.from_numpy(rim)).numpy()
+
+
+def geodesics(starts: np.ndarray, ends: np.ndarray, points: int) -> np.ndarray:
+    """The disk's straight lines from z to p, as complex numbers. [N], [N] -> [N, points]
+
+    w(t) = (z + t u) / (1 + z̄ t u),    u = (p − z) / (1 − z̄ p),    0 ≤ t ≤ 1
+    """
+    z = starts[:, None] * (1 - 1e-6)  # a certain picture lies on the rim, where u is 0 / 0
+    u = (ends[:, None] - z) / (1 - z.conj() * ends[:, None])
+    along = u * np.linspace(0, 1, points)
+    return (z + along) / (1 + z.conj() * along)

@@ -12,7 +12,7 @@ PAPER_MODEL = "ViT-B-16-quickgelu/openai"
 LISTED_MODELS = (DEFAULT_MODEL, PAPER_MODEL, "openai/clip-vit-base-patch16")
 
 PUBLISHED_RATE = 9e-4
-READOUT_RATE = 4e-3
+READOUT_RATE = 6e-3
 
 Depth = Literal["readout", "all"] | PositiveInt
 Precision = Literal["auto", "float32", "bfloat16"]

@@ -1,0 +1,73 @@
+"""Build the page, and serve it."""
+
+from weakref import WeakKeyDictionary
+
+import gradio as gr
+
+from diet_core.data import limits
+
+from .lab import Lab
+from .unlearn_tab import UnlearnTab
+from .visitors import IDLE_SECONDS
+from .widgets import page_header
+
+_labs: WeakKeyDictionary[gr.Blocks, Lab] = WeakKeyDictionary()
+
+
+def build(lab: Lab | None = None) -> gr.Blocks:
+    lab = lab or Lab()
+    with gr.Blocks(
+        title="DIET Lab", analytics_enabled=False, fill_width=True, delete_cache=(600, IDLE_SECONDS)
+    ) as demo:
+        page_header()
+        UnlearnTab(demo, lab)
+    _labs[demo] = lab
+    return demo
+
+
+def launch(demo: gr.Blocks) -> None:
+    """Start serving, on GRADIO_SERVER_NAME and GRADIO_SERVER_PORT, and return."""
+    demo.launch(
+        theme=_theme(),
+        max_file_size=limits.ZIP_BYTES,
+        footer_links=["settings"],
+        run_history=False,
+        ssr_mode=False,
+        enable_monitoring=False,
+        prevent_thread_lock=True,
+    )
+
+
+def serve(demo: gr.Blocks) -> None:
+    launch(demo)
+    # Only now, so that loading the model does not hold the page up.
+    _labs[demo].scheduler.submit(_labs[demo].warm_up)
+    demo.block_thread()
+
+
+def _theme() -> gr.themes.Base:
+    # System fonts: Gradio's own would be fetched from another host.
+    return gr.themes.Base(
+        primary_hue="slate",
+        neutral_hue="gray",
+        font=["Inter", "system-ui", "sans-serif"],
+        font_mono=["ui-monospace", "monospace"],
+        spacing_size="sm",
+    ).set(
+        body_background_fill="#fff",
+        body_background_fill_dark="#0f1115",
+        block_background_fill="transparent",
+        block_background_fill_dark="transparent",
+        block_border_width="0px",
+        block_padding="0px",
+        form_gap_width="10px",
+        layout_gap="8px",
+        input_border_width="1px",
+        input_padding="7px 10px",
+        button_primary_background_fill="#1d2129",
+        button_primary_background_fill_hover="#3a404b",
+        button_primary_background_fill_dark="#e8eaed",
+        button_primary_background_fill_hover_dark="#fff",
+        button_primary_text_color_dark="#0f1115",
+        button_large_padding="9px",
+    )

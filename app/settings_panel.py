@@ -1,0 +1,85 @@
+"""Step 3. Each control takes its name, range and help from the field of Settings."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args, get_origin
+
+import gradio as gr
+from gradio.components import Component
+
+from diet_core.backbones.hardware import best_device
+from diet_core.runs.settings import LISTED_MODELS, Settings
+
+from .widgets import QUIET
+
+_PRESETS = {"Quick": "readout", "Paper": "all"}
+_PRESET_LABELS = [("Quick: the readout", "Quick"), ("Paper: all blocks", "Paper")]
+_PUBLISHED = (
+    "epochs",
+    "lambda_hyp",
+    "lambda_ot",
+    "lambda_rep",
+    "brake",
+    "equations",
+    "epsilon",
+    "margin",
+    "clip_radius",
+    "rank",
+)
+_IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"))
+_SLIDER_STEPS = {"lambda_ot": 0.1, "epsilon": 0.001, "margin": 0.1, "clip_radius": 0.1}
+
+
+class SettingsPanel:
+    def __init__(self) -> None:
+        preset = "Paper" if best_device().type == "cuda" else "Quick"
+        self.controls: dict[str, Any] = {}
+        with gr.Row():
+            self.preset = gr.Radio(
+                _PRESET_LABELS, value=preset, label="Preset", container=False, elem_id="preset"
+            )
+        for pair in _IN_SIGHT:
+            with gr.Row():
+                self.controls |= {name: _control(name, None) for name in pair}
+        with gr.Accordion("More settings", open=False):
+            for name, field in Settings.model_fields.items():
+                if name not in self.controls and name != "method":
+                    self.controls[name] = _control(name, field.description)
+        self.controls["depth"].value = _PRESETS[preset]
+
+        reset = [self.controls[name] for name in ("depth", "learning_rate", *_PUBLISHED)]
+        self.preset.input(_preset_values, self.preset, reset, **QUIET)
+
+    @property
+    def inputs(self) -> set[Component]:
+        return set(self.controls.values())
+
+    def read(self, values: Mapping[Component, Any]) -> Settings:
+        given = {name: values[control] for name, control in self.controls.items()}
+        given = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
+        return Settings(**{name: value for name, value in given.items() if value not in ("", None)})
+
+
+def _preset_values(preset: str) -> list[Any]:
+    return [_PRESETS[preset], "", *(Settings.model_fields[name].default for name in _PUBLISHED)]
+
+
+def _control(name: str, info: str | None) -> Component:
+    field = Settings.model_fields[name]
+    shared: dict[str, Any] = {"label": field.title, "info": info, "value": field.default}
+    shared |= {"elem_id": name, "interactive": True, "min_width": 120}
+    bounds = {
+        key: getattr(m, key) for m in field.metadata for key in ("ge", "le") if hasattr(m, key)
+    }
+    if name in ("model", "depth"):
+        listed = LISTED_MODELS if name == "model" else ("readout", "1", "2", "4", "all")
+        return gr.Dropdown(list(listed), allow_custom_value=True, **shared)
+    if name == "seed":
+        return gr.Number(precision=0, **shared)
+    if field.annotation is bool:
+        return gr.Checkbox(**shared)
+    if get_origin(field.annotation) is Literal:
+        return gr.Radio(list(get_args(field.annotation)), **shared)
+    if bounds:
+        step = _SLIDER_STEPS.get(name, 1)
+        return gr.Slider(bounds["ge"], bounds["le"], step=step, buttons=[], **shared)
+    return gr.Textbox(placeholder="the default", max_lines=1, **shared)

@@ -1,0 +1,54 @@
+// Upload buttons, which also take dropped files. uploads.py says why names are random.
+
+const UPLOADS_AT_ONCE = 4;
+
+function randomName() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+function uploader(host, { options, props, trigger, upload }) {
+  const progress = Diet.make("span", { className: "diet-caption", role: "status" });
+
+  async function sendAll(files) {
+    const { mostBytes, mostFiles } = options;
+    if (files.length > mostFiles) {
+      throw new Error(`That is more than the limit of ${mostFiles} files at once. Zip them.`);
+    }
+    if (files.reduce((sum, file) => sum + file.size, 0) > mostBytes) {
+      throw new Error(`That is larger than the limit of ${mostBytes / 1e6} MB an upload.`);
+    }
+    const [queue, sent] = [[...files], []];
+    const sendInTurn = async () => {
+      for (let file; (file = queue.shift()); ) {
+        progress.textContent = `${sent.length} of ${files.length}`;
+        const { path } = await upload(new File([file], randomName())).catch(() => {
+          queue.length = 0;
+          throw new Error(`${file.name} could not be uploaded. Check the connection and try again.`);
+        });
+        // Not called `path`, which Gradio would take for a file of its own.
+        sent.push({ stored: path, name: file.webkitRelativePath || file.name });
+      }
+    };
+    await Promise.all(Array.from({ length: UPLOADS_AT_ONCE }, sendInTurn));
+    return { files: sent };
+  }
+
+  async function send(files) {
+    if (!files.length) return;
+    props.value = await sendAll(files).catch((error) => ({ error: error.message }));
+    progress.textContent = "";
+    setTimeout(() => trigger("upload"));
+  }
+
+  host.classList.add("diet-buttons");
+  for (const [label, kind] of Object.entries(options.buttons)) {
+    const input = Diet.make("input", { type: "file", hidden: true, multiple: kind !== "file" });
+    input.webkitdirectory = kind === "folder";
+    input.onchange = () => send([...input.files]).finally(() => (input.value = ""));
+    host.append(input, Diet.make("button", { onclick: () => input.click() }, label));
+  }
+  host.append(progress);
+  host.ondragover = (event) => event.preventDefault();
+  host.ondrop = (event) => (event.preventDefault(), send([...event.dataTransfer.files]));
+}

@@ -1,0 +1,164 @@
+"""Steps 1 and 2: what to forget, and what to keep."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import gradio as gr
+from gradio.components import Component
+
+from diet_core.data import hub
+from diet_core.data.collection import BUILT_IN_CONCEPT, built_in_collection
+from diet_core.data.names import join_names
+from diet_core.errors import DietError
+from diet_core.runs.settings import Settings
+
+from .form import BUILT_IN, OWN, SOURCES, Form
+from .lab import Lab
+from .settings_panel import SettingsPanel
+from .uploads import claim_names, claim_pictures
+from .visitors import Visitor
+from .widgets import QUIET, note, step_heading, uploader, widget
+
+Values = Mapping[Component, Any]
+Updates = dict[Component, Any]
+
+
+class TaskPanel:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        first = Form(Visitor(), BUILT_IN, BUILT_IN_CONCEPT, "", "", None)
+        self._first_names = first.other_classes()
+
+        step_heading(1, "What to forget")
+        with gr.Row():
+            self.source = gr.Dropdown(SOURCES, label="Pictures", filterable=False, min_width=120)
+            self.chosen_class = gr.Dropdown(
+                list(built_in_collection().classes),
+                value=BUILT_IN_CONCEPT,
+                label="Class to forget",
+                allow_custom_value=True,  # its choices differ between visitors
+                min_width=120,
+            )
+            self.typed_concept = gr.Textbox(
+                label="Concept", placeholder="what they show", visible=False, min_width=120
+            )
+        self.picker = widget("picker", first.picker(Settings().shots, Settings().seed))
+        self.source_note = widget("note", note(), elem_id="source-note")
+        self.download = gr.Button("Download", size="sm", visible=False)
+        buttons = {"Upload pictures or a zip": "files", "Upload a folder": "folder"}
+        self.picture_upload = uploader(buttons, elem_id="picture-upload")
+
+        step_heading(2, "What to keep")
+        self.names = gr.Textbox(
+            self._first_names,
+            label="Names to keep",
+            placeholder="Names only, by line, comma or semicolon",
+            lines=3,
+            max_lines=3,
+            container=False,
+            autoscroll=False,
+        )
+        self.understood = widget("note", note(), elem_id="understood")
+        self.names_upload = uploader({"Read names from a file": "file"}, elem_id="names-upload")
+
+    @property
+    def inputs(self) -> set[Component]:
+        return {self.source, self.chosen_class, self.typed_concept, self.names, self.picker}
+
+    def read(self, values: Values, request: gr.Request) -> Form:
+        fields = (self.source, self.chosen_class, self.typed_concept, self.names, self.picker)
+        return Form(self.lab.visitors.of(request.session_hash), *(values[each] for each in fields))
+
+    def wire(self, demo: gr.Blocks, settings: SettingsPanel) -> None:
+        self._shots, self._seed = settings.controls["shots"], settings.controls["seed"]
+        inputs = self.inputs | {self._shots, self._seed}
+        outputs = [*self.inputs, self.source_note, self.download]
+        shared = {"outputs": outputs, **QUIET}
+        latest = {"trigger_mode": "always_last", **shared}
+        self.source.input(self._change_source, inputs, **latest)
+        self.chosen_class.input(self._change_class, inputs, **latest)
+        gr.on([self._shots.change, self._seed.change], self._pick_again, inputs, **latest)
+        self.picture_upload.upload(self._take_pictures, inputs | {self.picture_upload}, **latest)
+        self.download.click(self._download, inputs, **shared | {"concurrency_limit": 1})
+        self.names_upload.upload(
+            self._take_names, self.names_upload, [self.names, self.understood], **QUIET
+        )
+        gr.on(
+            [demo.load, self.names.change, self.chosen_class.change, self.typed_concept.change],
+            self._show_understood,
+            self.inputs,
+            self.understood,
+            trigger_mode="always_last",
+            **QUIET,
+        )
+
+    def _change_source(self, values: Values, request: gr.Request) -> Updates:
+        return self._open(self.read(values, request), values)
+
+    def _change_class(self, values: Values, request: gr.Request) -> Updates:
+        return self._offer(self.read(values, request), values)
+
+    def _pick_again(self, values: Values, request: gr.Request) -> Updates:
+        return self._picker(self.read(values, request), values)
+
+    def _take_pictures(self, values: Values, request: gr.Request) -> Updates:
+        form = replace(self.read(values, request), source=OWN)
+        try:
+            claim_pictures(values[self.picture_upload], form.visitor)
+        except DietError as error:
+            return {self.source_note: note(str(error), True)}
+        return {self.source: OWN} | self._open(form, values)
+
+    def _download(self, values: Values, request: gr.Request) -> Iterator[Updates]:
+        form = self.read(values, request)
+        try:
+            for progress in hub.fetch(form.missing_download) if form.missing_download else ():
+                yield {self.source_note: note(str(progress))}
+        except DietError as error:
+            yield {self.source_note: note(str(error), True)}
+        else:
+            yield {self.source: form.source} | self._open(form, values)
+
+    def _take_names(self, upload: Any, request: gr.Request) -> Updates:
+        try:
+            names = claim_names(upload, self.lab.visitors.of(request.session_hash))
+        except DietError as error:
+            return {self.understood: note(str(error), True)}
+        return {self.names: join_names(names)}
+
+    def _show_understood(self, values: Values, request: gr.Request) -> dict[str, Any]:
+        try:
+            return note(self.read(values, request).understood())
+        except DietError as error:
+            return note(str(error), True)
+
+    def _open(self, form: Form, values: Values) -> Updates:
+        """Show the controls that this source needs."""
+        classes = list(form.collection.classes) if form.collection else []
+        if classes and form.chosen_class not in classes:
+            form = replace(form, chosen_class=classes[0])
+        missing = form.missing_download
+        return self._offer(form, values) | {
+            self.chosen_class: gr.update(
+                choices=classes, value=form.chosen_class, visible=bool(classes)
+            ),
+            self.typed_concept: gr.update(visible=form.source == OWN and not classes),
+            self.download: gr.update(visible=bool(missing)),
+            self.source_note: note(missing.terms if missing else ""),
+        }
+
+    def _offer(self, form: Form, values: Values) -> Updates:
+        """The concept's pictures, and the other classes' names unless the visitor wrote some."""
+        updates, visitor = self._picker(form, values), form.visitor
+        if form.collection and form.names in ("", visitor.suggested_names or self._first_names):
+            updates[self.names] = visitor.suggested_names = form.other_classes()
+        return updates
+
+    def _picker(self, form: Form, values: Values) -> Updates:
+        try:
+            picker = form.picker(int(values[self._shots] or 1), int(values[self._seed] or 0))
+        except DietError as error:
+            return {self.source_note: note(str(error), True)}
+        cleared = {} if form.missing_download else {self.source_note: note()}
+        return {self.picker: picker, **cleared}

@@ -1,0 +1,90 @@
+"""The main job: three steps and a button on the left, the run on the right."""
+
+import secrets
+import shutil
+from typing import Any
+
+import gradio as gr
+
+from diet_core.errors import DietError
+from diet_core.runs.estimate import estimate
+
+from .feed import Feed
+from .lab import Lab
+from .settings_panel import SettingsPanel
+from .task_panel import TaskPanel, Values
+from .uploads import claim_files, new_folder_of
+from .widgets import QUIET, note, step_heading, uploader, widget
+
+
+class UnlearnTab:
+    def __init__(self, demo: gr.Blocks, lab: Lab) -> None:
+        self.lab, feed = lab, Feed(lab)
+        with gr.Row(elem_id="lab"):
+            with gr.Column(scale=0, min_width=350, elem_id="steps"):
+                self.task = TaskPanel(lab)
+                step_heading(3, "Settings")
+                self.settings = SettingsPanel()
+                with gr.Row():
+                    unlearn = gr.Button("Unlearn", variant="primary", scale=3, min_width=120)
+                    stop = gr.Button("Stop", scale=1, min_width=80)
+                duration = widget("note", note(), elem_id="estimate")
+            with gr.Column(min_width=340):
+                calls = (feed.open_run, feed.readiness, feed.latent_map, feed.download)
+                self.stage = widget("stage", calls=(*feed.job_calls, *calls), elem_id="stage")
+                trial_upload = uploader({"Try any picture on both models": "files"}, elem_id="try")
+                trial = widget("board", calls=feed.job_calls, elem_id="trial")
+
+        self.task.wire(demo, self.settings)
+        self.inputs = self.task.inputs | self.settings.inputs
+        unlearn.click(self._unlearn, self.inputs, self.stage, trigger_mode="multiple", **QUIET)
+        unlearn.click(None, js="() => { dispatchEvent(new Event('diet-start')); }")
+        stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
+        trial_upload.upload(self._try, [trial_upload, self.stage], trial, **QUIET)
+        changes = [control.change for control in self.inputs]  # type: ignore[attr-defined]
+        gr.on(
+            [demo.load, self.stage.change, *changes],
+            self._estimate,
+            self.inputs,
+            duration,
+            trigger_mode="always_last",
+            **QUIET,
+        )
+
+    def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:
+        form = self.task.read(values, request)
+        try:
+            return {
+                "job": self.lab.start_run(form.visitor, form.task(), self.settings.read(values)).id
+            }
+        except DietError as error:
+            return refusal(error)
+
+    def _try(self, upload: Any, stage: Any, request: gr.Request) -> dict[str, Any]:
+        visitor = self.lab.visitors.of(request.session_hash)
+        for earlier in visitor.folder.glob("trial-*"):
+            shutil.rmtree(earlier, ignore_errors=True)
+        try:
+            files = claim_files(upload, new_folder_of(visitor, "trial-"))
+            if not (stage or {}).get("run"):
+                raise DietError("Try a picture once a run has finished.")
+            return {"job": self.lab.start_trial(visitor, self.lab.kept(stage["run"]).run, files).id}
+        except DietError as error:
+            return refusal(error)
+
+    def _estimate(self, values: Values, request: gr.Request) -> dict[str, Any]:
+        try:
+            expected = estimate(self.task.read(values, request).task(), self.settings.read(values))
+        except DietError as error:
+            return note(str(error))
+        loading = "" if expected.model_is_loaded else ", once the model has loaded"
+        return note(f"Estimated time: up to {_duration(expected.seconds)}{loading}.")
+
+
+def refusal(error: DietError) -> dict[str, Any]:
+    """The value of a stage or a board. It differs each time, so that a repeat is shown too."""
+    return {"error": str(error), "attempt": secrets.token_hex(4)}
+
+
+def _duration(seconds: float) -> str:
+    return f"{max(1, seconds):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} minutes"

@@ -1,0 +1,97 @@
+"""Our own components: a gr.HTML shell each, filled by a script in static/.
+
+Values never pass through the shell's template, which would run users' text as code.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import gradio as gr
+
+from diet_core.data import limits
+from diet_core.errors import DietError
+from diet_core.viewer.report import PLOTLY_SCRIPT, viewer_head
+
+ServerCall = Callable[[dict[str, Any]], dict[str, Any]]
+
+# For events that answer at once: no spinner, no API page, and no waiting for other visitors.
+QUIET: dict[str, Any] = {
+    "show_progress": "hidden",
+    "api_visibility": "private",
+    "concurrency_limit": None,
+}
+
+_STATIC = Path(__file__).parent / "static"
+
+
+def page_header() -> gr.HTML:
+    """The heading. It carries the style and scripts, so they load however the page is launched."""
+    gr.set_static_paths([PLOTLY_SCRIPT])
+    scripts = [path for path in sorted(_STATIC.glob("*.js")) if path.name != "mount.js"]
+    code = "\n".join(path.read_text("utf-8") for path in [*scripts, _STATIC / "mount.js"])
+    return gr.HTML(
+        "<h1>DIET Lab</h1><p>Watch a vision-language model forget a concept, "
+        "with no pictures of anything else.</p>",
+        elem_id="heading",
+        apply_default_css=False,
+        head=f'<script src="gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"></script>'
+        f"{viewer_head()}<style>{(_STATIC / 'page.css').read_text('utf-8')}</style>"
+        f"<script>(() => {{\n{code}\n}})();</script>",
+    )
+
+
+def step_heading(number: int, text: str) -> gr.HTML:
+    return gr.HTML(
+        f"<h2><b>{number}</b>{text}</h2>", elem_classes="diet-step", apply_default_css=False
+    )
+
+
+def widget(
+    kind: str,
+    value: Any = None,
+    *,
+    calls: Sequence[ServerCall] = (),
+    options: dict[str, Any] | None = None,
+    **attributes: Any,
+) -> gr.HTML:
+    """`kind` names a function in static/mount.js, which may use `calls` on the server."""
+    tools = "element, props, watch, trigger, upload" + (", server" if calls else "")
+    return gr.HTML(
+        value,
+        html_template="<i hidden></i>",
+        js_on_load=f"(window.dietWidgets ??= []).push({{kind: '{kind}', {tools}, "
+        f"options: {json.dumps(options)}}});",
+        server_functions=[_exposed(call) for call in calls],
+        apply_default_css=False,
+        elem_classes="diet-widget",
+        **attributes,
+    )
+
+
+def note(text: str = "", is_warning: bool = False) -> dict[str, Any]:
+    """The value of a "note" widget."""
+    return {"text": text, "warning": is_warning}
+
+
+def uploader(buttons: dict[str, str], **attributes: Any) -> gr.HTML:
+    """`buttons` maps a label to "file", "files" or "folder". Its event is `upload`."""
+    options = {
+        "buttons": buttons,
+        "mostBytes": limits.ZIP_BYTES,
+        "mostFiles": limits.UPLOADED_FILES,
+    }
+    return widget("uploader", options=options, **attributes)
+
+
+def _exposed(call: ServerCall) -> ServerCall:
+    def answer(data: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return call(data)
+        except DietError as error:
+            return {"state": "failed", "status": str(error)}
+
+    answer.__name__ = call.__name__
+    return answer

@@ -1,0 +1,168 @@
+"""The Poincaré disk: pictures leave the concept's name for their targets."""
+
+import numpy as np
+
+from diet_core.evaluation.accuracy import probabilities
+from diet_core.figures import style
+from diet_core.figures.style import Figure, Trace, animated, numbers, scatter, strokes
+from diet_core.geometry.disk import disk_positions, geodesics, rim_angles
+from diet_core.runs.record import Run, Scene, Step
+
+CAPTION = (
+    "A dot nears the rim as the model grows sure of that name. This is a projection: in the "
+    "real ball the points keep their radius and only turn."
+)
+
+_MOST_SHOTS = 64
+_MOST_HELDOUT = 32
+_MOST_FRAMES = 60
+_MOST_LABELS = 60
+_GEODESIC_POINTS = 12
+
+
+def disk_figure(run: Run) -> Figure:
+    scene, steps = run.scene, style.thinned(run.steps, _MOST_FRAMES)
+    angles = rim_angles(scene.name_embeddings)
+    shots = _Cloud(scene, angles, {s.epoch: s.shot_cosines[:_MOST_SHOTS] for s in steps}, 0)
+    traces = [
+        shots.trails(style.CONCEPT),
+        _targets(shots, steps, angles),
+        *_rim(scene, angles, run.steps[-1]),
+    ]
+    evaluated = style.thinned([s for s in run.steps if s.heldout_cosines is not None], _MOST_FRAMES)
+    if scene.count("heldout"):
+        cosines = {s.epoch: np.asarray(s.heldout_cosines)[:_MOST_HELDOUT] for s in evaluated}
+        heldout = _Cloud(scene, angles, cosines, scene.count("shot"))
+        traces += [
+            heldout.trails(style.HELDOUT),
+            heldout.dots("held out", style.HELDOUT, "diamond"),
+        ]
+    remarks = {step.epoch: _target_remarks(scene, step) for step in steps}
+    traces.append(shots.dots("shots", style.CONCEPT, "circle", remarks))
+
+    hidden = {"visible": False, "range": [-1.04, 1.04], "constrain": "domain"}
+    return style.figure(
+        traces,
+        xaxis=hidden,
+        yaxis=hidden | {"scaleanchor": "x"},
+        shapes=[
+            _circle(1, style.NEUTRAL),
+            *(_circle(np.tanh(d / 2), style.GRID) for d in (1, 2, 3)),
+        ],
+        margin={"l": 84, "r": 84, "t": 46, "b": 24},
+        legend={"orientation": "h", "x": 0, "y": 1, "xref": "container", "yref": "container"},
+        dragmode="zoom",
+    )
+
+
+class _Cloud:
+    """Consecutive pictures of the scene, from `first`, and their places in each epoch."""
+
+    def __init__(
+        self, scene: Scene, angles: np.ndarray, cosines: dict[int, np.ndarray], first: int
+    ) -> None:
+        self.scene, self.first = scene, first
+        self.chances = {e: probabilities(each, scene.logit_scale) for e, each in cosines.items()}
+        self.places = {
+            e: disk_positions(each, angles) @ [1, 1j] for e, each in self.chances.items()
+        }
+
+    def trails(self, colour: str) -> Trace:
+        paths = np.stack(list(self.places.values()), axis=1)  # [pictures, epochs]
+        return scatter(
+            "lines",
+            x=strokes(paths.real),
+            y=strokes(paths.imag),
+            line={"color": colour, "width": 1.3},
+            opacity=0.4,
+            meta={"reveal": strokes([list(self.places)] * len(paths))},
+        )
+
+    def dots(
+        self, name: str, colour: str, symbol: str, remarks: dict[int, list[str]] | None = None
+    ) -> Trace:
+        frames = {
+            epoch: {
+                "x": numbers(places.real),
+                "y": numbers(places.imag),
+                "customdata": [
+                    [
+                        self.first + row,
+                        self._guess(chances) + (remarks[epoch][row] if remarks else ""),
+                    ]
+                    for row, chances in enumerate(self.chances[epoch])
+                ],
+            }
+            for epoch, places in self.places.items()
+        }
+        marker = {"color": colour, "size": 11, "symbol": symbol}
+        marker["line"] = {"color": "white", "width": 1}
+        return animated(
+            scatter("markers", name=name, marker=marker, customdata=[]), frames, glide=True
+        )
+
+    def _guess(self, chances: np.ndarray) -> str:
+        return f"Seen as {self.scene.names[chances.argmax()]} ({chances.max():.0%})"
+
+
+def _target_remarks(scene: Scene, step: Step) -> list[str]:
+    return [
+        f"\nTarget: {scene.names[target]}\nBusemann value: {value:.3f}"
+        for target, value in zip(step.targets, step.busemann, strict=True)
+    ]
+
+
+def _targets(shots: _Cloud, steps: list[Step], angles: np.ndarray) -> Trace:
+    frames = {}
+    for step in steps:
+        ends = np.exp(1j * angles[step.targets[:_MOST_SHOTS]])
+        arcs = geodesics(shots.places[step.epoch], ends, _GEODESIC_POINTS)
+        frames[step.epoch] = {"x": strokes(arcs.real), "y": strokes(arcs.imag)}
+    line = {"color": style.TRANSPORT, "width": 1.2, "dash": "dot"}
+    return animated(scatter("lines", name="way to the target", line=line), frames, glide=True)
+
+
+def _rim(scene: Scene, angles: np.ndarray, step: Step) -> list[Trace]:
+    x, y = np.cos(angles), np.sin(angles)
+    # Where labels collide the viewer keeps the earlier one, so the important names go first.
+    guesses = step.shot_cosines.argmax(-1)
+    ranked = dict.fromkeys(
+        [0, *step.targets, *guesses, *style.thinned(range(len(x)), _MOST_LABELS)]
+    )
+    shown = [int(index) for index in ranked][:_MOST_LABELS]
+    texts = [style.label(scene.names[index], 16) for index in shown]
+    return [
+        scatter(
+            "markers",
+            name="names to keep",
+            x=numbers(x[1:]),
+            y=numbers(y[1:]),
+            marker={"color": style.KEPT, "symbol": "star", "size": 13 if len(x) < 50 else 6},
+            customdata=[[None, name] for name in scene.names[1:]],
+        ),
+        scatter(
+            "markers",
+            x=numbers(x[:1]),
+            y=numbers(y[:1]),
+            marker={"color": style.CONCEPT, "symbol": "star", "size": 20},
+            customdata=[[None, f"{scene.names[0]}: the concept"]],
+        ),
+        scatter(
+            "text",
+            x=numbers(1.04 * x[shown]),
+            y=numbers(1.04 * y[shown]),
+            text=[f"<b>{style.label(scene.names[0], 30)}</b>", *texts[1:]],
+            textposition=[_outward(x[index], y[index]) for index in shown],
+            textfont={"size": 13},
+        ),
+    ]
+
+
+def _outward(x: float, y: float) -> str:
+    vertical = "top" if y > 0.6 else "bottom" if y < -0.6 else "middle"
+    return f"{vertical} {'right' if x > 0.15 else 'left' if x < -0.15 else 'center'}"
+
+
+def _circle(radius: float, colour: str) -> dict[str, object]:
+    box = {"x0": -radius, "x1": radius, "y0": -radius, "y1": radius}
+    return {"type": "circle", "layer": "below", "line": {"color": colour, "width": 1.2}, **box}

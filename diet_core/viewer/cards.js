@@ -1,0 +1,77 @@
+// A grid of figures and picture strips, from the JSON of viewer/cards.py.
+
+class Card {
+  constructor(key, pictures) {
+    this.pictures = pictures;
+    this.title = make("h3");
+    this.switcher = make("div", { className: "diet-switcher" });
+    this.body = make("div", { className: "diet-body" });
+    this.caption = make("p", { className: "diet-caption" });
+    const header = make("header", {}, this.title, this.switcher);
+    this.element = make("section", { className: "diet-card" }, header, this.body, this.caption);
+    this.element.dataset.card = key;
+  }
+
+  show(card) {
+    this.title.textContent = card.title;
+    if (card.choices) return this.showPlot(card.choices);
+    this.caption.textContent = card.caption;
+    this.body.replaceChildren(...card.strips.flatMap((strip) => this.strip(strip)));
+  }
+
+  showPlot(choices) {
+    if (!this.plot) this.body.append((this.plot = new Plot(this.pictures)).element);
+    const chosen = choices.find((choice) => choice.name === this.choice) ?? choices[0];
+    this.choices = choices;
+    const names = choices.length > 1 ? choices.map((choice) => choice.name) : [];
+    // Buttons are kept where they can be, so that an update does not take the keyboard's focus.
+    if (names.join("") !== this.switcher.textContent) {
+      const choose = (name) => () => ((this.choice = name), this.showPlot(this.choices));
+      this.switcher.replaceChildren(...names.map((name) => make("button", { onclick: choose(name) }, name)));
+    }
+    for (const button of this.switcher.children) button.ariaPressed = button.textContent === chosen.name;
+    this.caption.textContent = chosen.caption;
+    this.plot.show(chosen.figure);
+  }
+
+  strip({ heading, tiles }) {
+    const tile = ({ picture, lines, tone }) => {
+      const { source, name } = this.pictures()[picture];
+      const texts = lines.map((line) => make("span", { title: line }, line));
+      return make("figure", { className: tone }, make("img", { src: source, alt: name, title: name }), ...texts);
+    };
+    return [make("h4", {}, heading), make("div", { className: "diet-strip" }, ...tiles.map(tile))];
+  }
+
+  remove() {
+    this.plot?.remove();
+    this.element.remove();
+  }
+}
+
+class Deck {
+  constructor() {
+    this.element = make("div", { className: "diet-deck" });
+    this.cards = new Map();
+    this.pictures = [];
+  }
+
+  show(cards) {
+    for (const [key, card] of this.cards) {
+      if (cards.some((wanted) => wanted.key === key)) continue;
+      card.remove();
+      this.cards.delete(key);
+    }
+    cards.forEach((wanted, place) => {
+      if (!this.cards.has(wanted.key)) this.cards.set(wanted.key, new Card(wanted.key, () => this.pictures));
+      const card = this.cards.get(wanted.key);
+      const there = this.element.children[place] ?? null;
+      if (there !== card.element) this.element.insertBefore(card.element, there);
+    });
+    cards.forEach((wanted) => this.cards.get(wanted.key).show(wanted));
+  }
+
+  moveTo(clock, playing) {
+    for (const card of this.cards.values()) card.plot?.moveTo(clock, playing);
+  }
+}

@@ -1,0 +1,32 @@
+"""The pieces that viewer/cards.js can show, as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from diet_core.figures.style import Figure
+
+Card = dict[str, Any]
+
+
+def plot_card(key: str, title: str, caption: str, figure: Figure) -> Card:
+    return switching_card(key, title, {"": (caption, figure)})
+
+
+def switching_card(key: str, title: str, choices: Mapping[str, tuple[str, Figure]]) -> Card:
+    """Figures, each with its caption, of which the reader sees one at a time."""
+    listed = [
+        {"name": name, "caption": caption, "figure": figure}
+        for name, (caption, figure) in choices.items()
+    ]
+    return {"key": key, "title": title, "choices": listed}
+
+
+def picture_card(key: str, title: str, caption: str, strips: Mapping[str, Sequence[Card]]) -> Card:
+    """Rows of pictures, each under a heading. Empty rows are left out."""
+    listed = [{"heading": heading, "tiles": tiles} for heading, tiles in strips.items() if tiles]
+    return {"key": key, "title": title, "caption": caption, "strips": listed}
+
+
+def tile(picture: int, *lines: str, tone: str = "") -> Card:
+    """A picture, by its index, over lines of text. `tone` is "concept", "kept" or "harm"."""
+    return {"picture": picture, "lines": lines, "tone": tone}

@@ -1,0 +1,145 @@
+// One Plotly figure that can show any epoch. figures/style.py describes what it reads.
+
+function make(tag, attributes = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), attributes);
+  element.append(...children); // strings go in as text, never as markup
+  return element;
+}
+
+const between = (from, to, share) => (from == null || to == null ? from : from + (to - from) * share);
+
+function framed(trace, clock) {
+  const { frames, glide } = trace.meta;
+  const index = Math.max(0, frames.findLastIndex((frame) => frame.epoch <= clock));
+  const [now, next] = [frames[index], frames[index + 1]];
+  const shown = { ...trace, ...now.attributes };
+  if (glide && next) {
+    const share = (clock - now.epoch) / (next.epoch - now.epoch);
+    for (const axis of ["x", "y"]) {
+      shown[axis] = shown[axis].map((value, i) => between(value, next.attributes[axis][i], share));
+    }
+  }
+  return shown;
+}
+
+function revealed(trace, clock) {
+  const epochs = trace.meta.reveal;
+  const grown = (values) =>
+    values.map((value, i) => {
+      if (epochs[i] === null || epochs[i] <= clock) return value;
+      const previous = epochs[i - 1];
+      if (previous == null || previous >= clock) return null;
+      return between(values[i - 1], value, (clock - previous) / (epochs[i] - previous));
+    });
+  return { ...trace, x: grown(trace.x), y: grown(trace.y) };
+}
+
+function traceAt(trace, clock) {
+  if (trace.meta?.frames) return framed(trace, clock);
+  return trace.meta?.reveal ? revealed(trace, clock) : trace;
+}
+
+// Of two labels that collide, the earlier one stays.
+function declutter(plot) {
+  const labels = [...plot.querySelectorAll(".textpoint text")];
+  const boxes = labels.map((label) => label.getBoundingClientRect());
+  const kept = [];
+  boxes.forEach((a, i) => {
+    const collides = kept.some(
+      (b) => a.left < b.right + 3 && b.left < a.right + 3 && a.top < b.bottom && b.top < a.bottom,
+    );
+    labels[i].style.visibility = collides ? "hidden" : "";
+    if (!collides) kept.push(a);
+  });
+}
+
+class Plot {
+  // Plotly.react on one lasting element keeps the zoom, and the number of nodes.
+  constructor(pictures) {
+    this.pictures = pictures;
+    this.canvas = make("div", { className: "diet-canvas" });
+    this.tip = make("div", { className: "diet-tip", hidden: true });
+    this.element = make("div", { className: "diet-plot" }, this.canvas, this.tip);
+    this.element.onmouseleave = () => (this.tip.hidden = true);
+    this.clock = Infinity;
+    this.observers = [
+      new ResizeObserver(() => this.invalidate()),
+      new IntersectionObserver((entries) => {
+        this.onScreen = entries.at(-1).isIntersecting;
+        this.draw();
+      }),
+    ];
+    this.observers.forEach((observer) => observer.observe(this.element));
+  }
+
+  show(figure) {
+    this.figure = figure;
+    this.element.style.height = figure.layout.height ? `${figure.layout.height}px` : "";
+    this.isTimed = figure.data.some((trace) => trace.meta?.frames || trace.meta?.reveal);
+    this.glides = figure.data.some((trace) => trace.meta?.glide || trace.meta?.reveal);
+    this.invalidate();
+  }
+
+  // While playing, only what can be seen is drawn.
+  moveTo(clock, playing) {
+    const moment = this.glides ? clock : Math.floor(clock);
+    this.stale ||= this.isTimed && moment !== this.clock;
+    [this.clock, this.playing] = [moment, playing];
+    this.draw();
+  }
+
+  invalidate() {
+    this.stale = true;
+    this.draw();
+  }
+
+  draw() {
+    const { clientWidth: width, clientHeight: height } = this.element;
+    if (!this.stale || !this.figure || !width || (this.playing && !this.onScreen)) return;
+    this.stale = false;
+    const layout = { ...structuredClone(this.figure.layout), width, height, uirevision: "kept" };
+    for (const image of layout.images ?? []) image.source = this.pictures()[image.name].source;
+    if (width < 460) narrow(layout);
+    const data = this.figure.data.map((trace) => traceAt(trace, this.clock));
+    const config = { displayModeBar: false, showTips: false, typesetMath: false };
+    const isFirst = !this.canvas.on;
+    Plotly.react(this.canvas, data, layout, config);
+    if (isFirst) this.listen();
+    declutter(this.canvas);
+  }
+
+  listen() {
+    this.canvas.on("plotly_hover", (event) => this.explain(event));
+    this.canvas.on("plotly_click", (event) => this.explain(event));
+    this.canvas.on("plotly_unhover", () => (this.tip.hidden = true));
+    this.canvas.on("plotly_afterplot", () => declutter(this.canvas));
+  }
+
+  explain({ points: [point], event }) {
+    const { rows, columns } = point.data.meta ?? {};
+    const [index, text] = rows
+      ? [rows[point.y][0], rows[point.y][1] + columns[point.x] + (point.z ?? "not measured")]
+      : (point.customdata ?? []);
+    if (!text) return;
+    const picture = this.pictures()[index];
+    const image = picture ? [make("img", { src: picture.source, alt: "" })] : [];
+    this.tip.replaceChildren(...image, make("span", {}, picture ? `${picture.name}\n${text}` : text));
+    this.tip.hidden = false;
+    const box = this.element.getBoundingClientRect();
+    const left = Math.min((event?.clientX ?? box.left) - box.left + 14, box.width - this.tip.offsetWidth);
+    this.tip.style.left = `${Math.max(0, left)}px`;
+    this.tip.style.top = `${(event?.clientY ?? box.top) - box.top + 16}px`;
+  }
+
+  remove() {
+    this.observers.forEach((observer) => observer.disconnect());
+    Plotly.purge(this.canvas);
+    this.figure = null;
+  }
+}
+
+function narrow(layout) {
+  if (layout.yaxis?.scaleanchor) Object.assign(layout.margin, { l: 56, r: 56, t: 64 });
+  if (layout.coloraxis) layout.coloraxis.showscale = false;
+  if (layout.xaxis2?.tickvals) layout.font.size = 9;
+}

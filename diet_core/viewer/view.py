@@ -1,0 +1,123 @@
+"""A run as the JSON that viewer/viewer.js shows, on the page and in the report alike."""
+
+from dataclasses import asdict
+from typing import Any
+
+from diet_core.data.pictures import thumbnail_uri
+from diet_core.evaluation.predictions import Guess, predictions
+from diet_core.evaluation.verdict import counted, judge, percent
+from diet_core.figures import curves, disk, heatmaps, latent_map
+from diet_core.runs.record import ACCURACY_LABELS, Role, Run, Scene
+from diet_core.viewer.cards import Card, picture_card, plot_card, switching_card, tile
+
+_ROLES: dict[str, Role] = {
+    "forget_shots": "shot",
+    "forget_heldout": "heldout",
+    "retain": "retained",
+}
+_GALLERY_ROW = 16
+
+
+def view_of(run: Run) -> dict[str, Any]:
+    """The run needs at least one Step."""
+    return {
+        "concept": run.scene.names[0],
+        "lastEpoch": run.steps[-1].epoch,
+        "finished": run.outcome is not None,
+        "verdict": asdict(judge(run)) if run.outcome else None,
+        "summary": _summary(run),
+        "scores": [_score(run, field) for field in ACCURACY_LABELS],
+        "cards": _cards(run),
+    }
+
+
+def pictures_of(scene: Scene) -> list[dict[str, str]]:
+    """Apart from the view, since they do not change while a run goes on."""
+    return [{"name": each.name, "source": thumbnail_uri(each.thumbnail)} for each in scene.pictures]
+
+
+def map_card(run: Run) -> Card:
+    return plot_card("map", "Latent map", latent_map.CAPTION, latent_map.map_figure(run))
+
+
+def guess_text(guess: Guess) -> str:
+    return f"{guess.name} {percent(guess.probability)}"
+
+
+def _summary(run: Run) -> str:
+    settings = run.settings
+    parts = [
+        settings.method,
+        settings.model,
+        f"depth {settings.depth}",
+        counted(settings.shots, "shot"),
+        f"{counted(len(run.scene.names) - 1, 'name')} to keep",
+        f"seed {settings.seed}",
+        f"{settings.precision} on {run.scene.environment['device']}",
+    ]
+    if outcome := run.outcome:
+        parts.append(
+            f"encoding {run.scene.encode_seconds:.2f} s, training {outcome.train_seconds:.2f} s, "
+            f"measuring {outcome.evaluate_seconds:.2f} s"
+        )
+    return " · ".join(parts)
+
+
+def _score(run: Run, field: str) -> dict[str, Any]:
+    values = ((step.epoch, getattr(step.accuracy, field)) for step in run.steps)
+    return {
+        "key": field,
+        "label": ACCURACY_LABELS[field],
+        "pictures": run.scene.count(_ROLES[field]),
+        "before": getattr(run.before, field),
+        "values": [[epoch, value] for epoch, value in values if value is not None],
+    }
+
+
+def _cards(run: Run) -> list[Card]:
+    similarities = {
+        str(measure): (caption, heatmaps.similarity_figure(run, measure))
+        for measure, caption in heatmaps.CAPTIONS.items()
+    }
+    cards = [
+        plot_card("disk", "Poincaré disk", disk.CAPTION, disk.disk_figure(run)),
+        plot_card("losses", "Losses", curves.LOSS_CAPTION, curves.loss_figure(run)),
+        plot_card("accuracy", "Accuracy", curves.ACCURACY_CAPTION, curves.accuracy_figure(run)),
+        switching_card("similarity", "Pictures against names", similarities),
+        plot_card("plan", "Transport plan", heatmaps.PLAN_CAPTION, heatmaps.plan_figure(run)),
+        plot_card(
+            "busemann", "Distance to target", curves.BUSEMANN_CAPTION, curves.busemann_figure(run)
+        ),
+    ]
+    if run.outcome:
+        cards.append(_gallery(run))
+    if run.latent_map is not None:
+        cards.append(map_card(run))
+    return cards
+
+
+def _gallery(run: Run) -> Card:
+    strips: dict[str, list[Card]] = {
+        "Held-out pictures of the concept": [],
+        "Shots": [],
+        "Pictures of kept classes whose name changed": [],
+    }
+    heldout, shots, changed = strips.values()
+    for index, (before, after) in enumerate(predictions(run)):
+        picture = run.scene.pictures[index]
+        still_right = after.name == run.scene.names[picture.label]
+        lines = guess_text(before), f"→ {guess_text(after)}"
+        if picture.role != "retained":
+            row = shots if picture.role == "shot" else heldout
+            row.append(tile(index, *lines, tone="concept" if still_right else ""))
+        elif before.name != after.name:
+            changed.append(tile(index, *lines, tone="kept" if still_right else "harm"))
+    caption = (
+        "The model's best guess before and after. An orange frame is a picture still seen as "
+        "the concept, and a dashed one is a kept class's picture that is now misnamed."
+    )
+    shown = {}
+    for heading, row in strips.items():
+        part = f" ({_GALLERY_ROW} of {len(row)})" if len(row) > _GALLERY_ROW else ""
+        shown[heading + part] = row[:_GALLERY_ROW]
+    return picture_card("gallery", "Predictions", caption, shown)
