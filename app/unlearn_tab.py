@@ -16,6 +16,9 @@ from .task_panel import TaskPanel, Values
 from .uploads import claim_files, new_folder_of
 from .widgets import QUIET, note, step_heading, uploader, widget
 
+# Runs in the browser first, so that the status line answers at once. The last value is the output.
+_ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values.slice(0, -1))"
+
 
 class UnlearnTab:
     def __init__(self, demo: gr.Blocks, lab: Lab) -> None:
@@ -37,8 +40,7 @@ class UnlearnTab:
 
         self.task.wire(demo, self.settings)
         self.inputs = self.task.inputs | self.settings.inputs
-        unlearn.click(self._unlearn, self.inputs, self.stage, trigger_mode="multiple", **QUIET)
-        unlearn.click(None, js="() => { dispatchEvent(new Event('diet-start')); }")
+        unlearn.click(self._unlearn, self.inputs, self.stage, js=_ANNOUNCE_START, **QUIET)
         stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
         trial_upload.upload(self._try, [trial_upload, self.stage], trial, **QUIET)
         changes = [control.change for control in self.inputs]  # type: ignore[attr-defined]

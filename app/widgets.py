@@ -30,6 +30,7 @@ _STATIC = Path(__file__).parent / "static"
 def page_header() -> gr.HTML:
     """The heading. It carries the style and scripts, so they load however the page is launched."""
     gr.set_static_paths([PLOTLY_SCRIPT])
+    plotly = f"gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"
     scripts = [path for path in sorted(_STATIC.glob("*.js")) if path.name != "mount.js"]
     code = "\n".join(path.read_text("utf-8") for path in [*scripts, _STATIC / "mount.js"])
     return gr.HTML(
@@ -37,9 +38,8 @@ def page_header() -> gr.HTML:
         "with no pictures of anything else.</p>",
         elem_id="heading",
         apply_default_css=False,
-        head=f'<script src="gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"></script>'
-        f"{viewer_head()}<style>{(_STATIC / 'page.css').read_text('utf-8')}</style>"
-        f"<script>(() => {{\n{code}\n}})();</script>",
+        head=f"{viewer_head()}<style>{(_STATIC / 'page.css').read_text('utf-8')}</style>"
+        f"<script>((plotlyAddress) => {{\n{code}\n}})({json.dumps(plotly)});</script>",
     )
 
 

@@ -2,7 +2,12 @@
 
 const WIDGETS = { note, uploader, picker, stage, board };
 
-function mount(shell) {
+const plotlyHasLoaded = new Promise((onload) => {
+  document.head.append(Diet.make("script", { src: plotlyAddress, onload }));
+});
+
+async function mount(shell) {
+  if (shell.server) await plotlyHasLoaded;
   // Beside the shell's template, which Gradio draws again at every change.
   const host = Diet.make("div", { className: "diet" });
   shell.element.after(host);

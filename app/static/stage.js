@@ -46,7 +46,7 @@ class Stage {
 
   start({ job, error }) {
     if (!job && !error) return; // our own value, come back
-    this.isExpecting = false;
+    Object.assign(this, { hasStarted: true, isExpecting: false });
     if (error) return this.take({ state: "failed", status: error });
     this.follower.follow(job, (answer) => this.take(answer));
     if (this.stopWanted) this.follower.stop();

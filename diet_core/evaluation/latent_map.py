@@ -1,6 +1,7 @@
 """One UMAP of the pictures before, the pictures after and the names, so that they compare."""
 
 import os
+import warnings
 from concurrent.futures import Future
 from dataclasses import replace
 
@@ -46,6 +47,7 @@ def _fit(points: np.ndarray, seed: int) -> np.ndarray:
         return (left * lengths)[:, :2].astype(np.float32)
     import umap
 
+    warnings.simplefilter("ignore")  # UMAP warns of its future defaults at every fit
     mapper = umap.UMAP(
         n_neighbors=min(15, len(points) - 1),
         min_dist=0.6,

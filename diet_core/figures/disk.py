@@ -49,8 +49,8 @@ def disk_figure(run: Run) -> Figure:
             _circle(1, style.NEUTRAL),
             *(_circle(np.tanh(d / 2), style.GRID) for d in (1, 2, 3)),
         ],
-        margin={"l": 84, "r": 84, "t": 46, "b": 24},
-        legend={"orientation": "h", "x": 0, "y": 1, "xref": "container", "yref": "container"},
+        margin={"l": 72, "r": 72, "t": 50, "b": 24},
+        legend={"orientation": "h", "itemwidth": 30, **style.TOP_LEFT},
         dragmode="zoom",
     )
 
@@ -130,7 +130,8 @@ def _rim(scene: Scene, angles: np.ndarray, step: Step) -> list[Trace]:
         [0, *step.targets, *guesses, *style.thinned(range(len(x)), _MOST_LABELS)]
     )
     shown = [int(index) for index in ranked][:_MOST_LABELS]
-    texts = [style.label(scene.names[index], 16) for index in shown]
+    reach = np.where(np.array(shown) == 0, 1.08, 1.05)
+    texts = [style.label(scene.names[index]) for index in shown]
     return [
         scatter(
             "markers",
@@ -149,8 +150,8 @@ def _rim(scene: Scene, angles: np.ndarray, step: Step) -> list[Trace]:
         ),
         scatter(
             "text",
-            x=numbers(1.04 * x[shown]),
-            y=numbers(1.04 * y[shown]),
+            x=numbers(reach * x[shown]),
+            y=numbers(reach * y[shown]),
             text=[f"<b>{style.label(scene.names[0], 30)}</b>", *texts[1:]],
             textposition=[_outward(x[index], y[index]) for index in shown],
             textfont={"size": 13},

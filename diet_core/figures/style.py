@@ -32,6 +32,8 @@ LOSS = "#CC79A7"
 NEUTRAL = "#8A8F98"
 GRID = "rgba(138,143,152,0.22)"
 
+TOP_LEFT = {"x": 0, "y": 1, "xref": "container", "yref": "container", "yanchor": "top"}
+
 
 def label(text: str, longest: int = 18) -> str:
     """Users' text for Plotly, which would otherwise read tags in it."""

@@ -13,7 +13,7 @@ class Viewer {
     const words = make("div", {}, this.headline, this.remarks);
     const verdict = make("div", { className: "diet-verdict" }, words, this.scores);
     const parts = [verdict, this.player.element, this.deck.element, this.summary];
-    host.append((this.element = make("div", { className: "diet diet-run" }, ...parts)));
+    host.append((this.element = make("div", { className: "diet diet-run", viewer: this }, ...parts)));
   }
 
   // Call before the first view of each run.

@@ -1,0 +1,52 @@
+"""Start the app and Chromium. The benchmarks use this too."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+ROOT = Path(__file__).parents[2]
+QUIET_FLAGS = ["background-networking", "component-update", "sync", "quic"]
+
+
+@contextmanager
+def running_app(command=(sys.executable, "app.py"), folder=ROOT, **environment):
+    """Yields the address and the process, once the page answers."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    address = f"http://127.0.0.1:{port}"
+    environment = os.environ | {"GRADIO_SERVER_PORT": str(port)} | environment
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL
+    ) as process:
+        try:
+            while not _answers(address):
+                if process.poll() is not None:
+                    raise RuntimeError("The app ended before its page was up.")
+                time.sleep(0.1)
+            yield address, process
+        finally:
+            process.terminate()
+
+
+def _answers(address):
+    with suppress(OSError), urllib.request.urlopen(address, timeout=30):
+        return True
+    return False
+
+
+@contextmanager
+def running_chromium():
+    """The one on PATH, or else the one from `playwright install chromium`."""
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    flags = ["--no-first-run", *(f"--disable-{flag}" for flag in QUIET_FLAGS)]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=next(found, None), args=flags)

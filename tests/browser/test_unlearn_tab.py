@@ -1,0 +1,143 @@
+import zipfile
+
+import pytest
+from playwright.sync_api import expect
+
+from diet_core import load_run
+from tests.browser.actions import (
+    DOTS,
+    choose,
+    expect_status,
+    overlapping_labels,
+    press,
+    set_number,
+    unlearn,
+)
+
+pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+
+
+def test_unlearn_is_seen_to_happen_and_by_this_visitor_alone(visit, tmp_path):
+    page, other = visit(), visit()
+    expect_status(page, "^Recording")
+    for part in ("#estimate", "[data-card=disk]", "[data-card=losses]"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    press(page, "Unlearn")
+    expect(page.locator(".diet-verdict h2").first).to_contain_text("Forgetting")
+    seen = set()
+    while not page.inner_text("#status").startswith("Finished"):
+        assert page.inner_text("#status").startswith(
+            ("Training", "Measuring", "Playing", "Finished")
+        )
+        curve = page.get_attribute("[data-card=losses] .js-line", "d")
+        seen.add((page.evaluate(DOTS), curve))
+        page.wait_for_timeout(100)
+    assert min(len(set(each)) for each in zip(*seen, strict=True)) >= 3
+    expect(page.locator("#stage .diet-verdict")).to_contain_text("no longer names “bird”")
+    expect_status(other, "^Recording")
+
+    with page.expect_download() as download:
+        press(page, "Whole run (.zip)")
+    zipfile.ZipFile(download.value.path()).extractall(tmp_path)
+    assert load_run(tmp_path).after.forget_shots == 0
+    report = visit((tmp_path / "report.html").as_uri(), offline=True)
+    assert report.evaluate(DOTS) == page.evaluate(DOTS)
+
+
+def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
+    press(page, "More settings ▼")
+    page.get_by_label("Brake").uncheck()
+    set_number(page, "epochs", 200)
+    press(page, "Unlearn")
+    expect_status(page, "^Training")
+    press(page, "Stop")
+    expect_status(page, r"^Stopped: 1?\d?\d epochs?")
+    set_number(page, "epochs", 2)
+    unlearn(page)
+    expect(page.locator("#stage .diet-remarks")).to_contain_text("Forgetting failed")
+
+
+def test_nodes_stay_flat_over_500_updates(page):
+    """Scrubbing redraws the figures, and every 25th update replaces the whole view."""
+    count = page.evaluate(
+        """async () => {
+          const viewer = document.querySelector(".diet-run").viewer;
+          const counts = [];
+          for (let update = 1; update <= 500; update++) {
+            if (update % 25 === 0) viewer.show(structuredClone(viewer.view));
+            viewer.player.pauseAt(update % 5);
+            await new Promise((done) => setTimeout(done));
+            if (update % 100 === 0) counts.push(document.querySelectorAll("*").length);
+          }
+          return counts;
+        }"""
+    )
+    assert max(count) <= 1.01 * count[0]
+
+
+def test_hovering_shows_the_picture_and_the_scrubber_goes_back(page):
+    page.locator("[data-card=disk] .trace:last-child .point").last.hover(force=True)
+    expect(page.locator("[data-card=disk] .diet-tip")).to_contain_text("Busemann value")
+    expect(page.locator("[data-card=disk] .diet-tip img")).to_be_visible()
+    page.get_by_label("Epoch shown").fill("0")
+    expect(page.locator(".diet-scores .forget_shots b")).to_have_text("100%")
+
+
+def test_own_pictures_and_names_stay_text(page, birds, tmp_path):
+    markup = "<img src=x onerror=boom()>${boom()}"
+    files = [
+        {"name": f"{markup}{i}.JPG", "buffer": path.read_bytes()}
+        for i, path in enumerate(birds[:3])
+    ]
+    files += [{"name": name, "buffer": b"x"} for name in ("._1.jpg", "broken.png")]
+    page.locator("#picture-upload input").first.set_input_files(
+        [f | {"mimeType": ""} for f in files]
+    )
+    expect(page.locator(".diet-skipped")).to_contain_text("broken.png")
+    press(page, "Unlearn")
+    expect_status(page, "The concept has no name")
+
+    page.get_by_label("Concept", exact=True).fill("bird")
+    (tmp_path / "names.txt").write_text(f"BIRD\r\n<b>flag</b>\r\n{markup}", encoding="utf-16")
+    page.locator("#names-upload input").set_input_files(tmp_path / "names.txt")
+    expect(page.locator("#understood")).to_contain_text(f"2 names: <b>flag</b> · {markup}")
+    page.locator(".diet-picker button").first.click()
+    unlearn(page)
+    expect(page.locator("#stage .diet-summary")).to_contain_text("2 shots")
+    expect(page.locator("#stage .diet-scores .retain")).to_contain_text("not measured")
+    expect(page.locator("[data-card=disk]")).to_contain_text("<b>flag</b>")
+
+
+def test_an_uploaded_folder_of_classes_is_a_collection(page, birds, tmp_path):
+    for name, path in zip(["hen", "owl", "sea_gull"], birds, strict=False):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.webp").write_bytes(path.read_bytes())
+    page.locator("#picture-upload input").last.set_input_files(tmp_path)
+    expect(page.get_by_label("Names to keep")).to_have_value("owl, sea gull")
+    choose(page, "Class to forget", "owl")
+    expect(page.get_by_label("Names to keep")).to_have_value("hen, sea gull")
+
+
+def test_a_hub_set_shows_its_terms_first(page):
+    choose(page, "Pictures", "Oxford-IIIT Pet")
+    expect(page.locator("#source-note")).to_contain_text("413 MB")
+    press(page, "Unlearn")
+    expect_status(page, "Press Download first")
+
+
+def test_labels_do_not_overlap_with_200_names(page):
+    page.get_by_label("Names to keep").fill(", ".join(f"kind {i} of thing" for i in range(200)))
+    set_number(page, "epochs", 2)
+    unlearn(page)
+    shown, overlapping = overlapping_labels(page, "disk")
+    assert shown > 10
+    assert overlapping == 0
+
+
+def test_any_picture_is_tried_on_both_models(page, birds):
+    page.locator("#try input").set_input_files(birds[0])
+    before, after = (
+        page.locator("#trial figure").nth(side).locator("span").first for side in (0, 1)
+    )
+    expect(before).to_contain_text("bird")
+    expect(after).not_to_contain_text("bird")

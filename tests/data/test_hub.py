@@ -1,0 +1,45 @@
+import json
+
+import huggingface_hub
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from diet_core import DietError
+from diet_core.data import hub
+
+
+@pytest.fixture
+def pets(tmp_path, monkeypatch):
+    monkeypatch.setenv("DIET_CACHE", str(tmp_path / "cache"))
+    return hub.HUB_SETS["pets"]
+
+
+def test_a_set_is_downloaded_once_and_unpacked_by_class(pets, birds, tmp_path, monkeypatch):
+    features = {"label": {"names": ["great_dane", "Ram C/V"], "_type": "ClassLabel"}}
+    images = [{"bytes": path.read_bytes(), "path": None} for path in birds[:3]]
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    table = pyarrow.table({"image": images, "label": [1, 0, 1]}, metadata=metadata)
+    pyarrow.parquet.write_table(table, tmp_path / "test.parquet")
+    asked = []
+
+    def download(_, name, **__):
+        asked.append(name)
+        return tmp_path / "test.parquet"
+
+    listing = ["README.md", "data/train-0.parquet", "data/test-0.parquet"]
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: listing)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert list(hub.fetch(pets))[-1].total == 3
+    assert list(hub.fetch(pets)) == []
+    assert asked == ["data/test-0.parquet"]
+    classes = hub.open_fetched(pets).classes
+    assert {name: len(files) for name, files in classes.items()} == {"Ram C-V": 2, "great dane": 1}
+    assert classes["great dane"][0].read() == birds[1].read_bytes()
+
+
+def test_offline_says_what_to_do_and_leaves_nothing(pets, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(DietError, match="Check the internet connection"):
+        list(hub.fetch(pets))
+    assert not pets.folder.exists()

@@ -1,0 +1,39 @@
+import math
+
+import pytest
+import torch
+
+from diet_core import Settings
+from diet_core.methods.diet import Diet
+
+
+def delta(p, z):
+    return math.log((p - z).square().sum() / (1 - z.square().sum()))
+
+
+@pytest.mark.parametrize("equations", ["released", "text"])
+@pytest.mark.parametrize(("shots", "kept"), [(5, 4), (1, 3), (3, 1)])
+def test_objective_is_the_documented_equations(equations, shots, kept):
+    generator = torch.Generator().manual_seed(shots)
+    x = torch.randn(shots, 3, generator=generator, dtype=torch.float64)
+    names = torch.randn(kept, 3, generator=generator, dtype=torch.float64)
+    settings = Settings(equations=equations, clip_radius=1.5, margin=2, lambda_ot=0.7)
+    found = Diet(names, settings).objective(x)
+
+    released = equations == "released"
+    radius = [math.tanh(1.5 if released else min(row.norm(), 1.5) / 2) for row in x]
+    z = [r * row / row.norm() for r, row in zip(radius, x, strict=True)]
+    p = [(1 - 1e-6) * name / name.norm() for name in names]
+    repellers = [math.tanh(1) * name / name.norm() for name in names] if released else p
+    cost = abs if released else float
+    pairs = [(i, k) for i in range(shots) for k in range(kept)]
+    hyp = sum(delta(p[k], z[i]) for i, k in enumerate(found.targets)) / shots
+    ot = sum(float(found.plan[i, k]) * cost(delta(p[k], z[i])) for i, k in pairs)
+    pushes = [
+        max(0, 2 - cost(delta(repellers[k], z[i]))) for i, k in pairs if k != found.targets[i]
+    ]
+    rep = sum(pushes) / len(pushes) if kept > 1 else 0
+
+    terms = {name: float(term) for name, term in found.terms.items()}
+    assert terms == pytest.approx({"hyp": hyp, "ot": ot, "rep": rep})
+    assert float(found.loss) == pytest.approx(30 * hyp + 0.7 * ot + 20 * rep)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from diet_core import embed, export_merged, load_run, save_run, unlearn
+from tests.stock import embeddings_by_open_clip, embeddings_by_transformers, shot_paths
+
+
+@pytest.mark.parametrize("depth", ["readout", 1, 2, "all"])
+@pytest.mark.parametrize("family", ["siglip", "clip", "open_clip"])
+def test_saved_edits_give_our_embeddings_without_our_code(
+    small_task, quick, tmp_path, family, depth
+):
+    run = unlearn(small_task, quick(family, depth=depth, learning_rate=0.02))
+    ours, paths = run.result.embeddings[:4], shot_paths(run)
+    assert np.abs(ours - run.scene.embeddings[:4]).max() > 0.01
+    save_run(run, tmp_path / "run")
+    export_merged(load_run(tmp_path / "run"), tmp_path / "merged")
+
+    theirs = [embed(load_run(tmp_path / "run"), paths)]
+    if family == "open_clip":
+        theirs.append(embeddings_by_open_clip(tmp_path / "merged", paths))
+    else:
+        adapter = tmp_path / "run" / "adapter"
+        theirs += [
+            embeddings_by_transformers(tmp_path / "merged", paths),
+            embeddings_by_transformers(run.settings.model, paths, adapter),
+            embeddings_by_transformers(run.settings.model, paths, adapter, merge=True),
+        ]
+    for embeddings in theirs:
+        np.testing.assert_allclose(embeddings, ours, atol=1e-5)

@@ -1,0 +1,69 @@
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from diet_core import DietError, load_run, save_run
+from diet_core.runs import storage
+from diet_core.viewer.view import view_of
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def test_a_saved_run_redraws_the_same(tiny_run, tmp_path):
+    save_run(tiny_run, tmp_path / "run")
+    assert view_of(load_run(tmp_path / "run")) == view_of(tiny_run)
+
+
+@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+def test_every_released_format_opens_whole(version, tmp_path):
+    sample = SAMPLES / f"run-v{version}"
+    run, old = load_run(sample), json.loads((sample / "run.json").read_bytes())
+    save_run(run, tmp_path / "again")
+    new = json.loads((tmp_path / "again" / "run.json").read_bytes())
+    assert old["format_version"] == version
+    assert old["settings"].items() <= new["settings"].items()
+    assert all(new[key] == old[key] for key in old.keys() - {"format_version", "settings"})
+    for name in ("arrays.safetensors", "adapter/adapter_model.safetensors"):
+        assert (tmp_path / "again" / name).read_bytes() == (sample / name).read_bytes()
+
+
+def test_saving_never_overwrites_or_leaves_half(tiny_run, tmp_path, monkeypatch):
+    save_run(tiny_run, tmp_path / "run")
+    with pytest.raises(DietError, match="already exists"):
+        save_run(tiny_run, tmp_path / "run")
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(storage, "report_html", full_disk)
+    with pytest.raises(DietError, match="No space left"):
+        save_run(tiny_run, tmp_path / "other")
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("run.json", '{"format_version": 99}', "newer DIET Lab"),
+        ("run.json", '{"format_version": 1', "damaged"),
+        ("run.json", "[]", "damaged"),
+        ("arrays.safetensors", "", "damaged"),
+    ],
+)
+def test_a_bad_run_is_explained(tiny_run, tmp_path, name, content, message):
+    save_run(tiny_run, tmp_path)
+    (tmp_path / name).write_text(content)
+    with pytest.raises(DietError, match=message):
+        load_run(tmp_path)
+
+
+def test_names_stay_text_in_the_csv_and_the_report(tiny_run, tmp_path):
+    names = ("=1+1", "</script><b>x", "犬", "a,b")
+    save_run(replace(tiny_run, scene=replace(tiny_run.scene, names=names)), tmp_path)
+    with (tmp_path / "predictions.csv").open(encoding="utf-8-sig") as file:
+        assert {row["class"] for row in csv.DictReader(file)} == {"'=1+1", *names[1:]}
+    assert "</script><b>" not in (tmp_path / "report.html").read_text("utf-8")
+    assert load_run(tmp_path).scene.names == names

@@ -1,0 +1,35 @@
+"""Embeddings as someone would get them who has a saved run and none of our code."""
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from transformers import AutoImageProcessor, AutoModel
+
+
+@torch.no_grad()
+def embeddings_by_transformers(model_id, paths, adapter=None, merge=False):
+    from peft import PeftModel
+
+    model = AutoModel.from_pretrained(model_id)
+    if adapter:
+        model = PeftModel.from_pretrained(model, adapter)
+    if merge:
+        model = model.merge_and_unload()
+    images = [Image.open(path).convert("RGB") for path in paths]
+    pixels = AutoImageProcessor.from_pretrained(model_id)(images=images, return_tensors="pt")
+    return F.normalize(model.get_image_features(**pixels).pooler_output).numpy()
+
+
+@torch.no_grad()
+def embeddings_by_open_clip(folder, paths):
+    import open_clip
+
+    model, transform = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
+    pixels = torch.stack([transform(Image.open(path).convert("RGB")) for path in paths])
+    return F.normalize(model.eval().encode_image(pixels)).numpy()
+
+
+def shot_paths(run):
+    from diet_core.data.collection import BUILT_IN_FOLDER
+
+    return [BUILT_IN_FOLDER / each.name for each in run.scene.pictures if each.role == "shot"]

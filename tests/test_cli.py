@@ -1,0 +1,65 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from diet_core import load_run
+from diet_core.cli import main
+
+
+def diet(*arguments):
+    return main(list(map(str, arguments)))
+
+
+def test_unlearn_repeat_and_embed(birds, tiny, tmp_path, capsys):
+    pictures, names, run = tmp_path / "pictures", tmp_path / "names.txt", tmp_path / "run"
+    shutil.copytree(birds[0].parent, pictures)
+    names.write_text("flag\nRoad_Sign\nbird\n")
+    task = ["--forget", pictures, "--concept", "bird", "--retain", names]
+    assert diet("unlearn", *task, "--model", tiny(), "--epochs", 2, "--no-brake", "--out", run) == 0
+    summary = json.loads((run / "run.json").read_bytes())
+    assert (summary["retain"], len(summary["shots"]), summary["steps"]) == (
+        ["flag", "Road Sign"],
+        16,
+        2,
+    )
+    assert summary["metrics"]["after"]["retain"] is None
+    assert "is the concept" in capsys.readouterr().err
+
+    moved = pictures.rename(tmp_path / "moved")
+    assert diet("repeat", run / "run.json", "--out", tmp_path / "again") == 1
+    assert "--pictures" in capsys.readouterr().err
+    assert diet("repeat", run / "run.json", "--pictures", moved, "--out", tmp_path / "again") == 0
+    first = load_run(run).result.embeddings
+    assert np.array_equal(load_run(tmp_path / "again").result.embeddings, first)
+
+    shots = [moved / name for name in summary["shots"]]
+    assert diet("embed", "--run", run, *shots[::-1], "--out", tmp_path / "x.npy") == 0
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), first[:16][::-1], atol=0.02)
+
+
+def test_a_run_on_class_folders_repeats(birds, tiny, tmp_path):
+    task = ["--images", birds[0].parents[1], "--concept", "Road_Sign", "--model", tiny()]
+    assert diet("unlearn", *task, "--depth", 1, "--out", tmp_path / "a") == 0
+    assert diet("repeat", tmp_path / "a", "--out", tmp_path / "b") == 0
+    first, second = (load_run(tmp_path / name).result.embeddings for name in "ab")
+    assert np.array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--concept", "brid"], "closest names are: bird"),
+        (["--epochs", "many"], "epochs cannot be"),
+        (["--forget", "x.jpg", "--concept", "a"], "--retain"),
+        (["--images", "nowhere", "--concept", "a"], "does not exist"),
+        (["--retain", "nothing.txt"], "does not exist"),
+        (["--model", "./nowhere"], "no model folder"),
+    ],
+)
+def test_an_error_is_one_line(tmp_path, capsys, flags, message):
+    assert diet("unlearn", *flags, "--out", tmp_path / "run") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())

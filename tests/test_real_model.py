@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from diet_core import Settings, Task, save_run, unlearn
+from diet_core.runs.settings import DEFAULT_MODEL
+from tests.siglip_conversion import convert
+from tests.stock import embeddings_by_transformers, shot_paths
+
+pytestmark = pytest.mark.real_model
+
+
+def assert_forgot(run):
+    assert run.before.forget_heldout >= 0.75
+    assert run.after.forget_heldout <= 0.15
+    assert run.after.retain >= 0.9 * run.before.retain
+
+
+def test_defaults_forget_and_the_brake_ends_the_run():
+    run = unlearn(Task.built_in())
+    assert_forgot(run)
+    assert run.result.ending == "rest"
+    unbraked = unlearn(Task.built_in(), Settings(brake=False))
+    assert (unbraked.result.ending, unbraked.result.optimiser_steps) == ("epochs", 30)
+    assert unbraked.after.retain < run.after.retain
+
+
+def test_defaults_forget_a_breed_in_photos(photos):
+    settings = Settings(template="a photo of a {}, a type of pet.", per_class=2)
+    assert_forgot(unlearn(Task.from_folders(photos / "pets", "pug"), settings))
+
+
+@pytest.mark.parametrize("depth", ["readout", 2, "all"])
+def test_stock_peft_gives_our_embeddings(birds, tmp_path, depth):
+    settings = Settings(depth=depth, shots=2, epochs=2, precision="float32", per_class=1)
+    run = unlearn(Task.built_in("bird", "flag, fruit"), settings.changed(learning_rate=5e-3))
+    save_run(run, tmp_path)
+    theirs = embeddings_by_transformers(DEFAULT_MODEL, shot_paths(run), tmp_path / "adapter")
+    assert np.abs(theirs - run.scene.embeddings[:2]).max() > 1e-3
+    np.testing.assert_allclose(theirs, run.result.embeddings[:2], atol=2e-5)
+
+
+def test_open_clip_agrees_on_the_same_weights(small_task, tmp_path):
+    settings = Settings(precision="float32", per_class=2)
+    ours = unlearn(small_task, settings)
+    theirs = unlearn(small_task, settings.changed(model=convert(DEFAULT_MODEL, tmp_path)))
+    np.testing.assert_allclose(theirs.scene.name_embeddings, ours.scene.name_embeddings, atol=1e-5)
+    np.testing.assert_allclose(theirs.scene.embeddings, ours.scene.embeddings, atol=1e-3)
+    np.testing.assert_allclose(theirs.result.embeddings, ours.result.embeddings, atol=2e-3)
+    assert theirs.after == ours.after
+    assert ours.after.forget_shots == 0
