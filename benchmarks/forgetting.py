@@ -1,7 +1,7 @@
 """How well DIET forgets, and what it costs, over five concepts of each collection.
 
-    python benchmarks/forgetting.py --photos DIR     DIR holds pets/ and flowers/, a folder a class
-    python benchmarks/forgetting.py --photos DIR --tuning --rates 0.003 0.004
+    python -m benchmarks.forgetting --photos DIR     DIR holds pets/ and flowers/, a folder a class
+    python -m benchmarks.forgetting --photos DIR --tuning --rates 0.003 0.004
 
 Defaults are chosen with --tuning, on concepts that are never reported.
 """

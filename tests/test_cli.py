@@ -1,8 +1,8 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from diet_core import load_run
 from diet_core.cli import main
@@ -14,7 +14,9 @@ def diet(*arguments):
 
 def test_unlearn_repeat_and_embed(birds, tiny, tmp_path, capsys):
     pictures, names, run = tmp_path / "pictures", tmp_path / "names.txt", tmp_path / "run"
-    shutil.copytree(birds[0].parent, pictures)
+    pictures.mkdir()
+    for path in birds:
+        Image.open(path).save(pictures / f"{path.stem}.png")
     names.write_text("flag\nRoad_Sign\nbird\n")
     task = ["--forget", pictures, "--concept", "bird", "--retain", names]
     assert diet("unlearn", *task, "--model", tiny(), "--epochs", 2, "--no-brake", "--out", run) == 0

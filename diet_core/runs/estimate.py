@@ -24,12 +24,12 @@ _STEP_SECONDS = 0.015
 
 
 @dataclass(frozen=True)
-class _Size:
+class Size:
     blocks: int
     block_operations: float
 
 
-_VIT_B_16 = _Size(12, 2.9e9)
+_VIT_B_16 = Size(12, 2.9e9)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def estimate(task: Task, settings: Settings) -> Estimate:
     pictures, backbone = sample.pictures, loaded_backbone(settings.model)
     device = best_device()
     dtype = choose_dtype(settings.precision, device)
-    size = _size_of(backbone) if backbone else _VIT_B_16
+    size = size_of(backbone) if backbone else _VIT_B_16
     adapted = {"readout": 0, "all": size.blocks}.get(str(settings.depth))
     adapted = min(int(settings.depth), size.blocks) if adapted is None else adapted
 
@@ -85,8 +85,8 @@ def product_speed(device: torch.device, dtype: torch.dtype) -> float:
     return 2 * side**3 / min(seconds)
 
 
-def _size_of(backbone: Backbone) -> _Size:
+def size_of(backbone: Backbone) -> Size:
     """Per token, a block costs 2 operations a weight, and 4 W for each token it attends to."""
     tokens, width = backbone.token_shape
     weights = sum(parameter.numel() for parameter in backbone.tower.blocks[0].parameters())
-    return _Size(backbone.tower.top, tokens * (2 * weights + 4 * tokens * width))
+    return Size(backbone.tower.top, tokens * (2 * weights + 4 * tokens * width))

@@ -1,0 +1,61 @@
+"""The page as a first visitor meets it, with the model downloaded and the caches empty."""
+
+import re
+import tempfile
+import threading
+import time
+
+import psutil
+from playwright.sync_api import Page, expect
+
+from tests.browser.driving import running_app, running_chromium
+
+
+class PeakMemory:
+    """Of a process and its children together, sampled five times a second."""
+
+    def __init__(self, pid: int) -> None:
+        self.gigabytes = 0.0
+        threading.Thread(target=self._watch, args=[psutil.Process(pid)], daemon=True).start()
+
+    def _watch(self, process: psutil.Process) -> None:
+        while process.is_running():
+            try:
+                family = [process, *process.children(recursive=True)]
+                resident = sum(each.memory_info().rss for each in family)
+            except psutil.Error:
+                continue
+            self.gigabytes = max(self.gigabytes, resident / 1e9)
+            time.sleep(0.2)
+
+
+def seconds_to_compute(page: Page) -> float:
+    started = time.perf_counter()
+    page.get_by_role("button", name="Unlearn", exact=True).click()
+    page.wait_for_function("document.querySelector('#status').textContent.startsWith('Playing')")
+    seconds = time.perf_counter() - started
+    expect(page.locator("#status")).to_have_text(re.compile("^Finished"), timeout=30_000)
+    return seconds
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as cache, running_chromium() as chromium:
+        page = chromium.new_page(viewport={"width": 1440, "height": 900})
+        page.set_default_timeout(300_000)
+        started = time.perf_counter()
+        with running_app(DIET_CACHE=cache) as (address, process):
+            memory = PeakMemory(process.pid)
+            print(f"The server answers after {time.perf_counter() - started:.1f} s")
+            page.goto(address)
+            page.wait_for_selector("[data-card=disk] .point")
+            print(f"The page shows the recording after {time.perf_counter() - started:.1f} s")
+            print(f"First run: {seconds_to_compute(page):.1f} s")
+            print(f"Later run: {seconds_to_compute(page):.1f} s")
+            print(f"Peak memory: {memory.gigabytes:.2f} GB")
+            page.locator("#try").scroll_into_view_if_needed()
+            page.wait_for_selector("[data-card=map]")
+            print(f"Peak memory, with UMAP's process: {memory.gigabytes:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()
