@@ -75,12 +75,13 @@ class TaskPanel:
         inputs = self.inputs | {self._shots, self._seed}
         outputs = [*self.inputs, self.source_note, self.download]
         shared = {"outputs": outputs, **QUIET}
+        one_at_a_time: dict[str, Any] = shared | {"concurrency_limit": 1}
         latest = {"trigger_mode": "always_last", **shared}
         self.source.input(self._change_source, inputs, **latest)
         self.chosen_class.input(self._change_class, inputs, **latest)
         gr.on([self._shots.change, self._seed.change], self._pick_again, inputs, **latest)
         self.picture_upload.upload(self._take_pictures, inputs | {self.picture_upload}, **latest)
-        self.download.click(self._download, inputs, **shared | {"concurrency_limit": 1})
+        self.download.click(self._download, inputs, **one_at_a_time)
         self.names_upload.upload(
             self._take_names, self.names_upload, [self.names, self.understood], **QUIET
         )
@@ -160,5 +161,5 @@ class TaskPanel:
             picker = form.picker(int(values[self._shots] or 1), int(values[self._seed] or 0))
         except DietError as error:
             return {self.source_note: note(str(error), True)}
-        cleared = {} if form.missing_download else {self.source_note: note()}
+        cleared: Updates = {} if form.missing_download else {self.source_note: note()}
         return {self.picker: picker, **cleared}

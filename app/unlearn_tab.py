@@ -39,11 +39,11 @@ class UnlearnTab:
                 trial = widget("board", calls=feed.job_calls, elem_id="trial")
 
         self.task.wire(demo, self.settings)
-        self.inputs = self.task.inputs | self.settings.inputs
+        self.inputs: set[Any] = self.task.inputs | self.settings.inputs
         unlearn.click(self._unlearn, self.inputs, self.stage, js=_ANNOUNCE_START, **QUIET)
         stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
         trial_upload.upload(self._try, [trial_upload, self.stage], trial, **QUIET)
-        changes = [control.change for control in self.inputs]  # type: ignore[attr-defined]
+        changes = [control.change for control in self.inputs]
         gr.on(
             [demo.load, self.stage.change, *changes],
             self._estimate,

@@ -92,7 +92,7 @@ class Stage {
       return this.status.show(answer);
     }
     const status = answer.status.replace(/^\w+:/, "Playing");
-    this.status.show({ state: "running", status, progress: viewer.player.clock / viewer.player.last });
+    this.status.show({ state: "running", status, progress: viewer.player.clock / (viewer.player.last || 1) });
   }
 
   // The finished run on show, if any: downloads, the map and trial pictures use it.

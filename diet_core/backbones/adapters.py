@@ -85,7 +85,7 @@ class AdaptedTower(nn.Module):
 
     @torch.no_grad()
     def edit(self) -> Edit:
-        """The adapters under the library's names. Those that share a packed parameter are joined."""
+        """The adapters under the library's names, joined where they share a packed parameter."""
         backbone = self.encoder.backbone
         downs, ups = defaultdict(list), defaultdict(list)
         for name, layer in self.adapters.items():

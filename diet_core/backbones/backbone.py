@@ -46,7 +46,7 @@ class Backbone(ABC):
 
     @abstractmethod
     def embed_pixels(self, model: nn.Module, pixels: Tensor) -> Tensor:
-        """Image embeddings from `self.model` or an edited copy, by the library's own forward pass."""
+        """Image embeddings from `self.model` or an edited copy, by the library's forward pass."""
 
     @abstractmethod
     def save(self, model: nn.Module, folder: Path) -> None:

@@ -161,7 +161,9 @@ def _scene(summary: dict[str, Any], arrays: dict[str, np.ndarray]) -> Scene:
 
 
 def _step(entry: dict[str, Any], arrays: dict[str, np.ndarray]) -> Step:
-    own = {name: arrays.get(f"epoch.{entry['epoch']}.{name}") for name in _STEP_ARRAYS}
+    own: dict[str, Any] = {
+        name: arrays.get(f"epoch.{entry['epoch']}.{name}") for name in _STEP_ARRAYS
+    }
     return Step(**entry | own | {"accuracy": Accuracy(**entry["accuracy"])})
 
 

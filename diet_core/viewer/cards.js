@@ -71,7 +71,7 @@ class Deck {
     cards.forEach((wanted) => this.cards.get(wanted.key).show(wanted));
   }
 
-  moveTo(clock, playing) {
-    for (const card of this.cards.values()) card.plot?.moveTo(clock, playing);
+  moveTo(clock) {
+    for (const card of this.cards.values()) card.plot?.moveTo(clock);
   }
 }

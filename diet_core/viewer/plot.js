@@ -66,7 +66,7 @@ class Plot {
       new ResizeObserver(() => this.invalidate()),
       new IntersectionObserver((entries) => {
         this.onScreen = entries.at(-1).isIntersecting;
-        this.draw();
+        if (this.onScreen) this.draw();
       }),
     ];
     this.observers.forEach((observer) => observer.observe(this.element));
@@ -80,22 +80,27 @@ class Plot {
     this.invalidate();
   }
 
-  // While playing, only what can be seen is drawn.
-  moveTo(clock, playing) {
+  // Moving lines are drawn at once. Heatmaps and what is out of sight wait for a lull.
+  moveTo(clock) {
     const moment = this.glides ? clock : Math.floor(clock);
     this.stale ||= this.isTimed && moment !== this.clock;
-    [this.clock, this.playing] = [moment, playing];
-    this.draw();
+    if (moment === this.clock) return;
+    this.clock = moment;
+    clearTimeout(this.timer);
+    if (this.glides && this.onScreen) this.draw();
+    else this.timer = setTimeout(() => this.draw(), this.onScreen ? 120 : 1500);
   }
 
   invalidate() {
     this.stale = true;
-    this.draw();
+    clearTimeout(this.timer);
+    if (this.onScreen) this.draw();
+    else this.timer = setTimeout(() => this.draw(), 1500);
   }
 
   draw() {
     const { clientWidth: width, clientHeight: height } = this.element;
-    if (!this.stale || !this.figure || !width || (this.playing && !this.onScreen)) return;
+    if (!this.stale || !this.figure || !width) return;
     this.stale = false;
     const layout = { ...structuredClone(this.figure.layout), width, height, uirevision: "kept" };
     for (const image of layout.images ?? []) image.source = this.pictures()[image.name].source;

@@ -39,7 +39,7 @@ class Viewer {
   move() {
     const { view, player } = this;
     if (!view) return;
-    this.deck.moveTo(player.clock, player.playing);
+    this.deck.moveTo(player.clock);
     view.scores.forEach((score, place) => {
       const [, value] = score.values.findLast(([epoch]) => epoch <= player.clock) ?? [];
       if (value !== undefined) setText(this.scores.children[place].querySelector("b"), percent(value));

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.browser.driving import running_app, running_chromium
 
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="package")

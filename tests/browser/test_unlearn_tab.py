@@ -67,7 +67,9 @@ def test_nodes_stay_flat_over_500_updates(page):
             if (update % 25 === 0) viewer.show(structuredClone(viewer.view));
             viewer.player.pauseAt(update % 5);
             await new Promise((done) => setTimeout(done));
-            if (update % 100 === 0) counts.push(document.querySelectorAll("*").length);
+            if (update % 100) continue;
+            await new Promise((done) => setTimeout(done, 2500)); // for the figures out of sight
+            counts.push(document.querySelectorAll("*").length);
           }
           return counts;
         }"""
