@@ -22,6 +22,8 @@ from .visitors import KeptRun
 
 Json = dict[str, Any]
 
+_UNDISTURBED_SECONDS = 1
+
 
 class Feed:
     def __init__(self, lab: Lab) -> None:
@@ -35,7 +37,8 @@ class Feed:
         # The state first: the worker sets it last, so the rest is at least as new.
         state, run, result = job.state, job.run, job.result
         answer = {"state": state, **self._status(job, state)}
-        if run and run.steps:
+        # Drawing would slow a quick run down, and its end is only a moment away.
+        if run and run.steps and (run.outcome or job.seconds_training > _UNDISTURBED_SECONDS):
             version = len(run.steps) + (run.outcome is not None)
             if version != asked.get("seen"):
                 answer |= {"version": version, "view": view_of(run)}

@@ -35,6 +35,7 @@ class Job:
     result: Any = None
     error: str = ""
     stop_requested: bool = False
+    seconds_training: float = 0
     lease_ends: float = field(default_factory=lambda: time.monotonic() + LEASE_SECONDS)
     _context: contextvars.Context = field(default_factory=contextvars.copy_context)
     _events: Work | None = None
@@ -66,7 +67,9 @@ class Job:
         if time.monotonic() > self.lease_ends:
             self.cancel()
         if self.is_active:
+            started, is_training = time.monotonic(), self.run is not None
             self._context.run(self._advance)
+            self.seconds_training += (time.monotonic() - started) * is_training
         if not self.is_active and self._events is not None:
             self._events.close()
             self._events = None

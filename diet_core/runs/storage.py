@@ -164,7 +164,8 @@ def _step(entry: dict[str, Any], arrays: dict[str, np.ndarray]) -> Step:
     own: dict[str, Any] = {
         name: arrays.get(f"epoch.{entry['epoch']}.{name}") for name in _STEP_ARRAYS
     }
-    return Step(**entry | own | {"accuracy": Accuracy(**entry["accuracy"])})
+    own["accuracy"] = Accuracy(**entry["accuracy"])
+    return Step(**entry | own)
 
 
 def _write_predictions(run: Run, path: Path) -> None:
