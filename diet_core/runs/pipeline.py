@@ -13,7 +13,7 @@ import diet_core
 from diet_core.backbones.adapters import AdaptedTower, batched, unit_embeddings
 from diet_core.backbones.encoder import Encoder
 from diet_core.backbones.hardware import choose_dtype
-from diet_core.backbones.loading import canonical_name, load_backbone
+from diet_core.backbones.loading import canonical_name, load_backbone, loaded_backbone
 from diet_core.data.collection import BUILT_IN_TEMPLATE
 from diet_core.data.pictures import Picture
 from diet_core.data.sampling import Sample
@@ -82,7 +82,8 @@ def prepare(task: Task, settings: Settings) -> Generator[Progress, None, Prepare
     yield Progress("Reading pictures")
     sample = budget.sample_for(task, settings)
 
-    yield Progress("Loading the model, which is downloaded on first use")
+    if loaded_backbone(settings.model) is None:
+        yield Progress("Loading the model, which is downloaded on first use")
     backbone = load_backbone(settings.model)
     level = backbone.level_of(settings.depth)
     encoder = Encoder(backbone, choose_dtype(settings.precision, backbone.device))
