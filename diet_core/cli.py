@@ -1,6 +1,7 @@
 """The `diet` command: its flags, and one plain message for every error."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows may lack a name's letters
     arguments = _parser().parse_args(argv)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:

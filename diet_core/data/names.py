@@ -1,5 +1,6 @@
 """Class names, typed or read from a file saved by an editor or a spreadsheet."""
 
+import csv
 import io
 import re
 import unicodedata
@@ -15,6 +16,8 @@ from diet_core.errors import DietError
 # A quoted cell may hold separators, as spreadsheets write it.
 _CELL = re.compile(r'[ ]*"((?:[^"\n]|"")*)"[ ]*(?=[,;\t\n]|$)|([^,;\t\n，；、،]+)')
 _EXCEL_SEPARATOR_HINT = re.compile(r"\Asep=.\n", re.IGNORECASE)
+_NO_DATA = re.compile(r"# |```|sep=.$", re.IGNORECASE)
+_TITLE_LINES = 6
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u00ad]")
 _COLUMN_HEADING = re.compile(r"(class|category|label) ?(names?)?|names?|classes|labels|categories")
 
@@ -60,7 +63,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def read_names_file(path: Path, file_name: str | None = None) -> list[str]:
-    """The names in a text, CSV or .xlsx file, without a column heading such as "name"."""
+    """The names in a text, CSV or .xlsx file."""
     file_name = file_name or path.name
     if not path.is_file():
         raise DietError(f"The names file {path} does not exist. Give a file with a name a line.")
@@ -68,13 +71,25 @@ def read_names_file(path: Path, file_name: str | None = None) -> list[str]:
         megabytes = limits.NAMES_FILE_BYTES // limits.MEGABYTE
         raise DietError(f"{file_name} is larger than the limit of {megabytes} MB for names.")
     content = path.read_bytes()
-    names = split_names(
-        _workbook_text(content, file_name)
-        if content.startswith(b"PK\x03\x04")
-        else _plain_text(content, file_name)
-    )
-    has_heading = len(names) > 1 and _COLUMN_HEADING.fullmatch(names[0].casefold())
-    return names[1:] if has_heading else names
+    read = _workbook_text if content.startswith(b"PK\x03\x04") else _plain_text
+    lines = read(content, file_name).lstrip("\ufeff").splitlines()
+    return _named_column([line for line in lines if line.strip() and not _NO_DATA.match(line)])
+
+
+def _named_column(lines: list[str]) -> list[str]:
+    """In a table, the column headed "name" or the like. Otherwise every cell."""
+    for place, line in enumerate(lines[: min(_TITLE_LINES, len(lines) - 1)]):
+        delimiter = max(",;\t", key=line.count)
+        cells = [name_key(cell) for cell in next(csv.reader([line], delimiter=delimiter))]
+        headed = [index for index, cell in enumerate(cells) if _COLUMN_HEADING.fullmatch(cell)]
+        if headed and len(cells) > 1:
+            # Beside a "name" column, "label" and "class" tend to be numbers.
+            column = max(headed, key=lambda index: "name" in cells[index])
+            rows = csv.reader(lines[place + 1 :], delimiter=delimiter)
+            return [name for row in rows if (name := tidy_name("".join(row[column : column + 1])))]
+        if headed and place == 0:
+            return split_names("\n".join(lines[1:]))
+    return split_names("\n".join(lines))
 
 
 def _plain_text(content: bytes, file_name: str) -> str:
@@ -96,6 +111,8 @@ def _workbook_text(content: bytes, file_name: str) -> str:
             raise DietError(f"{file_name} is too large a workbook. Keep only the names in it.")
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         rows = book.worksheets[0].iter_rows(values_only=True)
-        return join_names(tidy_name(str(cell)) for row in rows for cell in row if cell is not None)
+        text = io.StringIO()
+        csv.writer(text).writerows(rows)
+        return text.getvalue()
     except (KeyError, OSError, ValueError, zipfile.BadZipFile) as error:
         raise DietError(f"{file_name} is not an .xlsx workbook. Save it as CSV.") from error

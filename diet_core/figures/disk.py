@@ -40,7 +40,7 @@ def disk_figure(run: Run) -> Figure:
     remarks = {step.epoch: _target_remarks(scene, step) for step in steps}
     traces.append(shots.dots("shots", style.CONCEPT, "circle", remarks))
 
-    hidden = {"visible": False, "range": [-1.04, 1.04], "constrain": "domain"}
+    hidden = {"visible": False, "range": [-1.09, 1.09], "constrain": "domain"}
     return style.figure(
         traces,
         xaxis=hidden,
@@ -49,8 +49,9 @@ def disk_figure(run: Run) -> Figure:
             _circle(1, style.NEUTRAL),
             *(_circle(np.tanh(d / 2), style.GRID) for d in (1, 2, 3)),
         ],
-        margin={"l": 72, "r": 72, "t": 50, "b": 24},
+        margin={"l": 64, "r": 64, "t": 42, "b": 18},
         legend={"orientation": "h", "itemwidth": 30, **style.TOP_LEFT},
+        font=style.FONT | {"size": 13},
         dragmode="zoom",
     )
 
@@ -131,7 +132,7 @@ def _rim(scene: Scene, angles: np.ndarray, step: Step) -> list[Trace]:
     )
     shown = [int(index) for index in ranked][:_MOST_LABELS]
     reach = np.where(np.array(shown) == 0, 1.08, 1.05)
-    texts = [style.label(scene.names[index]) for index in shown]
+    texts = [f"\u00a0{style.label(scene.names[index])}\u00a0" for index in shown]
     return [
         scatter(
             "markers",
@@ -154,7 +155,6 @@ def _rim(scene: Scene, angles: np.ndarray, step: Step) -> list[Trace]:
             y=numbers(reach * y[shown]),
             text=[f"<b>{style.label(scene.names[0], 30)}</b>", *texts[1:]],
             textposition=[_outward(x[index], y[index]) for index in shown],
-            textfont={"size": 13},
         ),
     ]
 

@@ -32,6 +32,7 @@ LOSS = "#CC79A7"
 NEUTRAL = "#8A8F98"
 GRID = "rgba(138,143,152,0.22)"
 
+FONT = {"family": "Inter, system-ui, sans-serif", "size": 12}
 TOP_LEFT = {"x": 0, "y": 1, "xref": "container", "yref": "container", "yanchor": "top"}
 
 
@@ -86,7 +87,7 @@ def figure(traces: Sequence[Trace], **layout: Any) -> Figure:
     base = {
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"family": "Inter, system-ui, sans-serif", "size": 12},
+        "font": FONT,
         "margin": {"l": 8, "r": 12, "t": 24, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "hovermode": "closest",

@@ -144,7 +144,7 @@ class Plot {
 }
 
 function narrow(layout) {
-  if (layout.yaxis?.scaleanchor) Object.assign(layout.margin, { l: 56, r: 56, t: 64 });
+  if (layout.yaxis?.scaleanchor) layout.font.size = 10;
   if (layout.coloraxis) layout.coloraxis.showscale = false;
   if (layout.xaxis2?.tickvals) layout.font.size = 9;
 }

@@ -18,7 +18,14 @@ def test_names_are_tidied_and_the_concept_is_dropped():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
-    "layout", ["{}\r\n{}\r\n{}\r\n", 'Name\r"{}"\r"{}"\r{}', "sep=;\n{};{};{};;"]
+    "layout",
+    [
+        "{}\r\n{}\r\n{}\r\n",
+        'Name\r"{}"\r"{}"\r{}',
+        "sep=;\n{};{};{};;",
+        "# Exported\n{}\n{}\n{}",
+        "My pets\n\nlabel;Class name;note\n1;{};x\n2;{}\n;{};y\n;;",
+    ],
 )
 def test_files_from_notepad_and_excel(tmp_path, encoding, layout):
     (tmp_path / "names.csv").write_bytes(layout.format(*NAMES).encode(encoding))
