@@ -43,7 +43,7 @@ class Feed:
             if version != asked.get("seen"):
                 answer |= {"version": version, "view": view_of(run)}
             if not asked.get("seen"):
-                answer["pictures"] = pictures_of(run.scene)
+                answer["pictures"] = pictures_of(run.scene.pictures)
         if isinstance(result, KeptRun):
             return answer | {"run": result.id, "status": _ending(result.run)}
         return answer | {"board": result}
@@ -58,7 +58,7 @@ class Feed:
 
     def open_run(self, asked: Json) -> Json:
         run = self.lab.kept(asked.get("run")).run
-        return {"view": view_of(run), "pictures": pictures_of(run.scene)}
+        return {"view": view_of(run), "pictures": pictures_of(run.scene.pictures)}
 
     def readiness(self, _: Json) -> Json:
         job = self.lab.warm_up

@@ -71,7 +71,7 @@ class Form:
         task = (
             task_in_collection(collection, self.concept, self.names or "")
             if collection
-            else make_task(self.concept, self.names or "", self.files)
+            else make_task({self.concept: self.files}, self.names or "")
         )
         picked = self.picked or {}
         # The picker may still show the previous pictures.
@@ -99,7 +99,7 @@ class Form:
         return join_names(name for name in classes if name_key(name) != name_key(self.concept))
 
     def understood(self) -> str:
-        kept, notices = names_to_keep(self.concept, self.names or "")
+        kept, notices = names_to_keep([self.concept], self.names or "")
         listed = f"Understood {counted(len(kept), 'name')}: {' · '.join(kept)}"
         return " ".join([*notices, listed if kept else "Type at least one name."])
 

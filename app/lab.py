@@ -79,7 +79,7 @@ def _warm_up(_: Job) -> Work:
     settings, device = Settings(), best_device()
     product_speed(device, choose_dtype(settings.precision, device))
     yield Progress("Starting the engine")
-    from diet_core.runs.pipeline import prepare
+    from diet_core.runs.preparation import prepare
 
     yield from prepare(Task.built_in(), settings)
 

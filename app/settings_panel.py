@@ -60,12 +60,16 @@ class SettingsPanel:
 
 
 def _preset_values(preset: str) -> list[Any]:
-    return [_PRESETS[preset], "", *(Settings.model_fields[name].default for name in _PUBLISHED)]
+    return [_PRESETS[preset], "", *(getattr(Settings(), name) for name in _PUBLISHED)]
 
 
 def _control(name: str, info: str | None) -> Component:
     field = Settings.model_fields[name]
-    shared: dict[str, Any] = {"label": field.title, "info": info, "value": field.default}
+    shared: dict[str, Any] = {
+        "label": field.title,
+        "info": info,
+        "value": getattr(Settings(), name),
+    }
     shared |= {"elem_id": name, "interactive": True, "min_width": 120}
     bounds = {
         key: getattr(m, key) for m in field.metadata for key in ("ge", "le") if hasattr(m, key)

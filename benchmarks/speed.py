@@ -9,11 +9,13 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModel
 
 from diet_core import Settings, Task
+from diet_core.backbones.encoder import Encoder
 from diet_core.backbones.hardware import wait_for
 from diet_core.data.pictures import open_image
-from diet_core.methods.diet import Diet
+from diet_core.methods.diet import Diet, DietLoss
 from diet_core.runs.estimate import size_of
-from diet_core.runs.pipeline import Prepared, prepare, start_training
+from diet_core.runs.loop import Trainer
+from diet_core.runs.preparation import Prepared, prepare
 
 
 def seconds_of(action: Callable[[], object], repeats: int, device: torch.device) -> list[float]:
@@ -46,13 +48,11 @@ def plain_step(prepared: Prepared, pixels: torch.Tensor) -> Callable[[], None]:
     model = get_peft_model(AutoModel.from_pretrained(settings.model), config)
     model.to(pixels.device).train()
     optimiser = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 9e-4)
-    method = Diet(torch.tensor(prepared.scene.name_embeddings[1:]).to(pixels.device), settings)
+    loss = DietLoss(torch.tensor(prepared.scene.name_embeddings[1:]).to(pixels.device), settings)
 
     def step() -> None:
         optimiser.zero_grad()
-        method.objective(
-            model.get_image_features(pixel_values=pixels).pooler_output
-        ).loss.backward()
+        loss(model.get_image_features(pixel_values=pixels).pooler_output).loss.backward()
         optimiser.step()
 
     return step
@@ -70,16 +70,17 @@ def peak_speed(device: torch.device, dtype: torch.dtype) -> float:
 
 def main() -> None:
     quick, deep = prepared_at("readout"), prepared_at("all")
-    encoder, backbone = quick.encoder, quick.encoder.backbone
+    backbone = quick.cut.backbone
+    encoder = Encoder(backbone, quick.cut.dtype)
     device, size = backbone.device, size_of(backbone)
-    images = map(open_image, Task.built_in().pictures[:16])
+    images = map(open_image, Task.built_in().files[:16])
     pixels = torch.stack([backbone.preprocess(image) for image in images]).to(device)
 
     plain = median(seconds_of(plain_step(quick, pixels), 3, device))
     print(f"{device.type}, {torch.get_num_threads()} threads, {encoder.dtype}")
     print(f"Plain float32 PEFT step: {plain:.2f} s")
     for prepared, repeats in ((quick, 50), (deep, 3)):
-        ours = median(seconds_of(start_training(prepared).train_epoch, repeats, device))
+        ours = median(seconds_of(Trainer(Diet, prepared.brief()).train_epoch, repeats, device))
         print(f"Step at depth {prepared.scene.settings.depth}: {ours:.4f} s, {plain / ours:.1f}×")
 
     with torch.no_grad():

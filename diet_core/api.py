@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from diet_core.backbones.backbone import Backbone
+from diet_core.backbones.editing import projected
 from diet_core.backbones.loading import load_backbone
 from diet_core.data.files import PictureFile, StrPath, find_files
 from diet_core.data.pictures import open_image
@@ -41,6 +41,11 @@ def embed(run: Run, paths: StrPath | Iterable[StrPath]) -> np.ndarray:
 
 def export_merged(run: Run, folder: StrPath) -> None:
     """Write the whole edited model to a new folder, in its own library's format."""
+    if run.result.edit.projection:
+        raise DietError(
+            f"{run.settings.entry.title} is a projection, which the model cannot hold as weights. "
+            "Use diet embed, or apply projection.safetensors by the formula in the docs."
+        )
     with new_folder(Path(folder)) as draft:
         backbone = backbone_of(run)
         backbone.save(backbone.merged(run.result.edit), draft)
@@ -52,7 +57,8 @@ def backbone_of(run: Run) -> Backbone:
     parameters = dict(backbone.model.named_parameters())
     shapes = {name: (len(up), down.shape[1]) for name, (down, up) in edit.factors.items()}
     shapes |= {name: tensor.shape for name, tensor in edit.tensors.items()}
-    if any(name not in parameters or parameters[name].shape != shapes[name] for name in shapes):
+    fits = all(name in parameters and parameters[name].shape == shapes[name] for name in shapes)
+    if not fits or backbone.dimensions != run.scene.name_embeddings.shape[1]:
         raise DietError(f"The model at {run.settings.model} is not the one that this run edited.")
     return backbone
 
@@ -65,4 +71,4 @@ def embed_files(backbone: Backbone, edit: Edit, files: Sequence[PictureFile]) ->
             images = map(open_image, files[start : start + _BATCH_SIZE])
             pixels = torch.stack([backbone.preprocess(image) for image in images])
             rows.append(backbone.embed_pixels(model, pixels.to(backbone.device)))
-        return F.normalize(torch.cat(rows), dim=-1).cpu().numpy()
+        return projected(torch.cat(rows), edit).cpu().numpy()

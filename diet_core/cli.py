@@ -53,19 +53,53 @@ def _parser() -> argparse.ArgumentParser:
     _add_collection_flags(unlearn).add_argument(
         "--forget", nargs="+", metavar="PATH", help="files, folders or zips that show the concept"
     )
-    unlearn.add_argument("--concept", metavar="NAME", help="what to forget (built in: bird)")
     unlearn.add_argument(
-        "--retain", type=Path, metavar="FILE", help="names to keep (default: the other classes)"
+        "--concept",
+        action="append",
+        metavar="NAME",
+        help="what to forget (built in: bird); repeat it for several classes of a collection",
+    )
+    unlearn.add_argument(
+        "--after", type=Path, metavar="RUN", help="go on from the model that this run left"
     )
     _add_run_flags(unlearn)
     _add_settings(unlearn)
 
     repeat = command("repeat", "Make a run again from its run.json.")
     repeat.add_argument("run", type=Path, metavar="RUN", help="a run folder or its run.json")
-    repeat.add_argument(
-        "--pictures", nargs="+", default=[], metavar="PATH", help="where the pictures are now"
-    )
+    _add_pictures_flag(repeat)
     _add_run_flags(repeat)
+
+    audit = command("audit", "Check whether a run's concept is really gone.")
+    audit.add_argument("--run", type=Path, required=True, help="a run folder")
+    audit.add_argument("--concept", metavar="NAME", help="which one, if the run has several")
+    audit.add_argument(
+        "--wording",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a template with {}, or another name for the concept; may be repeated",
+    )
+    audit.add_argument("--out", type=Path, metavar="X.html", help="also write it with pictures")
+    _add_pictures_flag(audit)
+    _add_outside_flag(audit)
+
+    bench = command("bench", "Run concepts × methods × seeds. Run it again to resume.")
+    _add_collection_flags(bench)
+    bench.add_argument("--concepts", metavar="A,B", help="default: the first five classes")
+    bench.add_argument("--methods", metavar="X,Y", help="default: all")
+    bench.add_argument("--seeds", metavar="0,1", help="default: that of --seed")
+    bench.add_argument(
+        "--variants",
+        nargs="+",
+        default=["default"],
+        metavar="V",
+        help="run each of these: 'default', or settings as in shots=4,brake=false",
+    )
+    bench.add_argument("--audit", action="store_true", help="add the audit's figures")
+    _add_outside_flag(bench)
+    bench.add_argument("--out", type=Path, required=True, metavar="DIR")
+    _add_settings(bench)
 
     embed = command("embed", "Write the edited model's unit embeddings, a row per file.")
     embed.add_argument("--run", type=Path, required=True, help="a run folder")
@@ -81,12 +115,27 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_collection_flags(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
+    parser.add_argument(
+        "--retain", type=Path, metavar="FILE", help="names to keep (default: the other classes)"
+    )
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--images", metavar="DIR", help="a folder or zip with a folder per class")
     source.add_argument(
         "--collection", metavar="NAME", help="pets, flowers, food or cars, from the Hub"
     )
     return source
+
+
+def _add_pictures_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pictures", nargs="+", default=[], metavar="PATH", help="where the pictures are now"
+    )
+
+
+def _add_outside_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--outside", metavar="DIR", help="a different collection on which to measure damage"
+    )
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
@@ -98,7 +147,8 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     """Values stay text here: Settings converts and checks them."""
     group = parser.add_argument_group("settings")
     for name, field in Settings.model_fields.items():
-        default = "" if field.default is None else f" Default: {field.default}."
+        value, whose = getattr(Settings(), name), " for diet" if field.default_factory else ""
+        default = "" if value is None else f" Default{whose}: {value}."
         group.add_argument(
             f"--{name.replace('_', '-')}",
             action=argparse.BooleanOptionalAction if field.annotation is bool else "store",

@@ -2,48 +2,116 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
 import diet_core
+from diet_core.bench.grid import Bench, plan_cells, run_bench
+from diet_core.bench.results import markdown_table, write_results
 from diet_core.data import hub
-from diet_core.data.collection import BUILT_IN_CONCEPT
-from diet_core.data.names import read_names_file
-from diet_core.data.task import Task
+from diet_core.data.collection import BUILT_IN_CONCEPT, Collection, built_in_collection
+from diet_core.data.names import distinct_names, name_key, read_names_file, split_names
+from diet_core.data.task import Task, collection_at, make_task, names_to_keep, task_in_collection
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge, percent
-from diet_core.paths import IS_INSTALLED, require_vacant
+from diet_core.methods import METHODS
+from diet_core.paths import IS_INSTALLED, replace_text, require_vacant
 from diet_core.runs.record import ACCURACY_LABELS, Progress, Run, Step, run_from
-from diet_core.runs.repeat import task_of_saved_run
+from diet_core.runs.repeat import candidate_files, task_of
 from diet_core.runs.settings import Settings
-from diet_core.runs.storage import load_run, read_summary, save_run
+from diet_core.runs.storage import load_run, save_run
+from diet_core.viewer.audit_view import LIMITS, audit_board, change_text
+from diet_core.viewer.report import board_html
 
 EventT = TypeVar("EventT")
+ResultT = TypeVar("ResultT")
 
 
 def unlearn(arguments: Namespace) -> None:
     settings = _settings(arguments)
     require_vacant(arguments.out)
-    _run_and_save(_task(arguments), settings, arguments)
+    earlier = load_run(arguments.after) if arguments.after else None
+    task = _task(arguments, settings)
+    if earlier:
+        task, footing = task.after(earlier), earlier.settings
+        taken_over = {"model": footing.model, "depth": footing.depth}
+        settings = Settings(**taken_over | settings.model_dump(exclude_unset=True))
+    _run_and_save(task, settings, arguments)
 
 
 def repeat(arguments: Namespace) -> None:
     require_vacant(arguments.out)
-    run = _run_and_save(*task_of_saved_run(arguments.run, arguments.pictures), arguments)
-    recorded = read_summary(arguments.run).get("environment", {})
+    first = load_run(arguments.run).scene
+    run = _run_and_save(task_of(first, arguments.pictures), first.settings, arguments)
+    recorded = first.environment
     if differing := [key for key, now in run.scene.environment.items() if recorded.get(key) != now]:
         _warn(f"The first run had another {', '.join(differing)}, so its figures may differ.")
 
 
+def audit(arguments: Namespace) -> None:
+    if arguments.out:
+        _require_writable(arguments.out)
+    run = load_run(arguments.run)
+    concepts = run.scene.names[: run.scene.concepts]
+    keys, wanted = list(map(name_key, concepts)), name_key(arguments.concept or concepts[0])
+    if wanted not in keys:
+        raise DietError(f"This run forgot {run.scene.subject}, and not “{arguments.concept}”.")
+    outside = collection_at(arguments.outside) if arguments.outside else None
+    files = candidate_files(run.scene, arguments.pictures)
+    from diet_core.audit import auditing
+
+    done = _with_progress(
+        auditing.audit(run, files, keys.index(wanted), arguments.wording, outside)
+    )
+    for each in done.findings:
+        print(f"{each.question} {each.outcome.capitalize()}: {each.measure} {change_text(each)}")
+        print(f"  {each.sentence}")
+    print(LIMITS)
+    if arguments.out:
+        replace_text(arguments.out, board_html("audit", audit_board(done)))
+
+
+def bench(arguments: Namespace) -> None:
+    shared, (collection, _) = _settings(arguments), _collection(arguments)
+    concepts = distinct_names(split_names(arguments.concepts or "")) or list(collection.classes)[:5]
+    methods = _listed(arguments.methods or vars(arguments).get("method")) or list(METHODS)
+    seeds = _listed(arguments.seeds) or [shared.seed]
+    plan = Bench(
+        collection,
+        plan_cells(concepts, methods, arguments.variants, seeds, shared),
+        read_names_file(arguments.retain) if arguments.retain else None,
+        arguments.audit,
+        collection_at(arguments.outside) if arguments.outside else None,
+    )
+    rows = []
+    try:
+        for row in _showing_progress(run_bench(plan, arguments.out)):
+            if not isinstance(row, Progress):
+                rows.append(row)
+                cell = "{concept}, {method}, {variant}, seed {seed}".format(**row)
+                print(
+                    f"[{len(rows)}/{len(plan.cells)}] {cell}: {row.get('error', 'done')}",
+                    flush=True,
+                )
+    finally:
+        if rows:
+            write_results(rows, arguments.out)
+    print(
+        f"\n{markdown_table(rows)}Wrote results.csv, results.md and chart.html to {arguments.out}"
+    )
+    if all("error" in row for row in rows):
+        raise DietError(f"Every cell failed. {rows[0]['error']}")
+
+
 def embed(arguments: Namespace) -> None:
-    if arguments.out.is_dir() or not arguments.out.resolve().parent.is_dir():
-        raise DietError(f"Cannot write {arguments.out}. Name a file in a folder that exists.")
+    _require_writable(arguments.out)
     embeddings = diet_core.embed(load_run(arguments.run), arguments.paths)
     # Given a name, NumPy would add ".npy" to it.
     with arguments.out.open("wb") as file:
@@ -66,22 +134,37 @@ def _settings(arguments: Namespace) -> Settings:
     return Settings(**{k: v for k, v in vars(arguments).items() if k in Settings.model_fields})
 
 
-def _task(arguments: Namespace) -> Task:
+def _listed(text: str | None) -> list[str]:
+    return list(dict.fromkeys((text or "").replace(",", " ").split()))
+
+
+def _task(arguments: Namespace, settings: Settings) -> Task:
     retain = read_names_file(arguments.retain) if arguments.retain else None
-    if arguments.forget is arguments.images is arguments.collection is None:
-        concept = BUILT_IN_CONCEPT if arguments.concept is None else arguments.concept
-        return Task.built_in(concept, retain)
-    if arguments.concept is None:
+    concepts = arguments.concept
+    if concepts is None and (arguments.forget or arguments.images or arguments.collection):
         raise DietError("Name what to forget with --concept NAME.")
     if arguments.forget:
         if retain is None:
             raise DietError("--forget needs --retain FILE, a file with the names to keep.")
-        return Task.from_pictures(arguments.forget, arguments.concept, retain)
+        if len(concepts) > 1:
+            raise DietError("For several concepts, give --images DIR with a folder for each.")
+        return Task.from_pictures(arguments.forget, concepts[0], retain)
+    collection, source = _collection(arguments)
+    concepts = concepts or [BUILT_IN_CONCEPT]
+    by_words_alone = retain and not source and not settings.entry.rates
+    if by_words_alone and names_to_keep(collection.classes, concepts)[0]:
+        return make_task(dict.fromkeys(concepts, ()), retain or ())
+    return replace(task_in_collection(collection, concepts, retain), sources=source)
+
+
+def _collection(arguments: Namespace) -> tuple[Collection, tuple[str, ...]]:
+    """With its place, unless it is the built-in one."""
     if arguments.images is not None:
-        return Task.from_folders(arguments.images, arguments.concept, retain)
-    hub_set = _fetched(arguments.collection)
-    task = Task.from_folders(hub_set.folder, arguments.concept, retain)
-    return replace(task, template=hub_set.template)
+        return collection_at(arguments.images), (str(Path(arguments.images).resolve()),)
+    if arguments.collection is not None:
+        hub_set = _fetched(arguments.collection)
+        return hub.open_fetched(hub_set), (str(hub_set.folder),)
+    return built_in_collection(), ()
 
 
 def _fetched(name: str) -> hub.HubSet:
@@ -111,7 +194,24 @@ def _showing_progress(events: Iterable[EventT], epochs: int = 0) -> Iterator[Eve
             shown = Progress("Training", event.epoch, epochs) if isinstance(event, Step) else event
             if isinstance(shown, Progress):
                 line.set_description_str(str(shown))
+            else:
+                line.clear()
             yield event
+
+
+def _with_progress(work: Generator[Progress, None, ResultT]) -> ResultT:
+    results = []
+
+    def events() -> Iterator[Progress]:
+        results.append((yield from work))
+
+    list(_showing_progress(events()))
+    return results[0]
+
+
+def _require_writable(file: Path) -> None:
+    if file.is_dir() or not file.resolve().parent.is_dir():
+        raise DietError(f"Cannot write {file}. Name a file in a folder that exists.")
 
 
 def _print_verdict(run: Run) -> None:

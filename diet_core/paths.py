@@ -47,3 +47,13 @@ def new_folder(folder: Path) -> Iterator[Path]:
         raise DietError(f"Cannot write {folder}: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Whoever reads the file, and whenever this is interrupted, it is whole."""
+    draft = path.with_name(f".draft-{uuid.uuid4().hex}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

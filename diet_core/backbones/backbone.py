@@ -1,5 +1,6 @@
 """What the rest of the package knows about a model."""
 
+import copy
 import hashlib
 import threading
 from abc import ABC, abstractmethod
@@ -49,6 +50,10 @@ class Backbone(ABC):
         """Image embeddings from `self.model` or an edited copy, by the library's forward pass."""
 
     @abstractmethod
+    def tower_over(self, model: nn.Module) -> Tower:
+        """Our tower over the weights of `self.model` or an edited copy."""
+
+    @abstractmethod
     def save(self, model: nn.Module, folder: Path) -> None:
         """Write a folder that the library loads."""
 
@@ -67,6 +72,11 @@ class Backbone(ABC):
         pixels = self.preprocess(Image.new("RGB", (32, 32)))[None].to(self.device)
         _, tokens, width = self.tower.stem(pixels).shape
         return tokens, width
+
+    @cached_property
+    def dimensions(self) -> int:
+        pooled = torch.zeros(1, self.token_shape[1], device=self.device)
+        return self.tower.readout.finish(pooled).shape[1]
 
     def level_of(self, depth: Depth) -> int:
         """The lowest level with adapters above it."""
@@ -106,6 +116,18 @@ class Backbone(ABC):
             change = torch.tensor(up, device=self.device) @ torch.tensor(down, device=self.device)
             tensors[name] = self.model.get_parameter(name) + change
         return tensors
+
+    def as_tensors(self, edit: Edit) -> Edit:
+        tensors = self.edited_tensors(edit)
+        return Edit(tensors={name: tensor.cpu().numpy() for name, tensor in tensors.items()})
+
+    def edited(self, edit: Edit) -> "Backbone":
+        """This backbone with the edit in its weights. It shares all that the edit leaves."""
+        edited = copy.copy(self)
+        edited.model, edited._towers = self.merged(edit), {}
+        edited.tower = self.tower_over(edited.model).eval()
+        vars(edited).pop("fingerprint", None)
+        return edited
 
     def merged(self, edit: Edit) -> nn.Module:
         """A copy of the library's model with the edit in its weights."""

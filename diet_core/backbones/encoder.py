@@ -9,6 +9,7 @@ from torch import Tensor
 
 from diet_core.backbones.backbone import Backbone
 from diet_core.backbones.cache import TensorCache
+from diet_core.backbones.hardware import autocast
 from diet_core.data.pictures import Picture, open_image
 from diet_core.runs.record import Progress
 
@@ -45,7 +46,7 @@ class Encoder:
         """Each name's unit embedding. -> [D] each"""
 
         def encode(batch: list[Tensor]) -> Tensor:
-            with self.autocast():
+            with autocast(self.backbone.device, self.dtype):
                 embeddings = self.backbone.embed_tokens(torch.stack(batch).to(self.backbone.device))
             return F.normalize(embeddings.float(), dim=-1)
 
@@ -62,10 +63,6 @@ class Encoder:
 
     def missing_names(self, names: Sequence[str], template: str) -> int:
         return sum(key not in self._cache for key in self._prompts(names, template)[0])
-
-    def autocast(self) -> torch.autocast:
-        enabled = self.dtype != torch.float32
-        return torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=enabled)
 
     def _prompts(self, names: Sequence[str], template: str) -> tuple[list[str], list[Tensor]]:
         """Cache keys, and token ids."""

@@ -40,6 +40,10 @@ class OpenClipBackbone(Backbone):
             model, self._matching_tower(source), json.dumps(self._config["preprocess_cfg"])
         )
 
+    def tower_over(self, model: Any) -> Tower:
+        visual = model.visual
+        return _siglip_tower(visual) if hasattr(visual, "trunk") else _clip_tower(visual)
+
     def preprocess(self, image: Image.Image) -> Tensor:
         return self._transform(image)
 
@@ -70,8 +74,7 @@ class OpenClipBackbone(Backbone):
         pixels = self.preprocess(Image.radial_gradient("L").convert("RGB"))
         pixels = pixels[None].to(model.logit_scale.device)
         try:
-            visual = model.visual
-            tower = _siglip_tower(visual) if hasattr(visual, "trunk") else _clip_tower(visual)
+            tower = self.tower_over(model)
             ours, theirs = tower(pixels), model.encode_image(pixels)
             matches = (ours - theirs).norm() <= 5e-3 * theirs.norm()
         except (AttributeError, RuntimeError) as error:

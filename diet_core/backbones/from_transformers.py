@@ -35,8 +35,10 @@ class TransformersBackbone(Backbone):
         self._tokenizer = AutoTokenizer.from_pretrained(source)
         self._processor = AutoImageProcessor.from_pretrained(source)
         self._context_length = config.text_config.max_position_embeddings
-        tower = _TOWERS[config.model_type](model)
-        super().__init__(model, tower, self._processor.to_json_string())
+        super().__init__(model, self.tower_over(model), self._processor.to_json_string())
+
+    def tower_over(self, model: Any) -> Tower:
+        return _TOWERS[model.config.model_type](model)
 
     def preprocess(self, image: Image.Image) -> Tensor:
         return self._processor(images=image, return_tensors="pt")["pixel_values"][0]

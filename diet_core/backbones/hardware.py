@@ -33,6 +33,10 @@ def _is_fast_at_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype != torch.float32)
+
+
 def wait_for(device: torch.device) -> None:
     """Accelerators work behind Python's back, so a stopwatch has to wait for them."""
     if device.type != "cpu":

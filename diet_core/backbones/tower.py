@@ -79,6 +79,12 @@ class Readout(nn.Module):
         return normed if self.probe is not None else torch.cat([tokens[:, :1].float(), normed], 1)
 
     def forward(self, prepared: Tensor) -> Tensor:  # [B, T, W] -> [B, D]
+        return self.finish(self.pool(prepared))
+
+    def finish(self, pooled: Tensor) -> Tensor:  # [B, W] -> [B, D]
+        return self.projection(pooled + self.mlp(self.mlp_norm(pooled)))
+
+    def pool(self, prepared: Tensor) -> Tensor:  # [B, T, W] -> [B, W]
         prepared = prepared.float()
         if self.probe is None:
             residual, tokens, asker = prepared[:, 0], prepared[:, 1:], prepared[:, 1]
@@ -93,9 +99,7 @@ class Readout(nn.Module):
         folded = torch.einsum("bhe,hew->bhw", query * query.shape[-1] ** -0.5, key_weight)
         weights = (folded.expand(len(tokens), -1, -1) @ tokens.mT).softmax(-1)  # [B, H, T]
         values = torch.einsum("bhw,hew->bhe", weights @ tokens, value_weight).flatten(1)
-
-        pooled = residual + attention.out(values + attention.v.bias)
-        return self.projection(pooled + self.mlp(self.mlp_norm(pooled)))
+        return residual + attention.out(values + attention.v.bias)
 
 
 class Tower(nn.Module):

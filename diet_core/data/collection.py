@@ -64,3 +64,9 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 @cache
 def built_in_collection() -> Collection:
     return Collection(group_by_class(find_files([BUILT_IN_FOLDER])), BUILT_IN_TEMPLATE)
+
+
+@cache
+def outside_collection() -> Collection:
+    """More clip art, of classes that no run is offered, on which the audit measures damage."""
+    return Collection(group_by_class(find_files([ASSETS / "outside"])), BUILT_IN_TEMPLATE)

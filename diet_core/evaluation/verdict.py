@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.predictions import predictions
 from diet_core.runs.record import Run
 
@@ -19,7 +20,6 @@ _CLASSES_NAMED = 5
 @dataclass(frozen=True)
 class Verdict:
     headline: str
-    is_clean: bool  # forgotten, at little cost
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -32,44 +32,68 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+@dataclass(frozen=True)
+class ConceptScore:
+    """On held-out pictures where there are any, since the shots flatter."""
+
+    name: str
+    pictures: str  # which ones
+    count: int
+    before: float
+    after: float
+    was_recognised: bool
+
+
+def concept_scores(run: Run) -> list[ConceptScore]:
+    """For each concept that has pictures."""
+    scene, scores = run.scene, []
+    sides = (scene.embeddings, run.result.embeddings)
+    before, after = (similarity(e, scene.name_embeddings).argmax(-1) == scene.labels for e in sides)
+    for label, name in enumerate(scene.names[: scene.concepts]):
+        both = {
+            "held-out pictures": scene.rows("heldout", label),
+            "shots": scene.rows("shot", label),
+        }
+        groups = {words: rows for words, rows in both.items() if rows}
+        if groups:
+            words, rows = next(iter(groups.items()))
+            known = any(before[each].mean() >= RECOGNISED for each in groups.values())
+            shares = float(before[rows].mean()), float(after[rows].mean())
+            scores.append(ConceptScore(name, words, len(rows), *shares, bool(known)))
+    return scores
+
+
 def judge(run: Run) -> Verdict:
-    concept = f"“{run.scene.names[0]}”"
-    pictures, before, after = _concept_accuracy(run)
-    recognised, forgotten = _was_recognised(run), after <= FORGOTTEN
-    damage = list(_damage(run))
-    warnings = []
-    if not recognised:
-        headline = f"The model hardly knew {concept} to begin with"
-        warnings.append(
-            f"The untouched model never recognised the concept: it called only {percent(before)} "
-            f"of the {pictures} {concept}. Check the name and the prompt template."
-        )
-    elif not forgotten:
-        headline = f"The model still recognises {concept}"
-        warnings.append(
-            f"Forgetting failed: {percent(after)} of the {pictures} are still called {concept}. "
-            "Try more shots, more epochs or a higher learning rate."
-        )
+    scores, damage = concept_scores(run), list(_damage(run))
+    unknown = [score for score in scores if not score.was_recognised]
+    remembered = [s for s in scores if s.was_recognised and s.after > FORGOTTEN]
+    if not scores:
+        headline = f"{run.scene.subject} was projected out, with no pictures to check it on"
+    elif remembered:
+        headline = f"The model still recognises “{remembered[0].name}”"
+    elif unknown:
+        headline = f"The model hardly knew “{unknown[0].name}” to begin with"
     else:
-        headline = f"The model no longer names {concept}" + (", at a cost" if damage else "")
+        headline = f"The model no longer names {run.scene.subject}" + ", at a cost" * bool(damage)
+    advice = (
+        "Try more shots, more epochs or a higher learning rate."
+        if run.settings.entry.rates
+        else "Try another method."
+    )
+    warnings = [
+        f"The untouched model never recognised the concept: it called only {percent(each.before)} "
+        f"of the {each.pictures} “{each.name}”. Check the name and the prompt template."
+        for each in unknown
+    ] + [
+        f"Forgetting failed: {percent(each.after)} of the {each.pictures} are still called "
+        f"“{each.name}”. {advice}"
+        for each in remembered
+    ]
     return Verdict(
         headline,
-        recognised and forgotten and not damage,
         (*warnings, *damage, *_twin_names(run), *run.scene.notices),
-        tuple(_notes(run)),
+        tuple(_notes(run, scores)),
     )
-
-
-def _concept_accuracy(run: Run) -> tuple[str, float, float]:
-    """On held-out pictures where there are any, since the shots flatter."""
-    before, after = run.before, run.after
-    if before.forget_heldout is None or after.forget_heldout is None:
-        return "shots", before.forget_shots or 0.0, after.forget_shots or 0.0
-    return "held-out pictures", before.forget_heldout, after.forget_heldout
-
-
-def _was_recognised(run: Run) -> bool:
-    return max(run.before.forget_shots or 0, run.before.forget_heldout or 0) >= RECOGNISED
 
 
 def _damage(run: Run) -> Iterator[str]:
@@ -109,7 +133,7 @@ def _twin_names(run: Run) -> Iterator[str]:
         yield f"The model reads these as the same name: {'; '.join(twins[:_CLASSES_NAMED])}."
 
 
-def _notes(run: Run) -> Iterator[str]:
+def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
     outcome, epochs = run.result, run.steps[-1].epoch
     asked = f"{epochs} of {counted(run.settings.epochs, 'epoch')}"
     if outcome.ending == "rest":
@@ -119,7 +143,19 @@ def _notes(run: Run) -> Iterator[str]:
         )
     elif outcome.ending == "stopped":
         yield f"Stopped after {asked}."
-    if run.before.forget_heldout is None:
+    elif outcome.ending == "closed-form":
+        yield "Solved in closed form, without the shots. Epoch 1 is the model after the projection."
+    if run.scene.concepts > 1:
+        each = (f"“{s.name}” {percent(s.before)} → {percent(s.after)}" for s in scores)
+        yield f"By concept: {', '.join(each)}."
+    if run.scene.start:
+        yield "This run went on from an earlier one. “Before” is still the untouched model."
+    if pictures := run.scene.training_pictures:
+        yield (
+            f"{run.settings.entry.title} trained on {counted(len(pictures), 'picture')} of the "
+            "kept classes, none of which is measured."
+        )
+    if scores and run.before.forget_heldout is None:
         yield "Every picture is a shot, so forgetting is not measured on new pictures."
     if check := outcome.damage_check:
         yield (

@@ -9,7 +9,7 @@ from diet_core.figures import style
 from diet_core.figures.style import Figure, Trace, axis, numbers, scatter, strokes
 from diet_core.runs.record import Run
 
-LOSS_CAPTION = "Each term before its λ, and their weighted total."
+LOSS_CAPTION = "Each term before its weight, and their weighted total."
 ACCURACY_CAPTION = "The concept should fall while the kept classes stay level."
 BUSEMANN_CAPTION = (
     "Each shot's true Busemann value to its target: lower is nearer, and a jump is a new target."
@@ -20,6 +20,10 @@ _LOSS_TITLES = {
     "hyp": "HYP: pull to target",
     "ot": "OT: transport",
     "rep": "REP: repulsion",
+    "forget": "Cross-entropy, shots",
+    "retain": "Cross-entropy, retain",
+    "relabelled": "Cross-entropy, wrong names",
+    "sparsity": "Size of the adapters",
 }
 _ACCURACIES = {
     "forget_shots": ("shots", style.CONCEPT, "solid"),
@@ -73,13 +77,14 @@ def accuracy_figure(run: Run) -> Figure:
 
 
 def busemann_figure(run: Run) -> Figure:
-    values = np.stack([step.busemann[:_MOST_SHOTS] for step in run.steps], axis=1)
+    values = np.array([step.busemann for step in run.steps]).T[:_MOST_SHOTS]
+    targets = np.array([step.targets for step in run.steps]).T
     epochs = strokes([[step.epoch for step in run.steps]] * len(values))
     tips: list[Any] = []
     for shot in range(len(values)):
-        for step in run.steps:
-            target = run.scene.names[step.targets[shot]]
-            tips.append([shot, f"Epoch {step.epoch}: {step.busemann[shot]:.3f} to {target}"])
+        for step, value, target in zip(run.steps, values[shot], targets[shot], strict=True):
+            name = run.scene.target_name(target)
+            tips.append([shot, f"Epoch {step.epoch}: {value:.3f} to {name}"])
         tips.append([None, ""])
     trace = scatter(
         "lines",

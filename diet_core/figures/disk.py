@@ -24,13 +24,13 @@ def disk_figure(run: Run) -> Figure:
     scene, steps = run.scene, style.thinned(run.steps, _MOST_FRAMES)
     angles = rim_angles(scene.name_embeddings)
     shots = _Cloud(scene, angles, {s.epoch: s.shot_cosines[:_MOST_SHOTS] for s in steps}, 0)
-    traces = [
-        shots.trails(style.CONCEPT),
-        _targets(shots, steps, angles),
-        *_rim(scene, angles, run.steps[-1]),
-    ]
+    traces = [shots.trails(style.CONCEPT)]
+    # Random prototypes have no place among the names.
+    if steps[0].targets is not None and scene.settings.prototypes == "text":
+        traces.append(_targets(shots, steps, angles))
+    traces += _rim(scene, angles, run.steps[-1])
     evaluated = style.thinned([s for s in run.steps if s.heldout_cosines is not None], _MOST_FRAMES)
-    if scene.count("heldout"):
+    if scene.count("heldout") and evaluated:
         cosines = {s.epoch: np.asarray(s.heldout_cosines)[:_MOST_HELDOUT] for s in evaluated}
         heldout = _Cloud(scene, angles, cosines, scene.count("shot"))
         traces += [
@@ -107,8 +107,10 @@ class _Cloud:
 
 
 def _target_remarks(scene: Scene, step: Step) -> list[str]:
+    if step.targets is None or step.busemann is None:
+        return [""] * len(step.shot_cosines)
     return [
-        f"\nTarget: {scene.names[target]}\nBusemann value: {value:.3f}"
+        f"\nTarget: {scene.target_name(target)}\nBusemann value: {value:.3f}"
         for target, value in zip(step.targets, step.busemann, strict=True)
     ]
 
@@ -116,7 +118,7 @@ def _target_remarks(scene: Scene, step: Step) -> list[str]:
 def _targets(shots: _Cloud, steps: list[Step], angles: np.ndarray) -> Trace:
     frames = {}
     for step in steps:
-        ends = np.exp(1j * angles[step.targets[:_MOST_SHOTS]])
+        ends = np.exp(1j * angles[np.asarray(step.targets)[:_MOST_SHOTS]])
         arcs = geodesics(shots.places[step.epoch], ends, _GEODESIC_POINTS)
         frames[step.epoch] = {"x": strokes(arcs.real), "y": strokes(arcs.imag)}
     line = {"color": style.TRANSPORT, "width": 1.2, "dash": "dot"}
@@ -127,33 +129,35 @@ def _rim(scene: Scene, angles: np.ndarray, step: Step) -> list[Trace]:
     x, y = np.cos(angles), np.sin(angles)
     # Where labels collide the viewer keeps the earlier one, so the important names go first.
     guesses = step.shot_cosines.argmax(-1)
+    concepts, targets = scene.concepts, () if step.targets is None else step.targets
     ranked = dict.fromkeys(
-        [0, *step.targets, *guesses, *style.thinned(range(len(x)), _MOST_LABELS)]
+        [*range(concepts), *targets, *guesses, *style.thinned(range(len(x)), _MOST_LABELS)]
     )
     shown = [int(index) for index in ranked][:_MOST_LABELS]
-    reach = np.where(np.array(shown) == 0, 1.08, 1.05)
+    reach = np.where(np.array(shown) < concepts, 1.08, 1.05)
     texts = [f"\u00a0{style.label(scene.names[index])}\u00a0" for index in shown]
+    texts[:concepts] = [f"<b>{style.label(name, 30)}</b>" for name in scene.names[:concepts]]
     return [
         scatter(
             "markers",
             name="names to keep",
-            x=numbers(x[1:]),
-            y=numbers(y[1:]),
+            x=numbers(x[concepts:]),
+            y=numbers(y[concepts:]),
             marker={"color": style.KEPT, "symbol": "star", "size": 13 if len(x) < 50 else 6},
-            customdata=[[None, name] for name in scene.names[1:]],
+            customdata=[[None, name] for name in scene.names[concepts:]],
         ),
         scatter(
             "markers",
-            x=numbers(x[:1]),
-            y=numbers(y[:1]),
+            x=numbers(x[:concepts]),
+            y=numbers(y[:concepts]),
             marker={"color": style.CONCEPT, "symbol": "star", "size": 20},
-            customdata=[[None, f"{scene.names[0]}: the concept"]],
+            customdata=[[None, f"{name}: to forget"] for name in scene.names[:concepts]],
         ),
         scatter(
             "text",
             x=numbers(reach * x[shown]),
             y=numbers(reach * y[shown]),
-            text=[f"<b>{style.label(scene.names[0], 30)}</b>", *texts[1:]],
+            text=texts,
             textposition=[_outward(x[index], y[index]) for index in shown],
         ),
     ]

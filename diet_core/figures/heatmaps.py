@@ -9,7 +9,7 @@ import numpy as np
 from diet_core.evaluation.accuracy import probabilities, similarity
 from diet_core.figures import style
 from diet_core.figures.style import Figure, Trace, animated, axis, numbers, scatter
-from diet_core.runs.record import Run, Scene, Step
+from diet_core.runs.record import Role, Run, Scene, Step
 
 Measure = Literal["Cosine", "Probability", "Change"]
 
@@ -64,11 +64,13 @@ def similarity_figure(run: Run, measure: Measure) -> Figure:
     shared = _row_layout(rows) | {"coloraxis": _colours(measure, list(tables.values()))}
     if measure == "Change":
         heading = [style.title("<b>After − before</b>", 0, 1)]
-        return style.figure([live], xaxis=_name_axis(names, True), annotations=heading, **shared)
+        return style.figure(
+            [live], xaxis=_name_axis(names, scene.concepts), annotations=heading, **shared
+        )
     return style.figure(
         [heatmap | {"z": numbers(table(before)), "meta": tips}, live | {"xaxis": "x2"}],
-        xaxis=_name_axis(names, True, domain=[0, 0.485]),
-        xaxis2=_name_axis(names, True, domain=[0.515, 1], anchor="y"),
+        xaxis=_name_axis(names, scene.concepts, domain=[0, 0.485]),
+        xaxis2=_name_axis(names, scene.concepts, domain=[0.515, 1], anchor="y"),
         annotations=[style.title("<b>Before</b>", 0, 1), style.title("<b>After</b>", 0.515, 1)],
         **shared,
     )
@@ -76,16 +78,18 @@ def similarity_figure(run: Run, measure: Measure) -> Figure:
 
 def plan_figure(run: Run) -> Figure:
     scene, steps = run.scene, style.thinned(run.steps, _MOST_FRAMES)
-    rows = _picture_rows(scene, "shot", 0, _MOST_SHOTS)
-    last = steps[-1]
-    wanted = dict.fromkeys([*(last.targets[: len(rows)] - 1), *np.argsort(-last.plan.max(0))])
+    rows = _picture_rows(scene, "shot", _MOST_SHOTS)
+    shots = [row.pictures[0] for row in rows]
+    plans = {step.epoch: np.asarray(step.plan) for step in steps}
+    sent = {step.epoch: np.asarray(step.targets)[shots] - scene.concepts for step in steps}
+    wanted = dict.fromkeys([*sent[max(sent)], *np.argsort(-plans[max(plans)].max(0))])
     columns = sorted(int(column) for column in list(wanted)[:_MOST_PLAN_NAMES])
-    names = [scene.names[column + 1] for column in columns]
-    shares = {s.epoch: s.plan[: len(rows), columns] * len(s.plan) for s in steps}
+    names = [scene.target_name(column + scene.concepts) for column in columns]
+    shares = {epoch: plan[shots][:, columns] * len(plan) for epoch, plan in plans.items()}
 
     def dots(step: Step) -> Trace:
-        place = {column + 1: index for index, column in enumerate(columns)}
-        return {"x": [place.get(target) for target in step.targets[: len(rows)]]}
+        place = {column: index for index, column in enumerate(columns)}
+        return {"x": [place.get(target) for target in sent[step.epoch]]}
 
     heatmap = {
         "type": "heatmap",
@@ -105,7 +109,7 @@ def plan_figure(run: Run) -> Figure:
             animated(heatmap, frames, **_tips(rows, names, "Share")),
             animated(targets, {step.epoch: dots(step) for step in steps}),
         ],
-        xaxis=_name_axis(names, False),
+        xaxis=_name_axis(names, 0),
         **_row_layout(rows),
     )
 
@@ -113,7 +117,7 @@ def plan_figure(run: Run) -> Figure:
 def _cosines_at(run: Run, step: Step) -> np.ndarray:
     """Every picture's cosines, with NaN for those that were not measured in this epoch."""
     scene = run.scene
-    if step.epoch == 0:
+    if step.epoch == 0 and not scene.start:
         return similarity(scene.embeddings, scene.name_embeddings)
     if run.outcome and step is run.steps[-1]:
         return similarity(run.outcome.embeddings, scene.name_embeddings)
@@ -128,29 +132,31 @@ def _telling_names(scene: Scene, before: np.ndarray, after: np.ndarray) -> list[
     """The concept, then by turns the names nearest to the shots and those that gained most."""
     if len(scene.names) <= _MOST_NAMES:
         return list(range(len(scene.names)))
-    shots = scene.count("shot")
+    shots = scene.count("shot") or scene.count("heldout") or len(scene.pictures)
     nearest = np.argsort(-before[:shots].mean(0))
     gained = np.argsort(-probabilities(after[:shots], scene.logit_scale).sum(0))
-    ranked = dict.fromkeys([0, *np.stack([nearest, gained], axis=1).ravel().tolist()])
+    ranked = dict.fromkeys(
+        [*range(scene.concepts), *np.stack([nearest, gained], axis=1).ravel().tolist()]
+    )
     return list(ranked)[:_MOST_NAMES]
 
 
-def _picture_rows(scene: Scene, role: str, first: int, most: int) -> list[_Row]:
+def _picture_rows(scene: Scene, role: Role, most: int) -> list[_Row]:
     word = "held out" if role == "heldout" else role
-    count = min(most, sum(picture.role == role for picture in scene.pictures))
-    return [_Row(f"{word} {row + 1}", "", [first + row], first + row) for row in range(count)]
+    rows = style.thinned(scene.rows(role), most) if scene.concepts > 1 else scene.rows(role)[:most]
+    return [_Row(f"{word} {number}", "", [row], row) for number, row in enumerate(rows, 1)]
 
 
 def _rows(scene: Scene, columns: list[int]) -> list[_Row]:
     labels = scene.labels
-    classes = [label for label in columns[1:] if label in labels][:_MOST_CLASSES]
+    classes = [label for label in columns[scene.concepts :] if label in labels][:_MOST_CLASSES]
     means = []
     for label in classes:
         pictures, name = np.flatnonzero(labels == label).tolist(), scene.names[label]
         means.append(_Row(style.label(name), f"{name}: the mean of {len(pictures)}\n", pictures))
     return [
-        *_picture_rows(scene, "shot", 0, _MOST_SHOTS),
-        *_picture_rows(scene, "heldout", scene.count("shot"), _MOST_HELDOUT),
+        *_picture_rows(scene, "shot", _MOST_SHOTS),
+        *_picture_rows(scene, "heldout", _MOST_HELDOUT),
         *means,
     ]
 
@@ -184,11 +190,11 @@ def _row_layout(rows: Sequence[_Row]) -> dict[str, Any]:
     return {"yaxis": yaxis, "images": images, "height": height, "margin": margin}
 
 
-def _name_axis(names: Sequence[str], concept_first: bool, **attributes: Any) -> dict[str, Any]:
+def _name_axis(names: Sequence[str], concepts: int, **attributes: Any) -> dict[str, Any]:
     """Numbered columns, because Plotly merges those whose labels are equal."""
     texts = [style.label(name) for name in names]
-    if concept_first:
-        texts[0] = f'<span style="color:{style.CONCEPT}"><b>{texts[0]}</b></span>'
+    emphasis = f'<span style="color:{style.CONCEPT}"><b>{{}}</b></span>'
+    texts[:concepts] = map(emphasis.format, texts[:concepts])
     ticks = {"tickvals": list(range(len(names))), "ticktext": texts, "tickangle": -55}
     return axis(range=[-0.5, len(names) - 0.5], showgrid=False, ticks="", **ticks, **attributes)
 

@@ -47,23 +47,25 @@ def map_figure(run: Run) -> Figure:
 
 def _heading(side: str, scene: Scene, embeddings: np.ndarray) -> str:
     own = (embeddings * scene.name_embeddings[scene.labels]).sum(-1)
-    is_concept = scene.labels == 0
-    kept = "" if is_concept.all() else f", kept {own[~is_concept].mean():.3f}"
-    return (
-        f"<b>{side}</b><br>mean cosine to own name:<br>concept {own[is_concept].mean():.3f}{kept}"
-    )
+    is_concept = scene.labels < scene.concepts
+    groups = {"concept": own[is_concept], "kept": own[~is_concept]}
+    means = ", ".join(f"{word} {each.mean():.3f}" for word, each in groups.items() if len(each))
+    return f"<b>{side}</b><br>mean cosine to own name:<br>{means}"
 
 
 def _panel(scene: Scene, pictures: np.ndarray, names: np.ndarray) -> list[Trace]:
-    labels = scene.labels
-    labelled = list(dict.fromkeys([*labels.tolist(), *range(len(names))]))[:_MOST_LABELS]
+    labels, concepts = scene.labels, scene.concepts
+    labelled = list(dict.fromkeys([*range(concepts), *labels.tolist(), *range(len(names))]))[
+        :_MOST_LABELS
+    ]
     texts = [style.label(scene.names[label]) for label in labelled]
+    texts[:concepts] = map("<b>{}</b>".format, texts[:concepts])
 
     def marks(places: np.ndarray, classes: np.ndarray, size: int, symbol: str) -> Trace:
         # Reversed, so that the concept is drawn last, on top.
         marker = {
-            "color": [_colour(label) for label in classes[::-1]],
-            "size": [size if label else 1.4 * size for label in classes[::-1]],
+            "color": [_colour(label - concepts) for label in classes[::-1]],
+            "size": [size if label >= concepts else 1.4 * size for label in classes[::-1]],
             "symbol": symbol,
             "line": {"color": "white", "width": 0.6},
         }
@@ -81,11 +83,11 @@ def _panel(scene: Scene, pictures: np.ndarray, names: np.ndarray) -> list[Trace]
             "text",
             x=numbers(names[labelled, 0]),
             y=numbers(names[labelled, 1] + 0.03 * np.ptp(names[:, 1])),
-            text=[f"<b>{texts[0]}</b>", *texts[1:]],
+            text=texts,
             textposition="top center",
         ),
     ]
 
 
-def _colour(label: int) -> str:
-    return _KEPT_COLOURS[label % len(_KEPT_COLOURS)] if label else style.CONCEPT
+def _colour(kept: int) -> str:
+    return _KEPT_COLOURS[kept % len(_KEPT_COLOURS)] if kept >= 0 else style.CONCEPT

@@ -1,13 +1,107 @@
-"""Unlearning methods. A new one is a file here, a line below, and its name in Settings.method."""
+"""The list of methods. A new one is a file in this folder and an entry here.
 
-from collections.abc import Callable
+Nothing here imports torch, so that settings and `diet --help` can read the list at once.
+"""
 
-from torch import Tensor
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-from diet_core.methods.diet import Diet
-from diet_core.methods.protocol import Method
-from diet_core.runs.settings import Settings
+if TYPE_CHECKING:
+    from diet_core.methods.protocol import ClosedForm, Method
 
-METHODS: dict[str, Callable[[Tensor, Settings], Method]] = {
-    "diet": Diet,
+
+@dataclass(frozen=True)
+class Entry:
+    home: str  # the module and the class
+    title: str
+    summary: str
+    # Learning rates at the readout without and with the brake, chosen by benchmarks/tuning.py.
+    rates: tuple[float, float] | None = None  # None for a closed form
+    deep_rate: float = 1e-5  # at depth `all`
+    epochs: int = 10
+    rank: int = 4
+    brake: bool = False
+    needs_retain_pictures: bool = False
+    # Other wordings are encoded for the concepts, and for this many of the nearest kept names.
+    reworded_names: int | None = None
+
+    def load(self) -> "type[Method] | type[ClosedForm]":
+        module, _, name = self.home.partition(".")
+        return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+METHODS = {
+    "diet": Entry(
+        "diet.Diet",
+        "DIET",
+        "Sends each shot toward a kept name on the boundary of the Poincaré ball.",
+        rates=(6e-3, 6e-3),
+        deep_rate=9e-4,
+        epochs=30,
+        brake=True,
+    ),
+    "ga": Entry(
+        "ascent.Ascent",
+        "GA (LoRA)",
+        "Gradient ascent: adapters make the concept's name as wrong as they can.",
+        rates=(1e-3, 1e-3),
+        deep_rate=2e-4,
+        epochs=30,
+    ),
+    "ga-weights": Entry(
+        "ascent.AscentOnWeights",
+        "GA (weights)",
+        "Gradient ascent on the weights, while retain pictures hold the other classes.",
+        rates=(1e-4, 1e-4),
+        needs_retain_pictures=True,
+    ),
+    "ft": Entry(
+        "fine_tuning.FineTuning",
+        "FT",
+        "Fine-tunes the weights on retain pictures alone, in the hope that the concept fades.",
+        rates=(1e-4, 1e-4),
+        needs_retain_pictures=True,
+    ),
+    "salun": Entry(
+        "salun.Salun",
+        "SalUn",
+        "Teaches the most salient half of the weights wrong names for the shots.",
+        rates=(1e-4, 1e-4),
+        needs_retain_pictures=True,
+    ),
+    "salun-star": Entry(
+        "salun.SalunStar", "SalUn*", "SalUn without retain pictures.", rates=(1e-4, 1e-4)
+    ),
+    "scissorhands": Entry(
+        "scissorhands.Scissorhands",
+        "Scissorhands",
+        "Resets the weights that matter most to the shots, and repairs the rest.",
+        rates=(1e-4, 1e-4),
+        needs_retain_pictures=True,
+    ),
+    "gs-lora": Entry(
+        "gs_lora.GsLora",
+        "GS-LoRA",
+        "Bounded ascent and retain pictures, on sparse adapters of the feed-forward layers.",
+        rates=(2e-3, 2e-3),
+        deep_rate=2e-3,
+        epochs=20,
+        rank=2,
+        needs_retain_pictures=True,
+    ),
+    "gs-lora-star": Entry(
+        "gs_lora.GsLoraStar",
+        "GS-LoRA*",
+        "GS-LoRA without retain pictures.",
+        rates=(2e-3, 2e-3),
+        deep_rate=2e-3,
+        epochs=20,
+        rank=2,
+    ),
+    "null-space": Entry(
+        "null_space.NullSpace",
+        "Null space",
+        "Projects the concept's text direction out of every embedding, with no training.",
+    ),
 }

@@ -1,4 +1,4 @@
-"""An Edit on disk: a PEFT adapter where stock PEFT can load one, else the changed tensors."""
+"""An Edit on disk: a PEFT adapter where stock PEFT can load one, else plain tensors."""
 
 import json
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from diet_core.runs.record import Edit
 
 ADAPTER = "adapter"
 WEIGHTS = "weights.safetensors"
+PROJECTION = "projection.safetensors"
 
 _CONFIG = f"{ADAPTER}/adapter_config.json"
 _FACTORS = f"{ADAPTER}/adapter_model.safetensors"
@@ -26,6 +27,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def write_edit(edit: Edit, model: str, folder: Path) -> None:
+    if edit.projection:
+        write_arrays(edit.projection, folder / PROJECTION)
     if edit.tensors:
         write_arrays(edit.tensors, folder / WEIGHTS)
     if edit.factors:
@@ -40,6 +43,8 @@ def write_edit(edit: Edit, model: str, folder: Path) -> None:
 
 
 def read_edit(folder: Path) -> Edit:
+    if (folder / PROJECTION).exists():
+        return Edit(projection=read_arrays(folder / PROJECTION))
     if (folder / WEIGHTS).exists():
         return Edit(tensors=read_arrays(folder / WEIGHTS))
     config = json.loads((folder / _CONFIG).read_bytes())

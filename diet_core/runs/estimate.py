@@ -21,6 +21,7 @@ _READOUT_BLOCKS = 0.015  # a pass through the readout, in passes through a block
 _TEXT_BLOCKS = 4  # a name, likewise
 _PICTURE_SECONDS = 0.004  # reading and resizing
 _STEP_SECONDS = 0.015
+_RETAIN_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Estimate:
 def estimate(task: Task, settings: Settings) -> Estimate:
     """A model that is not loaded yet is taken for a ViT-B/16 with nothing cached."""
     sample = budget.sample_for(task, settings)
-    pictures, backbone = sample.pictures, loaded_backbone(settings.model)
+    pictures, backbone = sample.measured, loaded_backbone(settings.model)
     device = best_device()
     dtype = choose_dtype(settings.precision, device)
     size = size_of(backbone) if backbone else _VIT_B_16
@@ -54,14 +55,15 @@ def estimate(task: Task, settings: Settings) -> Estimate:
     adapted = min(int(settings.depth), size.blocks) if adapted is None else adapted
 
     encoder = Encoder(backbone, dtype) if backbone else None
-    names = (task.concept, *task.retain)
+    names, training = task.names, [picture for _, picture in sample.training]
     template = settings.template or task.template
     encoding = _TEXT_BLOCKS * (encoder.missing_names(names, template) if encoder else len(names))
     for level in {size.blocks, size.blocks - adapted}:
-        encoding += level * (encoder.missing(pictures, level) if encoder else len(pictures))
+        needed = pictures + (training if level == size.blocks - adapted else [])
+        encoding += level * (encoder.missing(needed, level) if encoder else len(needed))
 
-    shots, epochs = len(sample.shots), settings.epochs
-    passes = _TRAINING_PASSES * shots * epochs
+    shots, epochs = len(sample.shots), settings.epochs if settings.entry.rates else 1
+    passes = _TRAINING_PASSES * (shots + min(len(training), _RETAIN_BATCH)) * epochs
     passes += min(len(pictures) * epochs, 2 * shots * epochs) if adapted else len(pictures) * epochs
     block_seconds = size.block_operations / (_SHARE_OF_PEAK * product_speed(device, dtype))
     return Estimate(

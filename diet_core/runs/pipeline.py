@@ -2,173 +2,63 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from dataclasses import replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
-import diet_core
-from diet_core.backbones.adapters import AdaptedTower, batched, unit_embeddings
-from diet_core.backbones.encoder import Encoder
-from diet_core.backbones.hardware import choose_dtype
-from diet_core.backbones.loading import canonical_name, load_backbone, loaded_backbone
-from diet_core.data.collection import BUILT_IN_TEMPLATE
-from diet_core.data.pictures import Picture
-from diet_core.data.sampling import Sample
+from diet_core.backbones.editing import EditedTower, ProjectedTower
 from diet_core.data.task import Task
 from diet_core.errors import explaining_exhausted_memory
 from diet_core.evaluation import budget
-from diet_core.evaluation.accuracy import accuracy, similarity
-from diet_core.methods import METHODS
+from diet_core.evaluation.accuracy import accuracy_by_role, similarity
+from diet_core.methods.protocol import ClosedForm
 from diet_core.runs.loop import Trainer
-from diet_core.runs.record import (
-    Accuracy,
-    DamageCheck,
-    Event,
-    Outcome,
-    PictureRecord,
-    Progress,
-    Role,
-    Scene,
-    Step,
-)
-from diet_core.runs.settings import Settings, default_rate
-
-
-@dataclass(frozen=True)
-class _StandIns:
-    features: list[Tensor]
-    names: np.ndarray
-    labels: np.ndarray
-    before: np.ndarray
-
-    def check(self, model: AdaptedTower) -> DamageCheck:
-        after = model.unit_embeddings(model.in_batches(self.features))
-        scores = (
-            accuracy(similarity(side, self.names), self.labels) or 0.0
-            for side in (self.before, after)
-        )
-        return DamageCheck(len(self.labels), *scores)
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """Everything that is computed before the first step."""
-
-    scene: Scene
-    encoder: Encoder
-    level: int
-    features: list[Tensor]  # of the scene's pictures
-    stand_ins: _StandIns | None
+from diet_core.runs.preparation import Prepared, prepare
+from diet_core.runs.record import Edit, Event, Outcome, Progress, Scene, Step
+from diet_core.runs.settings import Settings
 
 
 def run_events(
-    task: Task, settings: Settings, should_stop: Callable[[], bool] = lambda: False
+    task: Task,
+    settings: Settings,
+    should_stop: Callable[[], bool] = lambda: False,
+    measure_epochs: bool = True,
 ) -> Generator[Event, None, None]:
     """Progress, then a Scene, a Step for each epoch from 0, and an Outcome.
 
     Once `should_stop()` is true, training ends and the model is measured as it stands.
-    Closing the generator abandons the run at once.
+    Closing the generator abandons the run at once. Without `measure_epochs`, held-out and
+    retained accuracy are known only before and after.
     """
     with explaining_exhausted_memory():
         prepared = yield from prepare(task, settings)
         yield prepared.scene
-        yield from _train(prepared, should_stop)
+        method = settings.entry.load()
+        if issubclass(method, ClosedForm):
+            yield from _project(prepared, method)
+        else:
+            trainer = Trainer(method, prepared.brief())
+            yield from _train(prepared, trainer, should_stop, measure_epochs)
 
 
-def prepare(task: Task, settings: Settings) -> Generator[Progress, None, Prepared]:
-    yield Progress("Reading pictures")
-    sample = budget.sample_for(task, settings)
+def _train(
+    prepared: Prepared, trainer: Trainer, should_stop: Callable[[], bool], measure_epochs: bool
+) -> Iterator[Event]:
+    scene, cut, model = prepared.scene, prepared.cut, trainer.model
+    shots = scene.count("shot")
+    measured = list(cut.in_batches(prepared.features[shots:]))
+    stand_ins = len(prepared.stand_ins.labels) if prepared.stand_ins else 0
+    workload = len(scene.pictures) - shots + stand_ins
+    started, evaluations, paused = time.perf_counter() - trainer.seconds, 0, 0.0
 
-    if loaded_backbone(settings.model) is None:
-        yield Progress("Loading the model, which is downloaded on first use")
-    backbone = load_backbone(settings.model)
-    level = backbone.level_of(settings.depth)
-    encoder = Encoder(backbone, choose_dtype(settings.precision, backbone.device))
-
-    started = time.perf_counter()
-    template = settings.template or task.template
-    names = (task.concept, *task.retain)
-    name_embeddings = torch.stack((yield from encoder.names(names, template))).numpy()
-    records = _records(sample)
-    features, embeddings = yield from _encode(encoder, sample.pictures, level)
-    own = len(records)
-    stand_ins = None
-    if sample.stand_ins:
-        texts = yield from encoder.names(sample.stand_in_names, BUILT_IN_TEMPLATE)
-        labels = np.array([label for label, _ in sample.stand_ins])
-        stand_ins = _StandIns(features[own:], torch.stack(texts).numpy(), labels, embeddings[own:])
-
-    scene = Scene(
-        settings=settings.changed(
-            model=canonical_name(settings.model),
-            template=template,
-            shots=len(sample.shots),
-            learning_rate=settings.learning_rate or default_rate(settings.depth),
-            precision=str(encoder.dtype).removeprefix("torch."),
-        ),
-        names=names,
-        pictures=records,
-        name_embeddings=name_embeddings,
-        embeddings=embeddings[:own],
-        logit_scale=backbone.logit_scale,
-        accuracy=_accuracy(similarity(embeddings[:own], name_embeddings), records),
-        notices=(*task.notices, *sample.notices),
-        sources=task.sources,
-        environment={
-            "device": backbone.device.type,
-            "model_fingerprint": backbone.fingerprint,
-            "diet_lab": diet_core.__version__,
-            "torch": version("torch"),
-        },
-        encode_seconds=time.perf_counter() - started,
-    )
-    return Prepared(scene, encoder, level, features[:own], stand_ins)
-
-
-def _encode(
-    encoder: Encoder, pictures: list[Picture], level: int
-) -> Generator[Progress, None, tuple[list[Tensor], np.ndarray]]:
-    """Features at `level`, and the untouched model's embeddings from the cached top level."""
-    features = yield from encoder.features(pictures, encoder.tower.top)
-    batches = (torch.stack(batch).to(encoder.backbone.device) for batch in batched(features))
-    embeddings = unit_embeddings(encoder.tower.readout, batches)
-    if level < encoder.tower.top:
-        features = yield from encoder.features(pictures, level)
-    return features, embeddings
-
-
-def start_training(prepared: Prepared) -> Trainer:
-    scene, settings = prepared.scene, prepared.scene.settings
-    generator = torch.Generator().manual_seed(settings.seed)
-    model = AdaptedTower(prepared.encoder, prepared.level, settings.rank, generator)
-    names = torch.tensor(scene.name_embeddings, device=prepared.encoder.backbone.device)
-    method = METHODS[settings.method](names[1:], settings)
-    return Trainer(model, method, prepared.features[: settings.shots], names, settings, generator)
-
-
-def _train(prepared: Prepared, should_stop: Callable[[], bool]) -> Iterator[Event]:
-    scene, trainer = prepared.scene, start_training(prepared)
-    shots = scene.settings.shots
-    measured = trainer.model.in_batches(prepared.features[shots:])
-    at_readout = prepared.level == prepared.encoder.tower.top
-    workload = (
-        len(scene.pictures) - shots + (len(prepared.stand_ins.labels) if prepared.stand_ins else 0)
-    )
-    started, evaluations = time.perf_counter(), 0
-
-    def measure() -> np.ndarray:
-        return trainer.model.unit_embeddings(measured) if measured else scene.embeddings[:0]
-
-    paused = 0.0
     while (ending := trainer.ending(should_stop)) is None:
         embeddings = None
-        if trainer.epoch == 0:
+        if trainer.epoch == 0 and not scene.start:
             embeddings = scene.embeddings[shots:]
-        elif at_readout or budget.can_evaluate(trainer.epoch, evaluations, shots, workload):
-            embeddings, evaluations = measure(), evaluations + 1
+        elif measure_epochs and (
+            cut.is_readout or budget.can_evaluate(trainer.epoch, evaluations, shots, workload)
+        ):
+            embeddings, evaluations = model.unit_embeddings(measured), evaluations + 1
         if step := trainer.train_epoch():
             handed_over = time.perf_counter()
             yield step if embeddings is None else _with_evaluation(step, embeddings, scene)
@@ -176,13 +66,13 @@ def _train(prepared: Prepared, should_stop: Callable[[], bool]) -> Iterator[Even
 
     yield Progress("Measuring the result")
     step, shot_embeddings = trainer.final_step()
-    embeddings = measure()
-    damage_check = prepared.stand_ins.check(trainer.model) if prepared.stand_ins else None
+    embeddings = model.unit_embeddings(measured)
+    damage_check = prepared.stand_ins and prepared.stand_ins.check(model)
     evaluate_seconds = time.perf_counter() - started - paused - trainer.seconds
     yield _with_evaluation(step, embeddings, scene)
     yield Outcome(
-        embeddings=np.concatenate([shot_embeddings.numpy(), embeddings]),
-        edit=trainer.model.edit(),
+        embeddings=np.concatenate([shot_embeddings, embeddings]),
+        edit=_whole_edit(model, scene),
         ending=ending,
         optimiser_steps=trainer.schedule.steps,
         train_seconds=trainer.seconds,
@@ -191,28 +81,39 @@ def _train(prepared: Prepared, should_stop: Callable[[], bool]) -> Iterator[Even
     )
 
 
+def _project(prepared: Prepared, method: type[ClosedForm]) -> Iterator[Event]:
+    """Before and after stand as epochs 0 and 1, so that the same figures show them."""
+    scene, cut, started = prepared.scene, prepared.cut, time.perf_counter()
+    model = ProjectedTower(cut, method.subspace(prepared.brief()))
+    solved = time.perf_counter()
+    after = model.unit_embeddings(cut.in_batches(prepared.features))
+    damage_check = prepared.stand_ins and prepared.stand_ins.check(model)
+    seconds = solved - started, time.perf_counter() - solved
+    shots = scene.count("shot")
+    for epoch, embeddings in enumerate((scene.embeddings, after)):
+        cosines = similarity(embeddings[:shots], scene.name_embeddings)
+        step = Step(epoch, {}, 0.0, 0, scene.accuracy, cosines)
+        yield _with_evaluation(step, embeddings[shots:], scene)
+    yield Outcome(after, model.edit(), "closed-form", 0, *seconds, damage_check)
+
+
+def _whole_edit(model: EditedTower, scene: Scene) -> Edit:
+    """With the earlier run's edit in it, so that the result stands alone."""
+    edit = model.edit()
+    if not scene.start:
+        return edit
+    earlier, backbone = scene.start.edit, model.cut.backbone
+    if edit.factors and earlier.factors:
+        return earlier.plus_factors(edit.factors)
+    names = {*earlier.factors, *earlier.tensors}
+    carried = {name: backbone.model.get_parameter(name).cpu().numpy() for name in sorted(names)}
+    return Edit(tensors=carried | dict(backbone.as_tensors(edit).tensors))
+
+
 def _with_evaluation(step: Step, embeddings: np.ndarray, scene: Scene) -> Step:
     cosines = similarity(embeddings, scene.name_embeddings)
     return replace(
         step,
-        accuracy=_accuracy(np.concatenate([step.shot_cosines, cosines]), scene.pictures),
+        accuracy=accuracy_by_role(np.concatenate([step.shot_cosines, cosines]), scene.pictures),
         heldout_cosines=cosines[: scene.count("heldout")].copy(),
-    )
-
-
-def _accuracy(cosines: np.ndarray, pictures: tuple[PictureRecord, ...]) -> Accuracy:
-    labels = np.array([picture.label for picture in pictures])
-    roles = np.array([picture.role for picture in pictures])
-    groups = (roles == role for role in ("shot", "heldout", "retained"))
-    return Accuracy(*(accuracy(cosines[group], labels[group]) for group in groups))
-
-
-def _records(sample: Sample) -> tuple[PictureRecord, ...]:
-    def record(picture: Picture, role: Role, label: int = 0) -> PictureRecord:
-        return PictureRecord(picture.file.name, role, label, picture.digest, picture.thumbnail)
-
-    return (
-        *(record(picture, "shot") for picture in sample.shots),
-        *(record(picture, "heldout") for picture in sample.heldout),
-        *(record(picture, "retained", label) for label, picture in sample.retained),
     )

@@ -2,8 +2,8 @@
 
 Training yields a Scene, then Steps, then an Outcome. All are small and picklable.
 
-Shapes: N shots, H held-out pictures, P pictures in all, K kept names, D dimensions.
-Wherever names are indexed, 0 is the concept and the kept names follow.
+Shapes: N shots, H held-out pictures, P pictures in all, C concepts, K kept names, D dimensions.
+Wherever names are indexed, the concepts come first and the kept names follow.
 """
 
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,8 @@ from diet_core.errors import DietError
 from diet_core.runs.settings import Settings
 
 Role = Literal["shot", "heldout", "retained"]
-Ending = Literal["epochs", "rest", "stopped"]
+Ending = Literal["epochs", "rest", "stopped", "closed-form"]
+Factors = Mapping[str, tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,45 @@ ACCURACY_LABELS = {
 
 
 @dataclass(frozen=True)
+class Edit:
+    """A change to a model, of one of three kinds. Keys are its own library's parameter names."""
+
+    # (A [r, in], B [out, r]): the parameter gains B A.
+    factors: Factors = field(default_factory=dict)
+    # The parameter is replaced.
+    tensors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # The fields of a Subspace, which is removed from every embedding.
+    projection: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    def plus_factors(self, more: Factors) -> "Edit":
+        """Two low-rank changes of one parameter are one change, of both their ranks."""
+        factors = dict(self.factors)
+        for name, (down, up) in more.items():
+            old_down, old_up = factors.get(name, (down[:0], up[:, :0]))
+            factors[name] = np.concatenate([old_down, down]), np.concatenate([old_up, up], 1)
+        return Edit(factors)
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a run that goes on from an earlier one takes over."""
+
+    concepts: tuple[str, ...]  # already forgotten, so they get no shots
+    shots: frozenset[str]  # digests, which can never count as held out
+    settings: Settings
+    edit: Edit
+
+
+@dataclass(frozen=True)
 class Scene:
     """The task as the untouched model sees it."""
 
     settings: Settings  # with nothing left to a default
     names: tuple[str, ...]
+    concepts: int
     pictures: tuple[PictureRecord, ...]  # the shots, the held-out pictures, then the retained ones
-    name_embeddings: np.ndarray  # [1 + K, D], unit length
+    training_pictures: tuple[PictureRecord, ...]  # of kept classes, for a method that needs them
+    name_embeddings: np.ndarray  # [C + K, D], unit length
     embeddings: np.ndarray  # [P, D], unit length
     logit_scale: float
     accuracy: Accuracy
@@ -70,13 +103,32 @@ class Scene:
     sources: tuple[str, ...]
     environment: Mapping[str, str]
     encode_seconds: float
+    start: Start | None = None
 
     def count(self, role: Role) -> int:
         return sum(picture.role == role for picture in self.pictures)
 
+    def rows(self, role: Role, label: int | None = None) -> list[int]:
+        return [
+            row
+            for row, picture in enumerate(self.pictures)
+            if picture.role == role and label in (None, picture.label)
+        ]
+
     @property
     def labels(self) -> np.ndarray:
-        return np.array([picture.label for picture in self.pictures])
+        return np.array([picture.label for picture in self.pictures], dtype=int)
+
+    @property
+    def subject(self) -> str:
+        """The concepts in a sentence."""
+        *others, last = (f"“{name}”" for name in self.names[: self.concepts])
+        return f"{', '.join(others)} and {last}" if others else last
+
+    def target_name(self, index: int) -> str:
+        if self.settings.prototypes == "random":
+            return f"random point {index - self.concepts + 1}"
+        return self.names[index]
 
 
 @dataclass(frozen=True)
@@ -88,21 +140,12 @@ class Step:
     learning_rate: float  # of the update that follows
     brakes: int  # times that the brake has divided the rate so far
     accuracy: Accuracy  # between evaluations, only the shots' is known
-    shot_cosines: np.ndarray  # [N, 1 + K]
-    heldout_cosines: np.ndarray | None  # [H, 1 + K]
-    plan: np.ndarray  # [N, K]
-    targets: np.ndarray  # [N], name indices
-    busemann: np.ndarray  # [N], to each shot's target
-
-
-@dataclass(frozen=True)
-class Edit:
-    """A change to a model, keyed by its own library's parameter names."""
-
-    # (A [r, in], B [out, r]): the parameter gains B A.
-    factors: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-    # The parameter is replaced.
-    tensors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    shot_cosines: np.ndarray  # [N, C + K]
+    heldout_cosines: np.ndarray | None = None  # [H, C + K]
+    # Only for a method that sends shots to targets:
+    plan: np.ndarray | None = None  # [N, K]
+    targets: np.ndarray | None = None  # [N], name indices
+    busemann: np.ndarray | None = None  # [N], to each shot's target
 
 
 @dataclass(frozen=True)
@@ -135,7 +178,7 @@ class Run:
     scene: Scene = field(repr=False)
     steps: tuple[Step, ...] = field(default=(), repr=False)
     outcome: Outcome | None = field(default=None, repr=False)
-    latent_map: np.ndarray | None = field(default=None, repr=False)  # [2P + 1 + K, 2]
+    latent_map: np.ndarray | None = field(default=None, repr=False)  # [2P + C + K, 2]
 
     @property
     def settings(self) -> Settings:

@@ -1,56 +1,65 @@
-"""Rebuild a run's task from its run.json, finding each picture again by its content."""
+"""Find a saved run's pictures again by their content, and rebuild its task."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from diet_core.data.collection import BUILT_IN_FOLDER
 from diet_core.data.files import PictureFile, StrPath, find_files
-from diet_core.data.task import Task, make_task
+from diet_core.data.task import ByName, Task
 from diet_core.errors import DietError
-from diet_core.runs.settings import Settings
-from diet_core.runs.storage import explaining_damage, read_summary
+from diet_core.runs.record import PictureRecord, Scene
 
 
-def task_of_saved_run(run: StrPath, places: Sequence[StrPath] = ()) -> tuple[Task, Settings]:
+def task_of(scene: Scene, places: Sequence[StrPath] = ()) -> Task:
     """`places` hold the pictures, if those are no longer where the run found them."""
-    summary = read_summary(run)
-    with explaining_damage(run):
-        sources = places or [source for source in summary["sources"] if Path(source).exists()]
-        entries = summary["pictures"]
-        files = _locate(
-            {entry["digest"]: entry["name"] for entry in entries},
-            find_files([*sources, BUILT_IN_FOLDER]),
+    wanted = (*scene.pictures, *scene.training_pictures)
+    files = locate(wanted, candidate_files(scene, places))
+    if missing := [each.name for each in wanted if each.digest not in files]:
+        raise DietError(
+            f"{len(missing)} of the run's pictures have moved or changed, such as {missing[0]}. "
+            "Say where they are with --pictures."
         )
-        names = [summary["concept"], *summary["retain"]]
-        by_name = defaultdict(list)
-        for entry in entries:
-            by_name[names[entry["label"]]].append(files[entry["digest"]])
-        task = replace(
-            make_task(names[0], names[1:], by_name.pop(names[0])),
-            retained_pictures=dict(by_name),
-            chosen_shots=frozenset(each["digest"] for each in entries if each["role"] == "shot"),
-            sources=tuple(str(Path(source).resolve()) for source in sources),
-        )
-        return task, Settings(**summary["settings"])
+
+    def by_name(pictures: Iterable[PictureRecord]) -> ByName:
+        groups = defaultdict(list)
+        for each in pictures:
+            groups[scene.names[each.label]].append(files[each.digest])
+        return dict(groups)
+
+    measured = by_name(scene.pictures)
+    return Task(
+        concepts={name: measured.get(name, ()) for name in scene.names[: scene.concepts]},
+        retain=scene.names[scene.concepts :],
+        retained_pictures=measured,
+        training_pictures=by_name(scene.training_pictures),
+        chosen_shots=frozenset(each.digest for each in scene.pictures if each.role == "shot"),
+        sources=tuple(str(Path(source).resolve()) for source in _sources(scene, places)),
+        start=scene.start,
+    )
 
 
-def _locate(wanted: Mapping[str, str], files: Sequence[PictureFile]) -> dict[str, PictureFile]:
-    """From digests and names to files under those names, which decide the order of the shots."""
-    base_names = {PurePosixPath(name).name for name in wanted.values()}
+def candidate_files(scene: Scene, places: Sequence[StrPath] = ()) -> list[PictureFile]:
+    return find_files([*_sources(scene, places), BUILT_IN_FOLDER])
+
+
+def locate(wanted: Sequence[PictureRecord], files: Sequence[PictureFile]) -> dict[str, PictureFile]:
+    """The files found, by digest, under the run's names, which decide the order of the shots."""
+    names = {each.digest: each.name for each in wanted}
+    base_names = {PurePosixPath(name).name for name in names.values()}
     found: dict[str, PictureFile] = {}
     for file in sorted(files, key=lambda file: file.parts[-1] not in base_names):
+        if len(found) == len(names):
+            break
         with suppress(DietError):
             digest = hashlib.sha256(file.read()).hexdigest()
-            if digest in wanted:
-                found[digest] = replace(file, name=wanted[digest])
-        if len(found) == len(wanted):
-            return found
-    missing = [name for digest, name in wanted.items() if digest not in found]
-    raise DietError(
-        f"{len(missing)} of the run's pictures have moved or changed, such as {missing[0]}. "
-        "Say where they are with --pictures."
-    )
+            if digest in names:
+                found[digest] = replace(file, name=names[digest])
+    return found
+
+
+def _sources(scene: Scene, places: Sequence[StrPath]) -> Sequence[StrPath]:
+    return places or [source for source in scene.sources if Path(source).exists()]

@@ -6,13 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from diet_core.errors import DietError
+from diet_core.methods import METHODS, Entry
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 PAPER_MODEL = "ViT-B-16-quickgelu/openai"
 LISTED_MODELS = (DEFAULT_MODEL, PAPER_MODEL, "openai/clip-vit-base-patch16")
-
-PUBLISHED_RATE = 9e-4
-READOUT_RATE = 6e-3
 
 Depth = Literal["readout", "all"] | PositiveInt
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -20,6 +18,15 @@ Precision = Literal["auto", "float32", "bfloat16"]
 
 def _setting(default: Any, title: str, description: str, **bounds: Any) -> Any:
     return Field(default, title=title, description=description, **bounds)
+
+
+def _by_method(name: str, title: str, description: str, **bounds: Any) -> Any:
+    """A setting whose default is the method's own."""
+
+    def default(values: dict[str, Any]) -> Any:
+        return getattr(METHODS[values.get("method", "diet")], name)
+
+    return Field(default_factory=default, title=title, description=description, **bounds)
 
 
 class Settings(BaseModel):
@@ -33,7 +40,7 @@ class Settings(BaseModel):
         "A Hub id or folder of a CLIP or SigLIP model, or open_clip's ARCHITECTURE/TAG.",
         min_length=1,
     )
-    method: Literal["diet"] = _setting("diet", "Method", "The unlearning method.")
+    method: str = _setting("diet", "Method", f"One of {', '.join(METHODS)}.")
     template: str | None = _setting(
         None,
         "Prompt template",
@@ -41,14 +48,14 @@ class Settings(BaseModel):
         max_length=300,
     )
     depth: Depth = _setting(
-        "readout", "Depth", "Where adapters go: 'readout', the last N blocks too, or 'all'."
+        "readout", "Depth", "What may change: the 'readout', the last N blocks too, or 'all'."
     )
     shots: int = _setting(
-        16, "Shots", "Pictures of the concept to train on. The rest are held out.", ge=1, le=256
+        16, "Shots", "Pictures of the concept to train on. The rest are held out.", ge=0, le=256
     )
-    epochs: int = _setting(30, "Epochs", "Passes over the shots, at most.", ge=1, le=200)
+    epochs: int = _by_method("epochs", "Epochs", "Passes over the shots, at most.", ge=1, le=200)
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = _setting(
-        None, "Learning rate", "AdamW's starting rate. By default it follows the depth."
+        None, "Learning rate", "AdamW's starting rate. By default it follows the method and depth."
     )
     lambda_hyp: float = _setting(
         30.0, "λ HYP", "Weight of the pull toward each shot's target.", ge=0, le=100
@@ -57,11 +64,19 @@ class Settings(BaseModel):
     lambda_rep: float = _setting(
         20.0, "λ REP", "Weight of the push away from the other kept names.", ge=0, le=100
     )
-    brake: bool = _setting(
-        True, "Brake", "Divide the rate by 10 at each step in which no shot is seen as the concept."
+    brake: bool = _by_method(
+        "brake",
+        "Brake",
+        "Divide the rate by 10 at each step in which no shot is seen as the concept.",
     )
     equations: Literal["released", "text"] = _setting(
         "released", "Equations", "Follow the authors' released code, or the paper's text."
+    )
+    targets: Literal["transport", "random"] = _setting(
+        "transport", "Targets", "An ablation of DIET: draw each shot's target at random."
+    )
+    prototypes: Literal["text", "random"] = _setting(
+        "text", "Prototypes", "An ablation of DIET: random boundary points in place of the names."
     )
     epsilon: float = _setting(
         0.5, "Sinkhorn ε", "Smaller values give a sharper transport plan.", ge=0.001, le=5
@@ -70,7 +85,7 @@ class Settings(BaseModel):
     clip_radius: float = _setting(
         1.0, "Clip radius", "The length of an embedding before it enters the ball.", ge=0.1, le=5
     )
-    rank: int = _setting(4, "LoRA rank", "The rank of each adapter on q, k and v.", ge=1, le=64)
+    rank: int = _by_method("rank", "LoRA rank", "The rank of each adapter.", ge=1, le=64)
     per_class: int = _setting(
         8, "Pictures per kept class", "These measure damage, and are never trained on.", ge=1, le=64
     )
@@ -87,6 +102,13 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise DietError(_explain(error)) from None
 
+    @field_validator("method")
+    @classmethod
+    def _is_listed(cls, method: str) -> str:
+        if method not in METHODS:
+            raise ValueError(f"it should be one of {', '.join(METHODS)}")
+        return method
+
     @field_validator("template")
     @classmethod
     def _has_a_place_for_the_name(cls, template: str | None) -> str | None:
@@ -95,17 +117,25 @@ class Settings(BaseModel):
         return template
 
     def changed(self, **values: Any) -> "Settings":
-        """A copy with these values, checked like any other."""
-        return Settings(**self.model_dump() | values)
+        """A copy with these values. What was left to the method follows a new method."""
+        return Settings(**self.model_dump(exclude_unset=True) | values)
 
+    @property
+    def entry(self) -> Entry:
+        return METHODS[self.method]
 
-def default_rate(depth: Depth) -> float:
-    """Fewer adapters need larger steps: the published rate barely moves the readout alone."""
-    if depth == "readout":
-        return READOUT_RATE
-    if depth == "all":
-        return PUBLISHED_RATE
-    return max(PUBLISHED_RATE, READOUT_RATE / math.sqrt(depth + 1))
+    @property
+    def starting_rate(self) -> float | None:
+        """Fewer layers need larger steps: the published rates barely move the readout alone."""
+        entry = self.entry
+        if not entry.rates:
+            return None
+        if self.learning_rate or self.depth == "all":
+            return self.learning_rate or entry.deep_rate
+        rate = entry.rates[self.brake]
+        if self.depth == "readout":
+            return rate
+        return max(min(entry.deep_rate, rate), rate / math.sqrt(self.depth + 1))
 
 
 def _explain(error: ValidationError) -> str:

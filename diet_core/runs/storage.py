@@ -16,12 +16,22 @@ from diet_core.errors import DietError, first_line
 from diet_core.evaluation.predictions import predictions
 from diet_core.paths import new_folder
 from diet_core.runs.edit_files import read_arrays, read_edit, write_arrays, write_edit
-from diet_core.runs.record import Accuracy, DamageCheck, Outcome, PictureRecord, Run, Scene, Step
+from diet_core.runs.record import (
+    Accuracy,
+    DamageCheck,
+    Outcome,
+    PictureRecord,
+    Run,
+    Scene,
+    Start,
+    Step,
+)
 from diet_core.runs.settings import Settings
 from diet_core.viewer.report import report_html
 
 FORMAT_VERSION = 1
 
+_START = "start"
 _STEP_ARRAYS = ("shot_cosines", "heldout_cosines", "plan", "targets", "busemann")
 
 
@@ -39,13 +49,16 @@ def write_record(run: Run, folder: Path) -> None:
     (folder / "run.json").write_text(text + "\n", encoding="utf-8")
     write_arrays(_arrays(run), folder / "arrays.safetensors")
     write_edit(run.result.edit, run.settings.model, folder)
+    if start := run.scene.start:
+        (folder / _START).mkdir()
+        write_edit(start.edit, run.settings.model, folder / _START)
 
 
 def load_run(folder: StrPath) -> Run:
     """Open a saved run, from its folder or its run.json. No model is needed."""
     path = _summary_path(folder)
-    summary = read_summary(path)
-    with explaining_damage(path.parent):
+    summary = _read_summary(path)
+    with _explaining_damage(path.parent):
         arrays = read_arrays(path.with_name("arrays.safetensors"))
         check = summary["damage_check"]
         outcome = Outcome(
@@ -58,14 +71,14 @@ def load_run(folder: StrPath) -> Run:
             damage_check=DamageCheck(**check) if check else None,
         )
         steps = tuple(_step(entry, arrays) for entry in summary["epochs"])
-        return Run(_scene(summary, arrays), steps, outcome, arrays.get("latent_map"))
+        return Run(_scene(summary, arrays, path.parent), steps, outcome, arrays.get("latent_map"))
 
 
-def read_summary(run: StrPath) -> dict[str, Any]:
+def _read_summary(run: StrPath) -> dict[str, Any]:
     path = _summary_path(run)
     if not path.is_file():
         raise DietError(f"{run} is not a saved run: there is no {path.name}.")
-    with explaining_damage(path):
+    with _explaining_damage(path):
         summary = json.loads(path.read_bytes())
         if summary["format_version"] > FORMAT_VERSION:
             raise DietError(f"{run} was saved by a newer DIET Lab. Upgrade to open it.")
@@ -73,7 +86,7 @@ def read_summary(run: StrPath) -> dict[str, Any]:
 
 
 @contextmanager
-def explaining_damage(path: StrPath) -> Iterator[None]:
+def _explaining_damage(path: StrPath) -> Iterator[None]:
     try:
         yield
     except KeyError as error:
@@ -90,8 +103,8 @@ def _summary(run: Run) -> dict[str, Any]:
     scene, outcome = run.scene, run.result
     return {
         "format_version": FORMAT_VERSION,
-        "concept": scene.names[0],
-        "retain": scene.names[1:],
+        "concepts": scene.names[: scene.concepts],
+        "retain": scene.names[scene.concepts :],
         "shots": [picture.name for picture in scene.pictures if picture.role == "shot"],
         "settings": scene.settings.model_dump(),
         "metrics": {"before": asdict(run.before), "after": asdict(run.after)},
@@ -107,10 +120,9 @@ def _summary(run: Run) -> dict[str, Any]:
         "sources": scene.sources,
         "environment": dict(scene.environment),
         "logit_scale": scene.logit_scale,
-        "pictures": [
-            {"name": each.name, "role": each.role, "label": each.label, "digest": each.digest}
-            for each in scene.pictures
-        ],
+        "start": scene.start and _start_entry(scene.start),
+        "pictures": list(map(_picture_entry, scene.pictures)),
+        "training_pictures": list(map(_picture_entry, scene.training_pictures)),
         "epochs": [
             {
                 "epoch": step.epoch,
@@ -122,6 +134,20 @@ def _summary(run: Run) -> dict[str, Any]:
             for step in run.steps
         ],
     }
+
+
+def _picture_entry(picture: PictureRecord) -> dict[str, Any]:
+    return {key: value for key, value in asdict(picture).items() if key != "thumbnail"}
+
+
+def _start_entry(start: Start) -> dict[str, Any]:
+    settings = start.settings.model_dump()
+    return {"concepts": start.concepts, "shots": sorted(start.shots), "settings": settings}
+
+
+def _start(entry: dict[str, Any], folder: Path) -> Start:
+    concepts, shots = tuple(entry["concepts"]), frozenset(entry["shots"])
+    return Start(concepts, shots, Settings(**entry["settings"]), read_edit(folder / _START))
 
 
 def _arrays(run: Run) -> dict[str, np.ndarray]:
@@ -138,16 +164,20 @@ def _arrays(run: Run) -> dict[str, np.ndarray]:
     return {name: array for name, array in arrays.items() if array is not None}
 
 
-def _scene(summary: dict[str, Any], arrays: dict[str, np.ndarray]) -> Scene:
-    names = (summary["concept"], *summary["retain"])
+def _scene(summary: dict[str, Any], arrays: dict[str, np.ndarray], folder: Path) -> Scene:
+    names = (*summary["concepts"], *summary["retain"])
     if (len(names), len(summary["pictures"])) != (len(arrays["names"]), len(arrays["before"])):
         raise ValueError("run.json and arrays.safetensors list different names or pictures.")
     return Scene(
         settings=Settings(**summary["settings"]),
         names=names,
+        concepts=len(summary["concepts"]),
         pictures=tuple(
             PictureRecord(**entry, thumbnail=arrays[f"thumbnail.{index}"].tobytes())
             for index, entry in enumerate(summary["pictures"])
+        ),
+        training_pictures=tuple(
+            PictureRecord(**entry, thumbnail=b"") for entry in summary["training_pictures"]
         ),
         name_embeddings=arrays["names"],
         embeddings=arrays["before"],
@@ -157,6 +187,7 @@ def _scene(summary: dict[str, Any], arrays: dict[str, np.ndarray]) -> Scene:
         sources=tuple(summary["sources"]),
         environment=summary["environment"],
         encode_seconds=summary["seconds"]["encode"],
+        start=summary["start"] and _start(summary["start"], folder),
     )
 
 

@@ -1,4 +1,12 @@
-// A grid of figures and picture strips, from the JSON of viewer/cards.py.
+// A grid of figures, tables and picture strips, from the JSON of viewer/cards.py.
+
+function table({ columns, rows }) {
+  const cell = (each) => make("td", { className: each.tone ?? "" }, each.text ?? each);
+  const head = make("tr", {}, ...columns.map((text) => make("th", { scope: "col" }, text)));
+  const body = rows.map((row) => make("tr", {}, ...row.map(cell)));
+  const whole = make("table", {}, make("thead", {}, head), make("tbody", {}, ...body));
+  return make("div", { className: "diet-table", tabIndex: 0 }, whole);
+}
 
 class Card {
   constructor(key, pictures) {
@@ -14,8 +22,10 @@ class Card {
 
   show(card) {
     this.title.textContent = card.title;
+    this.element.style.setProperty("--span", card.span ?? "");
     if (card.choices) return this.showPlot(card.choices);
     this.caption.textContent = card.caption;
+    if (card.rows) return this.body.replaceChildren(table(card));
     this.body.replaceChildren(...card.strips.flatMap((strip) => this.strip(strip)));
   }
 

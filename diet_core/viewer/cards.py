@@ -30,3 +30,19 @@ def picture_card(key: str, title: str, caption: str, strips: Mapping[str, Sequen
 def tile(picture: int, *lines: str, tone: str = "") -> Card:
     """A picture, by its index, over lines of text. `tone` is "concept", "kept" or "harm"."""
     return {"picture": picture, "lines": lines, "tone": tone}
+
+
+def table_card(
+    key: str, title: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[str | Card]]
+) -> Card:
+    return {"key": key, "title": title, "caption": caption, "columns": columns, "rows": rows}
+
+
+def cell(text: str, tone: str) -> Card:
+    """`tone` is "figure", "passed", "failed" or "unsure"."""
+    return {"text": text, "tone": tone}
+
+
+def sized(card: Card, twelfths: int) -> Card:
+    """A card that takes only this much of the width."""
+    return card | {"span": twelfths}

@@ -5,6 +5,7 @@ import json
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from diet_core.runs.record import Run
 from diet_core.viewer.view import pictures_of, view_of
@@ -22,12 +23,18 @@ def viewer_head() -> str:
 
 
 def report_html(run: Run) -> str:
-    data = json.dumps({"view": view_of(run), "pictures": pictures_of(run.scene)}, allow_nan=False)
+    saved = {"view": view_of(run), "pictures": pictures_of(run.scene.pictures)}
+    return board_html(f"forgetting {run.scene.subject}", saved)
+
+
+def board_html(title: str, saved: dict[str, Any]) -> str:
+    """`saved` holds pictures, and either a run's view or cards."""
     return Template(_read("report.html")).substitute(
-        concept=html.escape(run.scene.names[0]),
+        title=html.escape(title),
         plotly=PLOTLY_SCRIPT.read_text(encoding="utf-8"),
         head=viewer_head(),
-        data=data.replace("<", "\\u003c"),  # a name could otherwise close the script
+        # A name could otherwise close the script.
+        data=json.dumps(saved, allow_nan=False).replace("<", "\\u003c"),
     )
 
 

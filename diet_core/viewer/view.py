@@ -1,5 +1,6 @@
 """A run as the JSON that viewer/viewer.js shows, on the page and in the report alike."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -7,7 +8,7 @@ from diet_core.data.pictures import thumbnail_uri
 from diet_core.evaluation.predictions import Guess, predictions
 from diet_core.evaluation.verdict import counted, judge, percent
 from diet_core.figures import curves, disk, heatmaps, latent_map
-from diet_core.runs.record import ACCURACY_LABELS, Role, Run, Scene
+from diet_core.runs.record import ACCURACY_LABELS, PictureRecord, Role, Run
 from diet_core.viewer.cards import Card, picture_card, plot_card, switching_card, tile
 
 _ROLES: dict[str, Role] = {
@@ -21,23 +22,23 @@ _GALLERY_ROW = 16
 def view_of(run: Run) -> dict[str, Any]:
     """The run needs at least one Step."""
     return {
-        "concept": run.scene.names[0],
+        "subject": run.scene.subject,
         "lastEpoch": run.steps[-1].epoch,
         "finished": run.outcome is not None,
         "verdict": asdict(judge(run)) if run.outcome else None,
         "summary": _summary(run),
         "scores": [_score(run, field) for field in ACCURACY_LABELS],
-        "cards": _cards(run),
+        "cards": list(_cards(run)),
     }
 
 
-def pictures_of(scene: Scene) -> list[dict[str, str]]:
+def pictures_of(pictures: Iterable[PictureRecord]) -> list[dict[str, str]]:
     """Apart from the view, since they do not change while a run goes on."""
-    return [{"name": each.name, "source": thumbnail_uri(each.thumbnail)} for each in scene.pictures]
+    return [{"name": each.name, "source": thumbnail_uri(each.thumbnail)} for each in pictures]
 
 
-def map_card(run: Run) -> Card:
-    return plot_card("map", "Latent map", latent_map.CAPTION, latent_map.map_figure(run))
+def map_card(run: Run, key: str = "map", title: str = "Latent map") -> Card:
+    return plot_card(key, title, latent_map.CAPTION, latent_map.map_figure(run))
 
 
 def guess_text(guess: Guess) -> str:
@@ -47,11 +48,11 @@ def guess_text(guess: Guess) -> str:
 def _summary(run: Run) -> str:
     settings = run.settings
     parts = [
-        settings.method,
+        settings.entry.title,
         settings.model,
         f"depth {settings.depth}",
-        counted(settings.shots, "shot"),
-        f"{counted(len(run.scene.names) - 1, 'name')} to keep",
+        counted(run.scene.count("shot"), "shot"),
+        f"{counted(len(run.scene.names) - run.scene.concepts, 'name')} to keep",
         f"seed {settings.seed}",
         f"{settings.precision} on {run.scene.environment['device']}",
     ]
@@ -74,26 +75,34 @@ def _score(run: Run, field: str) -> dict[str, Any]:
     }
 
 
-def _cards(run: Run) -> list[Card]:
-    similarities = {
+def similarity_card(
+    run: Run, key: str = "similarity", title: str = "Pictures against names"
+) -> Card:
+    choices = {
         str(measure): (caption, heatmaps.similarity_figure(run, measure))
         for measure, caption in heatmaps.CAPTIONS.items()
     }
-    cards = [
-        plot_card("disk", "Poincaré disk", disk.CAPTION, disk.disk_figure(run)),
-        plot_card("losses", "Losses", curves.LOSS_CAPTION, curves.loss_figure(run)),
-        plot_card("accuracy", "Accuracy", curves.ACCURACY_CAPTION, curves.accuracy_figure(run)),
-        switching_card("similarity", "Pictures against names", similarities),
-        plot_card("plan", "Transport plan", heatmaps.PLAN_CAPTION, heatmaps.plan_figure(run)),
-        plot_card(
-            "busemann", "Distance to target", curves.BUSEMANN_CAPTION, curves.busemann_figure(run)
-        ),
-    ]
+    return switching_card(key, title, choices)
+
+
+def _cards(run: Run) -> Iterator[Card]:
+    """Only those that the method and the pictures give something to show."""
+    first = run.steps[0]
+    yield plot_card("disk", "Poincaré disk", disk.CAPTION, disk.disk_figure(run))
+    if first.losses:
+        yield plot_card("losses", "Losses", curves.LOSS_CAPTION, curves.loss_figure(run))
+    if not run.scene.pictures:
+        return
+    yield plot_card("accuracy", "Accuracy", curves.ACCURACY_CAPTION, curves.accuracy_figure(run))
+    yield similarity_card(run)
+    if first.plan is not None:
+        yield plot_card("plan", "Transport plan", heatmaps.PLAN_CAPTION, heatmaps.plan_figure(run))
+        distances = curves.busemann_figure(run)
+        yield plot_card("busemann", "Distance to target", curves.BUSEMANN_CAPTION, distances)
     if run.outcome:
-        cards.append(_gallery(run))
+        yield _gallery(run)
     if run.latent_map is not None:
-        cards.append(map_card(run))
-    return cards
+        yield map_card(run)
 
 
 def _gallery(run: Run) -> Card:

@@ -50,7 +50,7 @@ class Viewer {
   judge(verdict) {
     if (verdict === this.judged) return;
     this.judged = verdict;
-    this.headline.textContent = verdict ? verdict.headline : `Forgetting “${this.view.concept}”…`;
+    this.headline.textContent = verdict ? verdict.headline : `Forgetting ${this.view.subject}…`;
     const remark = (className) => (text) => make("p", { className }, text);
     const { warnings = [], notes = [] } = verdict || {};
     this.remarks.replaceChildren(...warnings.map(remark("diet-warning")), ...notes.map(remark("")));

@@ -97,6 +97,6 @@ def test_class_folders_become_a_collection(birds, tmp_path, wrapper):
         for name, path in zip(["Great_Dane/1", "pug/1", "pug/old/2"], birds, strict=False):
             archive.write(path, wrapper + name)
     task = Task.from_folders(tmp_path / "a.zip", "PUG")
-    assert (task.retain, len(task.pictures)) == (("Great Dane",), 2)
+    assert (task.retain, len(*task.concepts.values())) == (("Great Dane",), 2)
     with pytest.raises(DietError, match="closest names are: pug"):
         Task.from_folders(tmp_path / "a.zip", "pog")

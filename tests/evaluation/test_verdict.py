@@ -30,7 +30,6 @@ def judged(run, before, after, **outcome):
 )
 def test_warnings(recording, before, after, warning):
     verdict = judged(recording, before, after)
-    assert verdict.is_clean == (warning is None)
     assert [warning in each for each in verdict.warnings] == [True] * (warning is not None)
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from diet_core import Settings
-from diet_core.methods.diet import Diet
+from diet_core.methods.diet import DietLoss
 
 
 def delta(p, z):
@@ -18,7 +18,7 @@ def test_objective_is_the_documented_equations(equations, shots, kept):
     x = torch.randn(shots, 3, generator=generator, dtype=torch.float64)
     names = torch.randn(kept, 3, generator=generator, dtype=torch.float64)
     settings = Settings(equations=equations, clip_radius=1.5, margin=2, lambda_ot=0.7)
-    found = Diet(names, settings).objective(x)
+    found = DietLoss(names, settings)(x)
 
     released = equations == "released"
     radius = [math.tanh(1.5 if released else min(row.norm(), 1.5) / 2) for row in x]
@@ -27,10 +27,12 @@ def test_objective_is_the_documented_equations(equations, shots, kept):
     repellers = [math.tanh(1) * name / name.norm() for name in names] if released else p
     cost = abs if released else float
     pairs = [(i, k) for i in range(shots) for k in range(kept)]
-    hyp = sum(delta(p[k], z[i]) for i, k in enumerate(found.targets)) / shots
-    ot = sum(float(found.plan[i, k]) * cost(delta(p[k], z[i])) for i, k in pairs)
+    hyp = sum(delta(p[k], z[i]) for i, k in enumerate(found.transport.targets)) / shots
+    ot = sum(float(found.transport.plan[i, k]) * cost(delta(p[k], z[i])) for i, k in pairs)
     pushes = [
-        max(0, 2 - cost(delta(repellers[k], z[i]))) for i, k in pairs if k != found.targets[i]
+        max(0, 2 - cost(delta(repellers[k], z[i])))
+        for i, k in pairs
+        if k != found.transport.targets[i]
     ]
     rep = sum(pushes) / len(pushes) if kept > 1 else 0
 

@@ -8,7 +8,7 @@ import torch
 from diet_core import DietError, Settings, Task, unlearn
 from diet_core.backbones.encoder import Encoder
 from diet_core.evaluation import budget
-from diet_core.methods.diet import Diet
+from diet_core.methods.diet import DietLoss
 from diet_core.runs.pipeline import run_events
 from diet_core.runs.record import run_from
 from diet_core.runs.schedule import Schedule
@@ -80,7 +80,7 @@ def test_evaluation_below_the_readout_costs_no_more_than_training(quick, epochs)
 
 
 def test_a_loss_that_is_not_finite_is_explained(small_task, quick, monkeypatch):
-    monkeypatch.setattr(Diet, "as_cost", lambda _, distances: distances * math.nan)
+    monkeypatch.setattr(DietLoss, "as_cost", lambda _, distances: distances * math.nan)
     with pytest.raises(DietError, match="Lower the learning rate"):
         unlearn(small_task, quick())
 

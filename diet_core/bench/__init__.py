@@ -1,0 +1,1 @@
+"""`diet bench`: concepts × methods × seeds, resumably."""
