@@ -1,6 +1,6 @@
-"""Build assets/collection from Debian's openclipart-png package.
+"""Build assets/collection and assets/outside from Debian's openclipart-png package.
 
-collection_sources.csv lists the drawings that were kept after a look at contact sheets.
+The two *_sources.csv list the drawings that were kept after a look at contact sheets.
 """
 
 import argparse
@@ -11,7 +11,6 @@ from pathlib import Path
 from PIL import Image, ImageChops, ImageOps
 
 HERE = Path(__file__).parent
-COLLECTION = HERE.parent / "assets" / "collection"
 SIDE = 224
 MARGIN = 10
 
@@ -26,19 +25,24 @@ def trimmed_and_centred(source: Path) -> Image.Image:
     return ImageOps.expand(centred, MARGIN, "white")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--library", type=Path, default=Path("/usr/share/openclipart/png"))
-    library = parser.parse_args().library
-    with open(HERE / "collection_sources.csv", newline="", encoding="utf-8") as listing:
+def build(name: str, library: Path) -> None:
+    with open(HERE / f"{name}_sources.csv", newline="", encoding="utf-8") as listing:
         rows = list(csv.DictReader(listing))
     pictures = [trimmed_and_centred(library / row["source"]) for row in rows]
 
-    shutil.rmtree(COLLECTION, ignore_errors=True)
+    collection = HERE.parent / "assets" / name
+    shutil.rmtree(collection, ignore_errors=True)
     for row, picture in zip(rows, pictures, strict=True):
-        folder = COLLECTION / row["class"]
+        folder = collection / row["class"]
         folder.mkdir(parents=True, exist_ok=True)
         picture.save(folder / f"{Path(row['source']).stem}.webp", quality=85, method=6)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--library", type=Path, default=Path("/usr/share/openclipart/png"))
+    for name in ("collection", "outside"):
+        build(name, parser.parse_args().library)
 
 
 if __name__ == "__main__":
