@@ -13,6 +13,7 @@ from diet_core.evaluation.verdict import counted
 from diet_core.runs.edit_files import write_edit
 from diet_core.runs.record import Progress, Run
 from diet_core.runs.storage import save_run
+from diet_core.viewer.comparison import side_cards
 from diet_core.viewer.report import report_html
 from diet_core.viewer.view import map_card, pictures_of, view_of
 
@@ -59,6 +60,10 @@ class Feed:
     def open_run(self, asked: Json) -> Json:
         run = self.lab.kept(asked.get("run")).run
         return {"view": view_of(run), "pictures": pictures_of(run.scene.pictures)}
+
+    def open_side(self, asked: Json) -> Json:
+        run = self.lab.kept(asked.get("run")).run
+        return {"cards": side_cards(run), "pictures": pictures_of(run.scene.pictures)}
 
     def readiness(self, _: Json) -> Json:
         job = self.lab.warm_up

@@ -28,6 +28,7 @@ class Job:
 
     work: Callable[["Job"], Work]
     is_long: bool = False
+    kind: str = ""  # a visitor's new job replaces their earlier one of its kind
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State = "waiting"
     progress: Progress = field(default_factory=lambda: Progress("Starting"))

@@ -40,7 +40,9 @@ class Lab:
 
     @cached_property
     def recording(self) -> KeptRun:
-        return KeptRun(load_run(ASSETS / "recordings" / "first-run"), "recording")
+        return KeptRun(
+            load_run(ASSETS / "recordings" / "first-run"), Task.built_in().files, "recording"
+        )
 
     def kept(self, run_id: object) -> KeptRun:
         kept = self.recording if run_id == self.recording.id else self.visitors.run(run_id)
@@ -50,6 +52,9 @@ class Lab:
 
     def submit(self, visitor: Visitor, job: Job) -> Job:
         self.warm_up.cancel()  # what it has computed so far is in the cache
+        for earlier in list(visitor.jobs):
+            if earlier.kind == job.kind:
+                earlier.cancel()
         visitor.jobs.append(job)
         self.scheduler.submit(job)
         return job
@@ -62,16 +67,13 @@ class Lab:
 
             yield from run_events(task, settings, lambda: job.stop_requested)
             assert job.run is not None
-            visitor.runs.append(kept := KeptRun(job.run))
-            return kept
+            return self.visitors.keep(visitor, KeptRun(job.run, task.files))
 
         is_long = estimate(task, settings).seconds > _SHORT_SECONDS
-        for earlier in list(visitor.jobs):
-            earlier.cancel()
-        return self.submit(visitor, Job(work, is_long))
+        return self.submit(visitor, Job(work, is_long, kind="run"))
 
     def start_trial(self, visitor: Visitor, run: Run, files: Sequence[PictureFile]) -> Job:
-        return self.submit(visitor, Job(lambda _: _try_pictures(run, files)))
+        return self.submit(visitor, Job(lambda _: _try_pictures(run, files), kind="trial"))
 
 
 def _warm_up(_: Job) -> Work:
@@ -94,10 +96,11 @@ def _try_pictures(run: Run, files: Sequence[PictureFile]) -> Work:
 
     backbone, readable = backbone_of(run), [picture.file for picture in pictures]
     strips: dict[str, Any] = {}
+    concepts = run.scene.names[: run.scene.concepts]
     for side, edit in (("The untouched model", Edit()), ("After unlearning", run.result.edit)):
         guesses = ranked_guesses(embed_files(backbone, edit, readable), run.scene, 3)
         strips[side] = [
-            tile(index, *map(guess_text, top), tone="concept" * (top[0].name == run.scene.names[0]))
+            tile(index, *map(guess_text, top), tone="concept" * (top[0].name in concepts))
             for index, top in enumerate(guesses)
         ]
     left_out = [f"Only the first {_MOST_TRIED} were tried."] * (len(files) > _MOST_TRIED)

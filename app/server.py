@@ -6,6 +6,8 @@ import gradio as gr
 
 from diet_core.data import limits
 
+from .audit_tab import AuditTab
+from .compare_tab import CompareTab
 from .lab import Lab
 from .unlearn_tab import UnlearnTab
 from .visitors import IDLE_SECONDS
@@ -20,7 +22,13 @@ def build(lab: Lab | None = None) -> gr.Blocks:
         title="DIET Lab", analytics_enabled=False, fill_width=True, delete_cache=(600, IDLE_SECONDS)
     ) as demo:
         page_header()
-        UnlearnTab(demo, lab)
+        with gr.Tabs(elem_id="tabs"):
+            with gr.Tab("Unlearn"):
+                unlearn = UnlearnTab(demo, lab)
+            with gr.Tab("Compare") as tab:
+                CompareTab(tab, lab, unlearn)
+            with gr.Tab("Audit") as tab:
+                AuditTab(tab, lab)
     _labs[demo] = lab
     return demo
 

@@ -7,9 +7,10 @@ import gradio as gr
 from gradio.components import Component
 
 from diet_core.backbones.hardware import best_device
-from diet_core.runs.settings import LISTED_MODELS, Settings
+from diet_core.methods import METHODS, OPTIONAL_SETTINGS
+from diet_core.runs.settings import BY_METHOD, LISTED_MODELS, Settings
 
-from .widgets import QUIET
+from .widgets import QUIET, note, widget
 
 _PRESETS = {"Quick": "readout", "Paper": "all"}
 _PRESET_LABELS = [("Quick: the readout", "Quick"), ("Paper: all blocks", "Paper")]
@@ -25,6 +26,12 @@ _PUBLISHED = (
     "clip_radius",
     "rank",
 )
+_OTHER = "other"
+_FAMILIES = [("DIET", "diet"), ("Baselines", _OTHER)]
+_OTHER_METHODS = [
+    (entry.title, name) for name, entry in METHODS.items() if name not in dict(_FAMILIES).values()
+]
+_FOLLOW_METHOD = tuple(dict.fromkeys([*BY_METHOD, *OPTIONAL_SETTINGS]))
 _IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"))
 _SLIDER_STEPS = {"lambda_ot": 0.1, "epsilon": 0.001, "margin": 0.1, "clip_radius": 0.1}
 
@@ -33,6 +40,13 @@ class SettingsPanel:
     def __init__(self) -> None:
         preset = "Paper" if best_device().type == "cuda" else "Quick"
         self.controls: dict[str, Any] = {}
+        self.family = gr.Radio(
+            _FAMILIES, value="diet", label="Method", container=False, elem_id="method"
+        )
+        self.other_method = gr.Dropdown(
+            _OTHER_METHODS, label="Other method", container=False, filterable=False, visible=False
+        )
+        self.method_note = widget("note", note(), elem_id="method-note")
         with gr.Row():
             self.preset = gr.Radio(
                 _PRESET_LABELS, value=preset, label="Preset", container=False, elem_id="preset"
@@ -47,20 +61,44 @@ class SettingsPanel:
         self.controls["depth"].value = _PRESETS[preset]
 
         reset = [self.controls[name] for name in ("depth", "learning_rate", *_PUBLISHED)]
-        self.preset.input(_preset_values, self.preset, reset, **QUIET)
+        method = [self.family, self.other_method]
+        self.preset.input(_preset_values, [self.preset, *method], reset, **QUIET)
+        follow = [self.other_method, self.method_note, *map(self.controls.get, _FOLLOW_METHOD)]
+        gr.on([each.input for each in method], _method_values, method, follow, **QUIET)
 
     @property
     def inputs(self) -> set[Component]:
-        return set(self.controls.values())
+        return {self.family, self.other_method, *self.controls.values()}
 
     def read(self, values: Mapping[Component, Any]) -> Settings:
         given = {name: values[control] for name, control in self.controls.items()}
+        given["method"] = _method(values[self.family], values[self.other_method])
         given = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
         return Settings(**{name: value for name, value in given.items() if value not in ("", None)})
 
 
-def _preset_values(preset: str) -> list[Any]:
-    return [_PRESETS[preset], "", *(getattr(Settings(), name) for name in _PUBLISHED)]
+def _method(family: str, other: str) -> str:
+    return other if family == _OTHER else family
+
+
+def _preset_values(preset: str, family: str, other: str) -> list[Any]:
+    published = Settings(method=_method(family, other))
+    return [_PRESETS[preset], "", *(getattr(published, name) for name in _PUBLISHED)]
+
+
+def _method_values(family: str, other: str) -> list[Any]:
+    defaults = Settings(method=_method(family, other))
+    entry = defaults.entry
+    words = entry.summary + " It needs pictures of the kept classes." * entry.needs_retain_pictures
+    return [
+        gr.update(visible=family == _OTHER),
+        note("" if family == "diet" else words),
+        *(
+            gr.update(interactive=entry.uses(name))
+            | ({"value": getattr(defaults, name)} if name in BY_METHOD else {})
+            for name in _FOLLOW_METHOD
+        ),
+    ]
 
 
 def _control(name: str, info: str | None) -> Component:

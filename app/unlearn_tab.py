@@ -1,20 +1,21 @@
 """The main job: three steps and a button on the left, the run on the right."""
 
-import secrets
 import shutil
 from typing import Any
 
 import gradio as gr
 
+from diet_core.data.task import Task
 from diet_core.errors import DietError
 from diet_core.runs.estimate import estimate
+from diet_core.runs.settings import Settings
 
 from .feed import Feed
 from .lab import Lab
 from .settings_panel import SettingsPanel
 from .task_panel import TaskPanel, Values
 from .uploads import claim_files, new_folder_of
-from .widgets import QUIET, note, step_heading, uploader, widget
+from .widgets import QUIET, note, refusal, step_heading, uploader, widget
 
 # Runs in the browser first, so that the status line answers at once. The last value is the output.
 _ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values.slice(0, -1))"
@@ -53,12 +54,14 @@ class UnlearnTab:
             **QUIET,
         )
 
+    def read(self, values: Values, request: gr.Request) -> tuple[Task, Settings]:
+        """`values` are those of `self.inputs`."""
+        return self.task.read(values, request).task(), self.settings.read(values)
+
     def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        form = self.task.read(values, request)
+        visitor = self.lab.visitors.of(request.session_hash)
         try:
-            return {
-                "job": self.lab.start_run(form.visitor, form.task(), self.settings.read(values)).id
-            }
+            return {"job": self.lab.start_run(visitor, *self.read(values, request)).id}
         except DietError as error:
             return refusal(error)
 
@@ -76,16 +79,11 @@ class UnlearnTab:
 
     def _estimate(self, values: Values, request: gr.Request) -> dict[str, Any]:
         try:
-            expected = estimate(self.task.read(values, request).task(), self.settings.read(values))
+            expected = estimate(*self.read(values, request))
         except DietError as error:
             return note(str(error))
         loading = "" if expected.model_is_loaded else ", once the model has loaded"
         return note(f"Estimated time: up to {_duration(expected.seconds)}{loading}.")
-
-
-def refusal(error: DietError) -> dict[str, Any]:
-    """The value of a stage or a board. It differs each time, so that a repeat is shown too."""
-    return {"error": str(error), "attempt": secrets.token_hex(4)}
 
 
 def _duration(seconds: float) -> str:

@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +21,8 @@ from diet_core.runs.record import Run
 from .jobs import Job
 
 IDLE_SECONDS = 3600
-_RUNS_KEPT = 24
+_RUNS_KEPT = 32
+_BYTES_KEPT = 600_000_000  # for all visitors together
 _JOBS_KEPT = 6
 
 
@@ -29,8 +31,23 @@ class KeptRun:
     """Knowing the id is the right to see a run."""
 
     run: Run
+    files: Sequence[PictureFile]  # where the audit looks for its pictures
     id: str = field(default_factory=lambda: secrets.token_hex(16))
+    number: int = 0  # among the visitor's runs
     mapping: "Future[np.ndarray] | None" = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.number or 'Recording'}: {self.run.settings.entry.title}"
+
+    @cached_property
+    def bytes(self) -> int:
+        run = self.run
+        parts = (run.scene, run.result, *run.steps)
+        arrays = [each for part in parts for each in vars(part).values()]
+        arrays += run.result.edit.tensors.values()
+        thumbnails = sum(len(picture.thumbnail) for picture in run.scene.pictures)
+        return thumbnails + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
 
 @dataclass(eq=False)
@@ -39,6 +56,7 @@ class Visitor:
     collection: Collection | None = None  # if the pictures came in class folders
     suggested_names: str | None = None  # what the page last wrote into the names box
     runs: deque[KeptRun] = field(default_factory=lambda: deque(maxlen=_RUNS_KEPT))
+    shot_curve: dict[int, tuple[float, float]] = field(default_factory=dict)  # the latest one
     jobs: deque[Job] = field(default_factory=lambda: deque(maxlen=_JOBS_KEPT))
     last_seen: float = field(default_factory=time.monotonic)
 
@@ -80,6 +98,18 @@ class Visitors:
     def run(self, run_id: object) -> KeptRun | None:
         kept = (each for visitor in self._all() for each in list(visitor.runs))
         return next((each for each in kept if each.id == run_id), None)
+
+    def keep(self, visitor: Visitor, kept: KeptRun) -> KeptRun:
+        """Past the budget, whoever holds most loses the largest of their earlier runs."""
+        kept.number = visitor.runs[-1].number + 1 if visitor.runs else 1
+        visitor.runs.append(kept)
+        while True:
+            held = {each: sum(run.bytes for run in each.runs) for each in self._all()}
+            with_earlier = [each for each in held if len(each.runs) > 1]
+            if sum(held.values()) <= _BYTES_KEPT or not with_earlier:
+                return kept
+            runs = max(with_earlier, key=held.__getitem__).runs
+            runs.remove(max(list(runs)[:-1], key=lambda run: run.bytes))
 
     def sweep(self, now: float) -> None:
         with self._lock:

@@ -4,6 +4,7 @@ Values never pass through the shell's template, which would run users' text as c
 """
 
 import json
+import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,11 @@ def widget(
 def note(text: str = "", is_warning: bool = False) -> dict[str, Any]:
     """The value of a "note" widget."""
     return {"text": text, "warning": is_warning}
+
+
+def refusal(error: DietError) -> dict[str, Any]:
+    """The value of a stage or a board. It differs each time, so that a repeat is shown too."""
+    return {"error": str(error), "attempt": secrets.token_hex(4)}
 
 
 def uploader(buttons: dict[str, str], **attributes: Any) -> gr.HTML:

@@ -10,60 +10,8 @@ import argparse
 from pathlib import Path
 from statistics import mean
 
-from diet_core import Settings, Task, unlearn
-
-REPORTED = {
-    "built-in": ["bird", "dessert", "flower", "house", "vehicle"],
-    "pets": ["boxer", "yorkshire terrier", "beagle", "havanese", "bombay"],
-    "flowers": [
-        "californian poppy",
-        "ruby lipped cattleya",
-        "bee balm",
-        "fire lily",
-        "bougainvillea",
-    ],
-}
-TUNING = {
-    "built-in": [
-        "drink",
-        "flag",
-        "fruit",
-        "insect",
-        "musical instrument",
-        "playing card",
-        "road sign",
-    ],
-    "pets": [
-        "bengal",
-        "chihuahua",
-        "keeshond",
-        "persian",
-        "pug",
-        "samoyed",
-        "sphynx",
-        "basset hound",
-    ],
-    "flowers": [
-        "bird of paradise",
-        "camellia",
-        "english marigold",
-        "king protea",
-        "osteospermum",
-        "poinsettia",
-        "rose",
-        "snapdragon",
-    ],
-}
-TEMPLATES = {
-    "pets": "a photo of a {}, a type of pet.",
-    "flowers": "a photo of a {}, a type of flower.",
-}
-
-
-def task_for(collection: str, concept: str, photos: Path) -> Task:
-    if collection == "built-in":
-        return Task.built_in(concept)
-    return Task.from_folders(photos / collection, concept)
+from benchmarks.concepts import REPORTED, TEMPLATES, TUNING, task_for
+from diet_core import Settings, unlearn
 
 
 def table_row(

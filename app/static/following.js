@@ -56,14 +56,65 @@ class StatusLine {
   }
 }
 
-function board(host, { server }) {
+// Shows cards, or follows a job that returns some. Its `submit` event says that the job has ended.
+function board(host, { server, trigger }) {
   const [status, deck, follower] = [new StatusLine(), new Diet.Deck(), new Follower(server)];
+  const stop = Diet.make("button", { hidden: true, onclick: () => follower.stop() }, "Stop");
+  status.element.append(stop);
   host.append(status.element, deck.element);
-  const take = (answer) => {
-    status.show(answer.state === "done" ? {} : answer);
-    if (!answer.board) return;
-    deck.pictures = answer.board.pictures;
-    deck.show(answer.board.cards);
+  const show = ({ cards = [], pictures = [], message }) => {
+    status.show({ status: message });
+    deck.pictures = pictures;
+    deck.show(cards);
   };
-  return ({ job, error }) => (job ? follower.follow(job, take) : take({ state: "failed", status: error }));
+  const take = (answer) => {
+    stop.hidden = !isActive(answer);
+    if (answer.board) show(answer.board);
+    else status.show(answer);
+    if (!isActive(answer)) trigger("submit");
+  };
+  return ({ job, error, ...ready }) => {
+    if (job) follower.follow(job, take);
+    else if (error) status.show({ state: "failed", status: error });
+    else show(ready);
+  };
+}
+
+const DRAWING_MAP = "Drawing the latent map. The first one takes a minute, while UMAP compiles…";
+
+function askForMap(server, run, isWanted, note, onCard) {
+  const take = ({ state, status, card }) => {
+    note.textContent = status ?? (state === "running" ? DRAWING_MAP : "");
+    if (card) onCard(card);
+  };
+  keepAsking(() => server.latent_map({ run }), take, isWanted, 1000);
+}
+
+// UMAP is slow, so a map is drawn only for a reader who scrolls to its place.
+function whenInSight(element, onChange) {
+  const take = (entries) => onChange(entries.at(-1).isIntersecting);
+  new IntersectionObserver(take, { rootMargin: "300px" }).observe(element);
+}
+
+// One of two runs that stand side by side.
+function side(host, { server }) {
+  const [deck, note] = [new Diet.Deck(), Diet.make("p", { className: "diet-caption" })];
+  host.append(deck.element, note);
+  let wanted, shown, inSight;
+  const addMap = () => {
+    if (!inSight || !shown || shown.hasMap) return;
+    const { run, cards } = Object.assign(shown, { hasMap: true });
+    askForMap(server, run, () => wanted === run, note, (map) => deck.show([...cards, map]));
+  };
+  whenInSight(note, (now) => ((inSight = now), addMap()));
+  return async ({ run }) => {
+    [wanted, shown] = [run, null];
+    const { cards = [], pictures, status } = run ? await server.open_side({ run }) : {};
+    if (wanted !== run) return;
+    note.textContent = status ?? "";
+    deck.pictures = pictures;
+    deck.show(cards);
+    shown = cards.length ? { run, cards } : null;
+    setTimeout(addMap, 200); // once the cards have pushed the note down
+  };
 }

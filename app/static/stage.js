@@ -15,9 +15,7 @@ class Stage {
     this.downloads.append(...Object.entries(DOWNLOADS).map(download));
     host.append(this.mapNote, this.downloads);
 
-    // UMAP is slow, so the map is drawn only for a reader who scrolls to its place.
-    const onScroll = (entries) => ((this.mapInSight = entries.at(-1).isIntersecting), this.fetchMap());
-    new IntersectionObserver(onScroll, { rootMargin: "300px" }).observe(this.mapNote);
+    whenInSight(this.mapNote, (now) => ((this.mapInSight = now), this.fetchMap()));
     addEventListener("diet-start", () => this.expect());
     addEventListener("diet-stop", () => this.stop());
     this.showRecording();
@@ -109,12 +107,8 @@ class Stage {
     const hasMap = viewer.view?.cards.some(({ key }) => key === "map");
     if (!run || !this.mapInSight || hasMap || this.mapped === run) return;
     this.mapped = run;
-    const take = ({ state, status, card }) => {
-      const drawing = "Drawing the latent map. The first one takes a minute, while UMAP compiles…";
-      this.mapNote.textContent = status ?? (state === "running" ? drawing : "");
-      if (card) viewer.show({ ...viewer.view, cards: [...viewer.view.cards, card] });
-    };
-    keepAsking(() => this.server.latent_map({ run }), take, () => this.run === run, 1000);
+    const add = (card) => viewer.show({ ...viewer.view, cards: [...viewer.view.cards, card] });
+    askForMap(this.server, run, () => this.run === run, this.mapNote, add);
   }
 
   async download(kind) {

@@ -79,7 +79,7 @@ def _damage(
     verdict = decide(
         too_few(round(before * len(rows)), "rightly named picture"),
         share < UNHARMED,
-        f"They are damaged: {percent(1 - share)} of their accuracy is lost, on {len(rows)} pictures.",
+        f"They lose {percent(1 - share)} of their accuracy, on {len(rows)} pictures.",
         f"They keep {percent(share)} of their accuracy, on {len(rows)} pictures.",
     )
     parts = {name: _accuracy(evidence, own, names) for name, own in classes.items() if own}

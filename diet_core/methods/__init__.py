@@ -10,6 +10,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from diet_core.methods.protocol import ClosedForm, Method
 
+_TRAINING = ("epochs", "learning_rate", "brake")
+_DIET_LOSS = ("lambda_hyp", "lambda_ot", "lambda_rep", "equations", "epsilon", "margin")
+_DIET = (*_DIET_LOSS, "clip_radius", "targets", "prototypes", "rank")
+OPTIONAL_SETTINGS = (*_TRAINING, *_DIET)
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -25,6 +30,11 @@ class Entry:
     needs_retain_pictures: bool = False
     # Other wordings are encoded for the concepts, and for this many of the nearest kept names.
     reworded_names: int | None = None
+    settings: tuple[str, ...] = ()  # the optional ones that it reads, apart from those of training
+
+    def uses(self, setting: str) -> bool:
+        own = (*self.settings, *(_TRAINING if self.rates else ()))
+        return setting in own or setting not in OPTIONAL_SETTINGS
 
     def load(self) -> "type[Method] | type[ClosedForm]":
         module, _, name = self.home.partition(".")
@@ -40,6 +50,7 @@ METHODS = {
         deep_rate=9e-4,
         epochs=30,
         brake=True,
+        settings=_DIET,
     ),
     "ga": Entry(
         "ascent.Ascent",
@@ -47,6 +58,7 @@ METHODS = {
         "Gradient ascent: adapters make the concept's name as wrong as they can.",
         rates=(1e-3, 1e-3),
         deep_rate=2e-4,
+        settings=("rank",),
         epochs=30,
     ),
     "ga-weights": Entry(
@@ -88,6 +100,7 @@ METHODS = {
         deep_rate=2e-3,
         epochs=20,
         rank=2,
+        settings=("rank",),
         needs_retain_pictures=True,
     ),
     "gs-lora-star": Entry(
@@ -98,6 +111,7 @@ METHODS = {
         deep_rate=2e-3,
         epochs=20,
         rank=2,
+        settings=("rank",),
     ),
     "null-space": Entry(
         "null_space.NullSpace",

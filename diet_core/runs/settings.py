@@ -12,6 +12,9 @@ DEFAULT_MODEL = "google/siglip-base-patch16-224"
 PAPER_MODEL = "ViT-B-16-quickgelu/openai"
 LISTED_MODELS = (DEFAULT_MODEL, PAPER_MODEL, "openai/clip-vit-base-patch16")
 
+# Settings whose default depends on the method.
+BY_METHOD = ("epochs", "learning_rate", "brake", "rank")
+
 Depth = Literal["readout", "all"] | PositiveInt
 Precision = Literal["auto", "float32", "bfloat16"]
 
@@ -119,6 +122,12 @@ class Settings(BaseModel):
     def changed(self, **values: Any) -> "Settings":
         """A copy with these values. What was left to the method follows a new method."""
         return Settings(**self.model_dump(exclude_unset=True) | values)
+
+    def for_method(self, method: str) -> "Settings":
+        """The same task for another method, with that method's own defaults."""
+        if method == self.method:
+            return self
+        return Settings(**self.model_dump(exclude=set(BY_METHOD)) | {"method": method})
 
     @property
     def entry(self) -> Entry:

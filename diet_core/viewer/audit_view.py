@@ -80,5 +80,5 @@ def _ranking(audit: "Audit", finding: Finding, title: str) -> Card:
     figures = (
         f"{name} {percent(old)} → {percent(new)}" for name, (old, new) in finding.parts.items()
     )
-    caption = f"Best first. An orange frame is a picture of the concept. {'; '.join(figures).capitalize()}."
+    caption = f"Best first, with the concept framed in orange. {'; '.join(figures).capitalize()}."
     return picture_card(finding.key, title, caption, strips)

@@ -26,7 +26,7 @@ def view_of(run: Run) -> dict[str, Any]:
         "lastEpoch": run.steps[-1].epoch,
         "finished": run.outcome is not None,
         "verdict": asdict(judge(run)) if run.outcome else None,
-        "summary": _summary(run),
+        "summary": summary_of(run),
         "scores": [_score(run, field) for field in ACCURACY_LABELS],
         "cards": list(_cards(run)),
     }
@@ -37,15 +37,15 @@ def pictures_of(pictures: Iterable[PictureRecord]) -> list[dict[str, str]]:
     return [{"name": each.name, "source": thumbnail_uri(each.thumbnail)} for each in pictures]
 
 
-def map_card(run: Run, key: str = "map", title: str = "Latent map") -> Card:
-    return plot_card(key, title, latent_map.CAPTION, latent_map.map_figure(run))
+def map_card(run: Run) -> Card:
+    return plot_card("map", "Latent map", latent_map.CAPTION, latent_map.map_figure(run))
 
 
 def guess_text(guess: Guess) -> str:
     return f"{guess.name} {percent(guess.probability)}"
 
 
-def _summary(run: Run) -> str:
+def summary_of(run: Run) -> str:
     settings = run.settings
     parts = [
         settings.entry.title,
@@ -75,14 +75,12 @@ def _score(run: Run, field: str) -> dict[str, Any]:
     }
 
 
-def similarity_card(
-    run: Run, key: str = "similarity", title: str = "Pictures against names"
-) -> Card:
+def similarity_card(run: Run) -> Card:
     choices = {
         str(measure): (caption, heatmaps.similarity_figure(run, measure))
         for measure, caption in heatmaps.CAPTIONS.items()
     }
-    return switching_card(key, title, choices)
+    return switching_card("similarity", "Pictures against names", choices)
 
 
 def _cards(run: Run) -> Iterator[Card]:

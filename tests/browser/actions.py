@@ -41,3 +41,7 @@ def overlapping_labels(page, card):
         }""",
         card,
     )
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()

@@ -8,13 +8,24 @@ from diet_core.evaluation.verdict import judge
 from diet_core.runs.record import Accuracy, DamageCheck
 
 
+def naming(run, embeddings, shares):
+    """The embeddings, with these shares of the shots and held-out pictures on the concept."""
+    embeddings, names = embeddings.copy(), run.scene.name_embeddings
+    for role, share in zip(("shot", "heldout"), shares, strict=False):
+        rows = run.scene.rows(role)
+        embeddings[rows] = names[1]
+        embeddings[rows[: round(share * len(rows))]] = names[0]
+    return embeddings
+
+
 def judged(run, before, after, **outcome):
+    old, new = (naming(run, run.scene.embeddings, shares) for shares in (before, after))
     return judge(
         replace(
             run,
-            scene=replace(run.scene, accuracy=Accuracy(*before)),
+            scene=replace(run.scene, accuracy=Accuracy(*before), embeddings=old),
             steps=(replace(run.steps[-1], accuracy=Accuracy(*after)),),
-            outcome=replace(run.outcome, **outcome),
+            outcome=replace(run.outcome, embeddings=new, **outcome),
         )
     )
 

@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import pytest
+
+from diet_core import Settings, Task, unlearn
+from diet_core.audit.auditing import audit
+from diet_core.audit.relearning import RECOVERED, relearning
+from diet_core.runs.preparation import prepare
+from diet_core.runs.record import Edit
+from tests.training import result_of
+
+
+def findings_of(run, files, **options):
+    return {each.key: each for each in result_of(audit(run, files, **options)).findings}
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"depth": 2}, {"method": "salun"}, {"method": "null-space"}], ids=str
+)
+def test_any_run_can_be_audited(small_task, quick, changes):
+    run = unlearn(small_task, quick(**changes))
+    found = findings_of(run, small_task.files, wordings=["sparrow", "my {} here"])
+    assert found["heldout"].after == run.after.forget_heldout
+    assert {"sparrow", "my {} here"} < set(found["wordings"].parts)
+    assert found["relearning"].curves
+    assert len(found["outside"].parts) == 6
+
+
+def test_without_the_pictures_only_relearning_is_left_out(birds, quick):
+    found = findings_of(unlearn(Task.from_pictures(birds, "bird", "flag"), quick()), [])
+    assert found["relearning"].sentence.startswith("Not measured")
+    assert found["search"].after is not None
+
+
+@pytest.mark.real_model
+def test_diet_hides_the_name_and_little_else():
+    task = Task.built_in()
+    found = findings_of(unlearn(task), task.files)
+    outcomes = [found[key].outcome for key in ("heldout", "probe", "relearning")]
+    assert outcomes == ["passed", "failed", "failed"]
+
+
+@pytest.mark.real_model
+def test_relearning_gives_both_verdicts():
+    task = Task.built_in()
+    evidence = result_of(audit(unlearn(task), task.files)).evidence
+    prepared = result_of(prepare(task, Settings()))
+    untouched = result_of(relearning(evidence, prepared.cut, Edit(), prepared.features))
+    assert (untouched.outcome, untouched.curves[RECOVERED][0] > 0.8) == ("failed", True)
+
+    features, donors = list(prepared.features), evidence.retained[::6]
+    for row, donor in zip(evidence.heldout, donors, strict=False):
+        features[row] = features[donor]
+    others = replace(evidence, retained=sorted(set(evidence.retained) - set(donors)))
+    assert result_of(relearning(others, prepared.cut, Edit(), features)).outcome == "passed"

@@ -1,0 +1,51 @@
+import csv
+
+import pytest
+
+from diet_core.bench import grid
+from diet_core.cli import main
+
+
+@pytest.fixture
+def bench(tiny, tmp_path):
+    def run(*flags):
+        task = ["--concepts", "bird,flag", "--model", tiny(), "--epochs", "2", "--per-class", "1"]
+        status = main(["bench", *task, "--out", str(tmp_path / "out"), *flags])
+        with open(tmp_path / "out" / "results.csv", newline="") as file:
+            return status, list(csv.DictReader(file))
+
+    return run
+
+
+def test_a_row_for_each_cell_a_table_and_a_chart(bench, tmp_path):
+    status, rows = bench("--methods", "diet,gs-lora-star", "--seeds", "0,1", "--audit")
+    assert status == 0
+    assert len({(row["concept"], row["method"], row["seed"]) for row in rows}) == 8
+    assert all(0 <= float(row[key]) <= 1 for row in rows for key in ("retain", "search"))
+    assert r"| GS-LoRA\* | no |" in (tmp_path / "out" / "results.md").read_text("utf-8")
+    assert "trade-off" in (tmp_path / "out" / "chart.html").read_text("utf-8")
+
+
+def test_an_interrupted_bench_resumes(bench, monkeypatch):
+    measure, measured = grid._measure, []
+
+    def interrupted_once(plan, task, settings):
+        measured.append(task.names[0])
+        if len(measured) == 2:
+            raise KeyboardInterrupt
+        return measure(plan, task, settings)
+
+    monkeypatch.setattr(grid, "_measure", interrupted_once)
+    status, first = bench("--methods", "ga")
+    assert (status, len(first)) == (130, 1)
+    status, both = bench("--methods", "ga")
+    assert (status, both[0], measured) == (0, first[0], ["bird", "flag", "flag"])
+    bench("--methods", "ga", "--shots", "2")
+    assert len(measured) == 5
+
+
+def test_a_failed_cell_is_recorded_and_the_rest_go_on(bench):
+    status, rows = bench("--methods", "diet", "--variants", "depth=9", "shots=2,brake=false")
+    assert status == 0
+    assert ["3 blocks" in row["error"] for row in rows] == [True, False] * 2
+    assert [bool(row["retain"]) for row in rows] == [False, True] * 2

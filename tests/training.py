@@ -1,0 +1,24 @@
+"""A Trainer in the open, for tests that look inside a method."""
+
+from diet_core.runs.loop import Trainer
+from diet_core.runs.preparation import prepare
+
+
+def result_of(work):
+    """What a generator of Progress returns."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            return end.value
+
+
+def trainer_for(task, settings):
+    return Trainer(settings.entry.load(), result_of(prepare(task, settings)).brief())
+
+
+def train(trainer):
+    steps = []
+    while trainer.ending(lambda: False) is None:
+        steps.append(trainer.train_epoch())
+    return steps
