@@ -51,6 +51,8 @@ def numbers(values: ArrayLike, digits: int = 3) -> list[Any]:
 def strokes(rows: ArrayLike) -> list[Any]:
     """Several lines as one trace: the rows in turn, with a gap after each."""
     array = np.asarray(rows, dtype=np.float64)
+    if not array.size:
+        return []
     return numbers(np.pad(array, ((0, 0), (0, 1)), constant_values=np.nan).ravel())
 
 
