@@ -107,7 +107,7 @@ METHODS = {
         "gs_lora.GsLoraStar",
         "GS-LoRA*",
         "GS-LoRA without retain pictures.",
-        rates=(1e-3, 2e-3),
+        rates=(1e-3, 4e-3),
         deep_rate=2e-3,
         epochs=20,
         rank=2,
