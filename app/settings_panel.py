@@ -27,7 +27,7 @@ _PUBLISHED = (
     "rank",
 )
 _OTHER = "other"
-_FAMILIES = [("DIET", "diet"), ("Baselines", _OTHER)]
+_FAMILIES = [("DIET", "diet"), ("Guarded", "guarded"), ("Baselines", _OTHER)]
 _OTHER_METHODS = [
     (entry.title, name) for name, entry in METHODS.items() if name not in dict(_FAMILIES).values()
 ]

@@ -20,6 +20,8 @@ _LOSS_TITLES = {
     "hyp": "HYP: pull to target",
     "ot": "OT: transport",
     "rep": "REP: repulsion",
+    "lowering": "Lowering the concept",
+    "keeping": "Drift of the kept names",
     "forget": "Cross-entropy, shots",
     "retain": "Cross-entropy, retain",
     "relabelled": "Cross-entropy, wrong names",

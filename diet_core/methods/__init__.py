@@ -52,6 +52,16 @@ METHODS = {
         brake=True,
         settings=_DIET,
     ),
+    "guarded": Entry(
+        "guarded.Guarded",
+        "Guarded",
+        "This project's extension, not the paper's: a gate opens for pictures like the shots, "
+        "and lowers the concept's name alone.",
+        rates=(0.07, 0.07),
+        deep_rate=0.07,
+        epochs=30,
+        reworded_names=0,
+    ),
     "ga": Entry(
         "ascent.Ascent",
         "GA (LoRA)",
