@@ -30,8 +30,8 @@ class Guarded(Method):
 
     # Chosen on the tuning concepts.
     depth = 3.0  # how far the concept's score falls, in leads
-    likeness = 0.3  # the weight in the gate of resembling the shots
-    opening = 0.35  # where the gate opens, from the stand-ins (0) to the shots (1)
+    likeness = 0.45  # the weight in the gate of resembling the shots
+    opening = 0.3  # where the gate opens, from the stand-ins (0) to the shots (1)
 
     def __init__(self, brief: Brief) -> None:
         self.brief, untouched = brief, EditedTower(brief.cut)
