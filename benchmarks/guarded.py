@@ -32,8 +32,7 @@ from diet_core.evaluation.verdict import concept_scores
 from diet_core.methods import guarded
 from diet_core.runs.pipeline import run_events
 from diet_core.runs.preparation import encode, open_encoder
-from diet_core.runs.record import run_from
-from tests.training import result_of
+from diet_core.runs.record import result_of, run_from
 
 METHODS = {
     "Guarded": {"method": "guarded"},

@@ -110,7 +110,7 @@ class Guarded(Method):
         return push / -(slopes[concept] @ push)
 
     def demands(self, concept: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Texts [C + K + V, D], how much the score of each should change, and how much it counts."""
+        """Texts [C + K + V, D], how each one's score should change, and how much that counts."""
         names = self.brief.names
         texts = torch.cat([names, self.brief.reworded[concept]])
         wanted, weights = texts.new_zeros(len(texts)), texts.new_ones(len(texts))

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from diet_core import DietError
-from diet_core.backbones.adapters import AdaptedTower
+from diet_core.backbones.adapters import QKV, AdaptedTower
+from diet_core.backbones.editing import Cut
 from diet_core.backbones.encoder import Encoder
 from diet_core.backbones.loading import load_backbone
 from tests.tiny_models import SAVERS
@@ -25,8 +26,8 @@ def test_folded_readout_equals_the_librarys_forward_pass(backbone):
 def test_every_adapter_learns_and_the_model_is_untouched(backbone, depth, dtype):
     weights = {name: tensor.clone() for name, tensor in backbone.model.state_dict().items()}
     encoder, level = Encoder(backbone, dtype), backbone.level_of(depth)
-    model = AdaptedTower(encoder, level, 4, torch.Generator().manual_seed(0))
-    features = model.stack(encoder.encode_pixels(PIXELS, level))
+    model = AdaptedTower(Cut(backbone, level, dtype), QKV, 4, 0.5, torch.Generator().manual_seed(0))
+    features = model.cut.stack(list(encoder.encode_pixels(PIXELS, level)))
     optimiser = torch.optim.SGD(model.trainable(), 0.1)
     for _ in range(2):
         optimiser.zero_grad()

@@ -74,9 +74,9 @@ def test_clutter_is_ignored_and_bad_files_are_named(birds, tmp_path):
         archive.writestr("cut.jpg", content[:200])
         archive.writestr("notes.txt", "hello")
     sample = draw_sample(
-        Task.from_pictures(tmp_path / "a.zip", "bird", "flag"), Quota(4, 4, 1, 9), 0
+        Task.from_pictures(tmp_path / "a.zip", "bird", "flag"), Quota(4, 4, 1, 9, 0), 0
     )
-    assert [shot.file.name for shot in sample.shots] == ["鳥 ü.WEBP"]
+    assert [shot.file.name for _, shot in sample.shots] == ["鳥 ü.WEBP"]
     assert [notice.split()[1] for notice in sample.notices] == ["cut.jpg", "notes.txt", "鳥鳥"]
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from diet_core import embed, export_merged, load_run, save_run, unlearn
+from diet_core import Task, embed, export_merged, load_run, save_run, unlearn
 from tests.stock import embeddings_by_open_clip, embeddings_by_transformers, shot_paths
 
 
@@ -28,3 +28,23 @@ def test_saved_edits_give_our_embeddings_without_our_code(
         ]
     for embeddings in theirs:
         np.testing.assert_allclose(embeddings, ours, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "methods",
+    [["guarded"], ["guarded", "guarded"], ["diet", "guarded"], ["guarded", "diet", "diet"]],
+)
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_guarded_and_chained_runs_are_one_stock_adapter(quick, tmp_path, family, methods):
+    run = None
+    for concept, method in zip(["bird", "flag", "drink"], methods, strict=False):
+        task = Task.built_in(concept, ["fruit", "house"])
+        run = unlearn(task.after(run) if run else task, quick(family, method=method))
+    save_run(run, tmp_path)
+    assert np.abs(run.result.embeddings[:4] - run.scene.embeddings[:4]).max() > 0.01
+    assert not any("text" in name for name in run.result.edit.factors)
+    for merge in (False, True):
+        theirs = embeddings_by_transformers(
+            run.settings.model, shot_paths(run), tmp_path / "adapter", merge
+        )
+        np.testing.assert_allclose(theirs, run.result.embeddings[:4], atol=1e-4)
