@@ -38,6 +38,7 @@ class Form:
     typed_concept: str  # for loose pictures
     names: str
     picked: dict[str, Any] | None  # the picker's key, and the digests if they were clicked
+    more_classes: Sequence[str] = ()  # to forget as well
 
     @property
     def missing_download(self) -> hub.HubSet | None:
@@ -57,6 +58,10 @@ class Form:
         return (self.chosen_class if self.collection else self.typed_concept) or ""
 
     @property
+    def concepts(self) -> list[str]:
+        return [self.concept, *(self.more_classes if self.collection else ())]
+
+    @property
     def files(self) -> Sequence[PictureFile]:
         if collection := self.collection:
             return collection.pictures_of(self.concept)
@@ -69,7 +74,7 @@ class Form:
             raise DietError("There are no pictures yet. Upload files, a folder or a zip.")
         collection = self.collection
         task = (
-            task_in_collection(collection, self.concept, self.names or "")
+            task_in_collection(collection, self.concepts, self.names or "")
             if collection
             else make_task({self.concept: self.files}, self.names or "")
         )
@@ -96,10 +101,11 @@ class Form:
 
     def other_classes(self) -> str:
         classes = self.collection.classes if self.collection else ()
-        return join_names(name for name in classes if name_key(name) != name_key(self.concept))
+        concepts = set(map(name_key, self.concepts))
+        return join_names(name for name in classes if name_key(name) not in concepts)
 
     def understood(self) -> str:
-        kept, notices = names_to_keep([self.concept], self.names or "")
+        kept, notices = names_to_keep(self.concepts, self.names or "")
         listed = f"Understood {counted(len(kept), 'name')}: {' · '.join(kept)}"
         return " ".join([*notices, listed if kept else "Type at least one name."])
 

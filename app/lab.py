@@ -52,9 +52,7 @@ class Lab:
 
     def submit(self, visitor: Visitor, job: Job) -> Job:
         self.warm_up.cancel()  # what it has computed so far is in the cache
-        for earlier in list(visitor.jobs):
-            if earlier.kind == job.kind:
-                earlier.cancel()
+        visitor.cancel(job.kind)
         visitor.jobs.append(job)
         self.scheduler.submit(job)
         return job

@@ -9,6 +9,7 @@ from diet_core.data import limits
 from .audit_tab import AuditTab
 from .compare_tab import CompareTab
 from .lab import Lab
+from .subspaces_tab import SubspacesTab
 from .unlearn_tab import UnlearnTab
 from .visitors import IDLE_SECONDS
 from .widgets import page_header
@@ -29,6 +30,8 @@ def build(lab: Lab | None = None) -> gr.Blocks:
                 CompareTab(tab, lab, unlearn)
             with gr.Tab("Audit") as tab:
                 AuditTab(tab, lab)
+            with gr.Tab("Subspaces") as tab:
+                SubspacesTab(tab, lab, unlearn)
     _labs[demo] = lab
     return demo
 

@@ -33,7 +33,13 @@ _OTHER_METHODS = [
 ]
 _FOLLOW_METHOD = tuple(dict.fromkeys([*BY_METHOD, *OPTIONAL_SETTINGS]))
 _IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"))
-_SLIDER_STEPS = {"lambda_ot": 0.1, "epsilon": 0.001, "margin": 0.1, "clip_radius": 0.1}
+_SLIDER_STEPS = {
+    "lambda_ot": 0.1,
+    "epsilon": 0.001,
+    "margin": 0.1,
+    "clip_radius": 0.1,
+    "contrast": 0.05,
+}
 
 
 class SettingsPanel:
@@ -41,7 +47,7 @@ class SettingsPanel:
         preset = "Paper" if best_device().type == "cuda" else "Quick"
         self.controls: dict[str, Any] = {}
         self.family = gr.Radio(
-            _FAMILIES, value="diet", label="Method", container=False, elem_id="method"
+            _FAMILIES, value="diet", label="Method", container=False, elem_classes="diet-switch"
         )
         self.other_method = gr.Dropdown(
             _OTHER_METHODS, label="Other method", container=False, filterable=False, visible=False
@@ -49,7 +55,11 @@ class SettingsPanel:
         self.method_note = widget("note", note(), elem_id="method-note")
         with gr.Row():
             self.preset = gr.Radio(
-                _PRESET_LABELS, value=preset, label="Preset", container=False, elem_id="preset"
+                _PRESET_LABELS,
+                value=preset,
+                label="Preset",
+                container=False,
+                elem_classes="diet-switch",
             )
         for pair in _IN_SIGHT:
             with gr.Row():
@@ -64,7 +74,7 @@ class SettingsPanel:
         method = [self.family, self.other_method]
         self.preset.input(_preset_values, [self.preset, *method], reset, **QUIET)
         follow = [self.other_method, self.method_note, *map(self.controls.get, _FOLLOW_METHOD)]
-        gr.on([each.input for each in method], _method_values, method, follow, **QUIET)
+        gr.on([self.family.input, self.other_method.input], _method_values, method, follow, **QUIET)
 
     @property
     def inputs(self) -> set[Component]:

@@ -48,6 +48,16 @@ class TaskPanel:
         self.download = gr.Button("Download", size="sm", visible=False)
         buttons = {"Upload pictures or a zip": "files", "Upload a folder": "folder"}
         self.picture_upload = uploader(buttons, elem_id="picture-upload")
+        with gr.Accordion("Several concepts", open=False):
+            self.more_classes = gr.Dropdown(
+                list(built_in_collection().classes),
+                value=[],
+                label="Also forget",
+                multiselect=True,
+                allow_custom_value=True,
+                buttons=[],
+            )
+            self.goes_on = gr.Checkbox(label="Go on from the run on show, and keep it forgotten")
 
         step_heading(2, "What to keep")
         self.names = gr.Textbox(
@@ -64,11 +74,17 @@ class TaskPanel:
 
     @property
     def inputs(self) -> set[Component]:
-        return {self.source, self.chosen_class, self.typed_concept, self.names, self.picker}
+        return set(self._fields)
+
+    @property
+    def _fields(self) -> tuple[Component, ...]:
+        """In the order of Form's."""
+        concept = (self.source, self.chosen_class, self.typed_concept)
+        return (*concept, self.names, self.picker, self.more_classes)
 
     def read(self, values: Values, request: gr.Request) -> Form:
-        fields = (self.source, self.chosen_class, self.typed_concept, self.names, self.picker)
-        return Form(self.lab.visitors.of(request.session_hash), *(values[each] for each in fields))
+        visitor = self.lab.visitors.of(request.session_hash)
+        return Form(visitor, *(values[each] for each in self._fields))
 
     def wire(self, demo: gr.Blocks, settings: SettingsPanel) -> None:
         self._shots, self._seed = settings.controls["shots"], settings.controls["seed"]
@@ -79,6 +95,7 @@ class TaskPanel:
         latest = {"trigger_mode": "always_last", **shared}
         self.source.input(self._change_source, inputs, **latest)
         self.chosen_class.input(self._change_class, inputs, **latest)
+        self.more_classes.input(self._change_more_classes, inputs, **latest)
         gr.on([self._shots.change, self._seed.change], self._pick_again, inputs, **latest)
         self.picture_upload.upload(self._take_pictures, inputs | {self.picture_upload}, **latest)
         self.download.click(self._download, inputs, **one_at_a_time)
@@ -99,6 +116,9 @@ class TaskPanel:
 
     def _change_class(self, values: Values, request: gr.Request) -> Updates:
         return self._offer(self.read(values, request), values)
+
+    def _change_more_classes(self, values: Values, request: gr.Request) -> Updates:
+        return self._suggest_names(self.read(values, request)) or {self.names: gr.skip()}
 
     def _pick_again(self, values: Values, request: gr.Request) -> Updates:
         return self._picker(self.read(values, request), values)
@@ -139,22 +159,27 @@ class TaskPanel:
         classes = list(form.collection.classes) if form.collection else []
         if classes and form.chosen_class not in classes:
             form = replace(form, chosen_class=classes[0])
-        missing = form.missing_download
+        form, missing = replace(form, more_classes=()), form.missing_download
         return self._offer(form, values) | {
             self.chosen_class: gr.update(
                 choices=classes, value=form.chosen_class, visible=bool(classes)
             ),
+            self.more_classes: gr.update(choices=classes, value=[], visible=bool(classes)),
             self.typed_concept: gr.update(visible=form.source == OWN and not classes),
             self.download: gr.update(visible=bool(missing)),
             self.source_note: note(missing.terms if missing else ""),
         }
 
     def _offer(self, form: Form, values: Values) -> Updates:
-        """The concept's pictures, and the other classes' names unless the visitor wrote some."""
-        updates, visitor = self._picker(form, values), form.visitor
+        return self._picker(form, values) | self._suggest_names(form)
+
+    def _suggest_names(self, form: Form) -> Updates:
+        """The other classes' names, unless the visitor wrote some."""
+        visitor = form.visitor
         if form.collection and form.names in ("", visitor.suggested_names or self._first_names):
-            updates[self.names] = visitor.suggested_names = form.other_classes()
-        return updates
+            visitor.suggested_names = form.other_classes()
+            return {self.names: visitor.suggested_names}
+        return {}
 
     def _picker(self, form: Form, values: Values) -> Updates:
         try:

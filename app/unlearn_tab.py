@@ -8,6 +8,7 @@ import gradio as gr
 from diet_core.data.task import Task
 from diet_core.errors import DietError
 from diet_core.runs.estimate import estimate
+from diet_core.runs.record import Run
 from diet_core.runs.settings import Settings
 
 from .feed import Feed
@@ -24,8 +25,8 @@ _ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), value
 class UnlearnTab:
     def __init__(self, demo: gr.Blocks, lab: Lab) -> None:
         self.lab, feed = lab, Feed(lab)
-        with gr.Row(elem_id="lab"):
-            with gr.Column(scale=0, min_width=350, elem_id="steps"):
+        with gr.Row(elem_classes="diet-columns"):
+            with gr.Column(scale=0, min_width=350, elem_classes="diet-steps"):
                 self.task = TaskPanel(lab)
                 step_heading(3, "Settings")
                 self.settings = SettingsPanel()
@@ -41,12 +42,13 @@ class UnlearnTab:
 
         self.task.wire(demo, self.settings)
         self.inputs: set[Any] = self.task.inputs | self.settings.inputs
+        self.inputs |= {self.task.goes_on, self.stage}
         unlearn.click(self._unlearn, self.inputs, self.stage, js=_ANNOUNCE_START, **QUIET)
         stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
         trial_upload.upload(self._try, [trial_upload, self.stage], trial, **QUIET)
         changes = [control.change for control in self.inputs]
         gr.on(
-            [demo.load, self.stage.change, *changes],
+            [demo.load, *changes],
             self._estimate,
             self.inputs,
             duration,
@@ -56,7 +58,15 @@ class UnlearnTab:
 
     def read(self, values: Values, request: gr.Request) -> tuple[Task, Settings]:
         """`values` are those of `self.inputs`."""
-        return self.task.read(values, request).task(), self.settings.read(values)
+        task = self.task.read(values, request).task()
+        if values[self.task.goes_on]:
+            task = task.after(self._run_on_show(values[self.stage], "You can go on"))
+        return task, self.settings.read(values)
+
+    def _run_on_show(self, stage: Any, wish: str) -> Run:
+        if not (stage or {}).get("run"):
+            raise DietError(f"{wish} once a run has finished.")
+        return self.lab.kept(stage["run"]).run
 
     def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:
         visitor = self.lab.visitors.of(request.session_hash)
@@ -71,9 +81,8 @@ class UnlearnTab:
             shutil.rmtree(earlier, ignore_errors=True)
         try:
             files = claim_files(upload, new_folder_of(visitor, "trial-"))
-            if not (stage or {}).get("run"):
-                raise DietError("Try a picture once a run has finished.")
-            return {"job": self.lab.start_trial(visitor, self.lab.kept(stage["run"]).run, files).id}
+            run = self._run_on_show(stage, "Try a picture")
+            return {"job": self.lab.start_trial(visitor, run, files).id}
         except DietError as error:
             return refusal(error)
 

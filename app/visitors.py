@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from diet_core.data.files import PictureFile
 from diet_core.runs.record import Run
 
 from .jobs import Job
+
+if TYPE_CHECKING:
+    from diet_core.words.exploring import Material
 
 IDLE_SECONDS = 3600
 _RUNS_KEPT = 32
@@ -58,6 +62,7 @@ class Visitor:
     runs: deque[KeptRun] = field(default_factory=lambda: deque(maxlen=_RUNS_KEPT))
     shot_curve: dict[int, tuple[float, float]] = field(default_factory=dict)  # the latest one
     jobs: deque[Job] = field(default_factory=lambda: deque(maxlen=_JOBS_KEPT))
+    exploring: "tuple[tuple[object, ...], Material] | None" = None  # with what it was made from
     last_seen: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -68,6 +73,11 @@ class Visitor:
     def folder(self) -> Path:
         """Outside everything that Gradio serves, and gone with the visitor or the process."""
         return Path(self._storage.name)
+
+    def cancel(self, kind: str) -> None:
+        for job in list(self.jobs):
+            if job.kind == kind:
+                job.cancel()
 
     def leave(self) -> None:
         for job in self.jobs:

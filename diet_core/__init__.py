@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from diet_core.runs.record import Run
     from diet_core.runs.settings import Settings
     from diet_core.runs.storage import load_run, save_run
+    from diet_core.words.api import WordSubspace, word_subspace
 
 __version__ = "0.1.0"
 __all__ = [
@@ -17,11 +18,13 @@ __all__ = [
     "Run",
     "Settings",
     "Task",
+    "WordSubspace",
     "embed",
     "export_merged",
     "load_run",
     "save_run",
     "unlearn",
+    "word_subspace",
 ]
 
 _HOMES = {
@@ -34,6 +37,8 @@ _HOMES = {
     "load_run": "runs.storage",
     "save_run": "runs.storage",
     "unlearn": "api",
+    "WordSubspace": "words.api",
+    "word_subspace": "words.api",
 }
 
 

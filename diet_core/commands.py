@@ -67,9 +67,7 @@ def audit(arguments: Namespace) -> None:
     files = candidate_files(run.scene, arguments.pictures)
     from diet_core.audit import auditing
 
-    done = _with_progress(
-        auditing.audit(run, files, keys.index(wanted), arguments.wording, outside)
-    )
+    done = with_progress(auditing.audit(run, files, keys.index(wanted), arguments.wording, outside))
     for each in done.findings:
         print(f"{each.question} {each.outcome.capitalize()}: {each.measure} {change_text(each)}")
         print(f"  {each.sentence}")
@@ -82,7 +80,7 @@ def bench(arguments: Namespace) -> None:
     shared, (collection, _) = _settings(arguments), _collection(arguments)
     concepts = distinct_names(split_names(arguments.concepts or "")) or list(collection.classes)[:5]
     methods = _listed(arguments.methods or vars(arguments).get("method")) or list(METHODS)
-    seeds = _listed(arguments.seeds) or [shared.seed]
+    seeds = _listed(arguments.seeds) or [str(shared.seed)]
     plan = Bench(
         collection,
         plan_cells(concepts, methods, arguments.variants, seeds, shared),
@@ -199,7 +197,7 @@ def _showing_progress(events: Iterable[EventT], epochs: int = 0) -> Iterator[Eve
             yield event
 
 
-def _with_progress(work: Generator[Progress, None, ResultT]) -> ResultT:
+def with_progress(work: Generator[Progress, None, ResultT]) -> ResultT:
     results = []
 
     def events() -> Iterator[Progress]:

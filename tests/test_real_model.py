@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from diet_core import Settings, Task, save_run, unlearn
+from diet_core.audit.auditing import audit
+from diet_core.evaluation.verdict import concept_scores
+from diet_core.runs.record import result_of
 from diet_core.runs.settings import DEFAULT_MODEL
 from tests.siglip_conversion import convert
 from tests.stock import embeddings_by_transformers, shot_paths
@@ -49,3 +52,25 @@ def test_open_clip_agrees_on_the_same_weights(small_task, tmp_path):
     assert (theirs.result.embeddings * ours.result.embeddings).sum(-1).min() > 0.999
     assert theirs.after == ours.after
     assert ours.after.forget_shots == 0
+
+
+def test_guarded_forgets_two_concepts_in_turn_and_spares_the_rest(tmp_path):
+    settings = Settings(method="guarded")
+    first = unlearn(Task.built_in("bird"), settings)
+    run = unlearn(Task.built_in("flag").after(first), settings)
+    assert [(each.name, each.after) for each in concept_scores(run)] == [("flag", 0), ("bird", 0)]
+    assert run.after.retain >= 0.98 * run.before.retain
+    for concept in (0, 1):
+        findings = result_of(audit(run, [], concept)).findings
+        outcomes = {each.key: each.outcome for each in findings}
+        assert outcomes["search"] == outcomes["wordings"] == outcomes["outside"] == "passed"
+    save_run(run, tmp_path)
+    theirs = embeddings_by_transformers(DEFAULT_MODEL, shot_paths(run), tmp_path / "adapter", True)
+    assert (theirs * run.result.embeddings[:16]).sum(-1).min() > 0.999
+
+
+def test_a_subspace_forgets_with_no_shots(photos):
+    settings = Settings(
+        method="subspace", shots=0, template="a photo of a {}, a type of pet.", per_class=2
+    )
+    assert_forgot(unlearn(Task.from_folders(photos / "pets", "pug"), settings))

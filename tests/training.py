@@ -2,15 +2,7 @@
 
 from diet_core.runs.loop import Trainer
 from diet_core.runs.preparation import prepare
-
-
-def result_of(work):
-    """What a generator of Progress returns."""
-    while True:
-        try:
-            next(work)
-        except StopIteration as end:
-            return end.value
+from diet_core.runs.record import result_of
 
 
 def trainer_for(task, settings):

@@ -74,8 +74,9 @@ function board(host, { server, trigger }) {
     if (!isActive(answer)) trigger("submit");
   };
   return ({ job, error, ...ready }) => {
-    if (job) follower.follow(job, take);
-    else if (error) status.show({ state: "failed", status: error });
+    if (job) return follower.follow(job, take);
+    [follower.job, stop.hidden] = [null, true];
+    if (error) status.show({ state: "failed", status: error });
     else show(ready);
   };
 }

@@ -15,6 +15,7 @@ from diet_core.runs.record import Progress
 
 # Raise this when decoding or the tower changes what a picture's features are.
 _FEATURES_VERSION = 1
+_WORD_BATCH = 32
 
 Item = TypeVar("Item")
 Encoding = Generator[Progress, None, list[Tensor]]
@@ -44,14 +45,19 @@ class Encoder:
 
     def names(self, names: Sequence[str], template: str) -> Encoding:
         """Each name's unit embedding. -> [D] each"""
-
-        def encode(batch: list[Tensor]) -> Tensor:
-            with autocast(self.backbone.device, self.dtype):
-                embeddings = self.backbone.embed_tokens(torch.stack(batch).to(self.backbone.device))
-            return F.normalize(embeddings.float(), dim=-1)
-
         keys, token_ids = self._prompts(names, template)
-        return (yield from self._cached("Encoding names", keys, token_ids, encode, 16))
+        return (yield from self._cached("Encoding names", keys, token_ids, self._embed, 16))
+
+    def words(self, words: Sequence[str], phase: str) -> Generator[Progress, None, Tensor]:
+        """Unit embeddings [words, D]. They are cached in batches, as there may be 100,000."""
+
+        def encode(batch: list[Sequence[str]]) -> Tensor:
+            return self._embed(self._prompts(batch[0], "{}")[1])[None]
+
+        batches = [words[i : i + _WORD_BATCH] for i in range(0, len(words), _WORD_BATCH)]
+        keys = [f"{self._prefix} words {list(batch)}" for batch in batches]
+        encoding = self._cached(f"{phase}, in batches of {_WORD_BATCH}", keys, batches, encode, 1)
+        return torch.cat((yield from encoding))
 
     def encode_pixels(self, pixels: Tensor, level: int) -> Tensor:
         tokens = self.tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
@@ -63,6 +69,11 @@ class Encoder:
 
     def missing_names(self, names: Sequence[str], template: str) -> int:
         return sum(key not in self._cache for key in self._prompts(names, template)[0])
+
+    def _embed(self, token_ids: list[Tensor]) -> Tensor:
+        with autocast(self.backbone.device, self.dtype):
+            embeddings = self.backbone.embed_tokens(torch.stack(token_ids).to(self.backbone.device))
+        return F.normalize(embeddings.float(), dim=-1)
 
     def _prompts(self, names: Sequence[str], template: str) -> tuple[list[str], list[Tensor]]:
         """Cache keys, and token ids."""

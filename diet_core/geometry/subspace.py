@@ -3,12 +3,16 @@
 Shapes: N points, D dimensions, k directions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.geometry.sphere import exp_map, log_map
+from diet_core.geometry.sphere import exp_map, intrinsic_mean, log_map
+
+_RANK_TOLERANCE = 1e-3  # of the largest singular value
 
 
 @dataclass(frozen=True)
@@ -38,3 +42,49 @@ class Subspace:
         if self.pole is None:
             return F.normalize(flat, dim=-1)
         return exp_map(self.pole.to(flat), flat)
+
+
+def frame_of(points: Tensor, tangent: bool) -> Subspace:
+    """The pole and the centre of unit points [N, D], as a subspace with no directions yet.
+
+    Flat space stays centred on the origin, where scaling to unit length undoes no projection.
+    """
+    no_basis = points.new_empty(points.shape[1], 0)
+    if not tangent:
+        return Subspace(no_basis, points.new_zeros(points.shape[1]))
+    pole = intrinsic_mean(points)
+    return Subspace(no_basis, log_map(pole, points).mean(0), pole)
+
+
+def second_moment(offsets: Tensor) -> Tensor:
+    """C = Xᵀ X / N. [N, D] -> [D, D]"""
+    return offsets.T @ offsets / len(offsets)
+
+
+def ranked_directions(
+    own: Tensor, others: Sequence[Tensor], contrast: float, pole: Tensor | None
+) -> Tensor:
+    """The eigenvectors of  (1 − λ) C_own − λ Σ C_other,  largest eigenvalue first.
+
+    The first k of them are the orthonormal W that maximises  tr(Wᵀ [that matrix] W).
+    The last is left out, so that removing them all still leaves a point. -> [D, D − 1]
+    """
+    objective = (1 - contrast) * own - contrast * sum(others, torch.zeros_like(own))
+    if pole is not None:
+        # The pole is no tangent direction, so it has to come last.
+        objective = objective - (2 * objective.norm() + 1e-3) * torch.outer(pole, pole)
+    return torch.linalg.eigh(objective).eigenvectors[:, 1:].flip(1)
+
+
+def theme_directions(
+    frame: Subspace, theme: Tensor, others: Sequence[Tensor], contrast: float
+) -> Tensor:
+    """For a few unit points [N, D]: only as many as they span, as more would be arbitrary."""
+    offsets = frame.offsets(theme)
+    rank = int(torch.linalg.matrix_rank(offsets, atol=1e-5, rtol=_RANK_TOLERANCE))
+    return ranked_directions(second_moment(offsets), others, contrast, frame.pole)[:, :rank]
+
+
+def presence(basis: Tensor, offsets: Tensor) -> Tensor:
+    """‖Wᵀ X‖² / N  for the first 1, 2, … k directions. [D, k], [..., N, D] -> [..., k]"""
+    return (offsets @ basis).square().mean(-2).cumsum(-1)

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 _TRAINING = ("epochs", "learning_rate", "brake")
 _DIET_LOSS = ("lambda_hyp", "lambda_ot", "lambda_rep", "equations", "epsilon", "margin")
 _DIET = (*_DIET_LOSS, "clip_radius", "targets", "prototypes", "rank")
-OPTIONAL_SETTINGS = (*_TRAINING, *_DIET)
+_SUBSPACE = ("contrast", "directions", "space")
+OPTIONAL_SETTINGS = (*_TRAINING, *_DIET, *_SUBSPACE)
 
 
 @dataclass(frozen=True)
@@ -127,5 +128,13 @@ METHODS = {
         "null_space.NullSpace",
         "Null space",
         "Projects the concept's text direction out of every embedding, with no training.",
+    ),
+    "subspace": Entry(
+        "theme.Theme",
+        "Subspace",
+        "Removes the directions in which the concept's wordings differ from the kept names. "
+        "It needs no shots.",
+        reworded_names=8,
+        settings=_SUBSPACE,
     ),
 }

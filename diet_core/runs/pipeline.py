@@ -67,7 +67,7 @@ def _train(
     yield Progress("Measuring the result")
     step, shot_embeddings = trainer.final_step()
     embeddings = model.unit_embeddings(measured)
-    damage_check = prepared.stand_ins and prepared.stand_ins.check(model)
+    damage_check = prepared.stand_ins.check(model) if prepared.stand_ins else None
     evaluate_seconds = time.perf_counter() - started - paused - trainer.seconds
     yield _with_evaluation(step, embeddings, scene)
     yield Outcome(
@@ -87,7 +87,7 @@ def _project(prepared: Prepared, method: type[ClosedForm]) -> Iterator[Event]:
     model = ProjectedTower(cut, method.subspace(prepared.brief()))
     solved = time.perf_counter()
     after = model.unit_embeddings(cut.in_batches(prepared.features))
-    damage_check = prepared.stand_ins and prepared.stand_ins.check(model)
+    damage_check = prepared.stand_ins.check(model) if prepared.stand_ins else None
     seconds = solved - started, time.perf_counter() - solved
     shots = scene.count("shot")
     for epoch, embeddings in enumerate((scene.embeddings, after)):

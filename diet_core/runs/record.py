@@ -6,10 +6,10 @@ Shapes: N shots, H held-out pictures, P pictures in all, C concepts, K kept name
 Wherever names are indexed, the concepts come first and the kept names follow.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from diet_core.runs.settings import Settings
 
 Role = Literal["shot", "heldout", "retained"]
 Ending = Literal["epochs", "rest", "stopped", "closed-form"]
+ResultT = TypeVar("ResultT")
 Factors = Mapping[str, tuple[np.ndarray, np.ndarray]]
 
 
@@ -208,6 +209,15 @@ def follow(run: Run | None, event: Event) -> Run | None:
     if run and isinstance(event, Outcome):
         return replace(run, outcome=event)
     return run
+
+
+def result_of(work: Generator[Progress, None, ResultT]) -> ResultT:
+    """What the work returns, for a caller with nowhere to show its progress."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            return end.value
 
 
 def run_from(events: Iterable[Event]) -> Run:

@@ -1,7 +1,7 @@
 """The one list of settings. Sliders, flags and run.json take names, ranges and help from here."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
@@ -17,6 +17,8 @@ BY_METHOD = ("epochs", "learning_rate", "brake", "rank")
 
 Depth = Literal["readout", "all"] | PositiveInt
 Precision = Literal["auto", "float32", "bfloat16"]
+Space = Literal["tangent", "euclidean"]
+SPACES: tuple[Space, ...] = get_args(Space)
 
 
 def _setting(default: Any, title: str, description: str, **bounds: Any) -> Any:
@@ -89,6 +91,19 @@ class Settings(BaseModel):
         1.0, "Clip radius", "The length of an embedding before it enters the ball.", ge=0.1, le=5
     )
     rank: int = _by_method("rank", "LoRA rank", "The rank of each adapter.", ge=1, le=64)
+    contrast: float = _setting(
+        0.5, "Subspace λ", "How much a subspace avoids the other words.", ge=0, le=1
+    )
+    directions: int = _setting(
+        4,
+        "Subspace k",
+        "Directions removed for a concept. Its wordings span 9 at most.",
+        ge=1,
+        le=9,
+    )
+    space: Space = _setting(
+        "tangent", "Subspace geometry", "The sphere's tangent space, or the flat space around it."
+    )
     per_class: int = _setting(
         8, "Pictures per kept class", "These measure damage, and are never trained on.", ge=1, le=64
     )

@@ -38,7 +38,7 @@ def change_text(finding: Finding) -> str:
 
 def _cards(audit: "Audit") -> Iterator[Card]:
     found = {finding.key: finding for finding in audit.findings}
-    rows = [
+    rows: list[list[str | Card]] = [
         [
             each.question,
             cell(OUTCOME_WORDS[each.outcome], each.outcome),

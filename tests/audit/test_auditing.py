@@ -6,8 +6,7 @@ from diet_core import Settings, Task, unlearn
 from diet_core.audit.auditing import audit
 from diet_core.audit.relearning import RECOVERED, relearning
 from diet_core.runs.preparation import prepare
-from diet_core.runs.record import Edit
-from tests.training import result_of
+from diet_core.runs.record import Edit, result_of
 
 
 def findings_of(run, files, **options):

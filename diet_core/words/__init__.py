@@ -1,0 +1,1 @@
+"""Subspaces learnt from words alone: parts of speech, and themes."""

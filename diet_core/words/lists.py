@@ -1,0 +1,23 @@
+"""The words: WordNet's lemmas that have just one part of speech, and our ready-made themes."""
+
+import hashlib
+from functools import cache
+
+from diet_core.paths import ASSETS
+
+FOLDER = ASSETS / "wordnet"
+PARTS_OF_SPEECH = ("noun", "adjective", "verb", "adverb")
+THEMES = ("painting styles", "colours", "weapons")
+HELD_OUT = 128  # words of each part, which no subspace is fitted on
+
+
+@cache
+def shuffled_words(part: str) -> list[str]:
+    """A sample is a start of this list, so a larger one reuses what a smaller one encoded."""
+    words = (FOLDER / f"{part}.txt").read_text("utf-8").splitlines()
+    return sorted(words, key=lambda word: hashlib.sha256(word.encode()).digest())
+
+
+def theme_phrases(theme: str) -> list[str]:
+    path = ASSETS / "themes" / f"{theme.replace(' ', '-')}.txt"
+    return path.read_text("utf-8").splitlines()
