@@ -63,9 +63,8 @@ def test_a_unit_adds_its_push_only_past_its_threshold(guarded):
     silent = model.tower.readout.mlp(inputs).detach()
     nn.init.ones_(model.strengths)
     added = model.tower.readout.mlp(inputs).detach() - silent
-    torch.testing.assert_close(
-        added, torch.outer((inputs @ gate - threshold).relu(), push), atol=0.1, rtol=0
-    )
+    wanted = torch.outer((inputs @ gate - threshold).relu(), push)
+    assert (added - wanted).norm() < 0.05 * wanted.norm()
 
 
 @pytest.mark.parametrize("bias", [0.0, 0.2])
