@@ -18,8 +18,8 @@ from .task_panel import TaskPanel, Values
 from .uploads import claim_files, new_folder_of
 from .widgets import QUIET, note, refusal, step_heading, uploader, widget
 
-# Runs in the browser first, so that the status line answers at once. The last value is the output.
-_ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values.slice(0, -1))"
+# Runs in the browser first, so that the status line answers at once.
+_ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values)"
 
 
 class UnlearnTab:
@@ -91,7 +91,7 @@ class UnlearnTab:
             expected = estimate(*self.read(values, request))
         except DietError as error:
             return note(str(error))
-        loading = "" if expected.model_is_loaded else ", once the model has loaded"
+        loading = "" if expected.model_is_loaded else ", after loading"
         return note(f"Estimated time: up to {_duration(expected.seconds)}{loading}.")
 
 

@@ -56,8 +56,7 @@ METHODS = {
     "guarded": Entry(
         "guarded.Guarded",
         "Guarded",
-        "This project's extension, not the paper's: a gate opens for pictures like the shots, "
-        "and lowers the concept's name alone.",
+        "This project's extension: a gate for pictures like the shots lowers this name alone.",
         rates=(0.07, 0.07),
         deep_rate=0.07,
         epochs=30,

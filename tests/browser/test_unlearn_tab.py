@@ -1,3 +1,4 @@
+import re
 import zipfile
 
 import pytest
@@ -53,8 +54,10 @@ def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
     press(page, "Stop")
     expect_status(page, r"^Stopped: 1?\d?\d epochs?")
     set_number(page, "epochs", 2)
+    set_number(page, "seed", 3)
     unlearn(page)
     expect(page.locator("#stage .diet-remarks")).to_contain_text("Forgetting failed")
+    expect(page.locator("#stage .diet-summary")).to_contain_text("seed 3")
 
 
 def test_nodes_stay_flat_over_500_updates(page):
@@ -143,3 +146,21 @@ def test_any_picture_is_tried_on_both_models(page, birds):
     )
     expect(before).to_contain_text("bird")
     expect(after).not_to_contain_text("bird")
+
+
+def test_guarded_forgets_two_concepts_and_then_a_third(page):
+    page.get_by_text("Guarded", exact=True).click()
+    press(page, "Several concepts ▼")
+    choose(page, "Also forget", "flower")
+    page.keyboard.press("Escape")
+    expect(page.get_by_label("Names to keep")).not_to_have_value(re.compile("flower"))
+    unlearn(page)
+    expect(page.locator("#method-note")).to_contain_text("This project's extension")
+
+    page.locator(".token-remove").first.click()
+    choose(page, "Class to forget", "house")
+    page.get_by_label("Go on from the run on show").check()
+    unlearn(page)
+    expect(page.locator("#stage .diet-verdict h2")).to_have_text(
+        re.compile("no longer names “house”.*“bird”.*“flower”")
+    )
