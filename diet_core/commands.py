@@ -49,9 +49,10 @@ def unlearn(arguments: Namespace) -> None:
 def repeat(arguments: Namespace) -> None:
     require_vacant(arguments.out)
     first = load_run(arguments.run).scene
-    run = _run_and_save(task_of(first, arguments.pictures), first.settings, arguments)
-    recorded = first.environment
-    if differing := [key for key, now in run.scene.environment.items() if recorded.get(key) != now]:
+    task, settings = task_of(first, arguments.pictures), first.settings.for_this_machine()
+    second = _run_and_save(task, settings, arguments).scene
+    then, now = ({**s.environment, "precision": s.settings.precision} for s in (first, second))
+    if differing := [key for key in now if then.get(key) != now[key]]:
         _warn(f"The first run had another {', '.join(differing)}, so its figures may differ.")
 
 

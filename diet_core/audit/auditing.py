@@ -54,7 +54,7 @@ def audit(
     if len(wordings) > limits.WORDINGS:
         raise DietError(f"That is more than the limit of {limits.WORDINGS} wordings.")
     with explaining_exhausted_memory():
-        encoder = yield from open_encoder(run.settings)
+        encoder = yield from open_encoder(run.settings.for_this_machine())
         backbone = backbone_of(run).edited(edit)
         model = EditedTower(Cut(backbone, backbone.level_of(run.settings.depth), encoder.dtype))
 

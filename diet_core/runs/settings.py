@@ -144,6 +144,10 @@ class Settings(BaseModel):
             return self
         return Settings(**self.model_dump(exclude=set(BY_METHOD)) | {"method": method})
 
+    def for_this_machine(self) -> "Settings":
+        """A saved run's bfloat16 becomes 'auto': emulating it takes many times as long."""
+        return self.changed(precision="auto") if self.precision == "bfloat16" else self
+
     @property
     def entry(self) -> Entry:
         return METHODS[self.method]

@@ -8,7 +8,7 @@ from diet_core.evaluation.verdict import percent
 from diet_core.figures import style
 from diet_core.figures.findings import change_figure, relearning_figure
 from diet_core.viewer.cards import Card, cell, picture_card, plot_card, sized, table_card, tile
-from diet_core.viewer.view import pictures_of
+from diet_core.viewer.view import board_of
 
 if TYPE_CHECKING:
     from diet_core.audit.auditing import Audit
@@ -24,10 +24,7 @@ _MOST_CLASSES = 12
 
 
 def audit_board(audit: "Audit") -> dict[str, Any]:
-    cards = list(_cards(audit))
-    shown = {each["picture"] for c in cards for s in c.get("strips", ()) for each in s["tiles"]}
-    pictures = pictures_of(audit.pictures)
-    return {"cards": cards, "pictures": {row: pictures[row] for row in shown}}
+    return board_of(list(_cards(audit)), audit.pictures)
 
 
 def change_text(finding: Finding) -> str:

@@ -11,7 +11,7 @@ from diet_core.figures import presence as figures
 from diet_core.geometry.subspace import Subspace
 from diet_core.runs.settings import Space
 from diet_core.viewer.cards import Card, cell, picture_card, plot_card, sized, table_card, tile
-from diet_core.viewer.view import pictures_of
+from diet_core.viewer.view import board_of
 from diet_core.words.exploring import CURVE_CONTRASTS, Material, zero_shot
 from diet_core.words.fitting import part_subspace, presences, theme_subspace
 from diet_core.words.lists import PARTS_OF_SPEECH
@@ -39,19 +39,13 @@ def subspace_board(material: Material, choice: Choice) -> dict[str, Any]:
     curves = torch.stack([presences(spread, each, choice.directions) for each in CURVE_CONTRASTS])
     heatmap = figures.presence_figure(now, groups)
     curve = figures.contrast_figure(CURVE_CONTRASTS, curves.numpy(), groups, choice.contrast)
-    search = _search_card(material, choice)
-    shown = {each["picture"] for strip in search["strips"] for each in strip["tiles"]}
-    pictures = pictures_of(material.pictures[row] for row in shown)
-    return {
-        "cards": [
-            sized(plot_card("presence", "Presence", figures.HEATMAP_CAPTION, heatmap), 5),
-            sized(plot_card("contrast", "Presence against λ", figures.CURVE_CAPTION, curve), 7),
-            search,
-            _zero_shot_card(material, choice),
-        ],
-        "pictures": dict(zip(shown, pictures, strict=True)),
-        "message": " ".join(_remarks(material, choice)),
-    }
+    cards = [
+        sized(plot_card("presence", "Presence", figures.HEATMAP_CAPTION, heatmap), 5),
+        sized(plot_card("contrast", "Presence against λ", figures.CURVE_CAPTION, curve), 7),
+        _search_card(material, choice),
+        _zero_shot_card(material, choice),
+    ]
+    return board_of(cards, material.pictures) | {"message": " ".join(_remarks(material, choice))}
 
 
 def _remarks(material: Material, choice: Choice) -> list[str]:

@@ -1,6 +1,6 @@
 """A run as the JSON that viewer/viewer.js shows, on the page and in the report alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -35,6 +35,13 @@ def view_of(run: Run) -> dict[str, Any]:
 def pictures_of(pictures: Iterable[PictureRecord]) -> list[dict[str, str]]:
     """Apart from the view, since they do not change while a run goes on."""
     return [{"name": each.name, "source": thumbnail_uri(each.thumbnail)} for each in pictures]
+
+
+def board_of(cards: Sequence[Card], pictures: Sequence[PictureRecord]) -> dict[str, Any]:
+    """Cards, with only the pictures that their tiles show."""
+    rows = {each["picture"] for c in cards for s in c.get("strips", ()) for each in s["tiles"]}
+    shown = pictures_of(pictures[row] for row in rows)
+    return {"cards": cards, "pictures": dict(zip(map(str, rows), shown, strict=True))}
 
 
 def map_card(run: Run) -> Card:

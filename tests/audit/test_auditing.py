@@ -1,10 +1,13 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from diet_core import Settings, Task, unlearn
 from diet_core.audit.auditing import audit
 from diet_core.audit.relearning import RECOVERED, relearning
+from diet_core.backbones import hardware
+from diet_core.backbones.encoder import Encoder
 from diet_core.runs.preparation import prepare
 from diet_core.runs.record import Edit, result_of
 
@@ -29,6 +32,15 @@ def test_without_the_pictures_only_relearning_is_left_out(birds, quick):
     found = findings_of(unlearn(Task.from_pictures(birds, "bird", "flag"), quick()), [])
     assert found["relearning"].sentence.startswith("Not measured")
     assert found["search"].after is not None
+
+
+def test_a_run_from_a_bfloat16_machine_is_audited_in_float32(small_task, quick, monkeypatch):
+    run, used = unlearn(small_task, quick(precision="bfloat16")), set()
+    features = Encoder.features
+    monkeypatch.setattr(hardware, "_is_fast_at_bfloat16", lambda _: False)
+    monkeypatch.setattr(Encoder, "features", lambda e, *a: used.add(e.dtype) or features(e, *a))
+    findings_of(run, small_task.files)
+    assert used == {torch.float32}
 
 
 @pytest.mark.real_model
