@@ -67,4 +67,4 @@ def _work(kept: KeptRun, concept: int, wordings: list[str]) -> Work:
     from diet_core.audit.auditing import audit
 
     audited = yield from audit(kept.run, kept.files, concept, wordings)
-    return audit_board(audited) | {"message": f"The audit of run {kept.label}."}
+    return audit_board(audited) | {"message": f"Audited “{kept.label}”."}

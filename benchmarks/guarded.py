@@ -22,7 +22,8 @@ from benchmarks.guarded_variants import ABLATIONS
 from diet_core import Settings
 from diet_core.api import backbone_of
 from diet_core.audit.auditing import audit
-from diet_core.audit.finding_again import BY_EXAMPLE, CHANCE
+from diet_core.audit.evidence import CHANCE
+from diet_core.audit.finding_again import BY_EXAMPLE
 from diet_core.audit.relearning import RECOVERED
 from diet_core.backbones.editing import Cut, EditedTower
 from diet_core.data.collection import outside_collection

@@ -14,6 +14,7 @@ Outcome = Literal["passed", "failed", "unsure"]
 Pair = tuple[float, float]  # before and after
 
 FEWEST_PICTURES = 8
+CHANCE = "chance"  # a label among the parts of a finding
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from diet_core.audit.evidence import Evidence, Finding, Pair, decide, too_few
+from diet_core.audit.evidence import CHANCE, Evidence, Finding, Pair, decide, too_few
 from diet_core.evaluation.verdict import FORGOTTEN, percent
 
 PRECISION = "precision"
 AVERAGE_PRECISION = "average precision"
 BY_EXAMPLE = "search by the shots' mean"
-CHANCE = "chance"
 
 _FOLDS = 4
 

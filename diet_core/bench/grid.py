@@ -121,7 +121,8 @@ def _measure(bench: Bench, task: Task, settings: Settings) -> Generator[Progress
 
 
 def _audit_columns(findings: Sequence[Any]) -> Iterator[tuple[str, float | None]]:
-    from diet_core.audit.finding_again import BY_EXAMPLE, CHANCE
+    from diet_core.audit.evidence import CHANCE
+    from diet_core.audit.finding_again import BY_EXAMPLE
 
     for each in findings:
         if each.key != "heldout":

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from diet_core.audit.evidence import Finding
+from diet_core.audit.evidence import CHANCE, Finding
 from diet_core.evaluation.verdict import percent
 from diet_core.figures import style
 from diet_core.figures.findings import change_figure, relearning_figure
@@ -75,7 +75,8 @@ def _ranking(audit: "Audit", finding: Finding, title: str) -> Card:
     sides = zip(("Before", "After"), finding.rankings or ([], []), strict=True)
     strips = {side: list(map(shown, rows[:_MOST_TILES])) for side, rows in sides}
     figures = (
-        f"{name} {percent(old)} → {percent(new)}" for name, (old, new) in finding.parts.items()
+        f"{name} {percent(old)}" + f" → {percent(new)}" * (name != CHANCE)
+        for name, (old, new) in finding.parts.items()
     )
     caption = f"Best first, with the concept framed in orange. {'; '.join(figures).capitalize()}."
     return picture_card(finding.key, title, caption, strips)

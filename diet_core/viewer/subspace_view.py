@@ -89,7 +89,7 @@ def _search_card(material: Material, choice: Choice) -> Card:
     caption = (
         f"The best of {counted(len(material.pictures), 'picture')}, from the left. Without its "
         "adjectives a phrase should find the thing in any colour, and without its nouns the "
-        "colour on any thing."
+        "colour on any thing. Expect a lean that way, not a clean split."
     )
     return picture_card("phrase", f"A search for “{choice.query}”", caption, strips)
 

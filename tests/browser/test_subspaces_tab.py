@@ -1,0 +1,30 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.actions import choose, open_tab, set_number
+
+pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+
+PRESENCE = "document.querySelector('[data-card=presence] .diet-canvas').data[0].z"
+
+
+def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page):
+    open_tab(page, "Subspaces")
+    board, search = page.locator("#subspaces"), page.locator("[data-card=phrase]")
+    expect(board).to_contain_text("λ = 0.5 and k = 384", timeout=180_000)
+    expect(search).to_contain_text("Adjectives removed")
+    expect(search).to_contain_text("Nouns removed")
+    expect(search.locator("img")).to_have_count(27)
+    page.wait_for_selector("[data-card=presence] .hm")
+    first = page.evaluate(PRESENCE)
+
+    set_number(page, "subspace-contrast", 0.2)
+    set_number(page, "subspace-directions", 1000)
+    expect(board).to_contain_text("λ = 0.2 and k = 767")
+    expect(board).to_contain_text("no room for a larger k")
+    page.wait_for_function(f"(first) => {PRESENCE}[0][0] > first[0][0]", arg=first)
+
+    choose(page, "Theme", "my own")
+    expect(board).to_contain_text("The theme has no phrases")
+    page.get_by_label("The theme's phrases").fill("<b>crimson</b>, <B>CRIMSON</B>")
+    expect(search).to_contain_text("Your theme removed (k = 1, all that its phrases span)")
