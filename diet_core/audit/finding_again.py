@@ -46,7 +46,8 @@ def linear_probe(evidence: Evidence) -> Finding:
     if min(is_concept.sum(), (~is_concept).sum()) < _FOLDS:
         doubt = _doubt(evidence, 1, is_concept) or ""
         return Finding("probe", question, AVERAGE_PRECISION, None, None, "unsure", doubt)
-    probe = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+    regression = LogisticRegression(class_weight="balanced", max_iter=2000)
+    probe = make_pipeline(StandardScaler(), regression)
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
     with threadpool_limits(1, "blas"):  # these products are too small to share out
         scores = [
