@@ -87,8 +87,9 @@ def _named_column(lines: list[str]) -> list[str]:
             column = max(headed, key=lambda index: "name" in cells[index])
             rows = csv.reader(lines[place + 1 :], delimiter=delimiter)
             return [name for row in rows if (name := tidy_name("".join(row[column : column + 1])))]
-        if headed and place == 0:
-            return split_names("\n".join(lines[1:]))
+        # Further down a plain list, "label" could be a class.
+        if headed and (place == 0 or "name" in cells[0]):
+            return split_names("\n".join(lines[place + 1 :]))
     return split_names("\n".join(lines))
 
 

@@ -22,6 +22,7 @@ def test_names_are_tidied_and_the_concept_is_dropped():
     [
         "{}\r\n{}\r\n{}\r\n",
         'Name\r"{}"\r"{}"\r{}',
+        "My pets\n\nname\n{}\n{}\n{}",
         "sep=;\n{};{};{};;",
         "# Exported\n{}\n{}\n{}",
         "My pets\n\nlabel;Class name;note\n1;{};x\n2;{}\n;{};y\n;;",

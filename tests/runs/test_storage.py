@@ -17,17 +17,18 @@ def test_a_saved_run_redraws_the_same(tiny_run, tmp_path):
     assert view_of(load_run(tmp_path / "run")) == view_of(tiny_run)
 
 
+@pytest.mark.parametrize("kind", ["", "-after", "-projection", "-weights"])
 @pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
-def test_every_released_format_opens_whole(version, tmp_path):
-    sample = SAMPLES / f"run-v{version}"
+def test_every_released_format_opens_whole(version, kind, tmp_path):
+    sample = SAMPLES / f"run-v{version}{kind}"
     run, old = load_run(sample), json.loads((sample / "run.json").read_bytes())
     save_run(run, tmp_path / "again")
     new = json.loads((tmp_path / "again" / "run.json").read_bytes())
     assert old["format_version"] == version
     assert old["settings"].items() <= new["settings"].items()
     assert all(new[key] == old[key] for key in old.keys() - {"format_version", "settings"})
-    for name in ("arrays.safetensors", "adapter/adapter_model.safetensors"):
-        assert (tmp_path / "again" / name).read_bytes() == (sample / name).read_bytes()
+    for path in sample.rglob("*.safetensors"):
+        assert (tmp_path / "again" / path.relative_to(sample)).read_bytes() == path.read_bytes()
 
 
 def test_saving_never_overwrites_or_leaves_half(tiny_run, tmp_path, monkeypatch):
