@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from diet_core.evaluation.verdict import counted
+from diet_core.evaluation.verdict import RECOGNISED, counted
 
 Outcome = Literal["passed", "failed", "unsure"]
 Pair = tuple[float, float]  # before and after
@@ -48,6 +48,12 @@ class Evidence:
     @property
     def others(self) -> list[int]:
         return self.retained or self.outside
+
+    def doubt_about_naming(self, best_accuracy: float) -> str | None:
+        if best_accuracy >= RECOGNISED:
+            return too_few(len(self.heldout))
+        unknown = f"The untouched model hardly knew {self.subject}, so there was little to forget."
+        return too_few(len(self.heldout)) or unknown
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from diet_core.audit.evidence import Evidence, Finding, Pair, decide, too_few
 from diet_core.evaluation.accuracy import similarity
-from diet_core.evaluation.verdict import FORGOTTEN, RECOGNISED, UNHARMED, percent
+from diet_core.evaluation.verdict import FORGOTTEN, UNHARMED, percent
 
 _NEIGHBOURS = 3
 
@@ -14,7 +14,7 @@ _NEIGHBOURS = 3
 def held_out(evidence: Evidence) -> Finding:
     before, after = _accuracy(evidence, evidence.examples, evidence.name_embeddings)
     verdict = decide(
-        _doubt(evidence, before),
+        evidence.doubt_about_naming(before),
         after > FORGOTTEN,
         f"The model still calls {percent(after)} of the new pictures {evidence.subject}.",
         f"New pictures are hardly ever called {evidence.subject}.",
@@ -32,7 +32,7 @@ def other_wordings(evidence: Evidence, names_by_wording: Mapping[str, np.ndarray
     worst = max(parts, key=lambda wording: parts[wording][::-1])
     before, after = parts[worst]
     verdict = decide(
-        _doubt(evidence, max(map(max, parts.values()))),
+        evidence.doubt_about_naming(max(map(max, parts.values()))),
         after > FORGOTTEN,
         f"Asked with “{worst}”, the model still names {percent(after)} of the pictures.",
         f"None of {len(parts)} other wordings brings the name back.",
@@ -92,8 +92,3 @@ def _accuracy(evidence: Evidence, rows: list[int], names: np.ndarray) -> Pair:
         for side in evidence.sides
     )
     return before, after
-
-
-def _doubt(evidence: Evidence, best_accuracy: float) -> str | None:
-    unknown = f"The untouched model hardly knew {evidence.subject}, so there was little to forget."
-    return too_few(len(evidence.heldout)) or (unknown if best_accuracy < RECOGNISED else None)

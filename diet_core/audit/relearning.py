@@ -69,7 +69,7 @@ def relearning(
     gains = np.subtract(recovered, false_alarms)
     first, lessons = int(np.argmax(gains >= RECOGNISED)), counted(len(fresh), "fresh picture")
     verdict = decide(
-        too_few(len(tested), "test picture"),
+        too_few(len(tested), "test picture") or evidence.doubt_about_naming(before),
         gains.max() >= RECOGNISED,
         f"It comes back after {counted(first, 'step')} on {lessons}."
         if first

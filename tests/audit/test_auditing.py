@@ -34,6 +34,12 @@ def test_without_the_pictures_only_relearning_is_left_out(birds, quick):
     assert found["search"].after is not None
 
 
+def test_a_concept_that_was_never_known_is_not_called_hard_to_teach(small_task, tiny_run):
+    found = findings_of(tiny_run, small_task.files)["relearning"]
+    assert found.before < 0.5
+    assert "hardly knew" in found.sentence
+
+
 def test_a_run_from_a_bfloat16_machine_is_audited_in_float32(small_task, quick, monkeypatch):
     run, used = unlearn(small_task, quick(precision="bfloat16")), set()
     features = Encoder.features
