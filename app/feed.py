@@ -23,7 +23,7 @@ from .visitors import KeptRun
 
 Json = dict[str, Any]
 
-_UNDISTURBED_SECONDS = 1
+_UNDISTURBED_SECONDS = 2
 
 
 class Feed:
