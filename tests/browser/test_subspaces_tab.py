@@ -17,6 +17,8 @@ def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page):
     expect(search.locator("img")).to_have_count(27)
     page.wait_for_selector("[data-card=presence] .hm")
     first = page.evaluate(PRESENCE)
+    page.evaluate("document.body.classList.add('dark')")
+    expect(board.locator(".heatmap-label text").last).to_have_css("fill", "rgb(68, 68, 68)")
 
     set_number(page, "subspace-contrast", 0.2)
     set_number(page, "subspace-directions", 1000)
