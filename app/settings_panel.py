@@ -10,7 +10,7 @@ from diet_core.backbones.hardware import best_device
 from diet_core.methods import METHODS, OPTIONAL_SETTINGS
 from diet_core.runs.settings import BY_METHOD, LISTED_MODELS, Settings
 
-from .widgets import QUIET, note, widget
+from .widgets import QUIET, note, switch, widget
 
 _PRESETS = {"Quick": "readout", "Paper": "all"}
 _PRESET_LABELS = [("Quick: the readout", "Quick"), ("Paper: all blocks", "Paper")]
@@ -46,21 +46,13 @@ class SettingsPanel:
     def __init__(self) -> None:
         preset = "Paper" if best_device().type == "cuda" else "Quick"
         self.controls: dict[str, Any] = {}
-        self.family = gr.Radio(
-            _FAMILIES, value="diet", label="Method", container=False, elem_classes="diet-switch"
-        )
+        self.family = switch("Method", _FAMILIES)
         self.other_method = gr.Dropdown(
             _OTHER_METHODS, label="Other method", container=False, filterable=False, visible=False
         )
         self.method_note = widget("note", note(), elem_id="method-note")
         with gr.Row():
-            self.preset = gr.Radio(
-                _PRESET_LABELS,
-                value=preset,
-                label="Preset",
-                container=False,
-                elem_classes="diet-switch",
-            )
+            self.preset = switch("Preset", _PRESET_LABELS, preset)
         for pair in _IN_SIGHT:
             with gr.Row():
                 self.controls |= {name: _control(name, None) for name in pair}

@@ -17,7 +17,7 @@ from .lab import Lab
 from .task_panel import Values
 from .unlearn_tab import UnlearnTab
 from .uploads import claim_names
-from .widgets import QUIET, note, refusal, step_heading, uploader, widget
+from .widgets import QUIET, list_box, note, refusal, step_heading, switch, uploader, widget
 
 _INTRODUCTION = (
     "No training and no pictures: lists of words give a subspace in closed form, on the sphere. "
@@ -55,7 +55,7 @@ class SubspacesTab:
         self.contrast = _slider("λ: avoid the other words", "subspace-contrast", 0, 1, 0.5, 0.05)
         self.directions = _slider("k: directions", "subspace-directions", 1, 1024, 384)
         spaces = [("Tangent space", "tangent"), ("Euclidean", "euclidean")]
-        self.space = _switch("Geometry", spaces)
+        self.space = switch("Geometry", spaces)
         self.all_words = gr.Checkbox(
             label="Fit on all 140,000 words (an hour or more on a CPU)", container=False
         )
@@ -71,22 +71,15 @@ class SubspacesTab:
             label="Parts of speech",
             container=False,
         )
-        self.action = _switch("Action", [("Remove", "remove"), ("Isolate", "isolate")])
-        self.side = _switch("Side", [("In the phrase", "phrase"), ("In the pictures", "pictures")])
+        self.action = switch("Action", [("Remove", "remove"), ("Isolate", "isolate")])
+        self.side = switch("Side", [("In the phrase", "phrase"), ("In the pictures", "pictures")])
 
     def _add_theme_controls(self) -> gr.HTML:
         step_heading(3, "A theme")
         self.theme = gr.Dropdown(
             [_NO_THEME, *THEMES, _OWN_THEME], label="Theme", filterable=False, container=False
         )
-        self.phrases = gr.Textbox(
-            label="The theme's phrases",
-            placeholder="Phrases, by line, comma or semicolon",
-            lines=3,
-            max_lines=3,
-            container=False,
-            autoscroll=False,
-        )
+        self.phrases = list_box("The theme's phrases", "Phrases")
         upload = uploader({"Read phrases from a file": "file"}, elem_id="phrases-upload")
         self.theme_directions = _slider("k of the theme", "theme-directions", 1, 256, 16)
         return upload
@@ -155,9 +148,3 @@ def _phrases_of(theme: str) -> Any:
 
 def _slider(label: str, name: str, low: int, high: int, value: float, step: float = 1) -> gr.Slider:
     return gr.Slider(low, high, value, step=step, label=label, elem_id=name, buttons=[])
-
-
-def _switch(label: str, choices: list[tuple[str, str]]) -> gr.Radio:
-    return gr.Radio(
-        choices, value=choices[0][1], label=label, container=False, elem_classes="diet-switch"
-    )

@@ -18,7 +18,7 @@ from .lab import Lab
 from .settings_panel import SettingsPanel
 from .uploads import claim_names, claim_pictures
 from .visitors import Visitor
-from .widgets import QUIET, note, step_heading, uploader, widget
+from .widgets import QUIET, list_box, note, step_heading, uploader, widget
 
 Values = Mapping[Component, Any]
 Updates = dict[Component, Any]
@@ -60,15 +60,7 @@ class TaskPanel:
             self.goes_on = gr.Checkbox(label="Go on from the run on show, and keep it forgotten")
 
         step_heading(2, "What to keep")
-        self.names = gr.Textbox(
-            self._first_names,
-            label="Names to keep",
-            placeholder="Names only, by line, comma or semicolon",
-            lines=3,
-            max_lines=3,
-            container=False,
-            autoscroll=False,
-        )
+        self.names = list_box("Names to keep", "Names only", self._first_names)
         self.understood = widget("note", note(), elem_id="understood")
         self.names_upload = uploader({"Read names from a file": "file"}, elem_id="names-upload")
 

@@ -50,6 +50,30 @@ def step_heading(number: int, text: str) -> gr.HTML:
     )
 
 
+def switch(label: str, choices: list[tuple[str, str]], value: str | None = None) -> gr.Radio:
+    """Choices in one row. It starts on `value`, or on the first."""
+    return gr.Radio(
+        choices,
+        value=value or choices[0][1],
+        label=label,
+        container=False,
+        elem_classes="diet-switch",
+    )
+
+
+def list_box(label: str, items: str, value: str | None = None) -> gr.Textbox:
+    """For text that `split_names` reads."""
+    return gr.Textbox(
+        value,
+        label=label,
+        placeholder=f"{items}, by line, comma or semicolon",
+        lines=3,
+        max_lines=3,
+        container=False,
+        autoscroll=False,
+    )
+
+
 def widget(
     kind: str,
     value: Any = None,

@@ -16,6 +16,7 @@ from diet_core.methods.diet import Diet, DietLoss
 from diet_core.runs.estimate import size_of
 from diet_core.runs.loop import Trainer
 from diet_core.runs.preparation import Prepared, prepare
+from diet_core.runs.record import result_of
 
 
 def seconds_of(action: Callable[[], object], repeats: int, device: torch.device) -> list[float]:
@@ -31,12 +32,7 @@ def seconds_of(action: Callable[[], object], repeats: int, device: torch.device)
 
 
 def prepared_at(depth: str) -> Prepared:
-    steps = prepare(Task.built_in(), Settings(depth=depth, brake=False, epochs=200))
-    try:
-        while True:
-            next(steps)
-    except StopIteration as end:
-        return end.value
+    return result_of(prepare(Task.built_in(), Settings(depth=depth, brake=False, epochs=200)))
 
 
 def plain_step(prepared: Prepared, pixels: torch.Tensor) -> Callable[[], None]:

@@ -23,7 +23,7 @@ from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge, percent
 from diet_core.methods import METHODS
 from diet_core.paths import IS_INSTALLED, replace_text, require_vacant
-from diet_core.runs.record import ACCURACY_LABELS, Progress, Run, Step, run_from
+from diet_core.runs.record import ACCURACY_LABELS, Progress, ResultT, Run, Step, run_from
 from diet_core.runs.repeat import candidate_files, task_of
 from diet_core.runs.settings import Settings
 from diet_core.runs.storage import load_run, save_run
@@ -31,7 +31,6 @@ from diet_core.viewer.audit_view import LIMITS, audit_board, change_text
 from diet_core.viewer.report import board_html
 
 EventT = TypeVar("EventT")
-ResultT = TypeVar("ResultT")
 
 
 def unlearn(arguments: Namespace) -> None:
