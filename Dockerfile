@@ -1,19 +1,33 @@
+# For CUDA: docker build --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu128 .
 FROM python:3.12-slim
 
 RUN useradd --create-home --uid 1000 diet
-USER diet
+USER 1000
 WORKDIR /home/diet/lab
+# With a generic CPU, numba's cache also holds on another machine than the one that built it.
 ENV PATH=/home/diet/venv/bin:$PATH \
+    HF_HOME=/home/diet/cache/huggingface \
+    DIET_CACHE=/home/diet/cache/diet-lab \
+    NUMBA_CACHE_DIR=/home/diet/cache/numba \
+    NUMBA_CPU_NAME=generic \
     GRADIO_SERVER_NAME=0.0.0.0 \
     GRADIO_SERVER_PORT=7860
 
-COPY --chown=diet requirements.txt .
-RUN python -m venv /home/diet/venv && pip install --no-cache-dir -r requirements.txt
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+COPY --chown=1000 requirements.txt .
+# requirements.txt sets the bounds of the versions.
+# hadolint ignore=DL3013
+RUN python -m venv /home/diet/venv \
+    && pip install --no-cache-dir --index-url "$TORCH_INDEX" torch torchvision \
+    && pip install --no-cache-dir -r requirements.txt
 
-COPY --chown=diet app.py .
-COPY --chown=diet app app
-COPY --chown=diet assets assets
-COPY --chown=diet diet_core diet_core
+COPY --chown=1000 app.py LICENSE ./
+COPY --chown=1000 app app
+COPY --chown=1000 assets assets
+COPY --chown=1000 diet_core diet_core
+RUN python -m diet_core.cli prepare
 
 EXPOSE 7860
+HEALTHCHECK --start-period=60s --timeout=20s \
+    CMD ["python", "-c", "import os, urllib.request; urllib.request.urlopen('http://127.0.0.1:' + os.environ['GRADIO_SERVER_PORT'])"]
 CMD ["python", "app.py"]

@@ -4,15 +4,13 @@ from typing import Any
 
 import gradio as gr
 
-from diet_core.errors import DietError
-from diet_core.runs.record import Progress
 from diet_core.viewer.audit_view import audit_board
 
 from .feed import Feed
 from .jobs import Job, Work
 from .lab import Lab
 from .visitors import KeptRun
-from .widgets import QUIET, note, refusal, widget
+from .widgets import QUIET, note, refusing, widget
 
 _INTRODUCTION = (
     "The paper asks only whether the model still gives the concept's name. The audit also asks "
@@ -43,15 +41,19 @@ class AuditTab:
         choices = _choices([*reversed(runs), self.lab.recording])
         return gr.update(choices=choices, value=choices[0][1])
 
+    @refusing
     def _audit(self, subject: str, wordings: str, request: gr.Request) -> dict[str, Any]:
         run_id, _, concept = subject.partition(" ")
-        try:
-            kept = self.lab.kept(run_id)
-        except DietError as error:
-            return refusal(error)
+        kept = self.lab.kept(run_id)
+        self.lab.hosting.settings({"model": kept.run.settings.model})  # the recording names one
+        seconds = 20 if kept.run.settings.depth == "readout" else 120
         own = [each.strip() for each in (wordings or "").split(";") if each.strip()]
-        job = Job(lambda _: _work(kept, int(concept), own), is_long=True, kind="audit")
+        job = Job(lambda _: self._work(kept, int(concept), own), seconds, "audit")
         return {"job": self.lab.submit(self.lab.visitors.of(request.session_hash), job).id}
+
+    def _work(self, kept: KeptRun, concept: int, wordings: list[str]) -> Work:
+        audited = yield from self.lab.engine.audit(kept.run, kept.files, concept, wordings)
+        return audit_board(audited) | {"message": f"Audited “{kept.label}”."}
 
 
 def _choices(runs: list[KeptRun]) -> list[tuple[str, str]]:
@@ -60,11 +62,3 @@ def _choices(runs: list[KeptRun]) -> list[tuple[str, str]]:
         for kept in runs
         for index, name in enumerate(kept.run.scene.names[: kept.run.scene.concepts])
     ]
-
-
-def _work(kept: KeptRun, concept: int, wordings: list[str]) -> Work:
-    yield Progress("Starting the engine")
-    from diet_core.audit.auditing import audit
-
-    audited = yield from audit(kept.run, kept.files, concept, wordings)
-    return audit_board(audited) | {"message": f"Audited “{kept.label}”."}

@@ -11,17 +11,16 @@ from diet_core.data.task import Task
 from diet_core.errors import DietError
 from diet_core.evaluation.verdict import counted
 from diet_core.methods import METHODS
-from diet_core.runs.record import Progress, Run, Step, follow
 from diet_core.runs.settings import Settings
 from diet_core.viewer.comparison import comparison_cards, point_of
 
 from .feed import Feed
-from .jobs import Job, Work
+from .jobs import Job, Work, as_part
 from .lab import Lab
 from .task_panel import Values
 from .unlearn_tab import UnlearnTab
 from .visitors import KeptRun, Visitor
-from .widgets import QUIET, note, refusal, widget
+from .widgets import QUIET, note, refusing, widget
 
 _INTRODUCTION = (
     "These run on the task of the Unlearn tab, and all are measured on the same pictures. "
@@ -81,6 +80,7 @@ class CompareTab:
 
         return self._start(values, request, by_shots, True)
 
+    @refusing
     def _start(
         self,
         values: Values,
@@ -89,13 +89,13 @@ class CompareTab:
         is_shot_curve: bool,
     ) -> dict[str, Any]:
         visitor = self.lab.visitors.of(request.session_hash)
-        try:
-            task, series = plan(*self.unlearn.read(values, request))
-        except DietError as error:
-            return refusal(error)
+        task, settings = self.unlearn.read(values, request)
+        once = self.lab.engine.expected_seconds(task, settings.for_method("null-space"))
+        task, series = plan(task, settings)
         series = {key: each.changed(**_BRAKES[values[self.brake]]) for key, each in series.items()}
         work = _run_series(self.lab, visitor, setting_aside_training(task), series, is_shot_curve)
-        return {"job": self.lab.submit(visitor, Job(lambda _: work, True, "comparison")).id}
+        seconds = once + len(series) * (1.5 if settings.depth == "readout" else 60)
+        return {"job": self.lab.submit(visitor, Job(lambda _: work, seconds, "comparison")).id}
 
     def _refresh(self, request: gr.Request) -> list[Any]:
         visitor = self.lab.visitors.of(request.session_hash)
@@ -115,25 +115,18 @@ def _run_series(
     lab: Lab, visitor: Visitor, task: Task, series: Mapping[str, Settings], is_shot_curve: bool
 ) -> Work:
     """A run that cannot be made is named, and the others go on."""
-    yield Progress("Starting the engine")
-    from diet_core.runs.pipeline import run_events
-
-    curve, refusals = {}, []
+    curve, refusals, cached = {}, [], 0
     for done, (label, settings) in enumerate(series.items()):
-        run: Run | None = None
+        cached += lab.engine.cached(task, settings) is not None
         try:
-            for event in run_events(task, settings):
-                run = follow(run, event)
-                doing = f"epoch {event.epoch}" if isinstance(event, Step) else event
-                if isinstance(event, Progress | Step):
-                    yield Progress(f"{label} ({doing}). Runs done", done, len(series))
+            run = yield from as_part(lab.engine.run(task, settings), label, done, len(series))
         except DietError as error:
             refusals.append(f"{label} was left out: {error}")
             continue
-        assert run is not None
         lab.visitors.keep(visitor, KeptRun(run, task.files))
         if is_shot_curve and (point := point_of(run.after)):
             curve[settings.shots] = point
             visitor.shot_curve = dict(curve)
-    finished = f"Finished {counted(len(series) - len(refusals), 'run')}."
+    finished = f"Finished {counted(len(series) - len(refusals), 'run')}"
+    finished += f", {cached} of them from the cache of identical runs." if cached else "."
     return {"message": "\n".join([finished, *refusals])}

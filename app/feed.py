@@ -29,15 +29,14 @@ _UNDISTURBED_SECONDS = 2
 class Feed:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        self.job_calls = (self.poll, self.stop, self.leave)
+        self.job_calls = (self.poll, self.stop)
 
     def poll(self, asked: Json) -> Json:
         """A job's state, with its run if that has changed since the version `seen`."""
         job = self._job(asked)
-        job.renew()
         # The state first: the worker sets it last, so the rest is at least as new.
         state, run, result = job.state, job.run, job.result
-        answer = {"state": state, **self._status(job, state)}
+        answer = {"state": state, **self.status(job, state)}
         # Drawing would slow a quick run down, and its end is only a moment away.
         if run and run.steps and (run.outcome or job.seconds_training > _UNDISTURBED_SECONDS):
             version = len(run.steps) + (run.outcome is not None)
@@ -46,15 +45,11 @@ class Feed:
             if not asked.get("seen"):
                 answer["pictures"] = pictures_of(run.scene.pictures)
         if isinstance(result, KeptRun):
-            return answer | {"run": result.id, "status": _ending(result.run)}
+            return answer | {"run": result.id, "status": f"{_ending(result)} {job.remark}".strip()}
         return answer | {"board": result}
 
     def stop(self, asked: Json) -> Json:
         self._job(asked).stop()
-        return {}
-
-    def leave(self, asked: Json) -> Json:
-        self._job(asked).cancel()
         return {}
 
     def open_run(self, asked: Json) -> Json:
@@ -67,9 +62,11 @@ class Feed:
 
     def readiness(self, _: Json) -> Json:
         job = self.lab.warm_up
-        if job.state == "running":
+        if job.state == "running" or self.lab.start_up.is_stepping:
             return {"state": "running", "status": f"Getting ready. {job.progress}"}
-        return {"state": "done", "status": job.error}
+        if missing := self.lab.missing_model:
+            return {"state": "failed", "status": f"{missing} The Learn tab works without it."}
+        return {"state": "done", "status": ""}
 
     def latent_map(self, asked: Json) -> Json:
         kept = self.lab.kept(asked.get("run"))
@@ -99,27 +96,28 @@ class Feed:
             raise DietError(GONE)
         return job
 
-    def _status(self, job: Job, state: str) -> Json:
+    def status(self, job: Job, state: str) -> Json:
         if state == "failed":
             return {"status": job.error}
         if state == "cancelled":
-            return {"status": "Stopped."}
+            return {"status": f"Stopped. {job.remark}".strip()}
         progress = job.progress
         if state == "waiting":
             ahead = self.lab.scheduler.ahead_of(job)
             loading = self.lab.warm_up.progress.phase if self.lab.warm_up.is_stepping else "Waiting"
-            progress = Progress(f"Waiting behind {counted(ahead, 'job')}" if ahead else loading)
+            progress = Progress(f"Waiting: number {ahead} in the queue" if ahead else loading)
         return {
             "status": "Stopping…" if job.stop_requested else str(progress),
             "progress": progress.done / progress.total if progress.total else None,
         }
 
 
-def _ending(run: Run) -> str:
-    outcome = run.result
+def _ending(kept: KeptRun) -> str:
+    run, outcome = kept.run, kept.run.result
     seconds = run.scene.encode_seconds + outcome.train_seconds + outcome.evaluate_seconds
     word = "Stopped" if outcome.ending == "stopped" else "Finished"
-    return f"{word}: {counted(run.steps[-1].epoch, 'epoch')}, computed in {seconds:.1f} s."
+    source = "from the cache of identical runs, first " * kept.is_cached
+    return f"{word}: {counted(run.steps[-1].epoch, 'epoch')}, {source}computed in {seconds:.1f} s."
 
 
 def _zipped(run: Run, whole: bool) -> bytes:

@@ -1,17 +1,17 @@
-"""All work with a model goes through one background thread, a small step at a time."""
+"""A piece of work with a model, which the scheduler advances a small step at a time."""
 
 import contextvars
 import logging
 import secrets
-import threading
 import time
-from collections import deque
 from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from diet_core.backbones.cache import texts_are_private
 from diet_core.errors import DietError, first_line
-from diet_core.runs.record import Event, Progress, Run, Step, follow
+from diet_core.runs.record import Event, Progress, ResultT, Run, Step, follow
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 Work = Generator[Event, None, Any]
@@ -27,15 +27,18 @@ class Job:
     """`work` yields events, and returns the result. Knowing the id is the right to see a job."""
 
     work: Callable[["Job"], Work]
-    is_long: bool = False
+    expected_seconds: float = 0  # it decides the lane
     kind: str = ""  # a visitor's new job replaces their earlier one of its kind
+    owner: str = ""  # the visitor's id, or none for the server's own work
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State = "waiting"
     progress: Progress = field(default_factory=lambda: Progress("Starting"))
     run: Run | None = None
     result: Any = None
     error: str = ""
+    remark: str = ""  # why the server stopped it
     stop_requested: bool = False
+    seconds: float = 0  # of computing
     seconds_training: float = 0
     lease_ends: float = field(default_factory=lambda: time.monotonic() + LEASE_SECONDS)
     _context: contextvars.Context = field(default_factory=contextvars.copy_context)
@@ -70,7 +73,8 @@ class Job:
         if self.is_active:
             started, is_training = time.monotonic(), self.run is not None
             self._context.run(self._advance)
-            self.seconds_training += (time.monotonic() - started) * is_training
+            self.seconds += (seconds := time.monotonic() - started)
+            self.seconds_training += seconds * is_training
         if not self.is_active and self._events is not None:
             self._events.close()
             self._events = None
@@ -78,6 +82,7 @@ class Job:
     def _advance(self) -> None:
         try:
             if self._events is None:
+                texts_are_private.set(bool(self.owner))
                 self.state, self._events = "running", self.work(self)
             event = next(self._events)
         except StopIteration as end:
@@ -96,40 +101,16 @@ class Job:
                 self.progress = Progress("Training", event.epoch, self.run.settings.epochs)
 
 
-class Scheduler:
-    """Short and long jobs wait in lanes of their own, and the lanes share the time evenly."""
-
-    def __init__(self) -> None:
-        self._lanes: dict[bool, deque[Job]] = {False: deque(), True: deque()}
-        self._long_lead = 0.0  # seconds that the long lane has had more than the short one
-        self._changed = threading.Condition()
-        threading.Thread(target=self._serve, name="diet-jobs", daemon=True).start()
-
-    def submit(self, job: Job) -> None:
-        with self._changed:
-            self._lanes[job.is_long].append(job)
-            self._changed.notify()
-
-    def ahead_of(self, job: Job) -> int:
-        with self._changed:
-            active = [each for each in self._lanes[job.is_long] if each.is_active]
-        return active.index(job) if job in active else 0
-
-    def _serve(self) -> None:
+def as_part(
+    work: Generator[Event, None, ResultT], label: str, done: int, total: int
+) -> Generator[Progress, None, ResultT]:
+    """One of a job's several runs. Only its progress is passed on."""
+    with closing(work):
         while True:
-            self._serve_one_step()
-
-    def _serve_one_step(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: any(self._lanes.values()))
-            if not all(self._lanes.values()):
-                self._long_lead = 0.0
-            is_long = bool(self._lanes[True]) and self._long_lead <= 0
-            job = self._lanes[is_long][0]
-        started = time.monotonic()
-        job.step()
-        self._long_lead += (time.monotonic() - started) * (1 if is_long else -1)
-        if not job.is_active:
-            job.step()  # cancelled from another thread a moment ago, it still has to close
-            with self._changed:
-                self._lanes[is_long].popleft()
+            try:
+                event = next(work)
+            except StopIteration as end:
+                return end.value
+            if isinstance(event, Progress | Step):
+                doing = f"epoch {event.epoch}" if isinstance(event, Step) else event
+                yield Progress(f"{label} ({doing}). Runs done", done, total)

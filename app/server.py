@@ -4,15 +4,19 @@ from weakref import WeakKeyDictionary
 
 import gradio as gr
 
-from diet_core.data import limits
+from diet_core.backbones.hardware import use_only_allotted_cores
+from diet_core.data.passing import SWEEP_SECONDS
 
+from .address_bar import AddressBar
 from .audit_tab import AuditTab
 from .compare_tab import CompareTab
+from .endpoint import add_endpoint
 from .lab import Lab
+from .learn_tab import LearnTab
 from .subspaces_tab import SubspacesTab
 from .unlearn_tab import UnlearnTab
 from .visitors import IDLE_SECONDS
-from .widgets import page_header
+from .widgets import page_footer, page_header
 
 _labs: WeakKeyDictionary[gr.Blocks, Lab] = WeakKeyDictionary()
 
@@ -20,27 +24,39 @@ _labs: WeakKeyDictionary[gr.Blocks, Lab] = WeakKeyDictionary()
 def build(lab: Lab | None = None) -> gr.Blocks:
     lab = lab or Lab()
     with gr.Blocks(
-        title="DIET Lab", analytics_enabled=False, fill_width=True, delete_cache=(600, IDLE_SECONDS)
+        title="DIET Lab",
+        analytics_enabled=False,
+        fill_width=True,
+        delete_cache=(SWEEP_SECONDS, IDLE_SECONDS),
     ) as demo:
         page_header()
-        with gr.Tabs(elem_id="tabs"):
-            with gr.Tab("Unlearn"):
+        address_bar = AddressBar(lab)
+        with gr.Tabs(elem_id="tabs") as tabs:
+            with gr.Tab("Unlearn", id="Unlearn"):
                 unlearn = UnlearnTab(demo, lab)
+            with gr.Tab("Learn", id="Learn") as tab:
+                learn = LearnTab(tab, lab)
             with gr.Tab("Compare") as tab:
                 CompareTab(tab, lab, unlearn)
             with gr.Tab("Audit") as tab:
                 AuditTab(tab, lab)
             with gr.Tab("Subspaces") as tab:
                 SubspacesTab(tab, lab, unlearn)
+        page_footer()
+        address_bar.wire(demo, tabs, unlearn, learn)
+        add_endpoint(lab)
     _labs[demo] = lab
     return demo
 
 
 def launch(demo: gr.Blocks) -> None:
     """Start serving, on GRADIO_SERVER_NAME and GRADIO_SERVER_PORT, and return."""
+    hosting = _labs[demo].hosting
     demo.launch(
+        auth=hosting.admits if hosting.password else None,
+        auth_message="Type any name, and the password that you were given.",
         theme=_theme(),
-        max_file_size=limits.ZIP_BYTES,
+        max_file_size=hosting.upload_bytes,
         footer_links=["settings"],
         run_history=False,
         ssr_mode=False,
@@ -50,9 +66,10 @@ def launch(demo: gr.Blocks) -> None:
 
 
 def serve(demo: gr.Blocks) -> None:
+    use_only_allotted_cores()
     launch(demo)
     # Only now, so that loading the model does not hold the page up.
-    _labs[demo].scheduler.submit(_labs[demo].warm_up)
+    _labs[demo].get_ready()
     demo.block_thread()
 
 

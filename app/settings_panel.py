@@ -8,8 +8,9 @@ from gradio.components import Component
 
 from diet_core.backbones.hardware import best_device
 from diet_core.methods import METHODS, OPTIONAL_SETTINGS
-from diet_core.runs.settings import BY_METHOD, LISTED_MODELS, Settings
+from diet_core.runs.settings import BY_METHOD, Settings
 
+from .hosting import Hosting
 from .widgets import QUIET, note, switch, widget
 
 _PRESETS = {"Quick": "readout", "Paper": "all"}
@@ -43,7 +44,8 @@ _SLIDER_STEPS = {
 
 
 class SettingsPanel:
-    def __init__(self) -> None:
+    def __init__(self, hosting: Hosting) -> None:
+        self.hosting = hosting
         preset = "Paper" if best_device().type == "cuda" else "Quick"
         self.controls: dict[str, Any] = {}
         self.family = switch("Method", _FAMILIES)
@@ -55,11 +57,11 @@ class SettingsPanel:
             self.preset = switch("Preset", _PRESET_LABELS, preset)
         for pair in _IN_SIGHT:
             with gr.Row():
-                self.controls |= {name: _control(name, None) for name in pair}
+                self.controls |= {name: _control(name, None, hosting) for name in pair}
         with gr.Accordion("More settings", open=False):
             for name, field in Settings.model_fields.items():
                 if name not in self.controls and name != "method":
-                    self.controls[name] = _control(name, field.description)
+                    self.controls[name] = _control(name, field.description, hosting)
         self.controls["depth"].value = _PRESETS[preset]
 
         reset = [self.controls[name] for name in ("depth", "learning_rate", *_PUBLISHED)]
@@ -72,11 +74,40 @@ class SettingsPanel:
     def inputs(self) -> set[Component]:
         return {self.family, self.other_method, *self.controls.values()}
 
+    @property
+    def outputs(self) -> list[Component]:
+        """Those of `showing`."""
+        return [
+            self.family,
+            self.other_method,
+            self.method_note,
+            self.preset,
+            *self.controls.values(),
+        ]
+
+    def showing(self, settings: Settings) -> dict[Component, Any]:
+        family = settings.method if settings.method in dict(_FAMILIES).values() else _OTHER
+        other, method_note, *_ = _method_values(family, settings.method)
+        values = settings.model_dump() | {"depth": str(settings.depth)}
+        values["template"] = settings.template or ""
+        # Left empty, the rate goes on following the method and the depth.
+        is_default = settings.starting_rate == settings.changed(learning_rate=None).starting_rate
+        values["learning_rate"] = "" if is_default else str(settings.learning_rate)
+        return {
+            self.family: family,
+            self.other_method: other | ({"value": settings.method} if family == _OTHER else {}),
+            self.method_note: method_note,
+            self.preset: "Paper" if settings.depth == "all" else "Quick",
+        } | {
+            control: gr.update(value=values[name], interactive=settings.entry.uses(name))
+            for name, control in self.controls.items()
+        }
+
     def read(self, values: Mapping[Component, Any]) -> Settings:
         given = {name: values[control] for name, control in self.controls.items()}
         given["method"] = _method(values[self.family], values[self.other_method])
         given = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
-        return Settings(**{name: value for name, value in given.items() if value not in ("", None)})
+        return self.hosting.settings({k: v for k, v in given.items() if v not in ("", None)})
 
 
 def _method(family: str, other: str) -> str:
@@ -103,19 +134,21 @@ def _method_values(family: str, other: str) -> list[Any]:
     ]
 
 
-def _control(name: str, info: str | None) -> Component:
+def _control(name: str, info: str | None, hosting: Hosting) -> Component:
     field = Settings.model_fields[name]
     shared: dict[str, Any] = {
         "label": field.title,
         "info": info,
-        "value": getattr(Settings(), name),
+        "value": getattr(hosting.settings({}), name),
     }
     shared |= {"elem_id": name, "interactive": True, "min_width": 120}
     bounds = {
         key: getattr(m, key) for m in field.metadata for key in ("ge", "le") if hasattr(m, key)
     }
+    if name == "model" and hosting.is_public:
+        shared |= {"info": "One of those that this server offers."}
     if name in ("model", "depth"):
-        listed = LISTED_MODELS if name == "model" else ("readout", "1", "2", "4", "all")
+        listed = hosting.models if name == "model" else ("readout", "1", "2", "4", "all")
         return gr.Dropdown(list(listed), allow_custom_value=True, **shared)
     if name == "seed":
         return gr.Number(precision=0, **shared)

@@ -17,7 +17,17 @@ from .lab import Lab
 from .task_panel import Values
 from .unlearn_tab import UnlearnTab
 from .uploads import claim_names
-from .widgets import QUIET, list_box, note, refusal, step_heading, switch, uploader, widget
+from .widgets import (
+    QUIET,
+    list_box,
+    note,
+    refusal,
+    refusing,
+    step_heading,
+    switch,
+    uploader,
+    widget,
+)
 
 _INTRODUCTION = (
     "No training and no pictures: lists of words give a subspace in closed form, on the sphere. "
@@ -80,7 +90,9 @@ class SubspacesTab:
             [_NO_THEME, *THEMES, _OWN_THEME], label="Theme", filterable=False, container=False
         )
         self.phrases = list_box("The theme's phrases", "Phrases")
-        upload = uploader({"Read phrases from a file": "file"}, elem_id="phrases-upload")
+        upload = uploader(
+            {"Read phrases from a file": "file"}, limits.NAMES_FILE_BYTES, elem_id="phrases-upload"
+        )
         self.theme_directions = _slider("k of the theme", "theme-directions", 1, 256, 16)
         return upload
 
@@ -91,13 +103,8 @@ class SubspacesTab:
             return [gr.skip(), gr.skip(), refusal(error)]
         return [join_names(phrases), _OWN_THEME, gr.skip()]
 
+    @refusing
     def _show(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        try:
-            return self._board_or_job(values, request)
-        except DietError as error:
-            return refusal(error)
-
-    def _board_or_job(self, values: Values, request: gr.Request) -> dict[str, Any]:
         """Once the material is there, a slider is answered at once, and waits behind no run."""
         from diet_core.viewer.subspace_view import Choice, subspace_board
         from diet_core.words.exploring import gather
@@ -138,7 +145,7 @@ class SubspacesTab:
             return subspace_board(material, choice)
 
         is_first = not visitor.exploring or visitor.exploring[0][0] != settings.model
-        job = Job(work, is_long=is_first or values[self.all_words], kind=_KIND)
+        job = Job(work, 3600 if values[self.all_words] else 60 if is_first else 1, _KIND)
         return {"job": self.lab.submit(visitor, job).id}
 
 

@@ -1,20 +1,21 @@
 """Steps 1 and 2: what to forget, and what to keep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 
-from diet_core.data import hub
+from diet_core.data import hub, limits
 from diet_core.data.collection import BUILT_IN_CONCEPT, built_in_collection
-from diet_core.data.names import join_names
+from diet_core.data.names import join_names, name_key
 from diet_core.errors import DietError
 from diet_core.runs.settings import Settings
 
 from .form import BUILT_IN, OWN, SOURCES, Form
 from .lab import Lab
+from .link import Link
 from .settings_panel import SettingsPanel
 from .uploads import claim_names, claim_pictures
 from .visitors import Visitor
@@ -47,7 +48,7 @@ class TaskPanel:
         self.source_note = widget("note", note(), elem_id="source-note")
         self.download = gr.Button("Download", size="sm", visible=False)
         buttons = {"Upload pictures or a zip": "files", "Upload a folder": "folder"}
-        self.picture_upload = uploader(buttons, elem_id="picture-upload")
+        self.picture_upload = uploader(buttons, lab.hosting.upload_bytes, elem_id="picture-upload")
         with gr.Accordion("Several concepts", open=False):
             self.more_classes = gr.Dropdown(
                 list(built_in_collection().classes),
@@ -62,11 +63,17 @@ class TaskPanel:
         step_heading(2, "What to keep")
         self.names = list_box("Names to keep", "Names only", self._first_names)
         self.understood = widget("note", note(), elem_id="understood")
-        self.names_upload = uploader({"Read names from a file": "file"}, elem_id="names-upload")
+        self.names_upload = uploader(
+            {"Read names from a file": "file"}, limits.NAMES_FILE_BYTES, elem_id="names-upload"
+        )
 
     @property
     def inputs(self) -> set[Component]:
         return set(self._fields)
+
+    @property
+    def outputs(self) -> list[Component]:
+        return [*self.inputs, self.source_note, self.download]
 
     @property
     def _fields(self) -> tuple[Component, ...]:
@@ -78,11 +85,24 @@ class TaskPanel:
         visitor = self.lab.visitors.of(request.session_hash)
         return Form(visitor, *(values[each] for each in self._fields))
 
+    def showing(self, form: Form, link: Link, settings: Settings) -> Updates:
+        """The task of a link, in place of the one in `form`."""
+        source = link.pictures or BUILT_IN
+        if source not in dict(SOURCES).values():
+            raise DietError(f"There are no pictures called “{source}”.")
+        concept, *more = link.concepts or [BUILT_IN_CONCEPT * (source == BUILT_IN)]
+        form = replace(form, source=source, chosen_class=concept, names=link.keep or "")
+        if collection := form.collection:
+            for name in link.concepts:
+                collection.pictures_of(name)  # refuses a class that is not there
+        updates = self._open(form, {self._shots: settings.shots, self._seed: settings.seed}, more)
+        updates[self.typed_concept] |= {"value": concept if source == OWN else ""}
+        return {self.source: source, self.names: form.names} | updates
+
     def wire(self, demo: gr.Blocks, settings: SettingsPanel) -> None:
         self._shots, self._seed = settings.controls["shots"], settings.controls["seed"]
         inputs = self.inputs | {self._shots, self._seed}
-        outputs = [*self.inputs, self.source_note, self.download]
-        shared = {"outputs": outputs, **QUIET}
+        shared = {"outputs": self.outputs, **QUIET}
         one_at_a_time: dict[str, Any] = shared | {"concurrency_limit": 1}
         latest = {"trigger_mode": "always_last", **shared}
         self.source.input(self._change_source, inputs, **latest)
@@ -118,7 +138,7 @@ class TaskPanel:
     def _take_pictures(self, values: Values, request: gr.Request) -> Updates:
         form = replace(self.read(values, request), source=OWN)
         try:
-            claim_pictures(values[self.picture_upload], form.visitor)
+            claim_pictures(values[self.picture_upload], form.visitor, self.lab.hosting.upload_bytes)
         except DietError as error:
             return {self.source_note: note(str(error), True)}
         return {self.source: OWN} | self._open(form, values)
@@ -146,17 +166,17 @@ class TaskPanel:
         except DietError as error:
             return note(str(error), True)
 
-    def _open(self, form: Form, values: Values) -> Updates:
+    def _open(self, form: Form, values: Values, more: Sequence[str] = ()) -> Updates:
         """Show the controls that this source needs."""
         classes = list(form.collection.classes) if form.collection else []
-        if classes and form.chosen_class not in classes:
+        if classes and name_key(form.chosen_class or "") not in map(name_key, classes):
             form = replace(form, chosen_class=classes[0])
-        form, missing = replace(form, more_classes=()), form.missing_download
+        form, missing = replace(form, more_classes=more), form.missing_download
         return self._offer(form, values) | {
             self.chosen_class: gr.update(
                 choices=classes, value=form.chosen_class, visible=bool(classes)
             ),
-            self.more_classes: gr.update(choices=classes, value=[], visible=bool(classes)),
+            self.more_classes: gr.update(choices=classes, value=list(more), visible=bool(classes)),
             self.typed_concept: gr.update(visible=form.source == OWN and not classes),
             self.download: gr.update(visible=bool(missing)),
             self.source_note: note(missing.terms if missing else ""),

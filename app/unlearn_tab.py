@@ -16,7 +16,7 @@ from .lab import Lab
 from .settings_panel import SettingsPanel
 from .task_panel import TaskPanel, Values
 from .uploads import claim_files, new_folder_of
-from .widgets import QUIET, note, refusal, step_heading, uploader, widget
+from .widgets import QUIET, note, refusing, step_heading, uploader, widget
 
 # Runs in the browser first, so that the status line answers at once.
 _ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values)"
@@ -29,15 +29,20 @@ class UnlearnTab:
             with gr.Column(scale=0, min_width=350, elem_classes="diet-steps"):
                 self.task = TaskPanel(lab)
                 step_heading(3, "Settings")
-                self.settings = SettingsPanel()
+                self.settings = SettingsPanel(lab.hosting)
                 with gr.Row():
                     unlearn = gr.Button("Unlearn", variant="primary", scale=3, min_width=120)
-                    stop = gr.Button("Stop", scale=1, min_width=80)
+                    stop = gr.Button("Stop", scale=1, min_width=70)
+                    self.share = gr.Button("Link", scale=1, min_width=70)
                 duration = widget("note", note(), elem_id="estimate")
             with gr.Column(min_width=340):
                 calls = (feed.open_run, feed.readiness, feed.latent_map, feed.download)
                 self.stage = widget("stage", calls=(*feed.job_calls, *calls), elem_id="stage")
-                trial_upload = uploader({"Try any picture on both models": "files"}, elem_id="try")
+                trial_upload = uploader(
+                    {"Try any picture on both models": "files"},
+                    lab.hosting.upload_bytes,
+                    elem_id="try",
+                )
                 trial = widget("board", calls=feed.job_calls, elem_id="trial")
 
         self.task.wire(demo, self.settings)
@@ -68,27 +73,28 @@ class UnlearnTab:
             raise DietError(f"{wish} once a run has finished.")
         return self.lab.kept(stage["run"]).run
 
+    @refusing
     def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:
         visitor = self.lab.visitors.of(request.session_hash)
-        try:
-            return {"job": self.lab.start_run(visitor, *self.read(values, request)).id}
-        except DietError as error:
-            return refusal(error)
+        return {"job": self.lab.start_run(visitor, *self.read(values, request)).id}
 
+    @refusing
     def _try(self, upload: Any, stage: Any, request: gr.Request) -> dict[str, Any]:
         visitor = self.lab.visitors.of(request.session_hash)
         for earlier in visitor.folder.glob("trial-*"):
             shutil.rmtree(earlier, ignore_errors=True)
-        try:
-            files = claim_files(upload, new_folder_of(visitor, "trial-"))
-            run = self._run_on_show(stage, "Try a picture")
-            return {"job": self.lab.start_trial(visitor, run, files).id}
-        except DietError as error:
-            return refusal(error)
+        files = claim_files(upload, new_folder_of(visitor, "trial-"), self.lab.hosting.upload_bytes)
+        run = self._run_on_show(stage, "Try a picture")
+        return {"job": self.lab.start_trial(visitor, run, files).id}
 
     def _estimate(self, values: Values, request: gr.Request) -> dict[str, Any]:
         try:
-            expected = estimate(*self.read(values, request))
+            task, settings = self.read(values, request)
+            if self.lab.engine.cached(task, settings):
+                return note("This exact run was made before, so it comes from the cache.")
+            if self.lab.hosting.is_zero_gpu:
+                return note("This run borrows a GPU, from your daily ZeroGPU quota.")
+            expected = estimate(task, settings)
         except DietError as error:
             return note(str(error))
         loading = "" if expected.model_is_loaded else ", after loading"

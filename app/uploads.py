@@ -7,12 +7,14 @@ keeps folder names, lets dot files through, and keeps two visitors' equal files 
 import re
 import secrets
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gradio.utils import get_upload_folder
 
+from diet_core.data import limits
 from diet_core.data.collection import Collection, group_by_class
 from diet_core.data.files import PictureFile, files_in
 from diet_core.data.names import read_names_file
@@ -26,15 +28,22 @@ _RANDOM_NAME = re.compile(r"[0-9a-f]{32}")
 _PICTURES = "pictures-"
 
 
-def claim_files(upload: Any, folder: Path) -> list[PictureFile]:
+def claim_files(upload: Any, folder: Path, most_bytes: int) -> list[PictureFile]:
+    return uploaded_files(_claim(upload, folder), most_bytes)
+
+
+def uploaded_files(named_paths: Sequence[tuple[Path, str]], most_bytes: int) -> list[PictureFile]:
+    if sum(path.stat().st_size for path, _ in named_paths) > most_bytes:
+        megabytes = most_bytes // limits.MEGABYTE
+        raise DietError(f"That is larger than the limit of {megabytes} MB an upload.")
     files = []
-    for path, name in _claim(upload, folder):
+    for path, name in named_paths:
         parent = PurePosixPath(name).parent
         files += [
             replace(file, name=str(parent / file.name)) if file.zip_member else file
             for file in files_in(path, name)
         ]
-    return sorted(files, key=lambda file: file.name)
+    return sorted((replace(file, is_upload=True) for file in files), key=lambda file: file.name)
 
 
 def claim_names(upload: Any, visitor: Visitor) -> list[str]:
@@ -49,11 +58,11 @@ def claim_names(upload: Any, visitor: Visitor) -> list[str]:
     return names
 
 
-def claim_pictures(upload: Any, visitor: Visitor) -> None:
+def claim_pictures(upload: Any, visitor: Visitor, most_bytes: int = limits.ZIP_BYTES) -> None:
     """Make the upload the visitor's pictures. A bad one leaves the earlier ones in place."""
     folder = new_folder_of(visitor, _PICTURES)
     try:
-        files = claim_files(upload, folder)
+        files = claim_files(upload, folder, most_bytes)
         classes = group_by_class(files)
         if not classes:
             require_few_enough(files)

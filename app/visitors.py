@@ -6,8 +6,9 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ import numpy as np
 
 from diet_core.data.collection import Collection
 from diet_core.data.files import PictureFile
+from diet_core.data.passing import KEPT_SECONDS, SWEEP_SECONDS, forget_expired
 from diet_core.runs.record import Run
 
 from .jobs import Job
@@ -24,10 +26,18 @@ from .jobs import Job
 if TYPE_CHECKING:
     from diet_core.words.exploring import Material
 
-IDLE_SECONDS = 3600
+IDLE_SECONDS = KEPT_SECONDS - SWEEP_SECONDS
 _RUNS_KEPT = 32
 _BYTES_KEPT = 600_000_000  # for all visitors together
 _JOBS_KEPT = 6
+
+
+def bytes_of(run: Run) -> int:
+    parts = (run.scene, run.result, *run.steps)
+    arrays = [each for part in parts for each in vars(part).values()]
+    arrays += run.result.edit.tensors.values()
+    thumbnails = sum(len(picture.thumbnail) for picture in run.scene.pictures)
+    return thumbnails + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
 
 @dataclass(eq=False)
@@ -38,6 +48,7 @@ class KeptRun:
     files: Sequence[PictureFile]  # where the audit looks for its pictures
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     number: int = 0  # among the visitor's runs
+    is_cached: bool = False  # it is an identical run that was made earlier
     mapping: "Future[np.ndarray] | None" = None
 
     @property
@@ -46,16 +57,12 @@ class KeptRun:
 
     @cached_property
     def bytes(self) -> int:
-        run = self.run
-        parts = (run.scene, run.result, *run.steps)
-        arrays = [each for part in parts for each in vars(part).values()]
-        arrays += run.result.edit.tensors.values()
-        thumbnails = sum(len(picture.thumbnail) for picture in run.scene.pictures)
-        return thumbnails + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
+        return bytes_of(self.run)
 
 
 @dataclass(eq=False)
 class Visitor:
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
     pictures: list[PictureFile] = field(default_factory=list)
     collection: Collection | None = None  # if the pictures came in class folders
     suggested_names: str | None = None  # what the page last wrote into the names box
@@ -79,8 +86,13 @@ class Visitor:
             if job.kind == kind:
                 job.cancel()
 
+    def drop(self, kept: KeptRun) -> None:
+        self.runs.remove(kept)
+        for job in [each for each in self.jobs if each.result is kept]:
+            self.jobs.remove(job)
+
     def leave(self) -> None:
-        for job in self.jobs:
+        for job in list(self.jobs):
             job.cancel()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -97,11 +109,26 @@ class Visitors:
         visitor.last_seen = time.monotonic()
         return visitor
 
+    @contextmanager
+    def passing_by(self) -> Iterator[Visitor]:
+        """A visitor for one call from a program."""
+        visitor = self.of(None)
+        try:
+            yield visitor
+        finally:
+            self.see_off(visitor.id)
+
+    def see_off(self, visitor_id: object) -> None:
+        """Cancel the visitor's jobs, and delete all that is theirs."""
+        self._remove(lambda visitor: visitor.id == visitor_id)
+
     def job(self, job_id: object) -> Job | None:
+        """Asking after a job keeps it, and its visitor, alive."""
         for visitor in self._all():
             for job in list(visitor.jobs):
                 if job.id == job_id:
                     visitor.last_seen = time.monotonic()
+                    job.renew()
                     return job
         return None
 
@@ -110,21 +137,25 @@ class Visitors:
         return next((each for each in kept if each.id == run_id), None)
 
     def keep(self, visitor: Visitor, kept: KeptRun) -> KeptRun:
-        """Past the budget, whoever holds most loses the largest of their earlier runs."""
+        """Past the budget, whoever holds most loses their largest run, apart from this one."""
         kept.number = visitor.runs[-1].number + 1 if visitor.runs else 1
         visitor.runs.append(kept)
         while True:
-            held = {each: sum(run.bytes for run in each.runs) for each in self._all()}
-            with_earlier = [each for each in held if len(each.runs) > 1]
-            if sum(held.values()) <= _BYTES_KEPT or not with_earlier:
+            others = {v: [run for run in list(v.runs) if run is not kept] for v in self._all()}
+            held = {each: sum(run.bytes for run in runs) for each, runs in others.items() if runs}
+            if not held or kept.bytes + sum(held.values()) <= _BYTES_KEPT:
                 return kept
-            runs = max(with_earlier, key=held.__getitem__).runs
-            runs.remove(max(list(runs)[:-1], key=lambda run: run.bytes))
+            holder = max(held, key=held.__getitem__)
+            holder.drop(max(others[holder], key=lambda run: run.bytes))
 
     def sweep(self, now: float) -> None:
+        self._remove(lambda visitor: now - visitor.last_seen > IDLE_SECONDS)
+        forget_expired(now)
+
+    def _remove(self, is_gone: Callable[[Visitor], bool]) -> None:
         with self._lock:
-            idle = [key for key, v in self._by_session.items() if now - v.last_seen > IDLE_SECONDS]
-            gone = [self._by_session.pop(key) for key in idle]
+            keys = [key for key, visitor in self._by_session.items() if is_gone(visitor)]
+            gone = [self._by_session.pop(key) for key in keys]
         for visitor in gone:
             visitor.leave()
 
@@ -134,5 +165,5 @@ class Visitors:
 
     def _sweep_forever(self) -> None:
         while True:
-            time.sleep(60)
+            time.sleep(SWEEP_SECONDS)
             self.sweep(time.monotonic())

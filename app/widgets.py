@@ -3,19 +3,22 @@
 Values never pass through the shell's template, which would run users' text as code.
 """
 
+import functools
 import json
 import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 from urllib.parse import quote
 
 import gradio as gr
 
 from diet_core.data import limits
+from diet_core.data.passing import KEPT_SECONDS
 from diet_core.errors import DietError
 from diet_core.viewer.report import PLOTLY_SCRIPT, viewer_head
 
+Given = ParamSpec("Given")
 ServerCall = Callable[[dict[str, Any]], dict[str, Any]]
 
 # For events that answer at once: no spinner, no API page, and no waiting for other visitors.
@@ -34,13 +37,25 @@ def page_header() -> gr.HTML:
     plotly = f"gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"
     scripts = [path for path in sorted(_STATIC.glob("*.js")) if path.name != "mount.js"]
     code = "\n".join(path.read_text("utf-8") for path in [*scripts, _STATIC / "mount.js"])
+    style = "\n".join((_STATIC / name).read_text("utf-8") for name in ("page.css", "learn.css"))
     return gr.HTML(
         "<h1>DIET Lab</h1><p>Watch a vision-language model forget a concept, "
         "with no pictures of anything else.</p>",
         elem_id="heading",
         apply_default_css=False,
-        head=f"{viewer_head()}<style>{(_STATIC / 'page.css').read_text('utf-8')}</style>"
+        head=f"{viewer_head()}<style>{style}</style>"
         f"<script>((plotlyAddress) => {{\n{code}\n}})({json.dumps(plotly)});</script>",
+    )
+
+
+def page_footer() -> gr.HTML:
+    return widget(
+        "note",
+        note(
+            "Your uploads, and all that is made from them, are shown to no one else, and are "
+            f"deleted within {KEPT_SECONDS // 60} minutes of your last action."
+        ),
+        elem_id="privacy",
     )
 
 
@@ -50,7 +65,9 @@ def step_heading(number: int, text: str) -> gr.HTML:
     )
 
 
-def switch(label: str, choices: list[tuple[str, str]], value: str | None = None) -> gr.Radio:
+def switch(
+    label: str, choices: list[tuple[str, str]], value: str | None = None, **attributes: Any
+) -> gr.Radio:
     """Choices in one row. It starts on `value`, or on the first."""
     return gr.Radio(
         choices,
@@ -58,6 +75,7 @@ def switch(label: str, choices: list[tuple[str, str]], value: str | None = None)
         label=label,
         container=False,
         elem_classes="diet-switch",
+        **attributes,
     )
 
 
@@ -106,11 +124,24 @@ def refusal(error: DietError) -> dict[str, Any]:
     return {"error": str(error), "attempt": secrets.token_hex(4)}
 
 
-def uploader(buttons: dict[str, str], **attributes: Any) -> gr.HTML:
+def refusing(handler: Callable[Given, dict[str, Any]]) -> Callable[Given, dict[str, Any]]:
+    """For a handler whose output is a stage or a board, which then shows its DietError."""
+
+    @functools.wraps(handler)
+    def handle(*arguments: Given.args, **named: Given.kwargs) -> dict[str, Any]:
+        try:
+            return handler(*arguments, **named)
+        except DietError as error:
+            return refusal(error)
+
+    return handle
+
+
+def uploader(buttons: dict[str, str], most_bytes: int, **attributes: Any) -> gr.HTML:
     """`buttons` maps a label to "file", "files" or "folder". Its event is `upload`."""
     options = {
         "buttons": buttons,
-        "mostBytes": limits.ZIP_BYTES,
+        "mostBytes": most_bytes,
         "mostFiles": limits.UPLOADED_FILES,
     }
     return widget("uploader", options=options, **attributes)

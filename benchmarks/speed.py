@@ -76,7 +76,8 @@ def main() -> None:
     print(f"{device.type}, {torch.get_num_threads()} threads, {encoder.dtype}")
     print(f"Plain float32 PEFT step: {plain:.2f} s")
     for prepared, repeats in ((quick, 50), (deep, 3)):
-        ours = median(seconds_of(Trainer(Diet, prepared.brief()).train_epoch, repeats, device))
+        trainer = Trainer(Diet, prepared.brief())
+        ours = median(seconds_of(lambda t=trainer: result_of(t.train_epoch()), repeats, device))
         print(f"Step at depth {prepared.scene.settings.depth}: {ours:.4f} s, {plain / ours:.1f}×")
 
     with torch.no_grad():

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import diet_core
 from diet_core.errors import DietError
-from diet_core.runs.settings import Settings
+from diet_core.runs.settings import DEFAULT_MODEL, Settings
 
 
 class _Parser(argparse.ArgumentParser):
@@ -111,6 +111,26 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
 
     command("serve", "Start the page.")
+
+    prepare = command("prepare", "Check this machine, and fetch and warm all that the page needs.")
+    prepare.add_argument("--model", default=DEFAULT_MODEL, help=f"default: {DEFAULT_MODEL}")
+    prepare.add_argument(
+        "--collection",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also fetch pets, flowers, food or cars; may be repeated",
+    )
+
+    space = command("space", "Assemble a Hugging Face Space, and upload it.")
+    space.add_argument("name", metavar="OWNER/NAME")
+    space.add_argument(
+        "--hardware", metavar="KIND", help="such as cpu-basic (the default), zero-a10g or t4-small"
+    )
+    space.add_argument("--private", action="store_true", help="create it for its owner alone")
+    space.add_argument("--update", action="store_true", help="replace the app in an existing Space")
+    space.add_argument("--dry-run", action="store_true", help="assemble it, and upload nothing")
+    space.add_argument("--out", type=Path, metavar="DIR", help="keep its files in this new folder")
     return parser
 
 

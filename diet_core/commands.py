@@ -1,6 +1,8 @@
 """What each `diet` command does with its flags."""
 
+import os
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
@@ -18,11 +20,13 @@ from diet_core.data import hub
 from diet_core.data.collection import BUILT_IN_CONCEPT, Collection, built_in_collection
 from diet_core.data.names import distinct_names, name_key, read_names_file, split_names
 from diet_core.data.task import Task, collection_at, make_task, names_to_keep, task_in_collection
+from diet_core.deploy import machine
+from diet_core.deploy.space import Space, assemble
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge, percent
 from diet_core.methods import METHODS
-from diet_core.paths import IS_INSTALLED, replace_text, require_vacant
+from diet_core.paths import APP, replace_text, require_vacant
 from diet_core.runs.record import ACCURACY_LABELS, Progress, ResultT, Run, Step, run_from
 from diet_core.runs.repeat import candidate_files, task_of
 from diet_core.runs.settings import Settings
@@ -123,9 +127,39 @@ def export(arguments: Namespace) -> None:
 
 
 def serve(_: Namespace) -> None:
-    package = "diet_app" if IS_INSTALLED else "app"
-    page = import_module(f"{package}.server")
+    page = import_module(f"{APP.name}.server")
     page.serve(page.build())
+
+
+def prepare(arguments: Namespace) -> None:
+    settings = Settings(model=arguments.model)
+    lines, warnings = machine.check(settings)
+    print(*lines, sep="\n", flush=True)
+    for warning in warnings:
+        _warn(warning)
+    for name in arguments.collection:
+        _fetched(name)
+    from diet_core.deploy.warming import warm
+
+    for event in _showing_progress(warm(settings)):
+        if isinstance(event, str):
+            print(event, flush=True)
+    print("Ready. The page now works without a network.")
+
+
+def space(arguments: Namespace) -> None:
+    plan = Space(
+        arguments.name,
+        arguments.hardware,
+        arguments.private,
+        arguments.update,
+        os.environ.get("DIET_PASSWORD", ""),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = arguments.out or Path(scratch, "space")
+        assemble(folder)
+        print(plan.describe(folder), flush=True)
+        print("Dry run: nothing was uploaded." if arguments.dry_run else plan.upload(folder))
 
 
 def _settings(arguments: Namespace) -> Settings:

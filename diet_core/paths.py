@@ -11,10 +11,11 @@ from platformdirs import user_cache_path
 
 from diet_core.errors import DietError
 
-_ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 # A wheel installs the checkout's app/ and assets/ as diet_app/ and diet_assets/.
-IS_INSTALLED = (_ROOT / "diet_assets").is_dir()
-ASSETS = _ROOT / ("diet_assets" if IS_INSTALLED else "assets")
+IS_INSTALLED = (ROOT / "diet_assets").is_dir()
+APP = ROOT / ("diet_app" if IS_INSTALLED else "app")
+ASSETS = ROOT / ("diet_assets" if IS_INSTALLED else "assets")
 
 
 def cache_folder() -> Path:

@@ -1,19 +1,33 @@
-"""Rebuild the recorded runs in assets/recordings, by running them."""
+"""Rebuild the recordings in assets/recordings, by running them, and check the lessons on them."""
 
+import json
 import shutil
+import sys
 
-from diet_core import Settings, Task, unlearn
+from diet_core import Task, unlearn
+from diet_core.audit.auditing import audit
 from diet_core.evaluation.latent_map import with_latent_map
-from diet_core.paths import ASSETS, new_folder
+from diet_core.lessons import plane, recordings
+from diet_core.lessons.catalogue import LESSONS
+from diet_core.paths import new_folder, replace_text
+from diet_core.runs.record import result_of
 from diet_core.runs.storage import write_record
 
 
 def main() -> None:
-    run = with_latent_map(unlearn(Task.built_in(), Settings()))
-    folder = ASSETS / "recordings" / "first-run"
-    shutil.rmtree(folder, ignore_errors=True)
-    with new_folder(folder) as draft:
-        write_record(run, draft)
+    task = Task.built_in()
+    audited = {name for lesson in LESSONS if lesson.is_audited for name in lesson.runs}
+    for name, experiment in recordings.EXPERIMENTS.items():
+        run = unlearn(task, experiment.settings)
+        shutil.rmtree(recordings.FOLDER / name, ignore_errors=True)
+        with new_folder(recordings.FOLDER / name) as draft:
+            write_record(with_latent_map(run) if name == recordings.FIRST_RUN else run, draft)
+            if name in audited:
+                recordings.write_findings(result_of(audit(run, task.files)).findings, draft)
+        print(name, run.after)
+    replace_text(recordings.PLANE_FILE, json.dumps(plane.descend()) + "\n")
+    if wrong := [lesson.title for lesson in LESSONS if not lesson.holds(lesson.recorded())]:
+        sys.exit(f"The new recordings contradict these lessons: {'; '.join(wrong)}.")
 
 
 if __name__ == "__main__":

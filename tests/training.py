@@ -12,5 +12,5 @@ def trainer_for(task, settings):
 def train(trainer):
     steps = []
     while trainer.ending(lambda: False) is None:
-        steps.append(trainer.train_epoch())
+        steps.append(result_of(trainer.train_epoch()))
     return steps

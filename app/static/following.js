@@ -21,7 +21,6 @@ async function keepAsking(ask, onAnswer, isWanted, ms = POLL_MS) {
 class Follower {
   constructor(server) {
     this.server = server;
-    addEventListener("pagehide", () => this.job && server.leave({ job: this.job }));
   }
 
   async follow(job, onAnswer) {

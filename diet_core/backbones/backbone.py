@@ -98,6 +98,10 @@ class Backbone(ABC):
             self._towers[dtype] = Tower(self.tower.stem, blocks, self.tower.readout)
         return self._towers[dtype]
 
+    def move_to(self, device: torch.device) -> None:
+        self.device, self._towers = device, {}
+        self.tower = self.tower_over(self.model.to(device)).eval()
+
     def placement(self, projection: str) -> Placement:
         """Find a projection of the tower in the library's model, by the memory they share."""
         weight = self.tower.get_parameter(f"{projection}.weight")

@@ -22,18 +22,25 @@ class TransformersBackbone(Backbone):
     takes_peft_adapters = True
 
     def __init__(self, source: str, device: torch.device) -> None:
-        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        # What is on disk comes first: without a network, asking the Hub ends in long timeouts.
+        try:
+            self._load(source, device, local_files_only=True)
+        except (OSError, TypeError, ValueError):  # the last two: a tokenizer's files are missing
+            self._load(source, device, local_files_only=False)
+
+    def _load(self, source: str, device: torch.device, **where: Any) -> None:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False, **where)
         if config.model_type not in _TOWERS:
             raise DietError(f"{source} is a {config.model_type} model. Choose a CLIP or a SigLIP.")
         # A checkpoint's own float16 would give NaN under Adam.
         model, report = AutoModel.from_pretrained(
-            source, config=config, dtype=torch.float32, output_loading_info=True
+            source, config=config, dtype=torch.float32, output_loading_info=True, **where
         )
         if report["missing_keys"]:
             raise DietError(f"{source} lacks some of its weights. Choose a complete model.")
         self._library_model = model.to(device)
-        self._tokenizer = AutoTokenizer.from_pretrained(source)
-        self._processor = AutoImageProcessor.from_pretrained(source)
+        self._tokenizer = AutoTokenizer.from_pretrained(source, **where)
+        self._processor = AutoImageProcessor.from_pretrained(source, **where)
         self._context_length = config.text_config.max_position_embeddings
         super().__init__(model, self.tower_over(model), self._processor.to_json_string())
 

@@ -2,6 +2,7 @@
 
 import os
 
+import loky
 import torch
 
 from diet_core.errors import DietError
@@ -19,6 +20,12 @@ def best_device() -> torch.device:
     if wanted not in usable:
         raise DietError(f"DIET_DEVICE is {wanted!r}, but this machine has: {', '.join(usable)}.")
     return torch.device(wanted)
+
+
+def use_only_allotted_cores() -> None:
+    """In a container torch counts the host's cores, and its threads would fight for the few."""
+    if (allotted := loky.cpu_count()) < torch.get_num_threads():
+        torch.set_num_threads(allotted)
 
 
 def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:

@@ -26,6 +26,7 @@ class PictureFile:
     name: str
     path: Path
     zip_member: str | None = None
+    is_upload: bool = False  # its features are kept beside it, and deleted with it
 
     @property
     def parts(self) -> tuple[str, ...]:

@@ -3,18 +3,17 @@
 import base64
 import hashlib
 import io
-import threading
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pillow_heif
-from cachetools import LRUCache, cached
 from PIL import Image, ImageCms, ImageOps
 
 from diet_core.data import limits
 from diet_core.data.files import PictureFile
+from diet_core.data.passing import PassingMemory
 from diet_core.errors import DietError
 
 pillow_heif.register_heif_opener()
@@ -24,6 +23,8 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP", "PPM", "JPEG2000", "ICO")
 _WORKING_SIDE = 1024  # far above any model's input, far below a modern photo
 _THUMBNAIL_SIDE = 96
+
+_thumbnails = PassingMemory[bytes](16 * limits.MEGABYTE, len)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Picture:
 def read_picture(file: PictureFile) -> Picture:
     content = file.read()
     digest = hashlib.sha256(content).hexdigest()
-    return Picture(file, digest, _thumbnail(digest, content, file.name))
+    if (thumbnail := _thumbnails.get(digest)) is None:
+        _thumbnails.put(digest, thumbnail := _thumbnail(content, file.name))
+    return Picture(file, digest, thumbnail)
 
 
 def open_image(file: PictureFile) -> Image.Image:
@@ -49,8 +52,7 @@ def thumbnail_uri(thumbnail: bytes) -> str:
     return "data:image/webp;base64," + base64.b64encode(thumbnail).decode()
 
 
-@cached(LRUCache(maxsize=4096), key=lambda digest, *_: digest, lock=threading.Lock())
-def _thumbnail(digest: str, content: bytes, name: str) -> bytes:
+def _thumbnail(content: bytes, name: str) -> bytes:
     image = _decode(content, name)
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     buffer = io.BytesIO()

@@ -20,6 +20,10 @@ CAPTIONS: dict[Measure, str] = {
     "forgotten, the first column is dark.",
     "Change": "The cosine after, less the cosine before: green is a rise and purple a fall.",
 }
+MATCHING_CAPTIONS: dict[Measure, str] = {
+    "Cosine": "Each row is a picture, and its brightest cell is the name that the model gives it.",
+    "Probability": "The same cosines after the softmax. Each row adds up to 1.",
+}
 PLAN_CAPTION = "How much of each shot is sent to each kept name. The dot marks its target."
 
 _MOST_SHOTS = 16
@@ -73,6 +77,32 @@ def similarity_figure(run: Run, measure: Measure) -> Figure:
         xaxis2=_name_axis(names, scene.concepts, domain=[0.515, 1], anchor="y"),
         annotations=[style.title("<b>Before</b>", 0, 1), style.title("<b>After</b>", 0.515, 1)],
         **shared,
+    )
+
+
+def matching_figure(scene: Scene, measure: Measure) -> Figure:
+    """The untouched model, on the first picture of each class."""
+    _, firsts = np.unique(scene.labels, return_index=True)
+    rows = [_Row(style.label(scene.names[scene.labels[i]]), "", [i], i) for i in firsts.tolist()]
+    cosines = similarity(scene.embeddings[firsts], scene.name_embeddings)
+    values = probabilities(cosines, scene.logit_scale) if measure == "Probability" else cosines
+    heatmap = {
+        "type": "heatmap",
+        "coloraxis": "coloraxis",
+        "hoverinfo": "none",
+        "xgap": 1,
+        "ygap": 1,
+    }
+    cells = {
+        "z": numbers(values),
+        "texttemplate": "%{z:.2f}",
+        "meta": _tips(rows, scene.names, measure),
+    }
+    return style.figure(
+        [heatmap | cells],
+        xaxis=_name_axis(scene.names, 0),
+        coloraxis=_colours(measure, [values]),
+        **_row_layout(rows, 28),
     )
 
 
@@ -168,7 +198,7 @@ def _tips(rows: Sequence[_Row], names: Sequence[str], measure: str) -> dict[str,
     }
 
 
-def _row_layout(rows: Sequence[_Row]) -> dict[str, Any]:
+def _row_layout(rows: Sequence[_Row], row_pixels: int = _ROW_PIXELS) -> dict[str, Any]:
     # The viewer fills in each image's source from its name, so that thumbnails travel once.
     images = [
         {"name": str(row.thumbnail), "xref": "paper", "x": -0.004, "xanchor": "right"}
@@ -181,11 +211,11 @@ def _row_layout(rows: Sequence[_Row]) -> dict[str, Any]:
         ticktext=[row.label for row in rows],
         range=[len(rows) - 0.5, -0.5],
         ticks="outside",
-        ticklen=_ROW_PIXELS + 4,
+        ticklen=row_pixels + 4,
         tickcolor="rgba(0,0,0,0)",
         showgrid=False,
     )
-    height = len(rows) * _ROW_PIXELS + _LABEL_PIXELS
+    height = len(rows) * row_pixels + _LABEL_PIXELS
     margin = {"l": 8, "r": 8, "t": 24, "b": _LABEL_PIXELS - 24}
     return {"yaxis": yaxis, "images": images, "height": height, "margin": margin}
 

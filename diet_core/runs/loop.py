@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch import Tensor
 from diet_core.backbones.hardware import wait_for
 from diet_core.errors import DietError
 from diet_core.methods.protocol import BATCH_SIZE, Brief, Method, Objective
-from diet_core.runs.record import Accuracy, Ending, Step
+from diet_core.runs.record import Accuracy, Ending, Progress, Step
 from diet_core.runs.schedule import Schedule
 
 _NOT_FINITE = (
@@ -56,15 +56,20 @@ class Trainer:
             return "epochs"
         return "stopped" if should_stop() else None
 
-    def train_epoch(self) -> Step | None:
+    def train_epoch(self) -> Generator[Progress, None, Step | None]:
         """Train for an epoch, and describe the model as the epoch found it.
 
-        None if the brake brought the run to rest before any update.
+        None if the brake brought the run to rest before any update. It yields between batches,
+        so that a server can let others have a turn.
         """
         started, steps_before = time.perf_counter(), self.schedule.steps
         self.model.train()
-        looks, rates = [], []
+        looks, rates = list[_Look](), []
         for batch in self._batches():
+            if looks:
+                self.seconds += time.perf_counter() - started
+                yield Progress("Training", self.epoch, self.settings.epochs)
+                started = time.perf_counter()
             look = self._look(batch)
             looks.append(look)
             self._brake_if_forgotten(look)

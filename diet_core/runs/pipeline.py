@@ -49,7 +49,19 @@ def _train(
     measured = list(cut.in_batches(prepared.features[shots:]))
     stand_ins = len(prepared.stand_ins.labels) if prepared.stand_ins else 0
     workload = len(scene.pictures) - shots + stand_ins
-    started, evaluations, paused = time.perf_counter() - trainer.seconds, 0, 0.0
+    evaluations, evaluate_seconds = 0, 0.0
+
+    def measure() -> Generator[Progress, None, np.ndarray]:
+        """Below the readout a batch takes seconds, so a server's others get a turn after each."""
+        nonlocal evaluate_seconds
+        parts = [model.unit_embeddings([])]
+        for done, batch in enumerate(measured):
+            if not cut.is_readout:
+                yield Progress("Measuring", done, len(measured))
+            started = time.perf_counter()
+            parts.append(model.unit_embeddings([batch]))
+            evaluate_seconds += time.perf_counter() - started
+        return np.concatenate(parts)
 
     while (ending := trainer.ending(should_stop)) is None:
         embeddings = None
@@ -58,17 +70,16 @@ def _train(
         elif measure_epochs and (
             cut.is_readout or budget.can_evaluate(trainer.epoch, evaluations, shots, workload)
         ):
-            embeddings, evaluations = model.unit_embeddings(measured), evaluations + 1
-        if step := trainer.train_epoch():
-            handed_over = time.perf_counter()
+            embeddings, evaluations = (yield from measure()), evaluations + 1
+        if step := (yield from trainer.train_epoch()):
             yield step if embeddings is None else _with_evaluation(step, embeddings, scene)
-            paused += time.perf_counter() - handed_over
 
     yield Progress("Measuring the result")
+    embeddings = yield from measure()
+    started = time.perf_counter()
     step, shot_embeddings = trainer.final_step()
-    embeddings = model.unit_embeddings(measured)
     damage_check = prepared.stand_ins.check(model) if prepared.stand_ins else None
-    evaluate_seconds = time.perf_counter() - started - paused - trainer.seconds
+    evaluate_seconds += time.perf_counter() - started
     yield _with_evaluation(step, embeddings, scene)
     yield Outcome(
         embeddings=np.concatenate([shot_embeddings, embeddings]),

@@ -16,7 +16,7 @@ _NOT_LISTED = {"method", "shots", "template", "precision", "learning_rate"}
 
 def comparison_cards(runs: Mapping[str, Run], shot_curve: Mapping[int, Point]) -> Iterator[Card]:
     """`runs` are finished, and keyed by their labels."""
-    if paths := {label: path for label, run in runs.items() if (path := _path(run))}:
+    if paths := {label: path for label, run in runs.items() if (path := path_of(run))}:
         retaining = [label for label, run in runs.items() if run.scene.training_pictures]
         figure = trade_off.trade_off_figure(paths, retaining)
         card = plot_card("trade-off", "Forgetting against keeping", trade_off.PATHS_CAPTION, figure)
@@ -45,7 +45,7 @@ def point_of(accuracy: Accuracy) -> Point | None:
     return accuracy.forget_heldout, accuracy.retain
 
 
-def _path(run: Run) -> list[Point]:
+def path_of(run: Run) -> list[Point]:
     return [point for step in run.steps if (point := point_of(step.accuracy))]
 
 

@@ -11,6 +11,7 @@ from diet_core.methods import METHODS
 from diet_core.methods.protocol import RetainBrief
 from diet_core.methods.saliency import forget_gradients
 from diet_core.methods.scissorhands import TRIMMED_SHARE, without_conflict
+from diet_core.runs.record import result_of
 from tests.stock import shot_paths
 from tests.training import train, trainer_for
 
@@ -102,7 +103,7 @@ def test_scissorhands_first_resets_the_most_sensitive_weights(trainer):
     scissors = trainer("scissorhands")
     before = flat(scissors.model.trainable())
     sensitivity = (before * flat(forget_gradients(scissors.model, scissors.brief))).abs()
-    losses = scissors.train_epoch().losses
+    losses = result_of(scissors.train_epoch()).losses
     changed = flat(scissors.model.trainable()) != before
     assert changed.float().mean() == pytest.approx(TRIMMED_SHARE, abs=0.001)
     assert sensitivity[changed].min() >= sensitivity[~changed].max()

@@ -1,0 +1,80 @@
+"""What passes between the page and its address: opening a link, making one, and leaving."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gradio as gr
+
+from diet_core.errors import DietError
+
+from .form import OWN
+from .lab import Lab
+from .learn_tab import LearnTab
+from .link import Link, carried_settings
+from .task_panel import Updates, Values
+from .unlearn_tab import UnlearnTab
+from .widgets import QUIET, widget
+
+
+class AddressBar:
+    """Made before the tabs, above which its messages stand, and wired after them."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.widget = widget("address", elem_id="address")
+
+    def wire(self, demo: gr.Blocks, tabs: gr.Tabs, unlearn: UnlearnTab, learn: LearnTab) -> None:
+        self.tabs, self.unlearn, self.learn = tabs, unlearn, learn
+        presence = widget("presence", elem_id="presence")
+        demo.load(self._arrive, None, presence, **QUIET)
+        # A closing page can send only a beacon, which cannot go through Gradio's queue.
+        gr.api(self._leave, api_name="leave", queue=False, api_visibility="undocumented")
+
+        inputs: set[Any] = unlearn.task.inputs | unlearn.settings.inputs
+        unlearn.share.click(self._make_link, inputs, self.widget, **QUIET)
+        outputs = [
+            self.widget,
+            tabs,
+            learn.choice,
+            *unlearn.task.outputs,
+            *unlearn.settings.outputs,
+        ]
+        self.widget.submit(self._open_link, inputs | {self.widget}, outputs, **QUIET)
+
+    def _arrive(self, request: gr.Request) -> dict[str, Any]:
+        return {"visitor": self.lab.visitors.of(request.session_hash).id}
+
+    def _leave(self, visitor: str) -> None:
+        self.lab.visitors.see_off(visitor)
+
+    def _make_link(self, values: Values, request: gr.Request) -> dict[str, Any]:
+        form = self.unlearn.task.read(values, request)
+        try:
+            settings = self.unlearn.settings.read(values)
+        except DietError as error:
+            return {"warning": str(error)}
+        link = Link(
+            carried_settings(settings, self.lab.hosting.models[0]),
+            form.source,
+            tuple(filter(None, form.concepts)),
+            None if form.names == form.other_classes() else form.names,
+        )
+        left_out = " It leaves out your uploads." * (form.source == OWN)
+        if (form.picked or {}).get("clicked") is not None:
+            left_out += " The seed will choose the shots, in place of your clicks."
+        return {"link": str(link), "text": f"This link carries the settings and seed.{left_out}"}
+
+    def _open_link(self, values: Values, request: gr.Request) -> Mapping[Any, Any]:
+        try:
+            link = Link.parse(str((values[self.widget] or {}).get("opened", "")))
+            updates: Updates = {}
+            if link.settings or link.concepts or link.pictures or link.keep:
+                settings = self.lab.hosting.settings(link.settings)
+                updates |= self.unlearn.settings.showing(settings)
+                form = self.unlearn.task.read(values, request)
+                updates |= self.unlearn.task.showing(form, link, settings)
+            if link.lesson:
+                updates[self.learn.choice] = self.learn.checked(link.lesson)
+        except DietError as error:
+            return {self.widget: {"warning": f"This link cannot be opened. {error}"}}
+        return {**updates, self.tabs: gr.Tabs(selected="Learn" if link.lesson else "Unlearn")}

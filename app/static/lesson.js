@@ -1,0 +1,64 @@
+// A lesson's figure, and then its explanation. See learn_tab.py.
+
+class LessonStage {
+  constructor(host, { server, props }) {
+    Object.assign(this, { props, follower: new Follower(server), status: new StatusLine("lesson-status") });
+    this.deck = new Diet.Deck();
+    this.sandbox = new Sandbox(() => this.report(), () => this.explain());
+    this.explanation = Diet.make("section", { className: "diet-explanation", ariaLive: "polite" });
+    host.append(this.status.element, this.deck.element, this.sandbox.element);
+    this.viewer = new Diet.Viewer(host, () => this.viewer?.player.isAtEnd && this.explain());
+    host.append(this.explanation);
+    this.viewer.element.hidden = this.sandbox.element.hidden = true;
+  }
+
+  take({ job, error, ...shown }) {
+    if (!job && !error && !shown.message) return; // our own value, come back
+    this.follower.job = null;
+    if (error) this.status.show({ state: "failed", status: error });
+    else if (!job) this.show(shown);
+    else this.follower.follow(job, (answer) => (answer.board ? this.show(answer.board) : this.status.show(answer)));
+  }
+
+  show({ message, cards = [], pictures = [], view, sandbox, plane, explanation }) {
+    this.status.show({ status: message });
+    this.pending = null;
+    this.explanation.replaceChildren();
+    this.viewer.player.pauseAt(0);
+    this.viewer.element.hidden = !view;
+    this.sandbox.element.hidden = !sandbox && !plane;
+    this.sandbox.rest();
+    this.deck.pictures = pictures;
+    this.deck.show(cards);
+    this.pending = explanation;
+    if (sandbox) this.sandbox.begin(sandbox);
+    else if (plane) this.sandbox.play(plane);
+    else if (!view) this.explain();
+    else this.viewer.begin(pictures, true), this.viewer.show(view);
+    this.report();
+  }
+
+  // The value is an input of the button, so the figures are taken out of it.
+  report() {
+    this.props.value = { point: this.sandbox.point, angle: this.sandbox.angles?.[0], at: Date.now() };
+  }
+
+  explain() {
+    if (!this.pending) return;
+    const { answer, warning, paragraphs, links } = this.pending;
+    this.pending = null;
+    const paragraph = (text, className = "") => Diet.make("p", { className }, text);
+    const tries = Object.entries(links).map(([label, fragment]) => linkWithinPage(label, fragment));
+    this.explanation.append(
+      Diet.make("h3", {}, answer),
+      ...(warning ? [paragraph(warning, "diet-warning")] : []),
+      Diet.make("div", {}, ...paragraphs.map((text) => paragraph(text))),
+      ...(tries.length ? [Diet.make("p", { className: "diet-buttons" }, "Open in the Unlearn tab:", ...tries)] : []),
+    );
+  }
+}
+
+function lesson(host, shell) {
+  const shown = new LessonStage(host, shell);
+  return (value) => shown.take(value);
+}

@@ -1,0 +1,89 @@
+"""Training on Hugging Face's ZeroGPU, which lends a GPU to a forked worker for each call.
+
+The server keeps the model on its CPU, and never trains: autograd would start CUDA, which a
+fork cannot use afterwards. Arguments and events are pickled on their way across.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from diet_core.backbones.cache import texts_are_private
+from diet_core.backbones.hardware import best_device
+from diet_core.backbones.loading import load_backbone
+from diet_core.data.task import Task
+from diet_core.errors import DietError
+from diet_core.runs.settings import Settings
+
+from .jobs import Work
+
+# A call is refused if the visitor has less quota left than it asks for.
+_READOUT_SECONDS, _DEEP_SECONDS = 20, 60
+
+
+@dataclass(frozen=True)
+class _End:
+    """Only the class name of an exception would come back from the worker."""
+
+    result: Any = None
+    error: str = ""
+
+
+class ZeroGpu:
+    def __init__(self) -> None:
+        import spaces  # installed by Hugging Face, and imported by Gradio before CUDA can start
+
+        os.environ["DIET_DEVICE"] = "cpu"
+        self._in_worker = spaces.GPU(duration=_seconds)(_in_worker)
+
+    def run_events(self, task: Task, settings: Settings, should_stop: Callable[[], bool]) -> Work:
+        from diet_core.runs.pipeline import run_events
+
+        with tempfile.TemporaryDirectory(prefix="diet-stop-") as folder:
+            stop_sign = Path(folder, "stop")  # a file, since no event crosses the fork
+            work = partial(run_events, task, settings, stop_sign.exists)
+            with closing(self.lend(settings, work)) as events:
+                for event in events:
+                    yield event
+                    if should_stop():
+                        stop_sign.touch()
+
+    def lend(self, settings: Settings, work: Callable[[], Work]) -> Work:
+        """`work` has to be picklable."""
+        from diet_core.runs.preparation import open_encoder
+
+        yield from open_encoder(settings)  # before the fork, so that it costs no quota
+        end = _End()
+        try:
+            with closing(self._in_worker(settings, work)) as events:
+                for event in events:
+                    if isinstance(event, _End):
+                        end = event
+                    else:
+                        yield event
+        except gr.Error as error:
+            raise DietError(f"{error.title}: {error.message}") from error
+        if end.error:
+            raise DietError(end.error)
+        return end.result
+
+
+def _seconds(settings: Settings, _: object) -> int:
+    return _READOUT_SECONDS if settings.depth == "readout" else _DEEP_SECONDS
+
+
+def _in_worker(settings: Settings, work: Callable[[], Work]) -> Iterator[Any]:
+    os.environ.pop("DIET_DEVICE", None)
+    texts_are_private.set(True)
+    try:
+        load_backbone(settings.model).move_to(best_device())
+        yield _End((yield from work()))
+    except DietError as error:
+        yield _End(error=str(error))

@@ -1,0 +1,1 @@
+"""Getting a laptop or a Hugging Face Space ready to serve."""

@@ -1,0 +1,119 @@
+"""Assemble a Hugging Face Space from this copy of the package, and upload it."""
+
+import shutil
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+import huggingface_hub
+from huggingface_hub import SpaceCard, SpaceCardData, SpaceHardware
+from huggingface_hub.errors import HFValidationError
+from huggingface_hub.utils import validate_repo_id
+
+from diet_core.errors import DietError, first_line
+from diet_core.paths import APP, ASSETS, IS_INSTALLED, ROOT, new_folder
+from diet_core.runs.settings import DEFAULT_MODEL
+
+_FOLDERS = {"app": APP, "assets": ASSETS, "diet_core": ROOT / "diet_core"}
+# For every Space, since its owner can switch it to ZeroGPU at any time.
+_ZERO_GPU_TORCH = "torch<2.12"
+_START = "from app.server import build, serve\n\ndemo = build()\nserve(demo)\n"
+_SUMMARY = "Watch a vision-language model forget a concept"
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    hardware: str | None = None  # None leaves it to the Hub, or as it is
+    is_private: bool = False
+    may_exist: bool = False
+    password: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        try:
+            validate_repo_id(self.name if "/" in self.name else "")
+        except HFValidationError:
+            raise DietError(f"“{self.name}” is not a Space's name. Write OWNER/NAME.") from None
+        kinds = [kind.value for kind in SpaceHardware]
+        if self.hardware not in (None, *kinds):
+            raise DietError(
+                f"There is no hardware {self.hardware}. Choose from {', '.join(kinds)}."
+            )
+
+    def describe(self, folder: Path) -> str:
+        sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
+        hardware = self.hardware or ("its present hardware" if self.may_exist else "the free CPU")
+        lock = "Its password is set from DIET_PASSWORD." if self.password else "No password is set."
+        return f"{self.name}: {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, on {hardware}. {lock}"
+
+    def upload(self, folder: Path) -> str:
+        hub = huggingface_hub.HfApi()
+        if not huggingface_hub.get_token():
+            raise DietError(
+                "Log in with `hf auth login`, or set HF_TOKEN to a token that can write."
+            )
+        try:
+            if not self.may_exist and hub.repo_exists(self.name, repo_type="space"):
+                raise DietError(f"{self.name} already exists. Add --update to replace its app.")
+            address = hub.create_repo(
+                self.name,
+                repo_type="space",
+                space_sdk="gradio",
+                private=self.is_private or None,
+                exist_ok=self.may_exist,
+            )
+            if self.password:  # before the files, so that the page is never open without it
+                hub.add_space_secret(self.name, "DIET_PASSWORD", self.password)
+            hub.upload_folder(
+                repo_id=self.name,
+                repo_type="space",
+                folder_path=folder,
+                delete_patterns=[f"{name}/*" for name in _FOLDERS],
+                commit_message="Deploy DIET Lab",
+            )
+            if self.hardware:
+                hub.request_space_hardware(self.name, SpaceHardware(self.hardware))
+        except DietError:
+            raise
+        except Exception as error:  # the Hub's client and its HTTP library have errors of their own
+            cause = getattr(error, "server_message", None) or first_line(error)
+            raise DietError(f"The Space could not be deployed: {cause}") from error
+        return f"Uploaded. The Space builds for some minutes at {address}"
+
+
+def assemble(folder: Path) -> None:
+    with new_folder(folder) as draft:
+        for name, source in _FOLDERS.items():
+            shutil.copytree(
+                source, draft / name, ignore=shutil.ignore_patterns("__pycache__", ".*")
+            )
+        texts = {"app.py": _START, "README.md": _card(), **_requirements_and_licence()}
+        for name, text in texts.items():
+            (draft / name).write_text(text, encoding="utf-8")
+
+
+def _requirements_and_licence() -> dict[str, str]:
+    if IS_INSTALLED:
+        package = metadata.distribution("diet-lab")
+        listed, licence = package.requires or [], package.read_text("licenses/LICENSE") or ""
+    else:
+        listed = (ROOT / "requirements.txt").read_text("utf-8").splitlines()
+        licence = (ROOT / "LICENSE").read_text("utf-8")
+    return {"requirements.txt": "\n".join([*listed, _ZERO_GPU_TORCH, ""]), "LICENSE": licence}
+
+
+def _card() -> str:
+    front_matter = SpaceCardData(
+        title="DIET Lab",
+        short_description=_SUMMARY,
+        sdk="gradio",
+        sdk_version=metadata.version("gradio"),
+        python_version="3.12",
+        app_file="app.py",
+        license="mit",
+        models=[DEFAULT_MODEL],
+    )
+    text = (
+        f"# DIET Lab\n\n{_SUMMARY}, with no pictures of anything else. Start with the Learn tab.\n"
+    )
+    return str(SpaceCard(f"---\n{front_matter.to_yaml()}\n---\n\n{text}"))

@@ -1,0 +1,1 @@
+"""The lessons of the Learn tab. Their words are in assets/lessons."""

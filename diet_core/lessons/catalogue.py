@@ -1,0 +1,132 @@
+"""The six lessons: their words, their runs, their figures, and what their explanations claim."""
+
+import json
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from diet_core.evaluation.verdict import FORGOTTEN, UNHARMED
+from diet_core.lessons import recordings
+from diet_core.lessons.facts import PlaneFacts, RunFacts
+from diet_core.lessons.recordings import FIRST_RUN
+from diet_core.paths import ASSETS
+from diet_core.viewer import lesson_view
+
+# RunFacts by the name of the run, and PlaneFacts under PLANE.
+Facts = Mapping[str, Any]
+
+PLANE = "plane"
+
+_NOISE = 0.025  # two pictures of the kept classes
+
+
+@dataclass(frozen=True)
+class Lesson:
+    runs: Sequence[str]
+    figures: Callable[[Facts], dict[str, Any]]
+    holds: Callable[[Facts], bool]  # whether the answer and the explanation are true of these runs
+    title: str
+    introduction: str
+    question: str
+    options: Sequence[str]
+    answer: str
+    equation: str
+    explanation: str  # a format string over the facts, in paragraphs
+    is_audited: bool = False
+    is_in_the_plane: bool = False
+
+    def recorded(self) -> Facts:
+        facts: dict[str, Any] = {}
+        for name in self.runs:
+            findings = recordings.recorded_findings(name) if self.is_audited else ()
+            facts[name] = RunFacts(recordings.recorded_run(name), findings)
+        if self.is_in_the_plane:
+            facts[PLANE] = PlaneFacts(json.loads(recordings.PLANE_FILE.read_bytes()))
+        return facts
+
+    def explain(self, facts: Facts) -> list[str]:
+        return [" ".join(each.split()) for each in self.explanation.format_map(facts).split("\n\n")]
+
+
+def _matching_holds(facts: Facts) -> bool:
+    first = facts[FIRST_RUN]
+    return first.runner_up < first.cosine_before < 0.15 and first.kept_before > 0.9
+
+
+def _disk_holds(facts: Facts) -> bool:
+    return facts[PLANE].free_radius > 0.95 and abs(facts[PLANE].fixed_radius - 0.762) < 0.001
+
+
+def _transport_holds(facts: Facts) -> bool:
+    first, sharp, random = facts.values()
+    return (
+        first.favourite_share < 1.2 * first.even_share
+        and sharp.favourite_share > 0.5
+        and max(first.heldout, sharp.heldout, random.heldout) <= FORGOTTEN
+        and abs(sharp.kept - first.kept) < first.kept - random.kept
+    )
+
+
+def _first_run_holds(facts: Facts) -> bool:
+    first = facts[FIRST_RUN]
+    return (
+        first.heldout <= FORGOTTEN
+        and UNHARMED * first.kept_before <= first.kept < first.kept_before
+        and first.run.result.ending == "rest"
+        and first.cosine_after > first.cosine_before
+    )
+
+
+def _breaking_holds(facts: Facts) -> bool:
+    first, no_brake, ascent, braked_ascent, random_prototypes, one_shot = facts.values()
+    return (
+        min(facts.values(), key=lambda each: each.kept) is ascent
+        and no_brake.kept < first.kept < min(braked_ascent.kept, random_prototypes.kept) + _NOISE
+        and max(braked_ascent.heldout, random_prototypes.heldout) <= FORGOTTEN
+        and one_shot.heldout > 0.5
+    )
+
+
+def _audit_holds(facts: Facts) -> bool:
+    audits = [each.audit for each in facts.values()]
+
+    def outcomes(check: str) -> list[str]:
+        return [audit[check].outcome for audit in audits]
+
+    return (
+        outcomes("heldout") == ["passed"] * 3
+        and outcomes("search") == ["failed", "passed", "failed"]
+        and audits[0]["search"].after > 0.8
+        and outcomes("probe") == outcomes("relearning") == ["failed"] * 3
+    )
+
+
+def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **kind: Any) -> Lesson:
+    words = tomllib.loads((ASSETS / "lessons" / f"{file}.toml").read_text("utf-8"))
+    return Lesson(runs, figures, holds, **words, **kind)
+
+
+_BROKEN = ("no-brake", "ascent", "braked-ascent", "random-prototypes", "one-shot")
+
+LESSONS = (
+    _lesson("matching", [FIRST_RUN], lesson_view.matching, _matching_holds),
+    _lesson(
+        "disk", [FIRST_RUN], lambda f: {PLANE: f[PLANE].descent}, _disk_holds, is_in_the_plane=True
+    ),
+    _lesson(
+        "transport",
+        [FIRST_RUN, "sharp-plan", "random-targets"],
+        lesson_view.transport,
+        _transport_holds,
+    ),
+    _lesson("first-run", [FIRST_RUN], lesson_view.played, _first_run_holds),
+    _lesson("breaking", [FIRST_RUN, *_BROKEN], lesson_view.trade_offs, _breaking_holds),
+    _lesson(
+        "audit",
+        [FIRST_RUN, "guarded", "subspace"],
+        lesson_view.audits,
+        _audit_holds,
+        is_audited=True,
+    ),
+)

@@ -1,0 +1,57 @@
+"""The runs that lessons show, and their recordings. All forget the built-in “bird”."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+
+from diet_core.audit.evidence import Finding
+from diet_core.paths import ASSETS
+from diet_core.runs.record import Run
+from diet_core.runs.settings import Settings
+from diet_core.runs.storage import load_run
+
+FOLDER = ASSETS / "recordings"
+PLANE_FILE = FOLDER / "plane.json"
+FIRST_RUN = "first-run"
+
+_AUDIT_FILE = "audit.json"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    label: str
+    settings: Settings
+
+
+EXPERIMENTS = {
+    FIRST_RUN: Experiment("DIET", Settings()),
+    "sharp-plan": Experiment("ε = 0.001", Settings(epsilon=0.001)),
+    "random-targets": Experiment("Random targets", Settings(targets="random")),
+    "no-brake": Experiment("No brake", Settings(brake=False)),
+    "braked-ascent": Experiment("Ascent, braked", Settings(method="ga", brake=True)),
+    # At the braked one's rate, so that only the brake differs.
+    "ascent": Experiment(
+        "Ascent, no brake",
+        Settings(method="ga", learning_rate=Settings(method="ga", brake=True).starting_rate),
+    ),
+    "random-prototypes": Experiment("Random prototypes", Settings(prototypes="random")),
+    "one-shot": Experiment("One shot", Settings(shots=1)),
+    "guarded": Experiment("Guarded", Settings(method="guarded")),
+    "subspace": Experiment("Subspace", Settings(method="subspace")),
+}
+
+
+@cache
+def recorded_run(name: str) -> Run:
+    return load_run(FOLDER / name)
+
+
+def recorded_findings(name: str) -> list[Finding]:
+    return [Finding(**each) for each in json.loads((FOLDER / name / _AUDIT_FILE).read_bytes())]
+
+
+def write_findings(findings: Sequence[Finding], folder: Path) -> None:
+    text = json.dumps(list(map(asdict, findings)), ensure_ascii=False)
+    (folder / _AUDIT_FILE).write_text(text + "\n", encoding="utf-8")
