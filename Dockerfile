@@ -1,4 +1,4 @@
-# For CUDA: docker build --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu128 .
+# One image for CPU and CUDA: run it with --gpus all to use a GPU.
 FROM python:3.12-slim
 
 RUN useradd --create-home --uid 1000 diet
@@ -13,12 +13,11 @@ ENV PATH=/home/diet/venv/bin:$PATH \
     GRADIO_SERVER_NAME=0.0.0.0 \
     GRADIO_SERVER_PORT=7860
 
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# The address of PyTorch's CPU-only index makes the image several gigabytes smaller.
+ARG TORCH_INDEX=""
 COPY --chown=1000 requirements.txt .
-# requirements.txt sets the bounds of the versions.
-# hadolint ignore=DL3013
 RUN python -m venv /home/diet/venv \
-    && pip install --no-cache-dir --index-url "$TORCH_INDEX" torch torchvision \
+    && pip install --no-cache-dir ${TORCH_INDEX:+--index-url="$TORCH_INDEX"} torch torchvision \
     && pip install --no-cache-dir -r requirements.txt
 
 COPY --chown=1000 app.py LICENSE ./

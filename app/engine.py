@@ -25,7 +25,7 @@ class Engine:
 
     def __init__(self, is_zero_gpu: bool) -> None:
         self._zero_gpu = ZeroGpu() if is_zero_gpu else None
-        self._runs = PassingMemory[Run](100 * MEGABYTE, bytes_of)
+        self._runs = PassingMemory[Run](50 * MEGABYTE, bytes_of)
 
     def cached(self, task: Task, settings: Settings) -> Run | None:
         return self._runs.get(_identity(task, settings))

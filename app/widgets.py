@@ -12,6 +12,7 @@ from typing import Any, ParamSpec
 from urllib.parse import quote
 
 import gradio as gr
+from fastapi.responses import JSONResponse
 
 from diet_core.data import limits
 from diet_core.data.passing import KEPT_SECONDS
@@ -147,12 +148,13 @@ def uploader(buttons: dict[str, str], most_bytes: int, **attributes: Any) -> gr.
     return widget("uploader", options=options, **attributes)
 
 
-def _exposed(call: ServerCall) -> ServerCall:
-    def answer(data: dict[str, Any]) -> dict[str, Any]:
+def _exposed(call: ServerCall) -> Callable[[dict[str, Any]], JSONResponse]:
+    # Given a plain dict, FastAPI would walk through every figure on the thread that serves all.
+    def answer(data: dict[str, Any]) -> JSONResponse:
         try:
-            return call(data)
+            return JSONResponse(call(data))
         except DietError as error:
-            return {"state": "failed", "status": str(error)}
+            return JSONResponse({"state": "failed", "status": str(error)})
 
     answer.__name__ = call.__name__
     return answer

@@ -2,31 +2,13 @@
 
 import re
 import tempfile
-import threading
 import time
 
-import psutil
 from playwright.sync_api import Page, expect
 
+from benchmarks.gauges import PeakMemory
+from tests.browser.actions import press, set_number
 from tests.browser.driving import running_app, running_chromium
-
-
-class PeakMemory:
-    """Of a process and its children together, sampled five times a second."""
-
-    def __init__(self, pid: int) -> None:
-        self.gigabytes = 0.0
-        threading.Thread(target=self._watch, args=[psutil.Process(pid)], daemon=True).start()
-
-    def _watch(self, process: psutil.Process) -> None:
-        while process.is_running():
-            try:
-                family = [process, *process.children(recursive=True)]
-                resident = sum(each.memory_info().rss for each in family)
-            except psutil.Error:
-                continue
-            self.gigabytes = max(self.gigabytes, resident / 1e9)
-            time.sleep(0.2)
 
 
 def seconds_to_compute(page: Page) -> float:
@@ -50,6 +32,8 @@ def main() -> None:
             page.wait_for_selector("[data-card=disk] .point")
             print(f"The page shows the recording after {time.perf_counter() - started:.1f} s")
             print(f"First run: {seconds_to_compute(page):.1f} s")
+            press(page, "More settings ▼")
+            set_number(page, "seed", 1)  # or it would come from the cache
             print(f"Later run: {seconds_to_compute(page):.1f} s")
             print(f"Peak memory: {memory.gigabytes:.2f} GB")
             page.locator("#try").scroll_into_view_if_needed()

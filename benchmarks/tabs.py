@@ -45,6 +45,8 @@ def main() -> None:
                     set_number(page, f"subspace-{setting}", value)
                     wait_for_text(page, "#subspaces", f"= {value}")
                 time.sleep(1)
+            open_tab(page, "Unlearn")
+            set_number(page, "lambda_hyp", 30 + (state == "full"))  # or the runs would be cached
             open_tab(page, "Compare")
             with timed(f"All methods, caches {state}"):
                 press(page, "Compare methods")

@@ -17,7 +17,13 @@ from diet_core.runs.settings import DEFAULT_MODEL
 _FOLDERS = {"app": APP, "assets": ASSETS, "diet_core": ROOT / "diet_core"}
 # For every Space, since its owner can switch it to ZeroGPU at any time.
 _ZERO_GPU_TORCH = "torch<2.12"
-_START = "from app.server import build, serve\n\ndemo = build()\nserve(demo)\n"
+_START = """from app.server import build, serve
+
+demo = build()
+
+if __name__ == "__main__":
+    serve(demo)
+"""
 _SUMMARY = "Watch a vision-language model forget a concept"
 
 

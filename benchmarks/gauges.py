@@ -1,0 +1,34 @@
+"""What a server holds."""
+
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def resident_gigabytes(pid: int) -> float:
+    """Of a process and its children together."""
+    process = psutil.Process(pid)
+    family = [process, *process.children(recursive=True)]
+    return sum(each.memory_info().rss for each in family) / 1e9
+
+
+def disk_megabytes(*folders: Path) -> float:
+    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
+    return sum(path.stat().st_size for path in files) / 1e6
+
+
+class PeakMemory:
+    """Sampled five times a second."""
+
+    def __init__(self, pid: int) -> None:
+        self.gigabytes = 0.0
+        threading.Thread(target=self._watch, args=[pid], daemon=True).start()
+
+    def _watch(self, pid: int) -> None:
+        while psutil.pid_exists(pid):
+            with suppress(psutil.Error):
+                self.gigabytes = max(self.gigabytes, resident_gigabytes(pid))
+            time.sleep(0.2)

@@ -1,0 +1,143 @@
+"""A room of 30: all press Unlearn at once, with different settings. Some stop, and some leave."""
+
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from benchmarks.gauges import PeakMemory
+from diet_core import Run, Settings, Task, unlearn
+from diet_core.runs.pipeline import run_events
+from diet_core.runs.record import Step, follow
+from tests.browser.driving import running_app
+from tests.page_client import PageClient
+
+VISITORS = 30
+MOST_GIGABYTES, MOST_SECONDS, MOST_LATENCY = 4, 90, 1
+CONCEPTS = ("bird", "flower", "house")
+METHODS = ("diet", "diet", "guarded", "diet", "ga")
+BROWSING_SECONDS = 5  # between a waiting visitor's changes of a control
+
+
+@dataclass
+class Visit:
+    number: int
+    seconds: float = 0
+    ending: dict[str, Any] = field(default_factory=dict)
+    latencies: list[float] = field(default_factory=list)
+    places: set[str] = field(default_factory=set)
+    run: Run | None = None
+
+    @property
+    def plan(self) -> str:
+        return {3: "stops", 7: "leaves"}.get(self.number % 10, "finishes")
+
+    @property
+    def task(self) -> Task:
+        return Task.built_in(CONCEPTS[self.number % len(CONCEPTS)])
+
+    @property
+    def settings(self) -> Settings:
+        number = self.number
+        own = {"seed": number, "lambda_hyp": 20 + number, "shots": (16, 16, 12, 8)[number % 4]}
+        if self.plan == "stops":
+            own |= {"epochs": 100, "brake": False}
+        return Settings(method=METHODS[number % len(METHODS)], **own)
+
+
+def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
+    page, task, settings = PageClient(address), visit.task, visit.settings
+    page.call("open_run", run="recording")
+    family = settings.method if settings.method in ("diet", "guarded") else "other"
+    page.choose(**settings.model_dump(exclude={"method"}), Method=family)
+    page.choose(**{"Class to forget": task.names[0], "Names to keep": ", ".join(task.retain)})
+    page.choose(**{"Other method": "ga"})
+    start.wait()
+    started = browsed = time.perf_counter()
+    job = page.unlearn()["job"]
+    for answer in page.follow(job):
+        visit.ending = answer
+        if "in the queue" in answer["status"]:
+            visit.places.add(answer["status"])
+        if visit.plan == "stops" and answer["status"].startswith("Training"):
+            page.call("stop", job=job)
+        if visit.plan == "leaves" and time.perf_counter() - started > visit.number / 3:
+            page.leave()
+        elif time.perf_counter() - browsed > BROWSING_SECONDS:
+            browsed = time.perf_counter()
+            page.estimate()
+    visit.seconds, visit.latencies = time.perf_counter() - started, list(page.latencies)
+    return page
+
+
+def made_alone(visit: Visit) -> Run:
+    """A stopped run is stopped again, at the same epoch."""
+    run, last = None, visit.run.steps[-1].epoch if visit.plan == "stops" else None
+    epochs_done = [0]
+    for event in run_events(visit.task, visit.settings, lambda: epochs_done[0] == last):
+        run = follow(run, event)
+        if isinstance(event, Step):
+            epochs_done[0] = event.epoch + 1
+    return run
+
+
+def is_same(ours: Run, alone: Run) -> bool:
+    losses = [[step.losses for step in run.steps] for run in (ours, alone)]
+    return losses[0] == losses[1] and np.array_equal(
+        ours.result.embeddings, alone.result.embeddings
+    )
+
+
+def main() -> int:
+    visits = [Visit(number) for number in range(VISITORS)]
+    print("Filling the feature cache", flush=True)
+    for concept in CONCEPTS:
+        unlearn(Task.built_in(concept), Settings(method="guarded", epochs=1))
+
+    with running_app(GRADIO_SERVER_NAME="127.0.0.1", DIET_PUBLIC="1") as (address, process):
+        memory, lecturer = PeakMemory(process.pid), PageClient(address)
+        lecturer.choose(epochs=1)
+        lecturer.finish(lecturer.unlearn())  # the model is loaded before the room arrives
+        print(f"{VISITORS} visitors arrive", flush=True)
+        start = threading.Barrier(VISITORS, timeout=120)
+        with ThreadPoolExecutor(VISITORS) as room:
+            pages = list(room.map(lambda visit: attend(visit, address, start), visits))
+        staying = [visit for visit in visits if visit.plan != "leaves"]
+        for visit in staying:
+            if "run" in visit.ending:
+                visit.run = pages[visit.number].download(visit.ending["run"])
+
+    print("Making each run again, alone", flush=True)
+    made = [visit for visit in staying if visit.run]
+    same = sum(is_same(visit.run, made_alone(visit)) for visit in made)
+    stopped = sum(visit.run.result.ending == "stopped" for visit in made)
+    latencies = [each for visit in visits for each in visit.latencies]
+    median, slow = np.percentile(latencies, [50, 95])
+    last = max(visit.seconds for visit in visits)
+    figures = {
+        f"Runs delivered: {len(made)} of {len(staying)} ({stopped} stopped early; "
+        f"{VISITORS - len(staying)} more visitors left)": len(made) == len(staying),
+        f"Equal to the same run made alone: {same} of {len(staying)}": same == len(staying),
+        f"Peak memory: {memory.gigabytes:.2f} GB (limit {MOST_GIGABYTES})": (
+            memory.gigabytes < MOST_GIGABYTES
+        ),
+        f"The last visitor finished after {last:.1f} s (limit {MOST_SECONDS})": last
+        <= MOST_SECONDS,
+        f"Light requests: {slow:.2f} s at the 95th percentile (limit {MOST_LATENCY}), "
+        f"median {median:.2f} s, of {len(latencies):,}": slow <= MOST_LATENCY,
+    }
+    print(f"{sum(bool(visit.places) for visit in visits)} visitors were shown their place")
+    for figure, is_met in figures.items():
+        print(f"{'ok    ' if is_met else 'FAILED'} {figure}")
+    return 0 if all(figures.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

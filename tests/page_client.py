@@ -1,0 +1,116 @@
+"""A visitor without a browser, who sends the requests that the page sends."""
+
+import base64
+import io
+import json
+import secrets
+import tempfile
+import time
+import zipfile
+
+import httpx
+
+from diet_core import load_run
+
+POLL_SECONDS = 0.3  # as in following.js
+
+
+class PageClient:
+    def __init__(self, address, password=None):
+        self.http = httpx.Client(base_url=address, timeout=120)
+        self.session, self.latencies = secrets.token_hex(6), []
+        if password:
+            self.http.post("/login", data={"username": "any", "password": password})
+        config = self.http.get("/config").raise_for_status().json()
+        self.components = {each["id"]: each["props"] for each in config["components"]}
+        self.events = config["dependencies"]
+        self.values = {key: props.get("value") for key, props in self.components.items()}
+        self.visitor = self._event("presence")["visitor"]
+
+    def choose(self, **values):
+        """By a control's element id, or by its label."""
+        self.values |= {self._find(name): value for name, value in values.items()}
+
+    def upload(self, paths):
+        files = []
+        for path in paths:
+            sent = {"files": (secrets.token_hex(16), path.read_bytes())}
+            (stored,) = self.http.post("/gradio_api/upload", files=sent).json()
+            files.append({"stored": stored, "name": path.name})
+        self.choose(**{"picture-upload": {"files": files}, "Pictures": "own"})
+        return self._event("source-note", by="picture-upload")
+
+    def estimate(self):
+        return self._event("estimate")["text"]
+
+    def unlearn(self):
+        return self._event("stage", by="Unlearn")
+
+    def audit(self, run):
+        self._event("Run to audit", by="Audit")  # the server learns which runs are on offer
+        self.choose(**{"Run to audit": f"{run} 0"})
+        return self._event("audit", by="Run the audit")
+
+    def call(self, name, **data):
+        place = {"component_id": self._find("stage"), "fn_name": name}
+        started = time.perf_counter()
+        answer = self.http.post(
+            "/gradio_api/component_server/",
+            json=place | {"data": data, "session_hash": self.session},
+        )
+        self.latencies.append(time.perf_counter() - started)
+        return answer.raise_for_status().json()
+
+    def follow(self, job):
+        """Each answer, up to the final one."""
+        seen = 0
+        while True:
+            answer = self.call("poll", job=job, seen=seen)
+            seen = answer.get("version", seen)
+            yield answer
+            if answer["state"] not in ("waiting", "running"):
+                return
+            time.sleep(POLL_SECONDS)
+
+    def finish(self, started):
+        assert "job" in started, started
+        return list(self.follow(started["job"]))[-1]
+
+    def download(self, run):
+        content = base64.b64decode(self.call("download", run=run, kind="run")["content"])
+        with tempfile.TemporaryDirectory() as folder:
+            zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
+            return load_run(folder)
+
+    def leave(self):
+        self.http.post("/gradio_api/run/leave", json={"data": [self.visitor]}).raise_for_status()
+
+    def _find(self, name):
+        return self._all(name)[0]
+
+    def _all(self, name):
+        return [
+            key
+            for key, props in self.components.items()
+            if name in (props.get("elem_id"), props.get("label"))
+            or (props.get("name") == "button" and props.get("value") == name)
+        ]
+
+    def _event(self, output, by=None):
+        """Fire the event that `by` starts and that fills `output`, and return the new value."""
+        wanted, started = self._find(output), time.perf_counter()
+        event = next(
+            each
+            for each in self.events
+            if wanted in each["outputs"]
+            and (by is None or any(key in self._all(by) for key, _ in each["targets"]))
+        )
+        session = {"session_hash": self.session}
+        body = {"fn_index": event["id"], "data": [self.values[key] for key in event["inputs"]]}
+        self.http.post("/gradio_api/queue/join", json=body | session).raise_for_status()
+        with self.http.stream("GET", "/gradio_api/queue/data", params=session) as stream:
+            messages = (json.loads(line[5:]) for line in stream.iter_lines() if line)
+            end = next(each for each in messages if each["msg"] == "process_completed")
+        self.latencies.append(time.perf_counter() - started)
+        assert end["success"], end
+        return end["output"]["data"][event["outputs"].index(wanted)]
