@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run prepare test lint
 
 run: .venv/installed
 	$(BIN)/python app.py
+
+prepare: .venv/installed
+	$(BIN)/python -m diet_core.cli prepare
 
 test: .venv/installed-dev
 	$(BIN)/pytest

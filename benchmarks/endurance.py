@@ -1,4 +1,4 @@
-"""A server's memory and disk over 200 runs: half by one visitor, half by visitors who come and go."""
+"""Memory and disk over 200 runs: half by one visitor, and half by visitors who come and go."""
 
 import sys
 import tempfile

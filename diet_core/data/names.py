@@ -73,12 +73,14 @@ def read_names_file(path: Path, file_name: str | None = None) -> list[str]:
     content = path.read_bytes()
     read = _workbook_text if content.startswith(b"PK\x03\x04") else _plain_text
     lines = read(content, file_name).lstrip("\ufeff").splitlines()
-    return _named_column([line for line in lines if line.strip() and not _NO_DATA.match(line)])
+    return _named_column([line for line in lines if not _NO_DATA.match(line)])
 
 
 def _named_column(lines: list[str]) -> list[str]:
     """In a table, the column headed "name" or the like. Otherwise every cell."""
-    for place, line in enumerate(lines[: min(_TITLE_LINES, len(lines) - 1)]):
+    filled = [place for place, line in enumerate(lines) if line.strip(" ,;\t")]
+    for place in filled[: min(_TITLE_LINES, len(filled) - 1)]:
+        line = lines[place]
         delimiter = max(",;\t", key=line.count)
         cells = [name_key(cell) for cell in next(csv.reader([line], delimiter=delimiter))]
         headed = [index for index, cell in enumerate(cells) if _COLUMN_HEADING.fullmatch(cell)]
@@ -87,8 +89,8 @@ def _named_column(lines: list[str]) -> list[str]:
             column = max(headed, key=lambda index: "name" in cells[index])
             rows = csv.reader(lines[place + 1 :], delimiter=delimiter)
             return [name for row in rows if (name := tidy_name("".join(row[column : column + 1])))]
-        # Further down a plain list, "label" could be a class.
-        if headed and (place == 0 or "name" in cells[0]):
+        # Within a plain list "name" or "label" is a class, unless a gap sets it off from a title.
+        if headed and (place == filled[0] or ("name" in cells[0] and place - 1 not in filled)):
             return split_names("\n".join(lines[place + 1 :]))
     return split_names("\n".join(lines))
 

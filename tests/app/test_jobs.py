@@ -1,7 +1,10 @@
 import threading
 import time
 
-from app.jobs import Job, Scheduler
+import pytest
+
+from app.jobs import Job
+from app.scheduler import MOST_JOBS, Scheduler
 from diet_core import DietError
 from diet_core.runs.record import Progress
 
@@ -30,16 +33,45 @@ def answering(_):
     return 42
 
 
-def test_a_long_job_does_not_hold_up_a_short_one():
+def test_a_long_job_does_not_hold_up_shorter_ones():
     scheduler, closed = Scheduler(), threading.Event()
-    long, next_long, short = Job(endless(closed), True), Job(answering, True), Job(answering)
-    for job in (long, next_long, short):
+    long, next_long = Job(endless(closed), 600), Job(answering, 600)
+    middling, short = Job(answering, 20), Job(answering, 1)
+    for job in (long, next_long, middling, short):
         scheduler.submit(job)
-    assert finished(short).result == 42
+    assert finished(short).result == finished(middling).result == 42
     assert (long.state, scheduler.ahead_of(next_long)) == ("running", 1)
     long.stop()
     assert finished(next_long).result == 42
     assert closed.is_set()
+
+
+def test_a_full_queue_refuses_and_a_withdrawn_job_makes_room():
+    scheduler = Scheduler()
+    jobs = [Job(endless(threading.Event())) for _ in range(MOST_JOBS)]
+    for job in jobs:
+        scheduler.submit(job)
+    with pytest.raises(DietError, match="queue is full"):
+        scheduler.submit(Job(answering))
+    jobs[5].cancel()
+    scheduler.submit(last := Job(answering))
+    assert scheduler.ahead_of(last) == MOST_JOBS - 1
+    for job in jobs:
+        job.cancel()
+    assert finished(last).result == 42
+
+
+def test_a_turn_ends_only_when_someone_else_waits():
+    scheduler = Scheduler(turn_seconds=0)
+    long, own = Job(endless(threading.Event()), owner="a"), Job(answering, owner="a")
+    scheduler.submit(long)
+    scheduler.submit(own)
+    while long.seconds < 0.05:
+        assert long.is_active
+        time.sleep(0.005)
+    scheduler.submit(other := Job(answering, owner="b"))
+    assert finished(other).result == 42
+    assert "others were waiting" in long.remark
 
 
 def test_a_job_that_nobody_asks_after_is_cancelled():

@@ -8,6 +8,7 @@ import pytest
 from app.uploads import claim_pictures
 from app.visitors import IDLE_SECONDS, Visitor, Visitors
 from diet_core import DietError
+from diet_core.data.passing import PassingMemory
 
 
 @pytest.fixture
@@ -43,6 +44,11 @@ def test_a_bad_upload_loses_nothing(upload, birds):
     assert visitor.pictures[0].read() == birds[0].read_bytes()
 
 
+def test_an_upload_over_the_limit_is_refused(upload, birds):
+    with pytest.raises(DietError, match="larger than the limit"):
+        claim_pictures(upload({"a.png": birds[0]}), Visitor(), most_bytes=10)
+
+
 def test_a_servers_own_file_is_not_an_upload(tmp_path_factory, upload, birds):
     own = shutil.copy(birds[0], tmp_path_factory.mktemp("server") / secrets.token_hex(16))
     with pytest.raises(DietError, match="did not arrive"):
@@ -56,6 +62,9 @@ def test_an_idle_visitors_files_are_deleted(upload, birds):
     claim_pictures(upload({"a.png": birds[0]}), visitor)
     visitors.sweep(time.monotonic())
     assert visitor.folder.exists()
+    thumbnails = PassingMemory(100, len)
+    thumbnails.put("a.png", b"small")
     visitors.sweep(time.monotonic() + IDLE_SECONDS + 1)
     assert not visitor.folder.exists()
     assert visitors.of("a").pictures == []
+    assert thumbnails.get("a.png") is None

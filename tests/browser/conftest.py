@@ -1,14 +1,17 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import running_app, running_chromium
+from diet_core.cli import main
+from tests.browser.driving import running_app, running_chromium, watched_pages
 
 expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="package")
 def address():
-    with running_app() as (address, _):
+    """As on a laptop that was prepared, and then taken off the network."""
+    assert main(["prepare"]) == 0
+    with running_app(HF_HUB_OFFLINE="1") as (address, _):
         yield address
 
 
@@ -20,25 +23,8 @@ def chromium():
 
 @pytest.fixture
 def visit(chromium, address):
-    """Opens pages, and fails the test on a script error or a request to another host."""
-    contexts, faults = [], []
-    own = (address, "data:", "blob:", "file:")
-
-    def open_page(url=address, **options):
-        contexts.append(
-            chromium.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
-        )
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("request", lambda each: each.url.startswith(own) or faults.append(each.url))
-        page.goto(url)
-        page.wait_for_selector("[data-card=disk] .point")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
+    with watched_pages(chromium, address) as open_page:
+        yield open_page
 
 
 @pytest.fixture

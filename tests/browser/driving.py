@@ -50,3 +50,26 @@ def running_chromium():
     flags = ["--no-first-run", *(f"--disable-{flag}" for flag in QUIET_FLAGS)]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=next(found, None), args=flags)
+
+
+@contextmanager
+def watched_pages(chromium, address):
+    """Opens pages, and fails the test on a script error or a request to another host."""
+    contexts, faults = [], []
+    own = (address, "data:", "blob:", "file:")
+
+    def open_page(url=address, ready="[data-card=disk] .point", **options):
+        contexts.append(
+            chromium.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
+        )
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("request", lambda each: each.url.startswith(own) or faults.append(each.url))
+        page.goto(url)
+        page.wait_for_selector(ready)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []

@@ -23,6 +23,7 @@ def test_unlearn_is_seen_to_happen_and_by_this_visitor_alone(visit, tmp_path):
     expect_status(page, "^Recording")
     for part in ("#estimate", "[data-card=disk]", "[data-card=losses]"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    set_number(page, "lambda_hyp", 31)  # a run that no other test has left in the cache
     press(page, "Unlearn")
     expect(page.locator(".diet-verdict h2").first).to_contain_text("Forgetting")
     seen = set()

@@ -33,6 +33,11 @@ def test_files_from_notepad_and_excel(tmp_path, encoding, layout):
     assert read_names_file(tmp_path / "names.csv") == NAMES
 
 
+def test_a_class_called_name_is_no_heading(tmp_path):
+    (tmp_path / "names.txt").write_text("face\nsignature\nname\naddress\n")
+    assert read_names_file(tmp_path / "names.txt") == ["face", "signature", "name", "address"]
+
+
 def test_workbook(tmp_path):
     book = openpyxl.Workbook()
     for name in ["class", *NAMES, "a, b"]:

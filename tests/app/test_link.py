@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import pytest
+
+from app.link import Link, carried_settings
+from diet_core import DietError, Settings
+from diet_core.methods import METHODS
+from diet_core.runs.settings import DEFAULT_MODEL
+
+
+def test_a_link_of_version_1_opens():
+    link = Link.parse((Path(__file__).parents[1] / "samples" / "link-v1.txt").read_text().strip())
+    assert (link.pictures, link.concepts) == ("built-in", ("road sign", "flag"))
+    assert link.keep == "fruit, crème brûlée & <b>\nhouse"
+    assert Settings(**link.settings).model_dump() == SAMPLE.model_dump()
+
+
+SAMPLE = Settings(seed=7, brake=False, depth=2, learning_rate=0.002, template="a {} & more")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_settings_come_back(method):
+    settings = Settings(method=method, seed=2**32 - 1, shots=3)
+    link = Link(carried_settings(settings, DEFAULT_MODEL), keep="a#b=c&d+e")
+    opened = Link.parse(str(link))
+    assert opened.keep == link.keep
+    filled_in = settings.changed(learning_rate=settings.starting_rate)
+    assert Settings(**opened.settings).model_dump() == filled_in.model_dump()
+
+
+def test_a_newer_link_is_refused():
+    with pytest.raises(DietError, match="newer"):
+        Link.parse("#v=2&seed=1")

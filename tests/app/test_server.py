@@ -1,0 +1,133 @@
+"""A public server with a password and a small model, met over HTTP."""
+
+import time
+import zipfile
+
+import httpx
+import numpy as np
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+
+from app.hosting import Hosting
+from app.lab import Lab
+from app.server import build, launch
+from diet_core import Settings, Task, load_run, unlearn
+from diet_core.paths import cache_folder
+from tests.page_client import PageClient
+
+PASSWORD = "sésame"
+ENDLESS = {"epochs": 200, "brake": False, "depth": "all", "per_class": 32}
+
+
+@pytest.fixture(scope="module")
+def lab(tiny):
+    return Lab(Hosting(is_public=True, models=(tiny(),), password=PASSWORD))
+
+
+@pytest.fixture(scope="module")
+def address(lab):
+    demo = build(lab)
+    launch(demo)
+    yield demo.local_url
+    demo.close()
+
+
+@pytest.fixture
+def visit(address):
+    def arrive(**choices):
+        page = PageClient(address, PASSWORD)
+        page.choose(**{"epochs": 2, "per_class": 1} | choices)
+        return page
+
+    return arrive
+
+
+@pytest.fixture(scope="module")
+def client(address):
+    return Client(address, auth=("any", PASSWORD), verbose=False)
+
+
+def eventually(is_so):
+    deadline = time.monotonic() + 30
+    while not is_so() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return is_so()
+
+
+def test_it_listens_on_loopback_and_asks_for_the_password(address):
+    assert address.startswith("http://127.0.0.1:")
+    for password in (None, "wrong"):
+        with pytest.raises(httpx.HTTPStatusError, match="401"):
+            PageClient(address, password)
+
+
+def test_a_visitor_cannot_name_a_folder_or_another_model(visit, client, tiny):
+    for model in (tiny("clip"), "someone/something"):
+        assert "offers only" in visit(model=model).unlearn()["error"]
+        with pytest.raises(AppError, match="offers only"):
+            client.predict(settings={"model": model}, api_name="/unlearn")
+
+
+def test_an_identical_run_comes_from_the_cache_and_says_so(visit):
+    first, second, third = visit(seed=5), visit(seed=5), visit(seed=5)
+    third.choose(**{"Names to keep": "flag, fruit"})
+    assert "cache" not in first.finish(first.unlearn())["status"]
+    assert "cache" in second.estimate()
+    assert "from the cache" in second.finish(second.unlearn())["status"]
+    assert "cache" not in third.finish(third.unlearn())["status"]
+
+
+def test_uploads_leave_nothing_behind(visit, lab, birds):
+    page = visit()
+    page.upload(birds[:2])
+    page.choose(**{"Concept": "bird", "Names to keep": "flag"})
+    page.finish(page.unlearn())  # the built-in pictures that check for damage are now cached
+    shared = set(cache_folder().rglob("*"))
+    page.upload(birds[2:4])
+    page.choose(**{"Concept": "my own bird", "Names to keep": "a private name"})
+    finished = page.finish(page.unlearn())
+    folder = lab.visitors.of(page.session).folder
+    assert len(list(folder.rglob("*.safetensors"))) == 2
+    page.leave()
+    assert not folder.exists()
+    assert page.call("open_run", run=finished["run"])["state"] == "failed"
+    assert set(cache_folder().rglob("*")) == shared
+
+
+def test_leaving_frees_the_queue_for_the_next(visit):
+    first, second = visit(**ENDLESS), visit(**ENDLESS, seed=1)
+    first.unlearn()
+    answers = second.follow(job := second.unlearn()["job"])
+    assert next(answers)["status"] == "Waiting: number 1 in the queue…"
+    first.leave()
+    next(each for each in answers if each["status"].startswith("Training"))
+    second.call("stop", job=job)
+    assert list(answers)[-1]["status"].startswith("Stopped: ")
+
+
+def test_a_program_gets_the_run_that_the_library_makes(client, tiny, birds, tmp_path):
+    settings = {"epochs": 2, "seed": 1, "shots": 2}
+    summary, archive = client.predict(
+        concept="bird",
+        keep="flag, fruit",
+        pictures=list(map(handle_file, birds[:3])),
+        settings=settings,
+        api_name="/unlearn",
+    )
+    zipfile.ZipFile(archive).extractall(tmp_path)
+    task = Task.from_pictures(birds[:3], "bird", "flag, fruit")
+    ours = unlearn(task, Settings(model=tiny(), **settings))
+    assert (summary["retain"], summary["from_cache"]) == (["flag", "fruit"], False)
+    np.testing.assert_allclose(
+        load_run(tmp_path).result.embeddings, ours.result.embeddings, atol=1e-5
+    )
+
+
+def test_a_program_that_cancels_frees_its_job(client, lab):
+    call = client.submit(settings=ENDLESS | {"seed": 2}, api_name="/unlearn")
+    assert eventually(call.outputs)
+    (job,) = (job for lane in lab.scheduler._lanes for job in lane.jobs)
+    call.cancel()
+    assert eventually(lambda: not job.is_active)
+    assert job.state == "cancelled"

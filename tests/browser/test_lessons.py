@@ -1,0 +1,109 @@
+"""Each lesson, on a machine that has no model and cannot get one."""
+
+import math
+import re
+
+import pytest
+import torch
+from playwright.sync_api import expect
+
+from diet_core.geometry.poincare import busemann
+from diet_core.lessons import plane
+from diet_core.lessons.catalogue import LESSONS
+from tests.browser.actions import expect_status, open_tab, press
+from tests.browser.driving import running_app, watched_pages
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def shared_page(chromium, tmp_path_factory):
+    empty = str(tmp_path_factory.mktemp("no-model"))
+    with (
+        running_app(HF_HUB_OFFLINE="1", HF_HUB_CACHE=empty) as (address, _),
+        watched_pages(chromium, address) as visit,
+    ):
+        page = visit(reduced_motion="reduce")
+        expect_status(page, "siglip.* could not be loaded.* The Learn tab works without it")
+        open_tab(page, "Learn")
+        yield page
+
+
+@pytest.fixture
+def lesson(shared_page):
+    def open_lesson(number):
+        shared_page.locator("#lessons label").nth(number - 1).click()
+        expect(shared_page.locator("#prediction")).to_contain_text(LESSONS[number - 1].question)
+        expect(shared_page.locator("#lesson-status")).to_contain_text("Make your prediction")
+        expect(shared_page.locator(".diet-explanation")).to_be_empty()
+        expect(shared_page.locator("#equation .katex-display").first).to_be_visible()
+        expect(shared_page.locator(".katex-error")).to_have_count(0)
+        return shared_page
+
+    return open_lesson
+
+
+def run(page, prediction, verdict, source="^Recording of a real run.*could not be loaded"):
+    page.locator("#prediction").get_by_text(prediction, exact=True).click()
+    press(page, "Run it")
+    expect(page.locator(".diet-explanation h3")).to_contain_text(verdict)
+    expect(page.locator("#lesson-status")).to_have_text(re.compile(source))
+    expect(page.locator(".diet-explanation .diet-warning")).to_have_count(0)
+
+
+def drawn(page, card, attribute):
+    page.wait_for_selector(f"[data-card={card}] .main-svg")
+    return page.evaluate(
+        f"document.querySelector('[data-card={card}] .diet-canvas').data[0].{attribute}"
+    )
+
+
+def test_matching(lesson):
+    run(page := lesson(1), "About 0.5", "Not quite. About 0.1")
+    assert 0 < drawn(page, "matching", "z[0][0]") < 0.15
+    press(page, "Probability")
+    assert drawn(page, "matching", "z[0][0]") > 0.9
+
+
+def test_the_disk(lesson):
+    page = lesson(2)
+    readout = page.locator("[data-card=free] output")
+    page.get_by_label("Point", exact=True).press("ArrowUp")
+    page.get_by_label("Prototype", exact=True).press("ArrowLeft")
+    point, angle = [plane.POINT[0], plane.POINT[1] + 0.05], plane.ANGLES[0] + 0.1
+    value = busemann(torch.tensor([point]), torch.tensor([[math.cos(angle), math.sin(angle)]]))
+    expect(readout).to_contain_text(f"δ = {value.item():.2f}")
+    page.get_by_label("Point", exact=True).drag_to(
+        page.locator("[data-card=free] .rim"), force=True
+    )
+    expect(readout).to_contain_text("at radius 0.00")
+    run(page, "Ever closer to the rim", "Right", "with no model")
+    expect(readout).to_have_text(re.compile(r"δ = -[34].* at radius 0\.9[6-9]"))
+    expect(page.locator("[data-card=fixed] output")).to_contain_text("at radius 0.76")
+
+
+def test_transport(lesson):
+    run(page := lesson(3), "Hardly more than an even share", "Right")
+    assert max(drawn(page, "plans", "z.flat()")) < 0.12
+    press(page, "ε = 0.001")
+    assert max(drawn(page, "plans", "z.flat()")) > 0.9
+
+
+def test_a_first_run(lesson):
+    run(page := lesson(4), "It collapses", "Not quite")
+    expect(page.locator("#lesson .forget_heldout b")).to_have_text("0%")
+    page.locator("#lesson").get_by_label("Epoch shown").fill("0")
+    expect(page.locator("#lesson .forget_heldout b")).to_have_text("100%")
+
+
+def test_breaking_it(lesson):
+    run(page := lesson(5), "Gradient ascent with no brake", "Right")
+    expect(page.locator("[data-card=paths] .legendtext")).to_have_count(6)
+    expect(page.locator("[data-card=results] tbody tr")).to_have_count(7)
+
+
+def test_is_it_gone(lesson):
+    run(page := lesson(6), "No birds", "Not quite. Birds, as before")
+    search = page.locator("[data-card=audits] tr", has_text="search")
+    expect(search.locator("td")).to_contain_text(["search", "Failed", "Passed", "Failed"])
+    expect(page.locator("[data-card=searches] .concept")).to_have_count(8)

@@ -1,0 +1,53 @@
+"""Links, live lessons, and visitors who lose their connection or leave."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.actions import expect_status, open_tab, press, set_number, unlearn
+from tests.page_client import PageClient
+
+pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+
+
+def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
+    page = visit(f"{address}/#lesson=3", ready="[data-card=task] img")
+    expect(page.locator("#prediction")).to_contain_text("ε = 0.5")
+    press(page, "Run it")
+    expect(page.locator("#lesson-status")).to_contain_text("with the real model")
+    page.get_by_role("link", name="Random targets").click()
+    page.get_by_label("Names to keep").fill("flag, <b>fruit</b> & more")
+    set_number(page, "epochs", 4)
+    unlearn(page)
+    press(page, "Link")
+    expect(page.get_by_label("Link", exact=True)).to_have_value(
+        re.compile("targets=random.*seed=0")
+    )
+
+    other = visit(page.get_by_label("Link", exact=True).input_value())
+    expect(other.get_by_label("Names to keep")).to_have_value("flag, <b>fruit</b> & more")
+    unlearn(other)
+    expect_status(other, "from the cache")
+    other.evaluate("location.hash = 'epochs=999'")
+    expect(other.locator("#address")).to_contain_text("epochs cannot be '999'")
+    expect(other.locator("#epochs input[type=number]")).to_have_value("4")
+
+
+def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
+    page = visit(f"{address}/#epochs=40&brake=false")
+    expect(page.locator("#epochs input[type=number]")).to_have_value("40")
+    press(page, "Unlearn")
+    expect_status(page, "^Training")
+    page.context.set_offline(True)
+    expect_status(page, "does not answer")
+    page.context.set_offline(False)
+    expect_status(page, "^Playing 40 epochs")
+
+    set_number(page, "epochs", 200)
+    with page.expect_request(lambda each: '"seen":0' in (each.post_data or "")) as poll:
+        press(page, "Unlearn")
+    job, onlooker = poll.value.post_data_json["data"]["job"], PageClient(address)
+    open_tab(page, "Learn")
+    page.close(run_before_unload=True)
+    assert "no longer has this" in list(onlooker.follow(job))[-1]["status"]

@@ -1,0 +1,58 @@
+from unittest.mock import create_autospec
+
+import huggingface_hub
+import pytest
+from packaging.requirements import Requirement
+
+from diet_core.cli import main
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """It checks each call against the real client's signature."""
+    client = create_autospec(huggingface_hub.HfApi)
+    monkeypatch.setattr(huggingface_hub, "HfApi", client)
+    monkeypatch.setattr(huggingface_hub, "get_token", lambda: "token")
+    client.return_value.repo_exists.return_value = False
+    return client.return_value
+
+
+def test_a_dry_run_assembles_the_space_and_uploads_nothing(hub, tmp_path, capsys):
+    assert main(["space", "me/lab", "--dry-run", "--out", str(tmp_path)]) == 0
+    assert (hub.mock_calls, "nothing was uploaded" in capsys.readouterr().out) == ([], True)
+    card = huggingface_hub.SpaceCard.load(tmp_path / "README.md").data
+    assert (card.sdk, card.python_version) == ("gradio", "3.12")
+    assert (tmp_path / card.app_file).is_file()
+    assert not list(tmp_path.rglob("*.pyc"))
+    lines = (tmp_path / "requirements.txt").read_text().splitlines()
+    needs = [Requirement(line) for line in lines if not line.startswith("#")]
+    assert all(each.specifier.contains(card.sdk_version) for each in needs if each.name == "gradio")
+    torch = [each.specifier for each in needs if each.name == "torch"]
+    assert [all(version in each for each in torch) for version in ("2.11.0", "2.12.0")] == [1, 0]
+
+
+def test_the_password_is_set_before_the_files_arrive(hub, monkeypatch, capsys):
+    monkeypatch.setenv("DIET_PASSWORD", "sesame")
+    assert main(["space", "me/lab", "--hardware", "zero-a10g"]) == 0
+    assert [call[0] for call in hub.method_calls][1:] == [
+        "create_repo",
+        "add_space_secret",
+        "upload_folder",
+        "request_space_hardware",
+    ]
+    assert "sesame" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["lab"], "OWNER/NAME"),
+        (["me/lab", "--hardware", "big"], "zero-a10g"),
+        (["me/lab"], "--update"),
+    ],
+)
+def test_refusals_upload_nothing(hub, capsys, flags, message):
+    hub.repo_exists.return_value = True
+    assert main(["space", *flags]) == 1
+    assert message in capsys.readouterr().err
+    hub.upload_folder.assert_not_called()

@@ -1,0 +1,105 @@
+"""An assembled Space under the real `spaces` package, which forks and pickles as on ZeroGPU.
+
+Hugging Face's scheduler is a mock, and the worker is given the CPU in place of a GPU.
+"""
+
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import pytest
+
+from diet_core import Settings, Task, unlearn
+from diet_core.deploy.space import assemble
+from tests.browser.driving import running_app
+from tests.page_client import PageClient
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
+
+WITHOUT_A_GPU = """
+import runpy, spaces.zero.torch as gpu
+gpu.init = gpu.move = lambda *_, **__: None
+runpy.run_path("app.py", run_name="__main__")
+"""
+
+
+class Scheduler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        url, status = urlsplit(self.path), 200
+        self.server.calls.append((url.path, {k: v[0] for k, v in parse_qs(url.query).items()}))
+        answer = {"idle": True, "nvidiaIndex": 0, "nvidiaUUID": "none", "allowToken": "token"}
+        if url.path == "/schedule" and not self.server.has_quota:
+            status, answer = 429, {"left": 0, "wait": 60}
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Scheduler) as server:
+        server.calls, server.has_quota = [], True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def space(scheduler, tiny, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    assemble(home / "space")
+    (home / "cgroup").write_text("0::/space\n")
+    with running_app(
+        (sys.executable, "-c", WITHOUT_A_GPU),
+        home / "space",
+        HOME=str(home),
+        PYTHONPATH="",
+        DIET_PUBLIC="1",
+        DIET_MODELS=tiny(),
+        SPACES_ZERO_GPU="true",
+        SPACES_ZERO_DEVICE_API_URL=f"http://127.0.0.1:{scheduler.server_port}",
+        ZEROGPU_PROC_SELF_CGROUP_PATH=str(home / "cgroup"),
+    ) as running:
+        yield running
+
+
+@pytest.fixture
+def page(space):
+    page = PageClient(space[0])
+    page.http.headers["X-IP-Token"] = "the.e30.visitor"
+    page.choose(epochs=3, per_class=2, brake=False)
+    return page
+
+
+def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
+    run = page.finish(page.unlearn())["run"]
+    alone = unlearn(Task.built_in(), Settings(model=tiny(), epochs=3, per_class=2, brake=False))
+    assert np.array_equal(page.download(run).result.embeddings, alone.result.embeddings)
+    assert page.finish(page.audit(run))["board"]["message"].startswith("Audited")
+
+    paths, asked = [path for path, _ in scheduler.calls], dict(scheduler.calls)
+    assert paths == ["/startup-report", "/schedule", "/allow", "/release", "/schedule", "/release"]
+    assert asked["/schedule"]["token"] == "the.e30.visitor"
+    assert int(asked["/allow"]["pid"]) != space[1].pid
+
+
+def test_stop_crosses_the_fork(page):
+    page.choose(epochs=200, depth="all")
+    answers = page.follow(job := page.unlearn()["job"])
+    next(each for each in answers if each["status"].startswith("Training"))
+    page.call("stop", job=job)
+    assert page.download(list(answers)[-1]["run"]).result.ending == "stopped"
+
+
+def test_messages_come_back_whole(page, scheduler, monkeypatch):
+    page.choose(depth="9")
+    assert "this model has 3 blocks" in page.finish(page.unlearn())["status"]
+    monkeypatch.setattr(scheduler, "has_quota", False)
+    assert "exceeded your ZeroGPU quota" in page.finish(page.unlearn())["status"]
