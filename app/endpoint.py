@@ -49,7 +49,12 @@ def add_endpoint(lab: Lab) -> None:
             yield await asyncio.to_thread(_saved, job.result, visitor.folder / "run")
 
     with gr.Row(visible=False):
-        inputs = [gr.Textbox(), gr.Textbox(), gr.File(file_count="multiple"), gr.JSON()]
+        inputs = [
+            gr.Textbox(BUILT_IN_CONCEPT),
+            gr.Textbox(""),
+            gr.File(file_count="multiple"),
+            gr.JSON(),
+        ]
         gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
 
 

@@ -1,5 +1,6 @@
 """Build the page, and serve it."""
 
+import os
 from weakref import WeakKeyDictionary
 
 import gradio as gr
@@ -23,6 +24,8 @@ _labs: WeakKeyDictionary[gr.Blocks, Lab] = WeakKeyDictionary()
 
 def build(lab: Lab | None = None) -> gr.Blocks:
     lab = lab or Lab()
+    # Or Gradio would tabulate its last 10,000 events after each new one, with nobody to read it.
+    os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
     with gr.Blocks(
         title="DIET Lab",
         analytics_enabled=False,

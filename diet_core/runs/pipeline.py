@@ -71,6 +71,7 @@ def _train(
             cut.is_readout or budget.can_evaluate(trainer.epoch, evaluations, shots, workload)
         ):
             embeddings, evaluations = (yield from measure()), evaluations + 1
+            yield Progress("Training", trainer.epoch, scene.settings.epochs)
         if step := (yield from trainer.train_epoch()):
             yield step if embeddings is None else _with_evaluation(step, embeddings, scene)
 
