@@ -91,9 +91,9 @@ class UnlearnTab:
         try:
             task, settings = self.read(values, request)
             if self.lab.engine.cached(task, settings):
-                return note("This exact run was made before, so it comes from the cache.")
+                return note("This run is in the cache, and takes no time.")
             if self.lab.hosting.is_zero_gpu:
-                return note("This run borrows a GPU, from your daily ZeroGPU quota.")
+                return note("This run uses your daily ZeroGPU quota.")
             expected = estimate(task, settings)
         except DietError as error:
             return note(str(error))

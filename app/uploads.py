@@ -17,7 +17,7 @@ from gradio.utils import get_upload_folder
 from diet_core.data import limits
 from diet_core.data.collection import Collection, group_by_class
 from diet_core.data.files import PictureFile, files_in
-from diet_core.data.names import read_names_file
+from diet_core.data.names_file import read_names_file
 from diet_core.data.sampling import Reader
 from diet_core.data.task import require_few_enough
 from diet_core.errors import DietError

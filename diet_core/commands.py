@@ -18,7 +18,8 @@ from diet_core.bench.grid import Bench, plan_cells, run_bench
 from diet_core.bench.results import markdown_table, write_results
 from diet_core.data import hub
 from diet_core.data.collection import BUILT_IN_CONCEPT, Collection, built_in_collection
-from diet_core.data.names import distinct_names, name_key, read_names_file, split_names
+from diet_core.data.names import distinct_names, name_key, split_names
+from diet_core.data.names_file import read_names_file
 from diet_core.data.task import Task, collection_at, make_task, names_to_keep, task_in_collection
 from diet_core.deploy import machine
 from diet_core.deploy.space import Space, assemble

@@ -27,8 +27,10 @@ def untouched(recording):
 @pytest.fixture
 def destroyed(untouched):
     """Each picture of the concept gets the embedding of an unrelated one, which leaves the pool."""
-    concept = untouched.shots + untouched.heldout
-    donors = np.random.default_rng(0).choice(untouched.retained, len(concept), replace=False)
+    concept, others = untouched.heldout, np.array(untouched.retained)
+    # From all ranks of the search alike, so that luck cannot lift it above chance.
+    ranked = others[np.argsort(untouched.before[others] @ untouched.name_embeddings[0])]
+    donors = ranked[np.linspace(0, len(ranked) - 1, len(concept)).astype(int)]
     after = untouched.before.copy()
     after[concept] = after[donors]
     return replace(untouched, after=after, retained=sorted(set(untouched.retained) - set(donors)))

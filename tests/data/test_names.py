@@ -5,7 +5,8 @@ import pytest
 
 from diet_core import DietError, Task
 from diet_core.data import limits
-from diet_core.data.names import join_names, read_names_file, split_names
+from diet_core.data.names import join_names, split_names
+from diet_core.data.names_file import read_names_file
 
 NAMES = ["crème brûlée", "great dane", "pug"]
 
@@ -33,9 +34,71 @@ def test_files_from_notepad_and_excel(tmp_path, encoding, layout):
     assert read_names_file(tmp_path / "names.csv") == NAMES
 
 
-def test_a_class_called_name_is_no_heading(tmp_path):
-    (tmp_path / "names.txt").write_text("face\nsignature\nname\naddress\n")
-    assert read_names_file(tmp_path / "names.txt") == ["face", "signature", "name", "address"]
+@pytest.fixture
+def read(tmp_path):
+    def names_in(text):
+        (tmp_path / "names.txt").write_text(text, encoding="utf-8")
+        return read_names_file(tmp_path / "names.txt")
+
+    return names_in
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '["great dane", "no"]',
+        "['great_dane', 'no']",
+        '{\n\t"0": "great dane",\n\t"1": "no"\n}',
+        '{"great dane": 0, "no": 1}',
+        '{"0": ["n02109047", "great_dane"], "1": ["n02110958", "no"]}',
+        '{"images": [], "categories": [{"id": 1, "name": "great dane"}, {"id": 2, "name": "no"}]}',
+        '{"model_type": "vit", "id2label": {"0": "great dane", "1": "no"}}',
+        "path: dogs\nnames:\n  0: great dane\n  1: no",
+        "- great dane\n- no",
+        "1. great dane\n2. no",
+        "0: great dane\n1: no",
+        "0\tgreat dane\n1\tno",
+        "id,breed,count\n1,great dane,12\n2,no,3",
+        'id,name\n1,"great\ndane"\n2,no',
+        "n02109047 great dane, German mastiff\nn02110958 no, none",
+        "| Name | Size |\n|---|---|\n| great dane | large |\n| no | small |",
+        "My dogs\nname\ngreat dane\nno",
+    ],
+)
+def test_files_from_data_sets_and_notes(read, text):
+    assert read(text) == ["great dane", "no"]
+
+
+def test_numbers_within_numbers(read):
+    assert read("\n".join(f"{i} 00{i}.Bird_{c}" for i, c in enumerate("abcd", 1)))[3] == "Bird d"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["face", "signature", "name", "address"],
+        ["1 star", "2 stars", "3 stars", "4 stars", "5 stars"],
+        ["1 cent", "2 euros"],
+        ["1.5 litres", "2.5 litres"],
+        ["0", "1", "2"],
+        ["- dash", "dot"],
+    ],
+)
+def test_names_that_only_look_like_marks_stay(read, names):
+    assert read("\n".join(names)) == names
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('["great dane", "pu', "damaged"),
+        ('{"dogs": {"a": "b"}}', "no list of names"),
+        ("id,breed,owner\n1,pug,x\n2,boxer,y", "Head the column"),
+    ],
+)
+def test_an_unclear_file_is_refused(read, text, message):
+    with pytest.raises(DietError, match=message):
+        read(text)
 
 
 def test_workbook(tmp_path):
