@@ -25,7 +25,10 @@ class Engine:
 
     def __init__(self, is_zero_gpu: bool) -> None:
         self._zero_gpu = ZeroGpu() if is_zero_gpu else None
-        self._runs = PassingMemory[Run](50 * MEGABYTE, bytes_of)
+        # Room for a comparison of all methods, or for 60 small runs.
+        self._runs = PassingMemory[Run](
+            240 * MEGABYTE, lambda run: max(bytes_of(run), 4 * MEGABYTE)
+        )
 
     def cached(self, task: Task, settings: Settings) -> Run | None:
         return self._runs.get(_identity(task, settings))

@@ -124,7 +124,7 @@ class LearnTab:
 
 
 def _shown(lesson: Lesson, facts: Facts, guess: str | None, source: str) -> Shown:
-    opening = "Right" if guess == lesson.answer else "Not quite" if guess else "The answer"
+    opening = "Right." if guess == lesson.answer else "Not quite." if guess else "Answer:"
     links = {
         EXPERIMENTS[name].label: str(
             Link(carried_settings(EXPERIMENTS[name].settings, DEFAULT_MODEL))
@@ -135,7 +135,7 @@ def _shown(lesson: Lesson, facts: Facts, guess: str | None, source: str) -> Show
     return lesson.figures(facts) | {
         "message": source,
         "explanation": {
-            "answer": f"{opening}. {lesson.answer}.",
+            "answer": f"{opening} {lesson.answer}.",
             "warning": "" if lesson.holds(facts) else _DISAGREES,
             "paragraphs": lesson.explain(facts),
             "links": links,

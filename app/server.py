@@ -93,6 +93,8 @@ def _theme() -> gr.themes.Base:
         block_padding="0px",
         form_gap_width="10px",
         layout_gap="8px",
+        input_placeholder_color="#6b7280",
+        input_placeholder_color_dark="#aab0ba",
         input_border_width="1px",
         input_padding="7px 10px",
         button_primary_background_fill="#1d2129",

@@ -30,7 +30,7 @@ class UnlearnTab:
                 self.task = TaskPanel(lab)
                 step_heading(3, "Settings")
                 self.settings = SettingsPanel(lab.hosting)
-                with gr.Row():
+                with gr.Row(elem_classes="diet-actions"):
                     unlearn = gr.Button("Unlearn", variant="primary", scale=3, min_width=120)
                     stop = gr.Button("Stop", scale=1, min_width=70)
                     self.share = gr.Button("Link", scale=1, min_width=70)

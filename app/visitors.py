@@ -143,7 +143,9 @@ class Visitors:
         while True:
             others = {v: [run for run in list(v.runs) if run is not kept] for v in self._all()}
             held = {each: sum(run.bytes for run in runs) for each, runs in others.items() if runs}
-            if not held or kept.bytes + sum(held.values()) <= _BYTES_KEPT:
+            # Visitors who got a run from the cache share it.
+            distinct = {id(e.run): e.bytes for runs in [[kept], *others.values()] for e in runs}
+            if not held or sum(distinct.values()) <= _BYTES_KEPT:
                 return kept
             holder = max(held, key=held.__getitem__)
             holder.drop(max(others[holder], key=lambda run: run.bytes))

@@ -1,16 +1,14 @@
 // Following a job on the server, and the board that shows a job's cards.
 
 const POLL_MS = 300;
+const NO_ANSWER = { state: "waiting", status: "The server does not answer. Trying again…" };
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const isActive = ({ state }) => state === "waiting" || state === "running";
 
 // Asks until the answer is final or no longer wanted. A lost connection only delays it.
 async function keepAsking(ask, onAnswer, isWanted, ms = POLL_MS) {
   while (isWanted()) {
-    const answer = (await ask().catch(() => null)) ?? {
-      state: "waiting",
-      status: "The server does not answer. Trying again…",
-    };
+    const answer = (await ask().catch(() => null)) ?? { ...NO_ANSWER };
     if (!isWanted()) return;
     onAnswer(answer);
     if (!isActive(answer)) return;
@@ -44,6 +42,12 @@ class StatusLine {
     this.text = Diet.make("p", { role: "status", ...(id && { id }) });
     this.bar = Diet.make("progress", { max: 1, hidden: true, ariaLabel: "Progress" });
     this.element = Diet.make("div", { className: "diet-status" }, this.text, this.bar);
+  }
+
+  // On a phone, or under open settings, the button is far from the figures that it starts.
+  bringIntoSight() {
+    const { top } = this.element.getBoundingClientRect();
+    if (top < 0 || top > innerHeight / 2) this.element.scrollIntoView({ behavior: "smooth" });
   }
 
   show({ state, status, progress }) {

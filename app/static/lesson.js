@@ -15,6 +15,7 @@ class LessonStage {
   take({ job, error, ...shown }) {
     if (!job && !error && !shown.message) return; // our own value, come back
     this.follower.job = null;
+    if (job || error || shown.explanation) this.status.bringIntoSight();
     if (error) this.status.show({ state: "failed", status: error });
     else if (!job) this.show(shown);
     else this.follower.follow(job, (answer) => (answer.board ? this.show(answer.board) : this.status.show(answer)));

@@ -18,6 +18,7 @@ class Stage {
     whenInSight(this.mapNote, (now) => ((this.mapInSight = now), this.fetchMap()));
     addEventListener("diet-start", () => this.expect());
     addEventListener("diet-stop", () => this.stop());
+    addEventListener("diet-offline", () => this.isExpecting && this.report({ ...NO_ANSWER }));
     this.showRecording();
   }
 
@@ -40,6 +41,7 @@ class Stage {
     Object.assign(this, { hasStarted: true, isExpecting: true, stopWanted: false });
     this.follower.job = null;
     this.report({ state: "waiting", status: "Starting…" });
+    this.status.bringIntoSight();
   }
 
   start({ job, error }) {

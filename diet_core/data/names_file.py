@@ -16,7 +16,7 @@ from diet_core.data.names import name_key, split_names, tidy_name
 from diet_core.errors import DietError
 
 _NO_DATA = re.compile(r"# |```|sep=.$|\|[-:| ]+$", re.IGNORECASE)
-_BLANK = " ,;\t"
+_BLANK = ' ,;\t"'  # all that a spreadsheet writes for an empty row
 _TITLE_LINES = 6
 _HEADING = re.compile(
     r"(class|category|label) ?(names?)?|names?|classes|labels|categories|id2label"

@@ -145,6 +145,6 @@ class Plot {
 
 function narrow(layout) {
   if (layout.yaxis?.scaleanchor) layout.font.size = 10;
-  if (layout.coloraxis) layout.coloraxis.showscale = false;
+  if (layout.coloraxis) [layout.coloraxis.showscale, layout.font.size] = [false, 10];
   if (layout.xaxis2?.tickvals) layout.font.size = 9;
 }

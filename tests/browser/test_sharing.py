@@ -37,7 +37,10 @@ def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
 def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
     page = visit(f"{address}/#epochs=40&brake=false")
     expect(page.locator("#epochs input[type=number]")).to_have_value("40")
+    page.context.set_offline(True)
     press(page, "Unlearn")
+    expect_status(page, "does not answer")
+    page.context.set_offline(False)
     expect_status(page, "^Training")
     page.context.set_offline(True)
     expect_status(page, "does not answer")

@@ -62,6 +62,7 @@ def read(tmp_path):
         'id,name\n1,"great\ndane"\n2,no',
         "n02109047 great dane, German mastiff\nn02110958 no, none",
         "| Name | Size |\n|---|---|\n| great dane | large |\n| no | small |",
+        'Dogs\n""\nname\ngreat dane\nno',
         "My dogs\nname\ngreat dane\nno",
     ],
 )
