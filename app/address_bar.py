@@ -30,7 +30,7 @@ class AddressBar:
         # A closing page can send only a beacon, which cannot go through Gradio's queue.
         gr.api(self._leave, api_name="leave", queue=False, api_visibility="undocumented")
 
-        inputs: set[Any] = unlearn.task.inputs | unlearn.settings.inputs
+        inputs: set[Any] = unlearn.task.inputs | unlearn.settings.inputs | {unlearn.task.goes_on}
         unlearn.share.click(self._make_link, inputs, self.widget, **QUIET)
         outputs = [
             self.widget,
@@ -60,6 +60,9 @@ class AddressBar:
             None if form.names == form.other_classes() else form.names,
         )
         left_out = " It leaves out your uploads." * (form.source == OWN)
+        left_out += (
+            " It leaves out the run that yours goes on from." * values[self.unlearn.task.goes_on]
+        )
         if (form.picked or {}).get("clicked") is not None:
             left_out += " The seed will choose the shots, in place of your clicks."
         return {"link": str(link), "text": f"This link carries the settings and seed.{left_out}"}

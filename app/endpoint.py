@@ -27,8 +27,8 @@ def add_endpoint(lab: Lab) -> None:
     feed = Feed(lab)
 
     async def unlearn(
-        concept: str = BUILT_IN_CONCEPT,
-        keep: str = "",
+        concept: str | None = None,
+        keep: str | list[str] | None = None,
         pictures: list[str] | None = None,
         settings: dict[str, Any] | None = None,
     ) -> AsyncIterator[tuple[dict[str, Any], str | None]]:
@@ -49,23 +49,22 @@ def add_endpoint(lab: Lab) -> None:
             yield await asyncio.to_thread(_saved, job.result, visitor.folder / "run")
 
     with gr.Row(visible=False):
-        inputs = [
-            gr.Textbox(BUILT_IN_CONCEPT),
-            gr.Textbox(""),
-            gr.File(file_count="multiple"),
-            gr.JSON(),
-        ]
+        inputs = [gr.Textbox(), gr.JSON(), gr.File(file_count="multiple"), gr.JSON()]
         gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
 
 
 def _start(
-    lab: Lab, visitor: Visitor, concept: str, keep: str, pictures: list[str], settings: Any
+    lab: Lab, visitor: Visitor, concept: str, keep: Any, pictures: list[str], settings: Any
 ) -> Job:
     if not isinstance(settings, dict):
         raise DietError('settings should be a dictionary, such as {"seed": 1}.')
+    if not isinstance(keep, str | list) or not all(isinstance(name, str) for name in keep):
+        raise DietError("keep should be a list of names, or one text with them.")
     checked = lab.hosting.settings(settings)
     if not pictures:
-        return lab.start_run(visitor, Task.built_in(concept, keep or None), checked)
+        return lab.start_run(
+            visitor, Task.built_in(concept or BUILT_IN_CONCEPT, keep or None), checked
+        )
     folder = new_folder_of(visitor, "pictures-")
     # Copied, because Gradio keeps one file for all who upload the same content.
     copies = [

@@ -6,6 +6,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
+from diet_core.backbones.loading import canonical_name
 from diet_core.data import limits
 from diet_core.errors import DietError
 from diet_core.runs.settings import DEFAULT_MODEL, LISTED_MODELS, Settings
@@ -38,7 +39,11 @@ class Hosting:
     def settings(self, given: dict[str, Any]) -> Settings:
         """Every setting that comes from a visitor passes through here."""
         settings = Settings(**{"model": self.models[0]} | given)
-        if self.is_public and settings.model not in self.models:
+        # A finished run names a model's folder by its absolute path.
+        if self.is_public and settings.model not in (
+            *self.models,
+            *map(canonical_name, self.models),
+        ):
             raise DietError(f"This server offers only these models: {', '.join(self.models)}.")
         return settings
 

@@ -68,7 +68,8 @@ class Job:
 
     def step(self) -> None:
         """Only the scheduler's thread calls this."""
-        if time.monotonic() > self.lease_ends:
+        if self.is_active and time.monotonic() > self.lease_ends:
+            self.remark = "The page was out of reach for too long."
             self.cancel()
         if self.is_active:
             started, is_training = time.monotonic(), self.run is not None
@@ -76,7 +77,10 @@ class Job:
             self.seconds += (seconds := time.monotonic() - started)
             self.seconds_training += seconds * is_training
         if not self.is_active and self._events is not None:
-            self._events.close()
+            try:
+                self._events.close()
+            except Exception:  # as below
+                _log.exception("A job failed to close")
             self._events = None
 
     def _advance(self) -> None:

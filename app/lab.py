@@ -69,7 +69,7 @@ class Lab:
             self.scheduler.submit(job)  # first, so that a full queue leaves the earlier job alone
             self.warm_up.cancel()  # what it has computed so far is in the cache
         visitor.cancel(job.kind)
-        visitor.jobs.append(job)
+        visitor.jobs[job.kind] = job
         return job
 
     def start_run(self, visitor: Visitor, task: Task, settings: Settings) -> Job:

@@ -73,7 +73,7 @@ class TaskPanel:
 
     @property
     def outputs(self) -> list[Component]:
-        return [*self.inputs, self.source_note, self.download]
+        return [*self.inputs, self.source_note, self.download, self.goes_on]
 
     @property
     def _fields(self) -> tuple[Component, ...]:
@@ -97,7 +97,7 @@ class TaskPanel:
                 collection.pictures_of(name)  # refuses a class that is not there
         updates = self._open(form, {self._shots: settings.shots, self._seed: settings.seed}, more)
         updates[self.typed_concept] |= {"value": concept if source == OWN else ""}
-        return {self.source: source, self.names: form.names} | updates
+        return {self.source: source, self.names: form.names, self.goes_on: False} | updates
 
     def wire(self, demo: gr.Blocks, settings: SettingsPanel) -> None:
         self._shots, self._seed = settings.controls["shots"], settings.controls["seed"]

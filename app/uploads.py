@@ -73,7 +73,7 @@ def claim_pictures(upload: Any, visitor: Visitor, most_bytes: int = limits.ZIP_B
         shutil.rmtree(folder, ignore_errors=True)
         raise
     visitor.pictures, visitor.collection = files, Collection(classes) if classes else None
-    if not any(job.is_active for job in list(visitor.jobs)):
+    if not any(job.is_active for job in list(visitor.jobs.values())):
         for earlier in set(visitor.folder.glob(f"{_PICTURES}*")) - {folder}:
             shutil.rmtree(earlier, ignore_errors=True)
 

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 IDLE_SECONDS = KEPT_SECONDS - SWEEP_SECONDS
 _RUNS_KEPT = 32
 _BYTES_KEPT = 600_000_000  # for all visitors together
-_JOBS_KEPT = 6
 
 
 def bytes_of(run: Run) -> int:
@@ -62,13 +61,13 @@ class KeptRun:
 
 @dataclass(eq=False)
 class Visitor:
-    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    id: str = field(default_factory=lambda: secrets.token_hex(16))  # its page's session
     pictures: list[PictureFile] = field(default_factory=list)
     collection: Collection | None = None  # if the pictures came in class folders
     suggested_names: str | None = None  # what the page last wrote into the names box
     runs: deque[KeptRun] = field(default_factory=lambda: deque(maxlen=_RUNS_KEPT))
     shot_curve: dict[int, tuple[float, float]] = field(default_factory=dict)  # the latest one
-    jobs: deque[Job] = field(default_factory=lambda: deque(maxlen=_JOBS_KEPT))
+    jobs: dict[str, Job] = field(default_factory=dict)  # the latest of each kind
     exploring: "tuple[tuple[object, ...], Material] | None" = None  # with what it was made from
     last_seen: float = field(default_factory=time.monotonic)
 
@@ -82,17 +81,17 @@ class Visitor:
         return Path(self._storage.name)
 
     def cancel(self, kind: str) -> None:
-        for job in list(self.jobs):
-            if job.kind == kind:
-                job.cancel()
+        if job := self.jobs.get(kind):
+            job.cancel()
 
     def drop(self, kept: KeptRun) -> None:
         self.runs.remove(kept)
-        for job in [each for each in self.jobs if each.result is kept]:
-            self.jobs.remove(job)
+        for job in list(self.jobs.values()):
+            if job.result is kept:
+                del self.jobs[job.kind]
 
     def leave(self) -> None:
-        for job in list(self.jobs):
+        for job in list(self.jobs.values()):
             job.cancel()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -104,8 +103,9 @@ class Visitors:
         threading.Thread(target=self._sweep_forever, name="diet-sweeper", daemon=True).start()
 
     def of(self, session: str | None) -> Visitor:
+        session = session or secrets.token_hex(16)
         with self._lock:
-            visitor = self._by_session.setdefault(session or secrets.token_hex(16), Visitor())
+            visitor = self._by_session.setdefault(session, Visitor(session))
         visitor.last_seen = time.monotonic()
         return visitor
 
@@ -125,7 +125,7 @@ class Visitors:
     def job(self, job_id: object) -> Job | None:
         """Asking after a job keeps it, and its visitor, alive."""
         for visitor in self._all():
-            for job in list(visitor.jobs):
+            for job in list(visitor.jobs.values()):
                 if job.id == job_id:
                     visitor.last_seen = time.monotonic()
                     job.renew()
@@ -133,8 +133,12 @@ class Visitors:
         return None
 
     def run(self, run_id: object) -> KeptRun | None:
-        kept = (each for visitor in self._all() for each in list(visitor.runs))
-        return next((each for each in kept if each.id == run_id), None)
+        for visitor in self._all():
+            for kept in list(visitor.runs):
+                if kept.id == run_id:
+                    visitor.last_seen = time.monotonic()
+                    return kept
+        return None
 
     def keep(self, visitor: Visitor, kept: KeptRun) -> KeptRun:
         """Past the budget, whoever holds most loses their largest run, apart from this one."""

@@ -127,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     space.add_argument(
         "--hardware", metavar="KIND", help="such as cpu-basic (the default), zero-a10g or t4-small"
     )
-    space.add_argument("--private", action="store_true", help="create it for its owner alone")
+    space.add_argument("--private", action="store_true", help="show it to its owner alone")
     space.add_argument("--update", action="store_true", help="replace the app in an existing Space")
     space.add_argument("--dry-run", action="store_true", help="assemble it, and upload nothing")
     space.add_argument("--out", type=Path, metavar="DIR", help="keep its files in this new folder")

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,11 @@ def read_names_file(path: Path, file_name: str | None = None) -> list[str]:
     content = path.read_bytes()
     read = _workbook_text if content.startswith(b"PK\x03\x04") else _plain_text
     text = read(content, file_name).lstrip("\ufeff")
-    if _STRUCTURED.search(text):
+    if Path(file_name).suffix.lower() in (".json", ".yaml", ".yml"):
         return _structured_names(text, file_name)
+    if _STRUCTURED.search(text):
+        with suppress(DietError):  # a plain list may start with "[background]"
+            return _structured_names(text, file_name)
     lines = [line for line in text.splitlines() if not _NO_DATA.match(line)]
     filled = [line for line in lines if line.strip(_BLANK)]
     names = _named_column(lines)
@@ -68,7 +72,9 @@ def _named_column(lines: list[str]) -> list[str] | None:
         headed = [index for index, cell in enumerate(cells) if _HEADING.fullmatch(cell)]
         if headed and len(cells) > 1:
             # Beside a "name" column, "label" and "class" tend to be numbers.
-            return _column(rows, max(headed, key=lambda index: "name" in cells[index]))
+            column = max(headed, key=lambda index: "name" in cells[index])
+            names = _column(rows, column)
+            return names if "name" in cells[column] or not all(map(str.isdigit, names)) else None
         # Within a plain list "name" or "label" is a class, unless a title stands above it.
         under_title = place - 1 not in filled or (place == filled[1] and " " in lines[place - 1])
         if headed and (place == filled[0] or ("name" in cells[0] and under_title)):
@@ -118,7 +124,7 @@ def _structured_names(text: str, file_name: str) -> list[str]:
         is_json = re.match(r'\s*[\[{][\s\[{]*"', text)
         data = json.loads(text) if is_json else yaml.load(text, yaml.BaseLoader)  # all stays text
     except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise DietError(f"{file_name} starts like JSON or YAML, but is damaged.") from error
+        raise DietError(f"{file_name} is damaged: it is not valid JSON or YAML.") from error
     data = _under_heading(data)
     if isinstance(data, dict) and _is_index(data):
         data = list(data.values() if all(key.isdigit() for key in data) else data)

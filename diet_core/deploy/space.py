@@ -49,7 +49,8 @@ class Space:
     def describe(self, folder: Path) -> str:
         sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
         hardware = self.hardware or ("its present hardware" if self.may_exist else "the free CPU")
-        lock = "Its password is set from DIET_PASSWORD." if self.password else "No password is set."
+        without = "Its password, if any, stays." if self.may_exist else "It has no password."
+        lock = "Its password is set from DIET_PASSWORD." if self.password else without
         return f"{self.name}: {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, on {hardware}. {lock}"
 
     def upload(self, folder: Path) -> str:
@@ -68,6 +69,8 @@ class Space:
                 private=self.is_private or None,
                 exist_ok=self.may_exist,
             )
+            if self.is_private and self.may_exist:
+                hub.update_repo_settings(self.name, repo_type="space", private=True)
             if self.password:  # before the files, so that the page is never open without it
                 hub.add_space_secret(self.name, "DIET_PASSWORD", self.password)
             hub.upload_folder(

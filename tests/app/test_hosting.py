@@ -44,6 +44,12 @@ def test_only_a_private_server_takes_any_model(hosting):
         public.settings({"model": "./mine"})
 
 
+def test_a_runs_absolute_path_is_the_offered_folder(hosting, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    public = hosting(DIET_PUBLIC="1", DIET_MODELS="./")
+    assert public.settings({"model": str(tmp_path.resolve())}).model == str(tmp_path.resolve())
+
+
 def test_a_mistyped_switch_is_not_taken_for_private(hosting):
     with pytest.raises(DietError, match="1 or 0"):
         hosting(DIET_PUBLIC="ture")

@@ -10,6 +10,7 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from app.hosting import Hosting
+from app.jobs import Job
 from app.lab import Lab
 from app.server import build, launch
 from diet_core import Settings, Task, load_run, unlearn
@@ -110,7 +111,7 @@ def test_a_program_gets_the_run_that_the_library_makes(client, tiny, birds, tmp_
     settings = {"epochs": 2, "seed": 1, "shots": 2}
     summary, archive = client.predict(
         concept="bird",
-        keep="flag, fruit",
+        keep=["flag", "fruit"],
         pictures=list(map(handle_file, birds[:3])),
         settings=settings,
         api_name="/unlearn",
@@ -124,10 +125,24 @@ def test_a_program_gets_the_run_that_the_library_makes(client, tiny, birds, tmp_
     )
 
 
+def test_a_programs_pictures_need_a_concept(client, birds):
+    with pytest.raises(AppError, match="no name"):
+        client.predict(keep="flag, fruit", pictures=[handle_file(birds[0])], api_name="/unlearn")
+
+
+def test_jobs_of_another_kind_leave_a_run_alone(visit, lab):
+    page = visit(**ENDLESS, seed=3)
+    job = page.unlearn()["job"]
+    for _ in range(10):
+        lab.submit(lab.visitors.of(page.session), Job(lambda _: (yield from ()), kind="other"))
+    assert page.call("poll", job=job)["state"] in ("waiting", "running")
+    page.leave()
+
+
 def test_a_program_that_cancels_frees_its_job(client, lab):
     call = client.submit(settings=ENDLESS | {"seed": 2}, api_name="/unlearn")
     assert eventually(call.outputs)
-    (job,) = (job for lane in lab.scheduler._lanes for job in lane.jobs)
+    (job,) = (job for lane in lab.scheduler._lanes for job in lane.jobs if job.is_active)
     call.cancel()
     assert eventually(lambda: not job.is_active)
     assert job.state == "cancelled"

@@ -36,9 +36,9 @@ def test_files_from_notepad_and_excel(tmp_path, encoding, layout):
 
 @pytest.fixture
 def read(tmp_path):
-    def names_in(text):
-        (tmp_path / "names.txt").write_text(text, encoding="utf-8")
-        return read_names_file(tmp_path / "names.txt")
+    def names_in(text, file="names.txt"):
+        (tmp_path / file).write_text(text, encoding="utf-8")
+        return read_names_file(tmp_path / file)
 
     return names_in
 
@@ -58,6 +58,7 @@ def read(tmp_path):
         "1. great dane\n2. no",
         "0: great dane\n1: no",
         "0\tgreat dane\n1\tno",
+        "label,breed\n0,great dane\n1,no",
         "id,breed,count\n1,great dane,12\n2,no,3",
         'id,name\n1,"great\ndane"\n2,no',
         "n02109047 great dane, German mastiff\nn02110958 no, none",
@@ -68,6 +69,13 @@ def read(tmp_path):
 )
 def test_files_from_data_sets_and_notes(read, text):
     assert read(text) == ["great dane", "no"]
+
+
+@pytest.mark.parametrize(
+    "text", ["categories:\n- cat\n- no", "classes: [cat, no]", "cat: 0\nno: 1", "---\n- cat\n- no"]
+)
+def test_yaml(read, text):
+    assert read(text, "data.YML") == ["cat", "no"]
 
 
 def test_numbers_within_numbers(read):
@@ -83,6 +91,7 @@ def test_numbers_within_numbers(read):
         ["1.5 litres", "2.5 litres"],
         ["0", "1", "2"],
         ["- dash", "dot"],
+        ["[background]", "cat"],
     ],
 )
 def test_names_that_only_look_like_marks_stay(read, names):
@@ -90,16 +99,16 @@ def test_names_that_only_look_like_marks_stay(read, names):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("file", "text", "message"),
     [
-        ('["great dane", "pu', "damaged"),
-        ('{"dogs": {"a": "b"}}', "no list of names"),
-        ("id,breed,owner\n1,pug,x\n2,boxer,y", "Head the column"),
+        ("a.json", '["great dane", "pu', "damaged"),
+        ("a.json", '{"dogs": {"a": "b"}}', "no list of names"),
+        ("a.csv", "id,breed,owner\n1,pug,x\n2,boxer,y", "Head the column"),
     ],
 )
-def test_an_unclear_file_is_refused(read, text, message):
+def test_an_unclear_file_is_refused(read, file, text, message):
     with pytest.raises(DietError, match=message):
-        read(text)
+        read(text, file)
 
 
 def test_workbook(tmp_path):

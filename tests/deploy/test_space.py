@@ -43,6 +43,11 @@ def test_the_password_is_set_before_the_files_arrive(hub, monkeypatch, capsys):
     assert "sesame" not in capsys.readouterr().out
 
 
+def test_an_update_can_make_the_space_private(hub):
+    assert main(["space", "me/lab", "--update", "--private"]) == 0
+    hub.update_repo_settings.assert_called_once_with("me/lab", repo_type="space", private=True)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
