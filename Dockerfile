@@ -24,7 +24,10 @@ COPY --chown=1000 app.py LICENSE ./
 COPY --chown=1000 app app
 COPY --chown=1000 assets assets
 COPY --chown=1000 diet_core diet_core
-RUN python -m diet_core.cli prepare
+# numba's cache checks its sources' times, which an exported image rounds to whole seconds.
+RUN find /home/diet/venv \( -path '*/umap/*.py' -o -path '*/pynndescent/*.py' \) \
+    -exec touch -d 2026-01-01 {} + \
+    && python -m diet_core.cli prepare
 
 EXPOSE 7860
 HEALTHCHECK --start-period=60s --timeout=20s \

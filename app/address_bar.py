@@ -6,6 +6,8 @@ from typing import Any
 import gradio as gr
 
 from diet_core.errors import DietError
+from diet_core.evaluation.verdict import counted
+from diet_core.viewer.comparison import changed_settings
 
 from .form import OWN
 from .lab import Lab
@@ -76,6 +78,11 @@ class AddressBar:
                 updates |= self.unlearn.settings.showing(settings)
                 form = self.unlearn.task.read(values, request)
                 updates |= self.unlearn.task.showing(form, link, settings)
+                shots = counted(settings.shots, "shot")
+                summary = ", ".join(
+                    filter(None, [settings.entry.title, shots, changed_settings(settings)])
+                )
+                updates[self.widget] = {"text": f"The link is filled in: {summary}. Press Unlearn."}
             if link.lesson:
                 updates[self.learn.choice] = self.learn.checked(link.lesson)
         except DietError as error:

@@ -20,7 +20,7 @@ function address(host, { props, trigger }) {
   else addEventListener("diet-loaded", open);
 
   return async ({ link, text: words, warning }) => {
-    if (!link && !warning) return; // our own value, come back
+    if (!words && !warning) return; // our own value, come back
     [host.hidden, field.hidden] = [false, !link];
     [text.textContent, text.className] = warning ? [warning, "diet-warning"] : [words, ""];
     host.scrollIntoView({ block: "nearest" });

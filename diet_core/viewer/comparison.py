@@ -59,7 +59,7 @@ def _row(label: str, run: Run) -> list[str | Card]:
         *_changes(run),
         str(outcome.optimiser_steps),
         cell(f"{outcome.train_seconds:.1f} s", "figure"),
-        _changed_settings(run.settings),
+        changed_settings(run.settings),
     ]
 
 
@@ -71,14 +71,14 @@ def _changes(run: Run) -> list[Card]:
     ]
 
 
-def _changed_settings(settings: Settings) -> str:
+def changed_settings(settings: Settings) -> str:
     defaults = Settings(method=settings.method)
     changed = {
         name: value
         for name, value in settings.model_dump(exclude=_NOT_LISTED).items()
         if value != getattr(defaults, name) and settings.entry.uses(name)
     }
-    if settings.learning_rate != settings.changed(learning_rate=None).starting_rate:
+    if settings.starting_rate != settings.changed(learning_rate=None).starting_rate:
         changed["learning_rate"] = settings.learning_rate
     switches = {"True": "on", "False": "off"}
     return ", ".join(
