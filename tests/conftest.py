@@ -9,6 +9,11 @@ from diet_core.paths import ASSETS, cache_folder
 from tests.tiny_models import SAVERS
 
 
+def pytest_collection_modifyitems(items):
+    """The quick tests first: they fail sooner, and leave a core free for the linters."""
+    items.sort(key=lambda item: any(map(item.get_closest_marker, ("real_model", "browser"))))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     # UMAP's compiled code is worth keeping between test runs. Features are not.

@@ -1,8 +1,12 @@
+import huggingface_hub
 import numpy as np
 import pytest
 
 from diet_core import Settings, Task, save_run, unlearn
 from diet_core.audit.auditing import audit
+from diet_core.backbones.from_transformers import TransformersBackbone
+from diet_core.backbones.hardware import best_device
+from diet_core.backbones.loading import load_backbone
 from diet_core.evaluation.verdict import concept_scores
 from diet_core.runs.record import result_of
 from diet_core.runs.settings import DEFAULT_MODEL
@@ -25,6 +29,18 @@ def test_defaults_forget_and_the_brake_ends_the_run():
     unbraked = unlearn(Task.built_in(), Settings(brake=False))
     assert (unbraked.result.ending, unbraked.result.optimiser_steps) == ("epochs", 30)
     assert unbraked.after.retain < run.after.retain
+
+
+def test_a_model_on_disk_loads_without_asking_the_hub(monkeypatch):
+    fingerprint, asked = load_backbone(DEFAULT_MODEL).fingerprint, []
+
+    def refuse(request):
+        asked.append(request.url)
+        raise AssertionError("The network was used.")
+
+    monkeypatch.setitem(huggingface_hub.get_session().event_hooks, "request", [refuse])
+    assert TransformersBackbone(DEFAULT_MODEL, best_device()).fingerprint == fingerprint
+    assert asked == []
 
 
 def test_defaults_forget_a_breed_in_photos(photos):

@@ -34,7 +34,12 @@ class TransformersBackbone(Backbone):
             raise DietError(f"{source} is a {config.model_type} model. Choose a CLIP or a SigLIP.")
         # A checkpoint's own float16 would give NaN under Adam.
         model, report = AutoModel.from_pretrained(
-            source, config=config, dtype=torch.float32, output_loading_info=True, **where
+            source,
+            config=config,
+            dtype=torch.float32,
+            output_loading_info=True,
+            adapter_kwargs=dict(where),
+            **where,
         )
         if report["missing_keys"]:
             raise DietError(f"{source} lacks some of its weights. Choose a complete model.")

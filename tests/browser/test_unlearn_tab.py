@@ -61,8 +61,9 @@ def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
     expect(page.locator("#stage .diet-summary")).to_contain_text("seed 3")
 
 
-def test_nodes_stay_flat_over_500_updates(page):
-    """Scrubbing redraws the figures, and every 25th update replaces the whole view."""
+def test_nodes_stay_flat_over_500_updates(visit):
+    """Scrubbing redraws the disk, and every 25th update replaces the whole view."""
+    page = visit(viewport={"width": 1100, "height": 800})
     count = page.evaluate(
         """async () => {
           const viewer = document.querySelector(".diet-run").viewer;
