@@ -4,9 +4,11 @@ import base64
 import re
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
+from diet_core.data.passing import PassingMemory
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import finish_map, start_map
 from diet_core.evaluation.verdict import counted
@@ -25,6 +27,10 @@ Json = dict[str, Any]
 
 _UNDISTURBED_SECONDS = 2
 
+# With its run, which keeps the key from being reused.
+_shared_views = PassingMemory[tuple[Run, Json]](4, lambda _: 1)
+_drawing = threading.Lock()
+
 
 class Feed:
     def __init__(self, lab: Lab) -> None:
@@ -41,7 +47,8 @@ class Feed:
         if run and run.steps and (run.outcome or job.seconds_training > _UNDISTURBED_SECONDS):
             version = len(run.steps) + (run.outcome is not None)
             if version != asked.get("seen"):
-                answer |= {"version": version, "view": view_of(run)}
+                is_shared = isinstance(result, KeptRun) and result.is_cached
+                answer |= {"version": version, "view": _view(run, is_shared)}
             if not asked.get("seen"):
                 answer["pictures"] = pictures_of(run.scene.pictures)
         if isinstance(result, KeptRun):
@@ -53,8 +60,9 @@ class Feed:
         return {}
 
     def open_run(self, asked: Json) -> Json:
-        run = self.lab.kept(asked.get("run")).run
-        return {"view": view_of(run), "pictures": pictures_of(run.scene.pictures)}
+        kept = self.lab.kept(asked.get("run"))
+        view = _view(kept.run, is_shared=kept is self.lab.recording)
+        return {"view": view, "pictures": pictures_of(kept.run.scene.pictures)}
 
     def open_side(self, asked: Json) -> Json:
         run = self.lab.kept(asked.get("run")).run
@@ -101,15 +109,26 @@ class Feed:
             return {"status": job.error}
         if state == "cancelled":
             return {"status": f"Stopped. {job.remark}".strip()}
-        progress = job.progress
+        progress, ahead = job.progress, 0
         if state == "waiting":
             ahead = self.lab.scheduler.ahead_of(job)
             loading = self.lab.warm_up.progress.phase if self.lab.warm_up.is_stepping else "Waiting"
             progress = Progress(f"Waiting: number {ahead} in the queue" if ahead else loading)
         return {
             "status": "Stopping…" if job.stop_requested else str(progress),
+            "ahead": ahead,
             "progress": progress.done / progress.total if progress.total else None,
         }
+
+
+def _view(run: Run, is_shared: bool) -> Json:
+    """A run that a whole room may ask for at once is drawn only once."""
+    if not is_shared:
+        return view_of(run)
+    with _drawing:
+        if (drawn := _shared_views.get(id(run))) is None:
+            _shared_views.put(id(run), drawn := (run, view_of(run)))
+    return drawn[1]
 
 
 def _ending(kept: KeptRun) -> str:

@@ -1,5 +1,6 @@
 """Six lessons. Each runs live when the server is ready and idle, and from its recording if not."""
 
+import threading
 from typing import Any
 
 import gradio as gr
@@ -27,6 +28,8 @@ _MATHEMATICS: Any = [
     {"left": "$$", "right": "$$", "display": True},
     {"left": "$", "right": "$", "display": False},
 ]
+# Threads that all make tiny torch calls slow each other down many times over.
+_descending = threading.Lock()
 _LIVE = "Computed on this server, with the real model."
 _DISAGREES = (
     "On this machine the runs came out a little differently from the recording that the "
@@ -37,7 +40,9 @@ _DISAGREES = (
 class LearnTab:
     def __init__(self, tab: gr.Tab, lab: Lab) -> None:
         self.lab = lab
-        self._live: dict[str, Facts] = {}  # by title, since everyone's would be the same
+        # Results by title, since everyone's would be the same.
+        self._live: dict[str, Shown] = {}
+        self._recorded: dict[str, Shown] = {}
         first = LESSONS[0]
         titles = [(f"{number}. {lesson.title}", number) for number, lesson in _BY_NUMBER.items()]
         self.choice = switch("Lesson", titles, elem_id="lessons")
@@ -81,14 +86,20 @@ class LearnTab:
     def _run(self, number: str, guess: str | None, shown: Any, request: gr.Request) -> Shown:
         lesson = _BY_NUMBER[self.checked(number)]
         if reason := self._reason_to_replay(lesson):
-            return _shown(lesson, lesson.recorded(), guess, f"Recording of a real run. {reason}")
+            if lesson.title not in self._recorded:
+                self._recorded[lesson.title] = _results(lesson, lesson.recorded())
+            source = f"Recording of a real run. {reason}"
+            return _shown(lesson, self._recorded[lesson.title], guess, source)
         if lesson.is_in_the_plane:
             moved = shown or {}
-            descent = plane.descend(
-                moved.get("point", plane.POINT), moved.get("angle", plane.ANGLES[0])
-            )
+            with _descending:
+                descent = plane.descend(
+                    moved.get("point", plane.POINT), moved.get("angle", plane.ANGLES[0])
+                )
             facts = {**lesson.recorded(), PLANE: PlaneFacts(descent)}
-            return _shown(lesson, facts, guess, "Computed just now, with no model.")
+            return _shown(
+                lesson, _results(lesson, facts), guess, "Computed just now, with no model."
+            )
         if lesson.title in self._live:
             return _shown(lesson, self._live[lesson.title], guess, f"{_LIVE} It is from the cache.")
         job = Job(lambda _: self._work(lesson, guess), 20, "lesson")
@@ -119,12 +130,17 @@ class LearnTab:
             if lesson.is_audited:
                 audit = yield from as_part(engine.audit(run, task.files), *place)
                 facts[name] = RunFacts(run, audit.findings)
-        self._live[lesson.title] = facts
-        return _shown(lesson, facts, guess, _LIVE)
+        self._live[lesson.title] = _results(lesson, facts)
+        return _shown(lesson, self._live[lesson.title], guess, _LIVE)
 
 
-def _shown(lesson: Lesson, facts: Facts, guess: str | None, source: str) -> Shown:
+def _shown(lesson: Lesson, results: Shown, guess: str | None, source: str) -> Shown:
     opening = "Right." if guess == lesson.answer else "Not quite." if guess else "Answer:"
+    explanation = results["explanation"] | {"answer": f"{opening} {lesson.answer}."}
+    return results | {"message": source, "explanation": explanation}
+
+
+def _results(lesson: Lesson, facts: Facts) -> Shown:
     links = {
         EXPERIMENTS[name].label: str(
             Link(carried_settings(EXPERIMENTS[name].settings, DEFAULT_MODEL))
@@ -133,9 +149,7 @@ def _shown(lesson: Lesson, facts: Facts, guess: str | None, source: str) -> Show
         if not lesson.is_in_the_plane
     }
     return lesson.figures(facts) | {
-        "message": source,
         "explanation": {
-            "answer": f"{opening} {lesson.answer}.",
             "warning": "" if lesson.holds(facts) else _DISAGREES,
             "paragraphs": lesson.explain(facts),
             "links": links,

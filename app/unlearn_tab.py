@@ -58,6 +58,7 @@ class UnlearnTab:
             self.inputs,
             duration,
             trigger_mode="always_last",
+            preprocess=False,  # a thread switch for each control, which Settings checks anyway
             **QUIET,
         )
 

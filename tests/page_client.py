@@ -12,7 +12,7 @@ import httpx
 
 from diet_core import load_run
 
-POLL_SECONDS = 0.3  # as in following.js
+POLL_SECONDS, FAR_BACK_POLL_SECONDS = 0.3, 1  # as in following.js
 
 
 class PageClient:
@@ -51,6 +51,10 @@ class PageClient:
         self.choose(**{"Run to audit": f"{run} 0"})
         return self._event("audit", by="Run the audit")
 
+    def lesson(self, number):
+        self.choose(lessons=str(number))
+        return self._event("lesson", by="Run it")
+
     def call(self, name, **data):
         place = {"component_id": self._find("stage"), "fn_name": name}
         started = time.perf_counter()
@@ -70,7 +74,7 @@ class PageClient:
             yield answer
             if answer["state"] not in ("waiting", "running"):
                 return
-            time.sleep(POLL_SECONDS)
+            time.sleep(FAR_BACK_POLL_SECONDS if answer["ahead"] > 1 else POLL_SECONDS)
 
     def finish(self, started):
         assert "job" in started, started

@@ -1,6 +1,7 @@
 // Following a job on the server, and the board that shows a job's cards.
 
 const POLL_MS = 300;
+const FAR_BACK_POLL_MS = 1000;
 const NO_ANSWER = { state: "waiting", status: "The server does not answer. Trying again…" };
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const isActive = ({ state }) => state === "waiting" || state === "running";
@@ -12,7 +13,7 @@ async function keepAsking(ask, onAnswer, isWanted, ms = POLL_MS) {
     if (!isWanted()) return;
     onAnswer(answer);
     if (!isActive(answer)) return;
-    await pause(ms);
+    await pause(answer.ahead > 1 ? FAR_BACK_POLL_MS : ms);
   }
 }
 

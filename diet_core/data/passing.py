@@ -22,13 +22,11 @@ if hasattr(os, "register_at_fork"):  # a forked worker must not inherit a held l
 
 
 class PassingMemory(Generic[ValueT]):
-    """Past `most_bytes`, the least recently used go first."""
+    """Past a total size of `capacity`, the least recently used go first."""
 
-    def __init__(self, most_bytes: int, bytes_of: Callable[[ValueT], int]) -> None:
-        self._bytes_of = bytes_of
-        self.entries: TTLCache = TTLCache(
-            most_bytes, KEPT_SECONDS - SWEEP_SECONDS, getsizeof=bytes_of
-        )
+    def __init__(self, capacity: int, size_of: Callable[[ValueT], int]) -> None:
+        self._size_of = size_of
+        self.entries: TTLCache = TTLCache(capacity, KEPT_SECONDS - SWEEP_SECONDS, getsizeof=size_of)
         _memories.add(self)
 
     def get(self, key: Hashable) -> ValueT | None:
@@ -36,7 +34,7 @@ class PassingMemory(Generic[ValueT]):
             return self.entries.get(key)
 
     def put(self, key: Hashable, value: ValueT) -> None:
-        if self._bytes_of(value) <= self.entries.maxsize:
+        if self._size_of(value) <= self.entries.maxsize:
             with _lock:
                 self.entries[key] = value
 

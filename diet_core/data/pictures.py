@@ -15,6 +15,7 @@ from diet_core.data import limits
 from diet_core.data.files import PictureFile
 from diet_core.data.passing import PassingMemory
 from diet_core.errors import DietError
+from diet_core.paths import ASSETS
 
 pillow_heif.register_heif_opener()
 # Our own limit on pixels, with its own message, stands in for this warning.
@@ -36,12 +37,21 @@ class Picture:
     thumbnail: bytes
 
 
+# These never change, and a room asks for them at every move of a slider.
+_shipped: dict[PictureFile, Picture] = {}
+
+
 def read_picture(file: PictureFile) -> Picture:
+    if file in _shipped:
+        return _shipped[file]
     content = file.read()
     digest = hashlib.sha256(content).hexdigest()
     if (thumbnail := _thumbnails.get(digest)) is None:
         _thumbnails.put(digest, thumbnail := _thumbnail(content, file.name))
-    return Picture(file, digest, thumbnail)
+    picture = Picture(file, digest, thumbnail)
+    if file.path.is_relative_to(ASSETS):
+        _shipped[file] = picture
+    return picture
 
 
 def open_image(file: PictureFile) -> Image.Image:

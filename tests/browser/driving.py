@@ -10,6 +10,7 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[2]
@@ -34,6 +35,9 @@ def running_app(command=(sys.executable, "app.py"), folder=ROOT, **environment):
                 time.sleep(0.1)
             yield address, process
         finally:
+            with suppress(psutil.Error):
+                for child in psutil.Process(process.pid).children():
+                    child.terminate()
             process.terminate()
 
 
