@@ -2,7 +2,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from diet_core import Settings, Task, save_run, unlearn
+from diet_core import Settings, Task, embed, save_run, unlearn
 from diet_core.audit.auditing import audit
 from diet_core.backbones.from_transformers import TransformersBackbone
 from diet_core.backbones.hardware import best_device
@@ -82,7 +82,9 @@ def test_guarded_forgets_two_concepts_in_turn_and_spares_the_rest(tmp_path):
         assert outcomes["search"] == outcomes["wordings"] == outcomes["outside"] == "passed"
     save_run(run, tmp_path)
     theirs = embeddings_by_transformers(DEFAULT_MODEL, shot_paths(run), tmp_path / "adapter", True)
-    assert (theirs * run.result.embeddings[:16]).sum(-1).min() > 0.999
+    # Not the run's own embeddings, which are rounded on a CPU that has bfloat16.
+    np.testing.assert_allclose(theirs, embed(run, shot_paths(run)), atol=2e-5)
+    assert (theirs * run.result.embeddings[:16]).sum(-1).min() > 0.99
 
 
 def test_a_subspace_forgets_with_no_shots(photos):
