@@ -22,6 +22,7 @@ _TITLE_LINES = 6
 _HEADING = re.compile(
     r"(class|category|label) ?(names?)?|names?|classes|labels|categories|id2label"
 )
+_COUNTER_HEADINGS = ("", "id", "index")
 _STRUCTURED = re.compile(r"\A\s*[\[{]|^names: *(\[|#|\r?$)", re.MULTILINE)
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+%?\s*")
 _BULLET = re.compile(r"\s*[-*•] +(.+)")
@@ -48,6 +49,8 @@ def read_names_file(path: Path, file_name: str | None = None) -> list[str]:
             return _structured_names(text, file_name)
     lines = [line for line in text.splitlines() if not _NO_DATA.match(line)]
     filled = [line for line in lines if line.strip(_BLANK)]
+    if len(filled) == 1 and all(map(_is_heading, _rows(filled)[0])):
+        return []
     names = _named_column(lines)
     if names is None:
         names = _text_column(filled, file_name) or split_names("\n".join(_unmarked(filled)))
@@ -61,6 +64,10 @@ def _rows(lines: list[str]) -> list[list[str]]:
         return list(csv.reader((f"{line}\n" for line in lines), delimiter=delimiter))
     except csv.Error:  # a cell of over 100,000 characters, which is refused as a name later
         return [[line] for line in lines]
+
+
+def _is_heading(cell: str) -> bool:
+    return name_key(cell) in _COUNTER_HEADINGS or bool(_HEADING.fullmatch(name_key(cell)))
 
 
 def _named_column(lines: list[str]) -> list[str] | None:

@@ -78,6 +78,15 @@ def test_yaml(read, text):
     assert read(text, "data.YML") == ["cat", "no"]
 
 
+@pytest.mark.parametrize("text", ["name\n", "id,class_name\n", ";Label\n;\n"])
+def test_headings_alone_are_no_names(read, text):
+    assert read(text, "empty.csv") == []
+
+
+def test_one_line_of_names_may_hold_a_heading_word(read):
+    assert read("label, bottle, cap") == ["label", "bottle", "cap"]
+
+
 def test_numbers_within_numbers(read):
     assert read("\n".join(f"{i} 00{i}.Bird_{c}" for i, c in enumerate("abcd", 1)))[3] == "Bird d"
 
