@@ -8,7 +8,7 @@ from gradio.components import Component
 
 from diet_core.backbones.hardware import best_device
 from diet_core.methods import METHODS, OPTIONAL_SETTINGS
-from diet_core.runs.settings import BY_METHOD, Settings
+from diet_core.runs.settings import BY_METHOD, Settings, has_default_rate
 
 from .hosting import Hosting
 from .widgets import QUIET, note, switch, widget
@@ -91,8 +91,7 @@ class SettingsPanel:
         values = settings.model_dump() | {"depth": str(settings.depth)}
         values["template"] = settings.template or ""
         # Left empty, the rate goes on following the method and the depth.
-        is_default = settings.starting_rate == settings.changed(learning_rate=None).starting_rate
-        values["learning_rate"] = "" if is_default else str(settings.learning_rate)
+        values["learning_rate"] = "" if has_default_rate(settings) else str(settings.learning_rate)
         return {
             self.family: family,
             self.other_method: other | ({"value": settings.method} if family == _OTHER else {}),

@@ -166,6 +166,10 @@ class Settings(BaseModel):
         return max(min(entry.deep_rate, rate), rate / math.sqrt(self.depth + 1))
 
 
+def has_default_rate(settings: Settings) -> bool:
+    return settings.starting_rate == settings.changed(learning_rate=None).starting_rate
+
+
 def _explain(error: ValidationError) -> str:
     problem = error.errors()[0]
     name = str(problem["loc"][0])

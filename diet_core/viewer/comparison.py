@@ -6,7 +6,7 @@ from diet_core.evaluation.verdict import judge, percent
 from diet_core.figures import disk, trade_off
 from diet_core.figures.trade_off import Point
 from diet_core.runs.record import ACCURACY_LABELS, Accuracy, Run
-from diet_core.runs.settings import Settings
+from diet_core.runs.settings import Settings, has_default_rate
 from diet_core.viewer.cards import Card, cell, plot_card, sized, table_card
 from diet_core.viewer.view import similarity_card, summary_of
 
@@ -78,7 +78,7 @@ def changed_settings(settings: Settings) -> str:
         for name, value in settings.model_dump(exclude=_NOT_LISTED).items()
         if value != getattr(defaults, name) and settings.entry.uses(name)
     }
-    if settings.starting_rate != settings.changed(learning_rate=None).starting_rate:
+    if not has_default_rate(settings):
         changed["learning_rate"] = settings.learning_rate
     switches = {"True": "on", "False": "off"}
     return ", ".join(
