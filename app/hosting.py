@@ -8,6 +8,7 @@ from typing import Any
 
 from diet_core.backbones.loading import canonical_name
 from diet_core.data import limits
+from diet_core.deploy.machine import named_models
 from diet_core.errors import DietError
 from diet_core.runs.settings import DEFAULT_MODEL, LISTED_MODELS, Settings
 
@@ -24,10 +25,9 @@ class Hosting:
     @classmethod
     def from_environment(cls) -> "Hosting":
         is_public = _is_public()
-        named = tuple(filter(None, map(str.strip, _variable("DIET_MODELS").split(","))))
         return cls(
             is_public,
-            named or ((DEFAULT_MODEL,) if is_public else LISTED_MODELS),
+            named_models() or ((DEFAULT_MODEL,) if is_public else LISTED_MODELS),
             os.environ.get("DIET_PASSWORD", ""),
             _variable("SPACES_ZERO_GPU").lower() in _YES,
         )

@@ -113,7 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     command("serve", "Start the page.")
 
     prepare = command("prepare", "Check this machine, and fetch and warm all that the page needs.")
-    prepare.add_argument("--model", default=DEFAULT_MODEL, help=f"default: {DEFAULT_MODEL}")
+    prepare.add_argument("--model", help=f"default: those in DIET_MODELS, or else {DEFAULT_MODEL}")
     prepare.add_argument(
         "--collection",
         action="append",

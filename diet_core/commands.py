@@ -30,7 +30,7 @@ from diet_core.methods import METHODS
 from diet_core.paths import APP, replace_text, require_vacant
 from diet_core.runs.record import ACCURACY_LABELS, Progress, ResultT, Run, Step, run_from
 from diet_core.runs.repeat import candidate_files, task_of
-from diet_core.runs.settings import Settings
+from diet_core.runs.settings import DEFAULT_MODEL, Settings
 from diet_core.runs.storage import load_run, save_run
 from diet_core.viewer.audit_view import LIMITS, audit_board, change_text
 from diet_core.viewer.report import board_html
@@ -133,8 +133,8 @@ def serve(_: Namespace) -> None:
 
 
 def prepare(arguments: Namespace) -> None:
-    settings = Settings(model=arguments.model)
-    lines, warnings = machine.check(settings)
+    models = [arguments.model] if arguments.model else machine.named_models() or [DEFAULT_MODEL]
+    lines, warnings = machine.check(Settings(model=models[0]))
     print(*lines, sep="\n", flush=True)
     for warning in warnings:
         _warn(warning)
@@ -142,9 +142,10 @@ def prepare(arguments: Namespace) -> None:
         _fetched(name)
     from diet_core.deploy.warming import warm
 
-    for event in _showing_progress(warm(settings)):
-        if isinstance(event, str):
-            print(event, flush=True)
+    for model in models:
+        for event in _showing_progress(warm(Settings(model=model))):
+            if isinstance(event, str):
+                print(event, flush=True)
     print("Ready. The page now works without a network.")
 
 

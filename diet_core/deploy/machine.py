@@ -1,5 +1,6 @@
 """Whether this machine can serve the page."""
 
+import os
 import platform
 import shutil
 import tempfile
@@ -15,6 +16,11 @@ from diet_core.runs.settings import Settings
 
 _GIGABYTE = 1e9
 _ENOUGH_MEMORY, _ENOUGH_DISK = 4, 2  # gigabytes
+
+
+def named_models() -> tuple[str, ...]:
+    """Those that DIET_MODELS tells the page to offer."""
+    return tuple(filter(None, map(str.strip, os.environ.get("DIET_MODELS", "").split(","))))
 
 
 def check(settings: Settings) -> tuple[list[str], list[str]]:
