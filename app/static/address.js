@@ -1,5 +1,7 @@
 // Links in and out, and the goodbye of a closing page. See address_bar.py.
 
+const CUT_SHORT = "The connection dropped before the answer came. Please repeat your last step.";
+
 function address(host, { props, trigger }) {
   const text = Diet.make("p", { role: "status" });
   const field = Diet.make("input", { readOnly: true, ariaLabel: "Link", onfocus: () => field.select() });
@@ -19,7 +21,7 @@ function address(host, { props, trigger }) {
   if (pageHasLoaded) open();
   else addEventListener("diet-loaded", open);
 
-  return async ({ link, text: words, warning }) => {
+  const show = async ({ link, text: words, warning }) => {
     if (!words && !warning) return; // our own value, come back
     [host.hidden, field.hidden] = [false, !link];
     [text.textContent, text.className] = warning ? [warning, "diet-warning"] : [words, ""];
@@ -30,6 +32,8 @@ function address(host, { props, trigger }) {
     // Browsers offer the clipboard only on HTTPS and localhost.
     await navigator.clipboard?.writeText(field.value).then(() => text.append(" It is copied."), () => {});
   };
+  addEventListener("diet-cut-short", () => show({ warning: CUT_SHORT }));
+  return show;
 }
 
 let pageHasLoaded = false;

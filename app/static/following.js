@@ -39,10 +39,12 @@ class Follower {
 }
 
 class StatusLine {
-  constructor(id) {
+  constructor(id, follower) {
     this.text = Diet.make("p", { role: "status", ...(id && { id }) });
     this.bar = Diet.make("progress", { max: 1, hidden: true, ariaLabel: "Progress" });
     this.element = Diet.make("div", { className: "diet-status" }, this.text, this.bar);
+    this.stop = Diet.make("button", { hidden: true, onclick: () => follower.stop() }, "Stop");
+    if (follower) this.element.append(this.stop);
   }
 
   // On a phone, or under open settings, the button is far from the figures that it starts.
@@ -54,7 +56,7 @@ class StatusLine {
   show({ state, status, progress }) {
     Diet.setText(this.text, status ?? "");
     this.text.className = state === "failed" ? "diet-warning" : "";
-    this.bar.hidden = !isActive({ state });
+    this.bar.hidden = this.stop.hidden = !isActive({ state });
     if (progress == null) this.bar.removeAttribute("value");
     else this.bar.value = progress;
   }
@@ -62,9 +64,8 @@ class StatusLine {
 
 // Shows cards, or follows a job that returns some. Its `submit` event says that the job has ended.
 function board(host, { server, trigger }) {
-  const [status, deck, follower] = [new StatusLine(), new Diet.Deck(), new Follower(server)];
-  const stop = Diet.make("button", { hidden: true, onclick: () => follower.stop() }, "Stop");
-  status.element.append(stop);
+  const follower = new Follower(server);
+  const [status, deck] = [new StatusLine(null, follower), new Diet.Deck()];
   host.append(status.element, deck.element);
   const show = ({ cards = [], pictures = [], message }) => {
     status.show({ status: message });
@@ -72,14 +73,13 @@ function board(host, { server, trigger }) {
     deck.show(cards);
   };
   const take = (answer) => {
-    stop.hidden = !isActive(answer);
     if (answer.board) show(answer.board);
     else status.show(answer);
     if (!isActive(answer)) trigger("submit");
   };
   return ({ job, error, ...ready }) => {
     if (job) return follower.follow(job, take);
-    [follower.job, stop.hidden] = [null, true];
+    follower.job = null;
     if (error) status.show({ state: "failed", status: error });
     else show(ready);
   };

@@ -2,7 +2,8 @@
 
 class LessonStage {
   constructor(host, { server, props }) {
-    Object.assign(this, { props, follower: new Follower(server), status: new StatusLine("lesson-status") });
+    Object.assign(this, { props, follower: new Follower(server) });
+    this.status = new StatusLine("lesson-status", this.follower);
     this.deck = new Diet.Deck();
     this.sandbox = new Sandbox(() => this.report(), () => this.explain());
     this.explanation = Diet.make("section", { className: "diet-explanation", ariaLive: "polite" });

@@ -1,6 +1,7 @@
 """Links, live lessons, and visitors who lose their connection or leave."""
 
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -12,7 +13,16 @@ pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 
 
 def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
-    page = visit(f"{address}/#lesson=3", ready="[data-card=task] img")
+    onlooker = PageClient(address)
+    while onlooker.call("readiness")["state"] == "running":  # until then, lessons are recordings
+        time.sleep(0.5)
+    page = visit(f"{address}/#lesson=5", ready="[data-card=task] img")
+    expect(page.locator("#prediction")).to_contain_text("Gradient ascent")
+    press(page, "Run it")
+    page.locator("#lesson").get_by_role("button", name="Stop").click()
+    expect(page.locator("#lesson-status")).to_have_text("Stopped.")
+
+    page.evaluate("location.hash = 'lesson=3'")
     expect(page.locator("#prediction")).to_contain_text("ε = 0.5")
     press(page, "Run it")
     expect(page.locator("#lesson-status")).to_contain_text("with the real model")
@@ -35,9 +45,23 @@ def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
     expect(other.locator("#epochs input[type=number]")).to_have_value("4")
 
 
+def cut_short_if_it_names_a_job(route):
+    answer = route.fetch()
+    route.fulfill(response=answer, body=answer.text().partition('"job"')[0])
+
+
 def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
-    page = visit(f"{address}/#epochs=40&brake=false")
+    page = visit("data:text/html,blank", ready="body")
+    page.route("**/queue/data?*", cut_short_if_it_names_a_job)
+    page.goto(f"{address}/#epochs=40&brake=false")
     expect(page.locator("#epochs input[type=number]")).to_have_value("40")
+    page.wait_for_selector("[data-card=disk] .point")
+    press(page, "Unlearn")
+    expect(page.locator("#address")).to_contain_text("The connection dropped")
+    expect_status(page, "Press Unlearn again")
+    page.unroute_all(behavior="wait")
+
+    set_number(page, "epochs", 41)  # the first run is in the cache by now
     page.context.set_offline(True)
     press(page, "Unlearn")
     expect_status(page, "does not answer")
@@ -46,7 +70,7 @@ def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
     page.context.set_offline(True)
     expect_status(page, "does not answer")
     page.context.set_offline(False)
-    expect_status(page, "^Playing 40 epochs")
+    expect_status(page, "^Playing 41 epochs")
 
     set_number(page, "epochs", 200)
     with page.expect_request(lambda each: '"seen":0' in (each.post_data or "")) as poll:
