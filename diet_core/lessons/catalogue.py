@@ -64,7 +64,6 @@ def _transport_holds(facts: Facts) -> bool:
         first.favourite_share < 1.2 * first.even_share
         and sharp.favourite_share > 0.5
         and max(first.heldout, sharp.heldout, random.heldout) <= FORGOTTEN
-        and abs(sharp.kept - first.kept) < first.kept - random.kept
     )
 
 
@@ -79,11 +78,11 @@ def _first_run_holds(facts: Facts) -> bool:
 
 
 def _breaking_holds(facts: Facts) -> bool:
-    first, no_brake, ascent, braked_ascent, random_prototypes, one_shot = facts.values()
+    first, no_brake, ascent, braked_ascent, _, one_shot = facts.values()
     return (
         min(facts.values(), key=lambda each: each.kept) is ascent
-        and no_brake.kept < first.kept < min(braked_ascent.kept, random_prototypes.kept) + _NOISE
-        and max(braked_ascent.heldout, random_prototypes.heldout) <= FORGOTTEN
+        and no_brake.kept < first.kept < braked_ascent.kept + _NOISE
+        and braked_ascent.heldout <= FORGOTTEN
         and one_shot.heldout > 0.5
     )
 

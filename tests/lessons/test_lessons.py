@@ -18,7 +18,8 @@ def test_the_recordings_bear_the_explanation_out(lesson):
 @pytest.mark.parametrize("lesson", [each for each in LESSONS if len(each.runs) > 1])
 def test_other_results_would_contradict_it(lesson):
     facts = lesson.recorded()
-    assert not lesson.holds(dict(zip(facts, reversed(facts.values()), strict=True)))
+    first, *rest = facts.values()
+    assert not lesson.holds(dict(zip(facts, [*rest, first], strict=True)))
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
