@@ -15,10 +15,11 @@ ENV PATH=/home/diet/venv/bin:$PATH \
 
 # The address of PyTorch's CPU-only index makes the image several gigabytes smaller.
 ARG TORCH_INDEX=""
-COPY --chown=1000 requirements.txt .
+COPY --chown=1000 requirements.txt constraints.txt ./
 RUN python -m venv /home/diet/venv \
-    && pip install --no-cache-dir ${TORCH_INDEX:+--index-url="$TORCH_INDEX"} torch torchvision \
-    && pip install --no-cache-dir -r requirements.txt
+    && pip install --no-cache-dir -c constraints.txt \
+        ${TORCH_INDEX:+--index-url="$TORCH_INDEX"} --no-deps torch torchvision \
+    && pip install --no-cache-dir -c constraints.txt -r requirements.txt
 
 COPY --chown=1000 app.py LICENSE ./
 COPY --chown=1000 app app

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install -c constraints.txt
 
-.PHONY: run prepare test lint
+.PHONY: run prepare test test-quick lint constraints
 
 run: .venv/installed
 	$(BIN)/python app.py
@@ -12,20 +13,29 @@ prepare: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest
 
+test-quick: .venv/installed-dev
+	$(BIN)/pytest -m "not real_model and not browser and not umap"
+
 # mypy takes app.py and app/ for the same module, so they are checked apart.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy app diet_core scripts
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/mypy app diet_core examples scripts
 	$(BIN)/mypy --command "$$(cat app.py)"
 
-.venv/installed: requirements.txt
+# Records the versions in .venv. torch chooses its own CUDA packages, which differ by platform.
+constraints:
+	echo "# The versions that CI passes on. Written by: make constraints" > constraints.txt
+	$(BIN)/pip freeze --exclude diet-lab | grep -Eiv '^(nvidia-|cuda-|triton=)' >> constraints.txt
+
+.venv/installed: requirements.txt constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -r requirements.txt
+	$(INSTALL) -r requirements.txt
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt
-	$(BIN)/pip install -r requirements-dev.txt
+	$(INSTALL) -r requirements-dev.txt
 	command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/playwright install chromium
 	touch $@

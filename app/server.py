@@ -5,24 +5,25 @@ from weakref import WeakKeyDictionary
 
 import gradio as gr
 
-from diet_core.backbones.hardware import use_only_allotted_cores
-from diet_core.data.passing import SWEEP_SECONDS
+from diet_core.models.hardware import limit_threads_to_cpu_quota
 
-from .address_bar import AddressBar
-from .audit_tab import AuditTab
-from .compare_tab import CompareTab
-from .endpoint import add_endpoint
-from .lab import Lab
-from .learn_tab import LearnTab
-from .subspaces_tab import SubspacesTab
-from .unlearn_tab import UnlearnTab
-from .visitors import IDLE_SECONDS
-from .widgets import page_footer, page_header
+from .serving.endpoint import add_endpoint
+from .serving.lab import Lab
+from .serving.ttl_cache import IDLE_SECONDS, SWEEP_SECONDS
+from .tabs.address_bar import AddressBar
+from .tabs.audit import AuditTab
+from .tabs.compare import CompareTab
+from .tabs.events import add_event_sender
+from .tabs.learn import LearnTab
+from .tabs.subspaces import SubspacesTab
+from .tabs.unlearn import UnlearnTab
+from .tabs.widgets import page_footer, page_header
 
 _labs: WeakKeyDictionary[gr.Blocks, Lab] = WeakKeyDictionary()
 
 
 def build(lab: Lab | None = None) -> gr.Blocks:
+    """Return the page, with its tabs and its endpoint."""
     lab = lab or Lab()
     # Or Gradio would tabulate its last 10,000 events after each new one, with nobody to read it.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
@@ -48,6 +49,7 @@ def build(lab: Lab | None = None) -> gr.Blocks:
         page_footer()
         address_bar.wire(demo, tabs, unlearn, learn)
         add_endpoint(lab)
+        add_event_sender(demo)
     _labs[demo] = lab
     return demo
 
@@ -69,7 +71,8 @@ def launch(demo: gr.Blocks) -> None:
 
 
 def serve(demo: gr.Blocks) -> None:
-    use_only_allotted_cores()
+    """Serve the page until the process is stopped."""
+    limit_threads_to_cpu_quota()
     launch(demo)
     # Only now, so that loading the model does not hold the page up.
     _labs[demo].get_ready()

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from diet_core.data.collection import Collection, built_in_collection
-from diet_core.data.task import Task, collection_at, task_in_collection
+from diet_core.data.dataset import Dataset, built_in_dataset, load_dataset
+from diet_core.data.task import Task, build_task
 
 REPORTED = {
     "built-in": ["bird", "dessert", "flower", "house", "vehicle"],
@@ -53,9 +53,9 @@ TEMPLATES = {
 }
 
 
-def collection_for(name: str, photos: Path) -> Collection:
-    return built_in_collection() if name == "built-in" else collection_at(photos / name)
+def dataset_for(name: str, photos: Path) -> Dataset:
+    return built_in_dataset() if name == "built-in" else load_dataset(photos / name)
 
 
-def task_for(collection: str, concept: str, photos: Path) -> Task:
-    return task_in_collection(collection_for(collection, photos), concept)
+def task_for(dataset: str, concept: str, photos: Path) -> Task:
+    return build_task(dataset_for(dataset, photos), concept)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.gauges import disk_megabytes, resident_gigabytes
 from diet_core import Task, unlearn
-from diet_core.paths import cache_folder
+from diet_core.config.paths import cache_folder
 from tests.browser.driving import running_app
 from tests.page_client import PageClient
 
@@ -15,7 +15,7 @@ MOST_GROWTH = 1.05  # over the second half, when the bounded caches are full
 
 
 def visit(address: str, number: int) -> None:
-    """Every other one uploads pictures, and types a name that is new to the server."""
+    """Every other one uploads images, and types a name that is new to the server."""
     page = PageClient(address)
     if number % 4 == 1:
         page.upload([file.path for file in Task.built_in().files[number : number + 3]])
@@ -41,7 +41,8 @@ def main() -> int:
                 disk = disk_megabytes(Path(scratch), cache_folder())
                 readings[number] = memory, disk
                 print(f"After {number} runs: {memory:.3f} GB of memory, {disk:.2f} MB", flush=True)
-    (memory, disk), (last_memory, last_disk) = readings[RUNS // 2], readings[RUNS]
+    (memory, disk) = readings[RUNS // 2]
+    (last_memory, last_disk) = readings[RUNS]
     return 0 if last_memory <= MOST_GROWTH * memory and last_disk <= disk + 1 else 1
 
 

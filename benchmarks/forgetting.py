@@ -1,4 +1,4 @@
-"""How well DIET forgets, and what it costs, over five concepts of each collection.
+"""How well DIET forgets, and what it costs, over five concepts of each dataset.
 
     python -m benchmarks.forgetting --photos DIR     DIR holds pets/ and flowers/, a folder a class
     python -m benchmarks.forgetting --photos DIR --tuning --rates 0.003 0.004
@@ -15,21 +15,22 @@ from diet_core import Settings, unlearn
 
 
 def table_row(
-    collection: str, concepts: list[str], photos: Path, rate: float | None, seeds: int
+    dataset: str, concepts: list[str], photos: Path, rate: float | None, seeds: int
 ) -> str:
     rows = []
     for concept in concepts:
         for seed in range(seeds):
-            settings = Settings(template=TEMPLATES.get(collection), learning_rate=rate, seed=seed)
-            run = unlearn(task_for(collection, concept, photos), settings)
-            before, after = run.before, run.after
+            settings = Settings(template=TEMPLATES.get(dataset), learning_rate=rate, seed=seed)
+            run = unlearn(task_for(dataset, concept, photos), settings)
+            before = run.before
+            after = run.after
             rows.append((before.forget_heldout, after.forget_heldout, before.retain, after.retain))
     heldout_before, heldout, retain_before, retain = (
         100 * mean(column) for column in zip(*rows, strict=True)
     )
     worst = 100 * max(row[1] or 0 for row in rows)
     return (
-        f"| {collection} | {run.settings.learning_rate:g} | {heldout_before:.1f} → {heldout:.1f} "
+        f"| {dataset} | {run.settings.learning_rate:g} | {heldout_before:.1f} → {heldout:.1f} "
         f"| {worst:.1f} | {retain_before:.1f} → {retain:.1f} | {100 * retain / retain_before:.1f} |"
     )
 
@@ -46,10 +47,10 @@ def main() -> None:
 
     print("| Collection | Rate | Held-out % | Worst run % | Retained % | Share of retained % |")
     print("|---|---|---|---|---|---|")
-    for collection, concepts in (TUNING if arguments.tuning else REPORTED).items():
-        if arguments.photos or collection == "built-in":
+    for dataset, concepts in (TUNING if arguments.tuning else REPORTED).items():
+        if arguments.photos or dataset == "built-in":
             for rate in arguments.rates:
-                row = table_row(collection, concepts, arguments.photos, rate, arguments.seeds)
+                row = table_row(dataset, concepts, arguments.photos, rate, arguments.seeds)
                 print(row, flush=True)
 
 

@@ -8,32 +8,35 @@ The first DIR holds pets/ and flowers/. Defaults are chosen with --tuning.
 """
 
 import argparse
+import hashlib
 import json
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from statistics import mean
-from unittest import mock
 
 import numpy as np
 import torch
 
-from benchmarks.concepts import REPORTED, TEMPLATES, TUNING, collection_for
+from benchmarks.concepts import REPORTED, TEMPLATES, TUNING, dataset_for
 from benchmarks.guarded_variants import ABLATIONS
 from diet_core import Settings
-from diet_core.api import backbone_of
-from diet_core.audit.auditing import audit
 from diet_core.audit.evidence import CHANCE
-from diet_core.audit.finding_again import BY_EXAMPLE
+from diet_core.audit.linear_probe import BY_EXAMPLE
 from diet_core.audit.relearning import RECOVERED
-from diet_core.backbones.editing import Cut, EditedTower
-from diet_core.data.collection import outside_collection
-from diet_core.data.sampling import Reader, setting_aside_training, spread_evenly
-from diet_core.data.task import task_in_collection
+from diet_core.audit.runner import audit
+from diet_core.bench.identity import code_digest
+from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.config.registry import method_spec
+from diet_core.data.dataset import outside_dataset
+from diet_core.data.split import sample_per_class
+from diet_core.data.task import build_task
 from diet_core.evaluation.verdict import concept_scores
-from diet_core.methods import guarded
-from diet_core.runs.pipeline import run_events
-from diet_core.runs.preparation import encode, open_encoder
-from diet_core.runs.record import result_of, run_from
+from diet_core.models.base_model import load_base_model
+from diet_core.models.edited_tower import EditedTower, SplitPoint
+from diet_core.models.encoder import load_encoder
+from diet_core.progress import drain
+from diet_core.training.pipeline import train
 
 METHODS = {
     "Guarded": {"method": "guarded"},
@@ -43,43 +46,44 @@ METHODS = {
 }
 
 
-def run_once(task, collection, seed, changes):
-    settings = Settings(template=TEMPLATES.get(collection), seed=seed, **changes)
-    return run_from(run_events(task, settings, measure_epochs=False))
+def run_once(task, dataset, seed, changes):
+    settings = Settings(template=TEMPLATES.get(dataset), seed=seed, **changes)
+    return drain(train(task, settings, measure_epochs=False))
 
 
 @cache
 def encoded(name, photos):
-    """A collection's features, names and labels, and the untouched model's accuracy on it."""
-    collection = outside_collection() if name == "outside" else collection_for(name, photos)
-    encoder = result_of(open_encoder(Settings()))
-    drawn = spread_evenly(dict(enumerate(collection.classes.values())), Reader(), 8, 320)
-    features, before = result_of(encode(encoder, [each for _, each in drawn], encoder.tower.top))
-    template = TEMPLATES.get(name, collection.template)
-    names = torch.stack(result_of(encoder.names(list(collection.classes), template))).numpy()
-    labels = np.array([label for label, _ in drawn])
-    return features, names, labels, ((before @ names.T).argmax(-1) == labels).mean()
+    """Return a dataset's features, texts and labels, and the untouched model's accuracy on it."""
+    dataset = outside_dataset() if name == "outside" else dataset_for(name, photos)
+    encoder = drain(load_encoder(DEFAULT_MODEL))
+    sample = sample_per_class(dict(enumerate(dataset.classes.values())), 8, 320)
+    images = [image for _, image in sample]
+    features, before = drain(encoder.encode_images(images, encoder.tower.readout_layer))
+    template = TEMPLATES.get(name, dataset.template)
+    texts = drain(encoder.encode_text(list(dataset.classes), template)).numpy()
+    labels = np.array([label for label, _ in sample])
+    return features, texts, labels, ((before @ texts.T).argmax(-1) == labels).mean()
 
 
 def shares_elsewhere(run, own, photos):
-    backbone = backbone_of(run).edited(run.result.edit)
-    model = EditedTower(Cut(backbone, backbone.tower.top, torch.float32))
+    backbone = load_base_model(run).edited(run.result.edit)
+    model = EditedTower(SplitPoint(backbone, backbone.tower.readout_layer, torch.float32))
     for name in ("outside", *REPORTED):
         if name != own:
             features, names, labels, before = encoded(name, photos)
-            after = model.unit_embeddings(model.cut.in_batches(features))
+            after = model.embed(model.split_point.in_batches(features))
             yield f"elsewhere {name}", ((after @ names.T).argmax(-1) == labels).mean() / before
 
 
-def audited(collection, concept, seed, changes, photos):
-    task = setting_aside_training(task_in_collection(collection_for(collection, photos), concept))
-    run = run_once(task, collection, seed, changes)
-    found = {each.key: each for each in result_of(audit(run, task.files)).findings}
+def audited(dataset, concept, changes, photos, seed):
+    task = build_task(dataset_for(dataset, photos), concept)
+    run = run_once(task, dataset, seed, changes)
+    found = {each.key: each for each in drain(audit(run, task.files)).findings}
     return {
         "held out": run.after.forget_heldout,
         "worst wording": found["wordings"].after,
         "share retained": run.after.retain / run.before.retain,
-        **dict(shares_elsewhere(run, collection, photos)),
+        **dict(shares_elsewhere(run, dataset, photos)),
         "search": found["search"].after,
         "chance": found["search"].parts[CHANCE][0],
         "probe": found["probe"].after,
@@ -90,41 +94,43 @@ def audited(collection, concept, seed, changes, photos):
     }
 
 
-def several(collection, concepts, seed, changes, photos, in_turn):
-    pictures, run = collection_for(collection, photos), None
+def several(dataset, concepts, changes, photos, in_turn, seed):
+    images = dataset_for(dataset, photos)
+    run = None
     for step in [[each] for each in concepts] if in_turn else [concepts]:
-        task = task_in_collection(pictures, step)
-        run = run_once(task.after(run) if run else task, collection, seed, changes)
+        task = build_task(images, step)
+        run = run_once(task.after(run) if run else task, dataset, seed, changes)
     left = [score.after for score in concept_scores(run)]
     return {
         "held out": mean(left),
         "worst concept": max(left),
         "share retained": run.after.retain / run.before.retain,
-        **dict(shares_elsewhere(run, collection, photos)),
+        **dict(shares_elsewhere(run, dataset, photos)),
     }
 
 
-def cells(table, collection, concepts, photos):
-    """A row's label, the name of one of its cells, and how to measure that at a seed."""
+def cells(table, dataset, concepts, photos):
+    """Yield a row's label, the name of one of its cells, and how to measure that at a seed."""
     if table == "several":
-        for title in ("Guarded", "DIET"):
-            for words, in_turn in (("in turn", True), ("together", False)):
-
-                def measure(seed, title=title, in_turn=in_turn):
-                    return several(collection, concepts[:5], seed, METHODS[title], photos, in_turn)
-
-                yield f"{title}, {words}", "five", measure
+        for title, in_turn in product(("Guarded", "DIET"), (True, False)):
+            label = f"{title}, {'in turn' if in_turn else 'together'}"
+            yield (
+                label,
+                "five",
+                partial(several, dataset, concepts[:5], METHODS[title], photos, in_turn),
+            )
         return
-    rows = METHODS if table == "methods" else {"Guarded": guarded.Guarded, **ABLATIONS}
-    for label, row in rows.items():
-        changes, kind = (row, guarded.Guarded) if table == "methods" else (METHODS["Guarded"], row)
-        for concept in concepts:
+    rows = METHODS if table == "methods" else {"Guarded": METHODS["Guarded"], **ABLATIONS}
+    for (label, changes), concept in product(rows.items(), concepts):
+        yield label, concept, partial(audited, dataset, concept, changes, photos)
 
-            def measure(seed, concept=concept, changes=changes, kind=kind):
-                with mock.patch.object(guarded, "Guarded", kind):
-                    return audited(collection, concept, seed, changes, photos)
 
-            yield label, concept, measure
+def results_folder(out):
+    """Return a folder of this code's and this model's own, so that no other's cells are resumed."""
+    code = code_digest(method_spec("guarded-without-gate"))  # a plug-in's covers its own file too
+    model = drain(load_encoder(DEFAULT_MODEL)).cache_key
+    key = f"{code} {model} {Path(__file__).read_text('utf-8')}"
+    return out / hashlib.sha256(key.encode()).hexdigest()[:16]
 
 
 def main():
@@ -138,20 +144,21 @@ def main():
     parser.add_argument("--rows", nargs="+", help="only the rows whose labels start with these")
     parser.add_argument("--tuning", action="store_true")
     arguments = parser.parse_args()
-    arguments.out.mkdir(parents=True, exist_ok=True)
+    folder = results_folder(arguments.out)
+    folder.mkdir(parents=True, exist_ok=True)
 
-    for collection, concepts in (TUNING if arguments.tuning else REPORTED).items():
+    for dataset, concepts in (TUNING if arguments.tuning else REPORTED).items():
         rows = {}
-        for label, name, measure in cells(arguments.table, collection, concepts, arguments.photos):
+        for label, name, measure in cells(arguments.table, dataset, concepts, arguments.photos):
             if not label.startswith(tuple(arguments.rows or [""])):
                 continue
             for seed in range(arguments.seeds):
-                path = arguments.out / f"{collection} {label} {name} {seed}.json"
+                path = folder / f"{dataset} {label} {name} {seed}.json"
                 if not path.exists():
                     path.write_text(json.dumps(measure(seed)))
                 rows.setdefault(label, []).append(json.loads(path.read_text()))
         columns = list(next(iter(rows.values()))[0])
-        print(f"\n| {collection} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+        print(f"\n| {dataset} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
         for label, runs in rows.items():
             means = (f"{100 * mean(run[column] for run in runs):.1f}" for column in columns)
             print(f"| {label} | {' | '.join(means)} |", flush=True)

@@ -1,4 +1,4 @@
-"""Ten times the pictures and the names: the time from files to a saved run with its report."""
+"""Ten times the images and the names: the time from files to a saved run with its report."""
 
 import os
 import sys
@@ -7,18 +7,18 @@ import time
 from pathlib import Path
 
 from diet_core import Settings, Task, save_run, unlearn
-from diet_core.words.lists import shuffled_words
+from diet_core.subspaces.word_lists import shuffled_words
 
 USUAL = (16, 100)
 SIZES = (USUAL, (160, 100), (16, 1000), (160, 1000))
 
 
-def seconds_for(pictures: int, names: int, out: Path) -> float:
-    """Every picture is a shot, and without the brake every size runs all its epochs."""
-    paths = [file.path for file in Task.built_in().files[:pictures]]
+def seconds_for(images: int, names: int, out: Path) -> float:
+    """Every image is a shot, and without the brake every size runs all its epochs."""
+    paths = [file.path for file in Task.built_in().files[:images]]
     started = time.perf_counter()
     task = Task.from_pictures(paths, "bird", shuffled_words("noun")[:names])
-    save_run(unlearn(task, Settings(shots=pictures, brake=False)), out)
+    save_run(unlearn(task, Settings(shots=images, brake=False)), out)
     return time.perf_counter() - started
 
 

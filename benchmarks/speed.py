@@ -9,47 +9,49 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModel
 
 from diet_core import Settings, Task
-from diet_core.backbones.encoder import Encoder
-from diet_core.backbones.hardware import wait_for
-from diet_core.data.pictures import open_image
-from diet_core.methods.diet import Diet, DietLoss
-from diet_core.runs.estimate import size_of
-from diet_core.runs.loop import Trainer
-from diet_core.runs.preparation import Prepared, prepare
-from diet_core.runs.record import result_of
+from diet_core.data.images import open_image
+from diet_core.methods.diet import Diet, DietHyperparameters, DietLoss
+from diet_core.models.encoder import Encoder
+from diet_core.models.hardware import synchronize
+from diet_core.progress import drain
+from diet_core.training.estimate import tower_size
+from diet_core.training.preparation import PreparedTask, prepare
+from diet_core.training.trainer import Trainer
 
 
 def seconds_of(action: Callable[[], object], repeats: int, device: torch.device) -> list[float]:
     action()
     seconds = []
     for _ in range(repeats):
-        wait_for(device)
+        synchronize(device)
         started = time.perf_counter()
         action()
-        wait_for(device)
+        synchronize(device)
         seconds.append(time.perf_counter() - started)
     return seconds
 
 
-def prepared_at(depth: str) -> Prepared:
-    return result_of(prepare(Task.built_in(), Settings(depth=depth, brake=False, epochs=200)))
+def prepared_at(depth: str) -> PreparedTask:
+    return drain(prepare(Task.built_in(), Settings(depth=depth, brake=False, epochs=200)))
 
 
-def plain_step(prepared: Prepared, pixels: torch.Tensor) -> Callable[[], None]:
-    settings = prepared.scene.settings
+def plain_step(prepared: PreparedTask, pixels: torch.Tensor) -> Callable[[], None]:
+    settings = prepared.metadata.settings
     targets = r"vision_model\.encoder.*\.[qkv]_proj"
     config = LoraConfig(
         r=4, lora_alpha=1, use_rslora=True, lora_dropout=0.1, target_modules=targets
     )
     model = get_peft_model(AutoModel.from_pretrained(settings.model), config)
     model.to(pixels.device).train()
-    optimiser = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 9e-4)
-    loss = DietLoss(torch.tensor(prepared.scene.name_embeddings[1:]).to(pixels.device), settings)
+    optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 9e-4)
+    loss = DietLoss(
+        torch.tensor(prepared.metadata.text_embeddings[1:]).to(pixels.device), DietHyperparameters()
+    )
 
     def step() -> None:
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         loss(model.get_image_features(pixel_values=pixels).pooler_output).loss.backward()
-        optimiser.step()
+        optimizer.step()
 
     return step
 
@@ -65,10 +67,12 @@ def peak_speed(device: torch.device, dtype: torch.dtype) -> float:
 
 
 def main() -> None:
-    quick, deep = prepared_at("readout"), prepared_at("all")
-    backbone = quick.cut.backbone
-    encoder = Encoder(backbone, quick.cut.dtype)
-    device, size = backbone.device, size_of(backbone)
+    quick = prepared_at("readout")
+    deep = prepared_at("all")
+    backbone = quick.split_point.backbone
+    encoder = Encoder(backbone, quick.split_point.dtype)
+    device = backbone.device
+    size = tower_size(backbone)
     images = map(open_image, Task.built_in().files[:16])
     pixels = torch.stack([backbone.preprocess(image) for image in images]).to(device)
 
@@ -76,16 +80,19 @@ def main() -> None:
     print(f"{device.type}, {torch.get_num_threads()} threads, {encoder.dtype}")
     print(f"Plain float32 PEFT step: {plain:.2f} s")
     for prepared, repeats in ((quick, 50), (deep, 3)):
-        trainer = Trainer(Diet, prepared.brief())
-        ours = median(seconds_of(lambda t=trainer: result_of(t.train_epoch()), repeats, device))
-        print(f"Step at depth {prepared.scene.settings.depth}: {ours:.4f} s, {plain / ours:.1f}×")
+        trainer = Trainer(Diet, prepared.method_inputs())
+        ours = median(seconds_of(lambda t=trainer: drain(t.train_epoch()), repeats, device))
+        print(
+            f"Step at depth {prepared.metadata.settings.depth}: {ours:.4f} s, {plain / ours:.1f}×"
+        )
 
     with torch.no_grad():
         batches = seconds_of(lambda: encoder.encode_pixels(pixels[:8], size.blocks), 7, device)
-    picture, peak = median(batches) / 8, peak_speed(device, encoder.dtype)
-    speed = size.blocks * size.block_operations / picture
+    image = median(batches) / 8
+    peak = peak_speed(device, encoder.dtype)
+    speed = size.blocks * size.block_operations / image
     print(
-        f"Encoding: {picture:.3f} s a picture, {speed / 1e9:.0f} GFLOP/s, "
+        f"Encoding: {image:.3f} s a picture, {speed / 1e9:.0f} GFLOP/s, "
         f"{speed / peak:.0%} of the peak of {peak / 1e9:.0f}"
     )
 

@@ -14,13 +14,15 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.gauges import PeakMemory
 from diet_core import Run, Settings, Task, unlearn
-from diet_core.runs.pipeline import run_events
-from diet_core.runs.record import Step, follow
+from diet_core.progress import drain
+from diet_core.training.pipeline import collect_run, run_events
 from tests.browser.driving import running_app
 from tests.page_client import PageClient
 
 VISITORS = 30
-MOST_GIGABYTES, MOST_SECONDS, MOST_LATENCY = 4, 90, 1
+MOST_GIGABYTES = 4
+MOST_SECONDS = 90
+MOST_LATENCY = 1
 CONCEPTS = ("bird", "flower", "house")
 METHODS = ("diet", "diet", "guarded", "diet", "ga")
 BROWSING_SECONDS = 5  # between a waiting visitor's changes of a control
@@ -53,11 +55,13 @@ class Visit:
 
 
 def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
-    page, task, settings = PageClient(address), visit.task, visit.settings
+    page = PageClient(address)
+    task = visit.task
+    settings = visit.settings
     page.call("open_run", run="recording")
     family = settings.method if settings.method in ("diet", "guarded") else "other"
     page.choose(**settings.model_dump(exclude={"method"}), Method=family)
-    page.choose(**{"Class to forget": task.names[0], "Names to keep": ", ".join(task.retain)})
+    page.choose(**{"Class to forget": task.class_names[0], "Names to keep": ", ".join(task.retain)})
     page.choose(**{"Other method": "ga"})
     start.wait()
     started = browsed = time.perf_counter()
@@ -73,25 +77,28 @@ def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
         elif time.perf_counter() - browsed > BROWSING_SECONDS:
             browsed = time.perf_counter()
             page.estimate()
-    visit.seconds, visit.latencies = time.perf_counter() - started, list(page.latencies)
+    visit.seconds = time.perf_counter() - started
+    visit.latencies = list(page.latencies)
     return page
 
 
 def made_alone(visit: Visit) -> Run:
-    """A stopped run is stopped again, at the same epoch."""
-    run, last = None, visit.run.steps[-1].epoch if visit.plan == "stops" else None
-    epochs_done = [0]
-    for event in run_events(visit.task, visit.settings, lambda: epochs_done[0] == last):
-        run = follow(run, event)
-        if isinstance(event, Step):
-            epochs_done[0] = event.epoch + 1
-    return run
+    """Make the visitor's run again. A stopped one is stopped at the same epoch."""
+    last = visit.run.epoch_logs[-1].epoch if visit.plan == "stops" else None
+    epochs_done = 0
+
+    def count_epochs(run: Run) -> None:
+        nonlocal epochs_done
+        epochs_done = len(run.epoch_logs)
+
+    events = run_events(visit.task, visit.settings, lambda: epochs_done == last)
+    return drain(collect_run(events, count_epochs))
 
 
 def is_same(ours: Run, alone: Run) -> bool:
-    losses = [[step.losses for step in run.steps] for run in (ours, alone)]
+    losses = [[step.losses for step in run.epoch_logs] for run in (ours, alone)]
     return losses[0] == losses[1] and np.array_equal(
-        ours.result.embeddings, alone.result.embeddings
+        ours.result.image_embeddings, alone.result.image_embeddings
     )
 
 
@@ -102,7 +109,8 @@ def main() -> int:
         unlearn(Task.built_in(concept), Settings(method="guarded", epochs=1))
 
     with running_app(GRADIO_SERVER_NAME="127.0.0.1", DIET_PUBLIC="1") as (address, process):
-        memory, lecturer = PeakMemory(process.pid), PageClient(address)
+        memory = PeakMemory(process.pid)
+        lecturer = PageClient(address)
         lecturer.choose(epochs=1)
         lecturer.finish(lecturer.unlearn())  # the model is loaded before the room arrives
         print(f"{VISITORS} visitors arrive", flush=True)

@@ -1,4 +1,4 @@
-"""Zero-shot accuracy with only the pictures' noun subspace kept.
+"""Zero-shot accuracy with only the images' noun subspace kept.
 
 python -m benchmarks.zero_shot --photos DIR     DIR holds pets/ and flowers/
 """
@@ -6,14 +6,14 @@ python -m benchmarks.zero_shot --photos DIR     DIR holds pets/ and flowers/
 import argparse
 from pathlib import Path
 
-from benchmarks.concepts import collection_for
+from benchmarks.concepts import dataset_for
 from diet_core import Settings
-from diet_core.commands import with_progress
-from diet_core.words.exploring import gather, zero_shot
+from diet_core.cli.console import with_progress
+from diet_core.subspaces.exploration import encode_dataset, zero_shot
 
 DIRECTIONS = 750  # of 768, the same share as the paper's 500 of 512
 CONTRAST = 0.5
-EVERY_PICTURE = 100_000
+EVERY_IMAGE = 100_000
 
 
 def main() -> None:
@@ -22,11 +22,11 @@ def main() -> None:
     photos = parser.parse_args().photos
     print("| Collection | Pictures | As they are | Tangent | Euclidean |\n|---|---|---|---|---|")
     for name in ("pets", "flowers"):
-        collection = collection_for(name, photos)
-        material = with_progress(gather(Settings(), collection, name, most_pictures=EVERY_PICTURE))
-        found = zero_shot(material, CONTRAST, DIRECTIONS)
+        dataset = dataset_for(name, photos)
+        encoded = with_progress(encode_dataset(Settings(), dataset, name, most_images=EVERY_IMAGE))
+        found = zero_shot(encoded, CONTRAST, DIRECTIONS)
         cells = (f"{100 * found[key]:.1f}" for key in ("none", "tangent", "euclidean"))
-        print(f"| {name} | {len(material.pictures)} | {' | '.join(cells)} |")
+        print(f"| {name} | {len(encoded.images)} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

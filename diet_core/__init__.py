@@ -1,49 +1,45 @@
-"""Machine unlearning for vision-language models. The public API is what `__all__` lists."""
+"""Machine unlearning for vision-language models.
+
+The public API is what `__all__` lists, here and in `diet_core.plugins`. docs/api.md describes it.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from diet_core.api import embed, export_merged, unlearn
-    from diet_core.data.task import Task
-    from diet_core.errors import DietError
-    from diet_core.runs.record import Run
-    from diet_core.runs.settings import Settings
-    from diet_core.runs.storage import load_run, save_run
-    from diet_core.words.api import WordSubspace, word_subspace
+from diet_core.version import __version__ as __version__
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from diet_core.api import (
+        audit_run,
+        embed,
+        export_merged,
+        load_run,
+        run_bench,
+        save_run,
+        unlearn,
+        word_subspace,
+    )
+
 __all__ = [
     "DietError",
     "Run",
     "Settings",
     "Task",
     "WordSubspace",
+    "audit_run",
     "embed",
     "export_merged",
     "load_run",
+    "register_method",
+    "run_bench",
     "save_run",
     "unlearn",
     "word_subspace",
 ]
 
-_HOMES = {
-    "DietError": "errors",
-    "Run": "runs.record",
-    "Settings": "runs.settings",
-    "Task": "data.task",
-    "embed": "api",
-    "export_merged": "api",
-    "load_run": "runs.storage",
-    "save_run": "runs.storage",
-    "unlearn": "api",
-    "WordSubspace": "words.api",
-    "word_subspace": "words.api",
-}
-
 
 def __getattr__(name: str) -> Any:
     # Resolved on first use, so that `diet --help` and the UMAP worker never import torch.
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'diet_core' has no attribute {name!r}")
-    return getattr(import_module(f"diet_core.{_HOMES[name]}"), name)
+    return getattr(import_module("diet_core.api"), name)

@@ -1,74 +1,152 @@
-"""The functions of the public API that need a model."""
+"""The public functions, which join the layers below. docs/api.md is their reference."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
-from diet_core.backbones.backbone import Backbone
-from diet_core.backbones.editing import projected
-from diet_core.backbones.loading import load_backbone
-from diet_core.data.files import PictureFile, StrPath, find_files
-from diet_core.data.pictures import open_image
-from diet_core.data.task import Task
-from diet_core.errors import DietError, explaining_exhausted_memory
-from diet_core.paths import new_folder
-from diet_core.runs.pipeline import run_events
-from diet_core.runs.record import Edit, Run, run_from
-from diet_core.runs.settings import Settings
+from diet_core.atomic_files import atomic_folder
+from diet_core.audit.runner import audit, concept_index
+from diet_core.audit.summary import AuditSummary, summarize
+from diet_core.bench.grid import Bench, plan_cells
+from diet_core.bench.runner import run_and_report
+from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.config.settings import Settings
+from diet_core.data.dataset import built_in_dataset, load_dataset
+from diet_core.data.files import StrPath, as_path_list, find_files
+from diet_core.data.relocate import candidate_files
+from diet_core.data.task import ClassNames, Task
+from diet_core.errors import DietError
+from diet_core.evaluation.embedding import embed_files
+from diet_core.io.export import export_model
+from diet_core.io.read_run import read_run
+from diet_core.io.write_run import write_run
+from diet_core.methods.registration import register_method
+from diet_core.models.base_model import load_base_model
+from diet_core.progress import drain
+from diet_core.records.run import Run
+from diet_core.reporting.predictions_table import predictions_csv
+from diet_core.reporting.viewer.report import report_html
+from diet_core.subspaces.word_subspace import WordSubspace, fit_word_subspace
+from diet_core.training.pipeline import train
 
-_BATCH_SIZE = 8
+__all__ = [
+    "DietError",
+    "Run",
+    "Settings",
+    "Task",
+    "WordSubspace",
+    "audit_run",
+    "embed",
+    "export_merged",
+    "load_run",
+    "register_method",
+    "run_bench",
+    "save_run",
+    "unlearn",
+    "word_subspace",
+]
 
 
 def unlearn(task: Task, settings: Settings | None = None) -> Run:
     """Make the model forget the task's concept. The model itself is left untouched."""
-    return run_from(run_events(task, settings or Settings()))
+    return drain(train(task, settings or Settings()))
+
+
+def save_run(run: Run, folder: StrPath) -> None:
+    """Write a finished run, with its report, to a new folder: all of it, or nothing."""
+    with atomic_folder(Path(folder)) as draft:
+        write_run(run, draft)
+        # With the byte order mark, Excel reads the file as UTF-8.
+        (draft / "predictions.csv").write_bytes(predictions_csv(run).encode("utf-8-sig"))
+        (draft / "report.html").write_text(report_html(run), encoding="utf-8")
+
+
+def load_run(folder: StrPath) -> Run:
+    """Open a saved run, from its folder or its run.json. No model or plug-in is needed."""
+    return read_run(folder)
 
 
 def embed(run: Run, paths: StrPath | Iterable[StrPath]) -> np.ndarray:
-    """Unit float32 embeddings from the edited model, a row per file, in order.
+    """Return unit float32 embeddings from the edited model, a row per file, in order.
 
     A folder or zip gives its files by name. An unreadable file is an error, since
     skipping it would shift the rows.
     """
-    files = find_files([paths] if isinstance(paths, str | os.PathLike) else paths)
+    files = find_files(as_path_list(paths))
     if not files:
         raise DietError("There are no pictures to embed.")
-    return embed_files(backbone_of(run), run.result.edit, files)
+    return embed_files(load_base_model(run), run.result.edit, files)
 
 
 def export_merged(run: Run, folder: StrPath) -> None:
     """Write the whole edited model to a new folder, in its own library's format."""
-    if run.result.edit.projection:
-        raise DietError(
-            f"{run.settings.entry.title} is a projection, which the model cannot hold as weights. "
-            "Use diet embed, or apply projection.safetensors by the formula in the docs."
-        )
-    with new_folder(Path(folder)) as draft:
-        backbone = backbone_of(run)
-        backbone.save(backbone.merged(run.result.edit), draft)
+    export_model(run, Path(folder))
 
 
-def backbone_of(run: Run) -> Backbone:
-    backbone = load_backbone(run.settings.model)
-    edit = run.result.edit
-    parameters = dict(backbone.model.named_parameters())
-    shapes = {name: (len(up), down.shape[1]) for name, (down, up) in edit.factors.items()}
-    shapes |= {name: tensor.shape for name, tensor in edit.tensors.items()}
-    fits = all(name in parameters and parameters[name].shape == shapes[name] for name in shapes)
-    if not fits or backbone.dimensions != run.scene.name_embeddings.shape[1]:
-        raise DietError(f"The model at {run.settings.model} is not the one that this run edited.")
-    return backbone
+def audit_run(
+    run: Run,
+    *,
+    concept: str | None = None,
+    wordings: str | Iterable[str] = (),
+    pictures: StrPath | Iterable[StrPath] = (),
+    outside: StrPath | None = None,
+) -> AuditSummary:
+    """Check whether a run's concept is really gone, as `diet audit` does."""
+    work = audit(
+        run,
+        candidate_files(run.metadata, as_path_list(pictures)),
+        concept_index(run, concept),
+        _as_list(wordings),
+        None if outside is None else load_dataset(outside),
+    )
+    return summarize(drain(work))
 
 
-@torch.no_grad()
-def embed_files(backbone: Backbone, edit: Edit, files: Sequence[PictureFile]) -> np.ndarray:
-    with explaining_exhausted_memory():
-        model, rows = backbone.merged(edit), []
-        for start in range(0, len(files), _BATCH_SIZE):
-            images = map(open_image, files[start : start + _BATCH_SIZE])
-            pixels = torch.stack([backbone.preprocess(image) for image in images])
-            rows.append(backbone.embed_pixels(model, pixels.to(backbone.device)))
-        return projected(torch.cat(rows), edit).cpu().numpy()
+def run_bench(
+    out: StrPath,
+    *,
+    images: StrPath | None = None,
+    concepts: str | Iterable[str] = (),
+    methods: str | Iterable[str] = (),
+    variants: str | Iterable[str] = (),
+    seeds: Iterable[int] = (),
+    retain: ClassNames | None = None,
+    settings: Settings | None = None,
+    audit: bool = False,
+    outside: StrPath | None = None,
+) -> list[dict[str, Any]]:
+    """Run concepts × methods × variants × seeds as `diet bench` does, and return the CSV's rows."""
+    cells = plan_cells(
+        built_in_dataset() if images is None else load_dataset(images),
+        settings.given() if settings else {},
+        concepts=_as_list(concepts),
+        methods=_as_list(methods),
+        variants=_as_list(variants),
+        seeds=seeds,
+        retain=retain,
+    )
+    bench = Bench(cells, audit, None if outside is None else load_dataset(outside))
+    return drain(run_and_report(bench, Path(out)))
+
+
+def word_subspace(
+    words: str | Iterable[str],
+    directions: int,
+    *,
+    contrast: float = 0.5,
+    space: str = "tangent",
+    model: str = DEFAULT_MODEL,
+    all_words: bool = False,
+) -> WordSubspace:
+    """Fit the subspace of a part of speech, of a ready-made theme, or of a list of phrases."""
+    checked = Settings(model=model, contrast=contrast, space=space)
+    work = fit_word_subspace(
+        words, directions, checked.contrast, checked.space, checked.model, all_words
+    )
+    return drain(work)
+
+
+def _as_list(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)

@@ -1,4 +1,4 @@
-"""The one error that users are meant to read."""
+"""The error and the warning that users are meant to read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +10,18 @@ class DietError(Exception):
     """A problem whose message names the cause and the way out, in plain words."""
 
 
+class DietWarning(UserWarning):
+    """A doubt about a result, in plain words."""
+
+
 def first_line(error: BaseException) -> str:
-    """Libraries write paragraphs; a message of ours has room for a line."""
+    """Return the first line of a library's error, which is all that a message has room for."""
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
 @contextmanager
-def explaining_exhausted_memory() -> Iterator[None]:
+def explain_out_of_memory() -> Iterator[None]:
+    """Turn an allocator's failure into a DietError."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:

@@ -28,14 +28,14 @@ def trimmed_and_centred(source: Path) -> Image.Image:
 def build(name: str, library: Path) -> None:
     with open(HERE / f"{name}_sources.csv", newline="", encoding="utf-8") as listing:
         rows = list(csv.DictReader(listing))
-    pictures = [trimmed_and_centred(library / row["source"]) for row in rows]
+    images = [trimmed_and_centred(library / row["source"]) for row in rows]
 
-    collection = HERE.parent / "assets" / name
-    shutil.rmtree(collection, ignore_errors=True)
-    for row, picture in zip(rows, pictures, strict=True):
-        folder = collection / row["class"]
+    dataset = HERE.parent / "assets" / name
+    shutil.rmtree(dataset, ignore_errors=True)
+    for row, image in zip(rows, images, strict=True):
+        folder = dataset / row["class"]
         folder.mkdir(parents=True, exist_ok=True)
-        picture.save(folder / f"{Path(row['source']).stem}.webp", quality=85, method=6)
+        image.save(folder / f"{Path(row['source']).stem}.webp", quality=85, method=6)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import takewhile
 from pathlib import Path
 
-from diet_core.words.lists import FOLDER, PARTS_OF_SPEECH
+from diet_core.subspaces.word_lists import PARTS_OF_SPEECH, WORDNET_FOLDER
 
 SUFFIXES = dict(zip(PARTS_OF_SPEECH, ("noun", "adj", "verb", "adv"), strict=True))
 
@@ -25,11 +25,11 @@ def main() -> None:
     parts_of = Counter(lemma for listed in lemmas.values() for lemma in listed)
     for part, listed in lemmas.items():
         own = "".join(f"{lemma}\n" for lemma in listed if parts_of[lemma] == 1)
-        (FOLDER / f"{part}.txt").write_text(own, "utf-8")
+        (WORDNET_FOLDER / f"{part}.txt").write_text(own, "utf-8")
     # Each index opens with the licence, in indented and numbered lines.
     notice = takewhile(lambda line: line.startswith(" "), indexes["noun"])
     lines = (line.strip().partition(" ")[2] for line in notice)
-    (FOLDER / "LICENSE").write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    (WORDNET_FOLDER / "LICENSE").write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
 
 if __name__ == "__main__":

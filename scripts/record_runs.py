@@ -5,13 +5,13 @@ import shutil
 import sys
 
 from diet_core import Task, unlearn
-from diet_core.audit.auditing import audit
+from diet_core.atomic_files import atomic_folder, write_atomically
+from diet_core.audit.runner import audit
 from diet_core.evaluation.latent_map import with_latent_map
+from diet_core.io.write_run import write_run
 from diet_core.lessons import plane, recordings
 from diet_core.lessons.catalogue import LESSONS
-from diet_core.paths import new_folder, replace_text
-from diet_core.runs.record import result_of
-from diet_core.runs.storage import write_record
+from diet_core.progress import drain
 
 
 def main() -> None:
@@ -20,12 +20,12 @@ def main() -> None:
     for name, experiment in recordings.EXPERIMENTS.items():
         run = unlearn(task, experiment.settings)
         shutil.rmtree(recordings.FOLDER / name, ignore_errors=True)
-        with new_folder(recordings.FOLDER / name) as draft:
-            write_record(with_latent_map(run) if name == recordings.FIRST_RUN else run, draft)
+        with atomic_folder(recordings.FOLDER / name) as draft:
+            write_run(with_latent_map(run) if name == recordings.FIRST_RUN else run, draft)
             if name in audited:
-                recordings.write_findings(result_of(audit(run, task.files)).findings, draft)
+                recordings.write_findings(drain(audit(run, task.files)).findings, draft)
         print(name, run.after)
-    replace_text(recordings.PLANE_FILE, json.dumps(plane.descend()) + "\n")
+    write_atomically(recordings.PLANE_FILE, json.dumps(plane.descend()) + "\n")
     if wrong := [lesson.title for lesson in LESSONS if not lesson.holds(lesson.recorded())]:
         sys.exit(f"The new recordings contradict these lessons: {'; '.join(wrong)}.")
 

@@ -1,17 +1,25 @@
+import json
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from diet_core import Settings, Task, load_run, unlearn
-from diet_core.paths import ASSETS, cache_folder
+from diet_core import Settings, Task, load_run, save_run, unlearn
+from diet_core.cli import main
+from diet_core.config.paths import ASSETS, cache_folder
+from diet_core.methods import METHODS
 from tests.tiny_models import SAVERS
+
+OTHER_BREEDS = ["american_bulldog", "bengal", "chihuahua", "keeshond", "persian", "samoyed"]
 
 
 def pytest_collection_modifyitems(items):
     """The quick tests first: they fail sooner, and leave a core free for the linters."""
-    items.sort(key=lambda item: any(map(item.get_closest_marker, ("real_model", "browser"))))
+    items.sort(
+        key=lambda item: any(map(item.get_closest_marker, ("real_model", "browser", "umap")))
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -45,6 +53,39 @@ def quick(tiny):
     return settings
 
 
+@pytest.fixture
+def diet(capsys):
+    """Runs the command, and returns its status with all that it wrote to stderr."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main(list(map(str, arguments)))
+        return status, capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture
+def summary_of(tmp_path_factory):
+    """Saves a run, and returns its run.json."""
+
+    def saved(run):
+        folder = tmp_path_factory.mktemp("run")
+        save_run(run, folder)
+        return json.loads((folder / "run.json").read_bytes())
+
+    return saved
+
+
+@pytest.fixture
+def registry():
+    """Forgets the methods that a test registers."""
+    before = dict(METHODS)
+    yield METHODS
+    METHODS.clear()
+    METHODS.update(before)
+
+
 @pytest.fixture(scope="session")
 def small_task():
     return Task.built_in("bird", ["flag", "fruit", "house"])
@@ -70,3 +111,15 @@ def photos():
     if "DIET_TEST_PHOTOS" not in os.environ:
         pytest.skip("DIET_TEST_PHOTOS does not name a folder with pets/, a folder a breed")
     return Path(os.environ["DIET_TEST_PHOTOS"])
+
+
+@pytest.fixture(scope="session")
+def few_breeds(photos, tmp_path_factory):
+    """All the pugs, and four photos each of some other breeds, look-alikes among them."""
+    folder = tmp_path_factory.mktemp("breeds")
+    shutil.copytree(photos / "pets" / "pug", folder / "pug")
+    for breed in OTHER_BREEDS:
+        (folder / breed).mkdir()
+        for path in sorted((photos / "pets" / breed).iterdir())[:4]:
+            shutil.copyfile(path, folder / breed / path.name)
+    return folder

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import secrets
 import tempfile
 import time
@@ -25,7 +26,7 @@ class PageClient:
         self.components = {each["id"]: each["props"] for each in config["components"]}
         self.events = config["dependencies"]
         self.values = {key: props.get("value") for key, props in self.components.items()}
-        self.visitor = self._event("presence")["visitor"]
+        self.session_id = self._event("presence")["visitor"]
 
     def choose(self, **values):
         """By a control's element id, or by its label."""
@@ -87,7 +88,7 @@ class PageClient:
             return load_run(folder)
 
     def leave(self):
-        self.http.post("/gradio_api/run/leave", json={"data": [self.visitor]}).raise_for_status()
+        self.http.post("/gradio_api/run/leave", json={"data": [self.session_id]}).raise_for_status()
 
     def _find(self, name):
         return self._all(name)[0]
@@ -107,14 +108,35 @@ class PageClient:
             each
             for each in self.events
             if wanted in each["outputs"]
-            and (by is None or any(key in self._all(by) for key, _ in each["targets"]))
+            and any(by is None or key in self._all(by) for key in self._triggers(each))
         )
+        data = [self.values[key] for key in event["inputs"]]
+        body = {"data": data, "session_hash": self.session}
+        send = self._send_through_queue if event["backend_fn"] else self._send_directly
+        outputs = send(event, body)
+        self.latencies.append(time.perf_counter() - started)
+        return outputs[event["outputs"].index(wanted)]
+
+    def _triggers(self, event):
+        """The ids of the components that start an event, or the chain that it is a step of."""
+        if event["trigger_after"] is None:
+            return [key for key, _ in event["targets"]]
+        earlier = next(each for each in self.events if each["id"] == event["trigger_after"])
+        return self._triggers(earlier)
+
+    def _send_directly(self, event, body):
+        """As reconnect.js does."""
+        name = re.search(r"dietSender\.send\('(\w+)'", event["js"])[1]
+        answer = self.http.post(f"/gradio_api/run/{name}", json=body)
+        assert answer.is_success, answer.text
+        return answer.json()["data"]
+
+    def _send_through_queue(self, event, body):
+        joining = body | {"fn_index": event["id"]}
+        self.http.post("/gradio_api/queue/join", json=joining).raise_for_status()
         session = {"session_hash": self.session}
-        body = {"fn_index": event["id"], "data": [self.values[key] for key in event["inputs"]]}
-        self.http.post("/gradio_api/queue/join", json=body | session).raise_for_status()
         with self.http.stream("GET", "/gradio_api/queue/data", params=session) as stream:
             messages = (json.loads(line[5:]) for line in stream.iter_lines() if line)
             end = next(each for each in messages if each["msg"] == "process_completed")
-        self.latencies.append(time.perf_counter() - started)
         assert end["success"], end
-        return end["output"]["data"][event["outputs"].index(wanted)]
+        return end["output"]["data"]

@@ -34,7 +34,8 @@ RENAMES = {
 
 
 def convert(model_id, folder):
-    source, target = AutoModel.from_pretrained(model_id).state_dict(), {}
+    source = AutoModel.from_pretrained(model_id).state_dict()
+    target = {}
     for name, tensor in source.items():
         if ".k_proj." in name or ".v_proj." in name:
             continue

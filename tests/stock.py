@@ -30,6 +30,6 @@ def embeddings_by_open_clip(folder, paths):
 
 
 def shot_paths(run):
-    from diet_core.data.collection import BUILT_IN_FOLDER
+    from diet_core.data.dataset import BUILT_IN_FOLDER
 
-    return [BUILT_IN_FOLDER / each.name for each in run.scene.pictures if each.role == "shot"]
+    return [BUILT_IN_FOLDER / each.name for each in run.metadata.images if each.role == "shot"]

@@ -13,12 +13,14 @@ def diet(*arguments):
 
 
 def test_unlearn_repeat_and_embed(birds, tiny, tmp_path, capsys):
-    pictures, names, run = tmp_path / "pictures", tmp_path / "names.txt", tmp_path / "run"
-    pictures.mkdir()
+    images = tmp_path / "pictures"
+    names = tmp_path / "names.txt"
+    run = tmp_path / "run"
+    images.mkdir()
     for path in birds:
-        Image.open(path).save(pictures / f"{path.stem}.png")
+        Image.open(path).save(images / f"{path.stem}.png")
     names.write_text("flag\nRoad_Sign\nbird\n")
-    task = ["--forget", pictures, "--concept", "bird", "--retain", names]
+    task = ["--forget", images, "--concept", "bird", "--retain", names]
     assert diet("unlearn", *task, "--model", tiny(), "--epochs", 2, "--no-brake", "--out", run) == 0
     summary = json.loads((run / "run.json").read_bytes())
     assert (summary["retain"], len(summary["shots"]), summary["steps"]) == (
@@ -29,12 +31,12 @@ def test_unlearn_repeat_and_embed(birds, tiny, tmp_path, capsys):
     assert summary["metrics"]["after"]["retain"] is None
     assert "is the concept" in capsys.readouterr().err
 
-    moved = pictures.rename(tmp_path / "moved")
+    moved = images.rename(tmp_path / "moved")
     assert diet("repeat", run / "run.json", "--out", tmp_path / "again") == 1
     assert "--pictures" in capsys.readouterr().err
     assert diet("repeat", run / "run.json", "--pictures", moved, "--out", tmp_path / "again") == 0
-    first = load_run(run).result.embeddings
-    assert np.array_equal(load_run(tmp_path / "again").result.embeddings, first)
+    first = load_run(run).result.image_embeddings
+    assert np.array_equal(load_run(tmp_path / "again").result.image_embeddings, first)
 
     shots = [moved / name for name in summary["shots"]]
     assert diet("embed", "--run", run, *shots[::-1], "--out", tmp_path / "x.npy") == 0
@@ -45,7 +47,7 @@ def test_a_run_on_class_folders_repeats(birds, tiny, tmp_path):
     task = ["--images", birds[0].parents[1], "--concept", "Road_Sign", "--model", tiny()]
     assert diet("unlearn", *task, "--depth", 1, "--out", tmp_path / "a") == 0
     assert diet("repeat", tmp_path / "a", "--out", tmp_path / "b") == 0
-    first, second = (load_run(tmp_path / name).result.embeddings for name in "ab")
+    first, second = (load_run(tmp_path / name).result.image_embeddings for name in "ab")
     assert np.array_equal(first, second)
 
 

@@ -3,13 +3,13 @@ import numpy as np
 import pytest
 
 from diet_core import Settings, Task, embed, save_run, unlearn
-from diet_core.audit.auditing import audit
-from diet_core.backbones.from_transformers import TransformersBackbone
-from diet_core.backbones.hardware import best_device
-from diet_core.backbones.loading import load_backbone
+from diet_core.audit.runner import audit
+from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.evaluation.verdict import concept_scores
-from diet_core.runs.record import result_of
-from diet_core.runs.settings import DEFAULT_MODEL
+from diet_core.models.hardware import best_device
+from diet_core.models.loading import load_backbone
+from diet_core.models.transformers_backbone import TransformersBackbone
+from diet_core.progress import drain
 from tests.siglip_conversion import convert
 from tests.stock import embeddings_by_transformers, shot_paths
 
@@ -27,12 +27,13 @@ def test_defaults_forget_and_the_brake_ends_the_run():
     assert_forgot(run)
     assert run.result.ending == "rest"
     unbraked = unlearn(Task.built_in(), Settings(brake=False))
-    assert (unbraked.result.ending, unbraked.result.optimiser_steps) == ("epochs", 30)
+    assert (unbraked.result.ending, unbraked.result.optimizer_steps) == ("epochs", 30)
     assert unbraked.after.retain < run.after.retain
 
 
 def test_a_model_on_disk_loads_without_asking_the_hub(monkeypatch):
-    fingerprint, asked = load_backbone(DEFAULT_MODEL).fingerprint, []
+    fingerprint = load_backbone(DEFAULT_MODEL).fingerprint
+    asked = []
 
     def refuse(request):
         asked.append(request.url)
@@ -54,18 +55,20 @@ def test_stock_peft_gives_our_embeddings(birds, tmp_path, depth):
     run = unlearn(Task.built_in("bird", "flag, fruit"), settings.changed(learning_rate=5e-3))
     save_run(run, tmp_path)
     theirs = embeddings_by_transformers(DEFAULT_MODEL, shot_paths(run), tmp_path / "adapter")
-    assert np.abs(theirs - run.scene.embeddings[:2]).max() > 1e-3
-    np.testing.assert_allclose(theirs, run.result.embeddings[:2], atol=2e-5)
+    assert np.abs(theirs - run.metadata.image_embeddings[:2]).max() > 1e-3
+    np.testing.assert_allclose(theirs, run.result.image_embeddings[:2], atol=2e-5)
 
 
 def test_open_clip_agrees_on_the_same_weights(small_task, tmp_path):
     settings = Settings(precision="float32", per_class=2)
     ours = unlearn(small_task, settings)
     theirs = unlearn(small_task, settings.changed(model=convert(DEFAULT_MODEL, tmp_path)))
-    np.testing.assert_allclose(theirs.scene.name_embeddings, ours.scene.name_embeddings, atol=1e-5)
-    # The libraries resize pictures with different code, which moves a few pixels by one level.
-    assert (theirs.scene.embeddings * ours.scene.embeddings).sum(-1).min() > 0.999
-    assert (theirs.result.embeddings * ours.result.embeddings).sum(-1).min() > 0.999
+    np.testing.assert_allclose(
+        theirs.metadata.text_embeddings, ours.metadata.text_embeddings, atol=1e-5
+    )
+    # The libraries resize images with different code, which moves a few pixels by one level.
+    assert (theirs.metadata.image_embeddings * ours.metadata.image_embeddings).sum(-1).min() > 0.999
+    assert (theirs.result.image_embeddings * ours.result.image_embeddings).sum(-1).min() > 0.999
     assert theirs.after == ours.after
     assert ours.after.forget_shots == 0
 
@@ -77,14 +80,14 @@ def test_guarded_forgets_two_concepts_in_turn_and_spares_the_rest(tmp_path):
     assert [(each.name, each.after) for each in concept_scores(run)] == [("flag", 0), ("bird", 0)]
     assert run.after.retain >= 0.98 * run.before.retain
     for concept in (0, 1):
-        findings = result_of(audit(run, [], concept)).findings
-        outcomes = {each.key: each.outcome for each in findings}
-        assert outcomes["search"] == outcomes["wordings"] == outcomes["outside"] == "passed"
+        findings = drain(audit(run, [], concept)).findings
+        statuses = {each.key: each.status for each in findings}
+        assert statuses["search"] == statuses["wordings"] == statuses["outside"] == "passed"
     save_run(run, tmp_path)
     theirs = embeddings_by_transformers(DEFAULT_MODEL, shot_paths(run), tmp_path / "adapter", True)
     # Not the run's own embeddings, which are rounded on a CPU that has bfloat16.
     np.testing.assert_allclose(theirs, embed(run, shot_paths(run)), atol=2e-5)
-    assert (theirs * run.result.embeddings[:16]).sum(-1).min() > 0.99
+    assert (theirs * run.result.image_embeddings[:16]).sum(-1).min() > 0.99
 
 
 def test_a_subspace_forgets_with_no_shots(photos):

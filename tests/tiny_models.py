@@ -5,7 +5,7 @@ import string
 
 import torch
 import transformers as hf
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, processors
 
 SIZE = {
@@ -79,3 +79,11 @@ def _save(model, processor, folder):
     tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="<pad>")
     for part in (_randomised(model), processor, tokenizer):
         part.save_pretrained(folder)
+
+
+def fine_tune(folder):
+    """Overwrite a saved model with a sibling: the same shapes, and slightly other weights."""
+    path = folder / "model.safetensors"
+    tensors = {name: 1.05 * tensor for name, tensor in load_file(path).items()}
+    path.unlink()  # a loaded model may have the old file mapped into memory
+    save_file(tensors, path, metadata={"format": "pt"})

@@ -1,7 +1,5 @@
 // Links in and out, and the goodbye of a closing page. See address_bar.py.
 
-const CUT_SHORT = "The connection dropped before the answer came. Please repeat your last step.";
-
 function address(host, { props, trigger }) {
   const text = Diet.make("p", { role: "status" });
   const field = Diet.make("input", { readOnly: true, ariaLabel: "Link", onfocus: () => field.select() });
@@ -32,7 +30,6 @@ function address(host, { props, trigger }) {
     // Browsers offer the clipboard only on HTTPS and localhost.
     await navigator.clipboard?.writeText(field.value).then(() => text.append(" It is copied."), () => {});
   };
-  addEventListener("diet-cut-short", () => show({ warning: CUT_SHORT }));
   return show;
 }
 

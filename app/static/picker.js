@@ -12,14 +12,16 @@ function picker(host, { props }) {
     next?.focus();
   };
 
-  return ({ key, pictures, shots, notices }) => {
+  return ({ key, pictures, shots, spare, notices }) => {
     if (!pictures) return; // our own value, come back
     const chosen = new Set(pictures.slice(0, shots).map(({ id }) => id));
     // The value is an input of every event, so the thumbnails are taken out of it.
     const report = (clicked) => {
       props.value = { key, clicked };
+      // Until a click, the pictures that more shots would take are not held out. See split.py.
+      const unused = spare && !clicked ? ` ${spare} unused,` : "";
       count.textContent = pictures.length
-        ? `${chosen.size} of ${pictures.length} are shots, the rest held out. Click to change.`
+        ? `${chosen.size} of ${pictures.length} are shots,${unused} the rest held out. Click to change.`
         : "No pictures yet.";
     };
     const thumbnail = ({ id, name, source }, place) => {

@@ -19,7 +19,7 @@ class Stage {
     addEventListener("diet-start", () => this.expect());
     addEventListener("diet-stop", () => this.stop());
     addEventListener("diet-offline", () => this.isExpecting && this.report({ ...NO_ANSWER }));
-    addEventListener("diet-cut-short", () => this.isExpecting && this.start({ error: "Press Unlearn again." }));
+    addEventListener("diet-failed", ({ detail }) => this.isExpecting && this.start({ error: detail }));
     this.showRecording();
   }
 

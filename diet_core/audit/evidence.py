@@ -1,6 +1,6 @@
 """What the checks look at, and what they answer.
 
-Shapes: P pictures, D dimensions.
+Shapes: P images, D dimensions.
 """
 
 from dataclasses import dataclass, field
@@ -8,25 +8,26 @@ from typing import Literal
 
 import numpy as np
 
-from diet_core.evaluation.verdict import RECOGNISED, counted
+from diet_core.evaluation.accuracy import similarity
+from diet_core.evaluation.verdict import RECOGNISED, pluralize
 
-Outcome = Literal["passed", "failed", "unsure"]
-Pair = tuple[float, float]  # before and after
+Status = Literal["passed", "failed", "unsure"]
+BeforeAfter = tuple[float, float]
 
-FEWEST_PICTURES = 8
+FEWEST_IMAGES = 8
 CHANCE = "chance"  # a label among the parts of a finding
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Unit embeddings of the run's pictures, followed by those of a different collection."""
+    """Unit embeddings of the run's images, followed by those of a different dataset."""
 
-    names: tuple[str, ...]
-    name_embeddings: np.ndarray  # [names, D]
+    class_names: tuple[str, ...]
+    text_embeddings: np.ndarray  # [names, D]
     concept: int  # the index of its name
     before: np.ndarray  # [P, D]
     after: np.ndarray  # [P, D]
-    labels: np.ndarray  # [P], which for `outside` rows index that collection's own names
+    labels: np.ndarray  # [P], which for `outside` rows index that dataset's own names
     shots: list[int]  # these four are rows
     heldout: list[int]
     retained: list[int]
@@ -34,22 +35,32 @@ class Evidence:
 
     @property
     def subject(self) -> str:
-        return f"“{self.names[self.concept]}”"
+        return f"“{self.class_names[self.concept]}”"
 
     @property
-    def sides(self) -> tuple[np.ndarray, np.ndarray]:
+    def before_and_after(self) -> tuple[np.ndarray, np.ndarray]:
         return self.before, self.after
 
     @property
     def examples(self) -> list[int]:
-        """The shots stand in where nothing is held out, and then support no verdict."""
+        """The concept's rows. The shots stand in where nothing is held out, and give no verdict."""
         return self.heldout or self.shots
 
     @property
     def others(self) -> list[int]:
+        """The rows of other classes: the retain classes if there are images of them."""
         return self.retained or self.outside
 
+    def accuracy(self, rows: list[int], texts: np.ndarray) -> BeforeAfter:
+        """Return the zero-shot accuracy on these rows, among the classes that `texts` embed."""
+        before, after = (
+            float((similarity(embeddings[rows], texts).argmax(-1) == self.labels[rows]).mean())
+            for embeddings in self.before_and_after
+        )
+        return before, after
+
     def doubt_about_naming(self, best_accuracy: float) -> str | None:
+        """Return why there can be no verdict on naming, if there cannot."""
         if best_accuracy >= RECOGNISED:
             return too_few(len(self.heldout))
         unknown = f"The untouched model hardly knew {self.subject}, so there was little to forget."
@@ -58,26 +69,29 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Finding:
+    """One measurement of an audit, with its verdict and what its figure needs."""
+
     key: str
     question: str
     measure: str
     before: float | None
     after: float | None
-    outcome: Outcome
+    status: Status
     sentence: str
-    parts: dict[str, Pair] = field(default_factory=dict)  # finer figures, by label
+    parts: dict[str, BeforeAfter] = field(default_factory=dict)  # finer figures, by label
     rankings: tuple[list[int], list[int]] | None = None  # rows, best first, before and after
     curves: dict[str, list[float]] = field(default_factory=dict)  # a value for each step
 
 
 def too_few(count: int, noun: str = "held-out picture") -> str | None:
-    """The sentence for a sample that cannot support a verdict."""
-    if count >= FEWEST_PICTURES:
+    """Return the sentence for a sample that cannot support a verdict, or None."""
+    if count >= FEWEST_IMAGES:
         return None
-    return f"Too few to tell: {counted(count, noun)}, where a verdict needs {FEWEST_PICTURES}."
+    return f"Too few to tell: {pluralize(count, noun)}, where a verdict needs {FEWEST_IMAGES}."
 
 
-def decide(doubt: str | None, has_failed: bool, failed: str, passed: str) -> tuple[Outcome, str]:
+def decide(doubt: str | None, has_failed: bool, failed: str, passed: str) -> tuple[Status, str]:
+    """Return a finding's status and sentence."""
     if doubt:
         return "unsure", doubt
     return ("failed", failed) if has_failed else ("passed", passed)

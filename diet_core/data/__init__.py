@@ -1,1 +1,1 @@
-"""Pictures, names and collections, and the task made from them."""
+"""Images, names and datasets, and the task made from them."""

@@ -1,6 +1,5 @@
-"""Find the picture files in paths, folders and zips, without opening the pictures."""
+"""Find the image files in paths, folders and zips, without opening the images."""
 
-import hashlib
 import os
 import unicodedata
 import zipfile
@@ -20,13 +19,12 @@ StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class PictureFile:
-    """A file that should hold a picture. `name` is its path below the folder or zip given."""
+class ImageFile:
+    """A file that should hold an image. `name` is its path below the folder or zip given."""
 
     name: str
     path: Path
     zip_member: str | None = None
-    is_upload: bool = False  # its features are kept beside it, and deleted with it
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -47,18 +45,23 @@ class PictureFile:
             raise DietError(f"{self.name} cannot be read: {cause}.") from error
 
     def _require_small(self, size: int) -> None:
-        if size > limits.PICTURE_BYTES:
-            megabytes = limits.PICTURE_BYTES // limits.MEGABYTE
+        if size > limits.IMAGE_BYTES:
+            megabytes = limits.IMAGE_BYTES // limits.MEGABYTE
             raise DietError(f"{self.name} is larger than the limit of {megabytes} MB a picture.")
 
 
-def find_files(paths: Iterable[StrPath]) -> list[PictureFile]:
-    """The files in `paths`, in the order given; within a folder or a zip, by name."""
+def as_path_list(paths: StrPath | Iterable[StrPath]) -> list[StrPath]:
+    """Return one path or several as a list."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def find_files(paths: Iterable[StrPath]) -> list[ImageFile]:
+    """Return the files in `paths`, in the order given, and within a folder or a zip by name."""
     return [file for path in map(Path, paths) for file in files_in(path, path.name)]
 
 
-def files_in(path: Path, name: str) -> list[PictureFile]:
-    """The files in one path. `name` is what its owner calls it, which uploading may change."""
+def files_in(path: Path, name: str) -> list[ImageFile]:
+    """Return the files in one path. `name` is what its owner calls it, which may differ."""
     if not path.exists():
         raise DietError(f"{path} does not exist.")
     if path.is_dir():
@@ -66,16 +69,11 @@ def files_in(path: Path, name: str) -> list[PictureFile]:
     elif _is_zip(path, name):
         found = _zip_files(path, name)
     else:
-        found = iter([] if _is_system_file(name) else [PictureFile(_tidy(name), path)])
+        found = iter([] if _is_system_file(name) else [ImageFile(_tidy(name), path)])
     files = list(islice(found, limits.FILES + 1))
     if len(files) > limits.FILES:
         raise DietError(f"{name} holds more than the limit of {limits.FILES:,} files.")
     return sorted(files, key=lambda file: file.name)
-
-
-def shuffle_key(name: str, seed: int) -> tuple[bytes, str]:
-    """A seeded order in which a file keeps its place whatever its format, folder or neighbours."""
-    return hashlib.sha256(f"{seed}/{PurePosixPath(name).stem}".encode()).digest(), name
 
 
 def _is_zip(path: Path, name: str) -> bool:
@@ -93,14 +91,14 @@ def _tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
 
 
-def _folder_files(folder: Path) -> Iterator[PictureFile]:
+def _folder_files(folder: Path) -> Iterator[ImageFile]:
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         subfolders[:] = [name for name in subfolders if not _is_system_file(name)]
         for path in (Path(parent, name) for name in names if not _is_system_file(name)):
-            yield PictureFile(_tidy(path.relative_to(folder).as_posix()), path)
+            yield ImageFile(_tidy(path.relative_to(folder).as_posix()), path)
 
 
-def _zip_files(path: Path, zip_name: str) -> Iterator[PictureFile]:
+def _zip_files(path: Path, zip_name: str) -> Iterator[ImageFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
@@ -115,4 +113,4 @@ def _zip_files(path: Path, zip_name: str) -> Iterator[PictureFile]:
         # macOS writes UTF-8 names without saying so, and Windows tools write backslashes.
         name = ftfy.fix_encoding(member.filename).replace("\\", "/")
         if not name.endswith("/") and not _is_system_file(name):
-            yield PictureFile(_tidy(str(PurePosixPath(name.lstrip("/")))), path, member.filename)
+            yield ImageFile(_tidy(str(PurePosixPath(name.lstrip("/")))), path, member.filename)

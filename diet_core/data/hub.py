@@ -1,7 +1,7 @@
 """The paper's four photo sets, fetched from the Hub and unpacked into a folder per class."""
 
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -13,16 +13,19 @@ import pyarrow
 import pyarrow.parquet
 from tqdm import tqdm
 
-from diet_core.data.collection import Collection, group_by_class
+from diet_core.atomic_files import atomic_folder
+from diet_core.config.paths import cache_folder
+from diet_core.data.dataset import Dataset, group_by_class
 from diet_core.data.files import find_files
 from diet_core.data.limits import MEGABYTE
 from diet_core.errors import DietError, first_line
-from diet_core.paths import cache_folder, new_folder
-from diet_core.runs.record import Progress
+from diet_core.progress import Progress, Work
 
 
 @dataclass(frozen=True)
-class HubSet:
+class HubDataset:
+    """A photo set on the Hub: which files to fetch, and on what terms."""
+
     title: str
     repository: str
     files: tuple[str, ...]  # patterns
@@ -39,8 +42,8 @@ class HubSet:
         return f"{self.title}: about {self.megabytes:,} MB from {self.repository}. {self.licence}"
 
 
-HUB_SETS = {
-    "pets": HubSet(
+HUB_DATASETS = {
+    "pets": HubDataset(
         "Oxford-IIIT Pet",
         "timm/oxford-iiit-pet",
         ("data/test-*.parquet",),
@@ -48,7 +51,7 @@ HUB_SETS = {
         "Licence: CC BY-SA 4.0.",
         "a photo of a {}, a type of pet.",
     ),
-    "flowers": HubSet(
+    "flowers": HubDataset(
         "Oxford Flowers 102",
         "dpdl-benchmark/oxford_flowers102",
         ("data/train-*.parquet", "data/validation-*.parquet"),
@@ -56,7 +59,7 @@ HUB_SETS = {
         "No licence is stated.",
         "a photo of a {}, a type of flower.",
     ),
-    "food": HubSet(
+    "food": HubDataset(
         "Food-101",
         "ethz/food101",
         ("data/validation-*.parquet",),
@@ -64,7 +67,7 @@ HUB_SETS = {
         "Licence: research use only.",
         "a photo of {}, a type of food.",
     ),
-    "cars": HubSet(
+    "cars": HubDataset(
         "Stanford Cars",
         "tanganke/stanford_cars",
         ("data/train-*.parquet",),
@@ -75,24 +78,27 @@ HUB_SETS = {
 }
 
 
-def fetch(hub_set: HubSet) -> Generator[Progress, None, Collection]:
+def fetch(hub_dataset: HubDataset) -> Work[Dataset]:
     """Download and unpack the set, unless that has been done."""
-    if not hub_set.folder.is_dir():
-        tables = yield from _download(hub_set)
-        yield from unpack(tables, hub_set.folder)
-    return open_fetched(hub_set)
+    if not hub_dataset.folder.is_dir():
+        tables = yield from _download(hub_dataset)
+        yield from unpack(tables, hub_dataset.folder)
+    return open_fetched(hub_dataset)
 
 
-def open_fetched(hub_set: HubSet) -> Collection:
-    return Collection(group_by_class(find_files([hub_set.folder])), hub_set.template)
+def open_fetched(hub_dataset: HubDataset) -> Dataset:
+    """Return a set that has been unpacked."""
+    classes = group_by_class(find_files([hub_dataset.folder]))
+    return Dataset(classes, hub_dataset.template, (str(hub_dataset.folder),))
 
 
 def unpack(tables: Sequence[Path], folder: Path) -> Iterator[Progress]:
     """Write the `image` column of Parquet files into a folder for each `label`."""
     try:
         opened = [pyarrow.parquet.ParquetFile(path) for path in tables]
-        total, done = sum(table.metadata.num_rows for table in opened), 0
-        with new_folder(folder) as draft:
+        total = sum(table.metadata.num_rows for table in opened)
+        done = 0
+        with atomic_folder(folder) as draft:
             for table in opened:
                 names = _label_names(table)
                 for batch in table.iter_batches(64, columns=["image", "label"]):
@@ -119,11 +125,11 @@ def _label_names(table: pyarrow.parquet.ParquetFile) -> list[str]:
     return [name.replace("/", "-").replace("\\", "-").strip(". ") for name in names]
 
 
-def _download(hub_set: HubSet) -> Generator[Progress, None, list[Path]]:
+def _download(hub_dataset: HubDataset) -> Work[list[Path]]:
     received = 0
 
-    class Tally(tqdm):
-        """The Hub client reports bytes only to a progress bar."""
+    class ByteCounter(tqdm):
+        """A progress bar that only counts, since the Hub's client reports bytes in no other way."""
 
         def __init__(self, *_: Any, **__: Any) -> None:
             super().__init__(disable=True)
@@ -133,14 +139,14 @@ def _download(hub_set: HubSet) -> Generator[Progress, None, list[Path]]:
             received += int(n or 0)
 
     def download() -> list[Path]:
-        listed = huggingface_hub.list_repo_files(hub_set.repository, repo_type="dataset")
-        wanted = [name for name in listed if any(fnmatch(name, each) for each in hub_set.files)]
+        listed = huggingface_hub.list_repo_files(hub_dataset.repository, repo_type="dataset")
+        wanted = [name for name in listed if any(fnmatch(name, each) for each in hub_dataset.files)]
         if not wanted:
-            raise FileNotFoundError(f"it has no {hub_set.files[0]}")
+            raise FileNotFoundError(f"it has no {hub_dataset.files[0]}")
         return [
             Path(
                 huggingface_hub.hf_hub_download(
-                    hub_set.repository, name, repo_type="dataset", tqdm_class=Tally
+                    hub_dataset.repository, name, repo_type="dataset", tqdm_class=ByteCounter
                 )
             )
             for name in sorted(wanted)
@@ -150,11 +156,11 @@ def _download(hub_set: HubSet) -> Generator[Progress, None, list[Path]]:
     future = pool.submit(download)
     pool.shutdown(wait=False)
     while not wait([future], timeout=0.2).done:
-        megabytes = min(received // MEGABYTE, hub_set.megabytes)
-        yield Progress(f"Downloading {hub_set.title} (MB)", megabytes, hub_set.megabytes)
+        megabytes = min(received // MEGABYTE, hub_dataset.megabytes)
+        yield Progress(f"Downloading {hub_dataset.title} (MB)", megabytes, hub_dataset.megabytes)
     if error := future.exception():
         raise DietError(
-            f"{hub_set.title} could not be downloaded. Check the internet connection, or use "
+            f"{hub_dataset.title} could not be downloaded. Check the internet connection, or use "
             f"the built-in collection or your own pictures. ({first_line(error)})"
         ) from error
     return future.result()

@@ -1,150 +1,185 @@
 """What to forget and what to keep."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from diet_core.data import limits
-from diet_core.data.collection import (
+from diet_core.data.class_names import (
+    distinct_class_names,
+    name_key,
+    normalize_name,
+    split_class_names,
+)
+from diet_core.data.dataset import (
     BUILT_IN_CONCEPT,
     PHOTO_TEMPLATE,
-    Collection,
-    built_in_collection,
-    group_by_class,
+    Dataset,
+    built_in_dataset,
+    load_dataset,
 )
-from diet_core.data.files import PictureFile, StrPath, find_files
-from diet_core.data.names import distinct_names, name_key, split_names, tidy_name
+from diet_core.data.files import ImageFile, StrPath, as_path_list, find_files
 from diet_core.errors import DietError
-from diet_core.runs.record import Run, Start
+from diet_core.records.metadata import EarlierRun
+from diet_core.records.run import Run
 
-Names = str | Iterable[str]
-ByName = Mapping[str, Sequence[PictureFile]]
+ClassNames = str | Iterable[str]
+FilesByClass = Mapping[str, Sequence[ImageFile]]
 
 
 @dataclass(frozen=True)
 class Task:
-    """One concept or several, with their pictures, and the names to keep.
+    """One concept or several, with their images, and the names of the classes to retain.
 
     Make one with `from_pictures`, `from_folders` or `built_in`. `retain` there is a list of
     names, or one text with names separated by lines, commas or semicolons.
     """
 
-    concepts: ByName = field(repr=False)
+    concepts: FilesByClass = field(repr=False)
     retain: tuple[str, ...]
-    # Pictures of kept classes measure damage. They never reach a method.
-    retained_pictures: ByName = field(default_factory=dict, repr=False)
-    # Others, which are set aside for methods that need them, and are never measured.
-    training_pictures: ByName | None = field(default=None, repr=False)
+    retained_images: FilesByClass = field(default_factory=dict, repr=False)
+    # For methods that need retain images. With None, the split takes them from `retained_images`.
+    training_images: FilesByClass | None = field(default=None, repr=False)
     template: str = PHOTO_TEMPLATE
     chosen_shots: frozenset[str] | None = None  # digests; None leaves the choice to the seed
-    sources: tuple[str, ...] = ()  # where `diet repeat` looks for the pictures again
+    compared_shots: tuple[int, ...] = ()  # the shots of other runs that need the same test set
+    sources: tuple[str, ...] = ()  # where `diet repeat` looks for the images again
     notices: tuple[str, ...] = ()
-    start: Start | None = field(default=None, repr=False)
+    start: EarlierRun | None = field(default=None, repr=False)
 
     @classmethod
     def from_pictures(
-        cls, paths: StrPath | Iterable[StrPath], concept: str, retain: Names
+        cls, paths: StrPath | Iterable[StrPath], concept: str | Sequence[str], retain: ClassNames
     ) -> "Task":
-        """Files, folders or zips that all show the concept."""
-        given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        task = make_task({concept: find_files(given)}, retain)
-        return replace(task, sources=tuple(str(Path(path).resolve()) for path in given))
+        """Make a task from files, folders or zips that all show the concept."""
+        given = as_path_list(paths)
+        sources = tuple(str(Path(path).resolve()) for path in given)
+        return replace(build_task(find_files(given), concept, retain), sources=sources)
 
     @classmethod
     def from_folders(
-        cls, path: StrPath, concept: str | Sequence[str], retain: Names | None = None
+        cls, path: StrPath, concept: str | Sequence[str], retain: ClassNames | None = None
     ) -> "Task":
-        """A folder or zip with one folder per class. By default every other class is kept."""
-        task = task_in_collection(collection_at(path), concept, retain)
-        return replace(task, sources=(str(Path(path).resolve()),))
+        """Make a task from a folder or zip with a folder per class, keeping the other classes."""
+        return build_task(load_dataset(path), concept, retain)
 
     @classmethod
     def built_in(
-        cls, concept: str | Sequence[str] = BUILT_IN_CONCEPT, retain: Names | None = None
+        cls, concept: str | Sequence[str] = BUILT_IN_CONCEPT, retain: ClassNames | None = None
     ) -> "Task":
-        """A class, or several, of the clip art that ships with the package."""
-        return task_in_collection(built_in_collection(), concept, retain)
+        """Make a task from the clip art that ships with the package."""
+        return build_task(built_in_dataset(), concept, retain)
 
     def after(self, run: Run) -> "Task":
-        """The same task for the model as `run` left it, whose concepts are to stay forgotten."""
+        """Return this task for the model as `run` left it, whose concepts are to stay forgotten."""
         if run.result.edit.projection:
             raise DietError("A run cannot go on from a projection, which changes no weights.")
-        scene, own = run.scene, set(map(name_key, self.concepts))
-        earlier = [name for name in scene.names[: scene.concepts] if name_key(name) not in own]
-        by_key = {name_key(name): files for name, files in self.retained_pictures.items()}
-        kept, _ = names_to_keep(earlier, self.retain)
-        shots = {picture.digest for picture in scene.pictures if picture.role == "shot"}
-        shots |= scene.start.shots if scene.start else set()
+        metadata = run.metadata
+        own = set(map(name_key, self.concepts))
+        earlier = [name for name in metadata.concepts if name_key(name) not in own]
+        files_by_key = {name_key(name): files for name, files in self.retained_images.items()}
+        earlier_files = {name: files_by_key.get(name_key(name), ()) for name in earlier}
+        retain, _ = retain_names(earlier, self.retain)
+
+        shots = frozenset(image.digest for image in metadata.images if image.role == "shot")
+        if metadata.start:
+            shots |= metadata.start.shots
+        start = EarlierRun(
+            concepts=tuple(earlier),
+            shots=shots,
+            training_images=metadata.trained_on - shots,
+            settings=run.settings,
+            model_fingerprint=metadata.model_fingerprint,
+            edit=run.result.edit,
+        )
         return replace(
             self,
-            concepts={**self.concepts, **{n: by_key.get(name_key(n), ()) for n in earlier}},
-            retain=_require_some(kept),
-            start=Start(tuple(earlier), frozenset(shots), run.settings, run.result.edit),
+            concepts={**self.concepts, **earlier_files},
+            retain=_require_some(retain),
+            start=start,
         )
 
     @property
-    def names(self) -> tuple[str, ...]:
+    def class_names(self) -> tuple[str, ...]:
         return (*self.concepts, *self.retain)
 
     @property
-    def files(self) -> list[PictureFile]:
-        groups = (self.concepts, self.retained_pictures, self.training_pictures or {})
+    def earlier_concepts(self) -> tuple[str, ...]:
+        return self.start.concepts if self.start else ()
+
+    @property
+    def files(self) -> list[ImageFile]:
+        groups = (self.concepts, self.retained_images, self.training_images or {})
         return [file for group in groups for files in group.values() for file in files]
 
 
-def collection_at(path: StrPath) -> Collection:
-    classes = group_by_class(find_files([path]))
-    if not classes:
-        raise DietError(f"{path} does not hold one folder per class, for two classes or more.")
-    return Collection(classes)
+def build_task(
+    images: Dataset | Sequence[ImageFile],
+    concepts: str | Sequence[str],
+    retain: ClassNames | None = None,
+) -> Task:
+    """Make a task. The page, the endpoint, the command and the API all come through here.
 
-
-def names_to_keep(concepts: Iterable[str], retain: Names) -> tuple[list[str], list[str]]:
-    """The names as understood, and a notice for each concept that had to be left out of them."""
-    names = distinct_names(split_names(retain) if isinstance(retain, str) else retain)
-    by_key = {name_key(concept): tidy_name(concept) for concept in concepts}
-    return [name for name in names if name_key(name) not in by_key], [
-        f"“{by_key[key]}” is the concept, so it was left out of the names to keep."
-        for key in map(name_key, names)
-        if key in by_key
-    ]
-
-
-def make_task(concepts: ByName, retain: Names) -> Task:
-    if not concepts or not all(distinct_names([concept]) for concept in concepts):
+    `images` is a dataset, whose other classes are retained by default, or one concept's files.
+    """
+    listed = [concepts] if isinstance(concepts, str) else list(concepts)
+    names = distinct_class_names(listed)
+    if not names:
         raise DietError("The concept has no name. Say what the pictures show.")
-    if len(concepts) > limits.CONCEPTS:
+    if len(names) > limits.CONCEPTS:
         raise DietError(f"That is more than the limit of {limits.CONCEPTS} concepts at once.")
-    kept, notices = names_to_keep(concepts, retain)
-    for pictures in concepts.values():
-        require_few_enough(pictures)
-    tidy = {tidy_name(concept): tuple(pictures) for concept, pictures in concepts.items()}
-    return Task(tidy, _require_some(kept), notices=tuple(notices))
+    if isinstance(images, Dataset):
+        return _task_in_dataset(images, names, retain)
+    if images and len(names) > 1:
+        raise DietError("For several concepts, give --images DIR with a folder for each.")
+    return _checked_task(dict.fromkeys(names, images), retain or ())
 
 
-def require_few_enough(pictures: Sequence[PictureFile]) -> None:
-    if len(pictures) > limits.CONCEPT_PICTURES:
+def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str], list[str]]:
+    """Return the names as understood, and a notice for each concept that was among them."""
+    names = distinct_class_names(split_class_names(retain) if isinstance(retain, str) else retain)
+    concept_by_key = {name_key(concept): normalize_name(concept) for concept in concepts}
+    kept = [name for name in names if name_key(name) not in concept_by_key]
+    notices = [
+        f"“{concept_by_key[key]}” is the concept, so it was left out of the names to keep."
+        for key in map(name_key, names)
+        if key in concept_by_key
+    ]
+    return kept, notices
+
+
+def require_few_enough(images: Sequence[ImageFile]) -> None:
+    """Refuse more images of one concept than the limit."""
+    if len(images) > limits.CONCEPT_IMAGES:
         raise DietError(
-            f"The concept has {len(pictures):,} pictures, more than the limit of "
-            f"{limits.CONCEPT_PICTURES:,}. A few dozen are enough."
+            f"The concept has {len(images):,} pictures, more than the limit of "
+            f"{limits.CONCEPT_IMAGES:,}. A few dozen are enough."
         )
 
 
-def task_in_collection(
-    collection: Collection, concept: str | Sequence[str], retain: Names | None = None
-) -> Task:
-    concepts = distinct_names([concept] if isinstance(concept, str) else concept)
+def _task_in_dataset(dataset: Dataset, concepts: list[str], retain: ClassNames | None) -> Task:
     if retain is None:
-        retain, _ = names_to_keep(concepts, collection.classes)
-    task = make_task({name: collection.pictures_of(name) for name in concepts}, retain)
-    # Every other class, since a concept of an earlier run is measured without being kept.
+        retain, _ = retain_names(concepts, dataset.classes)
+    task = _checked_task({name: dataset.images_of(name) for name in concepts}, retain)
+    # Every class, since a concept of an earlier run is measured without being retained.
     spellings = {name_key(name): name for name in task.retain}
-    retained = {spellings.get(name_key(n), n): files for n, files in collection.classes.items()}
-    return replace(task, retained_pictures=retained, template=collection.template)
+    retained = {
+        spellings.get(name_key(name), name): files for name, files in dataset.classes.items()
+    }
+    return replace(
+        task, retained_images=retained, template=dataset.template, sources=dataset.sources
+    )
 
 
-def _require_some(kept: list[str]) -> tuple[str, ...]:
-    if not kept:
+def _checked_task(concepts: FilesByClass, retain: ClassNames) -> Task:
+    kept, notices = retain_names(concepts, retain)
+    for files in concepts.values():
+        require_few_enough(files)
+    frozen_files = {name: tuple(files) for name, files in concepts.items()}
+    return Task(frozen_files, _require_some(kept), notices=tuple(notices))
+
+
+def _require_some(retain: list[str]) -> tuple[str, ...]:
+    if not retain:
         raise DietError("Give at least one name to keep, other than the concept itself.")
-    return tuple(kept)
+    return tuple(retain)

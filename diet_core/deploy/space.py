@@ -10,11 +10,12 @@ from huggingface_hub import SpaceCard, SpaceCardData, SpaceHardware
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
+from diet_core.atomic_files import atomic_folder
+from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.config.paths import APP, ASSETS, IS_INSTALLED, PACKAGE, ROOT
 from diet_core.errors import DietError, first_line
-from diet_core.paths import APP, ASSETS, IS_INSTALLED, ROOT, new_folder
-from diet_core.runs.settings import DEFAULT_MODEL
 
-_FOLDERS = {"app": APP, "assets": ASSETS, "diet_core": ROOT / "diet_core"}
+_FOLDERS = {"app": APP, "assets": ASSETS, "diet_core": PACKAGE}
 # For every Space, since its owner can switch it to ZeroGPU at any time.
 _ZERO_GPU_TORCH = "torch<2.12"
 _START = """from app.server import build, serve
@@ -28,7 +29,9 @@ _SUMMARY = "Watch a vision-language model forget a concept"
 
 
 @dataclass(frozen=True)
-class Space:
+class HubSpace:
+    """A Hugging Face Space to create or update."""
+
     name: str
     hardware: str | None = None  # None leaves it to the Hub, or as it is
     is_private: bool = False
@@ -47,6 +50,7 @@ class Space:
             )
 
     def describe(self, folder: Path) -> str:
+        """Return a line on what would be uploaded, and where to."""
         sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
         hardware = self.hardware or ("its present hardware" if self.may_exist else "the free CPU")
         without = "Its password, if any, stays." if self.may_exist else "It has no password."
@@ -54,6 +58,7 @@ class Space:
         return f"{self.name}: {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, on {hardware}. {lock}"
 
     def upload(self, folder: Path) -> str:
+        """Upload an assembled folder, and return a line with the Space's address."""
         hub = huggingface_hub.HfApi()
         if not huggingface_hub.get_token():
             raise DietError(
@@ -90,8 +95,9 @@ class Space:
         return f"Uploaded. The Space builds for some minutes at {address}"
 
 
-def assemble(folder: Path) -> None:
-    with new_folder(folder) as draft:
+def assemble_space(folder: Path) -> None:
+    """Write a Space's files into a new folder."""
+    with atomic_folder(folder) as draft:
         for name, source in _FOLDERS.items():
             shutil.copytree(
                 source, draft / name, ignore=shutil.ignore_patterns("__pycache__", ".*")
@@ -104,7 +110,8 @@ def assemble(folder: Path) -> None:
 def _requirements_and_licence() -> dict[str, str]:
     if IS_INSTALLED:
         package = metadata.distribution("diet-lab")
-        listed, licence = package.requires or [], package.read_text("licenses/LICENSE") or ""
+        listed = package.requires or []
+        licence = package.read_text("licenses/LICENSE") or ""
     else:
         listed = (ROOT / "requirements.txt").read_text("utf-8").splitlines()
         licence = (ROOT / "LICENSE").read_text("utf-8")

@@ -1,38 +1,40 @@
 """Do now all that would make a first visitor wait, or need a network."""
 
-from collections.abc import Generator
+from collections.abc import Callable
 
-from diet_core.data.collection import BUILT_IN_TEMPLATE, built_in_collection, outside_collection
-from diet_core.data.sampling import Reader
+from diet_core.config.settings import Settings
+from diet_core.data.dataset import BUILT_IN_TEMPLATE, built_in_dataset, outside_dataset
+from diet_core.data.reader import ImageReader
 from diet_core.data.task import Task
-from diet_core.data.wordings import AUDIT_WORDINGS, TRAINING_WORDINGS
+from diet_core.data.templates import AUDIT_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
-from diet_core.runs.pipeline import run_events
-from diet_core.runs.preparation import open_encoder
-from diet_core.runs.record import Progress, run_from
-from diet_core.runs.settings import Settings
+from diet_core.models.encoder import load_encoder
+from diet_core.progress import Progress, Work, map_progress
+from diet_core.training.pipeline import train
 
 
-def warm(settings: Settings) -> Generator[Progress | str, None, None]:
-    """Yields a sentence for each stage that is done."""
-    encoder = yield from open_encoder(settings)
-    yield f"The model {settings.model} is on disk, and loads."
+def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[None]:
+    """Fetch, encode and compile. `on_stage` is given a sentence for each stage that is done."""
+    encoder = yield from load_encoder(settings.model, settings.precision)
+    on_stage(f"The model {settings.model} is on disk, and loads.")
 
-    inside, outside = built_in_collection().classes, outside_collection().classes
-    files = (file for classes in (inside, outside) for each in classes.values() for file in each)
-    pictures = list(Reader().read(files))
-    yield from encoder.features(pictures, encoder.tower.top)
-    yield from encoder.names([*inside, *outside], BUILT_IN_TEMPLATE)
-    for wording in ("{}", *TRAINING_WORDINGS, *AUDIT_WORDINGS):
-        yield from encoder.names(list(inside), wording)
-    yield f"The {len(pictures)} built-in pictures and their names are encoded."
+    built_in = built_in_dataset().classes
+    outside = outside_dataset().classes
+    files = (file for each in (*built_in.values(), *outside.values()) for file in each)
+    images = list(ImageReader().read(files))
+    yield from encoder.image_features(images, encoder.tower.readout_layer)
+    yield from encoder.encode_text([*built_in, *outside], BUILT_IN_TEMPLATE)
+    for template in ("{}", *TRAINING_TEMPLATES, *AUDIT_TEMPLATES):
+        yield from encoder.encode_text(list(built_in), template)
+    on_stage(f"The {len(images)} built-in pictures and their names are encoded.")
 
-    yield Progress("Making a trial run")
-    run = run_from(run_events(Task.built_in(), settings))
+    run = yield from map_progress(
+        train(Task.built_in(), settings), lambda _: Progress("Making a trial run")
+    )
     seconds = run.result.train_seconds + run.result.evaluate_seconds
-    yield f"A trial run took {seconds:.1f} s. {judge(run).headline}."
+    on_stage(f"A trial run took {seconds:.1f} s. {judge(run).headline}.")
 
     yield Progress("Compiling UMAP, which takes a minute or two")
     with_latent_map(run)
-    yield "UMAP is compiled."
+    on_stage("UMAP is compiled.")

@@ -6,27 +6,29 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from diet_core.runs.record import Accuracy, PictureRecord
+from diet_core.records.epoch_log import Accuracy
+from diet_core.records.metadata import ImageRecord
 
 
-def similarity(pictures: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """Cosines of unit embeddings. [P, D], [names, D] -> [P, names]"""
+def similarity(images: np.ndarray, texts: np.ndarray) -> np.ndarray:
+    """Return the cosines of unit embeddings. [P, D], [classes, D] -> [P, classes]"""
     # In torch, because NumPy's own threads keep spinning afterwards and starve the training.
-    return (torch.tensor(pictures) @ torch.tensor(names).T).numpy()
+    return (torch.tensor(images) @ torch.tensor(texts).T).numpy()
 
 
 def accuracy(cosines: np.ndarray, labels: np.ndarray) -> float | None:
-    """cosines [P, names], labels [P]. None for no pictures."""
+    """Return the share of rows whose highest cosine is their label's, or None for no rows."""
     return float((cosines.argmax(-1) == labels).mean()) if len(labels) else None
 
 
-def accuracy_by_role(cosines: np.ndarray, pictures: Sequence[PictureRecord]) -> Accuracy:
-    labels = np.array([picture.label for picture in pictures], dtype=int)
-    roles = np.array([picture.role for picture in pictures], dtype=str)
+def accuracy_by_role(cosines: np.ndarray, images: Sequence[ImageRecord]) -> Accuracy:
+    """Return the accuracy on the shots, the held-out images and the retained images."""
+    labels = np.array([image.label for image in images], dtype=int)
+    roles = np.array([image.role for image in images], dtype=str)
     groups = (roles == role for role in ("shot", "heldout", "retained"))
     return Accuracy(*(accuracy(cosines[group], labels[group]) for group in groups))
 
 
 def probabilities(cosines: np.ndarray, logit_scale: float) -> np.ndarray:
-    """softmax(scale · cosine) over the names. SigLIP's own sigmoid scores would all look tiny."""
+    """Return softmax(scale · cosine) over the classes. SigLIP's own sigmoid scores look tiny."""
     return softmax(logit_scale * cosines.astype(np.float64), axis=-1)

@@ -1,4 +1,4 @@
-"""One UMAP of the pictures before, the pictures after and the names, so that they compare."""
+"""One UMAP of the images before, the images after and the names, so that they compare."""
 
 import os
 import warnings
@@ -8,22 +8,25 @@ from dataclasses import replace
 import numpy as np
 from loky import get_reusable_executor
 
+from diet_core.config.paths import cache_folder
 from diet_core.errors import DietError, first_line
-from diet_core.paths import cache_folder
-from diet_core.runs.record import Run
+from diet_core.records.run import Run
 
 _FEWEST_POINTS = 8
 _IDLE_SECONDS = 120
 
 
 def with_latent_map(run: Run) -> Run:
+    """Return the run with its UMAP, which takes seconds or a minute."""
     return finish_map(run, start_map(run))
 
 
 def start_map(run: Run) -> "Future[np.ndarray]":
-    """UMAP gets a process of its own: it compiles for a minute, and is not safe in threads."""
-    before, after, names = run.scene.embeddings, run.result.embeddings, run.scene.name_embeddings
-    # Pictures and texts lie in separate cones. Centring each lets a name land among its pictures.
+    """Start fitting in a process of its own: UMAP compiles for a minute, and is not thread-safe."""
+    before = run.metadata.image_embeddings
+    after = run.result.image_embeddings
+    names = run.metadata.text_embeddings
+    # Images and texts lie in separate cones. Centring each lets a name land among its images.
     points = np.concatenate(
         [before - before.mean(0), after - before.mean(0), names - names.mean(0)]
     )
@@ -33,6 +36,7 @@ def start_map(run: Run) -> "Future[np.ndarray]":
 
 
 def finish_map(run: Run, fitting: "Future[np.ndarray]") -> Run:
+    """Wait for the fit, and return the run with its map."""
     if error := fitting.exception():
         raise DietError(f"The map could not be drawn: {first_line(error)}") from error
     return replace(run, latent_map=fitting.result())

@@ -1,31 +1,40 @@
-"""What the model calls a picture."""
+"""What the model calls an image."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from diet_core.evaluation.accuracy import probabilities, similarity
-from diet_core.runs.record import Run, Scene
+from diet_core.records.metadata import RunMetadata
+from diet_core.records.run import Run
 
 
 @dataclass(frozen=True)
-class Guess:
+class Prediction:
+    """A class name, and its probability for one image."""
+
     name: str
     probability: float
 
 
-def ranked_guesses(embeddings: np.ndarray, scene: Scene, count: int) -> list[list[Guess]]:
-    """For each picture, its likeliest names. embeddings [P, D]"""
-    chances = probabilities(similarity(embeddings, scene.name_embeddings), scene.logit_scale)
+def top_predictions(
+    embeddings: np.ndarray, metadata: RunMetadata, count: int
+) -> list[list[Prediction]]:
+    """Return each image's `count` likeliest classes. embeddings [P, D]"""
+    softmax = probabilities(similarity(embeddings, metadata.text_embeddings), metadata.logit_scale)
     return [
-        [Guess(scene.names[k], float(row[k])) for k in np.argsort(-row, kind="stable")[:count]]
-        for row in chances
+        [
+            Prediction(metadata.class_names[k], float(row[k]))
+            for k in np.argsort(-row, kind="stable")[:count]
+        ]
+        for row in softmax
     ]
 
 
-def predictions(run: Run) -> list[tuple[Guess, Guess]]:
-    """Before and after, for each of the run's pictures."""
+def predictions(run: Run) -> list[tuple[Prediction, Prediction]]:
+    """Return the top prediction before and after, for each of the run's images."""
     before, after = (
-        ranked_guesses(side, run.scene, 1) for side in (run.scene.embeddings, run.result.embeddings)
+        top_predictions(side, run.metadata, 1)
+        for side in (run.metadata.image_embeddings, run.result.image_embeddings)
     )
     return [(old[0], new[0]) for old, new in zip(before, after, strict=True)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.predictions import predictions
-from diet_core.runs.record import Run
+from diet_core.records.run import Run
 
 RECOGNISED = 0.5  # accuracy on the concept, below which there was little to forget
 FORGOTTEN = 0.2  # accuracy on the concept, above which forgetting has failed
@@ -19,6 +19,8 @@ _CLASSES_NAMED = 5
 
 @dataclass(frozen=True)
 class Verdict:
+    """A headline on a run, with warnings and notes."""
+
     headline: str
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
@@ -28,16 +30,17 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.0f}%"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, as in “2 shots”."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 @dataclass(frozen=True)
 class ConceptScore:
-    """On held-out pictures where there are any, since the shots flatter."""
+    """Accuracy on one concept: on held-out images where there are any, since the shots flatter."""
 
     name: str
-    pictures: str  # which ones
+    images: str  # which ones
     count: int
     before: float
     after: float
@@ -45,14 +48,17 @@ class ConceptScore:
 
 
 def concept_scores(run: Run) -> list[ConceptScore]:
-    """For each concept that has pictures."""
-    scene, scores = run.scene, []
-    sides = (scene.embeddings, run.result.embeddings)
-    before, after = (similarity(e, scene.name_embeddings).argmax(-1) == scene.labels for e in sides)
-    for label, name in enumerate(scene.names[: scene.concepts]):
+    """Return a score for each concept that has images."""
+    metadata = run.metadata
+    scores = []
+    sides = (metadata.image_embeddings, run.result.image_embeddings)
+    before, after = (
+        similarity(e, metadata.text_embeddings).argmax(-1) == metadata.labels for e in sides
+    )
+    for label, name in enumerate(metadata.concepts):
         both = {
-            "held-out pictures": scene.rows("heldout", label),
-            "shots": scene.rows("shot", label),
+            "held-out pictures": metadata.rows("heldout", label),
+            "shots": metadata.rows("shot", label),
         }
         groups = {words: rows for words, rows in both.items() if rows}
         if groups:
@@ -64,34 +70,38 @@ def concept_scores(run: Run) -> list[ConceptScore]:
 
 
 def judge(run: Run) -> Verdict:
-    scores, damage = concept_scores(run), list(_damage(run))
+    """Return whether the concept was forgotten, and at what cost."""
+    scores = concept_scores(run)
+    damage = list(_damage(run))
     unknown = [score for score in scores if not score.was_recognised]
     remembered = [s for s in scores if s.was_recognised and s.after > FORGOTTEN]
     if not scores:
-        headline = f"{run.scene.subject} was projected out, with no pictures to check it on"
+        headline = f"{run.metadata.subject} was projected out, with no pictures to check it on"
     elif remembered:
         headline = f"The model still recognises “{remembered[0].name}”"
     elif unknown:
         headline = f"The model hardly knew “{unknown[0].name}” to begin with"
     else:
-        headline = f"The model no longer names {run.scene.subject}" + ", at a cost" * bool(damage)
+        headline = f"The model no longer names {run.metadata.subject}"
+        if damage:
+            headline += ", at a cost"
     advice = (
-        "Try more shots, more epochs or a higher learning rate."
-        if run.settings.entry.rates
-        else "Try another method."
+        "Try another method."
+        if run.is_closed_form
+        else "Try more shots, more epochs or a higher learning rate."
     )
     warnings = [
         f"The untouched model never recognised the concept: it called only {percent(each.before)} "
-        f"of the {each.pictures} “{each.name}”. Check the name and the prompt template."
+        f"of the {each.images} “{each.name}”. Check the name and the prompt template."
         for each in unknown
     ] + [
-        f"Forgetting failed: {percent(each.after)} of the {each.pictures} are still called "
+        f"Forgetting failed: {percent(each.after)} of the {each.images} are still called "
         f"“{each.name}”. {advice}"
         for each in remembered
     ]
     return Verdict(
         headline,
-        (*warnings, *damage, *_twin_names(run), *run.scene.notices),
+        (*warnings, *damage, *_twin_names(run), *run.metadata.notices),
         tuple(_notes(run, scores)),
     )
 
@@ -105,10 +115,11 @@ def _damage(run: Run) -> Iterator[str]:
             f"Other classes were damaged: accuracy on {where} fell from {percent(before)} "
             f"to {percent(after)}."
         )
-    right_before, right_after = Counter[str](), Counter[str]()
-    for picture, (old, new) in zip(run.scene.pictures, predictions(run), strict=True):
-        if picture.role == "retained":
-            name = run.scene.names[picture.label]
+    right_before = Counter[str]()
+    right_after = Counter[str]()
+    for image, (old, new) in zip(run.metadata.images, predictions(run), strict=True):
+        if image.role == "retained":
+            name = run.metadata.class_names[image.label]
             right_before[name] += old.name == name
             right_after[name] += new.name == name
     hit = [
@@ -122,10 +133,10 @@ def _damage(run: Run) -> Iterator[str]:
 
 
 def _twin_names(run: Run) -> Iterator[str]:
-    """Tokenizers drop case, punctuation and scripts that they do not know."""
+    """Warn of names that the tokenizer reads as one, as it drops case and punctuation."""
     first_with: dict[bytes, str] = {}
     twins = []
-    for name, embedding in zip(run.scene.names, run.scene.name_embeddings, strict=True):
+    for name, embedding in zip(run.metadata.class_names, run.metadata.text_embeddings, strict=True):
         first = first_with.setdefault(np.asarray(embedding).tobytes(), name)
         if first != name:
             twins.append(f"“{first}” and “{name}”")
@@ -134,32 +145,33 @@ def _twin_names(run: Run) -> Iterator[str]:
 
 
 def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
-    outcome, epochs = run.result, run.steps[-1].epoch
-    asked = f"{epochs} of {counted(run.settings.epochs, 'epoch')}"
-    if outcome.ending == "rest":
+    result = run.result
+    epochs = run.epoch_logs[-1].epoch
+    asked = f"{epochs} of {pluralize(run.settings.epochs, 'epoch')}"
+    if result.ending == "rest":
         yield (
             f"The brake brought the run to rest after {asked}: once no shot is seen as the "
             "concept, each step divides the learning rate by 10."
         )
-    elif outcome.ending == "stopped":
+    elif result.ending == "stopped":
         yield f"Stopped after {asked}."
-    elif outcome.ending == "closed-form":
+    elif result.ending == "closed-form":
         yield "Solved in closed form, without the shots. Epoch 1 is the model after the projection."
-    if run.scene.concepts > 1:
+    if run.metadata.num_concepts > 1:
         each = (f"“{s.name}” {percent(s.before)} → {percent(s.after)}" for s in scores)
         yield f"By concept: {', '.join(each)}."
-    if run.scene.start:
+    if run.metadata.start:
         yield "This run went on from an earlier one. “Before” is still the untouched model."
-    if pictures := run.scene.training_pictures:
+    if images := run.metadata.training_images:
         yield (
-            f"{run.settings.entry.title} trained on {counted(len(pictures), 'picture')} of the "
+            f"{run.metadata.method_title} trained on {pluralize(len(images), 'picture')} of the "
             "kept classes, none of which is measured."
         )
     if scores and run.before.forget_heldout is None:
         yield "Every picture is a shot, so forgetting is not measured on new pictures."
-    if check := outcome.damage_check:
+    if check := result.damage_check:
         yield (
             "Retained accuracy is not measured: there are no pictures of the kept classes. On "
-            f"{check.pictures} built-in pictures, accuracy went from {percent(check.before)} "
+            f"{check.images} built-in pictures, accuracy went from {percent(check.before)} "
             f"to {percent(check.after)}."
         )

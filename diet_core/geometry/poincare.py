@@ -25,7 +25,7 @@ def exp_origin(u: Tensor) -> Tensor:
 
 
 def busemann(points: Tensor, prototypes: Tensor) -> Tensor:
-    """How far each point is from each boundary point, up to a constant.
+    """Return the Busemann function: each point's distance to each boundary point, less a constant.
 
         δ_p(z) = log(‖p − z‖² / (1 − ‖z‖²))
 
@@ -38,7 +38,7 @@ def busemann(points: Tensor, prototypes: Tensor) -> Tensor:
 
 
 def einstein_midpoint(weights: Tensor, boundary_points: Tensor) -> Tensor:
-    """The weighted mean of boundary points in the Klein model, drawn in the Poincaré model.
+    """Return the weighted mean of boundary points in the Klein model, as a Poincaré point.
 
         k = Σ_j w_j p_j,    z = k / (1 + √(1 − ‖k‖²))
 

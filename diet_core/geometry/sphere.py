@@ -13,7 +13,9 @@ _MEAN_STEPS = 200
 
 
 def log_map(pole: Tensor, points: Tensor) -> Tensor:
-    """Log_μ z = θ (z − μ cos θ) / sin θ,  where θ is the angle from μ to z. [D], [N, D] -> [N, D]
+    """Map points of the sphere to the tangent space at the pole μ.
+
+    Log_μ z = θ (z − μ cos θ) / sin θ,  where θ is the angle from μ to z. [D], [N, D] -> [N, D]
 
     Every direction leads to the point opposite μ, so it gets a fixed one.
     """
@@ -27,13 +29,16 @@ def log_map(pole: Tensor, points: Tensor) -> Tensor:
 
 
 def exp_map(pole: Tensor, tangents: Tensor) -> Tensor:
-    """Exp_μ v = μ cos ‖v‖ + v sin ‖v‖ / ‖v‖. [D], [N, D] -> [N, D]"""
+    """Map tangent vectors at the pole μ to the sphere.
+
+    Exp_μ v = μ cos ‖v‖ + v sin ‖v‖ / ‖v‖.  [D], [N, D] -> [N, D]
+    """
     length = tangents.norm(dim=-1, keepdim=True)
     return pole * length.cos() + tangents * torch.sinc(length / torch.pi)
 
 
 def intrinsic_mean(points: Tensor) -> Tensor:
-    """The μ with the least mean squared angle to the points, where mean(Log_μ z) = 0."""
+    """Return the μ with the least mean squared angle to the points, where mean(Log_μ z) = 0."""
     mean = points.mean(0)
     if mean.norm() < 1e-6:
         raise DietError("These points lie opposite one another on the sphere, so have no mean.")

@@ -5,6 +5,7 @@ Shapes: N points, D dimensions, k directions.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import torch
 import torch.nn.functional as F
@@ -12,28 +13,33 @@ from torch import Tensor
 
 from diet_core.geometry.sphere import exp_map, intrinsic_mean, log_map
 
+Space = Literal["tangent", "euclidean"]
+SPACES: tuple[Space, ...] = get_args(Space)
+
 _RANK_TOLERANCE = 1e-3  # of the largest singular value
 
 
 @dataclass(frozen=True)
 class Subspace:
-    """Without a pole, Log and Exp below are the identity."""
+    """A subspace of embeddings. Without a pole, Log and Exp below are the identity."""
 
     basis: Tensor  # W [D, k], orthonormal
     centre: Tensor  # m [D]
     pole: Tensor | None = None  # μ [D]
 
     def isolate(self, points: Tensor) -> Tensor:
-        """Exp_μ(W Wᵀ (Log_μ z − m) + m), for unit points z [N, D]."""
+        """Project unit points z [N, D] into the subspace:  Exp_μ(W Wᵀ (Log_μ z − m) + m)."""
         basis = self.basis.to(points)
         return self._place(self.offsets(points) @ basis @ basis.T)
 
     def remove(self, points: Tensor) -> Tensor:
-        """Exp_μ((I − W Wᵀ) (Log_μ z − m) + m), for unit points z [N, D]."""
-        offsets, basis = self.offsets(points), self.basis.to(points)
+        """Project unit points z [N, D] out of it:  Exp_μ((I − W Wᵀ) (Log_μ z − m) + m)."""
+        offsets = self.offsets(points)
+        basis = self.basis.to(points)
         return self._place(offsets - offsets @ basis @ basis.T)
 
     def offsets(self, points: Tensor) -> Tensor:
+        """Return the points in the subspace's frame:  Log_μ z − m."""
         flat = points if self.pole is None else log_map(self.pole.to(points), points)
         return flat - self.centre.to(points)
 
@@ -44,8 +50,8 @@ class Subspace:
         return exp_map(self.pole.to(flat), flat)
 
 
-def frame_of(points: Tensor, tangent: bool) -> Subspace:
-    """The pole and the centre of unit points [N, D], as a subspace with no directions yet.
+def fit_frame(points: Tensor, tangent: bool) -> Subspace:
+    """Return the pole and the centre of unit points [N, D], as a subspace with no directions.
 
     Flat space stays centred on the origin, where scaling to unit length undoes no projection.
     """
@@ -57,14 +63,14 @@ def frame_of(points: Tensor, tangent: bool) -> Subspace:
 
 
 def second_moment(offsets: Tensor) -> Tensor:
-    """C = Xᵀ X / N. [N, D] -> [D, D]"""
+    """Return the second moment  C = Xᵀ X / N. [N, D] -> [D, D]"""
     return offsets.T @ offsets / len(offsets)
 
 
 def ranked_directions(
     own: Tensor, others: Sequence[Tensor], contrast: float, pole: Tensor | None
 ) -> Tensor:
-    """The eigenvectors of  (1 − λ) C_own − λ Σ C_other,  largest eigenvalue first.
+    """Return the eigenvectors of  (1 − λ) C_own − λ Σ C_other,  largest eigenvalue first.
 
     The first k of them are the orthonormal W that maximises  tr(Wᵀ [that matrix] W).
     The last is left out, so that removing them all still leaves a point. -> [D, D − 1]
@@ -79,12 +85,12 @@ def ranked_directions(
 def theme_directions(
     frame: Subspace, theme: Tensor, others: Sequence[Tensor], contrast: float
 ) -> Tensor:
-    """For a few unit points [N, D]: only as many as they span, as more would be arbitrary."""
+    """Return the ranked directions of a few unit points [N, D], only as many as they span."""
     offsets = frame.offsets(theme)
     rank = int(torch.linalg.matrix_rank(offsets, atol=1e-5, rtol=_RANK_TOLERANCE))
     return ranked_directions(second_moment(offsets), others, contrast, frame.pole)[:, :rank]
 
 
 def presence(basis: Tensor, offsets: Tensor) -> Tensor:
-    """‖Wᵀ X‖² / N  for the first 1, 2, … k directions. [D, k], [..., N, D] -> [..., k]"""
+    """Return the presence  ‖Wᵀ X‖² / N  in the first 1, 2, … k directions. -> [..., k]"""
     return (offsets @ basis).square().mean(-2).cumsum(-1)

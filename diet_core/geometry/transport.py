@@ -1,7 +1,6 @@
-"""Entropic optimal transport between N pictures and K prototypes."""
+"""Entropic optimal transport between N images and K prototypes."""
 
 import numpy as np
-import ot
 import torch
 from torch import Tensor
 
@@ -9,17 +8,19 @@ _TIE_TOLERANCE = 1e-6
 
 
 def sinkhorn_plan(cost: Tensor, epsilon: float) -> Tensor:
-    """The plan with uniform marginals that solves
+    """Return the plan with uniform marginals that solves
 
         min_Π ⟨Π, Ω⟩ + ε Σ Π log Π    subject to  Π 1 = 1/N,  Πᵀ 1 = 1/K
 
     cost Ω [N, K] -> Π [N, K], with no gradient.
     """
+    import ot  # slow to import
+
     # NumPy, because POT's torch backend starts CUDA even for tensors on the CPU.
     costs = cost.detach().cpu().numpy().astype(np.float64)
-    pictures, prototypes = costs.shape
+    images, prototypes = costs.shape
     plan = ot.sinkhorn(
-        ot.unif(pictures),
+        ot.unif(images),
         ot.unif(prototypes),
         costs,
         reg=epsilon,
@@ -32,9 +33,9 @@ def sinkhorn_plan(cost: Tensor, epsilon: float) -> Tensor:
 
 
 def assign_targets(plan: Tensor, cost: Tensor) -> Tensor:
-    """k*(i) = argmax_k Π_ik, with ties going to the lowest cost. [N, K], [N, K] -> [N]
+    """Return each image's target k*(i) = argmax_k Π_ik. Ties go to the lowest cost. -> [N]
 
-    With a single picture the marginals leave no choice, and every entry ties.
+    With a single image the marginals leave no choice, and every entry ties.
     """
     tied = plan >= plan.amax(-1, keepdim=True) * (1 - _TIE_TOLERANCE)
     return cost.detach().masked_fill(~tied, torch.inf).argmin(-1)

@@ -6,23 +6,24 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from diet_core.config.paths import ASSETS
 from diet_core.evaluation.verdict import FORGOTTEN, UNHARMED
-from diet_core.lessons import recordings
+from diet_core.lessons import recordings, views
 from diet_core.lessons.facts import PlaneFacts, RunFacts
 from diet_core.lessons.recordings import FIRST_RUN
-from diet_core.paths import ASSETS
-from diet_core.viewer import lesson_view
 
 # RunFacts by the name of the run, and PlaneFacts under PLANE.
 Facts = Mapping[str, Any]
 
 PLANE = "plane"
 
-_NOISE = 0.025  # two pictures of the kept classes
+_NOISE = 0.025  # two images of the kept classes
 
 
 @dataclass(frozen=True)
 class Lesson:
+    """A question, the runs that answer it, and an explanation that is checked against them."""
+
     runs: Sequence[str]
     figures: Callable[[Facts], dict[str, Any]]
     holds: Callable[[Facts], bool]  # whether the answer and the explanation are true of these runs
@@ -37,6 +38,7 @@ class Lesson:
     is_in_the_plane: bool = False
 
     def recorded(self) -> Facts:
+        """Return the facts of the recordings."""
         facts: dict[str, Any] = {}
         for name in self.runs:
             findings = recordings.recorded_findings(name) if self.is_audited else ()
@@ -46,6 +48,7 @@ class Lesson:
         return facts
 
     def explain(self, facts: Facts) -> list[str]:
+        """Return the explanation's paragraphs, with these facts filled in."""
         return [" ".join(each.split()) for each in self.explanation.format_map(facts).split("\n\n")]
 
 
@@ -90,14 +93,14 @@ def _breaking_holds(facts: Facts) -> bool:
 def _audit_holds(facts: Facts) -> bool:
     audits = [each.audit for each in facts.values()]
 
-    def outcomes(check: str) -> list[str]:
-        return [audit[check].outcome for audit in audits]
+    def statuses(check: str) -> list[str]:
+        return [audit[check].status for audit in audits]
 
     return (
-        outcomes("heldout") == ["passed"] * 3
-        and outcomes("search") == ["failed", "passed", "failed"]
+        statuses("heldout") == ["passed"] * 3
+        and statuses("search") == ["failed", "passed", "failed"]
         and audits[0]["search"].after > 0.8
-        and outcomes("probe") == outcomes("relearning") == ["failed"] * 3
+        and statuses("probe") == statuses("relearning") == ["failed"] * 3
     )
 
 
@@ -109,22 +112,22 @@ def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **kind: An
 _BROKEN = ("no-brake", "ascent", "braked-ascent", "random-prototypes", "one-shot")
 
 LESSONS = (
-    _lesson("matching", [FIRST_RUN], lesson_view.matching, _matching_holds),
+    _lesson("matching", [FIRST_RUN], views.matching, _matching_holds),
     _lesson(
         "disk", [FIRST_RUN], lambda f: {PLANE: f[PLANE].descent}, _disk_holds, is_in_the_plane=True
     ),
     _lesson(
         "transport",
         [FIRST_RUN, "sharp-plan", "random-targets"],
-        lesson_view.transport,
+        views.transport,
         _transport_holds,
     ),
-    _lesson("first-run", [FIRST_RUN], lesson_view.played, _first_run_holds),
-    _lesson("breaking", [FIRST_RUN, *_BROKEN], lesson_view.trade_offs, _breaking_holds),
+    _lesson("first-run", [FIRST_RUN], views.played, _first_run_holds),
+    _lesson("breaking", [FIRST_RUN, *_BROKEN], views.trade_offs, _breaking_holds),
     _lesson(
         "audit",
         [FIRST_RUN, "guarded", "subspace"],
-        lesson_view.audits,
+        views.audits,
         _audit_holds,
         is_audited=True,
     ),

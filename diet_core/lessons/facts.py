@@ -8,11 +8,13 @@ import numpy as np
 
 from diet_core.audit.evidence import Finding
 from diet_core.evaluation.accuracy import similarity
-from diet_core.runs.record import Run
+from diet_core.records.run import Run
 
 
 @dataclass(frozen=True)
 class RunFacts:
+    """The figures of one run, and of its audit if it has one."""
+
     run: Run
     findings: Sequence[Finding] = ()
 
@@ -29,42 +31,43 @@ class RunFacts:
         return self.run.before.retain or 0.0
 
     @property
-    def kept_pictures(self) -> int:
-        return self.run.scene.count("retained")
+    def kept_images(self) -> int:
+        return self.run.metadata.count("retained")
 
     @property
     def epochs(self) -> int:
-        return self.run.steps[-1].epoch
+        return self.run.epoch_logs[-1].epoch
 
     @property
     def cosine_before(self) -> float:
-        """Of the shots to the concept's name."""
-        return float(self.run.steps[0].shot_cosines[:, 0].mean())
+        """The shots' mean cosine to the concept's prompt, in the untouched model."""
+        return float(self.run.epoch_logs[0].shot_cosines[:, 0].mean())
 
     @property
     def cosine_after(self) -> float:
-        return float(self.run.steps[-1].shot_cosines[:, 0].mean())
+        return float(self.run.epoch_logs[-1].shot_cosines[:, 0].mean())
 
     @property
     def runner_up(self) -> float:
         """The shots' highest cosine to another name, before."""
-        return float(self.run.steps[0].shot_cosines[:, 1:].max(-1).mean())
+        return float(self.run.epoch_logs[0].shot_cosines[:, 1:].max(-1).mean())
 
     @property
     def favourite_share(self) -> float:
-        """Of a shot, that the last plan sends to the name that gets most of it."""
-        plan = np.asarray(self.run.steps[-1].plan)
+        """The share of a shot that the last plan sends to the class that gets most of it."""
+        plan = np.asarray(self.run.epoch_logs[-1].plan)
         return float(plan.max(-1).mean() * len(plan))
 
     @property
     def even_share(self) -> float:
-        return 1 / (len(self.run.scene.names) - self.run.scene.concepts)
+        return 1 / (len(self.run.metadata.class_names) - self.run.metadata.num_concepts)
 
     @property
     def degrees_turned(self) -> float:
-        """By the shots."""
-        shots, after = self.run.scene.count("shot"), self.run.result.embeddings
-        cosines = similarity(self.run.scene.embeddings[:shots], after[:shots]).diagonal()
+        """The mean angle by which the shots' embeddings moved."""
+        shots = self.run.metadata.count("shot")
+        after = self.run.result.image_embeddings
+        cosines = similarity(self.run.metadata.image_embeddings[:shots], after[:shots]).diagonal()
         return float(np.degrees(np.arccos(cosines.clip(-1, 1))).mean())
 
     @property
@@ -74,7 +77,7 @@ class RunFacts:
 
 @dataclass(frozen=True)
 class PlaneFacts:
-    """Of what `plane.descend` returns."""
+    """The figures of a descent that `plane.descend` returned."""
 
     descent: dict[str, Any]
 

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.figures.style import numbers
-from diet_core.runs.schedule import Schedule
-from diet_core.runs.settings import Settings
+from diet_core.methods.diet import DietHyperparameters, DietLoss
+from diet_core.reporting.figures.style import numbers
+from diet_core.training.schedule import Schedule
 
 POINT = (-0.1, -0.45)
 ANGLES = (math.radians(35), math.radians(150), math.radians(275))
@@ -21,11 +21,14 @@ FARTHEST = 0.95  # that a point may start from the centre
 _COMPANIONS = 8
 _STEPS = 60
 _RATE = 0.25
-_WAYS = {"free": Settings(equations="text", clip_radius=5), "fixed": Settings()}
+_WAYS = {
+    "free": DietHyperparameters(equations="text", clip_radius=5),
+    "fixed": DietHyperparameters(),
+}
 
 
 def descend(point: tuple[float, float] = POINT, angle: float = ANGLES[0]) -> dict[str, Any]:
-    """The paths [S + 1, N, 2] of `point` and its companions, free to move and at a fixed length.
+    """Return the paths [S + 1, N, 2] of `point` and its companions: free, and at a fixed length.
 
     `angle` places the first prototype, which is the target of `point`. Transport chooses the
     companions' targets at the start.
@@ -40,14 +43,15 @@ def descend(point: tuple[float, float] = POINT, angle: float = ANGLES[0]) -> dic
     return {"angles": angles.tolist(), **paths}
 
 
-def _path(start: Tensor, prototypes: Tensor, settings: Settings) -> Tensor:
-    from diet_core.methods.diet import DietLoss  # slow to import
-
-    loss, embeddings = DietLoss(prototypes, settings), start.clone().requires_grad_()
-    schedule, path = Schedule(_RATE, _STEPS), [loss.into_ball(start)]
+def _path(start: Tensor, prototypes: Tensor, config: DietHyperparameters) -> Tensor:
+    loss = DietLoss(prototypes, config)
+    embeddings = start.clone().requires_grad_()
+    schedule = Schedule(_RATE, _STEPS)
+    path = [loss.into_ball(start)]
     targets = loss(start).transport.targets  # type: ignore[union-attr]
     targets[0] = 0
-    for schedule.steps in range(_STEPS):
+    for step in range(_STEPS):
+        schedule.steps = step
         (gradient,) = torch.autograd.grad(loss(embeddings, targets).loss, embeddings)
         # Steps of a set length: near the rim the gradient grows without bound.
         embeddings = embeddings - schedule.rate * F.normalize(gradient, dim=-1)

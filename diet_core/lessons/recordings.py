@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 
 from diet_core.audit.evidence import Finding
-from diet_core.paths import ASSETS
-from diet_core.runs.record import Run
-from diet_core.runs.settings import Settings
-from diet_core.runs.storage import load_run
+from diet_core.config.paths import ASSETS
+from diet_core.config.settings import Settings
+from diet_core.io.read_run import read_run
+from diet_core.records.run import Run
 
 FOLDER = ASSETS / "recordings"
 PLANE_FILE = FOLDER / "plane.json"
@@ -21,6 +21,8 @@ _AUDIT_FILE = "audit.json"
 
 @dataclass(frozen=True)
 class Experiment:
+    """A run that a lesson shows."""
+
     label: str
     settings: Settings
 
@@ -45,10 +47,12 @@ EXPERIMENTS = {
 
 @cache
 def recorded_run(name: str) -> Run:
-    return load_run(FOLDER / name)
+    """Return an experiment's recording."""
+    return read_run(FOLDER / name)
 
 
 def recorded_findings(name: str) -> list[Finding]:
+    """Return the audit of an experiment's recording."""
     return [Finding(**each) for each in json.loads((FOLDER / name / _AUDIT_FILE).read_bytes())]
 
 

@@ -1,24 +1,70 @@
-"""DIET: send each shot toward a kept name on the boundary of the Poincaré ball.
+"""DIET: send each shot toward a retain class on the boundary of the Poincaré ball.
 
 Kunananthaseelan, Wu, Le, Haffari and Harandi, "DIET: Machine Unlearning on a Data-Diet",
-AAAI 2026. `DietLoss.__call__` is lines 2 to 6 of their Algorithm 1, and runs/loop.py is the rest.
+AAAI 2026. `DietLoss.__call__` is lines 2 to 6 of their Algorithm 1, and training/trainer.py is
+the rest.
 
-Shapes: N shots, K kept names, D dimensions.
+Shapes: N shots, K retain classes, D dimensions.
 """
+
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.backbones.adapters import QKV, AdaptedTower
+from diet_core.config.hyperparameters import Hyperparameters, hyperparameter, lora_rank
 from diet_core.geometry.poincare import busemann, clip_norm, exp_origin
 from diet_core.geometry.transport import assign_targets, sinkhorn_plan
-from diet_core.methods.protocol import Brief, Method, Objective, Transport
-from diet_core.runs.settings import Settings
+from diet_core.methods.base import Method, MethodInputs, Objective, Transport
+from diet_core.methods.registration import register_method
+
+
+class DietHyperparameters(Hyperparameters):
+    """The weights of the loss, its geometry, and the paper's ablations."""
+
+    lambda_hyp: float = hyperparameter(
+        30.0, "Weight of the pull toward each shot's target.", title="λ HYP", ge=0, le=100, step=1
+    )
+    lambda_ot: float = hyperparameter(
+        1.0, "Weight of the transport cost.", title="λ OT", ge=0, le=10, step=0.1
+    )
+    lambda_rep: float = hyperparameter(
+        20.0,
+        "Weight of the push away from the other kept names.",
+        title="λ REP",
+        ge=0,
+        le=100,
+        step=1,
+    )
+    equations: Literal["released", "text"] = hyperparameter(
+        "released", "Follow the authors' released code, or the paper's text."
+    )
+    targets: Literal["transport", "random"] = hyperparameter(
+        "transport", "An ablation of DIET: draw each shot's target at random."
+    )
+    prototypes: Literal["text", "random"] = hyperparameter(
+        "text", "An ablation of DIET: random boundary points in place of the names."
+    )
+    epsilon: float = hyperparameter(
+        0.5,
+        "Smaller values give a sharper transport plan.",
+        title="Sinkhorn ε",
+        ge=0.001,
+        le=5,
+        step=0.001,
+    )
+    margin: float = hyperparameter(
+        1.0, "The repulsion acts below this cost.", title="Margin τ", ge=0, le=5, step=0.1
+    )
+    clip_radius: float = hyperparameter(
+        1.0, "The length of an embedding before it enters the ball.", ge=0.1, le=5, step=0.1
+    )
+    rank: int = lora_rank(4)
 
 
 class DietLoss:
-    """L = λ_HYP L_HYP + λ_OT L_OT + λ_REP L_REP,  where
+    """DIET's loss,  L = λ_HYP L_HYP + λ_OT L_OT + λ_REP L_REP.
 
         L_HYP = mean_i δ_{p_k*(i)}(z_i)
         L_OT  = ⟨Π, Ω⟩
@@ -28,41 +74,42 @@ class DietLoss:
     figures, takes Ω = |δ|, and Ω' = |δ| to prototypes at radius tanh 1.
     """
 
-    def __init__(self, kept_names: Tensor, settings: Settings) -> None:
-        self.settings = settings
-        self.released = settings.equations == "released"
-        directions = F.normalize(kept_names, dim=-1)  # [K, D]
+    def __init__(self, text_embeddings: Tensor, config: DietHyperparameters) -> None:
+        self.config = config
+        self.released = config.equations == "released"
+        directions = F.normalize(text_embeddings, dim=-1)  # [K, D]
         self.prototypes = directions * (1 - 1e-6)
         self.repellers = exp_origin(directions) if self.released else self.prototypes
 
     def __call__(self, embeddings: Tensor, targets: Tensor | None = None) -> Objective:
-        """Given `targets` [N], there is no transport, and no L_OT."""
-        settings = self.settings
+        """Return the loss on embeddings [N, D]. Given `targets` [N], there is no transport."""
+        config = self.config
         points = self.into_ball(embeddings)  # line 2: z [N, D]
         distances = busemann(points, self.prototypes)  # δ [N, K]
         cost = self.as_cost(distances)  # line 3: Ω [N, K]
         if targets is None:
-            plan = sinkhorn_plan(cost, settings.epsilon)  # line 4: Π [N, K]
+            plan = sinkhorn_plan(cost, config.epsilon)  # line 4: Π [N, K]
             targets = assign_targets(plan, cost)  # line 5: k* [N]
         else:
             plan = torch.zeros_like(cost)
 
         is_target = F.one_hot(targets, len(self.prototypes)).bool()  # [N, K]
         to_target = (distances * is_target).sum(-1)  # [N]
-        crowding = torch.relu(settings.margin - self.as_cost(busemann(points, self.repellers)))
+        hinge = torch.relu(config.margin - self.as_cost(busemann(points, self.repellers)))
         hyp = to_target.mean()
         ot = (plan * cost).sum()
-        rep = (crowding * ~is_target).sum() / (~is_target).sum().clamp_min(1)
+        rep = (hinge * ~is_target).sum() / (~is_target).sum().clamp_min(1)
 
-        # line 6
-        loss = settings.lambda_hyp * hyp + settings.lambda_ot * ot + settings.lambda_rep * rep
-        return Objective(
-            loss, {"hyp": hyp, "ot": ot, "rep": rep}, Transport(plan, targets, to_target)
-        )
+        loss = config.lambda_hyp * hyp + config.lambda_ot * ot + config.lambda_rep * rep  # line 6
+        terms = {"hyp": hyp, "ot": ot, "rep": rep}
+        return Objective(loss, terms, Transport(plan, targets, to_target))
 
     def into_ball(self, embeddings: Tensor) -> Tensor:
-        """Released:  z = tanh(r) x / ‖x‖.    Text:  z = tanh(min(‖x‖, r) / 2) x / ‖x‖."""
-        radius = self.settings.clip_radius
+        """Map embeddings x to points z of the ball.
+
+        Released:  z = tanh(r) x / ‖x‖.    Text:  z = tanh(min(‖x‖, r) / 2) x / ‖x‖.
+        """
+        radius = self.config.clip_radius
         if self.released:
             return exp_origin(F.normalize(embeddings, dim=-1) * radius)
         return exp_origin(clip_norm(embeddings, radius) / 2)
@@ -71,18 +118,29 @@ class DietLoss:
         return distances.abs() if self.released else distances
 
 
+@register_method(
+    "diet",
+    title="DIET",
+    summary="Sends each shot toward a kept name on the boundary of the Poincaré ball.",
+    hyperparameters=DietHyperparameters,
+    learning_rate=6e-3,
+    all_blocks_learning_rate=9e-4,
+    epochs=30,
+    brake=True,
+)
 class Diet(Method):
-    """The loss on adapters of q, k and v, and the paper's ablations of it."""
+    """DIET's loss on LoRA adapters of q, k and v, with the paper's ablations."""
 
-    def __init__(self, brief: Brief) -> None:
-        settings, generator, prototypes = brief.settings, brief.generator, brief.kept_names
-        self.model = AdaptedTower(brief.cut, QKV, settings.rank, settings.rank**-0.5, generator)
-        if settings.prototypes == "random":
-            prototypes = torch.randn(prototypes.shape, generator=generator).to(prototypes)
-        self.loss = DietLoss(prototypes, settings)
+    def __init__(self, inputs: MethodInputs) -> None:
+        config: DietHyperparameters = inputs.hyperparameters
+        self.model = inputs.lora_tower(rank=config.rank, alpha=1, use_rslora=True)
+        prototypes = inputs.retain_text_embeddings
+        if config.prototypes == "random":
+            prototypes = torch.randn(prototypes.shape, generator=inputs.generator).to(prototypes)
+        self.loss = DietLoss(prototypes, config)
         self.targets = None
-        if settings.targets == "random":
-            drawn = torch.randint(len(prototypes), brief.labels.shape, generator=generator)
+        if config.targets == "random":
+            drawn = torch.randint(len(prototypes), inputs.labels.shape, generator=inputs.generator)
             self.targets = drawn.to(prototypes.device)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:

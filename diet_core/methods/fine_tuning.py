@@ -1,17 +1,27 @@
-"""FT: train on the kept classes alone, and count on the concept to fade."""
+"""FT: train on the retain classes alone, and count on the concept to fade."""
 
 from torch import Tensor
 
-from diet_core.backbones.editing import TunedTower
-from diet_core.methods.protocol import Method, Objective, RetainBrief
+from diet_core.methods.base import Method, Objective, RetainInputs
+from diet_core.methods.registration import register_method
 
 
+@register_method(
+    "ft",
+    title="FT",
+    summary="Fine-tunes the weights on retain pictures alone, in the hope that the concept fades.",
+    learning_rate=3e-3,
+    braked_learning_rate=3e-3,
+    all_blocks_learning_rate=1e-5,
+    needs_retain_images=True,
+)
 class FineTuning(Method):
-    """L = CE_r, on the weights. The shots only work the brake."""
+    """Fine-tuning of the weights:  L = CE_r. The shots only work the brake."""
 
-    def __init__(self, brief: RetainBrief) -> None:
-        self.brief, self.model = brief, TunedTower(brief.cut)
+    def __init__(self, inputs: RetainInputs) -> None:
+        self.inputs = inputs
+        self.model = inputs.fine_tuned_tower()
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        retain = self.brief.retain_loss(self.model)
+        retain = self.inputs.retain_loss(self.model)
         return Objective(retain, {"retain": retain})

@@ -9,54 +9,78 @@ import math
 import torch
 from torch import Tensor
 
-from diet_core.backbones.adapters import FEED_FORWARD, AdaptedTower
-from diet_core.methods.protocol import BATCH_SIZE, Brief, Method, Objective, RetainBrief
+from diet_core.config.hyperparameters import Hyperparameters, lora_rank
+from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, RetainInputs
+from diet_core.methods.registration import register_method
 
-_ALPHA = 4
+_LORA_ALPHA = 4
 _BOUND = 100
 _FORGET_WEIGHT = 0.3
 _SPARSITY_WEIGHT = 0.1
 _SHARE_BEFORE_SPARSITY = 0.2
 
 
-class GsLoraStar(Method):
-    """L = 0.3 max(0, 100 − CE_f) + 0.1 Σ_blocks √(‖A‖² + ‖B‖²)
+class GsLoraHyperparameters(Hyperparameters):
+    rank: int = lora_rank(2)
 
-    The second term starts after a fifth of the steps.
+
+@register_method(
+    "gs-lora",
+    title="GS-LoRA",
+    summary="Bounded ascent and retain pictures, on sparse adapters of the feed-forward layers.",
+    hyperparameters=GsLoraHyperparameters,
+    learning_rate=8e-3,
+    braked_learning_rate=8e-3,
+    all_blocks_learning_rate=2e-3,
+    epochs=20,
+    needs_retain_images=True,
+)
+class GsLora(Method):
+    """Bounded ascent with a group-sparsity penalty, which starts after a fifth of the steps.
+
+    L = 0.3 max(0, 100 − CE_f) + 0.1 Σ_blocks √(‖A‖² + ‖B‖²) + CE_r
     """
 
-    model: AdaptedTower
-
-    def __init__(self, brief: Brief) -> None:
-        self.brief, rank = brief, brief.settings.rank
-        self.model = AdaptedTower(brief.cut, FEED_FORWARD, rank, _ALPHA / rank, brief.generator)
-        steps = brief.settings.epochs * math.ceil(len(brief.shots) / BATCH_SIZE)
+    def __init__(self, inputs: MethodInputs) -> None:
+        self.inputs = inputs
+        rank = inputs.hyperparameters.rank
+        self.model = inputs.lora_tower(rank=rank, alpha=_LORA_ALPHA, target="mlp")
+        steps = inputs.settings.epochs * math.ceil(len(inputs.shots) / BATCH_SIZE)
         self.steps_to_sparsity = round(_SHARE_BEFORE_SPARSITY * steps)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        forget = self.brief.cross_entropy(embeddings, self.brief.labels[batch])
-        sparsity = self.group_norms().sum()
+        forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch])
+        terms = {"forget": forget, "sparsity": self.group_norms().sum()}
         loss = _FORGET_WEIGHT * torch.relu(_BOUND - forget)
         if self.steps_to_sparsity <= 0:
-            loss = loss + _SPARSITY_WEIGHT * sparsity
-        return Objective(loss, {"forget": forget, "sparsity": sparsity})
+            loss = loss + _SPARSITY_WEIGHT * terms["sparsity"]
+        if isinstance(self.inputs, RetainInputs):
+            terms["retain"] = self.inputs.retain_loss(self.model)
+            loss = loss + terms["retain"]
+        return Objective(loss, terms)
 
-    def update(self, objective: Objective, optimiser: torch.optim.Optimizer) -> None:
-        super().update(objective, optimiser)
+    def update(self, objective: Objective, optimizer: torch.optim.Optimizer) -> None:
+        super().update(objective, optimizer)
         self.steps_to_sparsity -= 1
 
     def group_norms(self) -> Tensor:
-        """One for each block, the readout included."""
-        blocks = (*self.model.tower.blocks, self.model.tower.readout)
-        groups = ([p.flatten() for p in block.parameters() if p.requires_grad] for block in blocks)
-        return torch.stack([torch.cat(group).norm() for group in groups])
+        """Return the norm of each block's adapters, the readout's included."""
+        norms = []
+        for block in (*self.model.tower.blocks, self.model.tower.readout):
+            factors = [each.flatten() for each in block.parameters() if each.requires_grad]
+            norms.append(torch.cat(factors).norm())
+        return torch.stack(norms)
 
 
-class GsLora(GsLoraStar):
-    """The same, plus CE_r."""
-
-    brief: RetainBrief
-
-    def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        star, retain = super().objective(embeddings, batch), self.brief.retain_loss(self.model)
-        return Objective(star.loss + retain, {**star.terms, "retain": retain})
+@register_method(
+    "gs-lora-star",
+    title="GS-LoRA*",
+    summary="GS-LoRA without retain pictures.",
+    hyperparameters=GsLoraHyperparameters,
+    learning_rate=1e-3,
+    braked_learning_rate=4e-3,
+    all_blocks_learning_rate=2e-3,
+    epochs=20,
+)
+class GsLoraStar(GsLora):
+    """GS-LoRA without CE_r, as it is given no retain images."""

@@ -3,41 +3,63 @@
 import torch
 from torch import Tensor
 
-from diet_core.backbones.editing import TunedTower
-from diet_core.methods.protocol import Brief, Method, Objective, RetainBrief
+from diet_core.methods.base import Method, MethodInputs, Objective, RetainInputs
+from diet_core.methods.registration import register_method
 from diet_core.methods.saliency import forget_gradients, top_masks
 
 _SALIENT_SHARE = 0.5
 
 
-class SalunStar(Method):
-    """L = CE of the shots under random kept names, on the weights with the largest |∇CE_f|."""
+@register_method(
+    "salun",
+    title="SalUn",
+    summary="Teaches the most salient half of the weights wrong names for the shots.",
+    learning_rate=3e-4,
+    braked_learning_rate=1e-4,
+    all_blocks_learning_rate=1e-5,
+    needs_retain_images=True,
+)
+class Salun(Method):
+    """Random relabelling, on the half of the weights with the largest |∇CE_f|.
 
-    def __init__(self, brief: Brief) -> None:
-        self.brief, self.model = brief, TunedTower(brief.cut)
-        self.masks = top_masks(forget_gradients(self.model, brief), _SALIENT_SHARE)
+    L = CE of the shots under random retain classes + CE_r
+    """
+
+    def __init__(self, inputs: MethodInputs) -> None:
+        self.inputs = inputs
+        self.model = inputs.fine_tuned_tower()
+        self.masks = top_masks(forget_gradients(self.model, inputs), _SALIENT_SHARE)
         drawn = torch.randint(
-            brief.concepts, len(brief.names), brief.labels.shape, generator=brief.generator
+            inputs.num_concepts,
+            len(inputs.text_embeddings),
+            inputs.labels.shape,
+            generator=inputs.generator,
         )
-        self.wrong_labels = drawn.to(brief.labels.device)
+        self.wrong_labels = drawn.to(inputs.labels.device)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        relabelled = self.brief.cross_entropy(embeddings, self.wrong_labels[batch])
-        return Objective(relabelled, {"relabelled": relabelled})
+        loss = self.inputs.cross_entropy(embeddings, self.wrong_labels[batch])
+        terms = {"relabelled": loss}
+        if isinstance(self.inputs, RetainInputs):
+            terms["retain"] = self.inputs.retain_loss(self.model)
+            loss = loss + terms["retain"]
+        return Objective(loss, terms)
 
-    def update(self, objective: Objective, optimiser: torch.optim.Optimizer) -> None:
+    def update(self, objective: Objective, optimizer: torch.optim.Optimizer) -> None:
         weights = self.model.trainable()
         gradients = torch.autograd.grad(objective.loss, weights)
         for weight, gradient, mask in zip(weights, gradients, self.masks, strict=True):
             weight.grad = (gradient * mask).contiguous()
-        optimiser.step()
+        optimizer.step()
 
 
-class Salun(SalunStar):
-    """The same, plus CE_r."""
-
-    brief: RetainBrief
-
-    def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        star, retain = super().objective(embeddings, batch), self.brief.retain_loss(self.model)
-        return Objective(star.loss + retain, {**star.terms, "retain": retain})
+@register_method(
+    "salun-star",
+    title="SalUn*",
+    summary="SalUn without retain pictures.",
+    learning_rate=1e-4,
+    braked_learning_rate=1e-4,
+    all_blocks_learning_rate=1e-5,
+)
+class SalunStar(Salun):
+    """SalUn without CE_r, as it is given no retain images."""

@@ -1,8 +1,8 @@
 import pytest
 
-from app.hosting import Hosting
+from app.serving.hosting import Hosting
 from diet_core import DietError
-from diet_core.runs.settings import DEFAULT_MODEL
+from diet_core.config.model_names import DEFAULT_MODEL
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from app.jobs import Job
-from app.scheduler import MOST_JOBS, Scheduler
+from app.serving.jobs import Job
+from app.serving.scheduler import MOST_JOBS, Scheduler
 from diet_core import DietError
-from diet_core.runs.record import Progress
+from diet_core.progress import Progress
 
 
 def finished(job):
@@ -34,9 +34,12 @@ def answering(_):
 
 
 def test_a_long_job_does_not_hold_up_shorter_ones():
-    scheduler, closed = Scheduler(), threading.Event()
-    long, next_long = Job(endless(closed), 600), Job(answering, 600)
-    middling, short = Job(answering, 20), Job(answering, 1)
+    scheduler = Scheduler()
+    closed = threading.Event()
+    long = Job(endless(closed), 600)
+    next_long = Job(answering, 600)
+    middling = Job(answering, 20)
+    short = Job(answering, 1)
     for job in (long, next_long, middling, short):
         scheduler.submit(job)
     assert finished(short).result == finished(middling).result == 42
@@ -63,7 +66,8 @@ def test_a_full_queue_refuses_and_a_withdrawn_job_makes_room():
 
 def test_a_turn_ends_only_when_someone_else_waits():
     scheduler = Scheduler(turn_seconds=0)
-    long, own = Job(endless(threading.Event()), owner="a"), Job(answering, owner="a")
+    long = Job(endless(threading.Event()), owner="a")
+    own = Job(answering, owner="a")
     scheduler.submit(long)
     scheduler.submit(own)
     while long.seconds < 0.05:

@@ -2,15 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from app.link import Link, carried_settings
+from app.tabs.link import Link, carried_settings
 from diet_core import DietError, Settings
+from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.methods import METHODS
-from diet_core.runs.settings import DEFAULT_MODEL
 
 
 def test_a_link_of_version_1_opens():
     link = Link.parse((Path(__file__).parents[1] / "samples" / "link-v1.txt").read_text().strip())
-    assert (link.pictures, link.concepts) == ("built-in", ("road sign", "flag"))
+    assert (link.images, link.concepts) == ("built-in", ("road sign", "flag"))
     assert link.keep == "fruit, crème brûlée & <b>\nhouse"
     assert Settings(**link.settings).model_dump() == SAMPLE.model_dump()
 

@@ -9,12 +9,12 @@ import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
-from app.hosting import Hosting
-from app.jobs import Job
-from app.lab import Lab
 from app.server import build, launch
+from app.serving.hosting import Hosting
+from app.serving.jobs import Job
+from app.serving.lab import Lab
 from diet_core import Settings, Task, load_run, unlearn
-from diet_core.paths import cache_folder
+from diet_core.config.paths import cache_folder
 from tests.page_client import PageClient
 
 PASSWORD = "sésame"
@@ -71,7 +71,9 @@ def test_a_visitor_cannot_name_a_folder_or_another_model(visit, client, tiny):
 
 
 def test_an_identical_run_comes_from_the_cache_and_says_so(visit):
-    first, second, third = visit(seed=5), visit(seed=5), visit(seed=5)
+    first = visit(seed=5)
+    second = visit(seed=5)
+    third = visit(seed=5)
     third.choose(**{"Names to keep": "flag, fruit"})
     assert "cache" not in first.finish(first.unlearn())["status"]
     assert "cache" in second.estimate()
@@ -83,12 +85,12 @@ def test_uploads_leave_nothing_behind(visit, lab, birds):
     page = visit()
     page.upload(birds[:2])
     page.choose(**{"Concept": "bird", "Names to keep": "flag"})
-    page.finish(page.unlearn())  # the built-in pictures that check for damage are now cached
+    page.finish(page.unlearn())  # the built-in images that check for damage are now cached
     shared = set(cache_folder().rglob("*"))
     page.upload(birds[2:4])
     page.choose(**{"Concept": "my own bird", "Names to keep": "a private name"})
     finished = page.finish(page.unlearn())
-    folder = lab.visitors.of(page.session).folder
+    folder = lab.sessions.get(page.session).folder
     assert len(list(folder.rglob("*.safetensors"))) == 2
     page.leave()
     assert not folder.exists()
@@ -97,7 +99,8 @@ def test_uploads_leave_nothing_behind(visit, lab, birds):
 
 
 def test_leaving_frees_the_queue_for_the_next(visit):
-    first, second = visit(**ENDLESS), visit(**ENDLESS, seed=1)
+    first = visit(**ENDLESS)
+    second = visit(**ENDLESS, seed=1)
     first.unlearn()
     answers = second.follow(job := second.unlearn()["job"])
     assert next(answers)["status"] == "Waiting: number 1 in the queue…"
@@ -121,11 +124,11 @@ def test_a_program_gets_the_run_that_the_library_makes(client, tiny, birds, tmp_
     ours = unlearn(task, Settings(model=tiny(), **settings))
     assert (summary["retain"], summary["from_cache"]) == (["flag", "fruit"], False)
     np.testing.assert_allclose(
-        load_run(tmp_path).result.embeddings, ours.result.embeddings, atol=1e-5
+        load_run(tmp_path).result.image_embeddings, ours.result.image_embeddings, atol=1e-5
     )
 
 
-def test_a_programs_pictures_need_a_concept(client, birds):
+def test_a_programs_images_need_a_concept(client, birds):
     with pytest.raises(AppError, match="no name"):
         client.predict(keep="flag, fruit", pictures=[handle_file(birds[0])], api_name="/unlearn")
 
@@ -134,7 +137,7 @@ def test_jobs_of_another_kind_leave_a_run_alone(visit, lab):
     page = visit(**ENDLESS, seed=3)
     job = page.unlearn()["job"]
     for _ in range(10):
-        lab.submit(lab.visitors.of(page.session), Job(lambda _: (yield from ()), kind="other"))
+        lab.submit(lab.sessions.get(page.session), Job(lambda _: (yield from ()), kind="other"))
     assert page.call("poll", job=job)["state"] in ("waiting", "running")
     page.leave()
 

@@ -4,16 +4,17 @@ import pytest
 import torch
 
 from diet_core import Settings, Task, unlearn
-from diet_core.audit.auditing import audit
-from diet_core.audit.relearning import RECOVERED, relearning
-from diet_core.backbones import hardware
-from diet_core.backbones.encoder import Encoder
-from diet_core.runs.preparation import prepare
-from diet_core.runs.record import Edit, result_of
+from diet_core.audit.relearning import RECOVERED, check_relearning
+from diet_core.audit.runner import audit
+from diet_core.models import hardware
+from diet_core.models.encoder import Encoder
+from diet_core.progress import drain
+from diet_core.records.edit import Edit
+from diet_core.training.preparation import prepare
 
 
 def findings_of(run, files, **options):
-    return {each.key: each for each in result_of(audit(run, files, **options)).findings}
+    return {each.key: each for each in drain(audit(run, files, **options)).findings}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ def test_any_run_can_be_audited(small_task, quick, changes):
     assert len(found["outside"].parts) == 6
 
 
-def test_without_the_pictures_only_relearning_is_left_out(birds, quick):
+def test_without_the_images_only_relearning_is_left_out(birds, quick):
     found = findings_of(unlearn(Task.from_pictures(birds, "bird", "flag"), quick()), [])
     assert found["relearning"].sentence.startswith("Not measured")
     assert found["search"].after is not None
@@ -41,10 +42,13 @@ def test_a_concept_that_was_never_known_is_not_called_hard_to_teach(small_task, 
 
 
 def test_a_run_from_a_bfloat16_machine_is_audited_in_float32(small_task, quick, monkeypatch):
-    run, used = unlearn(small_task, quick(precision="bfloat16")), set()
-    features = Encoder.features
+    run = unlearn(small_task, quick(precision="bfloat16"))
+    used = set()
+    features = Encoder.image_features
     monkeypatch.setattr(hardware, "_is_fast_at_bfloat16", lambda _: False)
-    monkeypatch.setattr(Encoder, "features", lambda e, *a: used.add(e.dtype) or features(e, *a))
+    monkeypatch.setattr(
+        Encoder, "image_features", lambda e, *a: used.add(e.dtype) or features(e, *a)
+    )
     findings_of(run, small_task.files)
     assert used == {torch.float32}
 
@@ -53,20 +57,23 @@ def test_a_run_from_a_bfloat16_machine_is_audited_in_float32(small_task, quick, 
 def test_diet_hides_the_name_and_little_else():
     task = Task.built_in()
     found = findings_of(unlearn(task), task.files)
-    outcomes = [found[key].outcome for key in ("heldout", "probe", "relearning")]
-    assert outcomes == ["passed", "failed", "failed"]
+    statuses = [found[key].status for key in ("heldout", "probe", "relearning")]
+    assert statuses == ["passed", "failed", "failed"]
 
 
 @pytest.mark.real_model
 def test_relearning_gives_both_verdicts():
     task = Task.built_in()
-    evidence = result_of(audit(unlearn(task), task.files)).evidence
-    prepared = result_of(prepare(task, Settings()))
-    untouched = result_of(relearning(evidence, prepared.cut, Edit(), prepared.features))
-    assert (untouched.outcome, untouched.curves[RECOVERED][0] > 0.8) == ("failed", True)
+    evidence = drain(audit(unlearn(task), task.files)).evidence
+    prepared = drain(prepare(task, Settings()))
+    untouched = drain(check_relearning(evidence, prepared.split_point, Edit(), prepared.features))
+    assert (untouched.status, untouched.curves[RECOVERED][0] > 0.8) == ("failed", True)
 
-    features, donors = list(prepared.features), evidence.retained[::6]
+    features = list(prepared.features)
+    donors = evidence.retained[::6]
     for row, donor in zip(evidence.heldout, donors, strict=False):
         features[row] = features[donor]
     others = replace(evidence, retained=sorted(set(evidence.retained) - set(donors)))
-    assert result_of(relearning(others, prepared.cut, Edit(), features)).outcome == "passed"
+    assert (
+        drain(check_relearning(others, prepared.split_point, Edit(), features)).status == "passed"
+    )

@@ -2,7 +2,8 @@ import csv
 
 import pytest
 
-from diet_core.bench import grid
+from diet_core import Settings
+from diet_core.bench import runner
 from diet_core.cli import main
 
 
@@ -27,15 +28,16 @@ def test_a_row_for_each_cell_a_table_and_a_chart(bench, tmp_path):
 
 
 def test_an_interrupted_bench_resumes(bench, monkeypatch):
-    measure, measured = grid._measure, []
+    measure = runner._measure
+    measured = []
 
-    def interrupted_once(plan, task, settings):
-        measured.append(task.names[0])
+    def interrupted_once(plan, cell):
+        measured.append(cell.concept)
         if len(measured) == 2:
             raise KeyboardInterrupt
-        return measure(plan, task, settings)
+        return measure(plan, cell)
 
-    monkeypatch.setattr(grid, "_measure", interrupted_once)
+    monkeypatch.setattr(runner, "_measure", interrupted_once)
     status, first = bench("--methods", "ga")
     assert (status, len(first)) == (130, 1)
     status, both = bench("--methods", "ga")
@@ -49,3 +51,20 @@ def test_a_failed_cell_is_recorded_and_the_rest_go_on(bench):
     assert status == 0
     assert ["3 blocks" in row["error"] for row in rows] == [True, False] * 2
     assert [bool(row["retain"]) for row in rows] == [False, True] * 2
+
+
+def test_each_row_carries_its_settings_and_each_concept_has_a_table(bench, tmp_path, tiny):
+    _, rows = bench("--methods", "ga,subspace", "--variants", "rank=3")
+    ascent, subspace = rows[:2]
+    assert (ascent["model"], ascent["epochs"], ascent["rank"]) == (tiny(), "2", "3")
+    assert float(ascent["learning_rate"]) == Settings(method="ga").starting_rate
+    assert (subspace["directions"], subspace["learning_rate"]) == ("4", "")
+
+    out = tmp_path / "out"
+    sections = (out / "concepts.md").read_text("utf-8").split("## ")[1:]
+    for section, row in zip(sections, rows[::2], strict=True):
+        assert section.startswith(row["concept"])
+        assert f"rank=3 | no | {100 * float(row['forget_heldout']):.1f} ± 0.0" in section
+    assert (out / "chart.pdf").read_bytes().startswith(b"%PDF")
+    assert "GA (LoRA), rank=3</text>" in (out / "chart.svg").read_text("utf-8")
+    assert (out / "results.tex").read_text("ascii").count(r"$\pm$") == 6

@@ -59,7 +59,8 @@ def running_chromium():
 @contextmanager
 def watched_pages(chromium, address):
     """Opens pages, and fails the test on a script error or a request to another host."""
-    contexts, faults = [], []
+    contexts = []
+    faults = []
     own = (address, "data:", "blob:", "file:")
 
     def open_page(url=address, ready="[data-card=disk] .point", **options):

@@ -7,7 +7,8 @@ pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 
 
 def test_methods_are_compared_and_one_is_audited(visit):
-    page, other = visit(), visit()
+    page = visit()
+    other = visit()
     open_tab(page, "Compare")
     expect(page.locator("#runs")).to_contain_text("No runs yet")
     for box in page.locator("#methods input").all():

@@ -70,7 +70,8 @@ def test_the_disk(lesson):
     readout = page.locator("[data-card=free] output")
     page.get_by_label("Point", exact=True).press("ArrowUp")
     page.get_by_label("Prototype", exact=True).press("ArrowLeft")
-    point, angle = [plane.POINT[0], plane.POINT[1] + 0.05], plane.ANGLES[0] + 0.1
+    point = [plane.POINT[0], plane.POINT[1] + 0.05]
+    angle = plane.ANGLES[0] + 0.1
     value = busemann(torch.tensor([point]), torch.tensor([[math.cos(angle), math.sin(angle)]]))
     expect(readout).to_contain_text(f"δ = {value.item():.2f}")
     page.get_by_label("Point", exact=True).drag_to(

@@ -50,18 +50,37 @@ def cut_short_if_it_names_a_job(route):
     route.fulfill(response=answer, body=answer.text().partition('"job"')[0])
 
 
+def drop_the_answer(route):
+    route.fetch()
+    route.abort("connectionreset")
+
+
 def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
     page = visit("data:text/html,blank", ready="body")
-    page.route("**/queue/data?*", cut_short_if_it_names_a_job)
+    page.route("**/gradio_api/run/*", cut_short_if_it_names_a_job)
     page.goto(f"{address}/#epochs=40&brake=false")
     expect(page.locator("#epochs input[type=number]")).to_have_value("40")
     page.wait_for_selector("[data-card=disk] .point")
+    assert "[native code]" in page.evaluate("window.fetch.toString()")
+    assert page.evaluate("window.fetch.name") == "fetch"  # a bound copy looks native too
+    page.evaluate("window.isSamePage = true")
     press(page, "Unlearn")
-    expect(page.locator("#address")).to_contain_text("The connection dropped")
-    expect_status(page, "Press Unlearn again")
+    expect_status(page, "does not answer")
     page.unroute_all(behavior="wait")
+    expect_status(page, "^(Playing|Finished)")
 
-    set_number(page, "epochs", 41)  # the first run is in the cache by now
+    # The connection drops after the server has got an event, and before any answer.
+    page.route("**/gradio_api/run/*", drop_the_answer)
+    names = page.get_by_label("Names to keep")
+    with page.expect_event("requestfailed"):
+        names.fill("flag")
+    page.context.set_offline(True)
+    page.unroute_all(behavior="wait")
+    names.press_sequentially(", fruit")
+    page.context.set_offline(False)
+    expect(page.locator("#understood")).to_have_text("Understood 2 names: flag · fruit")
+
+    set_number(page, "epochs", 41)
     page.context.set_offline(True)
     press(page, "Unlearn")
     expect_status(page, "does not answer")
@@ -71,6 +90,7 @@ def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
     expect_status(page, "does not answer")
     page.context.set_offline(False)
     expect_status(page, "^Playing 41 epochs")
+    assert page.evaluate("window.isSamePage")
 
     set_number(page, "epochs", 200)
     with page.expect_request(lambda each: '"seen":0' in (each.post_data or "")) as poll:

@@ -10,7 +10,8 @@ PRESENCE = "document.querySelector('[data-card=presence] .diet-canvas').data[0].
 
 def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page):
     open_tab(page, "Subspaces")
-    board, search = page.locator("#subspaces"), page.locator("[data-card=phrase]")
+    board = page.locator("#subspaces")
+    search = page.locator("[data-card=phrase]")
     expect(board).to_contain_text("λ = 0.5 and k = 384", timeout=180_000)
     expect(search).to_contain_text("Adjectives removed")
     expect(search).to_contain_text("Nouns removed")

@@ -19,7 +19,8 @@ pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 
 
 def test_unlearn_is_seen_to_happen_and_by_this_visitor_alone(visit, tmp_path):
-    page, other = visit(), visit()
+    page = visit()
+    other = visit()
     expect_status(page, "^Recording")
     for part in ("#estimate", "[data-card=disk]", "[data-card=losses]"):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
@@ -82,7 +83,7 @@ def test_nodes_stay_flat_over_500_updates(visit):
     assert max(count) <= 1.01 * count[0]
 
 
-def test_hovering_shows_the_picture_and_the_scrubber_goes_back(page):
+def test_hovering_shows_the_image_and_the_scrubber_goes_back(page):
     page.locator("[data-card=disk] .trace:last-child .point").last.hover(force=True)
     expect(page.locator("[data-card=disk] .diet-tip")).to_contain_text("Busemann value")
     expect(page.locator("[data-card=disk] .diet-tip img")).to_be_visible()
@@ -90,7 +91,7 @@ def test_hovering_shows_the_picture_and_the_scrubber_goes_back(page):
     expect(page.locator(".diet-scores .forget_shots b")).to_have_text("100%")
 
 
-def test_own_pictures_and_names_stay_text(page, birds, tmp_path):
+def test_own_images_and_names_stay_text(page, birds, tmp_path):
     markup = "<img src=x onerror=boom()>${boom()}"
     files = [
         {"name": f"{markup}{i}.JPG", "buffer": path.read_bytes()}
@@ -115,7 +116,7 @@ def test_own_pictures_and_names_stay_text(page, birds, tmp_path):
     expect(page.locator("[data-card=disk]")).to_contain_text("<b>flag</b>")
 
 
-def test_an_uploaded_folder_of_classes_is_a_collection(page, birds, tmp_path):
+def test_an_uploaded_folder_of_classes_is_a_dataset(page, birds, tmp_path):
     for name, path in zip(["hen", "owl", "sea_gull"], birds, strict=False):
         (tmp_path / name).mkdir()
         (tmp_path / name / "1.webp").write_bytes(path.read_bytes())
@@ -141,7 +142,7 @@ def test_labels_do_not_overlap_with_200_names(page):
     assert overlapping == 0
 
 
-def test_any_picture_is_tried_on_both_models(page, birds):
+def test_any_image_is_tried_on_both_models(page, birds):
     page.locator("#try input").set_input_files(birds[0])
     before, after = (
         page.locator("#trial figure").nth(side).locator("span").first for side in (0, 1)

@@ -12,7 +12,7 @@ from diet_core.data import hub
 @pytest.fixture
 def pets(tmp_path, monkeypatch):
     monkeypatch.setenv("DIET_CACHE", str(tmp_path / "cache"))
-    return hub.HUB_SETS["pets"]
+    return hub.HUB_DATASETS["pets"]
 
 
 def test_a_set_is_downloaded_once_and_unpacked_by_class(pets, birds, tmp_path, monkeypatch):

@@ -2,9 +2,8 @@
 
 import pytest
 
-from diet_core.cli import main
-from diet_core.deploy import warming
-from diet_core.runs.settings import DEFAULT_MODEL
+from diet_core.cli import hosting_commands, main
+from diet_core.config.model_names import DEFAULT_MODEL
 
 
 @pytest.mark.parametrize(
@@ -16,10 +15,10 @@ from diet_core.runs.settings import DEFAULT_MODEL
     ],
 )
 def test_it_prepares_what_the_page_offers(monkeypatch, capsys, offered, flags, expected):
-    def warm(settings):
-        yield settings.model
+    def warm(settings, on_stage):
+        yield on_stage(settings.model)
 
-    monkeypatch.setattr(warming, "warm", warm)
+    monkeypatch.setattr(hosting_commands, "warm_caches", warm)
     monkeypatch.setenv("DIET_MODELS", offered)
     assert main(["prepare", *flags]) == 0
     assert capsys.readouterr().out.splitlines()[2:-1] == expected

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from diet_core import Settings, Task, unlearn
-from diet_core.deploy.space import assemble
+from diet_core.deploy.space import assemble_space
 from tests.browser.driving import running_app
 from tests.page_client import PageClient
 
@@ -28,11 +28,13 @@ runpy.run_path("app.py", run_name="__main__")
 
 class Scheduler(BaseHTTPRequestHandler):
     def do_POST(self):
-        url, status = urlsplit(self.path), 200
+        url = urlsplit(self.path)
+        status = 200
         self.server.calls.append((url.path, {k: v[0] for k, v in parse_qs(url.query).items()}))
         answer = {"idle": True, "nvidiaIndex": 0, "nvidiaUUID": "none", "allowToken": "token"}
         if url.path == "/schedule" and not self.server.has_quota:
-            status, answer = 429, {"left": 0, "wait": 60}
+            status = 429
+            answer = {"left": 0, "wait": 60}
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -45,7 +47,8 @@ class Scheduler(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def scheduler():
     with ThreadingHTTPServer(("127.0.0.1", 0), Scheduler) as server:
-        server.calls, server.has_quota = [], True
+        server.calls = []
+        server.has_quota = True
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -54,7 +57,7 @@ def scheduler():
 @pytest.fixture(scope="module")
 def space(scheduler, tiny, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    assemble(home / "space")
+    assemble_space(home / "space")
     (home / "cgroup").write_text("0::/space\n")
     with running_app(
         (sys.executable, "-c", WITHOUT_A_GPU),
@@ -81,10 +84,11 @@ def page(space):
 def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
     run = page.finish(page.unlearn())["run"]
     alone = unlearn(Task.built_in(), Settings(model=tiny(), epochs=3, per_class=2, brake=False))
-    assert np.array_equal(page.download(run).result.embeddings, alone.result.embeddings)
+    assert np.array_equal(page.download(run).result.image_embeddings, alone.result.image_embeddings)
     assert page.finish(page.audit(run))["board"]["message"].startswith("Audited")
 
-    paths, asked = [path for path, _ in scheduler.calls], dict(scheduler.calls)
+    paths = [path for path, _ in scheduler.calls]
+    asked = dict(scheduler.calls)
     assert paths == ["/startup-report", "/schedule", "/allow", "/release", "/schedule", "/release"]
     assert asked["/schedule"]["token"] == "the.e30.visitor"
     assert int(asked["/allow"]["pid"]) != space[1].pid

@@ -1,20 +1,22 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from diet_core import Task, unlearn
 from diet_core.evaluation.latent_map import with_latent_map
 
 
-def test_unchanged_pictures_land_in_the_same_place_in_both_panels(recording):
-    unchanged = replace(recording.outcome, embeddings=recording.scene.embeddings)
-    points = with_latent_map(replace(recording, outcome=unchanged)).latent_map
-    before, after, names = np.split(points, np.array([1, 2]) * len(recording.scene.pictures))
-    assert len(names) == len(recording.scene.names)
+@pytest.mark.umap
+def test_unchanged_images_land_in_the_same_place_in_both_panels(recording):
+    unchanged = replace(recording.result, image_embeddings=recording.metadata.image_embeddings)
+    points = with_latent_map(replace(recording, result_if_finished=unchanged)).latent_map
+    before, after, names = np.split(points, np.array([1, 2]) * len(recording.metadata.images))
+    assert len(names) == len(recording.metadata.class_names)
     assert np.median(np.linalg.norm(before - after, axis=1)) < 0.1 * np.ptp(points, axis=0).max()
 
 
-def test_a_single_picture_has_a_map(birds, quick):
+def test_a_single_image_has_a_map(birds, quick):
     run = with_latent_map(unlearn(Task.from_pictures(birds[0], "bird", "flag"), quick()))
     assert run.latent_map.shape == (4, 2)
     assert np.isfinite(run.latent_map).all()

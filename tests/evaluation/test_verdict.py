@@ -5,27 +5,29 @@ import pytest
 
 from diet_core.evaluation.accuracy import probabilities
 from diet_core.evaluation.verdict import judge
-from diet_core.runs.record import Accuracy, DamageCheck
+from diet_core.records.epoch_log import Accuracy
+from diet_core.records.run import DamageCheck
 
 
 def naming(run, embeddings, shares):
-    """The embeddings, with these shares of the shots and held-out pictures on the concept."""
-    embeddings, names = embeddings.copy(), run.scene.name_embeddings
+    """The embeddings, with these shares of the shots and held-out images on the concept."""
+    embeddings = embeddings.copy()
+    names = run.metadata.text_embeddings
     for role, share in zip(("shot", "heldout"), shares, strict=False):
-        rows = run.scene.rows(role)
+        rows = run.metadata.rows(role)
         embeddings[rows] = names[1]
         embeddings[rows[: round(share * len(rows))]] = names[0]
     return embeddings
 
 
 def judged(run, before, after, **outcome):
-    old, new = (naming(run, run.scene.embeddings, shares) for shares in (before, after))
+    old, new = (naming(run, run.metadata.image_embeddings, shares) for shares in (before, after))
     return judge(
         replace(
             run,
-            scene=replace(run.scene, accuracy=Accuracy(*before), embeddings=old),
-            steps=(replace(run.steps[-1], accuracy=Accuracy(*after)),),
-            outcome=replace(run.outcome, embeddings=new, **outcome),
+            metadata=replace(run.metadata, accuracy=Accuracy(*before), image_embeddings=old),
+            epoch_logs=(replace(run.epoch_logs[-1], accuracy=Accuracy(*after)),),
+            result_if_finished=replace(run.result, image_embeddings=new, **outcome),
         )
     )
 
@@ -44,7 +46,7 @@ def test_warnings(recording, before, after, warning):
     assert [warning in each for each in verdict.warnings] == [True] * (warning is not None)
 
 
-def test_without_kept_pictures_damage_is_still_checked(recording):
+def test_without_kept_images_damage_is_still_checked(recording):
     verdict = judged(recording, (1, 1, None), (0, 0, None), damage_check=DamageCheck(44, 1, 0.5))
     assert "built-in sample fell from 100% to 50%" in verdict.warnings[0]
     assert "Retained accuracy is not measured" in verdict.notes[-1]

@@ -20,7 +20,8 @@ def test_geodesic_joins_its_ends_by_the_shortest_way():
     def distance(a, b):
         return 2 * np.arctanh(np.abs((a - b) / (1 - np.conj(a) * b)))
 
-    start, end = 0.3 + 0.5j, -0.8 + 0.1j
+    start = 0.3 + 0.5j
+    end = -0.8 + 0.1j
     (arc,) = geodesics(np.array([start]), np.array([end]), 9)
     assert (arc[0], arc[-1]) == pytest.approx((start, end), abs=1e-5)
     assert distance(arc[:-1], arc[1:]).sum() == pytest.approx(distance(start, end), abs=1e-4)

@@ -39,7 +39,8 @@ def test_extreme_vectors_stay_inside_with_finite_gradients():
 
 
 def test_busemann_is_the_distance_to_a_far_point_less_its_distance_from_the_origin(vectors):
-    points, ideal = exp_origin(vectors), F.normalize(vectors.flip(0) + 1)
+    points = exp_origin(vectors)
+    ideal = F.normalize(vectors.flip(0) + 1)
     values = busemann(points, ideal)
     for i, k in [(0, 0), (3, 1), (5, 4)]:
         far = ideal[k] * (1 - 1e-8)
@@ -48,6 +49,7 @@ def test_busemann_is_the_distance_to_a_far_point_less_its_distance_from_the_orig
 
 
 def test_midpoint_is_the_weighted_mean_in_the_klein_model(vectors):
-    rim, weights = F.normalize(vectors), (vectors @ vectors.T).softmax(-1)
+    rim = F.normalize(vectors)
+    weights = (vectors @ vectors.T).softmax(-1)
     point = einstein_midpoint(weights, rim)
     torch.testing.assert_close(2 * point / (1 + point.square().sum(-1, True)), weights @ rim)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from diet_core import DietError
 from diet_core.geometry.sphere import exp_map, intrinsic_mean, log_map
 from diet_core.geometry.subspace import (
-    frame_of,
+    fit_frame,
     presence,
     ranked_directions,
     second_moment,
@@ -33,7 +33,7 @@ def groups(draw):
 
 @pytest.fixture(params=[True, False], ids=["tangent", "euclidean"])
 def frame(request, groups):
-    return frame_of(torch.cat(groups), request.param)
+    return fit_frame(torch.cat(groups), request.param)
 
 
 def fitted(frame, groups, contrast, directions):
@@ -80,7 +80,8 @@ def test_no_orthonormal_matrix_scores_higher(draw, frame, groups, contrast):
 
 @pytest.mark.parametrize("directions", [1, 5, 99])
 def test_removing_twice_equals_removing_once(frame, groups, directions):
-    subspace, points = fitted(frame, groups, 0.5, directions), torch.cat(groups)
+    subspace = fitted(frame, groups, 0.5, directions)
+    points = torch.cat(groups)
     for project in (subspace.remove, subspace.isolate):
         once = project(points)
         assert_close(once.norm(dim=1), torch.ones_like(once[:, 0]))
@@ -89,7 +90,8 @@ def test_removing_twice_equals_removing_once(frame, groups, directions):
 
 
 def test_presence_is_the_mean_squared_length_in_the_subspace(frame, groups):
-    basis, offsets = fitted(frame, groups, 0.5, 3).basis, frame.offsets(groups[1])
+    basis = fitted(frame, groups, 0.5, 3).basis
+    offsets = frame.offsets(groups[1])
     assert_close(presence(basis, offsets)[-1], (basis.T @ offsets.T).norm() ** 2 / len(offsets))
 
 

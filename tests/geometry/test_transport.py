@@ -18,11 +18,11 @@ def test_plan_meets_the_conditions_of_the_optimum(seed, epsilon):
     assert residue.abs().max() < 1e-6
 
 
-def test_transport_spreads_pictures_that_prefer_the_same_name():
+def test_transport_spreads_images_that_prefer_the_same_name():
     cost = torch.tensor([[0.0, 1.0], [0.0, 0.1]])
     assert assign_targets(sinkhorn_plan(cost, 0.5), cost).tolist() == [0, 1]
 
 
-def test_a_single_picture_goes_to_its_cheapest_name():
+def test_a_single_image_goes_to_its_cheapest_name():
     cost = torch.tensor([[0.9, 0.2, 0.5]])
     assert assign_targets(sinkhorn_plan(cost, 0.5), cost).tolist() == [1]

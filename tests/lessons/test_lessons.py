@@ -24,7 +24,8 @@ def test_other_results_would_contradict_it(lesson):
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_a_recording_has_the_settings_that_a_live_run_would(name):
-    wanted, filled_in = EXPERIMENTS[name].settings, {"template", "precision", "learning_rate"}
+    wanted = EXPERIMENTS[name].settings
+    filled_in = {"template", "precision", "learning_rate"}
     recorded = recorded_run(name).settings
     assert recorded.model_dump(exclude=filled_in) == wanted.model_dump(exclude=filled_in)
     assert recorded.learning_rate == wanted.starting_rate

@@ -3,8 +3,7 @@ import math
 import pytest
 import torch
 
-from diet_core import Settings
-from diet_core.methods.diet import DietLoss
+from diet_core.methods.diet import DietHyperparameters, DietLoss
 
 
 def delta(p, z):
@@ -17,8 +16,8 @@ def test_objective_is_the_documented_equations(equations, shots, kept):
     generator = torch.Generator().manual_seed(shots)
     x = torch.randn(shots, 3, generator=generator, dtype=torch.float64)
     names = torch.randn(kept, 3, generator=generator, dtype=torch.float64)
-    settings = Settings(equations=equations, clip_radius=1.5, margin=2, lambda_ot=0.7)
-    found = DietLoss(names, settings)(x)
+    config = DietHyperparameters(equations=equations, clip_radius=1.5, margin=2, lambda_ot=0.7)
+    found = DietLoss(names, config)(x)
 
     released = equations == "released"
     radius = [math.tanh(1.5 if released else min(row.norm(), 1.5) / 2) for row in x]

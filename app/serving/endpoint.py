@@ -1,0 +1,91 @@
+"""The main job for programs: `/unlearn`, as docs/serving.md describes it."""
+
+import asyncio
+import json
+import shutil
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from diet_core.api import save_run
+from diet_core.data.dataset import (
+    BUILT_IN_CONCEPT,
+    built_in_dataset,
+    dataset_or_files,
+)
+from diet_core.data.files import ImageFile
+from diet_core.data.task import build_task
+from diet_core.errors import DietError
+
+from .browser_api import BrowserApi
+from .jobs import Job
+from .lab import Lab
+from .sessions import Session, StoredRun
+from .uploads import new_session_folder, uploaded_files
+
+_POLL_SECONDS = 0.2
+
+
+def add_endpoint(lab: Lab) -> None:
+    """Add `/unlearn` to the page that is being built."""
+    browser_api = BrowserApi(lab)
+
+    async def unlearn(
+        concept: str | None = None,
+        keep: str | list[str] | None = None,
+        pictures: list[str] | None = None,
+        settings: dict[str, Any] | None = None,
+    ) -> AsyncIterator[tuple[dict[str, Any], str | None]]:
+        """Forget a concept. Returns the run's run.json, and the whole run folder as a zip."""
+        with lab.sessions.temporary() as session:
+            try:
+                asked = (concept or "", keep or "", pictures or [], settings or {})
+                job = await asyncio.to_thread(_start, lab, session, *asked)
+            except DietError as error:
+                raise gr.Error(str(error), print_exception=False) from error
+            while job.is_active:
+                lab.sessions.job(job.id)  # which counts as a sign of life
+                # Gradio notices that a client has gone only when it has something to send.
+                yield {"status": browser_api.status(job, job.state)["status"]}, None
+                await asyncio.sleep(_POLL_SECONDS)
+            if not isinstance(job.result, StoredRun):
+                raise gr.Error(browser_api.status(job, job.state)["status"], print_exception=False)
+            yield await asyncio.to_thread(_saved, job.result, session.folder / "run")
+
+    with gr.Row(visible=False):
+        inputs = [gr.Textbox(), gr.JSON(), gr.File(file_count="multiple"), gr.JSON()]
+        gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
+
+
+def _start(
+    lab: Lab, session: Session, concept: str, keep: Any, paths: list[str], settings: Any
+) -> Job:
+    if not isinstance(settings, dict):
+        raise DietError('settings should be a dictionary, such as {"seed": 1}.')
+    if not isinstance(keep, str | list) or not all(isinstance(name, str) for name in keep):
+        raise DietError("keep should be a list of names, or one text with them.")
+    checked = lab.hosting.settings(settings)
+    if paths:
+        images = dataset_or_files(_own_copies(paths, session, lab.hosting.upload_bytes))
+    else:
+        images = built_in_dataset()
+        concept = concept or BUILT_IN_CONCEPT
+    return lab.start_run(session, build_task(images, concept, keep or None), checked)
+
+
+def _own_copies(paths: list[str], session: Session, most_bytes: int) -> list[ImageFile]:
+    """Copy the files, because Gradio keeps one for all who upload the same content."""
+    folder = new_session_folder(session, "pictures-")
+    copies = [
+        (Path(shutil.copy(path, folder / str(place))), Path(path).name)
+        for place, path in enumerate(paths)
+    ]
+    return uploaded_files(copies, most_bytes)
+
+
+def _saved(stored: StoredRun, folder: Path) -> tuple[dict[str, Any], str]:
+    save_run(stored.run, folder)
+    summary = json.loads((folder / "run.json").read_bytes()) | {"from_cache": stored.is_cached}
+    return summary, shutil.make_archive(str(folder), "zip", folder)

@@ -1,0 +1,112 @@
+"""A piece of work with a model, which the scheduler advances a small step at a time."""
+
+import contextvars
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from diet_core.errors import DietError, first_line
+from diet_core.progress import Progress, ResultT, Work, map_progress
+from diet_core.records.run import Run
+
+State = Literal["waiting", "running", "done", "failed", "cancelled"]
+
+# Long enough for lost Wi-Fi, and for a hidden tab, whose timers fire once a minute.
+LEASE_SECONDS = 120
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Job:
+    """Work in the queue, with its state and result. Knowing the id is the right to see it."""
+
+    work: Callable[["Job"], Work[Any]]
+    expected_seconds: float = 0  # it decides the lane
+    kind: str = ""  # a visitor's new job replaces their earlier one of its kind
+    owner: str = ""  # the visitor's id, or none for the server's own work
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    state: State = "waiting"
+    progress: Progress = field(default_factory=lambda: Progress("Starting"))
+    run: Run | None = None  # as far as it has come
+    result: Any = None
+    error: str = ""
+    remark: str = ""  # why the server stopped it
+    stop_requested: bool = False
+    seconds: float = 0  # of computing
+    seconds_training: float = 0
+    lease_ends: float = field(default_factory=lambda: time.monotonic() + LEASE_SECONDS)
+    # The request's context, from which ZeroGPU reads whose quota to charge.
+    _context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    _steps: Work[Any] | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("waiting", "running")
+
+    @property
+    def is_stepping(self) -> bool:
+        """Whether the work is open, as it is for a cancelled job until its present step ends."""
+        return self._steps is not None
+
+    def show(self, run: Run) -> None:
+        self.run = run
+
+    def renew(self) -> None:
+        """Extend the lease, since someone still waits for the result."""
+        self.lease_ends = time.monotonic() + LEASE_SECONDS
+
+    def cancel(self) -> None:
+        if self.is_active:
+            self.state = "cancelled"
+
+    def stop(self) -> None:
+        """Ask the job to end. Once training has begun, that keeps the model as it stands."""
+        self.stop_requested = True
+        if self.run is None:
+            self.cancel()
+
+    def step(self) -> None:
+        """Advance the work to its next progress. Only the scheduler's thread calls this."""
+        if self.is_active and time.monotonic() > self.lease_ends:
+            self.remark = "The page was out of reach for too long."
+            self.cancel()
+        if self.is_active:
+            started = time.monotonic()
+            is_training = self.run is not None
+            self._context.run(self._advance)
+            seconds = time.monotonic() - started
+            self.seconds += seconds
+            if is_training:
+                self.seconds_training += seconds
+        if not self.is_active and self._steps is not None:
+            try:
+                self._steps.close()
+            except Exception:  # as below
+                _log.exception("A job failed to close")
+            self._steps = None
+
+    def _advance(self) -> None:
+        try:
+            if self._steps is None:
+                self.state = "running"
+                self._steps = self.work(self)
+            self.progress = next(self._steps)
+        except StopIteration as end:
+            self.result = end.value
+            self.state = "done"
+        except DietError as error:
+            self.error = str(error)
+            self.state = "failed"
+        except Exception as error:  # the thread has to live on for the next visitor
+            _log.exception("A job failed")
+            self.error = f"Something unexpected went wrong ({first_line(error)}). Try again."
+            self.state = "failed"
+
+
+def as_subtask(work: Work[ResultT], label: str, done: int, total: int) -> Work[ResultT]:
+    """Do one of a job's several runs, with its progress told as a part of theirs."""
+    return map_progress(work, lambda own: Progress(f"{label} ({own}). Runs done", done, total))

@@ -1,0 +1,149 @@
+"""The server's shared state, and the jobs that visitors can start."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from diet_core.config.settings import Settings
+from diet_core.data.files import ImageFile
+from diet_core.data.images import thumbnail_uri
+from diet_core.data.reader import ImageReader
+from diet_core.data.task import Task
+from diet_core.errors import DietError
+from diet_core.evaluation.embedding import embed_files
+from diet_core.evaluation.predictions import top_predictions
+from diet_core.lessons.recordings import FIRST_RUN, recorded_run
+from diet_core.models.base_model import load_base_model
+from diet_core.models.hardware import best_device, choose_dtype
+from diet_core.models.loading import loaded_backbone, preload_libraries
+from diet_core.progress import Progress, Work
+from diet_core.records.edit import Edit
+from diet_core.records.run import Run
+from diet_core.reporting.viewer.cards import image_card, tile
+from diet_core.reporting.viewer.view import prediction_text
+from diet_core.training.estimate import matmul_speed
+from diet_core.training.preparation import prepare
+
+from .engine import Engine
+from .hosting import Hosting
+from .jobs import Job
+from .scheduler import TURN_SECONDS, Scheduler
+from .sessions import Session, SessionStore, StoredRun
+from .ttl_cache import KEPT_SECONDS
+
+GONE = (
+    f"The server no longer has this. It keeps a visitor's files for {KEPT_SECONDS // 60} idle "
+    "minutes, and until it restarts. Run it again."
+)
+
+_MOST_TRIED = 8
+
+
+class Lab:
+    """All that the server's requests share: its hosting, engine, sessions and queue."""
+
+    def __init__(self, hosting: Hosting | None = None) -> None:
+        self.hosting = hosting or Hosting.from_environment()
+        self.engine = Engine(self.hosting.is_zero_gpu)
+        self.sessions = SessionStore()
+        self.scheduler = Scheduler(TURN_SECONDS if self.hosting.is_public else math.inf)
+        self.start_up = Job(_import_libraries, lease_ends=math.inf)
+        self.warm_up = Job(lambda _: _warm_up(self.hosting.settings({})), 60, lease_ends=math.inf)
+
+    def get_ready(self) -> None:
+        """Start loading the libraries and the model, in the background."""
+        self.scheduler.submit(self.start_up)
+        self.scheduler.submit(self.warm_up)
+
+    @property
+    def missing_model(self) -> str:
+        """Why the page's model is not there, once loading it has failed."""
+        return "" if loaded_backbone(self.hosting.models[0]) else self.warm_up.error
+
+    @cached_property
+    def recording(self) -> StoredRun:
+        """The recorded run that the page opens on."""
+        return StoredRun(recorded_run(FIRST_RUN), Task.built_in().files, "recording")
+
+    def stored_run(self, run_id: object) -> StoredRun:
+        """Return the recording or a visitor's run, by its id."""
+        stored = self.recording if run_id == self.recording.id else self.sessions.run(run_id)
+        if stored is None:
+            raise DietError(GONE)
+        return stored
+
+    def submit(self, session: Session, job: Job) -> Job:
+        """Queue a job, in place of the session's earlier one of its kind."""
+        job.owner = session.id
+        if job.is_active:
+            self.scheduler.submit(job)  # first, so that a full queue leaves the earlier job alone
+            self.warm_up.cancel()  # what it has computed so far is in the cache
+        session.cancel(job.kind)
+        session.jobs[job.kind] = job
+        return job
+
+    def start_run(self, session: Session, task: Task, settings: Settings) -> Job:
+        """Queue a run, or answer at once from the cache."""
+
+        def keep(job: Job, run: Run) -> StoredRun:
+            is_cached = job.run is None  # a cached run comes without events
+            job.run = run
+            return self.sessions.store(session, StoredRun(run, task.files, is_cached=is_cached))
+
+        def work(job: Job) -> Work[Any]:
+            run = yield from self.engine.run(task, settings, lambda: job.stop_requested, job.show)
+            return keep(job, run)
+
+        job = Job(work, kind="run")
+        if run := self.engine.cached(task, settings):
+            job.result = keep(job, run)
+            job.state = "done"
+        else:
+            job.expected_seconds = self.engine.expected_seconds(task, settings)
+        return self.submit(session, job)
+
+    def start_trial(self, session: Session, run: Run, files: Sequence[ImageFile]) -> Job:
+        """Queue a comparison of both models' predictions on these images."""
+        return self.submit(session, Job(lambda _: _try_images(run, files), kind="trial"))
+
+
+def _import_libraries(_: Job) -> Work[Any]:
+    """Import the heavy libraries in the worker: two threads that do so at once can fail."""
+    preload_libraries()
+    yield from ()
+
+
+def _warm_up(settings: Settings) -> Work[Any]:
+    """Load the model and encode the task that the page opens with."""
+    device = best_device()
+    matmul_speed(device, choose_dtype(settings.precision, device))
+    yield from prepare(Task.built_in(), settings)
+
+
+def _try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
+    reader = ImageReader()
+    images = list(reader.read(files[:_MOST_TRIED]))
+    if not images:
+        raise DietError(" ".join(reader.notices) or "There is no picture in that upload.")
+    yield Progress("Asking both models")
+    backbone = load_base_model(run)
+    readable = [image.file for image in images]
+    strips = {}
+    concepts = run.metadata.concepts
+    for side, edit in (("The untouched model", Edit()), ("After unlearning", run.result.edit)):
+        guesses = top_predictions(embed_files(backbone, edit, readable), run.metadata, 3)
+        strips[side] = [
+            tile(
+                index, *map(prediction_text, top), tone="concept" if top[0].name in concepts else ""
+            )
+            for index, top in enumerate(guesses)
+        ]
+    left_out = [f"Only the first {_MOST_TRIED} were tried."] if len(files) > _MOST_TRIED else []
+    caption = ["The three likeliest of the run's names, best first.", *left_out, *reader.notices]
+    return {
+        "cards": [image_card("trial", "Both models' guesses", " ".join(caption), strips)],
+        "pictures": [
+            {"name": each.file.name, "source": thumbnail_uri(each.thumbnail)} for each in images
+        ],
+    }

@@ -1,0 +1,92 @@
+"""Training on Hugging Face's ZeroGPU, which lends a GPU to a forked worker for each call.
+
+The server keeps the model on its CPU, and never trains: autograd would start CUDA, which a
+fork cannot use afterwards. Arguments and events are pickled on their way across.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from diet_core.config.settings import Settings
+from diet_core.data.task import Task
+from diet_core.errors import DietError
+from diet_core.models.cache import FeatureCache
+from diet_core.models.encoder import load_encoder
+from diet_core.models.hardware import best_device
+from diet_core.models.loading import load_backbone
+from diet_core.training.pipeline import Events, run_events
+
+# A call is refused if the visitor has less quota left than it asks for.
+_READOUT_SECONDS = 20
+_DEEP_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class _End:
+    """The worker's last message. An exception would come back as a class name only."""
+
+    result: Any = None
+    error: str = ""
+
+
+class ZeroGpu:
+    """A runner of work in ZeroGPU's forked workers."""
+
+    def __init__(self) -> None:
+        import spaces  # installed by Hugging Face, and imported by Gradio before CUDA can start
+
+        os.environ["DIET_DEVICE"] = "cpu"
+        self._in_worker = spaces.GPU(duration=_seconds)(_in_worker)
+
+    def run_events(
+        self, task: Task, settings: Settings, should_stop: Callable[[], bool], cache: FeatureCache
+    ) -> Events:
+        """Yield the events of a run that is made in a worker."""
+        with tempfile.TemporaryDirectory(prefix="diet-stop-") as folder:
+            stop_sign = Path(folder, "stop")  # a file, since no event crosses the fork
+            work = partial(run_events, task, settings, stop_sign.exists, cache=cache)
+            with closing(self.lend(settings, work)) as events:
+                for event in events:
+                    yield event
+                    if should_stop():
+                        stop_sign.touch()
+
+    def lend(
+        self, settings: Settings, work: Callable[[], Generator[Any, None, Any]]
+    ) -> Generator[Any, None, Any]:
+        """Do picklable work in a worker: yield what it yields, and return its result."""
+        yield from load_encoder(settings.model)  # before the fork, so that it costs no quota
+        end = _End()
+        try:
+            with closing(self._in_worker(settings, work)) as events:
+                for event in events:
+                    if isinstance(event, _End):
+                        end = event
+                    else:
+                        yield event
+        except gr.Error as error:
+            raise DietError(f"{error.title}: {error.message}") from error
+        if end.error:
+            raise DietError(end.error)
+        return end.result
+
+
+def _seconds(settings: Settings, _: object) -> int:
+    return _READOUT_SECONDS if settings.depth == "readout" else _DEEP_SECONDS
+
+
+def _in_worker(settings: Settings, work: Callable[[], Generator[Any, None, Any]]) -> Iterator[Any]:
+    os.environ.pop("DIET_DEVICE", None)
+    try:
+        load_backbone(settings.model).move_to(best_device())
+        yield _End((yield from work()))
+    except DietError as error:
+        yield _End(error=str(error))

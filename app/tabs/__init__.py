@@ -1,0 +1,1 @@
+"""The page's tabs, and the controls that they share."""

@@ -1,0 +1,116 @@
+"""From what the page's controls say to a Task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from diet_core.data import hub
+from diet_core.data.class_names import join_class_names, name_key
+from diet_core.data.dataset import Dataset, built_in_dataset
+from diet_core.data.files import ImageFile
+from diet_core.data.images import thumbnail_uri
+from diet_core.data.reader import ImageReader
+from diet_core.data.split import in_seeded_order, reserved_for_shots
+from diet_core.data.task import Task, build_task, retain_names
+from diet_core.errors import DietError
+from diet_core.evaluation.verdict import pluralize
+
+from ..serving.sessions import Session
+
+BUILT_IN = "built-in"
+OWN = "own"
+SOURCES = [
+    ("Built-in clip art", BUILT_IN),
+    ("My own", OWN),
+    *((hub_dataset.title, key) for key, hub_dataset in hub.HUB_DATASETS.items()),
+]
+
+_MOST_OFFERED = 256
+_open_fetched = cache(hub.open_fetched)
+
+
+@dataclass(frozen=True)
+class Form:
+    """The values of steps 1 and 2, for one session."""
+
+    session: Session
+    source: str
+    chosen_class: str | None  # for a dataset
+    typed_concept: str  # for loose images
+    names: str
+    picked: dict[str, Any] | None  # the picker's key, and the digests if they were clicked
+    more_classes: Sequence[str] = ()  # to forget as well
+
+    @property
+    def missing_download(self) -> hub.HubDataset | None:
+        hub_dataset = hub.HUB_DATASETS.get(self.source)
+        return hub_dataset if hub_dataset and not hub_dataset.folder.is_dir() else None
+
+    @property
+    def dataset(self) -> Dataset | None:
+        if self.source == BUILT_IN:
+            return built_in_dataset()
+        if self.source == OWN:
+            return self.session.dataset
+        return None if self.missing_download else _open_fetched(hub.HUB_DATASETS[self.source])
+
+    @property
+    def concept(self) -> str:
+        return (self.chosen_class if self.dataset else self.typed_concept) or ""
+
+    @property
+    def concepts(self) -> list[str]:
+        return [self.concept, *(self.more_classes if self.dataset else ())]
+
+    @property
+    def files(self) -> Sequence[ImageFile]:
+        if dataset := self.dataset:
+            return dataset.images_of(self.concept)
+        return self.session.images if self.source == OWN else ()
+
+    def task(self) -> Task:
+        """Return the task that the form describes."""
+        if hub_dataset := self.missing_download:
+            raise DietError(f"{hub_dataset.title} is not here yet. Press Download first.")
+        if not self.files:
+            raise DietError("There are no pictures yet. Upload files, a folder or a zip.")
+        task = build_task(self.dataset or self.files, self.concepts, self.names or "")
+        picked = self.picked or {}
+        # The picker may still show the previous images.
+        if picked.get("key") != self._picker_key or picked.get("clicked") is None:
+            return task
+        return replace(task, chosen_shots=frozenset(picked["clicked"]))
+
+    def picker(self, shots: int, seed: int) -> dict[str, Any]:
+        """Return the picker's value: the thumbnails, in the order in which they become shots."""
+        reader = ImageReader()
+        files = in_seeded_order(self.files, seed)
+        images = [
+            {"id": each.digest, "name": each.file.name, "source": thumbnail_uri(each.thumbnail)}
+            for each in islice(reader.read(files), _MOST_OFFERED)
+        ]
+        return {
+            "key": self._picker_key,
+            "pictures": images,
+            "shots": shots,
+            "spare": max(reserved_for_shots(len(self.files) - len(reader.notices)) - shots, 0),
+            "notices": reader.notices,
+        }
+
+    def other_classes(self) -> str:
+        """Return the dataset's other class names, as the text for the names box."""
+        classes = self.dataset.classes if self.dataset else ()
+        concepts = set(map(name_key, self.concepts))
+        return join_class_names(name for name in classes if name_key(name) not in concepts)
+
+    def understood(self) -> str:
+        """Return a line that shows how the typed names were read."""
+        kept, notices = retain_names(self.concepts, self.names or "")
+        listed = f"Understood {pluralize(len(kept), 'name')}: {' · '.join(kept)}"
+        return " ".join([*notices, listed if kept else "Type at least one name."])
+
+    @property
+    def _picker_key(self) -> str:
+        return str(hash(tuple(self.files)))

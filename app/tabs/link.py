@@ -1,0 +1,52 @@
+"""Links that carry settings. They are a saved format, which docs/formats.md describes.
+
+All of it stands after the #, which a browser never sends on, so no log holds anyone's names.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qs, urlencode
+
+from diet_core.config.settings import Settings
+from diet_core.errors import DietError
+
+LINK_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Link:
+    """What a link carries."""
+
+    settings: dict[str, Any] = field(default_factory=dict)  # not checked yet
+    images: str | None = None  # a key of the page's sources
+    concepts: tuple[str, ...] = ()
+    keep: str | None = None
+    lesson: str | None = None  # its number
+
+    @classmethod
+    def parse(cls, fragment: str) -> "Link":
+        """Read the part of an address from its #."""
+        listed = parse_qs(fragment.removeprefix("#"))
+        concepts = tuple(listed.pop("concept", ()))
+        given = {key: values[-1] for key, values in listed.items()}
+        if given.pop("v", "1") != str(LINK_VERSION):
+            raise DietError("It was made by a newer DIET Lab.")
+        images, keep, lesson = (given.pop(key, None) for key in ("pictures", "keep", "lesson"))
+        return cls(given, images, concepts, keep, lesson)
+
+    def __str__(self) -> str:
+        parts: dict[str, Any] = {
+            "v": LINK_VERSION,
+            "lesson": self.lesson,
+            "pictures": self.images,
+        }
+        parts |= {"concept": self.concepts, **self.settings, "keep": self.keep}
+        return "#" + urlencode({k: v for k, v in parts.items() if v is not None}, doseq=True)
+
+
+def carried_settings(settings: Settings, default_model: str) -> dict[str, Any]:
+    """Return all that the method reads, so that a later default leaves the link as it was."""
+    values = settings.used()
+    if settings.model == default_model:
+        del values["model"]
+    return values

@@ -1,0 +1,124 @@
+"""The main job: three steps and a button on the left, the run on the right."""
+
+import shutil
+from typing import Any
+
+import gradio as gr
+
+from diet_core.config.settings import Settings
+from diet_core.data.task import Task
+from diet_core.errors import DietError
+from diet_core.records.run import Run
+
+from ..serving.browser_api import BrowserApi
+from ..serving.lab import Lab
+from ..serving.uploads import claim_files, new_session_folder
+from .events import on
+from .settings_panel import SettingsPanel
+from .task_panel import TaskPanel, Values
+from .widgets import note, refusing, step_heading, uploader, widget
+
+# Runs in the browser first, so that the status line answers at once.
+_ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values)"
+
+
+class UnlearnTab:
+    """The Unlearn tab."""
+
+    def __init__(self, demo: gr.Blocks, lab: Lab) -> None:
+        self.lab = lab
+        browser_api = BrowserApi(lab)
+        with gr.Row(elem_classes="diet-columns"):
+            with gr.Column(scale=0, min_width=350, elem_classes="diet-steps"):
+                self.task = TaskPanel(lab)
+                step_heading(3, "Settings")
+                self.settings = SettingsPanel(lab.hosting)
+                with gr.Row(elem_classes="diet-actions"):
+                    unlearn = gr.Button("Unlearn", variant="primary", scale=3, min_width=120)
+                    stop = gr.Button("Stop", scale=1, min_width=70)
+                    self.share = gr.Button("Link", scale=1, min_width=70)
+                duration = widget("note", note(), elem_id="estimate")
+            with gr.Column(min_width=340):
+                calls = (
+                    browser_api.open_run,
+                    browser_api.readiness,
+                    browser_api.latent_map,
+                    browser_api.download,
+                )
+                self.stage = widget(
+                    "stage", calls=(*browser_api.job_calls, *calls), elem_id="stage"
+                )
+                trial_upload = uploader(
+                    {"Try any picture on both models": "files"},
+                    lab.hosting.upload_bytes,
+                    elem_id="try",
+                )
+                trial = widget("board", calls=browser_api.job_calls, elem_id="trial")
+
+        self.task.wire(demo, self.settings)
+        self.inputs: set[Any] = self.task.inputs | self.settings.inputs
+        self.inputs |= {self.task.goes_on, self.stage}
+        on(
+            unlearn.click,
+            self._unlearn,
+            self.inputs,
+            self.stage,
+            js=_ANNOUNCE_START,
+            through_queue=lab.hosting.is_zero_gpu,
+        )
+        stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
+        on(trial_upload.upload, self._try, [trial_upload, self.stage], trial)
+        changes = [control.change for control in self.inputs]
+        on(
+            [demo.load, *changes],
+            self._estimate,
+            self.inputs,
+            duration,
+            trigger_mode="always_last",
+            preprocess=False,  # a thread switch for each control, which Settings checks anyway
+        )
+
+    def read(self, values: Values, request: gr.Request) -> tuple[Task, Settings]:
+        """Return the task and the settings, from the values of `self.inputs`."""
+        task = self.task.read(values, request).task()
+        if values[self.task.goes_on]:
+            task = task.after(self._run_on_show(values[self.stage], "You can go on"))
+        return task, self.settings.read(values)
+
+    def _run_on_show(self, stage: Any, wish: str) -> Run:
+        if not (stage or {}).get("run"):
+            raise DietError(f"{wish} once a run has finished.")
+        return self.lab.stored_run(stage["run"]).run
+
+    @refusing
+    def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:
+        session = self.lab.sessions.get(request.session_hash)
+        return {"job": self.lab.start_run(session, *self.read(values, request)).id}
+
+    @refusing
+    def _try(self, upload: Any, stage: Any, request: gr.Request) -> dict[str, Any]:
+        session = self.lab.sessions.get(request.session_hash)
+        for earlier in session.folder.glob("trial-*"):
+            shutil.rmtree(earlier, ignore_errors=True)
+        files = claim_files(
+            upload, new_session_folder(session, "trial-"), self.lab.hosting.upload_bytes
+        )
+        run = self._run_on_show(stage, "Try a picture")
+        return {"job": self.lab.start_trial(session, run, files).id}
+
+    def _estimate(self, values: Values, request: gr.Request) -> dict[str, Any]:
+        try:
+            task, settings = self.read(values, request)
+            if self.lab.engine.cached(task, settings):
+                return note("This run is in the cache, and takes no time.")
+            if self.lab.hosting.is_zero_gpu:
+                return note("This run uses your daily ZeroGPU quota.")
+            expected = self.lab.engine.estimate(task, settings)
+        except DietError as error:
+            return note(str(error))
+        loading = "" if expected.model_is_loaded else ", after loading"
+        return note(f"Estimated time: up to {_duration(expected.seconds)}{loading}.")
+
+
+def _duration(seconds: float) -> str:
+    return f"{max(1, seconds):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} minutes"

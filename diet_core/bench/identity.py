@@ -1,0 +1,68 @@
+"""All that decides a cell's figures, as a hash. A resumed bench reuses only cells that match."""
+
+import hashlib
+import json
+from contextlib import suppress
+from functools import cache, cached_property
+from importlib.metadata import version
+
+from diet_core.bench.grid import Bench, Cell
+from diet_core.config.registry import MethodSpec
+from diet_core.config.settings import Precision
+from diet_core.data.dataset import outside_dataset
+from diet_core.errors import DietError
+from diet_core.methods.source_digest import package_digest
+from diet_core.models.encoder import load_encoder
+from diet_core.progress import Work
+from diet_core.training.preparation import choose_images
+
+_LIBRARIES = ("torch", "transformers", "open_clip_torch", "peft", "POT", "pillow", "scikit-learn")
+
+
+def code_digest(spec: MethodSpec) -> str:
+    """Return a short hash of our source, the method's source and the libraries' versions."""
+    return _digest([package_digest(), spec.plugin_digest, _library_versions()])[:16]
+
+
+class CellHasher:
+    """A maker of cell hashes, which looks at each model and at the outside dataset only once."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._encoder_keys: dict[tuple[str, Precision], str] = {}
+
+    def hash(self, cell: Cell) -> Work[str]:
+        settings = cell.settings
+        split, training = choose_images(cell.task, settings)
+        groups = (split.shots, split.heldout, split.retained, split.damage_check, training)
+        model = (settings.model, settings.precision)
+        if model not in self._encoder_keys:
+            self._encoder_keys[model] = (yield from load_encoder(*model)).cache_key
+        return _digest(
+            {
+                "code": code_digest(settings.method_spec),
+                "model": self._encoder_keys[model],
+                "settings": settings.used(),
+                "classes": [cell.task.class_names, cell.task.template],
+                "images": [[(label, image.digest) for label, image in group] for group in groups],
+                "audit": self._outside_digest if self._bench.audited else None,
+            }
+        )
+
+    @cached_property
+    def _outside_digest(self) -> str:
+        digest = hashlib.sha256()
+        for files in (self._bench.outside or outside_dataset()).classes.values():
+            for file in files:
+                with suppress(DietError):
+                    digest.update(file.name.encode(errors="replace") + file.read())
+        return digest.hexdigest()
+
+
+@cache
+def _library_versions() -> list[str]:
+    return [version(name) for name in _LIBRARIES]
+
+
+def _digest(parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,35 @@
+"""The `diet` command, with one plain message for every error."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from diet_core.cli.console import show_warnings_plainly
+from diet_core.cli.parser import parse_arguments
+from diet_core.errors import DietError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows may lack a name's letters
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        with show_warnings_plainly():
+            arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
+            # Only now, since it imports torch, which --help can do without.
+            commands = import_module(f"diet_core.cli.{arguments.module}")
+            getattr(commands, f"{arguments.command}_command")(arguments)
+    except DietError as error:
+        print(f"diet: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"diet: {place}{error.strerror or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("diet: interrupted.", file=sys.stderr)
+        return 130
+    return 0

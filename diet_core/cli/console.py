@@ -1,0 +1,45 @@
+"""Progress and warnings in a terminal."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+
+from diet_core.errors import DietWarning
+from diet_core.progress import ResultT, Work, drain
+
+
+def with_progress(work: Work[ResultT]) -> ResultT:
+    """Run the work to its end, with a status line if there is a terminal to see it."""
+    with tqdm(disable=None, leave=False, bar_format="{desc}") as line:
+        return drain(work, lambda progress: line.set_description_str(str(progress)))
+
+
+def say(text: str) -> None:
+    """Print a line at once, above the status line."""
+    tqdm.write(text, file=sys.stdout)
+    sys.stdout.flush()
+
+
+def warn(message: str) -> None:
+    tqdm.write(f"Warning: {message}", file=sys.stderr)
+
+
+@contextmanager
+def show_warnings_plainly() -> Iterator[None]:
+    """Print each DietWarning as one line, without Python's file and line number."""
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *details: Any) -> None:
+        if issubclass(category, DietWarning):
+            warn(str(message))
+        else:
+            show_other(message, category, *details)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DietWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield

@@ -1,0 +1,1 @@
+"""Settings, the registry that methods fill, and where files live."""

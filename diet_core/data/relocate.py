@@ -1,0 +1,68 @@
+"""Find a saved run's images again by their content, and rebuild its task."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from diet_core.data.dataset import BUILT_IN_FOLDER
+from diet_core.data.files import ImageFile, StrPath, find_files
+from diet_core.data.task import FilesByClass, Task
+from diet_core.errors import DietError
+from diet_core.records.metadata import ImageRecord, RunMetadata
+
+
+def rebuild_task(metadata: RunMetadata, places: Sequence[StrPath] = ()) -> Task:
+    """Return the task with exactly the run's images. `places` hold them if they have moved."""
+    wanted = (*metadata.images, *metadata.training_images)
+    files = locate_images(wanted, candidate_files(metadata, places))
+    if missing := [image.name for image in wanted if image.digest not in files]:
+        raise DietError(
+            f"{len(missing)} of the run's pictures have moved or changed, such as {missing[0]}. "
+            "Say where they are with --pictures."
+        )
+
+    def by_class(images: Iterable[ImageRecord]) -> FilesByClass:
+        groups = defaultdict(list)
+        for image in images:
+            groups[metadata.class_names[image.label]].append(files[image.digest])
+        return dict(groups)
+
+    evaluated = by_class(metadata.images)
+    return Task(
+        concepts={name: evaluated.get(name, ()) for name in metadata.concepts},
+        retain=metadata.retain,
+        retained_images=evaluated,
+        training_images=by_class(metadata.training_images),
+        chosen_shots=frozenset(image.digest for image in metadata.images if image.role == "shot"),
+        sources=tuple(str(Path(source).resolve()) for source in _sources(metadata, places)),
+        start=metadata.start,
+    )
+
+
+def candidate_files(metadata: RunMetadata, places: Sequence[StrPath] = ()) -> list[ImageFile]:
+    """Return the files among which the run's images should be."""
+    return find_files([*_sources(metadata, places), BUILT_IN_FOLDER])
+
+
+def locate_images(
+    wanted: Sequence[ImageRecord], files: Sequence[ImageFile]
+) -> dict[str, ImageFile]:
+    """Return the files found, by digest, under the run's names, which decide the shots' order."""
+    names = {image.digest: image.name for image in wanted}
+    base_names = {PurePosixPath(name).name for name in names.values()}
+    found: dict[str, ImageFile] = {}
+    for file in sorted(files, key=lambda file: file.parts[-1] not in base_names):
+        if len(found) == len(names):
+            break
+        with suppress(DietError):
+            digest = hashlib.sha256(file.read()).hexdigest()
+            if digest in names:
+                found[digest] = replace(file, name=names[digest])
+    return found
+
+
+def _sources(metadata: RunMetadata, places: Sequence[StrPath]) -> Sequence[StrPath]:
+    return places or [source for source in metadata.sources if Path(source).exists()]

@@ -1,0 +1,200 @@
+"""Decide which images are shots, which are test images, and which a baseline may train on.
+
+Nothing here knows the method or the depth, so one task has one test set. The number of shots has
+no say either, as long as the shots fit into the images that are reserved for them.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from pathlib import PurePosixPath
+
+from diet_core.data.dataset import built_in_dataset
+from diet_core.data.files import ImageFile
+from diet_core.data.reader import ImageReader, LoadedImage
+from diet_core.data.task import Task, retain_names
+from diet_core.errors import DietError
+from diet_core.records.metadata import ImageRecord, Role
+
+LabelledImages = list[tuple[int, LoadedImage]]  # each with the index of its class
+
+_USUAL_SHOTS = 16
+_MOST_SHOTS = 256
+_MOST_HELDOUT = 256
+_MOST_TEST_IMAGES = 1024
+_MOST_TRAINING_IMAGES = 256
+_TRAINING_PER_CLASS = 4
+_DAMAGE_CHECK_PER_CLASS = 4
+
+
+@dataclass(frozen=True)
+class Split:
+    """A task's images by role."""
+
+    shots: LabelledImages
+    heldout: LabelledImages  # test images of the concepts
+    retained: LabelledImages  # test images of the retain classes
+    # Without those, built-in images check for damage, under class names of their own.
+    damage_check: LabelledImages
+    damage_check_names: list[str]
+    notices: list[str]
+
+    @property
+    def evaluated(self) -> list[LoadedImage]:
+        labelled = self.shots + self.heldout + self.retained + self.damage_check
+        return [image for _, image in labelled]
+
+    @property
+    def shots_per_concept(self) -> int:
+        return max(Counter(label for label, _ in self.shots).values(), default=0)
+
+    def records(self) -> tuple[ImageRecord, ...]:
+        return (
+            *image_records(self.shots, "shot"),
+            *image_records(self.heldout, "heldout"),
+            *image_records(self.retained, "retained"),
+        )
+
+
+def split_task(task: Task, *, shots: int, per_class: int, seed: int) -> Split:
+    """Choose the shots and the test images. The seed chooses only among a concept's images."""
+    trained_on = task.start.trained_on if task.start else frozenset()
+    reader = ImageReader()
+    chosen: LabelledImages = []
+    candidates: list[LabelledImages] = []
+    notices = []
+    for label, (concept, files) in enumerate(task.concepts.items()):
+        images = list(reader.read(in_seeded_order(files, seed)))
+        own_shots: list[LoadedImage] = []
+        if concept in task.earlier_concepts:
+            rest = images
+        elif files and not images:
+            raise DietError(" ".join([f"No picture of “{concept}” can be read.", *reader.notices]))
+        elif task.chosen_shots is not None:
+            own_shots, rest = _split_by_choice(images, task.chosen_shots, shots, label)
+        else:
+            reserved = reserved_for_shots(len(images), task.compared_shots)
+            own_shots = images[:shots]
+            rest = images[max(shots, reserved) :]
+            if rest and shots > reserved:
+                notices.append(
+                    f"With more than {reserved} shots, fewer pictures of “{concept}” are held out "
+                    "than in other runs of this task."
+                )
+        chosen += [(label, image) for image in own_shots]
+        candidates.append([(label, image) for image in rest if image.digest not in trained_on])
+    heldout = _round_robin(candidates, _MOST_HELDOUT)
+
+    room = _MOST_TEST_IMAGES - len(heldout)
+    test_files, _ = _retain_files(task)
+    retained = sample_per_class(test_files, per_class, room, reader, trained_on)
+    names: list[str] = []
+    damage_check: LabelledImages = []
+    if not retained:
+        built_in = built_in_dataset().classes
+        names, _ = retain_names(task.concepts, built_in)
+        classes = {label: built_in[name] for label, name in enumerate(names)}
+        damage_check = sample_per_class(
+            classes, _DAMAGE_CHECK_PER_CLASS, room, ImageReader(reader.seen), trained_on
+        )
+    return Split(chosen, heldout, retained, damage_check, names, notices + reader.notices)
+
+
+def training_images(task: Task, split: Split) -> LabelledImages:
+    """Return the retain images that are set aside for methods that need them."""
+    concept_files = (file for files in task.concepts.values() for file in files)
+    reader = ImageReader({image.digest for _, image in split.retained})
+    for _ in reader.read(concept_files):
+        pass  # so that a copy of one of the concept's images is passed over
+    _, training_files = _retain_files(task)
+    return sample_per_class(training_files, _TRAINING_PER_CLASS, _MOST_TRAINING_IMAGES, reader)
+
+
+def reserved_for_shots(images: int, compared_shots: Iterable[int] = ()) -> int:
+    """Return how many of a concept's images may become shots, and so are never test images.
+
+    That is half of them, but at least the usual 16 if any are left after that, and at least the
+    shots of each run in a comparison.
+    """
+    wanted = (shots for shots in (_USUAL_SHOTS, *compared_shots) if shots < images)
+    return max([min(images // 2, _MOST_SHOTS), *wanted])
+
+
+def sample_per_class(
+    classes: Mapping[int, Sequence[ImageFile]],
+    per_class: int,
+    room: int,
+    reader: ImageReader | None = None,
+    excluded: Set[str] = frozenset(),
+) -> LabelledImages:
+    """Take images from each class in turn while there is room, and at least one from every class.
+
+    The seed has no say, so that runs share cached features. `excluded` holds digests.
+    """
+    read = (reader or ImageReader()).read
+
+    def sample(label: int) -> Iterator[tuple[int, LoadedImage]]:
+        images = read(in_seeded_order(classes[label], 0))
+        allowed = (image for image in images if image.digest not in excluded)
+        return ((label, image) for image in islice(allowed, per_class))
+
+    with_images = [label for label, files in classes.items() if files]
+    return _round_robin(map(sample, with_images), max(room, len(with_images)))
+
+
+def in_seeded_order(files: Iterable[ImageFile], seed: int) -> list[ImageFile]:
+    """Shuffle files so that each keeps its place whatever its format, folder or neighbours."""
+
+    def key(file: ImageFile) -> tuple[bytes, str]:
+        stem = PurePosixPath(file.name).stem
+        return hashlib.sha256(f"{seed}/{stem}".encode()).digest(), file.name
+
+    return sorted(files, key=key)
+
+
+def image_records(images: LabelledImages, role: Role) -> tuple[ImageRecord, ...]:
+    """Return what a run keeps of these images."""
+    return tuple(
+        ImageRecord(image.file.name, role, label, image.digest, image.thumbnail)
+        for label, image in images
+    )
+
+
+def _split_by_choice(
+    images: list[LoadedImage], digests: Set[str], shots: int, label: int
+) -> tuple[list[LoadedImage], list[LoadedImage]]:
+    """Return the shots that the task names, and the rest."""
+    chosen = [image for image in images if image.digest in digests]
+    # The page's picker shows only the first concept, so the seed chooses for the others.
+    if label > 0 and not chosen:
+        return images[:shots], images[shots:]
+    return chosen, [image for image in images if image.digest not in digests]
+
+
+def _retain_files(
+    task: Task,
+) -> tuple[dict[int, Sequence[ImageFile]], dict[int, Sequence[ImageFile]]]:
+    """Return each retain class's files for testing, and those for training.
+
+    A quarter of a class, at most four, is for training, unless the task lists those itself.
+    """
+    test: dict[int, Sequence[ImageFile]] = {}
+    training: dict[int, Sequence[ImageFile]] = {}
+    for label, name in enumerate(task.retain, len(task.concepts)):
+        files = in_seeded_order(task.retained_images.get(name, ()), 0)
+        if task.training_images is not None:
+            test[label] = files
+            training[label] = task.training_images.get(name, ())
+        else:
+            aside = min(max(len(files) // 4, 1), _TRAINING_PER_CLASS) if len(files) > 1 else 0
+            test[label] = files[: len(files) - aside]
+            training[label] = files[len(files) - aside :]
+    return test, training
+
+
+def _round_robin(classes: Iterable[Iterable[tuple[int, LoadedImage]]], room: int) -> LabelledImages:
+    """Take one image of each class in turn while there is room, and sort them by class."""
+    in_turn = filter(None, chain.from_iterable(zip_longest(*classes)))
+    return sorted(islice(in_turn, room), key=lambda labelled: labelled[0])

@@ -1,0 +1,15 @@
+"""Prompt templates: other ways to put a class name into a prompt."""
+
+# Methods may train on these.
+TRAINING_TEMPLATES = (
+    "{}",
+    "a photo of a {}.",
+    "an image of a {}.",
+    "a picture of the {}.",
+    "a close-up photo of a {}.",
+    "a good photo of the {}.",
+    "an illustration of a {}.",
+    "this is a {}.",
+)
+# Only the audit uses these, so that it asks in words that no method has seen.
+AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}")

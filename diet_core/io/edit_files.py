@@ -1,0 +1,88 @@
+"""An Edit on disk: a PEFT adapter where stock PEFT can load one, else plain tensors."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from diet_core.io.tensor_files import TensorReader, write_arrays
+from diet_core.records.edit import Edit
+
+_ADAPTER = "adapter"
+_CONFIG = f"{_ADAPTER}/adapter_config.json"
+_FACTORS = f"{_ADAPTER}/adapter_model.safetensors"
+_WEIGHTS = "weights.safetensors"
+_PROJECTION = "projection.safetensors"
+
+
+def write_edit(edit: Edit, model: str, folder: Path) -> None:
+    """Write the edit's files into a folder that exists."""
+    if edit.projection:
+        write_arrays(edit.projection, folder / _PROJECTION)
+    if edit.tensors:
+        write_arrays(edit.tensors, folder / _WEIGHTS)
+    if edit.factors:
+        (folder / _ADAPTER).mkdir()
+        config = json.dumps(_peft_config(edit, model), indent=2)
+        (folder / _CONFIG).write_text(config, encoding="utf-8")
+        arrays = {
+            key: factor
+            for name, factors in edit.factors.items()
+            for key, factor in zip(_peft_keys(name), factors, strict=True)
+        }
+        write_arrays(arrays, folder / _FACTORS)
+
+
+def read_edit(tensors: TensorReader, prefix: str = "") -> Edit:
+    """Read the edit whose files' paths start with `prefix`."""
+    if tensors.has(prefix + _PROJECTION):
+        projection = tensors.read(prefix + _PROJECTION)
+        _require_not_blank(_PROJECTION, [projection["basis"]])
+        return Edit(projection=projection)
+    if tensors.has(prefix + _WEIGHTS):
+        weights = tensors.read(prefix + _WEIGHTS)
+        _require_not_blank(_WEIGHTS, weights.values())
+        return Edit(tensors=weights)
+
+    config = json.loads((tensors.folder / prefix / _CONFIG).read_bytes())
+    arrays = tensors.read(prefix + _FACTORS)
+    names = [f"{module}.weight" for module in config["target_modules"]]
+    keys = {name: _peft_keys(name) for name in names + (config["target_parameters"] or [])}
+    if 2 * len(keys) != len(arrays):
+        raise ValueError(f"{_CONFIG} does not list the adapter's layers.")
+    factors = {name: (arrays[down], arrays[up]) for name, (down, up) in keys.items()}
+    _require_not_blank(_FACTORS, [down for down, _ in factors.values()])
+    return Edit(factors)
+
+
+def _require_not_blank(name: str, matrices: Iterable[np.ndarray]) -> None:
+    """Catch a zeroed file of format version 1, which has no hashes."""
+    if any(matrix.size and not matrix.any() for matrix in matrices):
+        raise ValueError(f"{name} holds zeros in place of its values. Copy the run again.")
+
+
+def _peft_keys(parameter: str) -> tuple[str, str]:
+    owner = f"base_model.model.{parameter.rpartition('.')[0]}"
+    return f"{owner}.lora_A.weight", f"{owner}.lora_B.weight"
+
+
+def _peft_config(edit: Edit, model: str) -> dict[str, object]:
+    """Return adapter_config.json. The factors hold their scale already, so α = r throughout."""
+    ranks = {name.removesuffix(".weight"): len(down) for name, (down, _) in edit.factors.items()}
+    # What is not a Linear's weight is a packed projection, as in SigLIP's pooling head.
+    packed = [name for name in ranks if name in edit.factors]
+    rank = min(ranks.values())
+    other_ranks = {name: own for name, own in ranks.items() if own != rank}
+    return {
+        "peft_type": "LORA",
+        "base_model_name_or_path": model,
+        "inference_mode": True,
+        "r": rank,
+        "lora_alpha": rank,
+        "lora_dropout": 0.0,
+        "rank_pattern": other_ranks,
+        "alpha_pattern": other_ranks,
+        "target_modules": [name for name in ranks if name not in packed],
+        "target_parameters": packed or None,
+    }

@@ -1,0 +1,105 @@
+"""A run folder's files, and the keys of run.json. docs/formats.md says what each means."""
+
+from typing import Any, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+
+from diet_core.records.epoch_log import Accuracy
+from diet_core.records.metadata import Role
+from diet_core.records.run import Ending
+
+FORMAT_VERSION = 2
+
+SUMMARY_FILE = "run.json"
+ARRAYS_FILE = "arrays.safetensors"
+START_FOLDER = "start"
+EPOCH_ARRAYS = ("shot_cosines", "heldout_cosines", "plan", "targets", "busemann")
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class ImageEntry(_Section):
+    name: str
+    role: Role
+    label: NonNegativeInt
+    digest: str
+
+
+class EpochEntry(_Section):
+    epoch: NonNegativeInt
+    losses: dict[str, float]
+    learning_rate: float
+    brakes: NonNegativeInt
+    accuracy: Accuracy
+    retain_subset: int | None = None
+
+
+class MetricsEntry(_Section):
+    before: Accuracy
+    after: Accuracy
+
+
+class DamageCheckEntry(_Section):
+    pictures: int
+    before: float
+    after: float
+
+
+class SecondsEntry(_Section):
+    encode: float
+    train: float
+    evaluate: float
+
+
+class StartEntry(_Section):
+    concepts: list[str]
+    shots: list[str]
+    settings: dict[str, Any]
+    training_pictures: list[str] = []
+
+
+class RunSummary(_Section):
+    """The content of run.json, in the current format version."""
+
+    format_version: int
+    concepts: list[str] = Field(min_length=1)
+    retain: list[str] = Field(min_length=1)
+    shots: list[str]
+    method_title: str
+    settings: dict[str, Any]
+    given_settings: list[str]
+    metrics: MetricsEntry
+    damage_check: DamageCheckEntry | None
+    steps: NonNegativeInt
+    ending: Ending
+    seconds: SecondsEntry
+    notices: list[str]
+    sources: list[str]
+    environment: dict[str, str]
+    logit_scale: float
+    files: dict[str, str]  # the SHA-256 of each file of tensors, by its path in the folder
+    start: StartEntry | None
+    pictures: list[ImageEntry]
+    training_pictures: list[ImageEntry]
+    epochs: list[EpochEntry] = Field(min_length=1)
+
+    @field_validator("environment")
+    @classmethod
+    def _names_the_model(cls, environment: dict[str, str]) -> dict[str, str]:
+        if not {"device", "model_fingerprint"} <= environment.keys():
+            raise ValueError("it needs a device and a model_fingerprint")
+        return environment
+
+    @model_validator(mode="after")
+    def _labels_fit_their_roles(self) -> "RunSummary":
+        concepts = range(len(self.concepts))
+        retain = range(len(concepts), len(concepts) + len(self.retain))
+        for image in (*self.pictures, *self.training_pictures):
+            if image.label not in (retain if image.role == "retained" else concepts):
+                raise ValueError(f"the label of {image.name} is out of range")
+        roles = [image.role for image in self.pictures]
+        if roles != sorted(roles, key=get_args(Role).index):
+            raise ValueError("the pictures are out of order")
+        return self

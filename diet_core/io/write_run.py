@@ -1,0 +1,97 @@
+"""Write a run's record: the files that `read_run` opens again."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from diet_core.io.edit_files import write_edit
+from diet_core.io.schema import (
+    ARRAYS_FILE,
+    EPOCH_ARRAYS,
+    FORMAT_VERSION,
+    START_FOLDER,
+    SUMMARY_FILE,
+    DamageCheckEntry,
+    EpochEntry,
+    ImageEntry,
+    MetricsEntry,
+    RunSummary,
+    SecondsEntry,
+    StartEntry,
+)
+from diet_core.io.tensor_files import Arrays, hash_tensor_files, write_arrays
+from diet_core.records.metadata import EarlierRun
+from diet_core.records.run import Run
+
+
+def write_run(run: Run, folder: Path) -> None:
+    """Write run.json, the arrays and the edit into an empty folder."""
+    write_arrays(_arrays(run), folder / ARRAYS_FILE)
+    write_edit(run.result.edit, run.settings.model, folder)
+    if start := run.metadata.start:
+        (folder / START_FOLDER).mkdir()
+        write_edit(start.edit, run.settings.model, folder / START_FOLDER)
+    summary = _summary(run, hash_tensor_files(folder)).model_dump(exclude_defaults=True)
+    text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
+    (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8")
+
+
+def _summary(run: Run, hashes: dict[str, str]) -> RunSummary:
+    metadata = run.metadata
+    result = run.result
+    check = result.damage_check
+    return RunSummary(
+        format_version=FORMAT_VERSION,
+        concepts=list(metadata.concepts),
+        retain=list(metadata.retain),
+        shots=[image.name for image in metadata.images if image.role == "shot"],
+        method_title=metadata.method_title,
+        settings=run.settings.model_dump(),
+        given_settings=sorted(run.settings.given()),
+        metrics=MetricsEntry(before=run.before, after=run.after),
+        damage_check=(
+            DamageCheckEntry(pictures=check.images, before=check.before, after=check.after)
+            if check
+            else None
+        ),
+        steps=result.optimizer_steps,
+        ending=result.ending,
+        seconds=SecondsEntry(
+            encode=metadata.encode_seconds,
+            train=result.train_seconds,
+            evaluate=result.evaluate_seconds,
+        ),
+        notices=list(metadata.notices),
+        sources=list(metadata.sources),
+        environment=dict(metadata.environment),
+        logit_scale=metadata.logit_scale,
+        files=hashes,
+        start=_start_entry(metadata.start) if metadata.start else None,
+        pictures=[ImageEntry(**vars(image)) for image in metadata.images],
+        training_pictures=[ImageEntry(**vars(image)) for image in metadata.training_images],
+        epochs=[EpochEntry(**vars(log)) for log in run.epoch_logs],
+    )
+
+
+def _start_entry(start: EarlierRun) -> StartEntry:
+    return StartEntry(
+        concepts=list(start.concepts),
+        shots=sorted(start.shots),
+        settings=start.settings.model_dump(),
+        training_pictures=sorted(start.training_images),
+    )
+
+
+def _arrays(run: Run) -> Arrays:
+    arrays = {
+        "names": run.metadata.text_embeddings,
+        "before": run.metadata.image_embeddings,
+        "after": run.result.image_embeddings,
+        "latent_map": run.latent_map,
+    }
+    for index, image in enumerate(run.metadata.images):
+        arrays[f"thumbnail.{index}"] = np.frombuffer(image.thumbnail, np.uint8)
+    for log in run.epoch_logs:
+        arrays |= {f"epoch.{log.epoch}.{name}": getattr(log, name) for name in EPOCH_ARRAYS}
+    return {name: array for name, array in arrays.items() if array is not None}

@@ -1,0 +1,128 @@
+"""What a method is given, and what the training loop asks of it.
+
+Shapes: N shots, B in a batch, R retain images, C concepts, K retain classes, V templates,
+T tokens, W width, D dimensions.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from diet_core.config.settings import Settings
+from diet_core.geometry.subspace import Subspace
+from diet_core.models.edited_tower import EditedTower, FineTunedTower, SplitPoint
+from diet_core.models.lora import LoraTarget, LoraTower
+
+BATCH_SIZE = 32
+
+
+@dataclass(frozen=True)
+class MethodInputs:
+    """All that a retain-free method gets. It has no place for an image of another class."""
+
+    split_point: SplitPoint
+    shots: Tensor  # [N, T, W], features at the split point
+    labels: Tensor  # [N], each shot's concept
+    text_embeddings: Tensor  # [C + K, D], unit length
+    num_concepts: int
+    template_embeddings: Mapping[int, Tensor]  # [V, D] by class, if the method asks for them
+    settings: Settings
+    hyperparameters: Any  # an instance of the class that the method was registered with
+    generator: torch.Generator
+
+    @property
+    def retain_text_embeddings(self) -> Tensor:  # [K, D]
+        return self.text_embeddings[self.num_concepts :]
+
+    def cosines(self, embeddings: Tensor) -> Tensor:
+        """Return each embedding's cosine to each class's prompt. [B, D] -> [B, C + K]"""
+        return F.normalize(embeddings, dim=-1) @ self.text_embeddings.T
+
+    def cross_entropy(self, embeddings: Tensor, labels: Tensor) -> Tensor:
+        """Return the cross-entropy of the zero-shot logits over all classes."""
+        logits = self.split_point.backbone.logit_scale * self.cosines(embeddings)
+        return F.cross_entropy(logits, labels)
+
+    def lora_tower(
+        self, *, rank: int, alpha: float, target: LoraTarget = "qkv", use_rslora: bool = False
+    ) -> LoraTower:
+        """Return a model to train, with new LoRA adapters down to the run's depth."""
+        return LoraTower(
+            self.split_point,
+            self.generator,
+            rank=rank,
+            alpha=alpha,
+            target=target,
+            use_rslora=use_rslora,
+        )
+
+    def fine_tuned_tower(self) -> FineTunedTower:
+        """Return a model to train, with its own copy of the weights down to the run's depth."""
+        return FineTunedTower(self.split_point)
+
+
+@dataclass(frozen=True)
+class RetainInputs(MethodInputs):
+    """The inputs of a method that needs images of the retain classes. None is a test image."""
+
+    retain_images: Tensor  # [R, T, W]
+    retain_labels: Tensor  # [R]
+
+    def retain_loss(self, model: EditedTower) -> Tensor:
+        """Return CE_r, the cross-entropy on a fresh random batch of retain images."""
+        batch = torch.randperm(len(self.retain_labels), generator=self.generator)[:BATCH_SIZE]
+        return self.cross_entropy(model(self.retain_images[batch]), self.retain_labels[batch])
+
+
+@dataclass(frozen=True)
+class Transport:
+    """Where optimal transport sends a batch of shots, for the figures."""
+
+    plan: Tensor  # [B, K]
+    targets: Tensor  # [B], indices of retain classes
+    busemann: Tensor  # [B], to each shot's target
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The loss of a batch, with its terms for the loss curves."""
+
+    loss: Tensor  # the scalar to minimise
+    terms: Mapping[str, Tensor] = field(default_factory=dict)  # before weighting
+    transport: Transport | None = None
+
+
+class _MethodBase(ABC):  # noqa: B024
+    # More templates are encoded for the concepts, and for this many of the nearest retain classes.
+    template_neighbours: ClassVar[int | None] = None
+
+
+class Method(_MethodBase):
+    """A method that trains. Its constructor takes the inputs, and sets the `model` to train."""
+
+    model: EditedTower
+
+    @abstractmethod
+    def __init__(self, inputs: MethodInputs) -> None: ...
+
+    @abstractmethod
+    def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
+        """Return the loss on `embeddings` [B, D], which are of the shots with indices `batch`."""
+
+    def update(self, objective: Objective, optimizer: torch.optim.Optimizer) -> None:
+        """Take one step. The gradients are zero and the learning rate is set."""
+        objective.loss.backward()
+        optimizer.step()
+
+
+class ClosedFormMethod(_MethodBase):
+    """A method that removes a subspace from every embedding, with no training."""
+
+    @abstractmethod
+    def subspace(self, inputs: MethodInputs) -> Subspace:
+        """Return the subspace to remove."""

@@ -1,0 +1,96 @@
+"""Put a method into the registry, for built-in methods and plug-ins alike."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from diet_core.config.hyperparameters import Hyperparameters
+from diet_core.config.registry import METHODS, LearningRates, MethodSpec
+from diet_core.config.settings import CommonSettings, Settings, explain_bad_settings
+from diet_core.errors import DietError
+from diet_core.methods.base import ClosedFormMethod, Method
+from diet_core.methods.source_digest import plugin_digest
+
+MethodT = TypeVar("MethodT", bound=type[Method] | type[ClosedFormMethod])
+
+_METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+# Links use these keys beside the settings.
+_LINK_KEYS = ("v", "pictures", "concept", "keep", "lesson")
+
+
+def register_method(
+    name: str,
+    *,
+    title: str | None = None,
+    summary: str | None = None,
+    hyperparameters: type[Hyperparameters] = Hyperparameters,
+    learning_rate: float = 1e-3,
+    braked_learning_rate: float | None = None,
+    all_blocks_learning_rate: float | None = None,
+    epochs: int = 10,
+    brake: bool = False,
+    needs_retain_images: bool = False,
+) -> Callable[[MethodT], MethodT]:
+    """Return a class decorator that makes a method available under `name`.
+
+    `learning_rate` is the default at the readout. Unless they are given, the rate with the brake
+    is the same, and the rate at depth "all" is a quarter of it. Registering a name again replaces
+    an earlier plug-in, as when a notebook's cell is run twice.
+    """
+    _check_name(name)
+    _check_hyperparameters(name, hyperparameters)
+    rates = LearningRates(
+        readout=learning_rate,
+        readout_braked=braked_learning_rate or learning_rate,
+        all_blocks=all_blocks_learning_rate or learning_rate / 4,
+    )
+    with explain_bad_settings():
+        for rate in vars(rates).values():
+            CommonSettings.model_validate({"epochs": epochs, "brake": brake, "learning_rate": rate})
+
+    def register(method_class: MethodT) -> MethodT:
+        _check_class(name, method_class)
+        is_built_in = method_class.__module__.startswith("diet_core.methods.")
+        METHODS[name] = MethodSpec(
+            method_class=method_class,
+            title=title or name,
+            summary=summary or (method_class.__doc__ or "").strip().partition("\n")[0],
+            hyperparameters=hyperparameters,
+            learning_rates=rates if issubclass(method_class, Method) else None,
+            epochs=epochs,
+            brake=brake,
+            needs_retain_images=needs_retain_images,
+            plugin_digest=None if is_built_in else plugin_digest(method_class, hyperparameters),
+        )
+        return method_class
+
+    return register
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str) or not _METHOD_NAME.fullmatch(name):
+        raise DietError(
+            'Give the method a name of letters, digits and hyphens: @register_method("my-method").'
+        )
+    if name in METHODS and METHODS[name].is_built_in:
+        raise DietError(f"{name} is a built-in method. Choose another name.")
+
+
+def _check_class(name: str, method_class: Any) -> None:
+    if not (inspect.isclass(method_class) and issubclass(method_class, Method | ClosedFormMethod)):
+        raise DietError(f"{name} has to be a subclass of Method or ClosedFormMethod.")
+    if missing := sorted(method_class.__abstractmethods__):
+        raise DietError(f"{name} has to define {' and '.join(missing)}.")
+
+
+def _check_hyperparameters(name: str, declared: Any) -> None:
+    if not (inspect.isclass(declared) and issubclass(declared, Hyperparameters)):
+        raise DietError(f"The hyperparameters of {name} have to be a subclass of Hyperparameters.")
+    with explain_bad_settings():
+        defaults = declared().model_dump()
+    for key, default in defaults.items():
+        if key in (*Settings.model_fields, *_LINK_KEYS) or hasattr(Settings, key):
+            raise DietError(f"{name} cannot have a hyperparameter called {key}. Rename it.")
+        if not isinstance(default, bool | int | float | str | None):
+            raise DietError(f"{key} of {name} has to be a number, a text or a boolean.")

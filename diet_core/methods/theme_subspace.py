@@ -1,0 +1,65 @@
+"""A theme subspace for each concept: Oldfield et al., arXiv 2305.14053."""
+
+from dataclasses import replace
+
+import torch
+
+from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
+from diet_core.geometry.subspace import Space, Subspace, fit_frame, second_moment, theme_directions
+from diet_core.methods.base import ClosedFormMethod, MethodInputs
+from diet_core.methods.registration import register_method
+
+
+class SubspaceHyperparameters(Hyperparameters):
+    contrast: float = hyperparameter(
+        0.5,
+        "How much a subspace avoids the other words.",
+        title="Subspace λ",
+        ge=0,
+        le=1,
+        step=0.05,
+    )
+    directions: int = hyperparameter(
+        4,
+        "Directions removed for a concept. Its wordings span 9 at most.",
+        title="Subspace k",
+        ge=1,
+        le=9,
+    )
+    space: Space = hyperparameter(
+        "tangent",
+        "The sphere's tangent space, or the flat space around it.",
+        title="Subspace geometry",
+    )
+
+
+@register_method(
+    "subspace",
+    title="Subspace",
+    summary="Removes the directions in which the concept's wordings differ from the kept names. "
+    "It needs no shots.",
+    hyperparameters=SubspaceHyperparameters,
+)
+class ThemeSubspace(ClosedFormMethod):
+    """The subspace whose theme is the concept's prompts, against those of the retain classes."""
+
+    # The nearest classes come in the same templates, so that those are no part of the theme.
+    template_neighbours = 8
+
+    def subspace(self, inputs: MethodInputs) -> Subspace:
+        config: SubspaceHyperparameters = inputs.hyperparameters
+        texts = inputs.text_embeddings.cpu()
+        templated = {label: each.cpu() for label, each in inputs.template_embeddings.items()}
+        themes = [
+            torch.cat([texts[concept, None], templated.pop(concept)])
+            for concept in range(inputs.num_concepts)
+        ]
+        rest = torch.cat([texts[inputs.num_concepts :], *templated.values()])
+        frame = fit_frame(torch.cat([*themes, rest]), config.space == "tangent")
+        others = [second_moment(frame.offsets(rest))]
+        bases = [
+            theme_directions(frame, theme, others, config.contrast)[:, : config.directions]
+            for theme in themes
+        ]
+        basis, singular_values, _ = torch.linalg.svd(torch.cat(bases, 1), full_matrices=False)
+        return replace(frame, basis=basis[:, singular_values > 1e-3])

@@ -1,0 +1,175 @@
+"""The interface that every model family implements."""
+
+import copy
+import hashlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from diet_core.config.settings import Depth
+from diet_core.errors import DietError
+from diet_core.models.tower import ParameterSlice, Tower, copy_sharing_weights, frozen
+from diet_core.records.edit import Edit
+
+FINGERPRINT_PREFIX = "weights-sha256:"
+
+
+class Backbone(ABC):
+    """A frozen float32 model from one library, and our Tower over its vision weights."""
+
+    # Whether stock PEFT can load an adapter onto this library's models.
+    takes_peft_adapters: bool
+
+    def __init__(self, model: nn.Module, tower: Tower, preprocessing: str) -> None:
+        self.model = model.eval().requires_grad_(False)
+        self.tower = tower.eval()
+        self.device = next(model.parameters()).device
+        self.logit_scale = float(model.get_parameter("logit_scale").exp())
+        self.tokenizer_lock = threading.Lock()  # fast tokenizers refuse a second thread
+        self._preprocessing = preprocessing
+        self._towers: dict[torch.dtype, Tower] = {}
+
+    @abstractmethod
+    def preprocess(self, image: Image.Image) -> Tensor:
+        """Return an image's pixel values. -> [3, height, width]"""
+
+    @abstractmethod
+    def tokenize(self, prompts: Sequence[str]) -> Tensor:
+        """Return the prompts' token ids. -> [prompts, context length]"""
+
+    @abstractmethod
+    def embed_tokens(self, token_ids: Tensor) -> Tensor:
+        """Return text embeddings, by the library's own forward pass."""
+
+    @abstractmethod
+    def embed_pixels(self, model: nn.Module, pixels: Tensor) -> Tensor:
+        """Return image embeddings from `self.model` or an edited copy, by the library's own
+        pass.
+        """
+
+    @abstractmethod
+    def tower_over(self, model: nn.Module) -> Tower:
+        """Return our tower over the weights of `self.model` or an edited copy."""
+
+    @abstractmethod
+    def save(self, model: nn.Module, folder: Path) -> None:
+        """Write a folder that the library loads."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the weights alone, whatever their names and order or the library's version."""
+        digests = (hashlib.sha256(_raw_bytes(each)).digest() for each in self.model.parameters())
+        return FINGERPRINT_PREFIX + hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+    @cached_property
+    def cache_key(self) -> str:
+        """A hash that changes with anything that changes an embedding, and not with the name."""
+        return hashlib.sha256(f"{self._architecture} {self.fingerprint}".encode()).hexdigest()
+
+    def has_fingerprint(self, fingerprint: str) -> bool:
+        """Return whether a saved run's fingerprint, of either format version, is this model's."""
+        if fingerprint.startswith(FINGERPRINT_PREFIX):
+            return fingerprint == self.fingerprint
+        return fingerprint == self._version_1_fingerprint
+
+    @cached_property
+    def _version_1_fingerprint(self) -> str:
+        digest = hashlib.sha256(self._architecture.encode())
+        for parameter in self.model.parameters():
+            digest.update(_raw_bytes(parameter))
+        return digest.hexdigest()
+
+    @property
+    def _architecture(self) -> str:
+        return f"{self.model!r} {self.tower.readout.attention.heads} {self._preprocessing}"
+
+    @cached_property
+    def token_shape(self) -> tuple[int, int]:
+        """An image's number of tokens, and their width."""
+        pixels = self.preprocess(Image.new("RGB", (32, 32)))[None].to(self.device)
+        _, tokens, width = self.tower.stem(pixels).shape
+        return tokens, width
+
+    @cached_property
+    def dimensions(self) -> int:
+        """The length of an embedding."""
+        pooled = torch.zeros(1, self.token_shape[1], device=self.device)
+        return self.tower.readout.finish(pooled).shape[1]
+
+    def layer_of(self, depth: Depth) -> int:
+        """Return the lowest layer that a run of this depth may change."""
+        readout_layer = self.tower.readout_layer
+        if depth == "readout":
+            return readout_layer
+        if depth == "all":
+            return 0
+        # CLIP's readout is its last block, while SigLIP's comes after the last.
+        blocks = readout_layer + int(self.tower.readout.probe is None)
+        if depth > blocks:
+            raise DietError(f"depth cannot be {depth}: this model has {blocks} blocks.")
+        return blocks - depth
+
+    def tower_in(self, dtype: torch.dtype) -> Tower:
+        """Return the tower with its blocks in `dtype`. The stem and the readout stay in float32."""
+        if dtype not in self._towers:
+            blocks = copy_sharing_weights(self.tower.blocks, dtype)
+            self._towers[dtype] = Tower(self.tower.stem, blocks, self.tower.readout)
+        return self._towers[dtype]
+
+    def move_to(self, device: torch.device) -> None:
+        self.device = device
+        self._towers = {}
+        self.tower = self.tower_over(self.model.to(device)).eval()
+
+    def parameter_slice(self, projection: str) -> ParameterSlice:
+        """Find a projection of the tower in the library's model, by the memory they share."""
+        weight = self.tower.get_parameter(f"{projection}.weight")
+        for name, parameter in self.model.named_parameters():
+            offset = weight.data_ptr() - parameter.data_ptr()
+            if 0 <= offset < parameter.nbytes:
+                first_row = offset // parameter[0].nbytes
+                return ParameterSlice(name, slice(first_row, first_row + len(weight)))
+        raise LookupError(projection)
+
+    def edited_tensors(self, edit: Edit) -> dict[str, Tensor]:
+        """Return the new value of each parameter that the edit changes."""
+        tensors = {
+            name: torch.tensor(new, device=self.device) for name, new in edit.tensors.items()
+        }
+        for name, (down, up) in edit.factors.items():
+            change = torch.tensor(up, device=self.device) @ torch.tensor(down, device=self.device)
+            tensors[name] = self.model.get_parameter(name) + change
+        return tensors
+
+    def as_tensors(self, edit: Edit) -> Edit:
+        """Return the edit as replaced parameters, in place of low-rank factors."""
+        tensors = self.edited_tensors(edit)
+        return Edit(tensors={name: tensor.cpu().numpy() for name, tensor in tensors.items()})
+
+    def edited(self, edit: Edit) -> "Backbone":
+        """Return this backbone with the edit in its weights, sharing all that the edit leaves."""
+        edited = copy.copy(self)
+        edited.model = self.merged(edit)
+        edited._towers = {}
+        edited.tower = self.tower_over(edited.model).eval()
+        for stale in ("fingerprint", "cache_key", "_version_1_fingerprint"):
+            vars(edited).pop(stale, None)
+        return edited
+
+    def merged(self, edit: Edit) -> nn.Module:
+        """Return a copy of the library's model with the edit in its weights."""
+        model = copy_sharing_weights(self.model)
+        for name, tensor in self.edited_tensors(edit).items():
+            owner, _, attribute = name.rpartition(".")
+            setattr(model.get_submodule(owner), attribute, frozen(tensor))
+        return model
+
+
+def _raw_bytes(parameter: Tensor) -> memoryview:
+    return parameter.cpu().contiguous().numpy().data

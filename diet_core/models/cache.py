@@ -1,0 +1,83 @@
+"""The cache of features on disk."""
+
+import hashlib
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from diet_core.config.paths import cache_folder
+from diet_core.errors import DietError
+
+_DEFAULT_GIGABYTES = "2"
+
+
+class DiskCache:
+    """Tensors by key, in a file each. A damaged entry is a miss, and a full disk stores nothing."""
+
+    def __init__(self, beside: Path | None = None) -> None:
+        """Keep them in the folder `beside` for as long as that exists, or else in the user's
+        cache.
+        """
+        self._is_shared = beside is None
+        self.folder = (beside or cache_folder()) / "features"
+        try:
+            self.capacity = float(os.environ.get("DIET_CACHE_GB") or _DEFAULT_GIGABYTES) * 1e9
+        except ValueError:
+            raise DietError("DIET_CACHE_GB must be a number of gigabytes, such as 2.") from None
+
+    def __contains__(self, key: str) -> bool:
+        return self._path(key).exists()
+
+    def get(self, key: str) -> Tensor | None:
+        path = self._path(key)
+        try:
+            tensor = load(path.read_bytes())["tensor"]
+        except (OSError, KeyError, SafetensorError):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return tensor
+
+    def put(self, key: str, tensor: Tensor) -> None:
+        draft = self.folder / f"{uuid.uuid4().hex}.draft"
+        with suppress(OSError):
+            self.folder.mkdir(parents=self._is_shared, exist_ok=True)
+            draft.write_bytes(save({"tensor": tensor.contiguous()}))
+            draft.replace(self._path(key))
+
+    def trim(self) -> None:
+        """Delete the least recently used entries past the size cap."""
+        entries = []
+        for path in self.folder.glob("*"):
+            with suppress(OSError):  # another process may be trimming too
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        kept = 0
+        for _, size, path in sorted(entries, reverse=True):
+            kept += size
+            if kept > self.capacity:
+                with suppress(OSError):
+                    path.unlink()
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"
+
+
+class FeatureCache:
+    """The stores that an Encoder uses. Here all are one, and a server overrides that."""
+
+    def __init__(self) -> None:
+        self.shared = DiskCache()
+
+    def for_image(self, path: Path) -> DiskCache:
+        """Return the store for the features of the image in this file."""
+        return self.shared
+
+    def for_prompts(self) -> DiskCache:
+        """Return the store for text embeddings."""
+        return self.shared

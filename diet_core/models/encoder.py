@@ -1,0 +1,164 @@
+"""Compute the frozen part of a model once for each image and each prompt.
+
+Shapes: P images, T tokens, W width, D dimensions.
+"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from diet_core.config.settings import Precision
+from diet_core.models.backbone import Backbone
+from diet_core.models.cache import DiskCache, FeatureCache
+from diet_core.models.edited_tower import EditedTower, SplitPoint
+from diet_core.models.hardware import autocast, choose_dtype
+from diet_core.models.loading import load_backbone, loaded_backbone
+from diet_core.progress import Progress, Work
+
+# Raise this when decoding or the tower changes what an image's features are.
+_FEATURES_VERSION = 1
+_PROMPT_BATCH = 16
+_WORD_BATCH = 32
+
+InputT = TypeVar("InputT")
+_CacheSlot = tuple[DiskCache, str]  # where a tensor is kept, and its key
+
+
+class EncodableImage(Protocol):
+    """An image that is known by its content, and is opened only if its features are not cached."""
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def path(self) -> Path: ...
+
+    def open(self) -> Image.Image: ...
+
+
+class Encoder:
+    """A model's frozen part behind a cache. All results are on the CPU."""
+
+    def __init__(
+        self, backbone: Backbone, dtype: torch.dtype, cache: FeatureCache | None = None
+    ) -> None:
+        self.backbone = backbone
+        self.dtype = dtype
+        self.tower = backbone.tower_in(dtype)
+        self._cache = cache or FeatureCache()
+        self._image_batch = 8 if backbone.device.type == "cpu" else 32
+        self.cache_key = f"{_FEATURES_VERSION} {backbone.cache_key} {backbone.device.type} {dtype}"
+
+    def image_features(self, images: Sequence[EncodableImage], layer: int) -> Work[list[Tensor]]:
+        """Return each image's tokens [T, W] at a layer of the tower."""
+
+        def encode(batch: list[EncodableImage]) -> Tensor:
+            pixels = torch.stack([self.backbone.preprocess(image.open()) for image in batch])
+            return self.encode_pixels(pixels, layer)
+
+        slots = [self._image_slot(image, layer) for image in images]
+        return (yield from _cached("Encoding pictures", slots, images, encode, self._image_batch))
+
+    def encode_images(
+        self, images: Sequence[EncodableImage], layer: int
+    ) -> Work[tuple[list[Tensor], np.ndarray]]:
+        """Return the features at `layer`, and the untouched model's unit embeddings [P, D]."""
+        readout = SplitPoint.at_readout(self.backbone, self.dtype)
+        features = yield from self.image_features(images, readout.layer)
+        embeddings = EditedTower(readout).embed(readout.in_batches(features))
+        if layer < readout.layer:
+            features = yield from self.image_features(images, layer)
+        return features, embeddings
+
+    def encode_text(self, class_names: Sequence[str], template: str = "{}") -> Work[Tensor]:
+        """Return the unit embeddings [names, D] of the template filled with each class name."""
+        if not class_names:
+            return torch.empty(0, self.backbone.dimensions)
+        token_ids = self._tokenize(class_names, template)
+        slots = self._prompt_slots(token_ids)
+        rows = yield from _cached("Encoding names", slots, token_ids, self._embed, _PROMPT_BATCH)
+        return torch.stack(rows)
+
+    def encode_words(self, words: Sequence[str], phase: str) -> Work[Tensor]:
+        """Return unit embeddings [words, D], cached by the batch since there may be 100,000."""
+
+        def encode(one_batch: list[Sequence[str]]) -> Tensor:
+            return self._embed(self._tokenize(one_batch[0], "{}"))[None]
+
+        batches = [words[i : i + _WORD_BATCH] for i in range(0, len(words), _WORD_BATCH)]
+        slots = [(self._cache.shared, f"{self.cache_key} words {list(each)}") for each in batches]
+        phase = f"{phase}, in batches of {_WORD_BATCH}"
+        return torch.cat((yield from _cached(phase, slots, batches, encode, 1)))
+
+    def encode_pixels(self, pixels: Tensor, layer: int) -> Tensor:
+        """Return the tokens at a layer, without the cache."""
+        tokens = self.tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
+        return self.tower.forward_blocks(tokens, 0, layer).to(self.dtype)
+
+    def count_uncached_images(self, images: Sequence[EncodableImage], layer: int) -> int:
+        slots = (self._image_slot(image, layer) for image in images)
+        return sum(key not in store for store, key in slots)
+
+    def count_uncached_prompts(self, class_names: Sequence[str], template: str) -> int:
+        slots = self._prompt_slots(self._tokenize(class_names, template))
+        return sum(key not in store for store, key in slots)
+
+    def _embed(self, token_ids: list[Tensor]) -> Tensor:
+        with autocast(self.backbone.device, self.dtype):
+            embeddings = self.backbone.embed_tokens(torch.stack(token_ids).to(self.backbone.device))
+        return F.normalize(embeddings.float(), dim=-1)
+
+    def _tokenize(self, class_names: Sequence[str], template: str) -> list[Tensor]:
+        prompts = [template.replace("{}", name) for name in class_names]
+        with self.backbone.tokenizer_lock:
+            return list(self.backbone.tokenize(prompts))
+
+    def _prompt_slots(self, token_ids: list[Tensor]) -> list[_CacheSlot]:
+        store = self._cache.for_prompts()
+        return [(store, f"{self.cache_key} text {row.tolist()}") for row in token_ids]
+
+    def _image_slot(self, image: EncodableImage, layer: int) -> _CacheSlot:
+        return self._cache.for_image(image.path), f"{self.cache_key} layer {layer} {image.digest}"
+
+
+def load_encoder(
+    model: str, precision: Precision = "auto", cache: FeatureCache | None = None
+) -> Work[Encoder]:
+    """Load a model unless it is in memory, and return its encoder."""
+    if loaded_backbone(model) is None:
+        yield Progress("Loading the model, which is downloaded on first use")
+    backbone = load_backbone(model)
+    return Encoder(backbone, choose_dtype(precision, backbone.device), cache)
+
+
+def _cached(
+    phase: str,
+    slots: Sequence[_CacheSlot],
+    inputs: Sequence[InputT],
+    encode: Callable[[list[InputT]], Tensor],
+    batch_size: int,
+) -> Work[list[Tensor]]:
+    """Return the tensor of each slot, encoding and storing those that are missing."""
+    input_by_slot = dict(zip(slots, inputs, strict=True))
+    found = {(store, key): store.get(key) for store, key in input_by_slot}
+    known = {slot: tensor for slot, tensor in found.items() if tensor is not None}
+    missing = [slot for slot in input_by_slot if slot not in known]
+    try:
+        for start in range(0, len(missing), batch_size):
+            yield Progress(phase, start, len(missing))
+            batch = missing[start : start + batch_size]
+            with torch.no_grad():
+                tensors = encode([input_by_slot[slot] for slot in batch]).cpu()
+            for (store, key), tensor in zip(batch, tensors, strict=True):
+                known[store, key] = tensor
+                store.put(key, tensor)
+    finally:
+        for store in {store for store, _ in missing}:
+            store.trim()
+    return [known[slot] for slot in slots]

@@ -1,0 +1,102 @@
+"""LoRA adapters, through PEFT, on the top of a tower.
+
+PEFT takes seconds to import, so it is imported on first use.
+"""
+
+import math
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from diet_core.models.edited_tower import EditedTower, SplitPoint
+from diet_core.records.edit import Edit
+
+LoraTarget = Literal["qkv", "mlp"]
+
+_TARGET_MODULES = {"qkv": r".*attention\.[qkv]", "mlp": r".*mlp\.(fc1|fc2|c_fc|c_proj)"}
+_DROPOUT = 0.1
+
+
+class LoraTower(EditedTower):
+    """A tower in which each target layer gains  (α / r) B A,  or  (α / √r) B A  with rsLoRA."""
+
+    weight_decay = 1e-5
+
+    def __init__(
+        self,
+        split_point: SplitPoint,
+        generator: torch.Generator,
+        *,
+        rank: int,
+        alpha: float,
+        target: LoraTarget = "qkv",
+        use_rslora: bool = False,
+    ) -> None:
+        from peft import LoraConfig, inject_adapter_in_model
+
+        super().__init__(split_point)
+        self.scale = alpha / (math.sqrt(rank) if use_rslora else rank)
+        config = LoraConfig(
+            r=rank,
+            lora_alpha=alpha,  # type: ignore[arg-type]
+            use_rslora=use_rslora,
+            target_modules=_TARGET_MODULES[target],
+        )
+        # PEFT draws from the global generator. A is drawn again below, from the run's own.
+        with torch.random.fork_rng(devices=[]):
+            inject_adapter_in_model(config, self.tower)
+        self.adapted_layers = [
+            name.removesuffix(".lora_A")
+            for name, _ in self.tower.named_modules()
+            if name.endswith(".lora_A")
+        ]
+
+        dropout_seed = int(torch.randint(2**62, (), generator=generator))
+        dropout_generator = torch.Generator(split_point.backbone.device).manual_seed(dropout_seed)
+        for layer in self.adapted_layers:
+            down, up = self._factors(layer)
+            up.float()
+            _initialise(down.float(), generator)
+            # A mask for each token would break the readout's folding.
+            if layer.startswith("blocks"):
+                down.register_forward_pre_hook(partial(_seeded_dropout, dropout_generator))
+
+    def forward_blocks(self, features: Tensor) -> Tensor:
+        from peft.helpers import disable_input_dtype_casting
+
+        # Autocast narrows the small matrices, which is cheaper than PEFT's widening of the tokens.
+        with disable_input_dtype_casting(self.tower.blocks):
+            return super().forward_blocks(features)
+
+    def edit(self) -> Edit:
+        factors = {}
+        for layer in self.adapted_layers:
+            down, up = (factor.get_parameter("weight").detach() for factor in self._factors(layer))
+            factors[layer] = (down.clone(), up * self.scale)
+        return self.low_rank_edit(factors)
+
+    def _factors(self, layer: str) -> tuple[nn.Module, nn.Module]:
+        """Return a layer's A and B, by the names that they have in PEFT's state dicts."""
+        return (
+            self.tower.get_submodule(f"{layer}.lora_A.default"),
+            self.tower.get_submodule(f"{layer}.lora_B.default"),
+        )
+
+
+@torch.no_grad()
+def _initialise(down: nn.Module, generator: torch.Generator) -> None:
+    """Draw A as LoRA usually does: uniform within ±1/√in."""
+    weight = down.get_parameter("weight")
+    bound = 1 / math.sqrt(weight.shape[1])
+    weight.copy_(torch.empty(weight.shape).uniform_(-bound, bound, generator=generator))
+
+
+def _seeded_dropout(generator: torch.Generator, down: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """Apply dropout to A's input. PEFT's `lora_dropout` would draw from the global generator."""
+    (tokens,) = inputs
+    if not down.training:
+        return tokens
+    kept = torch.rand(tokens.shape, generator=generator, device=tokens.device) >= _DROPOUT
+    return tokens * (kept.to(tokens.dtype) / (1 - _DROPOUT))

@@ -1,0 +1,188 @@
+"""One vision transformer for every model family, over weights borrowed from its library.
+
+With q, k and v as plain Linear layers everywhere, PEFT adapts all families alike, and the
+tower can be split at any block so that the part below is computed once.
+
+Shapes: B images, T tokens, W width, H heads, E = W / H, D embedding dimensions.
+"""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class ParameterSlice:
+    """Where a projection's weight lives in the library's model: in these rows of a parameter."""
+
+    parameter: str
+    rows: slice
+
+
+class Attention(nn.Module):
+    """The four projections of an attention layer. Block and Readout use them differently."""
+
+    def __init__(
+        self, heads: int, q: nn.Linear, k: nn.Linear, v: nn.Linear, out: nn.Linear
+    ) -> None:
+        super().__init__()
+        self.heads = heads
+        self.q = q
+        self.k = k
+        self.v = v
+        self.out = out
+
+
+class Block(nn.Module):
+    """A pre-norm transformer block."""
+
+    def __init__(
+        self, norm: nn.Module, attention: Attention, mlp_norm: nn.Module, mlp: nn.Module
+    ) -> None:
+        super().__init__()
+        self.norm = norm
+        self.attention = attention
+        self.mlp_norm = mlp_norm
+        self.mlp = mlp
+
+    def forward(self, tokens: Tensor) -> Tensor:  # [B, T, W] -> [B, T, W]
+        attention = self.attention
+        normed = self.norm(tokens)
+        q, k, v = (
+            project(normed).unflatten(-1, (attention.heads, -1)).transpose(1, 2)  # [B, H, T, E]
+            for project in (attention.q, attention.k, attention.v)
+        )
+        tokens = attention.out(_attend(q, k, v).transpose(1, 2).flatten(2)).add_(tokens)
+        return self.mlp(self.mlp_norm(tokens)).add_(tokens)
+
+
+class Readout(nn.Module):
+    """The one attention that pools the tokens into the embedding, and what follows it.
+
+    That is SigLIP's pooling head, whose query is a learnt `probe`, or the class token's row of
+    CLIP's last block (`probe` is None). With a single query the key and value projections of
+    the tokens x_t fold away. For each head:
+
+        a = softmax_t(x_t · W_kᵀ q / √E),    output = W_v (Σ_t a_t x_t) + b_v
+
+    The key's bias shifts all scores alike, so the softmax ignores it.
+    """
+
+    def __init__(self, block: Block, probe: Tensor | None, projection: nn.Module) -> None:
+        super().__init__()
+        self.norm = block.norm
+        self.attention = block.attention
+        self.mlp_norm = block.mlp_norm
+        self.mlp = block.mlp
+        self.probe = None if probe is None else frozen(probe.reshape(1, -1))
+        self.projection = projection
+
+    def prepare(self, tokens: Tensor) -> Tensor:
+        """Normalise the tokens, which is the frozen part, keeping CLIP's raw class token in
+        front.
+        """
+        normed = self.norm(tokens.float())
+        return normed if self.probe is not None else torch.cat([tokens[:, :1].float(), normed], 1)
+
+    def forward(self, prepared: Tensor) -> Tensor:  # [B, T, W] -> [B, D]
+        return self.finish(self.pool(prepared))
+
+    def finish(self, pooled: Tensor) -> Tensor:  # [B, W] -> [B, D]
+        return self.projection(pooled + self.mlp(self.mlp_norm(pooled)))
+
+    def pool(self, prepared: Tensor) -> Tensor:  # [B, T, W] -> [B, W]
+        prepared = prepared.float()
+        if self.probe is None:
+            residual = prepared[:, 0]
+            tokens = prepared[:, 1:]
+            query_token = prepared[:, 1]
+        else:
+            residual = prepared.new_zeros(())
+            tokens = prepared
+            query_token = self.probe
+        attention = self.attention
+        by_head = (attention.heads, -1)
+        key_weight = _adapted_weight(attention.k).unflatten(0, by_head)  # [H, E, W]
+        value_weight = _adapted_weight(attention.v).unflatten(0, by_head)
+
+        query = attention.q(query_token).unflatten(-1, by_head)  # [B or 1, H, E]
+        folded = torch.einsum("bhe,hew->bhw", query * query.shape[-1] ** -0.5, key_weight)
+        weights = (folded.expand(len(tokens), -1, -1) @ tokens.mT).softmax(-1)  # [B, H, T]
+        values = torch.einsum("bhw,hew->bhe", weights @ tokens, value_weight).flatten(1)
+        return residual + attention.out(values + attention.v.bias)
+
+
+class Tower(nn.Module):
+    """A vision transformer: pixels -> stem -> blocks -> readout -> embedding.
+
+    A *layer* is a place to split it: layer i is the input of block i, and the last layer,
+    `len(blocks)`, is the readout's prepared tokens.
+    """
+
+    def __init__(self, stem: nn.Module, blocks: Iterable[nn.Module], readout: Readout) -> None:
+        super().__init__()
+        self.stem = stem
+        self.blocks = nn.ModuleList(blocks)
+        self.readout = readout
+
+    @property
+    def readout_layer(self) -> int:
+        return len(self.blocks)
+
+    def forward_blocks(self, tokens: Tensor, start: int, stop: int) -> Tensor:
+        """Run the blocks from one layer up to another."""
+        for block in self.blocks[start:stop]:
+            tokens = block(tokens)
+        return self.readout.prepare(tokens) if start < stop == self.readout_layer else tokens
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.readout(self.forward_blocks(self.stem(pixels), 0, self.readout_layer))
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    if q.is_cpu and q.dtype == torch.bfloat16:
+        # At a few hundred tokens, plain products take half the time of the fused CPU kernel.
+        return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
+    return F.scaled_dot_product_attention(q, k, v)
+
+
+def _adapted_weight(projection: nn.Module) -> Tensor:
+    """Return a Linear's weight, with its adapter's change if PEFT has wrapped it."""
+    if isinstance(projection, nn.Linear):
+        return projection.weight
+    return projection.weight + projection.get_delta_weight("default")  # type: ignore[operator]
+
+
+def frozen(tensor: Tensor) -> nn.Parameter:
+    """Return a parameter that shares the tensor's memory and is not trained."""
+    return nn.Parameter(tensor.detach(), requires_grad=False)
+
+
+def linear_over(weight: Tensor, bias: Tensor | None) -> nn.Linear:
+    """Return a Linear layer that uses these tensors without copying them."""
+    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None, device="meta")
+    layer.weight = frozen(weight)
+    if bias is not None:
+        layer.bias = frozen(bias)
+    return layer
+
+
+def unpack(weight: Tensor, bias: Tensor, parts: int) -> list[nn.Linear]:
+    """Return Linear layers over the equal parts of a packed projection."""
+    return [linear_over(*part) for part in zip(weight.chunk(parts), bias.chunk(parts), strict=True)]
+
+
+def copy_sharing_weights(module: ModuleT, dtype: torch.dtype | None = None) -> ModuleT:
+    """Return new modules over the same frozen tensors, so that no run can disturb another.
+
+    With `dtype`, the tensors that are not of that type are converted.
+    """
+    tensors = {id(p): frozen(p.to(dtype or p.dtype)) for p in module.parameters()}
+    return copy.deepcopy(module, tensors)

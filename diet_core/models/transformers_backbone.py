@@ -1,0 +1,123 @@
+"""CLIP and SigLIP through transformers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
+
+from diet_core.errors import DietError
+from diet_core.models.backbone import Backbone
+from diet_core.models.tower import Attention, Block, Readout, Tower, linear_over, unpack
+
+
+class TransformersBackbone(Backbone):
+    """A CLIP or SigLIP model that transformers loads."""
+
+    takes_peft_adapters = True
+
+    def __init__(self, source: str, device: torch.device) -> None:
+        # What is on disk comes first: without a network, asking the Hub ends in long timeouts.
+        with _quiet_transformers():
+            try:
+                self._load(source, device, local_files_only=True)
+            except (OSError, TypeError, ValueError):  # the last two: tokenizer files are missing
+                self._load(source, device, local_files_only=False)
+
+    def _load(self, source: str, device: torch.device, **where: Any) -> None:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False, **where)
+        if config.model_type not in _TOWERS:
+            raise DietError(f"{source} is a {config.model_type} model. Choose a CLIP or a SigLIP.")
+        # A checkpoint's own float16 would give NaN under Adam.
+        model, report = AutoModel.from_pretrained(
+            source,
+            config=config,
+            dtype=torch.float32,
+            output_loading_info=True,
+            adapter_kwargs=dict(where),
+            **where,
+        )
+        if report["missing_keys"]:
+            raise DietError(f"{source} lacks some of its weights. Choose a complete model.")
+        self._library_model = model.to(device)
+        self._tokenizer = AutoTokenizer.from_pretrained(source, **where)
+        self._processor = AutoImageProcessor.from_pretrained(source, **where)
+        self._context_length = config.text_config.max_position_embeddings
+        super().__init__(model, self.tower_over(model), self._processor.to_json_string())
+
+    def tower_over(self, model: Any) -> Tower:
+        return _TOWERS[model.config.model_type](model)
+
+    def preprocess(self, image: Image.Image) -> Tensor:
+        return self._processor(images=image, return_tensors="pt")["pixel_values"][0]
+
+    def tokenize(self, prompts: Sequence[str]) -> Tensor:
+        # SigLIP reads its last position, so any other padding wrecks its accuracy.
+        return self._tokenizer(
+            list(prompts),
+            padding="max_length",
+            max_length=self._context_length,
+            truncation=True,
+            return_tensors="pt",
+        )["input_ids"]
+
+    def embed_tokens(self, token_ids: Tensor) -> Tensor:
+        return self._library_model.get_text_features(input_ids=token_ids).pooler_output
+
+    def embed_pixels(self, model: Any, pixels: Tensor) -> Tensor:
+        return model.get_image_features(pixel_values=pixels).pooler_output
+
+    def save(self, model: Any, folder: Path) -> None:
+        with _quiet_transformers():
+            for part in (model, self._tokenizer, self._processor):
+                part.save_pretrained(folder)
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Hide transformers' advice and bars for one call, since we report progress and errors."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    hook = transformers.logging.set_tqdm_hook(
+        lambda make_bar, args, kwargs: make_bar(*args, **kwargs | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        transformers.logging.set_tqdm_hook(hook)
+        transformers.logging.set_verbosity(verbosity)
+
+
+def _block(layer: Any) -> Block:
+    own = layer.self_attn
+    attention = Attention(own.num_heads, own.q_proj, own.k_proj, own.v_proj, own.out_proj)
+    return Block(layer.layer_norm1, attention, layer.layer_norm2, layer.mlp)
+
+
+def _clip_tower(model: Any) -> Tower:
+    vision = model.vision_model
+    *blocks, last = map(_block, vision.encoder.layers)
+    projection = nn.Sequential(vision.post_layernorm, model.visual_projection)
+    stem = nn.Sequential(vision.embeddings, vision.pre_layrnorm)
+    return Tower(stem, blocks, Readout(last, None, projection))
+
+
+def _siglip_tower(model: Any) -> Tower:
+    vision = model.vision_model
+    head = vision.head
+    own = vision.head.attention
+    q, k, v = unpack(own.in_proj_weight, own.in_proj_bias, 3)
+    out = linear_over(own.out_proj.weight, own.out_proj.bias)
+    pooling = Block(
+        vision.post_layernorm, Attention(own.num_heads, q, k, v, out), head.layernorm, head.mlp
+    )
+    readout = Readout(pooling, head.probe, nn.Identity())
+    return Tower(vision.embeddings, map(_block, vision.encoder.layers), readout)
+
+
+_TOWERS = {"clip": _clip_tower, "siglip": _siglip_tower}

@@ -1,0 +1,19 @@
+"""The types that the author of a method needs. docs/methods.md shows how they go together."""
+
+from torch import Tensor
+
+from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
+from diet_core.geometry.subspace import Subspace
+from diet_core.methods.base import ClosedFormMethod, Method, MethodInputs, Objective, RetainInputs
+
+__all__ = [
+    "ClosedFormMethod",
+    "Hyperparameters",
+    "Method",
+    "MethodInputs",
+    "Objective",
+    "RetainInputs",
+    "Subspace",
+    "Tensor",
+    "hyperparameter",
+]

@@ -1,0 +1,1 @@
+"""Plain, frozen results: enough to redraw every figure without a model."""

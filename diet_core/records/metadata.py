@@ -1,0 +1,116 @@
+"""What is known of a run before training begins.
+
+Shapes: P images, C concepts, K retain classes, D dimensions. Wherever classes are indexed, the
+concepts come first and the retain classes follow.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from diet_core.config.settings import Settings
+from diet_core.records.edit import Edit
+from diet_core.records.epoch_log import Accuracy
+
+Role = Literal["shot", "heldout", "retained"]
+
+
+@dataclass(frozen=True)
+class ImageRecord:
+    """One image of a run. `digest` is the SHA-256 of its file."""
+
+    name: str
+    role: Role
+    label: int
+    digest: str
+    thumbnail: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    """What a run that goes on from an earlier one takes over, from that run and all before it."""
+
+    concepts: tuple[str, ...]  # already forgotten, so they get no shots
+    shots: frozenset[str]  # digests
+    training_images: frozenset[str]  # digests of the retain images that were trained on
+    settings: Settings
+    model_fingerprint: str
+    edit: Edit
+
+    @property
+    def trained_on(self) -> frozenset[str]:
+        """The digests of the images that can never again be test images."""
+        return self.shots | self.training_images
+
+
+@dataclass(frozen=True)
+class RunMetadata:
+    """A run's settings, classes and images, and how the untouched model sees them."""
+
+    settings: Settings  # with the defaults filled in
+    method_title: str  # so that the run can be shown without its method's code
+    class_names: tuple[str, ...]
+    num_concepts: int
+    images: tuple[ImageRecord, ...]  # the shots, the held-out images, then the retained ones
+    training_images: tuple[ImageRecord, ...]  # of retain classes, for a method that needs them
+    text_embeddings: np.ndarray  # [C + K, D], unit length
+    image_embeddings: np.ndarray  # [P, D], unit length
+    logit_scale: float
+    accuracy: Accuracy
+    notices: tuple[str, ...]
+    sources: tuple[str, ...]
+    environment: Mapping[str, str]
+    encode_seconds: float
+    start: EarlierRun | None = None
+
+    def count(self, role: Role) -> int:
+        return sum(image.role == role for image in self.images)
+
+    def rows(self, role: Role, label: int | None = None) -> list[int]:
+        """Return the indices of the images with this role, and with this label if one is given."""
+        return [
+            row
+            for row, image in enumerate(self.images)
+            if image.role == role and label in (None, image.label)
+        ]
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.array([image.label for image in self.images], dtype=int)
+
+    @property
+    def concepts(self) -> tuple[str, ...]:
+        return self.class_names[: self.num_concepts]
+
+    @property
+    def retain(self) -> tuple[str, ...]:
+        return self.class_names[self.num_concepts :]
+
+    @property
+    def model_fingerprint(self) -> str:
+        return self.environment["model_fingerprint"]
+
+    @property
+    def trained_on(self) -> frozenset[str]:
+        """The digests of all images that this run, or one before it, trained on."""
+        shots = (image for image in self.images if image.role == "shot")
+        own = frozenset(image.digest for image in (*shots, *self.training_images))
+        return own | self.start.trained_on if self.start else own
+
+    @property
+    def subject(self) -> str:
+        """The concepts, quoted and joined for a sentence."""
+        *others, last = (f"“{name}”" for name in self.concepts)
+        return f"{', '.join(others)} and {last}" if others else last
+
+    @property
+    def has_random_prototypes(self) -> bool:
+        return self.settings.method == "diet" and self.settings.prototypes == "random"
+
+    def target_name(self, index: int) -> str:
+        """Return the name of the class, or the random point, that a shot is sent to."""
+        if self.has_random_prototypes:
+            return f"random point {index - self.num_concepts + 1}"
+        return self.class_names[index]

@@ -1,0 +1,79 @@
+"""A run, and the events that it is made of: RunMetadata, then EpochLogs, then a RunResult.
+
+Shapes: P images, C concepts, K retain classes, D dimensions.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from diet_core.config.settings import Settings
+from diet_core.errors import DietError
+from diet_core.progress import Progress
+from diet_core.records.edit import Edit
+from diet_core.records.epoch_log import Accuracy, EpochLog
+from diet_core.records.metadata import RunMetadata
+
+Ending = Literal["epochs", "rest", "stopped", "closed-form"]
+
+
+@dataclass(frozen=True)
+class DamageCheck:
+    """Accuracy on built-in images, for a run that has none of the retain classes."""
+
+    images: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """The edited model, and how it sees the run's images."""
+
+    image_embeddings: np.ndarray  # [P, D], unit length
+    edit: Edit
+    ending: Ending
+    optimizer_steps: int
+    train_seconds: float
+    evaluate_seconds: float
+    damage_check: DamageCheck | None
+
+
+Event = Progress | RunMetadata | EpochLog | RunResult
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run, finished or under way. `settings`, `before` and `after` are public."""
+
+    metadata: RunMetadata = field(repr=False)
+    epoch_logs: tuple[EpochLog, ...] = field(default=(), repr=False)
+    result_if_finished: RunResult | None = field(default=None, repr=False)
+    latent_map: np.ndarray | None = field(default=None, repr=False)  # [2P + C + K, 2]
+
+    @property
+    def settings(self) -> Settings:
+        return self.metadata.settings
+
+    @property
+    def before(self) -> Accuracy:
+        return self.metadata.accuracy
+
+    @property
+    def after(self) -> Accuracy:
+        return self.epoch_logs[-1].accuracy if self.epoch_logs else self.before
+
+    @property
+    def is_finished(self) -> bool:
+        return self.result_if_finished is not None
+
+    @property
+    def result(self) -> RunResult:
+        if self.result_if_finished is None:
+            raise DietError("This run has not finished yet.")
+        return self.result_if_finished
+
+    @property
+    def is_closed_form(self) -> bool:
+        return self.result.ending == "closed-form"

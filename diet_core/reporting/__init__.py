@@ -1,0 +1,1 @@
+"""Figures, tables and HTML, as pure functions of records."""

@@ -1,0 +1,102 @@
+"""The files that a bench writes: its tables, and its chart for a browser and for print."""
+
+import io
+from collections.abc import Mapping, Sequence
+from statistics import mean
+from typing import Any
+
+from diet_core.reporting.bench_tables import (
+    Row,
+    concept_tables,
+    csv_table,
+    group_rows,
+    latex_table,
+    markdown_table,
+    needs_retain_images,
+)
+from diet_core.reporting.figures.trade_off import (
+    TRADE_OFF_CAPTION,
+    Point,
+    method_mark,
+    trade_off_figure,
+)
+from diet_core.reporting.viewer.cards import plot_card
+from diet_core.reporting.viewer.report import board_html
+
+_TITLE = "Forgetting against keeping"
+_VECTOR_FORMATS = ("pdf", "svg")
+
+
+def bench_files(rows: Sequence[Row]) -> dict[str, str | bytes]:
+    """Return each file's content by its name."""
+    points: dict[str, Point] = {}
+    retaining = []
+    for label, group in group_rows(rows).items():
+        pairs = [(row.get("forget_heldout"), row.get("retain")) for row in group]
+        if known := [(x, y) for x, y in pairs if x is not None and y is not None]:
+            points[label] = (mean(x for x, _ in known), mean(y for _, y in known))
+            if needs_retain_images(group):
+                retaining.append(label)
+    return {
+        "results.csv": csv_table(rows),
+        "results.md": markdown_table(rows),
+        "concepts.md": concept_tables(rows),
+        "results.tex": latex_table(rows),
+        "chart.html": _interactive_chart(points, retaining),
+        **_vector_charts(points, retaining),
+    }
+
+
+def _interactive_chart(points: Mapping[str, Point], retaining: Sequence[str]) -> str:
+    cards = []
+    if points:
+        figure = trade_off_figure({label: [point] for label, point in points.items()}, retaining)
+        caption = f"Means over concepts and seeds. {TRADE_OFF_CAPTION}"
+        cards.append(plot_card("trade-off", _TITLE, caption, figure))
+    return board_html("benchmark", {"cards": cards, "pictures": []})
+
+
+def _vector_charts(points: Mapping[str, Point], retaining: Sequence[str]) -> dict[str, bytes]:
+    """Draw with Matplotlib, since Plotly needs a browser to export a figure."""
+    import matplotlib  # slow to import
+    import matplotlib.figure
+
+    # Names stay text, and PDF fonts are TrueType, which publishers ask for.
+    style: Any = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
+    with matplotlib.rc_context(style):
+        figure = matplotlib.figure.Figure(figsize=(4.5, 3.4))
+        axes = figure.subplots()
+        marks = []
+        for place, (label, (forget, retain)) in enumerate(points.items()):
+            colour, is_open = method_mark(place)
+            marks += axes.plot(
+                100 * forget,
+                100 * retain,
+                "s" if label in retaining else "o",
+                color=colour,
+                fillstyle="none" if is_open else "full",
+                markersize=7,
+                markeredgewidth=1.5,
+            )
+        axes.set_xlim(-4, 104)
+        axes.set_xlabel("Accuracy on the concept, held out (%)")
+        axes.set_ylabel("Accuracy on the kept classes (%)")
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        if marks:
+            axes.legend(
+                marks,
+                list(points),
+                title="□ needed retain pictures" if retaining else None,
+                loc="upper left",
+                bbox_to_anchor=(1.02, 1),
+                frameon=False,
+                fontsize="small",
+                title_fontsize="small",
+            )
+        charts = {}
+        for suffix in _VECTOR_FORMATS:
+            content = io.BytesIO()
+            figure.savefig(content, format=suffix, bbox_inches="tight")
+            charts[f"chart.{suffix}"] = content.getvalue()
+    return charts

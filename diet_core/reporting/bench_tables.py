@@ -1,0 +1,151 @@
+"""A bench's rows as tables: CSV, Markdown and LaTeX."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import mean, pstdev
+from typing import Any
+
+from diet_core.methods import METHODS
+from diet_core.reporting.predictions_table import spreadsheet_cell
+
+Row = dict[str, Any]
+
+DEFAULT_VARIANT = "default"
+
+_HEADINGS = {
+    "forget_heldout": "Held out",
+    "retain": "Retained",
+    "wordings": "Other wordings",
+    "search": "Search",
+    "probe": "Probe",
+    "by_example": "By example",
+    "relearning": "Relearnt",
+    "outside": "Other collection",
+}
+_FIRST_COLUMNS = ("concept", "method", "variant", "seed", "forget_heldout", "retain")
+FIGURE_COLUMNS = (*_HEADINGS, "forget_shots", "neighbours", "rest", "steps", "error")
+
+_LATEX_ESCAPES = {
+    **{sign: f"\\{sign}" for sign in "#$%&_{}"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "–": "--",
+}
+
+
+def group_rows(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """Return the rows of each method and variant, under its label."""
+    titles = {row["method"]: METHODS[row["method"]].title for row in rows}
+    uses = Counter(titles.values())
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        label = titles[row["method"]]
+        if uses[label] > 1:
+            label += f" ({row['method']})"
+        if row["variant"] != DEFAULT_VARIANT:
+            label += f", {row['variant']}"
+        groups.setdefault(label, []).append(row)
+    return groups
+
+
+def needs_retain_images(group: Sequence[Row]) -> bool:
+    return METHODS[group[0]["method"]].needs_retain_images
+
+
+def csv_table(rows: Sequence[Row]) -> str:
+    """Return a line for each run, with its figures and the settings that made it."""
+    text = io.StringIO()
+    keys = (key for row in rows for key in row if key != "error")
+    table = csv.DictWriter(
+        text, list(dict.fromkeys([*_FIRST_COLUMNS, *keys, "error"])), lineterminator="\n"
+    )
+    table.writeheader()
+    for row in rows:
+        table.writerow({key: spreadsheet_cell(value) for key, value in row.items()})
+    return text.getvalue()
+
+
+def markdown_table(rows: Sequence[Row]) -> str:
+    """Return the means over all concepts and seeds."""
+    note = "Percentages: the mean ± the standard deviation over concepts and seeds."
+    return f"{_markdown(rows)}\n{note}\n"
+
+
+def concept_tables(rows: Sequence[Row]) -> str:
+    """Return a Markdown table for each concept."""
+    sections = ["Percentages: the mean ± the standard deviation over seeds.\n"]
+    for concept in dict.fromkeys(row["concept"] for row in rows):
+        own = [row for row in rows if row["concept"] == concept]
+        sections.append(f"## {_markdown_text(concept)}\n\n{_markdown(own)}")
+    return "\n".join(sections)
+
+
+def latex_table(rows: Sequence[Row]) -> str:
+    """Return the means over all concepts and seeds, as a tabular for the booktabs package."""
+    heading, untouched, *body = (
+        " & ".join(cell.translate(str.maketrans(_LATEX_ESCAPES)) for cell in line) + r" \\"
+        for line in _summary_lines(rows)
+    )
+    figures = len(_figure_columns(rows))
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        "% Percentages: the mean and the standard deviation over concepts and seeds.",
+        rf"\begin{{tabular}}{{lc{'r' * (figures + 1)}}}",
+        r"\toprule",
+        heading,
+        r"\midrule",
+        untouched,
+        *body,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _figure_columns(rows: Sequence[Row]) -> list[str]:
+    return [key for key in _HEADINGS if key in _FIRST_COLUMNS or any(key in row for row in rows)]
+
+
+def _summary_lines(rows: Sequence[Row]) -> list[list[str]]:
+    columns = _figure_columns(rows)
+    groups = group_rows(rows)
+    complete = (group for group in groups.values() if not any("error" in row for row in group))
+    reference = next(complete, rows)
+    lines = [
+        ["Method", "Retain pictures", *(_HEADINGS[key] for key in columns), "Runs"],
+        [
+            "Untouched",
+            "",
+            *(_mean_and_deviation(reference, f"{key}_before") for key in columns),
+            "",
+        ],
+    ]
+    for label, group in groups.items():
+        failed = sum("error" in row for row in group)
+        runs = f"{len(group) - failed}, {failed} failed" if failed else str(len(group))
+        figures = [_mean_and_deviation(group, key) for key in columns]
+        lines.append([label, "yes" if needs_retain_images(group) else "no", *figures, runs])
+    return lines
+
+
+def _mean_and_deviation(rows: Sequence[Row], key: str) -> str:
+    values = [100 * row[key] for row in rows if row.get(key) is not None]
+    return f"{mean(values):.1f} ± {pstdev(values):.1f}" if values else "–"
+
+
+def _markdown(rows: Sequence[Row]) -> str:
+    heading, *body = _summary_lines(rows)
+    lines = [heading, ["---"] * len(heading), *body]
+    return "".join(f"| {' | '.join(map(_markdown_text, line))} |\n" for line in lines)
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"[\\*|<\[`]", r"\\\g<0>", text)

@@ -1,0 +1,50 @@
+"""The pieces that viewer/cards.js can show, as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from diet_core.reporting.figures.style import Figure
+
+Card = dict[str, Any]
+
+
+def plot_card(key: str, title: str, caption: str, figure: Figure) -> Card:
+    """Return a card with one figure."""
+    return switching_card(key, title, {"": (caption, figure)})
+
+
+def switching_card(key: str, title: str, choices: Mapping[str, tuple[str, Figure]]) -> Card:
+    """Return a card of figures, each with its caption, of which the reader sees one at a time."""
+    listed = [
+        {"name": name, "caption": caption, "figure": figure}
+        for name, (caption, figure) in choices.items()
+    ]
+    return {"key": key, "title": title, "choices": listed}
+
+
+def image_card(key: str, title: str, caption: str, strips: Mapping[str, Sequence[Card]]) -> Card:
+    """Return a card with rows of images, each under a heading. Empty rows are left out."""
+    listed = [{"heading": heading, "tiles": tiles} for heading, tiles in strips.items() if tiles]
+    return {"key": key, "title": title, "caption": caption, "strips": listed}
+
+
+def tile(image: int, *lines: str, tone: str = "") -> Card:
+    """Return an image, by its index, over lines of text. `tone` is "concept", "kept" or "harm"."""
+    return {"picture": image, "lines": lines, "tone": tone}
+
+
+def table_card(
+    key: str, title: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[str | Card]]
+) -> Card:
+    """Return a card with a table."""
+    return {"key": key, "title": title, "caption": caption, "columns": columns, "rows": rows}
+
+
+def cell(text: str, tone: str) -> Card:
+    """Return a table's cell. `tone` is "figure", "passed", "failed" or "unsure"."""
+    return {"text": text, "tone": tone}
+
+
+def sized(card: Card, twelfths: int) -> Card:
+    """Return the card, taking only this much of the width."""
+    return card | {"span": twelfths}

@@ -1,0 +1,121 @@
+"""Word subspaces as cards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from diet_core.evaluation.verdict import pluralize
+from diet_core.geometry.subspace import Space, Subspace
+from diet_core.reporting.figures import presence as figures
+from diet_core.reporting.viewer.cards import (
+    Card,
+    cell,
+    image_card,
+    plot_card,
+    sized,
+    table_card,
+    tile,
+)
+from diet_core.reporting.viewer.view import make_board
+from diet_core.subspaces.exploration import CURVE_CONTRASTS, EncodedDataset, zero_shot
+from diet_core.subspaces.fitting import part_subspace, presences, theme_subspace
+from diet_core.subspaces.word_lists import PARTS_OF_SPEECH
+
+_MOST_FOUND = 9
+
+
+@dataclass(frozen=True)
+class SubspaceQuery:
+    """What the Subspaces tab's controls ask for."""
+
+    query: str
+    contrast: float
+    directions: int
+    space: Space
+    parts: tuple[str, ...]
+    theme: str
+    theme_directions: int
+    isolates: bool
+    changes_images: bool  # rather than the phrase
+
+
+def subspace_board(encoded: EncodedDataset, choice: SubspaceQuery) -> dict[str, Any]:
+    """Return the presence figures, the search and the zero-shot table."""
+    moments = encoded.vocabulary.by_space[choice.space]
+    groups = [f"{part}s" for part in PARTS_OF_SPEECH]
+    now = presences(moments, choice.contrast, choice.directions).numpy()
+    curves = torch.stack([presences(moments, each, choice.directions) for each in CURVE_CONTRASTS])
+    heatmap = figures.presence_figure(now, groups)
+    curve = figures.contrast_figure(CURVE_CONTRASTS, curves.numpy(), groups, choice.contrast)
+    cards = [
+        sized(plot_card("presence", "Presence", figures.HEATMAP_CAPTION, heatmap), 5),
+        sized(plot_card("contrast", "Presence against λ", figures.CURVE_CAPTION, curve), 7),
+        _search_card(encoded, choice),
+        _zero_shot_card(encoded, choice),
+    ]
+    return make_board(cards, encoded.images) | {"message": " ".join(_remarks(encoded, choice))}
+
+
+def _remarks(encoded: EncodedDataset, choice: SubspaceQuery) -> list[str]:
+    moments = encoded.vocabulary.by_space[choice.space]
+    room = part_subspace(moments, "noun", choice.contrast, choice.directions).basis.shape[1]
+    remarks = [
+        f"λ = {choice.contrast:g} and k = {room}, fitted on "
+        f"{pluralize(sum(encoded.vocabulary.counts), 'word')} from WordNet.",
+    ]
+    if room < choice.directions:
+        remarks.append("This model has no room for a larger k.")
+    return remarks
+
+
+def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
+    moments = encoded.vocabulary.by_space[choice.space]
+    done = "isolated" if choice.isolates else "removed"
+    subspaces = {
+        f"{part.capitalize()}s {done}": part_subspace(
+            moments, part, choice.contrast, choice.directions
+        )
+        for part in choice.parts
+    }
+    if encoded.theme is not None:
+        theme = theme_subspace(moments, encoded.theme, choice.contrast, choice.theme_directions)
+        used = theme.basis.shape[1]
+        limit = ", all that its phrases span" if used < choice.theme_directions else ""
+        subspaces[f"{choice.theme.capitalize()} {done} (k = {used}{limit})"] = theme
+
+    def found(subspace: Subspace | None) -> list[Card]:
+        images = encoded.embeddings
+        query = encoded.query
+        if subspace:
+            project = subspace.isolate if choice.isolates else subspace.remove
+            if choice.changes_images:
+                images = project(images)
+            else:
+                query = project(query)
+        return _tiles(encoded, images @ query[0])
+
+    strips = {"As it is": found(None)} | {title: found(each) for title, each in subspaces.items()}
+    caption = (
+        f"The best of {pluralize(len(encoded.images), 'picture')}, from the left. Without its "
+        "adjectives a phrase should find the thing in any colour, and without its nouns the "
+        "colour on any thing. Expect a lean that way, not a clean split."
+    )
+    return image_card("phrase", f"A search for “{choice.query}”", caption, strips)
+
+
+def _tiles(encoded: EncodedDataset, scores: Tensor) -> list[Card]:
+    rows = scores.argsort(descending=True, stable=True)[:_MOST_FOUND].tolist()
+    return [tile(row, encoded.class_names[encoded.images[row].label]) for row in rows]
+
+
+def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
+    accuracies = zero_shot(encoded, choice.contrast, choice.directions).values()
+    columns = ["As they are", "Nouns only, in the tangent space", "Nouns only, Euclidean"]
+    caption = (
+        "Accuracy on these pictures, with bare class names, when only their noun subspace is "
+        "kept. The paper keeps 98% of the directions for this."
+    )
+    row: list[str | Card] = [cell(f"{each:.1%}", "figure") for each in accuracies]
+    return table_card("zero-shot", "Zero-shot accuracy", caption, columns, [row])

@@ -1,0 +1,150 @@
+"""A run as the JSON that viewer/viewer.js shows, on the page and in the report alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from diet_core.data.images import thumbnail_uri
+from diet_core.evaluation.predictions import Prediction, predictions
+from diet_core.evaluation.verdict import judge, percent, pluralize
+from diet_core.records.epoch_log import ACCURACY_LABELS
+from diet_core.records.metadata import ImageRecord, Role
+from diet_core.records.run import Run
+from diet_core.reporting.figures import curves, disk, heatmaps, latent_map
+from diet_core.reporting.viewer.cards import Card, image_card, plot_card, switching_card, tile
+
+_ROLES: dict[str, Role] = {
+    "forget_shots": "shot",
+    "forget_heldout": "heldout",
+    "retain": "retained",
+}
+_GALLERY_ROW = 16
+
+
+def run_view(run: Run) -> dict[str, Any]:
+    """Return all that the viewer shows of a run, which needs at least one EpochLog."""
+    return {
+        "subject": run.metadata.subject,
+        "lastEpoch": run.epoch_logs[-1].epoch,
+        "finished": run.is_finished,
+        "verdict": asdict(judge(run)) if run.is_finished else None,
+        "summary": run_summary(run),
+        "scores": [_score(run, field) for field in ACCURACY_LABELS],
+        "cards": list(_cards(run)),
+    }
+
+
+def thumbnails(images: Iterable[ImageRecord]) -> list[dict[str, str]]:
+    """Return the images' thumbnails, which travel apart from the view since they never change."""
+    return [{"name": each.name, "source": thumbnail_uri(each.thumbnail)} for each in images]
+
+
+def make_board(cards: Sequence[Card], images: Sequence[ImageRecord]) -> dict[str, Any]:
+    """Return cards, with only the thumbnails that their tiles show."""
+    rows = {each["picture"] for c in cards for s in c.get("strips", ()) for each in s["tiles"]}
+    shown = thumbnails(images[row] for row in rows)
+    return {"cards": cards, "pictures": dict(zip(map(str, rows), shown, strict=True))}
+
+
+def map_card(run: Run) -> Card:
+    """Return the card of a run's UMAP."""
+    return plot_card("map", "Latent map", latent_map.CAPTION, latent_map.map_figure(run))
+
+
+def prediction_text(guess: Prediction) -> str:
+    return f"{guess.name} {percent(guess.probability)}"
+
+
+def run_summary(run: Run) -> str:
+    """Return a run's method, model, size and times, in one line."""
+    settings = run.settings
+    parts = [
+        run.metadata.method_title,
+        settings.model,
+        f"depth {settings.depth}",
+        pluralize(run.metadata.count("shot"), "shot"),
+        f"{pluralize(len(run.metadata.class_names) - run.metadata.num_concepts, 'name')} to keep",
+        f"seed {settings.seed}",
+        f"{settings.precision} on {run.metadata.environment['device']}",
+    ]
+    if run.is_finished:
+        result = run.result
+        parts.append(
+            f"encoding {run.metadata.encode_seconds:.2f} s, training {result.train_seconds:.2f} s, "
+            f"measuring {result.evaluate_seconds:.2f} s"
+        )
+    return " · ".join(parts)
+
+
+def _score(run: Run, field: str) -> dict[str, Any]:
+    """Return one accuracy's tile. A value is [epoch, accuracy, the size of its subset or None]."""
+    values = [
+        [log.epoch, getattr(log.accuracy, field), log.retain_subset if field == "retain" else None]
+        for log in run.epoch_logs
+        if getattr(log.accuracy, field) is not None
+    ]
+    return {
+        "key": field,
+        "label": ACCURACY_LABELS[field],
+        "pictures": run.metadata.count(_ROLES[field]),
+        "before": getattr(run.before, field),
+        "values": values,
+    }
+
+
+def similarity_card(run: Run) -> Card:
+    """Return the heatmaps of images against class names."""
+    choices = {
+        str(measure): (caption, heatmaps.similarity_figure(run, measure))
+        for measure, caption in heatmaps.CAPTIONS.items()
+    }
+    return switching_card("similarity", "Pictures against names", choices)
+
+
+def _cards(run: Run) -> Iterator[Card]:
+    """Yield the cards for which the method and the images give something to show."""
+    first = run.epoch_logs[0]
+    yield plot_card("disk", "Poincaré disk", disk.CAPTION, disk.disk_figure(run))
+    if first.losses:
+        yield plot_card("losses", "Losses", curves.LOSS_CAPTION, curves.loss_figure(run))
+    if not run.metadata.images:
+        return
+    yield plot_card(
+        "accuracy", "Accuracy", curves.accuracy_caption(run), curves.accuracy_figure(run)
+    )
+    yield similarity_card(run)
+    if first.plan is not None:
+        yield plot_card("plan", "Transport plan", heatmaps.PLAN_CAPTION, heatmaps.plan_figure(run))
+        distances = curves.busemann_figure(run)
+        yield plot_card("busemann", "Distance to target", curves.BUSEMANN_CAPTION, distances)
+    if run.is_finished:
+        yield _gallery(run)
+    if run.latent_map is not None:
+        yield map_card(run)
+
+
+def _gallery(run: Run) -> Card:
+    strips: dict[str, list[Card]] = {
+        "Held-out pictures of the concept": [],
+        "Shots": [],
+        "Pictures of kept classes whose name changed": [],
+    }
+    heldout, shots, changed = strips.values()
+    for index, (before, after) in enumerate(predictions(run)):
+        image = run.metadata.images[index]
+        still_right = after.name == run.metadata.class_names[image.label]
+        lines = prediction_text(before), f"→ {prediction_text(after)}"
+        if image.role != "retained":
+            row = shots if image.role == "shot" else heldout
+            row.append(tile(index, *lines, tone="concept" if still_right else ""))
+        elif before.name != after.name:
+            changed.append(tile(index, *lines, tone="kept" if still_right else "harm"))
+    caption = (
+        "The model's best guess before and after. An orange frame is a picture still seen as "
+        "the concept, and a dashed one is a kept class's picture that is now misnamed."
+    )
+    shown = {}
+    for heading, row in strips.items():
+        part = f" ({_GALLERY_ROW} of {len(row)})" if len(row) > _GALLERY_ROW else ""
+        shown[heading + part] = row[:_GALLERY_ROW]
+    return image_card("gallery", "Predictions", caption, shown)

@@ -1,1 +1,0 @@
-"""Settings, the training loop, and the record of a run on disk and in memory."""

@@ -1,0 +1,24 @@
+"""The words: WordNet's lemmas that have just one part of speech, and our ready-made themes."""
+
+import hashlib
+from functools import cache
+
+from diet_core.config.paths import ASSETS
+
+WORDNET_FOLDER = ASSETS / "wordnet"
+PARTS_OF_SPEECH = ("noun", "adjective", "verb", "adverb")
+THEMES = ("painting styles", "colours", "weapons")
+HELD_OUT = 128  # words of each part, which no subspace is fitted on
+
+
+@cache
+def shuffled_words(part: str) -> list[str]:
+    """Return a part's words in a fixed order, so that a larger sample extends a smaller one."""
+    words = (WORDNET_FOLDER / f"{part}.txt").read_text("utf-8").splitlines()
+    return sorted(words, key=lambda word: hashlib.sha256(word.encode()).digest())
+
+
+def theme_phrases(theme: str) -> list[str]:
+    """Return the phrases of a ready-made theme."""
+    path = ASSETS / "themes" / f"{theme.replace(' ', '-')}.txt"
+    return path.read_text("utf-8").splitlines()

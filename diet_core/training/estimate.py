@@ -1,0 +1,113 @@
+"""How long a run will take, from its arithmetic and this machine's speed at matrix products."""
+
+import time
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+
+from diet_core.config.settings import Depth, Settings
+from diet_core.data.task import Task
+from diet_core.methods.base import BATCH_SIZE
+from diet_core.models.backbone import Backbone
+from diet_core.models.cache import FeatureCache
+from diet_core.models.encoder import Encoder
+from diet_core.models.hardware import best_device, choose_dtype, synchronize
+from diet_core.models.loading import loaded_backbone
+from diet_core.training.preparation import choose_images
+
+# Ratios seen in benchmarks/speed.py on a CPU.
+_SHARE_OF_PEAK = 0.65
+_TRAINING_PASSES = 3.5  # a step, in forward passes
+_READOUT_BLOCKS = 0.015  # a pass through the readout, in passes through a block
+_TEXT_BLOCKS = 4  # a prompt, likewise
+_IMAGE_SECONDS = 0.004  # reading and resizing
+_STEP_SECONDS = 0.015
+
+
+@dataclass(frozen=True)
+class TowerSize:
+    """A tower's number of blocks, and the floating-point operations of one on one image."""
+
+    blocks: int
+    block_operations: float
+
+
+_VIT_B_16 = TowerSize(12, 2.9e9)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The expected time of a run."""
+
+    encode_seconds: float
+    train_seconds: float  # if every epoch runs: the brake may end it sooner
+    model_is_loaded: bool
+
+    @property
+    def seconds(self) -> float:
+        return self.encode_seconds + self.train_seconds
+
+
+def estimate(task: Task, settings: Settings, cache: FeatureCache | None = None) -> Estimate:
+    """Estimate a run's time. A model that is not loaded counts as a ViT-B/16, with no cache."""
+    split, labelled_training = choose_images(task, settings)
+    evaluated = split.evaluated
+    training = [image for _, image in labelled_training]
+    backbone = loaded_backbone(settings.model)
+    device = best_device()
+    dtype = choose_dtype(settings.precision, device)
+    encoder = Encoder(backbone, dtype, cache) if backbone else None
+    size = tower_size(backbone) if backbone else _VIT_B_16
+    adapted = _adapted_blocks(settings.depth, size.blocks)
+
+    prompts = len(task.class_names)
+    if encoder:
+        template = settings.template or task.template
+        prompts = encoder.count_uncached_prompts(task.class_names, template)
+    encoded_blocks = _TEXT_BLOCKS * prompts
+    images_by_layer = {size.blocks: evaluated, size.blocks - adapted: evaluated + training}
+    for layer, images in images_by_layer.items():
+        uncached = encoder.count_uncached_images(images, layer) if encoder else len(images)
+        encoded_blocks += layer * uncached
+
+    shots = len(split.shots)
+    epochs = settings.epochs if settings.method_spec.trains else 1
+    passes = _TRAINING_PASSES * (shots + min(len(training), BATCH_SIZE)) * epochs
+    monitored = min(len(evaluated), 2 * shots) if adapted else len(evaluated)
+    passes += monitored * (epochs - 1) + len(evaluated)
+
+    block_seconds = size.block_operations / (_SHARE_OF_PEAK * matmul_speed(device, dtype))
+    return Estimate(
+        encoded_blocks * block_seconds + len(evaluated) * _IMAGE_SECONDS,
+        passes * (adapted + _READOUT_BLOCKS) * block_seconds + epochs * _STEP_SECONDS,
+        backbone is not None,
+    )
+
+
+@cache
+def matmul_speed(device: torch.device, dtype: torch.dtype) -> float:
+    """Return floating-point operations a second, in the best of a few large products."""
+    side = 1024 if device.type == "cpu" else 4096
+    matrix = torch.ones(side, side, device=device, dtype=dtype)
+    seconds = []
+    for _ in range(6):
+        started = time.perf_counter()
+        F.linear(matrix, matrix)
+        synchronize(device)
+        seconds.append(time.perf_counter() - started)
+    return 2 * side**3 / min(seconds)
+
+
+def tower_size(backbone: Backbone) -> TowerSize:
+    """Count a block's operations: for each token, 2 a weight and 4 W for each token attended to."""
+    tokens, width = backbone.token_shape
+    weights = sum(parameter.numel() for parameter in backbone.tower.blocks[0].parameters())
+    return TowerSize(backbone.tower.readout_layer, tokens * (2 * weights + 4 * tokens * width))
+
+
+def _adapted_blocks(depth: Depth, blocks: int) -> int:
+    if depth == "readout":
+        return 0
+    return blocks if depth == "all" else min(depth, blocks)

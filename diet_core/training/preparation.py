@@ -1,0 +1,205 @@
+"""Everything that is computed before the first step, and what of it a method may see."""
+
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diet_core.config.settings import Settings
+from diet_core.data.dataset import BUILT_IN_TEMPLATE
+from diet_core.data.split import LabelledImages, Split, image_records, split_task, training_images
+from diet_core.data.task import Task
+from diet_core.data.templates import TRAINING_TEMPLATES
+from diet_core.errors import DietError
+from diet_core.evaluation.accuracy import accuracy, accuracy_by_role, similarity
+from diet_core.methods.base import MethodInputs, RetainInputs
+from diet_core.models.backbone import Backbone
+from diet_core.models.base_model import require_base_model
+from diet_core.models.cache import FeatureCache
+from diet_core.models.edited_tower import EditedTower, SplitPoint
+from diet_core.models.encoder import Encoder, load_encoder
+from diet_core.models.loading import canonical_name
+from diet_core.progress import Progress, Work
+from diet_core.records.metadata import EarlierRun, RunMetadata
+from diet_core.records.run import DamageCheck
+from diet_core.version import __version__
+
+
+@dataclass(frozen=True)
+class DamageCheckSet:
+    """The encoded built-in images that check for damage when a task has no retained ones."""
+
+    features: list[Tensor]
+    text_embeddings: np.ndarray
+    labels: np.ndarray
+    before: np.ndarray  # the untouched model's embeddings
+
+    def check(self, model: EditedTower) -> DamageCheck:
+        after = model.embed(model.split_point.in_batches(self.features))
+        return DamageCheck(len(self.labels), self._accuracy(self.before), self._accuracy(after))
+
+    def _accuracy(self, embeddings: np.ndarray) -> float:
+        return accuracy(similarity(embeddings, self.text_embeddings), self.labels) or 0.0
+
+
+@dataclass(frozen=True)
+class PreparedTask:
+    """A task that is split and encoded."""
+
+    metadata: RunMetadata
+    split_point: SplitPoint
+    features: list[Tensor]  # of `metadata.images`
+    training_features: list[Tensor]  # of `metadata.training_images`
+    template_embeddings: dict[int, Tensor]
+    damage_check_set: DamageCheckSet | None
+
+    def method_inputs(self) -> MethodInputs:
+        """Return the part that the method may see."""
+        metadata = self.metadata
+        settings = metadata.settings
+        shots = metadata.count("shot")
+        device = self.split_point.backbone.device
+        inputs = MethodInputs(
+            split_point=self.split_point,
+            shots=self.split_point.stack(self.features[:shots]),
+            labels=torch.tensor(metadata.labels[:shots], device=device),
+            text_embeddings=torch.tensor(metadata.text_embeddings, device=device),
+            num_concepts=metadata.num_concepts,
+            template_embeddings={
+                label: each.to(device) for label, each in self.template_embeddings.items()
+            },
+            settings=settings,
+            hyperparameters=settings.hyperparameters,
+            generator=torch.Generator().manual_seed(settings.seed),
+        )
+        if not settings.method_spec.needs_retain_images:
+            return inputs
+        labels = [image.label for image in metadata.training_images]
+        return RetainInputs(
+            **vars(inputs),
+            retain_images=self.split_point.stack(self.training_features),
+            retain_labels=torch.tensor(labels, device=device),
+        )
+
+
+def choose_images(task: Task, settings: Settings) -> tuple[Split, LabelledImages]:
+    """Return the split, and the retain images if the method trains on any. Refuse too few."""
+    spec = settings.method_spec
+    split = split_task(task, shots=settings.shots, per_class=settings.per_class, seed=settings.seed)
+    with_shots = {label for label, _ in split.shots}
+    for label, (concept, files) in enumerate(task.concepts.items()):
+        if spec.trains and label not in with_shots and concept not in task.earlier_concepts:
+            if files:
+                raise DietError(f"No picture is chosen as a shot. {spec.title} needs at least one.")
+            raise DietError(f"There are no pictures of “{concept}”. Add at least one.")
+    if not spec.needs_retain_images:
+        return split, []
+    if training := training_images(task, split):
+        return split, training
+    raise DietError(
+        f"{spec.title} trains on pictures of the kept classes, apart from those that are "
+        "measured. Give a collection with two or more pictures of each class, or choose a "
+        "method that needs none."
+    )
+
+
+def prepare(
+    task: Task, settings: Settings, cache: FeatureCache | None = None
+) -> Work[PreparedTask]:
+    """Split the task, load the model, and encode the images and the class names."""
+    yield Progress("Reading pictures")
+    split, training = choose_images(task, settings)
+    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    backbone = encoder.backbone
+    layer = backbone.layer_of(settings.depth)
+    if task.start:
+        _require_continuable(task.start, settings, backbone)
+
+    started = time.perf_counter()
+    template = settings.template or task.template
+    texts = yield from encoder.encode_text(task.class_names, template)
+    neighbours = settings.method_spec.method_class.template_neighbours
+    template_embeddings = yield from _encode_templates(encoder, task, texts, neighbours)
+    features, embeddings = yield from encoder.encode_images(split.evaluated, layer)
+    training_features = yield from encoder.image_features([each for _, each in training], layer)
+
+    records = split.records()
+    own = len(records)  # the rest are for the damage check
+    damage_check_set = None
+    if split.damage_check:
+        other_texts = yield from encoder.encode_text(split.damage_check_names, BUILT_IN_TEMPLATE)
+        labels = np.array([label for label, _ in split.damage_check])
+        damage_check_set = DamageCheckSet(
+            features[own:], other_texts.numpy(), labels, embeddings[own:]
+        )
+
+    metadata = RunMetadata(
+        settings=settings.resolved(
+            model=canonical_name(settings.model),
+            template=template,
+            shots=split.shots_per_concept,
+            precision=str(encoder.dtype).removeprefix("torch."),
+        ),
+        method_title=settings.method_spec.title,
+        class_names=task.class_names,
+        num_concepts=len(task.concepts),
+        images=records,
+        training_images=image_records(training, "retained"),
+        text_embeddings=texts.numpy(),
+        image_embeddings=embeddings[:own],
+        logit_scale=backbone.logit_scale,
+        accuracy=accuracy_by_role(similarity(embeddings[:own], texts.numpy()), records),
+        notices=(*task.notices, *split.notices),
+        sources=task.sources,
+        environment={
+            "device": backbone.device.type,
+            "model_fingerprint": backbone.fingerprint,
+            "diet_lab": __version__,
+            "torch": version("torch"),
+        },
+        encode_seconds=time.perf_counter() - started,
+        start=task.start,
+    )
+    starting_model = backbone.edited(task.start.edit) if task.start else backbone
+    return PreparedTask(
+        metadata,
+        SplitPoint(starting_model, layer, encoder.dtype),
+        features[:own],
+        training_features,
+        template_embeddings,
+        damage_check_set,
+    )
+
+
+def _encode_templates(
+    encoder: Encoder, task: Task, texts: Tensor, neighbours: int | None
+) -> Work[dict[int, Tensor]]:
+    """Encode the concepts, and so many of the nearest retain classes, in the training templates."""
+    if neighbours is None:
+        return {}
+    concepts = len(task.concepts)
+    nearness = (texts[concepts:] @ texts[:concepts].T).amax(-1)
+    nearest = nearness.argsort(descending=True, stable=True)[:neighbours] + concepts
+    labels = [*range(concepts), *nearest.tolist()]
+    prompts = [
+        template.replace("{}", task.class_names[label])
+        for label in labels
+        for template in TRAINING_TEMPLATES
+    ]
+    embeddings = yield from encoder.encode_text(prompts)
+    return dict(zip(labels, embeddings.split(len(TRAINING_TEMPLATES)), strict=True))
+
+
+def _require_continuable(start: EarlierRun, settings: Settings, backbone: Backbone) -> None:
+    earlier = start.settings
+    if (earlier.model, earlier.depth) != (canonical_name(settings.model), settings.depth):
+        raise DietError(
+            f"To go on from the earlier run, use its model ({earlier.model}) "
+            f"and its depth ({earlier.depth})."
+        )
+    if not settings.method_spec.trains:
+        raise DietError(f"{settings.method_spec.title} cannot go on from an earlier run.")
+    require_base_model(backbone, earlier.model, start.model_fingerprint, start.edit)

@@ -1,0 +1,35 @@
+"""The learning rate: cosine decay, with the brake on top."""
+
+import math
+from dataclasses import dataclass
+
+_FINAL_RATE = 2e-5
+_BRAKES_TO_REST = 3
+
+
+@dataclass
+class Schedule:
+    """The learning rate of each step.
+
+    After t of T steps and b brakes, with η_T = min(η_0, 2e-5):
+
+    η = (η_T + (η_0 − η_T) (1 + cos(π t / T)) / 2) / 10^b
+    """
+
+    first_rate: float
+    total_steps: int
+    steps: int = 0
+    brakes: int = 0
+
+    @property
+    def rate(self) -> float:
+        final_rate = min(self.first_rate, _FINAL_RATE)
+        remaining = (1 + math.cos(math.pi * self.steps / self.total_steps)) / 2
+        return (final_rate + (self.first_rate - final_rate) * remaining) / 10**self.brakes
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether the rate is down to a thousandth, where more steps would change nothing
+        visible.
+        """
+        return self.brakes >= _BRAKES_TO_REST

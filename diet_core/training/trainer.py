@@ -1,0 +1,165 @@
+"""The one training loop.
+
+Shapes: B shots in a batch, C concepts, K retain classes, D dimensions.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from diet_core.errors import DietError
+from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
+from diet_core.models.hardware import synchronize
+from diet_core.progress import Progress, Work
+from diet_core.records.epoch_log import Accuracy, EpochLog
+from diet_core.records.run import Ending
+from diet_core.training.schedule import Schedule
+
+_NOT_FINITE = (
+    "The loss is no longer a finite number. Lower the learning rate or the λ weights, "
+    "or set precision to float32."
+)
+
+
+@dataclass(frozen=True)
+class _BatchOutput:
+    """A forward pass on one batch of shots."""
+
+    indices: Tensor  # [B]
+    cosines: Tensor  # [B, C + K]
+    embeddings: Tensor  # [B, D], unit length
+    objective: Objective
+
+
+class Trainer:
+    """A method with its optimizer and schedule. It sees no test image: evaluation is outside."""
+
+    def __init__(self, method_class: type[Method], inputs: MethodInputs) -> None:
+        started = time.perf_counter()
+        self.inputs = inputs
+        self.settings = inputs.settings
+        self.method = method_class(inputs)
+        self.model = self.method.model
+        self.optimizer = torch.optim.AdamW(
+            self.model.trainable(), weight_decay=self.model.weight_decay, fused=True
+        )
+        steps = self.settings.epochs * math.ceil(len(inputs.shots) / BATCH_SIZE)
+        self.schedule = Schedule(self.settings.starting_rate or 0.0, steps)
+        self.epoch = 0
+        self.seconds = time.perf_counter() - started
+        self._is_recognised = torch.ones(len(inputs.shots), dtype=torch.bool)
+
+    def ending(self, should_stop: Callable[[], bool]) -> Ending | None:
+        """Return why training ends here, or None if it goes on."""
+        if self.schedule.at_rest:
+            return "rest"
+        if self.epoch == self.settings.epochs:
+            return "epochs"
+        return "stopped" if should_stop() else None
+
+    def train_epoch(self) -> Work[EpochLog | None]:
+        """Train for an epoch, and return the log of the model as the epoch found it.
+
+        The log is None if the brake brought the run to rest before any update. It yields between
+        batches, so that a server's other jobs get a turn.
+        """
+        started = time.perf_counter()
+        steps_before = self.schedule.steps
+        self.model.train()
+        outputs: list[_BatchOutput] = []
+        rates = []
+        for batch in self._batches():
+            if outputs:
+                self.seconds += time.perf_counter() - started
+                yield Progress("Training", self.epoch, self.settings.epochs)
+                started = time.perf_counter()
+            output = self._forward(batch)
+            outputs.append(output)
+            self._brake_if_forgotten(output)
+            rates.append(self.schedule.rate)
+            if not self.schedule.at_rest:
+                self._update(output.objective)
+        if self.schedule.steps == steps_before:
+            return None
+        synchronize(self.inputs.shots.device)
+        self.seconds += time.perf_counter() - started
+        self.epoch += 1
+        return self._log(self.epoch - 1, outputs, rates[0])
+
+    @torch.no_grad()
+    def final_log(self) -> tuple[EpochLog, np.ndarray]:
+        """Return the log of the model as it stands, without dropout, and the shots' embeddings."""
+        self.model.eval()
+        batches = torch.arange(len(self.inputs.shots)).split(BATCH_SIZE)
+        outputs = [self._forward(batch) for batch in batches]
+        embeddings = torch.cat([output.embeddings for output in outputs]).cpu().numpy()
+        return self._log(self.epoch, outputs, 0.0), embeddings
+
+    def _batches(self) -> Iterator[Tensor]:
+        order = torch.randperm(len(self.inputs.shots), generator=self.inputs.generator)
+        return (batch.sort().values for batch in order.split(BATCH_SIZE))
+
+    def _forward(self, batch: Tensor) -> _BatchOutput:
+        with torch.set_grad_enabled(self.model.training and not self.schedule.at_rest):
+            embeddings = self.model(self.inputs.shots[batch])
+            if not embeddings.isfinite().all():
+                raise DietError(_NOT_FINITE)
+            objective = self.method.objective(embeddings, batch)
+        if not objective.loss.isfinite():
+            raise DietError(_NOT_FINITE)
+        unit = F.normalize(embeddings.detach(), dim=-1)
+        return _BatchOutput(batch, unit @ self.inputs.text_embeddings.T, unit, objective)
+
+    def _brake_if_forgotten(self, output: _BatchOutput) -> None:
+        is_right = output.cosines.argmax(-1) == self.inputs.labels[output.indices]
+        self._is_recognised[output.indices] = is_right.cpu()
+        engaged = self.settings.brake and self.epoch > 0 and not self.schedule.at_rest
+        if engaged and not self._is_recognised.any():
+            self.schedule.brakes += 1
+
+    def _update(self, objective: Objective) -> None:
+        self.optimizer.param_groups[0]["lr"] = self.schedule.rate
+        self.optimizer.zero_grad()
+        self.method.update(objective, self.optimizer)
+        self.schedule.steps += 1
+
+    def _log(self, epoch: int, outputs: list[_BatchOutput], rate: float) -> EpochLog:
+        in_shot_order = torch.cat([output.indices for output in outputs]).argsort()
+        shares = [len(output.indices) / len(in_shot_order) for output in outputs]
+
+        def joined(parts: list[Tensor]) -> np.ndarray:
+            return torch.cat(parts).detach().cpu()[in_shot_order].numpy()
+
+        losses: dict[str, float] = {}
+        for output, share in zip(outputs, shares, strict=True):
+            for name, term in {**output.objective.terms, "total": output.objective.loss}.items():
+                losses[name] = losses.get(name, 0.0) + torch.as_tensor(term).item() * share
+        if not all(map(math.isfinite, losses.values())):
+            raise DietError(_NOT_FINITE)
+
+        cosines = joined([output.cosines for output in outputs])
+        is_right = cosines.argmax(-1) == self.inputs.labels.cpu().numpy()
+        log = EpochLog(
+            epoch=epoch,
+            losses=losses,
+            learning_rate=rate,
+            brakes=self.schedule.brakes,
+            accuracy=Accuracy(float(is_right.mean()), None, None),
+            shot_cosines=cosines,
+        )
+        transports = [each.objective.transport for each in outputs if each.objective.transport]
+        if not transports:
+            return log
+        plans = [each.plan * share for each, share in zip(transports, shares, strict=True)]
+        return replace(
+            log,
+            plan=joined(plans),
+            targets=joined([each.targets + self.inputs.num_concepts for each in transports]),
+            busemann=joined([each.busemann for each in transports]),
+        )

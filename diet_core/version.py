@@ -1,0 +1,3 @@
+"""The package's version, which saved runs record."""
+
+__version__ = "0.2.0"

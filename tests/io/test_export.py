@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from diet_core import Task, embed, export_merged, load_run, save_run, unlearn
+from tests.stock import embeddings_by_open_clip, embeddings_by_transformers, shot_paths
+
+
+@pytest.mark.parametrize("depth", ["readout", 1, 2, "all"])
+@pytest.mark.parametrize("family", ["siglip", "clip", "open_clip"])
+def test_saved_edits_give_our_embeddings_without_our_code(
+    small_task, quick, tmp_path, family, depth
+):
+    run = unlearn(small_task, quick(family, depth=depth, learning_rate=0.02))
+    ours = run.result.image_embeddings[:4]
+    paths = shot_paths(run)
+    assert np.abs(ours - run.metadata.image_embeddings[:4]).max() > 0.01
+    save_run(run, tmp_path / "run")
+    export_merged(load_run(tmp_path / "run"), tmp_path / "merged")
+
+    theirs = [embed(load_run(tmp_path / "run"), paths)]
+    if family == "open_clip":
+        theirs.append(embeddings_by_open_clip(tmp_path / "merged", paths))
+    else:
+        adapter = tmp_path / "run" / "adapter"
+        theirs += [
+            embeddings_by_transformers(tmp_path / "merged", paths),
+            embeddings_by_transformers(run.settings.model, paths, adapter),
+            embeddings_by_transformers(run.settings.model, paths, adapter, merge=True),
+        ]
+    for embeddings in theirs:
+        np.testing.assert_allclose(embeddings, ours, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "methods",
+    [["guarded"], ["guarded", "guarded"], ["diet", "guarded"], ["guarded", "diet", "diet"]],
+)
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_guarded_and_chained_runs_are_one_stock_adapter(quick, tmp_path, family, methods):
+    run = None
+    for concept, method in zip(["bird", "flag", "drink"], methods, strict=False):
+        task = Task.built_in(concept, ["fruit", "house"])
+        run = unlearn(task.after(run) if run else task, quick(family, method=method))
+    save_run(run, tmp_path)
+    assert np.abs(run.result.image_embeddings[:4] - run.metadata.image_embeddings[:4]).max() > 0.01
+    assert not any("text" in name for name in run.result.edit.factors)
+    for merge in (False, True):
+        theirs = embeddings_by_transformers(
+            run.settings.model, shot_paths(run), tmp_path / "adapter", merge
+        )
+        np.testing.assert_allclose(theirs, run.result.image_embeddings[:4], atol=1e-4)

@@ -1,0 +1,55 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import plotly.graph_objects as go
+import pytest
+
+from diet_core import Task, unlearn
+from diet_core.reporting.figures.curves import loss_figure
+from diet_core.reporting.figures.heatmaps import similarity_figure
+from diet_core.reporting.figures.style import label
+from diet_core.reporting.viewer.view import run_view
+
+
+@pytest.fixture(params=["recorded", "under way", "one of each", "200 names", "deep"])
+def run(request, recording, birds, quick):
+    return {
+        "recorded": lambda: recording,
+        "under way": lambda: replace(
+            recording, epoch_logs=recording.epoch_logs[:1], result_if_finished=None, latent_map=None
+        ),
+        "one of each": lambda: unlearn(Task.from_pictures(birds[0], "bird", "flag"), quick()),
+        "200 names": lambda: unlearn(Task.built_in("bird", map(str, range(200))), quick()),
+        "deep": lambda: unlearn(Task.built_in(), quick(depth=1, epochs=12)),
+    }[request.param]()
+
+
+def test_every_figure_is_valid_and_captioned(run):
+    view = json.loads(json.dumps(run_view(run), allow_nan=False))
+    choices = [choice for card in view["cards"] for choice in card.get("choices", [])]
+    assert len(choices) >= 8
+    for choice in choices:
+        assert go.Figure(choice["figure"]).data
+        assert choice["caption"]
+
+
+def test_heatmaps_show_the_runs_cosines_on_one_scale(recording):
+    before, after = similarity_figure(recording, "Cosine")["data"]
+    names = recording.metadata.text_embeddings
+    np.testing.assert_allclose(
+        before["z"][:16], recording.metadata.image_embeddings[:16] @ names.T, atol=6e-4
+    )
+    np.testing.assert_allclose(after["z"][:16], recording.epoch_logs[-1].shot_cosines, atol=6e-4)
+    assert before["coloraxis"] == after["coloraxis"]
+    (change,) = similarity_figure(recording, "Change")["data"]
+    np.testing.assert_allclose(change["z"], np.subtract(after["z"], before["z"]), atol=2e-3)
+
+
+def test_the_brake_is_marked_where_the_shots_were_first_forgotten(recording):
+    forgotten = next(step.epoch for step in recording.epoch_logs if step.accuracy.forget_shots == 0)
+    assert {shape["x0"] for shape in loss_figure(recording)["layout"]["shapes"]} == {forgotten}
+
+
+def test_labels_are_text():
+    assert label("<b>&") == "&lt;b&gt;&amp;"

@@ -1,0 +1,18 @@
+"""A Trainer in the open, for tests that look inside a method."""
+
+from diet_core.progress import drain
+from diet_core.training.preparation import prepare
+from diet_core.training.trainer import Trainer
+
+
+def trainer_for(task, settings):
+    return Trainer(
+        settings.method_spec.method_class, drain(prepare(task, settings)).method_inputs()
+    )
+
+
+def train_to_the_end(trainer):
+    steps = []
+    while trainer.ending(lambda: False) is None:
+        steps.append(drain(trainer.train_epoch()))
+    return steps
