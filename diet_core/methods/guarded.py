@@ -58,8 +58,8 @@ class Guarded(Method):
         units = []
         for concept in inputs.labels.unique().tolist():
             mask = inputs.labels == concept
-            cosines = self.cosines[mask]
-            margin = cosines[:, concept].mean() - cosines[:, inputs.num_concepts :].mean()
+            to_concept = self.cosines[mask, concept].mean()
+            margin = to_concept - self.cosines[mask, inputs.num_concepts :].mean()
             self.margins[mask] = margin.clamp_min(_SMALLEST_MARGIN)
             units += self.units(concept, mask)
         self.model = GatedTower(inputs.split_point, units, self.readout.mlp_norm(self.pooled))
