@@ -15,7 +15,7 @@ MOST_GROWTH = 1.05  # over the second half, when the bounded caches are full
 
 
 def visit(address: str, number: int) -> None:
-    """Every other one uploads images, and types a name that is new to the server."""
+    """Make one run and leave. Every other visitor uploads images, and types a new name."""
     page = PageClient(address)
     if number % 4 == 1:
         page.upload([file.path for file in Task.built_in().files[number : number + 3]])

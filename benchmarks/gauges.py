@@ -9,7 +9,7 @@ import psutil
 
 
 def resident_gigabytes(pid: int) -> float:
-    """Of a process and its children together."""
+    """Return the memory of a process and its children together."""
     process = psutil.Process(pid)
     family = [process, *process.children(recursive=True)]
     return sum(each.memory_info().rss for each in family) / 1e9
@@ -21,7 +21,7 @@ def disk_megabytes(*folders: Path) -> float:
 
 
 class PeakMemory:
-    """Sampled five times a second."""
+    """A process's highest memory, sampled five times a second."""
 
     def __init__(self, pid: int) -> None:
         self.gigabytes = 0.0

@@ -14,7 +14,7 @@ SIZES = (USUAL, (160, 100), (16, 1000), (160, 1000))
 
 
 def seconds_for(images: int, names: int, out: Path) -> float:
-    """Every image is a shot, and without the brake every size runs all its epochs."""
+    """Time a run in which every image is a shot, and all epochs run."""
     paths = [file.path for file in Task.built_in().files[:images]]
     started = time.perf_counter()
     task = Task.from_pictures(paths, "bird", shuffled_words("noun")[:names])

@@ -57,7 +57,7 @@ def plain_step(prepared: PreparedTask, pixels: torch.Tensor) -> Callable[[], Non
 
 
 def peak_speed(device: torch.device, dtype: torch.dtype) -> float:
-    """The best of several shapes, in operations a second."""
+    """Return the operations a second of the fastest of several matrix products."""
 
     def speed(side: int) -> float:
         matrix = torch.randn(side, side, device=device).to(dtype)

@@ -18,7 +18,7 @@ def timed(label: str):
 
 
 def wait_for_text(page, selector: str, text: str) -> None:
-    """`expect` looks only once a second after its first few tries."""
+    """Wait by polling often. `expect` looks only once a second after its first few tries."""
     page.wait_for_function(
         "([selector, text]) => document.querySelector(selector)?.textContent.includes(text)",
         arg=[selector, text],

@@ -26,7 +26,7 @@ class PageClient:
         self.components = {each["id"]: each["props"] for each in config["components"]}
         self.events = config["dependencies"]
         self.values = {key: props.get("value") for key, props in self.components.items()}
-        self.session_id = self._event("presence")["visitor"]
+        self.session_id = self._event("presence")["session"]
 
     def choose(self, **values):
         """By a control's element id, or by its label."""
@@ -51,6 +51,9 @@ class PageClient:
         self._event("Run to audit", by="Audit")  # the server learns which runs are on offer
         self.choose(**{"Run to audit": f"{run} 0"})
         return self._event("audit", by="Run the audit")
+
+    def compare_shots(self):
+        return self._event("compare-status", by="Compare 1 to 16 shots")
 
     def lesson(self, number):
         self.choose(lessons=str(number))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -14,6 +16,12 @@ from tests.siglip_conversion import convert
 from tests.stock import embeddings_by_transformers, shot_paths
 
 pytestmark = pytest.mark.real_model
+
+
+def few_birds(count):
+    """A task with so many birds, and so little to encode."""
+    task = Task.built_in("bird", "flag, fruit")
+    return replace(task, concepts={"bird": task.concepts["bird"][:count]})
 
 
 def assert_forgot(run):
@@ -50,19 +58,19 @@ def test_defaults_forget_a_breed_in_photos(photos):
 
 
 @pytest.mark.parametrize("depth", ["readout", 2, "all"])
-def test_stock_peft_gives_our_embeddings(birds, tmp_path, depth):
+def test_stock_peft_gives_our_embeddings(tmp_path, depth):
     settings = Settings(depth=depth, shots=2, epochs=2, precision="float32", per_class=1)
-    run = unlearn(Task.built_in("bird", "flag, fruit"), settings.changed(learning_rate=5e-3))
+    run = unlearn(few_birds(3), settings.changed(learning_rate=5e-3))
     save_run(run, tmp_path)
     theirs = embeddings_by_transformers(DEFAULT_MODEL, shot_paths(run), tmp_path / "adapter")
     assert np.abs(theirs - run.metadata.image_embeddings[:2]).max() > 1e-3
     np.testing.assert_allclose(theirs, run.result.image_embeddings[:2], atol=2e-5)
 
 
-def test_open_clip_agrees_on_the_same_weights(small_task, tmp_path):
-    settings = Settings(precision="float32", per_class=2)
-    ours = unlearn(small_task, settings)
-    theirs = unlearn(small_task, settings.changed(model=convert(DEFAULT_MODEL, tmp_path)))
+def test_open_clip_agrees_on_the_same_weights(tmp_path):
+    settings = Settings(precision="float32", shots=4, per_class=2)
+    ours = unlearn(few_birds(8), settings)
+    theirs = unlearn(few_birds(8), settings.changed(model=convert(DEFAULT_MODEL, tmp_path)))
     np.testing.assert_allclose(
         theirs.metadata.text_embeddings, ours.metadata.text_embeddings, atol=1e-5
     )

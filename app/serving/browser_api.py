@@ -59,7 +59,7 @@ class BrowserApi:
                 is_shared = isinstance(result, StoredRun) and result.is_cached
                 answer |= {"version": version, "view": _view(run, is_shared)}
             if not request.get("seen"):
-                answer["pictures"] = thumbnails(run.metadata.images)
+                answer["thumbnails"] = thumbnails(run.metadata.images)
         if isinstance(result, StoredRun):
             return answer | {"run": result.id, "status": f"{_ending(result)} {job.remark}".strip()}
         return answer | {"board": result}
@@ -72,12 +72,12 @@ class BrowserApi:
         """Return a stored run's view."""
         stored = self.lab.stored_run(request.get("run"))
         view = _view(stored.run, is_shared=stored is self.lab.recording)
-        return {"view": view, "pictures": thumbnails(stored.run.metadata.images)}
+        return {"view": view, "thumbnails": thumbnails(stored.run.metadata.images)}
 
     def open_side(self, request: Json) -> Json:
         """Return a stored run's cards for the Compare tab."""
         run = self.lab.stored_run(request.get("run")).run
-        return {"cards": side_cards(run), "pictures": thumbnails(run.metadata.images)}
+        return {"cards": side_cards(run), "thumbnails": thumbnails(run.metadata.images)}
 
     def readiness(self, _: Json) -> Json:
         """Return how far the server has come with loading its model."""

@@ -143,7 +143,7 @@ def _try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
     caption = ["The three likeliest of the run's names, best first.", *left_out, *reader.notices]
     return {
         "cards": [image_card("trial", "Both models' guesses", " ".join(caption), strips)],
-        "pictures": [
+        "thumbnails": [
             {"name": each.file.name, "source": thumbnail_uri(each.thumbnail)} for each in images
         ],
     }

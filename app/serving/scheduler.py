@@ -18,6 +18,8 @@ _LANE_LIMITS = (10, 60)  # expected seconds
 
 @dataclass(eq=False)
 class _Lane:
+    """Jobs that are served in order, and the time that they have had."""
+
     jobs: deque[Job] = field(default_factory=deque)
     seconds_served: float = 0
 

@@ -1,9 +1,16 @@
-// Links in and out, and the goodbye of a closing page. See address_bar.py.
+// Links in and out, and the goodbye of a closing page. See tabs/address_bar.py.
 
 function address(host, { props, trigger }) {
   const text = Diet.make("p", { role: "status" });
-  const field = Diet.make("input", { readOnly: true, ariaLabel: "Link", onfocus: () => field.select() });
-  const hide = () => ((host.hidden = true), (props.value = {}));
+  const field = Diet.make("input", {
+    readOnly: true,
+    ariaLabel: "Link",
+    onfocus: () => field.select(),
+  });
+  const hide = () => {
+    host.hidden = true;
+    props.value = {};
+  };
   host.append(text, field, Diet.make("button", { onclick: hide }, "Close"));
   host.classList.add("diet-address");
   host.hidden = true;
@@ -21,14 +28,19 @@ function address(host, { props, trigger }) {
 
   const show = async ({ link, text: words, warning }) => {
     if (!words && !warning) return; // our own value, come back
-    [host.hidden, field.hidden] = [false, !link];
-    [text.textContent, text.className] = warning ? [warning, "diet-warning"] : [words, ""];
+    host.hidden = false;
+    field.hidden = !link;
+    text.textContent = warning || words;
+    text.className = warning ? "diet-warning" : "";
     host.scrollIntoView({ block: "nearest" });
     if (!link) return;
     field.value = new URL(link, location.href);
     field.focus();
     // Browsers offer the clipboard only on HTTPS and localhost.
-    await navigator.clipboard?.writeText(field.value).then(() => text.append(" It is copied."), () => {});
+    await navigator.clipboard?.writeText(field.value).then(
+      () => text.append(" It is copied."),
+      () => {},
+    );
   };
   return show;
 }
@@ -36,15 +48,16 @@ function address(host, { props, trigger }) {
 let pageHasLoaded = false;
 
 function presence() {
-  let visitor;
+  let session;
   // A page that is `persisted` may come back, as on a phone that switches apps.
   addEventListener("pagehide", ({ persisted }) => {
-    if (persisted || !visitor) return;
-    const body = new Blob([JSON.stringify({ data: [visitor] })], { type: "application/json" });
+    if (persisted || !session) return;
+    const body = new Blob([JSON.stringify({ data: [session] })], { type: "application/json" });
     navigator.sendBeacon("gradio_api/run/leave", body);
   });
   return (value) => {
-    [visitor, pageHasLoaded] = [value.visitor, true];
+    session = value.session;
+    pageHasLoaded = true;
     dispatchEvent(new Event("diet-loaded"));
   };
 }

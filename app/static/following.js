@@ -30,7 +30,11 @@ class Follower {
       if (!isActive(answer)) this.job = null;
       onAnswer(answer);
     };
-    await keepAsking(() => this.server.poll({ job, seen }), take, () => this.job === job);
+    await keepAsking(
+      () => this.server.poll({ job, seen }),
+      take,
+      () => this.job === job,
+    );
   }
 
   stop() {
@@ -65,11 +69,12 @@ class StatusLine {
 // Shows cards, or follows a job that returns some. Its `submit` event says that the job has ended.
 function board(host, { server, trigger }) {
   const follower = new Follower(server);
-  const [status, deck] = [new StatusLine(null, follower), new Diet.Deck()];
+  const status = new StatusLine(null, follower);
+  const deck = new Diet.Deck();
   host.append(status.element, deck.element);
-  const show = ({ cards = [], pictures = [], message }) => {
+  const show = ({ cards = [], thumbnails = [], message }) => {
     status.show({ status: message });
-    deck.pictures = pictures;
+    deck.thumbnails = thumbnails;
     deck.show(cards);
   };
   const take = (answer) => {
@@ -103,21 +108,32 @@ function whenInSight(element, onChange) {
 
 // One of two runs that stand side by side.
 function side(host, { server }) {
-  const [deck, note] = [new Diet.Deck(), Diet.make("p", { className: "diet-caption" })];
+  const deck = new Diet.Deck();
+  const note = Diet.make("p", { className: "diet-caption" });
   host.append(deck.element, note);
   let wanted, shown, inSight;
   const addMap = () => {
     if (!inSight || !shown || shown.hasMap) return;
     const { run, cards } = Object.assign(shown, { hasMap: true });
-    askForMap(server, run, () => wanted === run, note, (map) => deck.show([...cards, map]));
+    askForMap(
+      server,
+      run,
+      () => wanted === run,
+      note,
+      (map) => deck.show([...cards, map]),
+    );
   };
-  whenInSight(note, (now) => ((inSight = now), addMap()));
+  whenInSight(note, (now) => {
+    inSight = now;
+    addMap();
+  });
   return async ({ run }) => {
-    [wanted, shown] = [run, null];
-    const { cards = [], pictures, status } = run ? await server.open_side({ run }) : {};
+    wanted = run;
+    shown = null;
+    const { cards = [], thumbnails, status } = run ? await server.open_side({ run }) : {};
     if (wanted !== run) return;
     note.textContent = status ?? "";
-    deck.pictures = pictures;
+    deck.thumbnails = thumbnails;
     deck.show(cards);
     shown = cards.length ? { run, cards } : null;
     setTimeout(addMap, 200); // once the cards have pushed the note down

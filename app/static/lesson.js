@@ -1,11 +1,14 @@
-// A lesson's figure, and then its explanation. See learn_tab.py.
+// A lesson's figure, and then its explanation. See tabs/learn.py.
 
 class LessonStage {
   constructor(host, { server, props }) {
     Object.assign(this, { props, follower: new Follower(server) });
     this.status = new StatusLine("lesson-status", this.follower);
     this.deck = new Diet.Deck();
-    this.sandbox = new Sandbox(() => this.report(), () => this.explain());
+    this.sandbox = new Sandbox(
+      () => this.report(),
+      () => this.explain(),
+    );
     this.explanation = Diet.make("section", { className: "diet-explanation", ariaLive: "polite" });
     host.append(this.status.element, this.deck.element, this.sandbox.element);
     this.viewer = new Diet.Viewer(host, () => this.viewer?.player.isAtEnd && this.explain());
@@ -19,10 +22,13 @@ class LessonStage {
     if (job || error || shown.explanation) this.status.bringIntoSight();
     if (error) this.status.show({ state: "failed", status: error });
     else if (!job) this.show(shown);
-    else this.follower.follow(job, (answer) => (answer.board ? this.show(answer.board) : this.status.show(answer)));
+    else
+      this.follower.follow(job, (answer) =>
+        answer.board ? this.show(answer.board) : this.status.show(answer),
+      );
   }
 
-  show({ message, cards = [], pictures = [], view, sandbox, plane, explanation }) {
+  show({ message, cards = [], thumbnails = [], view, sandbox, plane, explanation }) {
     this.status.show({ status: message });
     this.pending = null;
     this.explanation.replaceChildren();
@@ -30,19 +36,26 @@ class LessonStage {
     this.viewer.element.hidden = !view;
     this.sandbox.element.hidden = !sandbox && !plane;
     this.sandbox.rest();
-    this.deck.pictures = pictures;
+    this.deck.thumbnails = thumbnails;
     this.deck.show(cards);
     this.pending = explanation;
     if (sandbox) this.sandbox.begin(sandbox);
     else if (plane) this.sandbox.play(plane);
     else if (!view) this.explain();
-    else this.viewer.begin(pictures, true), this.viewer.show(view);
+    else {
+      this.viewer.begin(thumbnails, true);
+      this.viewer.show(view);
+    }
     this.report();
   }
 
   // The value is an input of the button, so the figures are taken out of it.
   report() {
-    this.props.value = { point: this.sandbox.point, angle: this.sandbox.angles?.[0], at: Date.now() };
+    this.props.value = {
+      point: this.sandbox.point,
+      angle: this.sandbox.angles?.[0],
+      at: Date.now(),
+    };
   }
 
   explain() {
@@ -55,7 +68,9 @@ class LessonStage {
       Diet.make("h3", {}, answer),
       ...(warning ? [paragraph(warning, "diet-warning")] : []),
       Diet.make("div", {}, ...paragraphs.map((text) => paragraph(text))),
-      ...(tries.length ? [Diet.make("p", { className: "diet-buttons" }, "Open in the Unlearn tab:", ...tries)] : []),
+      ...(tries.length
+        ? [Diet.make("p", { className: "diet-buttons" }, "Open in the Unlearn tab:", ...tries)]
+        : []),
     );
   }
 }

@@ -1,6 +1,17 @@
-// Fills the shells of widgets.py. Some load before this script does, and wait in a list.
+// Fills the shells of tabs/widgets.py. Some load before this script does, and wait in a list.
 
-const WIDGETS = { note, uploader, picker, stage, board, side, lesson, address, presence, reconnect };
+const WIDGETS = {
+  note,
+  uploader,
+  picker,
+  stage,
+  board,
+  side,
+  lesson,
+  address,
+  presence,
+  reconnect,
+};
 
 const plotlyHasLoaded = new Promise((onload) => {
   document.head.append(Diet.make("script", { src: plotlyAddress, onload }));

@@ -12,16 +12,16 @@ function picker(host, { props }) {
     next?.focus();
   };
 
-  return ({ key, pictures, shots, spare, notices }) => {
-    if (!pictures) return; // our own value, come back
-    const chosen = new Set(pictures.slice(0, shots).map(({ id }) => id));
+  return ({ key, thumbnails, shots, spare, notices }) => {
+    if (!thumbnails) return; // our own value, come back
+    const chosen = new Set(thumbnails.slice(0, shots).map(({ id }) => id));
     // The value is an input of every event, so the thumbnails are taken out of it.
     const report = (clicked) => {
       props.value = { key, clicked };
-      // Until a click, the pictures that more shots would take are not held out. See split.py.
+      // Until a click, the images that more shots would take are not held out. See split.py.
       const unused = spare && !clicked ? ` ${spare} unused,` : "";
-      count.textContent = pictures.length
-        ? `${chosen.size} of ${pictures.length} are shots,${unused} the rest held out. Click to change.`
+      count.textContent = thumbnails.length
+        ? `${chosen.size} of ${thumbnails.length} are shots,${unused} the rest held out. Click to change.`
         : "No pictures yet.";
     };
     const thumbnail = ({ id, name, source }, place) => {
@@ -34,7 +34,7 @@ function picker(host, { props }) {
       };
       return button;
     };
-    grid.replaceChildren(...pictures.map(thumbnail));
+    grid.replaceChildren(...thumbnails.map(thumbnail));
     skipped.textContent = notices.join("\n");
     skipped.hidden = !notices.length;
     report(null);

@@ -10,32 +10,44 @@ class Stage {
     host.append(this.status.element);
     this.viewer = new Diet.Viewer(host, () => this.showStatus());
     this.mapNote = Diet.make("p", { className: "diet-caption" });
-    const download = ([kind, label]) => Diet.make("button", { onclick: () => this.download(kind) }, label);
+    const download = ([kind, label]) =>
+      Diet.make("button", { onclick: () => this.download(kind) }, label);
     this.downloads = Diet.make("div", { className: "diet-buttons" }, "Download:");
     this.downloads.append(...Object.entries(DOWNLOADS).map(download));
     host.append(this.mapNote, this.downloads);
 
-    whenInSight(this.mapNote, (now) => ((this.mapInSight = now), this.fetchMap()));
+    whenInSight(this.mapNote, (now) => {
+      this.mapInSight = now;
+      this.fetchMap();
+    });
     addEventListener("diet-start", () => this.expect());
     addEventListener("diet-stop", () => this.stop());
     addEventListener("diet-offline", () => this.isExpecting && this.report({ ...NO_ANSWER }));
-    addEventListener("diet-failed", ({ detail }) => this.isExpecting && this.start({ error: detail }));
+    addEventListener(
+      "diet-failed",
+      ({ detail }) => this.isExpecting && this.start({ error: detail }),
+    );
     this.showRecording();
   }
 
   async showRecording() {
     this.report({ status: RECORDING });
-    const { view, pictures } = await this.server.open_run({ run: "recording" });
+    const { view, thumbnails } = await this.server.open_run({ run: "recording" });
     if (this.viewer.view) return;
     this.viewer.element.dataset.recording = "";
-    this.viewer.begin(pictures, false);
+    this.viewer.begin(thumbnails, false);
     this.viewer.show(view);
     this.settle("recording");
     const take = ({ state, status }) => {
       this.report({ status: `${RECORDING} ${status}`.trim() });
       if (state === "done") this.settle("recording");
     };
-    keepAsking(() => this.server.readiness({}), take, () => !this.hasStarted, 1000);
+    keepAsking(
+      () => this.server.readiness({}),
+      take,
+      () => !this.hasStarted,
+      1000,
+    );
   }
 
   expect() {
@@ -55,10 +67,10 @@ class Stage {
 
   take(answer) {
     this.answer = answer;
-    if (answer.pictures) {
+    if (answer.thumbnails) {
       delete this.viewer.element.dataset.recording;
       this.settle(null);
-      this.viewer.begin(answer.pictures, !this.stopWanted);
+      this.viewer.begin(answer.thumbnails, !this.stopWanted);
     }
     if (answer.view) this.viewer.show(answer.view);
     if (!isActive(answer)) this.settle(answer.run ?? this.run);
@@ -93,10 +105,14 @@ class Stage {
       return this.status.show(answer);
     }
     const status = answer.status.replace(/^\w+:/, "Playing");
-    this.status.show({ state: "running", status, progress: viewer.player.clock / (viewer.player.last || 1) });
+    this.status.show({
+      state: "running",
+      status,
+      progress: viewer.player.clock / (viewer.player.last || 1),
+    });
   }
 
-  // The finished run on show, if any: downloads, the map and trial pictures use it.
+  // The finished run on show, if any: downloads, the map and trial images use it.
   settle(run) {
     if (run !== this.run) this.mapNote.textContent = "";
     this.run = run;
@@ -120,7 +136,9 @@ class Stage {
       this.mapNote.textContent = answer?.status ?? "The download failed. Try again.";
       return;
     }
-    const file = await (await fetch(`data:application/octet-stream;base64,${answer.content}`)).blob();
+    const file = await (
+      await fetch(`data:application/octet-stream;base64,${answer.content}`)
+    ).blob();
     const link = Diet.make("a", { href: URL.createObjectURL(file), download: answer.name });
     link.click();
     setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

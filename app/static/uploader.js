@@ -1,4 +1,4 @@
-// Upload buttons, which also take dropped files. uploads.py says why names are random.
+// Upload buttons, which also take dropped files. serving/uploads.py says why names are random.
 
 const UPLOADS_AT_ONCE = 4;
 
@@ -18,13 +18,16 @@ function uploader(host, { options, props, trigger, upload }) {
     if (files.reduce((sum, file) => sum + file.size, 0) > mostBytes) {
       throw new Error(`That is larger than the limit of ${mostBytes / 1e6} MB an upload.`);
     }
-    const [queue, sent] = [[...files], []];
+    const queue = [...files];
+    const sent = [];
     const sendInTurn = async () => {
-      for (let file; (file = queue.shift()); ) {
+      for (let file; (file = queue.shift());) {
         progress.textContent = `${sent.length} of ${files.length}`;
         const { path } = await upload(new File([file], randomName())).catch(() => {
           queue.length = 0;
-          throw new Error(`${file.name} could not be uploaded. Check the connection and try again.`);
+          throw new Error(
+            `${file.name} could not be uploaded. Check the connection and try again.`,
+          );
         });
         // Not called `path`, which Gradio would take for a file of its own.
         sent.push({ stored: path, name: file.webkitRelativePath || file.name });
@@ -50,5 +53,8 @@ function uploader(host, { options, props, trigger, upload }) {
   }
   host.append(progress);
   host.ondragover = (event) => event.preventDefault();
-  host.ondrop = (event) => (event.preventDefault(), send([...event.dataTransfer.files]));
+  host.ondrop = (event) => {
+    event.preventDefault();
+    send([...event.dataTransfer.files]);
+  };
 }

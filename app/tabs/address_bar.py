@@ -47,7 +47,7 @@ class AddressBar:
         on(self.widget.submit, self._open_link, inputs | {self.widget}, outputs)
 
     def _arrive(self, request: gr.Request) -> dict[str, Any]:
-        return {"visitor": self.lab.sessions.get(request.session_hash).id}
+        return {"session": self.lab.sessions.get(request.session_hash).id}
 
     def _leave(self, session: str) -> None:
         self.lab.sessions.close(session)
@@ -77,7 +77,7 @@ class AddressBar:
         try:
             link = Link.parse(str((values[self.widget] or {}).get("opened", "")))
             updates: Updates = {}
-            if link.settings or link.concepts or link.images or link.keep:
+            if link.settings or link.concepts or link.source or link.keep:
                 settings = self.lab.hosting.settings(link.settings)
                 updates |= self.unlearn.settings.showing(settings)
                 form = self.unlearn.task.read(values, request)

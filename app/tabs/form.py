@@ -93,7 +93,7 @@ class Form:
         ]
         return {
             "key": self._picker_key,
-            "pictures": images,
+            "thumbnails": images,
             "shots": shots,
             "spare": max(reserved_for_shots(len(self.files) - len(reader.notices)) - shots, 0),
             "notices": reader.notices,

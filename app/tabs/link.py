@@ -18,7 +18,7 @@ class Link:
     """What a link carries."""
 
     settings: dict[str, Any] = field(default_factory=dict)  # not checked yet
-    images: str | None = None  # a key of the page's sources
+    source: str | None = None  # a key of the page's sources
     concepts: tuple[str, ...] = ()
     keep: str | None = None
     lesson: str | None = None  # its number
@@ -31,14 +31,14 @@ class Link:
         given = {key: values[-1] for key, values in listed.items()}
         if given.pop("v", "1") != str(LINK_VERSION):
             raise DietError("It was made by a newer DIET Lab.")
-        images, keep, lesson = (given.pop(key, None) for key in ("pictures", "keep", "lesson"))
-        return cls(given, images, concepts, keep, lesson)
+        source, keep, lesson = (given.pop(key, None) for key in ("pictures", "keep", "lesson"))
+        return cls(given, source, concepts, keep, lesson)
 
     def __str__(self) -> str:
         parts: dict[str, Any] = {
             "v": LINK_VERSION,
             "lesson": self.lesson,
-            "pictures": self.images,
+            "pictures": self.source,
         }
         parts |= {"concept": self.concepts, **self.settings, "keep": self.keep}
         return "#" + urlencode({k: v for k, v in parts.items() if v is not None}, doseq=True)

@@ -90,7 +90,7 @@ class TaskPanel:
 
     def showing(self, form: Form, link: Link, settings: Settings) -> Updates:
         """Return the updates that show a link's task in place of the one in `form`."""
-        source = link.images or BUILT_IN
+        source = link.source or BUILT_IN
         if source not in dict(SOURCES).values():
             raise DietError(f"There are no pictures called “{source}”.")
         concept, *more = link.concepts or [BUILT_IN_CONCEPT if source == BUILT_IN else ""]

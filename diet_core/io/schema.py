@@ -17,10 +17,14 @@ EPOCH_ARRAYS = ("shot_cosines", "heldout_cosines", "plan", "targets", "busemann"
 
 
 class _Section(BaseModel):
+    """An object in run.json."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
 
 class ImageEntry(_Section):
+    """An item of `pictures` or `training_pictures`."""
+
     name: str
     role: Role
     label: NonNegativeInt
@@ -28,6 +32,8 @@ class ImageEntry(_Section):
 
 
 class EpochEntry(_Section):
+    """An item of `epochs`."""
+
     epoch: NonNegativeInt
     losses: dict[str, float]
     learning_rate: float
@@ -37,23 +43,31 @@ class EpochEntry(_Section):
 
 
 class MetricsEntry(_Section):
+    """The value of `metrics`."""
+
     before: Accuracy
     after: Accuracy
 
 
 class DamageCheckEntry(_Section):
+    """The value of `damage_check`."""
+
     pictures: int
     before: float
     after: float
 
 
 class SecondsEntry(_Section):
+    """The value of `seconds`."""
+
     encode: float
     train: float
     evaluate: float
 
 
 class StartEntry(_Section):
+    """The value of `start`."""
+
     concepts: list[str]
     shots: list[str]
     settings: dict[str, Any]

@@ -58,7 +58,7 @@ def matching(runs: Runs) -> Board:
         for measure, caption in heatmaps.MATCHING_CAPTIONS.items()
     }
     card = switching_card("matching", "A picture of each class, against every name", choices)
-    return {"cards": [card], "pictures": thumbnails(metadata.images)}
+    return {"cards": [card], "thumbnails": thumbnails(metadata.images)}
 
 
 def transport(runs: Runs) -> Board:
@@ -70,7 +70,7 @@ def transport(runs: Runs) -> Board:
             figure["data"][0] |= {"zmin": 0, "zmax": 1}  # its own scale would hide how flat it is
             choices[f"ε = {each.run.settings.epsilon:g}"] = (heatmaps.PLAN_CAPTION, figure)
     cards = [sized(switching_card("plans", "Transport plan", choices), 7), sized(_results(runs), 5)]
-    return {"cards": cards, "pictures": thumbnails(runs[FIRST_RUN].run.metadata.images)}
+    return {"cards": cards, "thumbnails": thumbnails(runs[FIRST_RUN].run.metadata.images)}
 
 
 def played(runs: Runs) -> Board:
@@ -80,7 +80,7 @@ def played(runs: Runs) -> Board:
     view["cards"] = [
         card for card in view["cards"] if card["key"] in ("disk", "losses", "accuracy")
     ]
-    return {"view": view, "pictures": thumbnails(run.metadata.images)}
+    return {"view": view, "thumbnails": thumbnails(run.metadata.images)}
 
 
 def trade_offs(runs: Runs) -> Board:

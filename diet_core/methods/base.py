@@ -98,6 +98,8 @@ class Objective:
 
 
 class _MethodBase(ABC):  # noqa: B024
+    """What methods that train and closed forms have in common."""
+
     # More templates are encoded for the concepts, and for this many of the nearest retain classes.
     template_neighbours: ClassVar[int | None] = None
 

@@ -10,6 +10,8 @@ _LORA_ALPHA = 4
 
 
 class AscentHyperparameters(Hyperparameters):
+    """The size of the adapters."""
+
     rank: int = lora_rank(4)
 
 

@@ -21,6 +21,8 @@ _SHARE_BEFORE_SPARSITY = 0.2
 
 
 class GsLoraHyperparameters(Hyperparameters):
+    """The size of the adapters."""
+
     rank: int = lora_rank(2)
 
 

@@ -11,6 +11,8 @@ from diet_core.methods.registration import register_method
 
 
 class SubspaceHyperparameters(Hyperparameters):
+    """The subspace's size, its contrast with other words, and its geometry."""
+
     contrast: float = hyperparameter(
         0.5,
         "How much a subspace avoids the other words.",

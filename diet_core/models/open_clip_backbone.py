@@ -103,6 +103,8 @@ def _name_and_tag(source: str) -> tuple[str, str | None]:
 
 
 class _ClipStem(nn.Module):
+    """CLIP's patch embedding, class token, positions and first norm."""
+
     def __init__(self, visual: Any) -> None:
         super().__init__()
         self.patches = visual.conv1
@@ -117,6 +119,8 @@ class _ClipStem(nn.Module):
 
 
 class _SiglipStem(nn.Module):
+    """SigLIP's patch embedding and positions."""
+
     def __init__(self, trunk: Any) -> None:
         super().__init__()
         self.patches = trunk.patch_embed

@@ -53,7 +53,7 @@ def _interactive_chart(points: Mapping[str, Point], retaining: Sequence[str]) ->
         figure = trade_off_figure({label: [point] for label, point in points.items()}, retaining)
         caption = f"Means over concepts and seeds. {TRADE_OFF_CAPTION}"
         cards.append(plot_card("trade-off", _TITLE, caption, figure))
-    return board_html("benchmark", {"cards": cards, "pictures": []})
+    return board_html("benchmark", {"cards": cards, "thumbnails": []})
 
 
 def _vector_charts(points: Mapping[str, Point], retaining: Sequence[str]) -> dict[str, bytes]:

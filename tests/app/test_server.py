@@ -149,3 +149,14 @@ def test_a_program_that_cancels_frees_its_job(client, lab):
     call.cancel()
     assert eventually(lambda: not job.is_active)
     assert job.state == "cancelled"
+
+
+def test_the_curve_over_shots_has_one_test_set(visit, lab):
+    page = visit(seed=9)
+    page.finish(page.compare_shots())
+    runs = [stored.run.metadata for stored in lab.sessions.get(page.session).runs]
+    assert [run.count("shot") for run in runs] == [1, 2, 4, 8, 16]
+    test_sets = {
+        tuple(image.digest for image in run.images if image.role != "shot") for run in runs
+    }
+    assert len(test_sets) == 1

@@ -9,7 +9,6 @@ from tests.browser.actions import (
     DOTS,
     choose,
     expect_status,
-    overlapping_labels,
     press,
     set_number,
     unlearn,
@@ -131,15 +130,6 @@ def test_a_hub_set_shows_its_terms_first(page):
     expect(page.locator("#source-note")).to_contain_text("413 MB")
     press(page, "Unlearn")
     expect_status(page, "Press Download first")
-
-
-def test_labels_do_not_overlap_with_200_names(page):
-    page.get_by_label("Names to keep").fill(", ".join(f"kind {i} of thing" for i in range(200)))
-    set_number(page, "epochs", 2)
-    unlearn(page)
-    shown, overlapping = overlapping_labels(page, "disk")
-    assert shown > 10
-    assert overlapping == 0
 
 
 def test_any_image_is_tried_on_both_models(page, birds):

@@ -1,4 +1,4 @@
-// A grid of figures, tables and picture strips, from the JSON of viewer/cards.py.
+// A grid of figures, tables and strips of images, from the JSON of viewer/cards.py.
 
 function table({ columns, rows }) {
   const cell = (each) => make("td", { className: each.tone ?? "" }, each.text ?? each);
@@ -9,8 +9,8 @@ function table({ columns, rows }) {
 }
 
 class Card {
-  constructor(key, pictures) {
-    this.pictures = pictures;
+  constructor(key, thumbnails) {
+    this.thumbnails = thumbnails;
     this.title = make("h3");
     this.switcher = make("div", { className: "diet-switcher" });
     this.body = make("div", { className: "diet-body" });
@@ -30,25 +30,39 @@ class Card {
   }
 
   showPlot(choices) {
-    if (!this.plot) this.body.append((this.plot = new Plot(this.pictures)).element);
+    if (!this.plot) {
+      this.plot = new Plot(this.thumbnails);
+      this.body.append(this.plot.element);
+    }
     const chosen = choices.find((choice) => choice.name === this.choice) ?? choices[0];
     this.choices = choices;
     const names = choices.length > 1 ? choices.map((choice) => choice.name) : [];
     // Buttons are kept where they can be, so that an update does not take the keyboard's focus.
     if (names.join("") !== this.switcher.textContent) {
-      const choose = (name) => () => ((this.choice = name), this.showPlot(this.choices));
-      this.switcher.replaceChildren(...names.map((name) => make("button", { onclick: choose(name) }, name)));
+      const choose = (name) => () => {
+        this.choice = name;
+        this.showPlot(this.choices);
+      };
+      this.switcher.replaceChildren(
+        ...names.map((name) => make("button", { onclick: choose(name) }, name)),
+      );
     }
-    for (const button of this.switcher.children) button.ariaPressed = button.textContent === chosen.name;
+    for (const button of this.switcher.children)
+      button.ariaPressed = button.textContent === chosen.name;
     this.caption.textContent = chosen.caption;
     this.plot.show(chosen.figure);
   }
 
   strip({ heading, tiles }) {
-    const tile = ({ picture, lines, tone }) => {
-      const { source, name } = this.pictures()[picture];
+    const tile = ({ image, lines, tone }) => {
+      const { source, name } = this.thumbnails()[image];
       const texts = lines.map((line) => make("span", { title: line }, line));
-      return make("figure", { className: tone }, make("img", { src: source, alt: name, title: name }), ...texts);
+      return make(
+        "figure",
+        { className: tone },
+        make("img", { src: source, alt: name, title: name }),
+        ...texts,
+      );
     };
     return [make("h4", {}, heading), make("div", { className: "diet-strip" }, ...tiles.map(tile))];
   }
@@ -63,7 +77,7 @@ class Deck {
   constructor() {
     this.element = make("div", { className: "diet-deck" });
     this.cards = new Map();
-    this.pictures = [];
+    this.thumbnails = [];
   }
 
   show(cards) {
@@ -73,7 +87,8 @@ class Deck {
       this.cards.delete(key);
     }
     cards.forEach((wanted, place) => {
-      if (!this.cards.has(wanted.key)) this.cards.set(wanted.key, new Card(wanted.key, () => this.pictures));
+      if (!this.cards.has(wanted.key))
+        this.cards.set(wanted.key, new Card(wanted.key, () => this.thumbnails));
       const card = this.cards.get(wanted.key);
       const there = this.element.children[place] ?? null;
       if (there !== card.element) this.element.insertBefore(card.element, there);

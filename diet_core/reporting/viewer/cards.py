@@ -30,7 +30,7 @@ def image_card(key: str, title: str, caption: str, strips: Mapping[str, Sequence
 
 def tile(image: int, *lines: str, tone: str = "") -> Card:
     """Return an image, by its index, over lines of text. `tone` is "concept", "kept" or "harm"."""
-    return {"picture": image, "lines": lines, "tone": tone}
+    return {"image": image, "lines": lines, "tone": tone}
 
 
 def table_card(

@@ -66,7 +66,8 @@ class Player {
     const now = performance.now();
     const epochs = this.finished ? this.last : Math.max(this.last, FEWEST_EPOCHS_EXPECTED);
     const advance = (epochs * (now - this.then)) / (1000 * this.pace.value);
-    [this.then, this.clock] = [now, Math.min(this.last, this.clock + advance)];
+    this.then = now;
+    this.clock = Math.min(this.last, this.clock + advance);
     this.playing = !this.isAtEnd;
     this.changed();
     this.timer = setTimeout(() => this.tick(), SHORTEST_FRAME_MS);

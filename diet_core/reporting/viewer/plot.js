@@ -6,11 +6,15 @@ function make(tag, attributes = {}, ...children) {
   return element;
 }
 
-const between = (from, to, share) => (from == null || to == null ? from : from + (to - from) * share);
+const between = (from, to, share) =>
+  from == null || to == null ? from : from + (to - from) * share;
 
 function framed(trace, clock) {
   const { frames, glide } = trace.meta;
-  const index = Math.max(0, frames.findLastIndex((frame) => frame.epoch <= clock));
+  const index = Math.max(
+    0,
+    frames.findLastIndex((frame) => frame.epoch <= clock),
+  );
   const [now, next] = [frames[index], frames[index + 1]];
   const shown = { ...trace, ...now.attributes };
   if (glide && next) {
@@ -55,8 +59,8 @@ function declutter(plot) {
 
 class Plot {
   // Plotly.react on one lasting element keeps the zoom, and the number of nodes.
-  constructor(pictures) {
-    this.pictures = pictures;
+  constructor(thumbnails) {
+    this.thumbnails = thumbnails;
     this.canvas = make("div", { className: "diet-canvas" });
     this.tip = make("div", { className: "diet-tip", hidden: true });
     this.element = make("div", { className: "diet-plot" }, this.canvas, this.tip);
@@ -103,7 +107,7 @@ class Plot {
     if (!this.stale || !this.figure || !width) return;
     this.stale = false;
     const layout = { ...structuredClone(this.figure.layout), width, height, uirevision: "kept" };
-    for (const image of layout.images ?? []) image.source = this.pictures()[image.name].source;
+    for (const image of layout.images ?? []) image.source = this.thumbnails()[image.name].source;
     if (width < 460) narrow(layout);
     const data = this.figure.data.map((trace) => traceAt(trace, this.clock));
     const config = { displayModeBar: false, showTips: false, typesetMath: false };
@@ -126,12 +130,18 @@ class Plot {
       ? [rows[point.y][0], rows[point.y][1] + columns[point.x] + (point.z ?? "not measured")]
       : (point.customdata ?? []);
     if (!text) return;
-    const picture = this.pictures()[index];
-    const image = picture ? [make("img", { src: picture.source, alt: "" })] : [];
-    this.tip.replaceChildren(...image, make("span", {}, picture ? `${picture.name}\n${text}` : text));
+    const thumbnail = this.thumbnails()[index];
+    const image = thumbnail ? [make("img", { src: thumbnail.source, alt: "" })] : [];
+    this.tip.replaceChildren(
+      ...image,
+      make("span", {}, thumbnail ? `${thumbnail.name}\n${text}` : text),
+    );
     this.tip.hidden = false;
     const box = this.element.getBoundingClientRect();
-    const left = Math.min((event?.clientX ?? box.left) - box.left + 14, box.width - this.tip.offsetWidth);
+    const left = Math.min(
+      (event?.clientX ?? box.left) - box.left + 14,
+      box.width - this.tip.offsetWidth,
+    );
     this.tip.style.left = `${Math.max(0, left)}px`;
     this.tip.style.top = `${(event?.clientY ?? box.top) - box.top + 16}px`;
   }
@@ -145,6 +155,9 @@ class Plot {
 
 function narrow(layout) {
   if (layout.yaxis?.scaleanchor) layout.font.size = 10;
-  if (layout.coloraxis) [layout.coloraxis.showscale, layout.font.size] = [false, 10];
+  if (layout.coloraxis) {
+    layout.coloraxis.showscale = false;
+    layout.font.size = 10;
+  }
   if (layout.xaxis2?.tickvals) layout.font.size = 9;
 }

@@ -24,7 +24,7 @@ def viewer_head() -> str:
 
 def report_html(run: Run) -> str:
     """Return a finished run's report."""
-    saved = {"view": run_view(run), "pictures": thumbnails(run.metadata.images)}
+    saved = {"view": run_view(run), "thumbnails": thumbnails(run.metadata.images)}
     return board_html(f"forgetting {run.metadata.subject}", saved)
 
 

@@ -41,9 +41,10 @@ def thumbnails(images: Iterable[ImageRecord]) -> list[dict[str, str]]:
 
 def make_board(cards: Sequence[Card], images: Sequence[ImageRecord]) -> dict[str, Any]:
     """Return cards, with only the thumbnails that their tiles show."""
-    rows = {each["picture"] for c in cards for s in c.get("strips", ()) for each in s["tiles"]}
+    strips = (strip for card in cards for strip in card.get("strips", ()))
+    rows = {each["image"] for strip in strips for each in strip["tiles"]}
     shown = thumbnails(images[row] for row in rows)
-    return {"cards": cards, "pictures": dict(zip(map(str, rows), shown, strict=True))}
+    return {"cards": cards, "thumbnails": dict(zip(map(str, rows), shown, strict=True))}
 
 
 def map_card(run: Run) -> Card:
@@ -86,7 +87,7 @@ def _score(run: Run, field: str) -> dict[str, Any]:
     return {
         "key": field,
         "label": ACCURACY_LABELS[field],
-        "pictures": run.metadata.count(_ROLES[field]),
+        "images": run.metadata.count(_ROLES[field]),
         "before": getattr(run.before, field),
         "values": values,
     }

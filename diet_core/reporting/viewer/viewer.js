@@ -10,22 +10,27 @@ class Viewer {
     this.remarks = make("div", { className: "diet-remarks" });
     this.summary = make("p", { className: "diet-caption diet-summary" });
     this.deck = new Deck();
-    this.player = new Player(() => (this.move(), onMove()));
+    this.player = new Player(() => {
+      this.move();
+      onMove();
+    });
     const words = make("div", {}, this.headline, this.remarks);
     const verdict = make("div", { className: "diet-verdict" }, words, this.scores);
     const parts = [verdict, this.player.element, this.deck.element, this.summary];
-    host.append((this.element = make("div", { className: "diet diet-run", viewer: this }, ...parts)));
+    this.element = make("div", { className: "diet diet-run", viewer: this }, ...parts);
+    host.append(this.element);
   }
 
   // Call before the first view of each run.
-  begin(pictures, played) {
+  begin(thumbnails, played) {
     this.view = null;
-    this.deck.pictures = pictures;
+    this.deck.thumbnails = thumbnails;
     this.player.restart(!played || matchMedia("(prefers-reduced-motion: reduce)").matches);
   }
 
   show(view) {
-    [this.view, this.judged] = [view, null];
+    this.view = view;
+    this.judged = null;
     this.summary.textContent = view.summary;
     this.scores.replaceChildren(...view.scores.map(scoreTile));
     this.deck.show(view.cards);
@@ -34,7 +39,8 @@ class Viewer {
 
   // For a run that will not finish.
   halt() {
-    if (this.view) this.show({ ...this.view, finished: true, verdict: { headline: "This run did not finish" } });
+    if (this.view)
+      this.show({ ...this.view, finished: true, verdict: { headline: "This run did not finish" } });
   }
 
   move() {
@@ -46,7 +52,10 @@ class Viewer {
       if (value === undefined) return;
       const tile = this.scores.children[place];
       setText(tile.querySelector("b"), percent(value));
-      setText(tile.lastChild, subset ? `now on ${subset} of ${score.pictures}` : imageCount(score.pictures));
+      setText(
+        tile.lastChild,
+        subset ? `now on ${subset} of ${score.images}` : imageCount(score.images),
+      );
     });
     this.judge(view.verdict && (player.isAtEnd || !player.playing) ? view.verdict : false);
   }
@@ -61,10 +70,17 @@ class Viewer {
   }
 }
 
-function scoreTile({ key, label, pictures, before }) {
-  const figures = before === null ? [make("i", {}, "not measured")] : [`${percent(before)} → `, make("b")];
-  const count = make("small", {}, imageCount(pictures));
-  return make("div", { className: key }, make("small", {}, label), make("span", {}, ...figures), count);
+function scoreTile({ key, label, images, before }) {
+  const figures =
+    before === null ? [make("i", {}, "not measured")] : [`${percent(before)} → `, make("b")];
+  const count = make("small", {}, imageCount(images));
+  return make(
+    "div",
+    { className: key },
+    make("small", {}, label),
+    make("span", {}, ...figures),
+    count,
+  );
 }
 
 window.Diet = { Deck, Viewer, make, setText };

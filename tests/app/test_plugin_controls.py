@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from app.server import build, launch
+from app.serving.hosting import Hosting
+from app.serving.lab import Lab
+from diet_core.cli.plugin_files import load_plugin
+from tests.page_client import PageClient
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
+
+
+def test_a_plugin_is_offered_with_its_own_controls(tiny, registry):
+    load_plugin(EXAMPLE)
+    demo = build(Lab(Hosting(models=(tiny(),))))
+    launch(demo)
+    try:
+        page = PageClient(demo.local_url)
+        page.choose(**{"Method": "other", "Other method": "away", "away-gap": 0.3, "epochs": 1})
+        run = page.download(page.finish(page.unlearn())["run"])
+    finally:
+        demo.close()
+    assert (run.metadata.method_title, run.settings.gap) == ("Away", 0.3)
