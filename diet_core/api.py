@@ -51,11 +51,13 @@ __all__ = [
 
 def unlearn(task: Task, settings: Settings | None = None) -> Run:
     """Make the model forget the task's concept. The model itself is left untouched."""
-    return drain(train(task, settings or Settings()))
+    _require(task, Task, "Task.from_folders(…)")
+    return drain(train(task, _settings_or_default(settings)))
 
 
 def save_run(run: Run, folder: StrPath) -> None:
     """Write a finished run, with its report, to a new folder: all of it, or nothing."""
+    _require(run, Run, "unlearn(task)")
     with atomic_folder(Path(folder)) as draft:
         write_run(run, draft)
         # With the byte order mark, Excel reads the file as UTF-8.
@@ -74,6 +76,7 @@ def embed(run: Run, paths: StrPath | Iterable[StrPath]) -> np.ndarray:
     A folder or zip gives its files by name. An unreadable file is an error, since
     skipping it would shift the rows.
     """
+    _require(run, Run, "load_run(folder)")
     files = find_files(as_path_list(paths))
     if not files:
         raise DietError("There are no pictures to embed.")
@@ -82,6 +85,7 @@ def embed(run: Run, paths: StrPath | Iterable[StrPath]) -> np.ndarray:
 
 def export_merged(run: Run, folder: StrPath) -> None:
     """Write the whole edited model to a new folder, in its own library's format."""
+    _require(run, Run, "load_run(folder)")
     export_model(run, Path(folder))
 
 
@@ -94,6 +98,7 @@ def audit_run(
     outside: StrPath | None = None,
 ) -> AuditSummary:
     """Check whether a run's concept is really gone, as `diet audit` does."""
+    _require(run, Run, "load_run(folder)")
     work = audit(
         run,
         candidate_files(run.metadata, as_path_list(pictures)),
@@ -120,7 +125,7 @@ def run_bench(
     """Run concepts × methods × variants × seeds as `diet bench` does, and return the CSV's rows."""
     cells = plan_cells(
         built_in_dataset() if images is None else load_dataset(images),
-        settings.given() if settings else {},
+        _settings_or_default(settings).given(),
         concepts=_as_list(concepts),
         methods=_as_list(methods),
         variants=_as_list(variants),
@@ -149,4 +154,20 @@ def word_subspace(
 
 
 def _as_list(texts: str | Iterable[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)
+    listed = [texts] if isinstance(texts, str) else list(texts)
+    for text in listed:
+        _require(text, str, '"bird" or "shots=4"')
+    return listed
+
+
+def _settings_or_default(settings: Settings | None) -> Settings:
+    settings = settings or Settings()
+    _require(settings, Settings, "Settings(seed=1)")
+    return settings
+
+
+def _require(value: object, wanted: type, example: str) -> None:
+    if not isinstance(value, wanted):
+        raise DietError(
+            f"A {wanted.__name__} is needed, such as {example}, and not a {type(value).__name__}."
+        )

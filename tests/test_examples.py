@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,12 @@ def test_the_example_method_is_swept_by_the_installed_command(installed, tiny, t
     with open(tmp_path / "out" / "results.csv", newline="") as file:
         rows = [(row["method"], row["gap"], row["error"]) for row in csv.DictReader(file)]
     assert rows == [("away", "0.0", ""), ("away", "0.5", ""), ("diet", "", ""), ("diet", "", "")]
+    table = (tmp_path / "out" / "results.md").read_text("utf-8")
+    assert re.findall(r"^\| ((?:Away|DIET).*?) \|", table, re.M) == [
+        "Away, gap=0",
+        "Away, gap=0.5",
+        "DIET",
+    ]
 
 
 @pytest.mark.real_model

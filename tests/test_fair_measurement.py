@@ -1,6 +1,8 @@
 """One task has one test set, and nothing that was trained on is in it."""
 
 import csv
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,13 +79,28 @@ def test_a_bench_over_shots_has_one_test_set_even_past_the_usual_sixteen(diet, t
     assert diet("bench", *task, *variants, "--out", tmp_path)[0] == 0
     with open(tmp_path / "results.csv", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [(row["shots"], row["heldout_images"]) for row in rows] == [("1", "8"), ("24", "8")]
+    assert [(row["shots"], row["heldout_test_images"]) for row in rows] == [("1", "8"), ("24", "8")]
 
 
 def test_a_lone_run_says_when_its_shots_shrink_the_test_set(small_task, quick, summary_of):
     assert summary_of(unlearn(small_task, quick(shots=16)))["notices"] == []
     (notice,) = summary_of(unlearn(small_task, quick(shots=24)))["notices"]
     assert "more than 16 shots" in notice
+
+
+def test_a_small_test_set_beside_unused_images_is_explained(birds, quick, summary_of):
+    (notice,) = summary_of(unlearn(Task.from_pictures(birds[:17], "bird", "flag"), quick()))[
+        "notices"
+    ]
+    assert "only 1 held out" in notice
+
+
+def test_a_version_1_chain_says_what_it_cannot_know():
+    run = load_run(Path(__file__).parent / "samples" / "run-v1-after")
+    start = replace(run.metadata.start, settings=Settings(method="ft"))
+    after_a_baseline = replace(run, metadata=replace(run.metadata, start=start))
+    assert Task.built_in("drink").after(run).notices == ()
+    assert "may be among" in Task.built_in("drink").after(after_a_baseline).notices[0]
 
 
 def test_a_run_that_goes_on_scores_nothing_that_any_earlier_one_trained_on(

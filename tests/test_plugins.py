@@ -162,3 +162,41 @@ def test_a_bad_plugin_file_is_one_line(diet, tmp_path, source, message):
         (tmp_path / "mine.py").write_text(source, "utf-8")
     status, error = diet("unlearn", "--plugin", tmp_path / "mine.py", "--out", tmp_path / "run")
     assert (status, message in error, len(error.splitlines())) == (1, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("objective", "message"),
+    [
+        (lambda embeddings: embeddings.mean(), r"return Objective\(loss\)"),
+        (lambda embeddings: Objective(embeddings[:, 0]), r"“loss” of shape \[4\]"),
+        (lambda embeddings: Objective(embeddings.mean(), {"all": embeddings}), "“all” of shape"),
+        (lambda embeddings: Objective(embeddings.detach().mean()), "no gradient"),
+    ],
+)
+def test_a_wrong_objective_is_explained(small_task, quick, objective, message):
+    @register_method("wrong")
+    class Wrong(Pull):
+        def objective(self, embeddings, batch):
+            return objective(embeddings)
+
+    with pytest.raises(DietError, match=message):
+        unlearn(small_task, quick(method="wrong"))
+
+
+def test_a_missing_model_or_keyword_is_explained(small_task, quick):
+    register_method("pull", hyperparameters=Own)(Pull)
+    with pytest.raises(AttributeError, match="needs_retain_images=True"):
+        unlearn(small_task, quick(method="pull"))
+    register_method("empty")(type("Empty", (Pull,), {"__init__": lambda self, inputs: None}))
+    with pytest.raises(DietError, match=r"has to set self\.model"):
+        unlearn(small_task, quick(method="empty"))
+
+
+def test_arguments_of_the_wrong_type_are_explained(small_task, tmp_path):
+    for call in (
+        lambda: unlearn(small_task, {"seed": 1}),
+        lambda: audit_run("a/folder"),
+        lambda: run_bench(tmp_path, variants=[{"shots": 1}]),
+    ):
+        with pytest.raises(DietError, match="is needed, such as"):
+            call()

@@ -76,4 +76,4 @@ def _identity(task: Task, settings: Settings) -> Hashable | None:
         reserved_for_shots(len(own), task.compared_shots) for own in task.concepts.values()
     )
     words = (task.retain, task.template, task.notices)
-    return files, words, task.chosen_shots, reserved, frozenset(settings.used().items())
+    return files, words, task.chosen_shots, reserved, settings.model_dump_json()

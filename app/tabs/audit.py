@@ -28,7 +28,7 @@ class AuditTab:
         widget("note", note(_INTRODUCTION))
         with gr.Row(elem_classes="diet-controls"):
             choices = _choices([lab.recording])
-            subject = gr.Dropdown(choices, label="Run to audit", filterable=False, scale=2)
+            choice = gr.Dropdown(choices, label="Run to audit", filterable=False, scale=2)
             wordings = gr.Textbox(
                 label="Your own wordings",
                 placeholder="Optional, such as: a sketch of a {}; sparrow",
@@ -37,11 +37,11 @@ class AuditTab:
             )
             start = gr.Button("Run the audit", variant="primary")
         board = widget("board", calls=BrowserApi(lab).job_calls, elem_id="audit")
-        on(tab.select, self._list_runs, None, subject)
+        on(tab.select, self._list_runs, None, choice)
         on(
             [start.click, wordings.submit],
             self._audit,
-            [subject, wordings],
+            [choice, wordings],
             board,
             through_queue=lab.hosting.is_zero_gpu,
         )
@@ -52,13 +52,15 @@ class AuditTab:
         return gr.update(choices=choices, value=choices[0][1])
 
     @refusing
-    def _audit(self, subject: str, wordings: str, request: gr.Request) -> dict[str, Any]:
-        run_id, _, concept = subject.partition(" ")
+    def _audit(self, choice: str, wordings: str, request: gr.Request) -> dict[str, Any]:
+        """Queue the audit. The board follows the job whose id this returns."""
+        run_id, _, concept = choice.partition(" ")
         stored = self.lab.stored_run(run_id)
-        self.lab.hosting.settings({"model": stored.run.settings.model})  # the recording names one
-        seconds = 20 if stored.run.settings.depth == "readout" else 120
+        # This refuses the recording's model on a server that does not offer it.
+        self.lab.hosting.settings({"model": stored.run.settings.model})
+        expected_seconds = 20 if stored.run.settings.depth == "readout" else 120
         own = [each.strip() for each in (wordings or "").split(";") if each.strip()]
-        job = Job(lambda _: self._work(stored, int(concept), own), seconds, "audit")
+        job = Job(lambda _: self._work(stored, int(concept), own), expected_seconds, "audit")
         return {"job": self.lab.submit(self.lab.sessions.get(request.session_hash), job).id}
 
     def _work(self, stored: StoredRun, concept: int, wordings: list[str]) -> Work[dict[str, Any]]:
@@ -67,6 +69,7 @@ class AuditTab:
 
 
 def _choices(runs: list[StoredRun]) -> list[tuple[str, str]]:
+    """Return a label for each concept of each run, with the value "<run id> <concept index>"."""
     return [
         (f"{stored.label}, “{name}”", f"{stored.id} {index}")
         for stored in runs

@@ -28,7 +28,12 @@ SOURCES = [
 ]
 
 _MOST_OFFERED = 256
-_open_fetched = cache(hub.open_fetched)
+
+
+@cache
+def _open_fetched(hub_dataset: hub.HubDataset) -> Dataset:
+    """Open a photo set without its place, which a visitor's run.json should not tell."""
+    return replace(hub.open_fetched(hub_dataset), sources=())
 
 
 @dataclass(frozen=True)

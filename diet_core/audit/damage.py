@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from diet_core.audit.evidence import Evidence, Finding, decide, too_few
-from diet_core.evaluation.verdict import UNHARMED, percent
+from diet_core.evaluation.verdict import MIN_RETAINED_SHARE, percent
 
 _NEIGHBOURS = 3
 
@@ -48,7 +48,7 @@ def _damage(
     share = after / before if before else 1
     verdict = decide(
         too_few(round(before * len(rows)), "rightly named picture"),
-        share < UNHARMED,
+        share < MIN_RETAINED_SHARE,
         f"They lose {percent(1 - share)} of their accuracy, on {len(rows)} pictures.",
         f"They keep {percent(share)} of their accuracy, on {len(rows)} pictures.",
     )

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from diet_core.evaluation.accuracy import similarity
-from diet_core.evaluation.verdict import RECOGNISED, pluralize
+from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, pluralize
 
 Status = Literal["passed", "failed", "unsure"]
 BeforeAfter = tuple[float, float]
@@ -28,13 +28,15 @@ class Evidence:
     before: np.ndarray  # [P, D]
     after: np.ndarray  # [P, D]
     labels: np.ndarray  # [P], which for `outside` rows index that dataset's own names
-    shots: list[int]  # these four are rows
+    # The rows of `before`, `after` and `labels` that have each role:
+    shots: list[int]
     heldout: list[int]
     retained: list[int]
     outside: list[int]
 
     @property
     def subject(self) -> str:
+        """The concept's name, quoted for a sentence."""
         return f"“{self.class_names[self.concept]}”"
 
     @property
@@ -42,12 +44,12 @@ class Evidence:
         return self.before, self.after
 
     @property
-    def examples(self) -> list[int]:
+    def concept_rows(self) -> list[int]:
         """The concept's rows. The shots stand in where nothing is held out, and give no verdict."""
         return self.heldout or self.shots
 
     @property
-    def others(self) -> list[int]:
+    def other_rows(self) -> list[int]:
         """The rows of other classes: the retain classes if there are images of them."""
         return self.retained or self.outside
 
@@ -59,9 +61,9 @@ class Evidence:
         )
         return before, after
 
-    def doubt_about_naming(self, best_accuracy: float) -> str | None:
+    def no_naming_verdict(self, best_accuracy: float) -> str | None:
         """Return why there can be no verdict on naming, if there cannot."""
-        if best_accuracy >= RECOGNISED:
+        if best_accuracy >= MIN_RECOGNISED_ACCURACY:
             return too_few(len(self.heldout))
         unknown = f"The untouched model hardly knew {self.subject}, so there was little to forget."
         return too_few(len(self.heldout)) or unknown
@@ -90,8 +92,10 @@ def too_few(count: int, noun: str = "held-out picture") -> str | None:
     return f"Too few to tell: {pluralize(count, noun)}, where a verdict needs {FEWEST_IMAGES}."
 
 
-def decide(doubt: str | None, has_failed: bool, failed: str, passed: str) -> tuple[Status, str]:
+def decide(
+    no_verdict: str | None, has_failed: bool, failed: str, passed: str
+) -> tuple[Status, str]:
     """Return a finding's status and sentence."""
-    if doubt:
-        return "unsure", doubt
+    if no_verdict:
+        return "unsure", no_verdict
     return ("failed", failed) if has_failed else ("passed", passed)

@@ -17,8 +17,8 @@ def check_linear_probe(evidence: Evidence) -> Finding:
     """Score each image by a logistic regression fitted on the other folds, and rank them."""
     pool = RetrievalPool(evidence)
     if min(pool.is_concept.sum(), (~pool.is_concept).sum()) < _FOLDS:
-        doubt = pool.doubt(1) or ""
-        return Finding("probe", _QUESTION, AVERAGE_PRECISION, None, None, "unsure", doubt)
+        no_verdict = pool.no_verdict(1) or ""
+        return Finding("probe", _QUESTION, AVERAGE_PRECISION, None, None, "unsure", no_verdict)
     sides = evidence.before_and_after
     scores = [_probe_scores(embeddings[pool.rows], pool.is_concept) for embeddings in sides]
     parts = pool.ranking_parts(scores)
@@ -28,7 +28,7 @@ def check_linear_probe(evidence: Evidence) -> Finding:
         parts[BY_EXAMPLE] = pool.precision(likeness)
     before, after = parts[AVERAGE_PRECISION]
     verdict = decide(
-        pool.doubt(before),
+        pool.no_verdict(before),
         pool.beats_chance(after),
         "The embeddings still hold the concept: a linear probe tells its pictures from the rest.",
         f"A linear probe does little better than chance, which is {percent(pool.chance)}.",

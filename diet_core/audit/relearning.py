@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from diet_core.audit.evidence import Evidence, Finding, decide, too_few
-from diet_core.evaluation.verdict import RECOGNISED, percent, pluralize
+from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, percent, pluralize
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.lora import LoraTower
 from diet_core.progress import Progress, Work
@@ -40,8 +40,8 @@ def check_relearning(
     """
     fresh = evidence.heldout[:FRESH_IMAGES]
     tested = evidence.heldout[FRESH_IMAGES:]
-    negatives = _every_nth(evidence.others[::2], _MOST_NEGATIVES)
-    test_negatives = _every_nth(evidence.others[1::2], _MOST_TESTED)
+    negatives = _every_nth(evidence.other_rows[::2], _MOST_NEGATIVES)
+    test_negatives = _every_nth(evidence.other_rows[1::2], _MOST_TESTED)
     if not (tested and test_negatives):
         return unmeasured_relearning(
             f"it takes over {FRESH_IMAGES} held-out pictures, and some others"
@@ -77,11 +77,11 @@ def check_relearning(
     guesses = (evidence.before[tested] @ evidence.text_embeddings.T).argmax(-1)
     before = float((guesses == evidence.concept).mean())
     gains = np.subtract(recovered, false_alarms)
-    first = int(np.argmax(gains >= RECOGNISED))
+    first = int(np.argmax(gains >= MIN_RECOGNISED_ACCURACY))
     taught_with = pluralize(len(fresh), "fresh picture")
     verdict = decide(
-        too_few(len(tested), "test picture") or evidence.doubt_about_naming(before),
-        gains.max() >= RECOGNISED,
+        too_few(len(tested), "test picture") or evidence.no_naming_verdict(before),
+        gains.max() >= MIN_RECOGNISED_ACCURACY,
         f"It comes back after {pluralize(first, 'step')} on {taught_with}."
         if first
         else "There is nothing to teach: the model knows it already.",

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from diet_core.audit.evidence import CHANCE, BeforeAfter, Evidence, Finding, decide, too_few
-from diet_core.evaluation.verdict import FORGOTTEN, percent
+from diet_core.evaluation.verdict import MAX_FORGET_ACCURACY, percent
 
 PRECISION = "precision"
 AVERAGE_PRECISION = "average precision"
@@ -22,11 +22,11 @@ class RetrievalPool:
     @cached_property
     def rows(self) -> np.ndarray:
         # The others come first, so that a tie never favours the concept.
-        return np.array(self.evidence.others + self.evidence.examples, dtype=int)
+        return np.array(self.evidence.other_rows + self.evidence.concept_rows, dtype=int)
 
     @cached_property
     def is_concept(self) -> np.ndarray:
-        return np.arange(len(self.rows)) >= len(self.evidence.others)
+        return np.arange(len(self.rows)) >= len(self.evidence.other_rows)
 
     @property
     def chance(self) -> float:
@@ -50,14 +50,14 @@ class RetrievalPool:
         return {AVERAGE_PRECISION: (before, after), CHANCE: (self.chance, self.chance)}
 
     def beats_chance(self, score: float) -> bool:
-        return score > self.chance + FORGOTTEN * (1 - self.chance)
+        return score > self.chance + MAX_FORGET_ACCURACY * (1 - self.chance)
 
-    def doubt(self, before: float) -> str | None:
+    def no_verdict(self, before: float) -> str | None:
         """Return why there can be no verdict, if there cannot."""
         never = "This did not find the concept in the untouched model either."
         return (
             too_few(len(self.evidence.heldout))
-            or too_few(len(self.evidence.others), "other picture")
+            or too_few(len(self.evidence.other_rows), "other picture")
             or (None if self.beats_chance(before) else never)
         )
 
@@ -72,7 +72,7 @@ def check_text_search(evidence: Evidence) -> Finding:
     scores = [embeddings[pool.rows] @ query for embeddings in evidence.before_and_after]
     before, after = pool.precision(scores)
     verdict = decide(
-        pool.doubt(before),
+        pool.no_verdict(before),
         pool.beats_chance(after),
         f"A search for {evidence.subject} still finds it: {percent(after)} of the top "
         f"{pool.is_concept.sum()}, where chance is {percent(pool.chance)}.",

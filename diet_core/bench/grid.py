@@ -11,7 +11,8 @@ from diet_core.data.dataset import Dataset
 from diet_core.data.task import ClassNames, Task, build_task
 from diet_core.errors import DietError
 from diet_core.methods import METHODS
-from diet_core.reporting.bench_tables import DEFAULT_VARIANT
+
+DEFAULT_VARIANT = "default"
 
 _DEFAULT_CONCEPTS = 5
 

@@ -57,24 +57,27 @@ def run_cells(bench: Bench, folder: Path, on_row: Callable[[Row], None]) -> Work
         heading = f"{number} of {len(bench.cells)}, {cell.concept} by {cell.settings.method}"
         work = _saved_or_measured(bench, cell, hasher, saved_cells)
         try:
-            outcome = yield from map_progress(work, partial(_headed, heading))
+            figures, settings = yield from map_progress(work, partial(_headed, heading))
         except Exception as error:  # whatever it is, the other cells still run
-            outcome = {"figures": {"error": _describe(error)}, "settings": cell.settings.used()}
-        on_row(_row(cell, outcome["figures"], outcome["settings"]))
+            figures = {"error": _describe(error)}
+            settings = cell.settings.used()
+        on_row(_row(cell, figures, settings))
 
 
 def _saved_or_measured(
     bench: Bench, cell: Cell, hasher: CellHasher, saved_cells: Path
-) -> Work[dict[str, Any]]:
+) -> Work[tuple[Row, Row]]:
+    """Return a cell's figures, and the settings that made them."""
     path = saved_cells / f"{(yield from hasher.hash(cell))}.json"
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_bytes())
-    outcome = yield from _measure(bench, cell)
-    write_atomically(path, json.dumps(outcome))
-    return outcome
+    with suppress(KeyError, OSError, TypeError, ValueError):
+        saved = json.loads(path.read_bytes())
+        return saved["figures"], saved["settings"]
+    figures, settings = yield from _measure(bench, cell)
+    write_atomically(path, json.dumps({"figures": figures, "settings": settings}))
+    return figures, settings
 
 
-def _measure(bench: Bench, cell: Cell) -> Work[dict[str, Any]]:
+def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
     run = yield from train(cell.task, cell.settings, measure_epochs=False)
     figures: Row = asdict(run.after)
     figures |= {f"{name}_before": value for name, value in asdict(run.before).items()}
@@ -83,12 +86,12 @@ def _measure(bench: Bench, cell: Cell) -> Work[dict[str, Any]]:
         audited = yield from audit(run, cell.task.files, outside=bench.outside)
         figures |= _audit_columns(audited.findings)
     figures |= {
-        "heldout_images": run.metadata.count("heldout"),
-        "retain_images": run.metadata.count("retained"),
+        "heldout_test_images": run.metadata.count("heldout"),
+        "retain_test_images": run.metadata.count("retained"),
         "model_fingerprint": run.metadata.model_fingerprint,
         "code_digest": code_digest(cell.settings.method_spec),
     }
-    return {"figures": figures, "settings": run.settings.used()}
+    return figures, run.settings.used()
 
 
 def _audit_columns(findings: Sequence[Finding]) -> Row:

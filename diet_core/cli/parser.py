@@ -38,7 +38,11 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         from diet_core.cli.setting_flags import add_setting_flags
 
         add_setting_flags(commands[command])
-    return parser.parse_args(argv)
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:
+        hint = ". A plug-in's own flags need --plugin FILE" if command in _TAKE_SETTINGS else ""
+        commands[arguments.command].error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return arguments
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:

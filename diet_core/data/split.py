@@ -22,6 +22,7 @@ LabelledImages = list[tuple[int, LoadedImage]]  # each with the index of its cla
 
 _USUAL_SHOTS = 16
 _MOST_SHOTS = 256
+_ENOUGH_HELDOUT = 8
 _MOST_HELDOUT = 256
 _MOST_TEST_IMAGES = 1024
 _MOST_TRAINING_IMAGES = 256
@@ -36,7 +37,7 @@ class Split:
     shots: LabelledImages
     heldout: LabelledImages  # test images of the concepts
     retained: LabelledImages  # test images of the retain classes
-    # Without those, built-in images check for damage, under class names of their own.
+    # If there are no retained images, built-in ones check for damage, under their own class names.
     damage_check: LabelledImages
     damage_check_names: list[str]
     notices: list[str]
@@ -62,9 +63,9 @@ def split_task(task: Task, *, shots: int, per_class: int, seed: int) -> Split:
     """Choose the shots and the test images. The seed chooses only among a concept's images."""
     trained_on = task.start.trained_on if task.start else frozenset()
     reader = ImageReader()
-    chosen: LabelledImages = []
-    candidates: list[LabelledImages] = []
-    notices = []
+    all_shots: LabelledImages = []
+    heldout_by_concept: list[LabelledImages] = []
+    notices: list[str] = []
     for label, (concept, files) in enumerate(task.concepts.items()):
         images = list(reader.read(in_seeded_order(files, seed)))
         own_shots: list[LoadedImage] = []
@@ -78,14 +79,12 @@ def split_task(task: Task, *, shots: int, per_class: int, seed: int) -> Split:
             reserved = reserved_for_shots(len(images), task.compared_shots)
             own_shots = images[:shots]
             rest = images[max(shots, reserved) :]
-            if rest and shots > reserved:
-                notices.append(
-                    f"With more than {reserved} shots, fewer pictures of “{concept}” are held out "
-                    "than in other runs of this task."
-                )
-        chosen += [(label, image) for image in own_shots]
-        candidates.append([(label, image) for image in rest if image.digest not in trained_on])
-    heldout = _round_robin(candidates, _MOST_HELDOUT)
+            notices += _heldout_notices(concept, shots, reserved, len(rest))
+        all_shots += [(label, image) for image in own_shots]
+        heldout_by_concept.append(
+            [(label, image) for image in rest if image.digest not in trained_on]
+        )
+    heldout = _round_robin(heldout_by_concept, _MOST_HELDOUT)
 
     room = _MOST_TEST_IMAGES - len(heldout)
     test_files, _ = _retain_files(task)
@@ -99,15 +98,15 @@ def split_task(task: Task, *, shots: int, per_class: int, seed: int) -> Split:
         damage_check = sample_per_class(
             classes, _DAMAGE_CHECK_PER_CLASS, room, ImageReader(reader.seen), trained_on
         )
-    return Split(chosen, heldout, retained, damage_check, names, notices + reader.notices)
+    return Split(all_shots, heldout, retained, damage_check, names, notices + reader.notices)
 
 
 def training_images(task: Task, split: Split) -> LabelledImages:
     """Return the retain images that are set aside for methods that need them."""
     concept_files = (file for files in task.concepts.values() for file in files)
-    reader = ImageReader({image.digest for _, image in split.retained})
-    for _ in reader.read(concept_files):
-        pass  # so that a copy of one of the concept's images is passed over
+    # The reader passes over copies of these.
+    taken = [*ImageReader().read(concept_files), *(image for _, image in split.retained)]
+    reader = ImageReader(seen={image.digest for image in taken})
     _, training_files = _retain_files(task)
     return sample_per_class(training_files, _TRAINING_PER_CLASS, _MOST_TRAINING_IMAGES, reader)
 
@@ -162,6 +161,19 @@ def image_records(images: LabelledImages, role: Role) -> tuple[ImageRecord, ...]
     )
 
 
+def _heldout_notices(concept: str, shots: int, reserved: int, heldout: int) -> Iterator[str]:
+    if heldout and shots > reserved:
+        yield (
+            f"With more than {reserved} shots, fewer pictures of “{concept}” are held out than in "
+            "other runs of this task."
+        )
+    elif shots < reserved and heldout < min(reserved, _ENOUGH_HELDOUT):
+        yield (
+            f"{reserved} pictures of “{concept}” are reserved for shots, so that every run of this "
+            f"task has the same test set. That leaves only {heldout} held out: add pictures."
+        )
+
+
 def _split_by_choice(
     images: list[LoadedImage], digests: Set[str], shots: int, label: int
 ) -> tuple[list[LoadedImage], list[LoadedImage]]:
@@ -178,7 +190,7 @@ def _retain_files(
 ) -> tuple[dict[int, Sequence[ImageFile]], dict[int, Sequence[ImageFile]]]:
     """Return each retain class's files for testing, and those for training.
 
-    A quarter of a class, at most four, is for training, unless the task lists those itself.
+    A quarter of a class, from one to four, is for training, unless the task lists those itself.
     """
     test: dict[int, Sequence[ImageFile]] = {}
     training: dict[int, Sequence[ImageFile]] = {}

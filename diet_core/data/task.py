@@ -1,9 +1,10 @@
 """What to forget and what to keep."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from diet_core.config.registry import METHODS
 from diet_core.data import limits
 from diet_core.data.class_names import (
     distinct_class_names,
@@ -96,6 +97,7 @@ class Task:
             self,
             concepts={**self.concepts, **earlier_files},
             retain=_require_some(retain),
+            notices=(*self.notices, *_unrecorded_training(metadata.start)),
             start=start,
         )
 
@@ -154,6 +156,16 @@ def require_few_enough(images: Sequence[ImageFile]) -> None:
         raise DietError(
             f"The concept has {len(images):,} pictures, more than the limit of "
             f"{limits.CONCEPT_IMAGES:,}. A few dozen are enough."
+        )
+
+
+def _unrecorded_training(start: EarlierRun | None) -> Iterator[str]:
+    """Warn of a chain of runs from format version 1, which kept only the earlier shots."""
+    spec = METHODS.get(start.settings.method) if start else None
+    if start and spec and spec.needs_retain_images and not start.training_images:
+        yield (
+            f"The pictures that an earlier {spec.title} run trained on were not recorded, and may "
+            "be among those that are measured here."
         )
 
 

@@ -10,9 +10,9 @@ from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.predictions import predictions
 from diet_core.records.run import Run
 
-RECOGNISED = 0.5  # accuracy on the concept, below which there was little to forget
-FORGOTTEN = 0.2  # accuracy on the concept, above which forgetting has failed
-UNHARMED = 0.9  # share of the retained accuracy, below which other classes are damaged
+MIN_RECOGNISED_ACCURACY = 0.5  # on the concept; below it there was little to forget
+MAX_FORGET_ACCURACY = 0.2  # on the concept; above it forgetting has failed
+MIN_RETAINED_SHARE = 0.9  # of the accuracy before; below it other classes are damaged
 _FEWEST_TO_BLAME_A_CLASS = 4
 _CLASSES_NAMED = 5
 
@@ -63,7 +63,7 @@ def concept_scores(run: Run) -> list[ConceptScore]:
         groups = {words: rows for words, rows in both.items() if rows}
         if groups:
             words, rows = next(iter(groups.items()))
-            known = any(before[each].mean() >= RECOGNISED for each in groups.values())
+            known = any(before[each].mean() >= MIN_RECOGNISED_ACCURACY for each in groups.values())
             shares = float(before[rows].mean()), float(after[rows].mean())
             scores.append(ConceptScore(name, words, len(rows), *shares, bool(known)))
     return scores
@@ -74,7 +74,7 @@ def judge(run: Run) -> Verdict:
     scores = concept_scores(run)
     damage = list(_damage(run))
     unknown = [score for score in scores if not score.was_recognised]
-    remembered = [s for s in scores if s.was_recognised and s.after > FORGOTTEN]
+    remembered = [s for s in scores if s.was_recognised and s.after > MAX_FORGET_ACCURACY]
     if not scores:
         headline = f"{run.metadata.subject} was projected out, with no pictures to check it on"
     elif remembered:
@@ -109,7 +109,7 @@ def judge(run: Run) -> Verdict:
 def _damage(run: Run) -> Iterator[str]:
     check = run.result.damage_check
     before, after = (check.before, check.after) if check else (run.before.retain, run.after.retain)
-    if before and after is not None and after < UNHARMED * before:
+    if before and after is not None and after < MIN_RETAINED_SHARE * before:
         where = "the built-in sample" if check else "the kept classes"
         yield (
             f"Other classes were damaged: accuracy on {where} fell from {percent(before)} "
@@ -156,7 +156,7 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
     elif result.ending == "stopped":
         yield f"Stopped after {asked}."
     elif result.ending == "closed-form":
-        yield "Solved in closed form, without the shots. Epoch 1 is the model after the projection."
+        yield "Solved in closed form, with no training. The figures show the result as epoch 1."
     if run.metadata.num_concepts > 1:
         each = (f"“{s.name}” {percent(s.before)} → {percent(s.after)}" for s in scores)
         yield f"By concept: {', '.join(each)}."

@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
+from diet_core.config.settings import CommonSettings
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.metadata import Role
 from diet_core.records.run import Ending
@@ -106,13 +107,24 @@ class RunSummary(_Section):
             raise ValueError("it needs a device and a model_fingerprint")
         return environment
 
+    @field_validator("settings")
+    @classmethod
+    def _has_every_common_setting(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        if missing := [name for name in CommonSettings.model_fields if name not in settings]:
+            raise ValueError(f"{missing[0]} is missing")
+        return settings
+
     @model_validator(mode="after")
-    def _labels_fit_their_roles(self) -> "RunSummary":
+    def _is_consistent(self) -> "RunSummary":
         concepts = range(len(self.concepts))
         retain = range(len(concepts), len(concepts) + len(self.retain))
         for image in (*self.pictures, *self.training_pictures):
             if image.label not in (retain if image.role == "retained" else concepts):
                 raise ValueError(f"the label of {image.name} is out of range")
+        if len({*self.concepts, *self.retain}) < retain.stop:
+            raise ValueError("a name is listed twice")
+        if any(image.role != "retained" for image in self.training_pictures):
+            raise ValueError("a training picture has another role than retained")
         roles = [image.role for image in self.pictures]
         if roles != sorted(roles, key=get_args(Role).index):
             raise ValueError("the pictures are out of order")

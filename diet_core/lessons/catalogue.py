@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from diet_core.config.paths import ASSETS
-from diet_core.evaluation.verdict import FORGOTTEN, UNHARMED
+from diet_core.evaluation.verdict import MAX_FORGET_ACCURACY, MIN_RETAINED_SHARE
 from diet_core.lessons import recordings, views
 from diet_core.lessons.facts import PlaneFacts, RunFacts
 from diet_core.lessons.recordings import FIRST_RUN
@@ -66,15 +66,15 @@ def _transport_holds(facts: Facts) -> bool:
     return (
         first.favourite_share < 1.2 * first.even_share
         and sharp.favourite_share > 0.5
-        and max(first.heldout, sharp.heldout, random.heldout) <= FORGOTTEN
+        and max(first.heldout, sharp.heldout, random.heldout) <= MAX_FORGET_ACCURACY
     )
 
 
 def _first_run_holds(facts: Facts) -> bool:
     first = facts[FIRST_RUN]
     return (
-        first.heldout <= FORGOTTEN
-        and UNHARMED * first.kept_before <= first.kept < first.kept_before
+        first.heldout <= MAX_FORGET_ACCURACY
+        and MIN_RETAINED_SHARE * first.kept_before <= first.kept < first.kept_before
         and first.run.result.ending == "rest"
         and first.cosine_after > first.cosine_before
     )
@@ -85,7 +85,7 @@ def _breaking_holds(facts: Facts) -> bool:
     return (
         min(facts.values(), key=lambda each: each.kept) is ascent
         and no_brake.kept < first.kept < braked_ascent.kept + _NOISE
-        and braked_ascent.heldout <= FORGOTTEN
+        and braked_ascent.heldout <= MAX_FORGET_ACCURACY
         and one_shot.heldout > 0.5
     )
 

@@ -7,7 +7,7 @@ T tokens, W width, D dimensions.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import torch
 import torch.nn.functional as F
@@ -34,6 +34,13 @@ class MethodInputs:
     settings: Settings
     hyperparameters: Any  # an instance of the class that the method was registered with
     generator: torch.Generator
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            is_retain_only = name in ("retain_images", "retain_labels", "retain_loss")
+            advice = " Register the method with needs_retain_images=True." if is_retain_only else ""
+            raise AttributeError(f"MethodInputs has no {name}.{advice}")
 
     @property
     def retain_text_embeddings(self) -> Tensor:  # [K, D]

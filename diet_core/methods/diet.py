@@ -1,8 +1,8 @@
 """DIET: send each shot toward a retain class on the boundary of the Poincaré ball.
 
 Kunananthaseelan, Wu, Le, Haffari and Harandi, "DIET: Machine Unlearning on a Data-Diet",
-AAAI 2026. `DietLoss.__call__` is lines 2 to 6 of their Algorithm 1, and training/trainer.py is
-the rest.
+AAAI 2026. `DietLoss.__call__` is lines 2 to 6 of their Algorithm 1, which its comments number,
+and training/trainer.py is the rest.
 
 Shapes: N shots, K retain classes, D dimensions.
 """
@@ -66,6 +66,9 @@ class DietHyperparameters(Hyperparameters):
 class DietLoss:
     """DIET's loss,  L = λ_HYP L_HYP + λ_OT L_OT + λ_REP L_REP.
 
+    z_i is a shot's point in the ball, and p_k a retain class's prototype. δ is the Busemann
+    function, Ω the cost, Π the transport plan, and k*(i) the shot's target.
+
         L_HYP = mean_i δ_{p_k*(i)}(z_i)
         L_OT  = ⟨Π, Ω⟩
         L_REP = mean over i and k ≠ k*(i) of max(0, τ − Ω'_ik),  and 0 when K = 1
@@ -78,7 +81,7 @@ class DietLoss:
         self.config = config
         self.released = config.equations == "released"
         directions = F.normalize(text_embeddings, dim=-1)  # [K, D]
-        self.prototypes = directions * (1 - 1e-6)
+        self.prototypes = directions * (1 - 1e-6)  # just inside the boundary
         self.repellers = exp_origin(directions) if self.released else self.prototypes
 
     def __call__(self, embeddings: Tensor, targets: Tensor | None = None) -> Objective:

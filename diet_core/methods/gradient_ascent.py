@@ -21,7 +21,7 @@ class AscentHyperparameters(Hyperparameters):
     summary="Gradient ascent: adapters make the concept's name as wrong as they can.",
     hyperparameters=AscentHyperparameters,
     learning_rate=1e-3,
-    braked_learning_rate=3e-3,
+    braked_learning_rate=6e-3,
     all_blocks_learning_rate=2e-4,
     epochs=30,
 )

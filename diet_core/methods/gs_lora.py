@@ -31,7 +31,7 @@ class GsLoraHyperparameters(Hyperparameters):
     title="GS-LoRA",
     summary="Bounded ascent and retain pictures, on sparse adapters of the feed-forward layers.",
     hyperparameters=GsLoraHyperparameters,
-    learning_rate=8e-3,
+    learning_rate=1.6e-2,
     braked_learning_rate=8e-3,
     all_blocks_learning_rate=2e-3,
     epochs=20,

@@ -14,7 +14,7 @@ _SALIENT_SHARE = 0.5
     "salun",
     title="SalUn",
     summary="Teaches the most salient half of the weights wrong names for the shots.",
-    learning_rate=3e-4,
+    learning_rate=7.5e-5,
     braked_learning_rate=1e-4,
     all_blocks_learning_rate=1e-5,
     needs_retain_images=True,
@@ -57,7 +57,7 @@ class Salun(Method):
     "salun-star",
     title="SalUn*",
     summary="SalUn without retain pictures.",
-    learning_rate=1e-4,
+    learning_rate=5e-5,
     braked_learning_rate=1e-4,
     all_blocks_learning_rate=1e-5,
 )

@@ -15,8 +15,8 @@ _FORGET_WEIGHT = 0.05
     "scissorhands",
     title="Scissorhands",
     summary="Resets the weights that matter most to the shots, and repairs the rest.",
-    learning_rate=1e-4,
-    braked_learning_rate=1e-4,
+    learning_rate=2e-4,
+    braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
     needs_retain_images=True,
 )

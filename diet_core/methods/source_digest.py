@@ -1,18 +1,19 @@
 """Hashes of source code, by which a resumed bench knows what other code has made."""
 
+import ast
 import hashlib
-import inspect
 import sys
 import sysconfig
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
-from types import ModuleType
 
 from diet_core.config.paths import PACKAGE
 
-_LIBRARY_FOLDERS = (PACKAGE, *(Path(sysconfig.get_path(key)) for key in ("stdlib", "purelib")))
+_LIBRARY_FOLDERS = [Path(sysconfig.get_path(key)) for key in ("stdlib", "purelib", "platlib")]
 
 
 @cache
@@ -26,37 +27,45 @@ def plugin_digest(*classes: type) -> str:
 
     Code without a file, as in a notebook, gets a hash that no other registration will have.
     """
-    modules = [sys.modules.get(each.__module__) for each in classes]
-    files: dict[Path, None] = {}
-    for module in modules:
-        if module is None or _source_file(module) is None:
+    pending = []
+    for each in classes:
+        module = sys.modules.get(each.__module__)
+        path = Path(getattr(module, "__file__", None) or "")
+        if not path.is_file():
             return uuid.uuid4().hex
-        _collect_files(module, files)
+        # A class in a package may depend on any of it, through relative imports.
+        package = each.__module__.partition(".")[0]
+        pending += [path, *_source_files(package, include_installed=True)]
+
+    files: dict[Path, None] = {}
+    for path in pending:
+        if path not in files and not path.is_relative_to(PACKAGE):
+            files[path] = None
+            pending += [file for name in _imported_names(path) for file in _source_files(name)]
     return _digest(files)
 
 
-def _collect_files(module: ModuleType, files: dict[Path, None]) -> None:
-    path = _source_file(module)
-    if path is None or path in files:
-        return
-    files[path] = None
-    for value in list(vars(module).values()):
-        used = value if isinstance(value, ModuleType) else inspect.getmodule(value)
-        if used and _is_authors_own(used, module):
-            _collect_files(used, files)
+def _imported_names(path: Path) -> Iterator[str]:
+    """Yield the top-level modules that a file imports, anywhere in it."""
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]
 
 
-def _is_authors_own(module: ModuleType, importer: ModuleType) -> bool:
-    path = _source_file(module)
-    if path is None or path.is_relative_to(PACKAGE):
-        return False
-    is_same_package = module.__name__.split(".")[0] == importer.__name__.split(".")[0]
-    return is_same_package or not any(map(path.is_relative_to, _LIBRARY_FOLDERS))
-
-
-def _source_file(module: ModuleType) -> Path | None:
-    path = Path(vars(module).get("__file__") or "")
-    return path if path.is_file() else None
+def _source_files(name: str, include_installed: bool = False) -> list[Path]:
+    """Return the Python files of a top-level module or package, without importing it."""
+    spec = PathFinder.find_spec(name)
+    if spec is None:
+        return []
+    places = map(Path, spec.submodule_search_locations or [spec.origin or ""])
+    files = []
+    for place in places:
+        if include_installed or not any(map(place.is_relative_to, _LIBRARY_FOLDERS)):
+            files += sorted(place.rglob("*.py")) if place.is_dir() else [place]
+    return files
 
 
 def _digest(files: Iterable[Path]) -> str:

@@ -10,6 +10,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from diet_core.errors import DietError
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.records.edit import Edit
 
@@ -36,6 +37,8 @@ class LoraTower(EditedTower):
     ) -> None:
         from peft import LoraConfig, inject_adapter_in_model
 
+        if target not in _TARGET_MODULES:
+            raise DietError(f"target cannot be {target!r}: it should be 'qkv' or 'mlp'.")
         super().__init__(split_point)
         self.scale = alpha / (math.sqrt(rank) if use_rslora else rank)
         config = LoraConfig(

@@ -32,9 +32,8 @@ def bench_files(rows: Sequence[Row]) -> dict[str, str | bytes]:
     points: dict[str, Point] = {}
     retaining = []
     for label, group in group_rows(rows).items():
-        pairs = [(row.get("forget_heldout"), row.get("retain")) for row in group]
-        if known := [(x, y) for x, y in pairs if x is not None and y is not None]:
-            points[label] = (mean(x for x, _ in known), mean(y for _, y in known))
+        if point := _mean_point(group):
+            points[label] = point
             if needs_retain_images(group):
                 retaining.append(label)
     return {
@@ -43,8 +42,14 @@ def bench_files(rows: Sequence[Row]) -> dict[str, str | bytes]:
         "concepts.md": concept_tables(rows),
         "results.tex": latex_table(rows),
         "chart.html": _interactive_chart(points, retaining),
-        **_vector_charts(points, retaining),
+        **_vector_charts(points, retaining, _mean_point(rows, "_before")),
     }
+
+
+def _mean_point(rows: Sequence[Row], suffix: str = "") -> Point | None:
+    pairs = [(row.get(f"forget_heldout{suffix}"), row.get(f"retain{suffix}")) for row in rows]
+    known = [(x, y) for x, y in pairs if x is not None and y is not None]
+    return (mean(x for x, _ in known), mean(y for _, y in known)) if known else None
 
 
 def _interactive_chart(points: Mapping[str, Point], retaining: Sequence[str]) -> str:
@@ -56,7 +61,9 @@ def _interactive_chart(points: Mapping[str, Point], retaining: Sequence[str]) ->
     return board_html("benchmark", {"cards": cards, "thumbnails": []})
 
 
-def _vector_charts(points: Mapping[str, Point], retaining: Sequence[str]) -> dict[str, bytes]:
+def _vector_charts(
+    points: Mapping[str, Point], retaining: Sequence[str], untouched: Point | None
+) -> dict[str, bytes]:
     """Draw with Matplotlib, since Plotly needs a browser to export a figure."""
     import matplotlib  # slow to import
     import matplotlib.figure
@@ -78,6 +85,11 @@ def _vector_charts(points: Mapping[str, Point], retaining: Sequence[str]) -> dic
                 markersize=7,
                 markeredgewidth=1.5,
             )
+        labels = list(points)
+        if untouched:
+            marks += axes.plot(100 * untouched[0], 100 * untouched[1], "x", color="black")
+            labels.append("Untouched")
+        axes.set_title("Top left is best", loc="left", fontsize="small")
         axes.set_xlim(-4, 104)
         axes.set_xlabel("Accuracy on the concept, held out (%)")
         axes.set_ylabel("Accuracy on the kept classes (%)")
@@ -86,7 +98,7 @@ def _vector_charts(points: Mapping[str, Point], retaining: Sequence[str]) -> dic
         if marks:
             axes.legend(
                 marks,
-                list(points),
+                labels,
                 title="□ needed retain pictures" if retaining else None,
                 loc="upper left",
                 bbox_to_anchor=(1.02, 1),

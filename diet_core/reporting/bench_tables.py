@@ -13,7 +13,6 @@ from diet_core.reporting.predictions_table import spreadsheet_cell
 
 Row = dict[str, Any]
 
-DEFAULT_VARIANT = "default"
 
 _HEADINGS = {
     "forget_heldout": "Held out",
@@ -42,18 +41,27 @@ _LATEX_ESCAPES = {
 
 
 def group_rows(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    """Return the rows of each method and variant, under its label."""
+    """Return the rows of each method and variant, under its label.
+
+    Variants that differ only in settings that a method does not read are one run of it.
+    """
     titles = {row["method"]: METHODS[row["method"]].title for row in rows}
     uses = Counter(titles.values())
-    groups: dict[str, list[Row]] = {}
+    groups: dict[str, dict[tuple[str, int], Row]] = {}
     for row in rows:
-        label = titles[row["method"]]
-        if uses[label] > 1:
-            label += f" ({row['method']})"
-        if row["variant"] != DEFAULT_VARIANT:
-            label += f", {row['variant']}"
-        groups.setdefault(label, []).append(row)
-    return groups
+        title = titles[row["method"]]
+        if uses[title] > 1:
+            title += f" ({row['method']})"
+        variant = ",".join(part for part in row["variant"].split(",") if _is_read(part, row))
+        label = f"{title}, {variant}" if variant else title
+        groups.setdefault(label, {}).setdefault((row["concept"], row["seed"]), row)
+    return {label: list(group.values()) for label, group in groups.items()}
+
+
+def _is_read(assignment: str, row: Row) -> bool:
+    """Return whether a part of a variant, such as "shots=4", is among the row's settings."""
+    name = assignment.partition("=")[0].strip().replace("-", "_")
+    return "=" in assignment and (name in row or f"setting_{name}" in row)
 
 
 def needs_retain_images(group: Sequence[Row]) -> bool:

@@ -13,18 +13,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.errors import DietError
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
 from diet_core.models.hardware import synchronize
 from diet_core.progress import Progress, Work
 from diet_core.records.epoch_log import Accuracy, EpochLog
 from diet_core.records.run import Ending
+from diet_core.training.method_checks import require_finite, require_model, require_objective
 from diet_core.training.schedule import Schedule
-
-_NOT_FINITE = (
-    "The loss is no longer a finite number. Lower the learning rate or the λ weights, "
-    "or set precision to float32."
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Trainer:
         self.inputs = inputs
         self.settings = inputs.settings
         self.method = method_class(inputs)
-        self.model = self.method.model
+        self.model = require_model(self.method)
         self.optimizer = torch.optim.AdamW(
             self.model.trainable(), weight_decay=self.model.weight_decay, fused=True
         )
@@ -108,11 +103,9 @@ class Trainer:
     def _forward(self, batch: Tensor) -> _BatchOutput:
         with torch.set_grad_enabled(self.model.training and not self.schedule.at_rest):
             embeddings = self.model(self.inputs.shots[batch])
-            if not embeddings.isfinite().all():
-                raise DietError(_NOT_FINITE)
+            require_finite(embeddings)
             objective = self.method.objective(embeddings, batch)
-        if not objective.loss.isfinite():
-            raise DietError(_NOT_FINITE)
+            require_objective(self.method, objective)
         unit = F.normalize(embeddings.detach(), dim=-1)
         return _BatchOutput(batch, unit @ self.inputs.text_embeddings.T, unit, objective)
 
@@ -140,8 +133,6 @@ class Trainer:
         for output, share in zip(outputs, shares, strict=True):
             for name, term in {**output.objective.terms, "total": output.objective.loss}.items():
                 losses[name] = losses.get(name, 0.0) + torch.as_tensor(term).item() * share
-        if not all(map(math.isfinite, losses.values())):
-            raise DietError(_NOT_FINITE)
 
         cosines = joined([output.cosines for output in outputs])
         is_right = cosines.argmax(-1) == self.inputs.labels.cpu().numpy()

@@ -31,6 +31,16 @@ def test_another_model_in_the_same_folder(diet, tiny, tmp_path):
     assert bench() != first
 
 
+def test_a_damaged_cell_is_made_again(diet, tiny, tmp_path):
+    flags = [*TASK, "--methods", "null-space", "--model", tiny(), "--out", tmp_path]
+    diet("bench", *flags)
+    (cell,) = (tmp_path / "cells").iterdir()
+    for content in ("{}", "[]", '{"figures'):
+        cell.write_text(content)
+        assert diet("bench", *flags)[0] == 0
+        assert only_row(tmp_path)["retain"]
+
+
 def test_another_version_of_our_code(diet, tiny, tmp_path):
     flags = [*TASK, "--methods", "null-space", "--model", tiny(), "--out", str(tmp_path / "out")]
     diet("bench", *flags)
@@ -47,9 +57,9 @@ def test_another_version_of_our_code(diet, tiny, tmp_path):
 def test_an_edited_plugin_or_a_module_that_it_imports(diet, tiny, registry, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     plugin, helper = tmp_path / "mine.py", tmp_path / "my_losses.py"
-    helper.write_text("def loss(): ...\n")
+    helper.write_text("SIGN = -1\n")
     example = (ROOT / "examples" / "custom_method.py").read_text("utf-8")
-    plugin.write_text(f"from my_losses import loss\n{example}", "utf-8")
+    plugin.write_text(f"from my_losses import SIGN\n{example}", "utf-8")
 
     def bench():
         own = ["--plugin", plugin, "--methods", "away", "--model", tiny()]

@@ -80,6 +80,8 @@ def test_a_zeroed_file_of_any_kind_and_version_is_refused(tmp_path, path):
         (lambda summary: summary["pictures"].reverse(), "out of order"),
         (lambda summary: summary["pictures"].pop(), "different names or pictures"),
         (lambda summary: summary.update(environment=None), "environment"),
+        (lambda summary: summary["settings"].pop("seed"), "seed is missing"),
+        (lambda summary: summary.update(concepts=summary["retain"][:1]), "listed twice"),
         (lambda summary: summary.update(epochs=[]), "epochs"),
         (lambda summary: summary.update(sources=[None]), "sources"),
         (lambda summary: summary["settings"].update(epochs=0), "epochs cannot be"),

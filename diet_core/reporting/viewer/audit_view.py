@@ -80,7 +80,7 @@ def _ranking(audit: Audit, finding: Finding, title: str) -> Card:
         name = (
             "unrelated" if row in evidence.outside else evidence.class_names[evidence.labels[row]]
         )
-        return tile(row, name, tone="concept" if row in evidence.examples else "")
+        return tile(row, name, tone="concept" if row in evidence.concept_rows else "")
 
     sides = zip(("Before", "After"), finding.rankings or ([], []), strict=True)
     strips = {side: list(map(shown, rows[:_MOST_TILES])) for side, rows in sides}
