@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install -c constraints.txt
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: run prepare test test-quick lint constraints
 
@@ -11,10 +12,10 @@ prepare: .venv/installed
 	$(BIN)/python -m diet_core.cli prepare
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-quick: .venv/installed-dev
-	$(BIN)/pytest -m "not real_model and not browser and not umap"
+	$(PYTEST) -m "not real_model and not browser and not umap"
 
 # mypy takes app.py and app/ for the same module, so they are checked apart.
 lint: .venv/installed-dev

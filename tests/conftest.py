@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -15,18 +16,30 @@ from tests.tiny_models import SAVERS
 OTHER_BREEDS = ["american_bulldog", "bengal", "chihuahua", "keeshond", "persian", "samoyed"]
 
 
-def pytest_collection_modifyitems(items):
-    """The quick tests first: they fail sooner, and leave a core free for the linters."""
-    items.sort(
-        key=lambda item: any(map(item.get_closest_marker, ("real_model", "browser", "umap")))
-    )
-
-
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def pytest_configure(config):
+    """Give all workers one new feature cache, and a core each."""
+    if hasattr(config, "workerinput"):
+        return
     # UMAP's compiled code is worth keeping between test runs. Features are not.
     os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder() / "numba"))
-    os.environ["DIET_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    features = tempfile.TemporaryDirectory(prefix="diet-tests-")
+    config.add_cleanup(features.cleanup)
+    os.environ["DIET_CACHE"] = features.name
+    if config.getoption("numprocesses", None):
+        os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep tests that share a server or a model on one worker, and start the longest group first."""
+    order = ["browser", "umap", None, "real_model"]
+
+    def kind(item):
+        return next((name for name in order if name and item.get_closest_marker(name)), None)
+
+    items.sort(key=lambda item: order.index(kind(item)))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(kind(item) or item.path.stem))
 
 
 @pytest.fixture(scope="session")

@@ -84,8 +84,8 @@ def test_open_clip_agrees_on_the_same_weights(tmp_path):
 def test_guarded_forgets_two_concepts_in_turn_and_spares_the_rest(tmp_path):
     settings = Settings(method="guarded")
     first = unlearn(Task.built_in("bird"), settings)
-    run = unlearn(Task.built_in("flag").after(first), settings)
-    assert [(each.name, each.after) for each in concept_scores(run)] == [("flag", 0), ("bird", 0)]
+    run = unlearn(Task.built_in("house").after(first), settings)
+    assert [(each.name, each.after) for each in concept_scores(run)] == [("house", 0), ("bird", 0)]
     assert run.after.retain >= 0.98 * run.before.retain
     for concept in (0, 1):
         findings = drain(audit(run, [], concept)).findings

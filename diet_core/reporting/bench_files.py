@@ -82,6 +82,7 @@ def _vector_charts(
                 "s" if label in retaining else "o",
                 color=colour,
                 fillstyle="none" if is_open else "full",
+                alpha=0.8,
                 markersize=7,
                 markeredgewidth=1.5,
             )
@@ -99,7 +100,7 @@ def _vector_charts(
             axes.legend(
                 marks,
                 labels,
-                title="□ needed retain pictures" if retaining else None,
+                title="Squares need retain pictures" if retaining else None,
                 loc="upper left",
                 bbox_to_anchor=(1.02, 1),
                 frameon=False,

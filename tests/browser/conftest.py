@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from diet_core.cli import main
+from diet_core import Task, unlearn
 from tests.browser.driving import running_app, running_chromium, watched_pages
 
 expect.set_options(timeout=60_000)
@@ -9,8 +9,8 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="package")
 def address():
-    """As on a laptop that was prepared, and then taken off the network."""
-    assert main(["prepare"]) == 0
+    """As on a laptop that has the model, and was then taken off the network."""
+    unlearn(Task.built_in())
     with running_app(HF_HUB_OFFLINE="1") as (address, _):
         yield address
 

@@ -1,9 +1,13 @@
-"""Which models are prepared. The browser tests run the real preparation."""
+"""`diet prepare`."""
 
 import pytest
 
+from diet_core import Settings, Task
+from diet_core.audit.runner import audit
 from diet_core.cli import hosting_commands, main
 from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.progress import drain
+from diet_core.training.pipeline import train
 
 
 @pytest.mark.parametrize(
@@ -22,3 +26,13 @@ def test_it_prepares_what_the_page_offers(monkeypatch, capsys, offered, flags, e
     monkeypatch.setenv("DIET_MODELS", offered)
     assert main(["prepare", *flags]) == 0
     assert capsys.readouterr().out.splitlines()[2:-1] == expected
+
+
+@pytest.mark.umap
+def test_nothing_built_in_is_left_to_encode(diet, tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("DIET_CACHE", str(tmp_path))
+    assert diet("prepare", "--model", tiny())[0] == 0
+    phases, task = [], Task.built_in("road sign")
+    run = drain(train(task, Settings(model=tiny(), method="gs-lora", epochs=1)), phases.append)
+    drain(audit(run, task.files), phases.append)
+    assert [each for each in phases if each.phase == "Encoding pictures"] == []
