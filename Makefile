@@ -1,41 +1,42 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: run prepare test test-quick lint constraints
 
-run: .venv/installed
+run: $(VENV)/installed
 	$(BIN)/python app.py
 
-prepare: .venv/installed
+prepare: $(VENV)/installed
 	$(BIN)/python -m diet_core.cli prepare
 
-test: .venv/installed-dev
+test: $(VENV)/installed-dev
 	$(PYTEST)
 
-test-quick: .venv/installed-dev
+test-quick: $(VENV)/installed-dev
 	$(PYTEST) -m "not real_model and not browser and not umap"
 
 # mypy takes app.py and app/ for the same module, so they are checked apart.
-lint: .venv/installed-dev
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy app diet_core examples scripts
 	$(BIN)/mypy --command "$$(cat app.py)"
 
-# Records the versions in .venv. torch chooses its own CUDA packages, which differ by platform.
+# Records the versions that are installed. torch chooses its own CUDA packages, which differ by platform.
 constraints:
 	echo "# The versions that CI passes on. Written by: make constraints" > constraints.txt
 	$(BIN)/pip freeze --exclude diet-lab | grep -Eiv '^(nvidia-|cuda-|triton=)' >> constraints.txt
 
-.venv/installed: requirements.txt constraints.txt
-	$(PYTHON) -m venv .venv
+$(VENV)/installed: requirements.txt constraints.txt
+	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) -r requirements.txt
 	touch $@
 
-.venv/installed-dev: .venv/installed requirements-dev.txt
+$(VENV)/installed-dev: $(VENV)/installed requirements-dev.txt
 	$(INSTALL) -r requirements-dev.txt
 	command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/playwright install chromium

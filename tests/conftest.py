@@ -9,9 +9,8 @@ import pytest
 
 from diet_core import Settings, Task, load_run, save_run, unlearn
 from diet_core.cli import main
-from diet_core.config.paths import ASSETS, cache_folder
+from diet_core.config.paths import ASSETS
 from diet_core.methods import METHODS
-from tests.tiny_models import SAVERS
 
 OTHER_BREEDS = ["american_bulldog", "bengal", "chihuahua", "keeshond", "persian", "samoyed"]
 
@@ -20,8 +19,8 @@ def pytest_configure(config):
     """Give all workers one new feature cache, and a core each."""
     if hasattr(config, "workerinput"):
         return
-    # UMAP's compiled code is worth keeping between test runs. Features are not.
-    os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder() / "numba"))
+    # UMAP takes two minutes to compile, and seconds to run uncompiled on a few points.
+    os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
     features = tempfile.TemporaryDirectory(prefix="diet-tests-")
     config.add_cleanup(features.cleanup)
     os.environ["DIET_CACHE"] = features.name
@@ -31,20 +30,26 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep tests that share a server or a model on one worker, and start the longest group first."""
-    order = ["browser", "umap", None, "real_model"]
+    """Keep tests that share a server or a model on one worker, with the longest group first."""
+    order = ["real page", "quick", "real model"]
 
     def kind(item):
-        return next((name for name in order if name and item.get_closest_marker(name)), None)
+        if not item.get_closest_marker("real_model"):
+            return "quick"
+        return "real page" if item.get_closest_marker("browser") else "real model"
 
     items.sort(key=lambda item: order.index(kind(item)))
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(kind(item) or item.path.stem))
+        group = kind(item)
+        if group == "quick":
+            group = "browser" if item.get_closest_marker("browser") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """tiny("clip") is the folder of a small random CLIP."""
+    from tests.tiny_models import SAVERS  # slow to import, and only workers need it
 
     @cache
     def folder_of(family="siglip"):

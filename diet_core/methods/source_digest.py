@@ -27,22 +27,25 @@ def plugin_digest(*classes: type) -> str:
 
     Code without a file, as in a notebook, gets a hash that no other registration will have.
     """
-    pending = []
+    files = []
     for each in classes:
+        if each.__module__.startswith(f"{PACKAGE.name}."):
+            continue
         module = sys.modules.get(each.__module__)
         path = Path(getattr(module, "__file__", None) or "")
         if not path.is_file():
             return uuid.uuid4().hex
         # A class in a package may depend on any of it, through relative imports.
         package = each.__module__.partition(".")[0]
-        pending += [path, *_source_files(package, include_installed=True)]
+        files += [path, *_source_files(package, include_installed=True)]
 
-    files: dict[Path, None] = {}
-    for path in pending:
-        if path not in files and not path.is_relative_to(PACKAGE):
-            files[path] = None
-            pending += [file for name in _imported_names(path) for file in _source_files(name)]
-    return _digest(files)
+    seen = {PACKAGE.name}
+    for path in files:  # the list grows as imports are found
+        for name in _imported_names(path):
+            if name not in seen:
+                seen.add(name)
+                files += _source_files(name)
+    return _digest(dict.fromkeys(files))
 
 
 def _imported_names(path: Path) -> Iterator[str]:

@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from diet_core import Task, unlearn
+from tests.browser.actions import expect_status
 from tests.browser.driving import running_app, running_chromium, watched_pages
 
 expect.set_options(timeout=60_000)
@@ -30,3 +31,15 @@ def visit(chromium, address):
 @pytest.fixture
 def page(visit):
     return visit()
+
+
+@pytest.fixture(scope="package")
+def page_without_model(chromium, tmp_path_factory):
+    empty = str(tmp_path_factory.mktemp("no-model"))
+    with (
+        running_app(HF_HUB_OFFLINE="1", HF_HUB_CACHE=empty) as (address, _),
+        watched_pages(chromium, address) as visit,
+    ):
+        page = visit(reduced_motion="reduce")
+        expect_status(page, "siglip.* could not be loaded.* The Learn tab works without it")
+        yield page

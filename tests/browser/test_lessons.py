@@ -10,35 +10,25 @@ from playwright.sync_api import expect
 from diet_core.geometry.poincare import busemann
 from diet_core.lessons import plane
 from diet_core.lessons.catalogue import LESSONS
-from tests.browser.actions import expect_status, open_tab, press
-from tests.browser.driving import running_app, watched_pages
+from tests.browser.actions import open_tab, press
 
 pytestmark = pytest.mark.browser
 
 
-@pytest.fixture(scope="module")
-def shared_page(chromium, tmp_path_factory):
-    empty = str(tmp_path_factory.mktemp("no-model"))
-    with (
-        running_app(HF_HUB_OFFLINE="1", HF_HUB_CACHE=empty) as (address, _),
-        watched_pages(chromium, address) as visit,
-    ):
-        page = visit(reduced_motion="reduce")
-        expect_status(page, "siglip.* could not be loaded.* The Learn tab works without it")
-        open_tab(page, "Learn")
-        yield page
-
-
 @pytest.fixture
-def lesson(shared_page):
+def lesson(page_without_model):
+    open_tab(page_without_model, "Learn")
+
     def open_lesson(number):
-        shared_page.locator("#lessons label").nth(number - 1).click()
-        expect(shared_page.locator("#prediction")).to_contain_text(LESSONS[number - 1].question)
-        expect(shared_page.locator("#lesson-status")).to_contain_text("Make your prediction")
-        expect(shared_page.locator(".diet-explanation")).to_be_empty()
-        expect(shared_page.locator("#equation .katex-display").first).to_be_visible()
-        expect(shared_page.locator(".katex-error")).to_have_count(0)
-        return shared_page
+        page_without_model.locator("#lessons label").nth(number - 1).click()
+        expect(page_without_model.locator("#prediction")).to_contain_text(
+            LESSONS[number - 1].question
+        )
+        expect(page_without_model.locator("#lesson-status")).to_contain_text("Make your prediction")
+        expect(page_without_model.locator(".diet-explanation")).to_be_empty()
+        expect(page_without_model.locator("#equation .katex-display").first).to_be_visible()
+        expect(page_without_model.locator(".katex-error")).to_have_count(0)
+        return page_without_model
 
     return open_lesson
 

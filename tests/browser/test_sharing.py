@@ -33,7 +33,7 @@ def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
     unlearn(page)
     press(page, "Link")
     expect(page.get_by_label("Link", exact=True)).to_have_value(
-        re.compile("targets=random.*seed=0")
+        re.compile("seed=0.*targets=random")
     )
 
     other = visit(page.get_by_label("Link", exact=True).input_value())

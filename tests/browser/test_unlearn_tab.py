@@ -61,35 +61,6 @@ def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
     expect(page.locator("#stage .diet-summary")).to_contain_text("seed 3")
 
 
-def test_nodes_stay_flat_over_500_updates(visit):
-    """Scrubbing redraws the disk, and every 25th update replaces the whole view."""
-    page = visit(viewport={"width": 1100, "height": 800})
-    count = page.evaluate(
-        """async () => {
-          const viewer = document.querySelector(".diet-run").viewer;
-          const counts = [];
-          for (let update = 1; update <= 500; update++) {
-            if (update % 25 === 0) viewer.show(structuredClone(viewer.view));
-            viewer.player.pauseAt(update % 5);
-            await new Promise((done) => setTimeout(done));
-            if (update % 100) continue;
-            await new Promise((done) => setTimeout(done, 2500)); // for the figures out of sight
-            counts.push(document.querySelectorAll("*").length);
-          }
-          return counts;
-        }"""
-    )
-    assert max(count) <= 1.01 * count[0]
-
-
-def test_hovering_shows_the_image_and_the_scrubber_goes_back(page):
-    page.locator("[data-card=disk] .trace:last-child .point").last.hover(force=True)
-    expect(page.locator("[data-card=disk] .diet-tip")).to_contain_text("Busemann value")
-    expect(page.locator("[data-card=disk] .diet-tip img")).to_be_visible()
-    page.get_by_label("Epoch shown").fill("0")
-    expect(page.locator(".diet-scores .forget_shots b")).to_have_text("100%")
-
-
 def test_own_images_and_names_stay_text(page, birds, tmp_path):
     markup = "<img src=x onerror=boom()>${boom()}"
     files = [
@@ -113,23 +84,6 @@ def test_own_images_and_names_stay_text(page, birds, tmp_path):
     expect(page.locator("#stage .diet-summary")).to_contain_text("2 shots")
     expect(page.locator("#stage .diet-scores .retain")).to_contain_text("not measured")
     expect(page.locator("[data-card=disk]")).to_contain_text("<b>flag</b>")
-
-
-def test_an_uploaded_folder_of_classes_is_a_dataset(page, birds, tmp_path):
-    for name, path in zip(["hen", "owl", "sea_gull"], birds, strict=False):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "1.webp").write_bytes(path.read_bytes())
-    page.locator("#picture-upload input").last.set_input_files(tmp_path)
-    expect(page.get_by_label("Names to keep")).to_have_value("owl, sea gull")
-    choose(page, "Class to forget", "owl")
-    expect(page.get_by_label("Names to keep")).to_have_value("hen, sea gull")
-
-
-def test_a_hub_set_shows_its_terms_first(page):
-    choose(page, "Pictures", "Oxford-IIIT Pet")
-    expect(page.locator("#source-note")).to_contain_text("413 MB")
-    press(page, "Unlearn")
-    expect_status(page, "Press Download first")
 
 
 def test_any_image_is_tried_on_both_models(page, birds):

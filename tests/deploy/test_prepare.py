@@ -28,10 +28,12 @@ def test_it_prepares_what_the_page_offers(monkeypatch, capsys, offered, flags, e
     assert capsys.readouterr().out.splitlines()[2:-1] == expected
 
 
-@pytest.mark.umap
 def test_nothing_built_in_is_left_to_encode(diet, tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("DIET_CACHE", str(tmp_path))
+    mapped = []
+    monkeypatch.setattr("diet_core.deploy.warming.with_latent_map", mapped.append)
     assert diet("prepare", "--model", tiny())[0] == 0
+    assert len(mapped) == 1
     phases, task = [], Task.built_in("road sign")
     run = drain(train(task, Settings(model=tiny(), method="gs-lora", epochs=1)), phases.append)
     drain(audit(run, task.files), phases.append)

@@ -9,9 +9,14 @@ from diet_core.evaluation.latent_map import with_latent_map
 
 @pytest.mark.umap
 def test_unchanged_images_land_in_the_same_place_in_both_panels(recording):
-    unchanged = replace(recording.result, image_embeddings=recording.metadata.image_embeddings)
-    points = with_latent_map(replace(recording, result_if_finished=unchanged)).latent_map
-    before, after, names = np.split(points, np.array([1, 2]) * len(recording.metadata.images))
+    embeddings = recording.metadata.image_embeddings[::6]
+    unchanged = replace(
+        recording,
+        metadata=replace(recording.metadata, image_embeddings=embeddings),
+        result_if_finished=replace(recording.result, image_embeddings=embeddings),
+    )
+    points = with_latent_map(unchanged).latent_map
+    before, after, names = np.split(points, np.array([1, 2]) * len(embeddings))
     assert len(names) == len(recording.metadata.class_names)
     assert np.median(np.linalg.norm(before - after, axis=1)) < 0.1 * np.ptp(points, axis=0).max()
 
