@@ -12,38 +12,42 @@ from diet_core.cli import main
 from diet_core.config.paths import ASSETS
 from diet_core.methods import METHODS
 
+OWN_CACHE = pytest.StashKey[str]()
 OTHER_BREEDS = ["american_bulldog", "bengal", "chihuahua", "keeshond", "persian", "samoyed"]
 
 
 def pytest_configure(config):
-    """Give all workers one new feature cache, and a core each."""
-    if hasattr(config, "workerinput"):
-        return
+    """Make the feature caches, and give each worker one core."""
+    scratch = tempfile.TemporaryDirectory(prefix="diet-tests-")
+    config.add_cleanup(scratch.cleanup)
+    # Workers inherit this one, and so encode an image with the real model only once.
+    os.environ.setdefault("DIET_TEST_CACHE", str(Path(scratch.name, "real")))
+    config.stash[OWN_CACHE] = os.environ["DIET_CACHE"] = str(Path(scratch.name, "own"))
     # UMAP takes two minutes to compile, and seconds to run uncompiled on a few points.
     os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
-    features = tempfile.TemporaryDirectory(prefix="diet-tests-")
-    config.add_cleanup(features.cleanup)
-    os.environ["DIET_CACHE"] = features.name
     if config.getoption("numprocesses", None):
         os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    is_real = item.get_closest_marker("real_model")
+    os.environ["DIET_CACHE"] = (
+        os.environ["DIET_TEST_CACHE"] if is_real else item.config.stash[OWN_CACHE]
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep tests that share a server or a model on one worker, with the longest group first."""
-    order = ["real page", "quick", "real model"]
+    """Keep tests that share a browser or a model on one worker, with the longest group first."""
+    order = ["browser", None, "real_model"]
 
     def kind(item):
-        if not item.get_closest_marker("real_model"):
-            return "quick"
-        return "real page" if item.get_closest_marker("browser") else "real model"
+        return next((name for name in order if name and item.get_closest_marker(name)), None)
 
     items.sort(key=lambda item: order.index(kind(item)))
     for item in items:
-        group = kind(item)
-        if group == "quick":
-            group = "browser" if item.get_closest_marker("browser") else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(kind(item) or item.path.stem))
 
 
 @pytest.fixture(scope="session")

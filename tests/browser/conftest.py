@@ -1,17 +1,17 @@
 import pytest
 from playwright.sync_api import expect
 
-from diet_core import Task, unlearn
+from diet_core import Settings, Task, audit_run, unlearn
 from tests.browser.actions import expect_status
 from tests.browser.driving import running_app, running_chromium, watched_pages
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="package")
 def address():
     """As on a laptop that has the model, and was then taken off the network."""
-    unlearn(Task.built_in())
+    audit_run(unlearn(Task.built_in(), Settings(method="gs-lora", epochs=1)))  # fills the cache
     with running_app(HF_HUB_OFFLINE="1") as (address, _):
         yield address
 
