@@ -8,7 +8,13 @@ pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 PRESENCE = "document.querySelector('[data-card=presence] .diet-canvas').data[0].z"
 
 
-def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page):
+def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page, birds, tmp_path):
+    for place, path in enumerate(birds[:10]):  # the built-in collection takes long to encode
+        folder = tmp_path / ("hen" if place < 5 else "owl")
+        folder.mkdir(exist_ok=True)
+        (folder / path.name).write_bytes(path.read_bytes())
+    page.locator("#picture-upload input").last.set_input_files(tmp_path)
+    expect(page.get_by_label("Names to keep")).to_have_value("owl")
     open_tab(page, "Subspaces")
     board = page.locator("#subspaces")
     search = page.locator("[data-card=phrase]")
