@@ -1,3 +1,5 @@
+import atexit
+import gc
 import json
 import os
 import shutil
@@ -25,6 +27,8 @@ def pytest_configure(config):
     config.stash[OWN_CACHE] = os.environ["DIET_CACHE"] = str(Path(scratch.name, "own"))
     # UMAP takes two minutes to compile, and seconds to run uncompiled on a few points.
     os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
+    gc.set_threshold(100_000)  # each full collection walks all of torch and transformers
+    atexit.register(gc.freeze)
     if config.getoption("numprocesses", None):
         os.environ["OMP_NUM_THREADS"] = "1"
 

@@ -1,5 +1,7 @@
 """The `diet` command, with one plain message for every error."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -16,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe on Windows may lack a name's letters
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    atexit.register(gc.freeze)  # or Python spends seconds collecting torch's objects as it ends
     try:
         with show_warnings_plainly():
             arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
