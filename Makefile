@@ -16,7 +16,7 @@ test: $(VENV)/installed-dev
 	$(PYTEST)
 
 test-quick: $(VENV)/installed-dev
-	$(PYTEST) -m "not real_model and not browser and not umap"
+	$(PYTEST) -m "not real_model and not browser"
 
 # mypy takes app.py and app/ for the same module, so they are checked apart.
 lint: $(VENV)/installed-dev

@@ -49,7 +49,9 @@ def pytest_collection_modifyitems(items):
     def kind(item):
         return next((name for name in order if name and item.get_closest_marker(name)), None)
 
-    items.sort(key=lambda item: order.index(kind(item)))
+    # These start other processes, and would leave one worker idle if they came last.
+    slow_files = ("test_examples", "test_zero_gpu", "test_resuming", "test_latent_map")
+    items.sort(key=lambda item: (order.index(kind(item)), item.path.stem not in slow_files))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(kind(item) or item.path.stem))
 

@@ -1,13 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from diet_core import Task, unlearn
 from diet_core.evaluation.latent_map import with_latent_map
 
 
-@pytest.mark.umap
 def test_unchanged_images_land_in_the_same_place_in_both_panels(recording):
     embeddings = recording.metadata.image_embeddings[::6]
     unchanged = replace(
