@@ -116,7 +116,7 @@ class SettingsPanel:
 
         updates = self._method_updates(settings, family)
         for name, control in self._controls_of(settings.method).items():
-            updates[control] |= {"value": values[name]}
+            updates[control] = updates.get(control, {}) | gr.update(value=values[name])
         if family == _OTHER:
             updates[self.other_method] |= {"value": settings.method}
         preset = "Paper" if settings.depth == "all" else "Quick"
@@ -152,8 +152,8 @@ class SettingsPanel:
             self.method_note: note("" if family == "diet" else words),
         }
         used = settings.used().keys() - self.plugin_controls.get(settings.method, {}).keys()
-        for name, control in self.controls.items():
-            updates[control] = gr.update(interactive=name in used)
+        for name in (*TRAINING_SETTINGS, *hyperparameter_fields(built_in_only=True)):
+            updates[self.controls[name]] = gr.update(interactive=name in used)
         for method, controls in self.plugin_controls.items():
             for control in controls.values():
                 updates[control] = gr.update(visible=method == settings.method)
