@@ -5,11 +5,13 @@ RUN useradd --create-home --uid 1000 diet
 USER 1000
 WORKDIR /home/diet/lab
 # With a generic CPU, numba's cache also holds on another machine than the one that built it.
+# torch's Triton kernels would need a C compiler, which the image does not have.
 ENV PATH=/home/diet/venv/bin:$PATH \
     HF_HOME=/home/diet/cache/huggingface \
     DIET_CACHE=/home/diet/cache/diet-lab \
     NUMBA_CACHE_DIR=/home/diet/cache/numba \
     NUMBA_CPU_NAME=generic \
+    TORCH_DISABLE_NATIVE_JIT=1 \
     GRADIO_SERVER_NAME=0.0.0.0 \
     GRADIO_SERVER_PORT=7860
 

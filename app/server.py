@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import gradio as gr
 
-from diet_core.models.hardware import limit_threads_to_cpu_quota
+from diet_core.models.hardware import limit_threads_to_cpu_quota, unused_gpu_hint
 
 from .serving.endpoint import add_endpoint
 from .serving.lab import Lab
@@ -73,6 +73,8 @@ def launch(demo: gr.Blocks) -> None:
 def serve(demo: gr.Blocks) -> None:
     """Serve the page until the process is stopped."""
     limit_threads_to_cpu_quota()
+    if hint := unused_gpu_hint():
+        print(hint, flush=True)
     launch(demo)
     # Only now, so that loading the model does not hold the page up.
     _labs[demo].get_ready()

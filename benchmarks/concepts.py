@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from diet_core.data.dataset import Dataset, built_in_dataset, load_dataset
+from diet_core.data.dataset import Dataset, built_in_dataset
+from diet_core.data.labelling import load_dataset
 from diet_core.data.task import Task, build_task
 
 REPORTED = {

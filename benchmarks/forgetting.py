@@ -11,17 +11,18 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.concepts import REPORTED, TEMPLATES, TUNING, task_for
-from diet_core import Settings, unlearn
+from diet_core import Settings
+from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.progress import drain
+from diet_core.training.pipeline import train
 
 
-def table_row(
-    dataset: str, concepts: list[str], photos: Path, rate: float | None, seeds: int
-) -> str:
+def table_row(dataset: str, concepts: list[str], photos: Path, shared: Settings, seeds: int) -> str:
     rows = []
     for concept in concepts:
         for seed in range(seeds):
-            settings = Settings(template=TEMPLATES.get(dataset), learning_rate=rate, seed=seed)
-            run = unlearn(task_for(dataset, concept, photos), settings)
+            settings = shared.changed(template=TEMPLATES.get(dataset), seed=seed)
+            run = drain(train(task_for(dataset, concept, photos), settings, measure_epochs=False))
             before = run.before
             after = run.after
             rows.append((before.forget_heldout, after.forget_heldout, before.retain, after.retain))
@@ -40,6 +41,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--photos", type=Path, help="without it, only the built-in collection")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--rates", type=float, nargs="+", default=[None])
     parser.add_argument("--seeds", type=int, default=3)
@@ -50,7 +52,8 @@ def main() -> None:
     for dataset, concepts in (TUNING if arguments.tuning else REPORTED).items():
         if arguments.photos or dataset == "built-in":
             for rate in arguments.rates:
-                row = table_row(dataset, concepts, arguments.photos, rate, arguments.seeds)
+                shared = Settings(model=arguments.model, learning_rate=rate)
+                row = table_row(dataset, concepts, arguments.photos, shared, arguments.seeds)
                 print(row, flush=True)
 
 

@@ -1,14 +1,24 @@
-"""Training and encoding speed, beside a plain float32 PEFT loop over all blocks."""
+"""Training and encoding speed, beside a plain float32 PEFT loop over all blocks, without dropout.
 
+    python -m benchmarks.speed [--model ID] [--precision float32]
+
+Our steps have the published settings, dropout included. Everything is timed in turns, so that a
+machine whose speed drifts treats all alike, and each figure is the median of its turns.
+"""
+
+import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from statistics import median
+from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoModel
+from transformers import AutoModel, CLIPConfig, CLIPModel
 
 from diet_core import Settings, Task
+from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.data.images import open_image
 from diet_core.methods.diet import Diet, DietHyperparameters, DietLoss
 from diet_core.models.encoder import Encoder
@@ -18,31 +28,44 @@ from diet_core.training.estimate import tower_size
 from diet_core.training.preparation import PreparedTask, prepare
 from diet_core.training.trainer import Trainer
 
+Action = Callable[[], object]
 
-def seconds_of(action: Callable[[], object], repeats: int, device: torch.device) -> list[float]:
-    action()
-    seconds = []
-    for _ in range(repeats):
-        synchronize(device)
-        started = time.perf_counter()
-        action()
-        synchronize(device)
-        seconds.append(time.perf_counter() - started)
-    return seconds
+SHOTS = 16
+TURNS = 7
+PEAK_SIDE = 2048
 
 
-def prepared_at(depth: str) -> PreparedTask:
-    return drain(prepare(Task.built_in(), Settings(depth=depth, brake=False, epochs=200)))
+def time_in_turns(actions: Mapping[str, Action], device: torch.device) -> dict[str, list[float]]:
+    """Return each action's seconds in each turn, after a turn to warm up."""
+    seconds: dict[str, list[float]] = {name: [] for name in actions}
+    for _ in range(TURNS + 1):
+        for name, action in actions.items():
+            synchronize(device)
+            started = time.perf_counter()
+            action()
+            synchronize(device)
+            seconds[name].append(time.perf_counter() - started)
+    return {name: turns[1:] for name, turns in seconds.items()}
 
 
-def plain_step(prepared: PreparedTask, pixels: torch.Tensor) -> Callable[[], None]:
-    settings = prepared.metadata.settings
+def our_step(prepared: PreparedTask) -> Action:
+    trainer = Trainer(Diet, prepared.method_inputs())
+    return lambda: drain(trainer.train_epoch())
+
+
+def plain_model(prepared: PreparedTask) -> Any:
+    backbone = prepared.split_point.backbone
+    if backbone.takes_peft_adapters:
+        return AutoModel.from_pretrained(prepared.metadata.settings.model)
+    # PEFT cannot adapt open_clip's packed q, k and v, so a random ViT-B CLIP stands in.
+    patches = round((backbone.token_shape[0] - 1) ** 0.5)
+    return CLIPModel(CLIPConfig(vision_config={"patch_size": 224 // patches}))
+
+
+def plain_step(prepared: PreparedTask, pixels: torch.Tensor) -> Action:
     targets = r"vision_model\.encoder.*\.[qkv]_proj"
-    config = LoraConfig(
-        r=4, lora_alpha=1, use_rslora=True, lora_dropout=0.1, target_modules=targets
-    )
-    model = get_peft_model(AutoModel.from_pretrained(settings.model), config)
-    model.to(pixels.device).train()
+    config = LoraConfig(r=4, lora_alpha=1, use_rslora=True, target_modules=targets)
+    model = get_peft_model(plain_model(prepared), config).to(pixels.device).train()
     optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 9e-4)
     loss = DietLoss(
         torch.tensor(prepared.metadata.text_embeddings[1:]).to(pixels.device), DietHyperparameters()
@@ -56,44 +79,49 @@ def plain_step(prepared: PreparedTask, pixels: torch.Tensor) -> Callable[[], Non
     return step
 
 
-def peak_speed(device: torch.device, dtype: torch.dtype) -> float:
-    """Return the operations a second of the fastest of several matrix products."""
-
-    def speed(side: int) -> float:
-        matrix = torch.randn(side, side, device=device).to(dtype)
-        return 2 * side**3 / min(seconds_of(lambda: matrix @ matrix.T, 8, device))
-
-    return max(map(speed, (1024, 2048, 3072)))
-
-
 def main() -> None:
-    quick = prepared_at("readout")
-    deep = prepared_at("all")
-    backbone = quick.split_point.backbone
-    encoder = Encoder(backbone, quick.split_point.dtype)
-    device = backbone.device
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--precision", default="auto")
+    settings = Settings(**vars(parser.parse_args()), shots=SHOTS, brake=False, per_class=1)
+    shallow = drain(prepare(Task.built_in(), settings))
+    deep = drain(prepare(Task.built_in(), settings.changed(depth="all")))
+    backbone = deep.split_point.backbone
+    encoder = Encoder(backbone, deep.split_point.dtype)
     size = tower_size(backbone)
-    images = map(open_image, Task.built_in().files[:16])
-    pixels = torch.stack([backbone.preprocess(image) for image in images]).to(device)
+    images = map(open_image, Task.built_in().files[:SHOTS])
+    pixels = torch.stack([backbone.preprocess(image) for image in images]).to(backbone.device)
+    matrix = torch.randn(PEAK_SIDE, PEAK_SIDE, device=backbone.device).to(encoder.dtype)
 
-    plain = median(seconds_of(plain_step(quick, pixels), 3, device))
-    print(f"{device.type}, {torch.get_num_threads()} threads, {encoder.dtype}")
-    print(f"Plain float32 PEFT step: {plain:.2f} s")
-    for prepared, repeats in ((quick, 50), (deep, 3)):
-        trainer = Trainer(Diet, prepared.method_inputs())
-        ours = median(seconds_of(lambda t=trainer: drain(t.train_epoch()), repeats, device))
-        print(
-            f"Step at depth {prepared.metadata.settings.depth}: {ours:.4f} s, {plain / ours:.1f}×"
-        )
+    actions = {
+        "plain": plain_step(deep, pixels),
+        "all": our_step(deep),
+        "readout": our_step(shallow),
+        "encoding": torch.no_grad()(partial(encoder.encode_pixels, pixels, size.blocks)),
+    }
+    actions |= {f"product {number}": lambda: matrix @ matrix.T for number in range(4)}
+    turns = time_in_turns(actions, backbone.device)
+    seconds = {name: median(each) for name, each in turns.items()}
+    peak = 2 * PEAK_SIDE**3 / min(min(each) for name, each in turns.items() if "product" in name)
 
-    with torch.no_grad():
-        batches = seconds_of(lambda: encoder.encode_pixels(pixels[:8], size.blocks), 7, device)
-    image = median(batches) / 8
-    peak = peak_speed(device, encoder.dtype)
-    speed = size.blocks * size.block_operations / image
+    tokens, width = backbone.token_shape
+    forward = SHOTS * size.blocks * size.block_operations
+    # With frozen weights, backward repeats each product once, and the attention's twice.
+    step = 2 * forward + SHOTS * size.blocks * 4 * tokens**2 * width
     print(
-        f"Encoding: {image:.3f} s a picture, {speed / 1e9:.0f} GFLOP/s, "
-        f"{speed / peak:.0%} of the peak of {peak / 1e9:.0f}"
+        f"{settings.model}, {backbone.device}, {torch.get_num_threads()} threads, {encoder.dtype}"
+    )
+    print(f"Peak, the fastest matrix product: {peak / 1e9:.0f} GFLOP/s")
+    print(f"Plain float32 PEFT step: {seconds['plain']:.2f} s")
+    for depth in ("readout", "all"):
+        ratio = seconds["plain"] / seconds[depth]
+        print(f"Step at depth {depth}: {seconds[depth]:.3f} s, {ratio:.2f} times as fast")
+    print(f"Step at depth all: {step / seconds['all'] / peak:.0%} of the peak")
+    print(
+        f"Encoding: {seconds['encoding'] / SHOTS:.3f} s a picture, "
+        f"{forward / seconds['encoding'] / peak:.0%} of the peak"
     )
 
 

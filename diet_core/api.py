@@ -13,8 +13,10 @@ from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.settings import Settings
-from diet_core.data.dataset import built_in_dataset, load_dataset
-from diet_core.data.files import StrPath, as_path_list, find_files
+from diet_core.data.dataset import built_in_dataset
+from diet_core.data.files import StrPath
+from diet_core.data.labelling import load_dataset
+from diet_core.data.pictures import Pictures, as_picture_list, picture_files
 from diet_core.data.relocate import candidate_files
 from diet_core.data.task import ClassNames, Task
 from diet_core.errors import DietError
@@ -70,14 +72,14 @@ def load_run(folder: StrPath) -> Run:
     return read_run(folder)
 
 
-def embed(run: Run, paths: StrPath | Iterable[StrPath]) -> np.ndarray:
+def embed(run: Run, paths: Pictures) -> np.ndarray:
     """Return unit float32 embeddings from the edited model, a row per file, in order.
 
-    A folder or zip gives its files by name. An unreadable file is an error, since
+    A folder or archive gives its files by name. An unreadable file is an error, since
     skipping it would shift the rows.
     """
     _require(run, Run, "load_run(folder)")
-    files = find_files(as_path_list(paths))
+    files = picture_files(as_picture_list(paths))
     if not files:
         raise DietError("There are no pictures to embed.")
     return embed_files(load_base_model(run), run.result.edit, files)
@@ -94,14 +96,14 @@ def audit_run(
     *,
     concept: str | None = None,
     wordings: str | Iterable[str] = (),
-    pictures: StrPath | Iterable[StrPath] = (),
+    pictures: Pictures = (),
     outside: StrPath | None = None,
 ) -> AuditSummary:
     """Check whether a run's concept is really gone, as `diet audit` does."""
     _require(run, Run, "load_run(folder)")
     work = audit(
         run,
-        candidate_files(run.metadata, as_path_list(pictures)),
+        candidate_files(run.metadata, as_picture_list(pictures)),
         concept_index(run, concept),
         _as_list(wordings),
         None if outside is None else load_dataset(outside),
@@ -121,10 +123,11 @@ def run_bench(
     settings: Settings | None = None,
     audit: bool = False,
     outside: StrPath | None = None,
+    class_names: StrPath | None = None,
 ) -> list[dict[str, Any]]:
     """Run concepts × methods × variants × seeds as `diet bench` does, and return the CSV's rows."""
     cells = plan_cells(
-        built_in_dataset() if images is None else load_dataset(images),
+        built_in_dataset() if images is None else load_dataset(images, class_names),
         _settings_or_default(settings).given(),
         concepts=_as_list(concepts),
         methods=_as_list(methods),

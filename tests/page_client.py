@@ -33,13 +33,12 @@ class PageClient:
         self.values |= {self._find(name): value for name, value in values.items()}
 
     def upload(self, paths):
-        files = []
-        for path in paths:
-            sent = {"files": (secrets.token_hex(16), path.read_bytes())}
-            (stored,) = self.http.post("/gradio_api/upload", files=sent).json()
-            files.append({"stored": stored, "name": path.name})
-        self.choose(**{"picture-upload": {"files": files}, "Pictures": "own"})
+        self.choose(**{"picture-upload": self._send(paths), "Pictures": "own"})
         return self._event("source-note", by="picture-upload")
+
+    def try_pictures(self, run, paths):
+        self.choose(**{"try": self._send(paths), "stage": {"run": run}})
+        return self._event("trial", by="try")
 
     def estimate(self):
         return self._event("estimate")["text"]
@@ -92,6 +91,14 @@ class PageClient:
 
     def leave(self):
         self.http.post("/gradio_api/run/leave", json={"data": [self.session_id]}).raise_for_status()
+
+    def _send(self, paths):
+        files = []
+        for path in paths:
+            sent = {"files": (secrets.token_hex(16), path.read_bytes())}
+            (stored,) = self.http.post("/gradio_api/upload", files=sent).json()
+            files.append({"stored": stored, "name": path.name})
+        return {"files": files}
 
     def _find(self, name):
         return self._all(name)[0]

@@ -12,18 +12,19 @@ import gradio as gr
 from diet_core.api import save_run
 from diet_core.data.dataset import (
     BUILT_IN_CONCEPT,
+    FOLDERS,
+    Dataset,
     built_in_dataset,
-    dataset_or_files,
 )
 from diet_core.data.files import ImageFile
-from diet_core.data.task import build_task
+from diet_core.data.task import build_task, retain_names
 from diet_core.errors import DietError
 
 from .browser_api import BrowserApi
 from .jobs import Job
 from .lab import Lab
 from .sessions import Session, StoredRun
-from .uploads import new_session_folder, uploaded_files
+from .uploads import new_session_folder, uploaded_dataset, uploaded_files
 
 _POLL_SECONDS = 0.2
 
@@ -68,11 +69,23 @@ def _start(
         raise DietError("keep should be a list of names, or one text with them.")
     checked = lab.hosting.settings(settings)
     if paths:
-        images = dataset_or_files(_own_copies(paths, session, lab.hosting.upload_bytes))
+        images = _dataset_or_files(
+            _own_copies(paths, session, lab.hosting.upload_bytes), concept, keep
+        )
     else:
         images = built_in_dataset()
         concept = concept or BUILT_IN_CONCEPT
     return lab.start_run(session, build_task(images, concept, keep or None), checked)
+
+
+def _dataset_or_files(files: list[ImageFile], concept: str, keep: Any) -> Dataset | list[ImageFile]:
+    """Return a data set. Without class folders, the call has to name its classes for that."""
+    dataset = uploaded_dataset(files)
+    if dataset is None:
+        return files
+    kept, _ = retain_names([concept], keep)
+    is_meant = not kept or (dataset.has_class(concept) and any(map(dataset.has_class, kept)))
+    return dataset if dataset.labelled_by == FOLDERS or is_meant else files
 
 
 def _own_copies(paths: list[str], session: Session, most_bytes: int) -> list[ImageFile]:

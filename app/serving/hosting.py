@@ -25,7 +25,7 @@ class Hosting:
     """A server's audience, models and password."""
 
     is_public: bool = False
-    models: tuple[str, ...] = LISTED_MODELS  # the page opens on the first
+    models: tuple[str, ...] = tuple(LISTED_MODELS)  # the page opens on the first
     password: str = field(default="", repr=False)
     is_zero_gpu: bool = False
 
@@ -34,7 +34,7 @@ class Hosting:
         is_public = _is_public()
         return cls(
             is_public,
-            offered_models() or ((DEFAULT_MODEL,) if is_public else LISTED_MODELS),
+            offered_models() or ((DEFAULT_MODEL,) if is_public else tuple(LISTED_MODELS)),
             os.environ.get("DIET_PASSWORD", ""),
             _variable("SPACES_ZERO_GPU").lower() in _YES,
         )

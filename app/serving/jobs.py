@@ -9,13 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from diet_core.errors import DietError, first_line
-from diet_core.progress import Progress, ResultT, Work, map_progress
+from diet_core.progress import Progress, Work
 from diet_core.records.run import Run
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 
 # Long enough for lost Wi-Fi, and for a hidden tab, whose timers fire once a minute.
 LEASE_SECONDS = 120
+
+# Work yields this while it waits for something else, and other jobs go first for a moment.
+PAUSE = Progress("Waiting")
+PAUSE_SECONDS = 0.05
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +43,7 @@ class Job:
     seconds: float = 0  # of computing
     seconds_training: float = 0
     lease_ends: float = field(default_factory=lambda: time.monotonic() + LEASE_SECONDS)
+    resumes_at: float = 0
     # The request's context, from which ZeroGPU reads whose quota to charge.
     _context: contextvars.Context = field(default_factory=contextvars.copy_context)
     _steps: Work[Any] | None = None
@@ -51,6 +56,10 @@ class Job:
     def is_stepping(self) -> bool:
         """Whether the work is open, as it is for a cancelled job until its present step ends."""
         return self._steps is not None
+
+    @property
+    def is_paused(self) -> bool:
+        return time.monotonic() < self.resumes_at
 
     def show(self, run: Run) -> None:
         self.run = run
@@ -94,7 +103,11 @@ class Job:
             if self._steps is None:
                 self.state = "running"
                 self._steps = self.work(self)
-            self.progress = next(self._steps)
+            progress = next(self._steps)
+            if progress is PAUSE:
+                self.resumes_at = time.monotonic() + PAUSE_SECONDS
+            else:
+                self.progress = progress
         except StopIteration as end:
             self.result = end.value
             self.state = "done"
@@ -105,8 +118,3 @@ class Job:
             _log.exception("A job failed")
             self.error = f"Something unexpected went wrong ({first_line(error)}). Try again."
             self.state = "failed"
-
-
-def as_subtask(work: Work[ResultT], label: str, done: int, total: int) -> Work[ResultT]:
-    """Do one of a job's several runs, with its progress told as a part of theirs."""
-    return map_progress(work, lambda own: Progress(f"{label} ({own}). Runs done", done, total))

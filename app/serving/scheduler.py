@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from diet_core.errors import DietError
 
-from .jobs import Job
+from .jobs import PAUSE_SECONDS, Job
 
 MOST_JOBS = 100
 TURN_SECONDS = 600  # on a public server
@@ -23,6 +23,9 @@ class _Lane:
     jobs: deque[Job] = field(default_factory=deque)
     seconds_served: float = 0
 
+    def next_job(self) -> Job | None:
+        return next((job for job in self.jobs if not job.is_paused), None)
+
 
 class Scheduler:
     """A queue with lanes for quick, middling and long jobs, which share the time evenly.
@@ -35,6 +38,7 @@ class Scheduler:
         self._turn_seconds = turn_seconds
         self._lanes = [_Lane() for _ in range(len(_LANE_LIMITS) + 1)]
         self._changed = threading.Condition()
+        self._in_hand: Job | None = None
         threading.Thread(target=self._serve, name="diet-jobs", daemon=True).start()
 
     def submit(self, job: Job) -> None:
@@ -42,8 +46,9 @@ class Scheduler:
             if self.load >= MOST_JOBS:
                 raise DietError(f"The queue is full, with {MOST_JOBS} jobs. Try again in a minute.")
             jobs = self._lane_of(job).jobs
-            for withdrawn in [each for each in list(jobs)[1:] if not each.is_active]:
-                jobs.remove(withdrawn)
+            for each in list(jobs):
+                if not (each.is_active or each is self._in_hand or each.is_stepping):
+                    jobs.remove(each)
             jobs.append(job)
             self._changed.notify()
 
@@ -69,10 +74,14 @@ class Scheduler:
     def _serve_one_step(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: any(lane.jobs for lane in self._lanes))
-            lane = min((each for each in self._lanes if each.jobs), key=lambda e: e.seconds_served)
-            for idle in (each for each in self._lanes if not each.jobs):
+            ready = {lane: job for lane in self._lanes if (job := lane.next_job())}
+            if not ready:
+                self._changed.wait(PAUSE_SECONDS)
+                return
+            lane = min(ready, key=lambda each: each.seconds_served)
+            for idle in (each for each in self._lanes if each not in ready):
                 idle.seconds_served = lane.seconds_served  # idling earns no credit
-            job = lane.jobs[0]
+            job = self._in_hand = ready[lane]
             is_awaited = any(each.is_active and each.owner != job.owner for each in lane.jobs)
         if is_awaited and job.seconds > self._turn_seconds and not job.stop_requested:
             job.remark = "Its turn was over, and others were waiting."
@@ -83,4 +92,5 @@ class Scheduler:
         if not job.is_active:
             job.step()  # cancelled from another thread a moment ago, it still has to close
             with self._changed:
-                lane.jobs.popleft()
+                lane.jobs.remove(job)
+                self._in_hand = None

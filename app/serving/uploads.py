@@ -16,8 +16,9 @@ from gradio.utils import get_upload_folder
 
 from diet_core.data import limits
 from diet_core.data.class_names_file import read_class_names
-from diet_core.data.dataset import Dataset, group_by_class
+from diet_core.data.dataset import FILE_NAMES, Dataset
 from diet_core.data.files import ImageFile, files_in
+from diet_core.data.labelling import find_dataset
 from diet_core.data.reader import ImageReader
 from diet_core.data.task import require_few_enough
 from diet_core.errors import DietError
@@ -40,13 +41,22 @@ def uploaded_files(named_paths: Sequence[tuple[Path, str]], most_bytes: int) -> 
         megabytes = most_bytes // limits.MEGABYTE
         raise DietError(f"That is larger than the limit of {megabytes} MB an upload.")
     files = []
+    room = most_bytes  # for what is unpacked onto the disk
     for path, name in named_paths:
+        found = files_in(path, name, scratch=path.parent, room=room)
+        room -= sum(file.path.stat().st_size for file in found if file.path != path)
         parent = PurePosixPath(name).parent
         files += [
-            replace(file, name=str(parent / file.name)) if file.zip_member else file
-            for file in files_in(path, name)
+            replace(file, name=str(parent / file.name)) if file.archive else file for file in found
         ]
     return sorted(files, key=lambda file: file.name)
+
+
+def uploaded_dataset(files: Sequence[ImageFile]) -> Dataset | None:
+    """Return the data set in an upload. Loose pictures form none by their names alone."""
+    dataset = find_dataset(files)
+    are_loose = all(len(file.parts) == 1 and not file.archive for file in files)
+    return None if dataset and are_loose and dataset.labelled_by == FILE_NAMES else dataset
 
 
 def claim_names(upload: Any, session: Session) -> list[str]:
@@ -67,8 +77,8 @@ def claim_images(upload: Any, session: Session, most_bytes: int = UPLOAD_BYTES) 
     folder = new_session_folder(session, _IMAGES)
     try:
         files = claim_files(upload, folder, most_bytes)
-        classes = group_by_class(files)
-        if not classes:
+        dataset = uploaded_dataset(files)
+        if not dataset:
             require_few_enough(files)
         reader = ImageReader()
         if next(reader.read(files), None) is None:
@@ -77,7 +87,7 @@ def claim_images(upload: Any, session: Session, most_bytes: int = UPLOAD_BYTES) 
         shutil.rmtree(folder, ignore_errors=True)
         raise
     session.images = files
-    session.dataset = Dataset(classes) if classes else None
+    session.dataset = dataset
     if not any(job.is_active for job in list(session.jobs.values())):
         for earlier in set(session.folder.glob(f"{_IMAGES}*")) - {folder}:
             shutil.rmtree(earlier, ignore_errors=True)

@@ -6,7 +6,7 @@ fork cannot use afterwards. Arguments and events are pickled on their way across
 
 import os
 import tempfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -22,11 +22,16 @@ from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
 from diet_core.models.hardware import best_device
 from diet_core.models.loading import load_backbone
+from diet_core.progress import Progress
 from diet_core.training.pipeline import Events, run_events
+
+from .background import in_background
 
 # A call is refused if the visitor has less quota left than it asks for.
 _READOUT_SECONDS = 20
+_FURTHER_READOUT_SECONDS = 3
 _DEEP_SECONDS = 60
+_MOST_SECONDS = 120  # a day's quota without a login
 
 
 @dataclass(frozen=True)
@@ -53,20 +58,21 @@ class ZeroGpu:
         with tempfile.TemporaryDirectory(prefix="diet-stop-") as folder:
             stop_sign = Path(folder, "stop")  # a file, since no event crosses the fork
             work = partial(run_events, task, settings, stop_sign.exists, cache=cache)
-            with closing(self.lend(settings, work)) as events:
+            with closing(self.lend([settings], work)) as events:
                 for event in events:
                     yield event
                     if should_stop():
                         stop_sign.touch()
 
     def lend(
-        self, settings: Settings, work: Callable[[], Generator[Any, None, Any]]
+        self, runs: Sequence[Settings], work: Callable[[], Generator[Any, None, Any]]
     ) -> Generator[Any, None, Any]:
-        """Do picklable work in a worker: yield what it yields, and return its result."""
-        yield from load_encoder(settings.model)  # before the fork, so that it costs no quota
+        """Do picklable work on these runs in one call: yield its events, and return its result."""
+        yield from load_encoder(runs[0].model)  # before the fork, so that it costs no quota
+        yield Progress("Waiting for a GPU")
         end = _End()
         try:
-            with closing(self._in_worker(settings, work)) as events:
+            with closing(in_background(self._in_worker(runs, work))) as events:
                 for event in events:
                     if isinstance(event, _End):
                         end = event
@@ -79,14 +85,18 @@ class ZeroGpu:
         return end.result
 
 
-def _seconds(settings: Settings, _: object) -> int:
-    return _READOUT_SECONDS if settings.depth == "readout" else _DEEP_SECONDS
+def _seconds(runs: Sequence[Settings], _: object) -> int:
+    deep = sum(settings.depth != "readout" for settings in runs)
+    shallow = _READOUT_SECONDS + _FURTHER_READOUT_SECONDS * (len(runs) - 1)
+    return min(deep * _DEEP_SECONDS or shallow, _MOST_SECONDS)
 
 
-def _in_worker(settings: Settings, work: Callable[[], Generator[Any, None, Any]]) -> Iterator[Any]:
+def _in_worker(
+    runs: Sequence[Settings], work: Callable[[], Generator[Any, None, Any]]
+) -> Iterator[Any]:
     os.environ.pop("DIET_DEVICE", None)
     try:
-        load_backbone(settings.model).move_to(best_device())
+        load_backbone(runs[0].model).move_to(best_device())
         yield _End((yield from work()))
     except DietError as error:
         yield _End(error=str(error))

@@ -15,8 +15,9 @@ from diet_core.progress import Work
 from diet_core.reporting.viewer.comparison import comparison_cards, trade_off_point
 
 from ..serving.browser_api import BrowserApi
-from ..serving.jobs import Job, as_subtask
+from ..serving.jobs import Job
 from ..serving.lab import Lab
+from ..serving.series import Order, Outcome
 from ..serving.sessions import Session, StoredRun
 from .events import on
 from .task_panel import Values
@@ -131,19 +132,18 @@ def _run_series(
     """Make the runs in turn. One that cannot be made is named, and the others go on."""
     curve = {}
     refusals = []
-    cached = 0
-    for done, (label, settings) in enumerate(series.items()):
-        if lab.engine.cached(task, settings):
-            cached += 1
-        try:
-            run = yield from as_subtask(lab.engine.run(task, settings), label, done, len(series))
-        except DietError as error:
-            refusals.append(f"{label} was left out: {error}")
-            continue
-        lab.sessions.store(session, StoredRun(run, task.files))
-        if is_shot_curve and (point := trade_off_point(run.after)):
-            curve[settings.shots] = point
-            session.shot_curve = dict(curve)
+    cached = sum(bool(lab.engine.cached(task, settings)) for settings in series.values())
+
+    def keep(order: Order, outcome: Outcome) -> None:
+        if outcome.run is None:
+            refusals.append(f"{order.label} was left out: {outcome.error}")
+            return
+        lab.sessions.store(session, StoredRun(outcome.run, task.files))
+        if is_shot_curve and (point := trade_off_point(outcome.run.after)):
+            curve[order.settings.shots] = point
+            session.shot_curve = dict(sorted(curve.items()))
+
+    yield from lab.engine.run_series(task, [Order(*each) for each in series.items()], keep)
     finished = f"Finished {pluralize(len(series) - len(refusals), 'run')}"
     finished += f", {cached} of them from the cache of identical runs." if cached else "."
     return {"message": "\n".join([finished, *refusals])}

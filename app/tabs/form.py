@@ -8,7 +8,7 @@ from typing import Any
 
 from diet_core.data import hub
 from diet_core.data.class_names import join_class_names, name_key
-from diet_core.data.dataset import Dataset, built_in_dataset
+from diet_core.data.dataset import FOLDERS, Dataset, built_in_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
@@ -28,6 +28,7 @@ SOURCES = [
 ]
 
 _MOST_OFFERED = 256
+_IF_ONE_CONCEPT = " If they all show one concept, upload the pictures alone, as files."
 
 
 @cache
@@ -51,7 +52,7 @@ class Form:
     @property
     def missing_download(self) -> hub.HubDataset | None:
         hub_dataset = hub.HUB_DATASETS.get(self.source)
-        return hub_dataset if hub_dataset and not hub_dataset.folder.is_dir() else None
+        return hub_dataset if hub_dataset and not hub_dataset.is_fetched else None
 
     @property
     def dataset(self) -> Dataset | None:
@@ -80,7 +81,7 @@ class Form:
         if hub_dataset := self.missing_download:
             raise DietError(f"{hub_dataset.title} is not here yet. Press Download first.")
         if not self.files:
-            raise DietError("There are no pictures yet. Upload files, a folder or a zip.")
+            raise DietError("There are no pictures yet. Upload files, a folder or an archive.")
         task = build_task(self.dataset or self.files, self.concepts, self.names or "")
         picked = self.picked or {}
         # The picker may still show the previous images.
@@ -109,6 +110,15 @@ class Form:
         classes = self.dataset.classes if self.dataset else ()
         concepts = set(map(name_key, self.concepts))
         return join_class_names(name for name in classes if name_key(name) not in concepts)
+
+    def about_source(self) -> str:
+        """Return a download's terms, or how an uploaded data set was read."""
+        if hub_dataset := self.missing_download:
+            return hub_dataset.terms
+        if self.source != OWN or not self.dataset:
+            return ""
+        other_way = "" if self.dataset.labelled_by == FOLDERS else _IF_ONE_CONCEPT
+        return self.dataset.describe() + other_way
 
     def understood(self) -> str:
         """Return a line that shows how the typed names were read."""

@@ -17,8 +17,9 @@ from diet_core.models.loading import loaded_backbone
 from diet_core.progress import Work
 
 from ..serving.browser_api import BrowserApi
-from ..serving.jobs import Job, as_subtask
+from ..serving.jobs import Job
 from ..serving.lab import Lab
+from ..serving.series import Order, Outcome
 from .events import on
 from .link import Link, carried_settings
 from .widgets import refusing, switch, widget
@@ -126,17 +127,19 @@ class LearnTab:
         return "The server is busy with other runs." if self.lab.scheduler.load else ""
 
     def _work(self, lesson: Lesson, guess: str | None) -> Work[Shown]:
-        engine = self.lab.engine
-        task = Task.built_in()
-        facts = {}
-        for done, name in enumerate(lesson.runs):
-            experiment = EXPERIMENTS[name]
-            place = experiment.label, done, len(lesson.runs)
-            run = yield from as_subtask(engine.run(task, experiment.settings), *place)
-            facts[name] = RunFacts(run)
-            if lesson.is_audited:
-                audit = yield from as_subtask(engine.audit(run, task.files), *place)
-                facts[name] = RunFacts(run, audit.findings)
+        found = {}
+
+        def keep(order: Order, outcome: Outcome) -> None:
+            if outcome.run is None:
+                raise DietError(outcome.error)
+            found[order.label] = RunFacts(outcome.run, outcome.findings)
+
+        experiments = {name: EXPERIMENTS[name] for name in lesson.runs}
+        orders = [
+            Order(each.label, each.settings, lesson.is_audited) for each in experiments.values()
+        ]
+        yield from self.lab.engine.run_series(Task.built_in(), orders, keep)
+        facts = {name: found[each.label] for name, each in experiments.items()}
         self._live[lesson.title] = _results(lesson, facts)
         return _shown(lesson, self._live[lesson.title], guess, _LIVE)
 

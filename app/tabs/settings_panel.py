@@ -8,6 +8,7 @@ from gradio.components import Component
 from pydantic.fields import FieldInfo
 
 from diet_core.config.hyperparameters import field_title
+from diet_core.config.model_names import LISTED_MODELS
 from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields
 from diet_core.config.settings import Settings
 from diet_core.methods import METHODS
@@ -88,7 +89,9 @@ class SettingsPanel:
                     continue
                 options: dict[str, Any] = {}
                 if name == "model":
-                    options["choices"] = list(self.hosting.models)
+                    options["choices"] = [
+                        (LISTED_MODELS.get(model, model), model) for model in self.hosting.models
+                    ]
                     if self.hosting.is_public:
                         options["info"] = "One of those that this server offers."
                 elif name == "depth":

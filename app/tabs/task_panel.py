@@ -184,15 +184,13 @@ class TaskPanel:
         if classes and name_key(form.chosen_class or "") not in map(name_key, classes):
             form = replace(form, chosen_class=classes[0])
         form = replace(form, more_classes=more)
-        missing = form.missing_download
         return self._offer(form, values) | {
             self.chosen_class: gr.update(
                 choices=classes, value=form.chosen_class, visible=bool(classes)
             ),
             self.more_classes: gr.update(choices=classes, value=list(more), visible=bool(classes)),
             self.typed_concept: gr.update(visible=form.source == OWN and not classes),
-            self.download: gr.update(visible=bool(missing)),
-            self.source_note: note(missing.terms if missing else ""),
+            self.download: gr.update(visible=bool(form.missing_download)),
         }
 
     def _offer(self, form: Form, values: Values) -> Updates:
@@ -211,5 +209,4 @@ class TaskPanel:
             picker = form.picker(int(values[self._shots] or 1), int(values[self._seed] or 0))
         except DietError as error:
             return {self.source_note: note(str(error), True)}
-        cleared: Updates = {} if form.missing_download else {self.source_note: note()}
-        return {self.picker: picker, **cleared}
+        return {self.picker: picker, self.source_note: note(form.about_source())}

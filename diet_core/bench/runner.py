@@ -18,6 +18,8 @@ from diet_core.bench.identity import CellHasher, code_digest
 from diet_core.config.paths import PACKAGE
 from diet_core.errors import DietError, first_line
 from diet_core.progress import Progress, Work, map_progress
+from diet_core.records.epoch_log import Accuracy
+from diet_core.records.run import Run
 from diet_core.reporting.bench_files import bench_files
 from diet_core.reporting.bench_tables import FIGURE_COLUMNS, Row
 from diet_core.training.pipeline import train
@@ -81,6 +83,10 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
     run = yield from train(cell.task, cell.settings, measure_epochs=False)
     figures: Row = asdict(run.after)
     figures |= {f"{name}_before": value for name, value in asdict(run.before).items()}
+    figures |= {
+        "forget_all": _with_shots(run, run.after),
+        "forget_all_before": _with_shots(run, run.before),
+    }
     figures |= {"steps": run.result.optimizer_steps, "train_seconds": run.result.train_seconds}
     if bench.audited:
         audited = yield from audit(run, cell.task.files, outside=bench.outside)
@@ -92,6 +98,13 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
         "code_digest": code_digest(cell.settings.method_spec),
     }
     return figures, run.settings.used()
+
+
+def _with_shots(run: Run, accuracy: Accuracy) -> float | None:
+    """Return the forget accuracy as the paper counts it, on the shots and held-out images alike."""
+    shots, heldout = run.metadata.count("shot"), run.metadata.count("heldout")
+    named = shots * (accuracy.forget_shots or 0) + heldout * (accuracy.forget_heldout or 0)
+    return named / (shots + heldout) if shots + heldout else None
 
 
 def _audit_columns(findings: Sequence[Finding]) -> Row:

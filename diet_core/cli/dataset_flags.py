@@ -5,14 +5,17 @@ from argparse import Namespace
 from diet_core.cli.console import say, with_progress
 from diet_core.data import hub
 from diet_core.data.class_names_file import read_class_names
-from diet_core.data.dataset import Dataset, built_in_dataset, load_dataset
+from diet_core.data.dataset import Dataset, built_in_dataset
+from diet_core.data.labelling import load_dataset
 from diet_core.errors import DietError
 
 
 def chosen_dataset(arguments: Namespace) -> Dataset:
     """Return the dataset of --images or --collection, or else the built-in one."""
     if arguments.images is not None:
-        return load_dataset(arguments.images)
+        dataset = load_dataset(arguments.images, arguments.class_names)
+        say(dataset.describe())
+        return dataset
     if arguments.collection is not None:
         return fetch_collection(arguments.collection)
     return built_in_dataset()

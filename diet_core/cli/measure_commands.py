@@ -8,12 +8,13 @@ from diet_core.atomic_files import write_atomically
 from diet_core.audit.runner import audit, concept_index
 from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
-from diet_core.cli.console import say, with_progress
+from diet_core.cli.console import say, warn, with_progress
 from diet_core.cli.dataset_flags import chosen_dataset, outside_flag, retain_flag
 from diet_core.cli.output_files import require_replaceable
 from diet_core.cli.setting_flags import given_settings
 from diet_core.data.class_names import split_class_names
 from diet_core.data.relocate import candidate_files
+from diet_core.models.hardware import unused_gpu_hint
 from diet_core.reporting.bench_tables import Row, markdown_table
 from diet_core.reporting.viewer.audit_view import LIMITS, audit_board, change_text
 from diet_core.reporting.viewer.report import board_html, html_signature
@@ -53,6 +54,8 @@ def bench_command(arguments: Namespace) -> None:
         seeds=_listed(arguments.seeds),
         retain=retain_flag(arguments),
     )
+    if hint := unused_gpu_hint():
+        warn(hint)
     numbers = count(1)
 
     def announce(row: Row) -> None:

@@ -42,6 +42,10 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     if unknown:
         hint = ". A plug-in's own flags need --plugin FILE" if command in _TAKE_SETTINGS else ""
         commands[arguments.command].error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    if getattr(arguments, "class_names", None) and arguments.images is None:
+        commands[arguments.command].error(
+            "--class-names needs --images. For names to keep, use --retain"
+        )
     return arguments
 
 
@@ -64,7 +68,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
 def _unlearn_flags(parser: argparse.ArgumentParser) -> None:
     _add_dataset_flags(parser).add_argument(
-        "--forget", nargs="+", metavar="PATH", help="files, folders or zips that show the concept"
+        "--forget",
+        nargs="+",
+        metavar="PATH",
+        help="files, folders or archives that show the concept",
     )
     parser.add_argument(
         "--concept",
@@ -118,7 +125,7 @@ def _bench_flags(parser: argparse.ArgumentParser) -> None:
 
 def _embed_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--run", type=Path, required=True, help="a run folder")
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or zips")
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or archives")
     parser.add_argument("--out", type=Path, required=True, metavar="X.npy")
 
 
@@ -141,7 +148,9 @@ def _prepare_flags(parser: argparse.ArgumentParser) -> None:
 def _space_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="OWNER/NAME")
     parser.add_argument(
-        "--hardware", metavar="KIND", help="such as cpu-basic (the default), zero-a10g or t4-small"
+        "--hardware",
+        metavar="KIND",
+        help="zero-a10g (the default), or with a paid plan cpu-basic, t4-small and others",
     )
     parser.add_argument("--private", action="store_true", help="show it to its owner alone")
     parser.add_argument(
@@ -156,8 +165,11 @@ def _add_dataset_flags(parser: argparse.ArgumentParser) -> Any:
     parser.add_argument(
         "--retain", type=Path, metavar="FILE", help="names to keep (default: the other classes)"
     )
+    parser.add_argument(
+        "--class-names", type=Path, metavar="FILE", help="names for the labels of --images"
+    )
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--images", metavar="DIR", help="a folder or zip with a folder per class")
+    source.add_argument("--images", metavar="DIR", help="a folder or archive of labelled pictures")
     source.add_argument(
         "--collection", metavar="NAME", help="pets, flowers, food or cars, from the Hub"
     )

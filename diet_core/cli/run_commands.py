@@ -6,17 +6,19 @@ import numpy as np
 
 from diet_core.api import embed, export_merged, load_run, save_run
 from diet_core.atomic_files import require_empty_folder
-from diet_core.cli.console import warn, with_progress
+from diet_core.cli.console import say, warn, with_progress
 from diet_core.cli.dataset_flags import chosen_dataset, retain_flag
 from diet_core.cli.output_files import require_replaceable
 from diet_core.cli.setting_flags import given_settings
 from diet_core.config.settings import Settings
+from diet_core.data.class_names import some_of
 from diet_core.data.dataset import BUILT_IN_CONCEPT
 from diet_core.data.relocate import rebuild_task
 from diet_core.data.task import Task, build_task
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import with_latent_map
-from diet_core.evaluation.verdict import judge, percent
+from diet_core.evaluation.verdict import judge, percent, pluralize
+from diet_core.models.hardware import unused_gpu_hint
 from diet_core.models.loading import load_backbone
 from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.run import Run
@@ -33,6 +35,7 @@ def unlearn_command(arguments: Namespace) -> None:
         task = task.after(earlier)
         taken_over = {"model": earlier.settings.model, "depth": earlier.settings.depth}
         settings = Settings(**taken_over | given)
+    say(_understood(task))
     _train_and_save(task, settings, arguments)
 
 
@@ -84,7 +87,15 @@ def _task(arguments: Namespace, settings: Settings) -> Task:
     return build_task(dataset, concepts, retain)
 
 
+def _understood(task: Task) -> str:
+    concepts = (f"“{name}” ({pluralize(len(own), 'file')})" for name, own in task.concepts.items())
+    kept = f"{pluralize(len(task.retain), 'name')}: {some_of(task.retain)}"
+    return f"Forgetting {', '.join(concepts)}, and keeping {kept}."
+
+
 def _train_and_save(task: Task, settings: Settings, arguments: Namespace) -> Run:
+    if hint := unused_gpu_hint():
+        warn(hint)
     run = with_progress(train(task, settings))
     save_run(with_latent_map(run) if arguments.map else run, arguments.out)
     _print_verdict(run)

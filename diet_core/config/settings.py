@@ -36,7 +36,7 @@ class CommonSettings(BaseModel):
         DEFAULT_MODEL,
         title="Model",
         description="A Hub id or folder of a CLIP or SigLIP model, or open_clip's "
-        "ARCHITECTURE/TAG.",
+        "ARCHITECTURE/TAG or ARCHITECTURE/FILE.",
         min_length=1,
     )
     method: str = Field(DEFAULT_METHOD, title="Method", description="How to unlearn.")
@@ -59,7 +59,7 @@ class CommonSettings(BaseModel):
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = Field(
         None,
         title="Learning rate",
-        description="AdamW's starting rate. By default it follows the method and depth.",
+        description="AdamW's starting rate. By default it follows the method, model and depth.",
     )
     brake: bool = Field(
         title="Brake",

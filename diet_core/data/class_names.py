@@ -2,14 +2,33 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from diet_core.data import limits
 from diet_core.errors import DietError
 
-# A quoted cell may hold separators, as spreadsheets write it.
-_CELL = re.compile(r'[ ]*"((?:[^"\n]|"")*)"[ ]*(?=[,;\t\n]|$)|([^,;\t\n，；、،]+)')
+# Python holds the bytes of an argument or a file name that are not text as these.
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+# A quoted cell may hold separators, as spreadsheets and programs write it.
+_CELL = re.compile(
+    r"""
+      [ ]* "((?:[^"\n]|"")*)" [ ]* (?=[,;\t\n]|$)
+    | [ ]* ['‘“]([^\n]{1,250}?)['’”] [ ]* (?=[,;\t\n]|$)
+    | ([^,;\t\n，；、،]+)
+    """,
+    re.VERBOSE,
+)
+_LIST_LITERAL = re.compile(
+    r"(?:\w[^=\n\"]{0,60}=\s*)?[\[({](\s*['\"].*|[^][(){}]*,[^][(){}]*)[])}];?", re.DOTALL
+)
+_BULLET = re.compile(r"\s*[-*•] +(.+)")
+_SYNSET = re.compile(r"n\d{8}\s+([^,]+).*")  # ImageNet's id, the name, and its synonyms
+_SCENE_PATH = re.compile(r"/[a-z]/(\S+)(?:\s+\d+)?\s*")  # as Places and SUN list them
+_NUMBERED = re.compile(r"\s*(\d{1,6})(?:[.):](?!\d)\s*|(\s+))(.+)")
+_FEWEST_BARE_NUMBERS = 4  # "1 cent" and "2 cents" are names
 _EXCEL_SEPARATOR_HINT = re.compile(r"\Asep=.\n", re.IGNORECASE)
+_NEEDS_QUOTES = re.compile(r"""[,;"=，；、،]|^[-*•'‘“/\[({]|^n\d{8}""")
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u00ad]")
 
 
@@ -26,17 +45,29 @@ def name_key(name: str) -> str:
 
 def split_class_names(text: str) -> list[str]:
     """Split by line, comma, semicolon or tab, and tidy. Repeats are left in."""
-    lines = _EXCEL_SEPARATOR_HINT.sub("", "\n".join(text.lstrip("\ufeff").splitlines()))
-    cells = (quoted.replace('""', '"') or plain for quoted, plain in _CELL.findall(lines))
+    text = _EXCEL_SEPARATOR_HINT.sub("", "\n".join(text.lstrip("\ufeff").splitlines()))
+    if literal := _LIST_LITERAL.fullmatch(text.strip()):
+        text = literal[1]
+    lines = _unmarked([line for line in text.splitlines() if line.strip()])
+    cells = (
+        double.replace('""', '"') or single.replace("\\'", "'") or plain
+        for double, single, plain in _CELL.findall("\n".join(lines))
+    )
     return [name for name in map(normalize_name, cells) if name]
 
 
 def join_class_names(names: Iterable[str]) -> str:
     """Return the text that `split_class_names` reads back as these names."""
-    quoted = ('"{}"'.format(name.replace('"', '""')) for name in names)
     return ", ".join(
-        cell if re.search('[,;"，；、،]', cell[1:-1]) else cell[1:-1] for cell in quoted
+        '"{}"'.format(name.replace('"', '""')) if _NEEDS_QUOTES.search(name) else name
+        for name in names
     )
+
+
+def some_of(names: Sequence[str], most: int = 8) -> str:
+    """Return the first names as a list in words."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def distinct_class_names(names: Iterable[str]) -> list[str]:
@@ -48,7 +79,28 @@ def distinct_class_names(names: Iterable[str]) -> list[str]:
                 f"The name “{name[:40]}…” is longer than the limit of {limits.NAME_CHARACTERS} "
                 "characters. Separate names by lines, commas or semicolons."
             )
+        if SURROGATE.search(name):
+            raise DietError(f"The name {name!a} is not UTF-8 text. Type it again.")
         by_key.setdefault(name.casefold(), name)
         if len(by_key) > limits.NAMES:
             raise DietError(f"There are more names than the limit of {limits.NAMES:,}.")
     return list(by_key.values())
+
+
+def _unmarked(lines: list[str]) -> list[str]:
+    """Return the lines without the bullets, ids or running numbers that all of them have."""
+    if all(paths := list(map(_SCENE_PATH.fullmatch, lines))):
+        return [path[1].replace("/", " ") for path in paths if path]
+    for mark in (_BULLET, _SYNSET):
+        if all(matches := list(map(mark.fullmatch, lines))):
+            return [match[1] for match in matches if match]
+    numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    if len(numbered) < max(len(lines), 2):
+        return lines
+    numbers = [int(each[1]) for each in numbered]
+    rests = [each[3] for each in numbered]
+    counts_up = numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(lines)))
+    is_bare = any(each[2] for each in numbered)
+    if not counts_up or (is_bare and len(set(rests)) < max(len(lines), _FEWEST_BARE_NUMBERS)):
+        return lines
+    return _unmarked(rests)

@@ -1,12 +1,15 @@
 """The paper's four photo sets, fetched from the Hub and unpacked into a folder per class."""
 
 import json
+import os
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 import huggingface_hub
 import pyarrow
@@ -15,8 +18,7 @@ from tqdm import tqdm
 
 from diet_core.atomic_files import atomic_folder
 from diet_core.config.paths import cache_folder
-from diet_core.data.dataset import Dataset, group_by_class
-from diet_core.data.files import find_files
+from diet_core.data.dataset import Dataset, class_folders
 from diet_core.data.limits import MEGABYTE
 from diet_core.errors import DietError, first_line
 from diet_core.progress import Progress, Work
@@ -36,6 +38,10 @@ class HubDataset:
     @property
     def folder(self) -> Path:
         return cache_folder() / "collections" / self.repository.replace("/", "--")
+
+    @property
+    def is_fetched(self) -> bool:
+        return os.access(self.folder, os.R_OK)
 
     @property
     def terms(self) -> str:
@@ -80,7 +86,7 @@ HUB_DATASETS = {
 
 def fetch(hub_dataset: HubDataset) -> Work[Dataset]:
     """Download and unpack the set, unless that has been done."""
-    if not hub_dataset.folder.is_dir():
+    if not hub_dataset.is_fetched:
         tables = yield from _download(hub_dataset)
         yield from unpack(tables, hub_dataset.folder)
     return open_fetched(hub_dataset)
@@ -88,7 +94,7 @@ def fetch(hub_dataset: HubDataset) -> Work[Dataset]:
 
 def open_fetched(hub_dataset: HubDataset) -> Dataset:
     """Return a set that has been unpacked."""
-    classes = group_by_class(find_files([hub_dataset.folder]))
+    classes = {unquote(name): files for name, files in class_folders(hub_dataset.folder).items()}
     return Dataset(classes, hub_dataset.template, (str(hub_dataset.folder),))
 
 
@@ -100,7 +106,7 @@ def unpack(tables: Sequence[Path], folder: Path) -> Iterator[Progress]:
         done = 0
         with atomic_folder(folder) as draft:
             for table in opened:
-                names = _label_names(table)
+                names = list(map(_folder_name, _label_names(table)))
                 for batch in table.iter_batches(64, columns=["image", "label"]):
                     yield Progress("Unpacking pictures", done, total)
                     for row in batch.to_pylist():
@@ -121,8 +127,13 @@ def _label_names(table: pyarrow.parquet.ParquetFile) -> list[str]:
             "This data set numbers its classes and does not name them, and DIET needs names. "
             "Use a copy with one named folder per class."
         )
-    # "Ram C/V Cargo Van" is one of the cars.
-    return [name.replace("/", "-").replace("\\", "-").strip(". ") for name in names]
+    return names
+
+
+def _folder_name(name: str) -> str:
+    """Return a name that Windows takes too. There are "Ram C/V" and "pink-yellow dahlia?"."""
+    plain = name.replace("/", "-").replace("\\", "-").strip(". ")
+    return re.sub('[%?*:"<>|]', lambda refused: quote(refused[0]), plain)
 
 
 def _download(hub_dataset: HubDataset) -> Work[list[Path]]:
@@ -137,6 +148,14 @@ def _download(hub_dataset: HubDataset) -> Work[list[Path]]:
         def update(self, n: float | None = 1) -> None:
             nonlocal received
             received += int(n or 0)
+
+        def update_transfer(self, n: float | None = 1) -> None:
+            """Ignore Xet's second count, of bytes on the wire, which would else go to `update`."""
+
+        def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
+            """Ignore that count's speed."""
+
+        set_postfix_str = set_transfer_postfix_str
 
     def download() -> list[Path]:
         listed = huggingface_hub.list_repo_files(hub_dataset.repository, repo_type="dataset")

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, ImageStat
 
 from diet_core.data import limits
+from diet_core.data.archives import is_archive_name, nested_archive_hint
 from diet_core.data.files import ImageFile
 from diet_core.errors import DietError
 
@@ -16,11 +17,25 @@ pillow_heif.register_heif_opener()
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP", "PPM", "JPEG2000", "ICO")
 _WORKING_SIDE = 1024  # far above any model's input, far below a modern photo
+_JPEG_START = b"\xff\xd8"
+_JPEG_END = b"\xff\xd9"
+_INVISIBLE_ON_WHITE = 230  # a brightness, of 255
 
 
 def open_image(file: ImageFile) -> Image.Image:
     """Return a file's image."""
     return decode_image(file.read(), file.name)
+
+
+def as_png(image: Image.Image, name: str) -> bytes:
+    """Return an open image as a file, upright and in sRGB. The image is left as it is."""
+    buffer = io.BytesIO()
+    try:
+        rgb = _to_srgb(ImageOps.exif_transpose(image))
+        rgb.save(buffer, "PNG", icc_profile=None, compress_level=1)
+    except (AssertionError, AttributeError, OSError, ValueError) as error:
+        raise DietError(f"{name} cannot be read: it is damaged, or its file was closed.") from error
+    return buffer.getvalue()
 
 
 def thumbnail_uri(thumbnail: bytes) -> str:
@@ -30,12 +45,18 @@ def thumbnail_uri(thumbnail: bytes) -> str:
 
 def decode_image(content: bytes, name: str) -> Image.Image:
     """Return the image in a file's bytes, reduced if it is huge. `name` is for error messages."""
+    if is_archive_name(name):
+        raise DietError(nested_archive_hint(name))
     too_large = f"{name} has more than the limit of {limits.IMAGE_PIXELS // 10**6} megapixels."
+    # Viewers show a JPEG that lacks its last bytes. Given an end marker, so does Pillow.
+    is_unfinished = content.startswith(_JPEG_START) and not content.endswith(_JPEG_END)
     try:
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        image = Image.open(io.BytesIO(content + _JPEG_END * is_unfinished), formats=_FORMATS)
         if image.width * image.height > limits.IMAGE_PIXELS:
             raise DietError(too_large)
         image.draft(None, (_WORKING_SIDE, _WORKING_SIDE))
+        if is_unfinished and _ends_in_filler(image):
+            raise EOFError
         ImageOps.exif_transpose(image, in_place=True)
         rgb = _to_srgb(image)
     except (DietError, MemoryError):
@@ -49,13 +70,31 @@ def decode_image(content: bytes, name: str) -> Image.Image:
     return rgb.reduce(max(1, min(rgb.size) // _WORKING_SIDE))
 
 
+def _ends_in_filler(jpeg: Image.Image) -> bool:
+    """Return whether the last twentieth is the mid-grey that stands in for missing data."""
+    bottom = np.asarray(jpeg.crop((0, jpeg.height * 19 // 20, jpeg.width, jpeg.height)))
+    return bool(np.isin(bottom, (127, 128)).all())
+
+
+def _on_background(drawing: Image.Image) -> Image.Image:
+    """Return an RGBA image on white, or on black if white would hide it."""
+    opacity = drawing.getchannel("A")
+    on_white, on_black = (
+        Image.alpha_composite(Image.new("RGBA", drawing.size, colour), drawing).convert("RGB")
+        for colour in ("white", "black")
+    )
+    if not opacity.getbbox():
+        return on_white
+    darkest, _ = ImageStat.Stat(on_white.convert("L"), opacity).extrema[0]
+    return on_black if darkest > _INVISIBLE_ON_WHITE else on_white
+
+
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode == "F" or image.mode.startswith("I"):
         image = _to_eight_bits(image)
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+        image = _on_background(image.convert("RGBA"))
     if profile and image.mode in ("RGB", "CMYK"):
         with suppress(ImageCms.PyCMSError):  # a broken profile does not spoil the pixels
             srgb = ImageCms.createProfile("sRGB")

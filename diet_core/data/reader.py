@@ -2,8 +2,6 @@
 
 import hashlib
 import io
-import os
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,11 +15,12 @@ from diet_core.data import limits
 from diet_core.data.files import ImageFile
 from diet_core.data.images import decode_image, open_image
 from diet_core.errors import DietError
+from diet_core.locks import fork_safe_lock
 
 _THUMBNAIL_SIDE = 96
 _LISTED_BY_NAME = 20
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 @dataclass(frozen=True)
@@ -99,10 +98,3 @@ def _thumbnail(digest: str, content: bytes, name: str) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "WEBP", quality=70, method=2)
     return buffer.getvalue()
-
-
-if hasattr(os, "register_at_fork"):
-    # A forked worker must not inherit a held lock.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from diet_core.data.dataset import BUILT_IN_FOLDER
-from diet_core.data.files import ImageFile, StrPath, find_files
+from diet_core.data.files import ImageFile
+from diet_core.data.pictures import Picture, absolute_paths, picture_files
 from diet_core.data.task import FilesByClass, Task
 from diet_core.errors import DietError
 from diet_core.records.metadata import ImageRecord, RunMetadata
 
 
-def rebuild_task(metadata: RunMetadata, places: Sequence[StrPath] = ()) -> Task:
+def rebuild_task(metadata: RunMetadata, places: Sequence[Picture] = ()) -> Task:
     """Return the task with exactly the run's images. `places` hold them if they have moved."""
     wanted = (*metadata.images, *metadata.training_images)
     files = locate_images(wanted, candidate_files(metadata, places))
@@ -37,14 +38,14 @@ def rebuild_task(metadata: RunMetadata, places: Sequence[StrPath] = ()) -> Task:
         retained_images=evaluated,
         training_images=by_class(metadata.training_images),
         chosen_shots=frozenset(image.digest for image in metadata.images if image.role == "shot"),
-        sources=tuple(str(Path(source).resolve()) for source in _sources(metadata, places)),
+        sources=absolute_paths(_sources(metadata, places)),
         start=metadata.start,
     )
 
 
-def candidate_files(metadata: RunMetadata, places: Sequence[StrPath] = ()) -> list[ImageFile]:
+def candidate_files(metadata: RunMetadata, places: Sequence[Picture] = ()) -> list[ImageFile]:
     """Return the files among which the run's images should be."""
-    return find_files([*_sources(metadata, places), BUILT_IN_FOLDER])
+    return picture_files([*_sources(metadata, places), BUILT_IN_FOLDER])
 
 
 def locate_images(
@@ -64,5 +65,5 @@ def locate_images(
     return found
 
 
-def _sources(metadata: RunMetadata, places: Sequence[StrPath]) -> Sequence[StrPath]:
+def _sources(metadata: RunMetadata, places: Sequence[Picture]) -> Sequence[Picture]:
     return places or [source for source in metadata.sources if Path(source).exists()]

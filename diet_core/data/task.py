@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from diet_core.config.registry import METHODS
 from diet_core.data import limits
@@ -17,9 +16,10 @@ from diet_core.data.dataset import (
     PHOTO_TEMPLATE,
     Dataset,
     built_in_dataset,
-    load_dataset,
 )
-from diet_core.data.files import ImageFile, StrPath, as_path_list, find_files
+from diet_core.data.files import ImageFile, StrPath
+from diet_core.data.labelling import load_dataset
+from diet_core.data.pictures import Pictures, absolute_paths, as_picture_list, picture_files
 from diet_core.errors import DietError
 from diet_core.records.metadata import EarlierRun
 from diet_core.records.run import Run
@@ -50,19 +50,24 @@ class Task:
 
     @classmethod
     def from_pictures(
-        cls, paths: StrPath | Iterable[StrPath], concept: str | Sequence[str], retain: ClassNames
+        cls, paths: Pictures, concept: str | Sequence[str], retain: ClassNames
     ) -> "Task":
-        """Make a task from files, folders or zips that all show the concept."""
-        given = as_path_list(paths)
-        sources = tuple(str(Path(path).resolve()) for path in given)
-        return replace(build_task(find_files(given), concept, retain), sources=sources)
+        """Make a task from files, folders, archives or PIL images that all show the concept."""
+        given = as_picture_list(paths)
+        task = build_task(picture_files(given), concept, retain)
+        return replace(task, sources=absolute_paths(given))
 
     @classmethod
     def from_folders(
-        cls, path: StrPath, concept: str | Sequence[str], retain: ClassNames | None = None
+        cls,
+        path: StrPath,
+        concept: str | Sequence[str],
+        retain: ClassNames | None = None,
+        *,
+        class_names: StrPath | None = None,
     ) -> "Task":
-        """Make a task from a folder or zip with a folder per class, keeping the other classes."""
-        return build_task(load_dataset(path), concept, retain)
+        """Make a task from a folder or archive of labelled pictures, keeping the other classes."""
+        return build_task(load_dataset(path, class_names), concept, retain)
 
     @classmethod
     def built_in(
@@ -139,7 +144,7 @@ def build_task(
 
 def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str], list[str]]:
     """Return the names as understood, and a notice for each concept that was among them."""
-    names = distinct_class_names(split_class_names(retain) if isinstance(retain, str) else retain)
+    names = distinct_class_names(_listed(retain))
     concept_by_key = {name_key(concept): normalize_name(concept) for concept in concepts}
     kept = [name for name in names if name_key(name) not in concept_by_key]
     notices = [
@@ -159,6 +164,10 @@ def require_few_enough(images: Sequence[ImageFile]) -> None:
         )
 
 
+def _listed(names: ClassNames) -> Iterable[str]:
+    return split_class_names(names) if isinstance(names, str) else names
+
+
 def _unrecorded_training(start: EarlierRun | None) -> Iterator[str]:
     """Warn of a chain of runs from format version 1, which kept only the earlier shots."""
     spec = METHODS.get(start.settings.method) if start else None
@@ -170,8 +179,10 @@ def _unrecorded_training(start: EarlierRun | None) -> Iterator[str]:
 
 
 def _task_in_dataset(dataset: Dataset, concepts: list[str], retain: ClassNames | None) -> Task:
+    concepts = distinct_class_names(map(dataset.name_of, concepts))
     if retain is None:
         retain, _ = retain_names(concepts, dataset.classes)
+    retain = map(dataset.name_of, _listed(retain))
     task = _checked_task({name: dataset.images_of(name) for name in concepts}, retain)
     # Every class, since a concept of an earlier run is measured without being retained.
     spellings = {name_key(name): name for name in task.retain}

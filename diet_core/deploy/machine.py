@@ -10,7 +10,7 @@ import torch
 
 from diet_core.config.paths import cache_folder
 from diet_core.errors import DietError
-from diet_core.models.hardware import best_device, choose_dtype
+from diet_core.models.hardware import best_device, choose_dtype, unused_gpu_hint
 
 _GIGABYTE = 1e9
 _ENOUGH_MEMORY = 4  # gigabytes
@@ -35,7 +35,7 @@ def check_machine() -> tuple[list[str], list[str]]:
         f"Python {platform.python_version()}, torch {torch.__version__}, {precision} on {device}",
         f"{loky.cpu_count()} cores, {memory:.1f} GB of memory, {disk:.1f} GB free in {cache}",
     ]
-    shortages = []
+    shortages = [hint] if (hint := unused_gpu_hint()) else []
     if memory < _ENOUGH_MEMORY:
         shortages.append(f"The page needs about {_ENOUGH_MEMORY} GB of memory.")
     if disk < _ENOUGH_DISK:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import huggingface_hub
 from huggingface_hub import SpaceCard, SpaceCardData, SpaceHardware
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
 from diet_core.atomic_files import atomic_folder
@@ -25,6 +25,8 @@ demo = build()
 if __name__ == "__main__":
     serve(demo)
 """
+# The only kind that a free account can create. Even a CPU Space needs a paid plan.
+_FREE_HARDWARE = "zero-a10g"
 _SUMMARY = "Watch a vision-language model forget a concept"
 
 
@@ -33,7 +35,7 @@ class HubSpace:
     """A Hugging Face Space to create or update."""
 
     name: str
-    hardware: str | None = None  # None leaves it to the Hub, or as it is
+    hardware: str | None = None  # None leaves a Space's as it is, and gives a new one ZeroGPU
     is_private: bool = False
     may_exist: bool = False
     password: str = field(default="", repr=False)
@@ -52,7 +54,7 @@ class HubSpace:
     def describe(self, folder: Path) -> str:
         """Return a line on what would be uploaded, and where to."""
         sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
-        hardware = self.hardware or ("its present hardware" if self.may_exist else "the free CPU")
+        hardware = self.hardware or ("its present hardware" if self.may_exist else _FREE_HARDWARE)
         without = "Its password, if any, stays." if self.may_exist else "It has no password."
         lock = "Its password is set from DIET_PASSWORD." if self.password else without
         return f"{self.name}: {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, on {hardware}. {lock}"
@@ -65,16 +67,12 @@ class HubSpace:
                 "Log in with `hf auth login`, or set HF_TOKEN to a token that can write."
             )
         try:
-            if not self.may_exist and hub.repo_exists(self.name, repo_type="space"):
+            exists = hub.repo_exists(self.name, repo_type="space")
+            if exists and not self.may_exist:
                 raise DietError(f"{self.name} already exists. Add --update to replace its app.")
-            address = hub.create_repo(
-                self.name,
-                repo_type="space",
-                space_sdk="gradio",
-                private=self.is_private or None,
-                exist_ok=self.may_exist,
-            )
-            if self.is_private and self.may_exist:
+            if not exists:
+                self._create(hub)
+            elif self.is_private:
                 hub.update_repo_settings(self.name, repo_type="space", private=True)
             if self.password:  # before the files, so that the page is never open without it
                 hub.add_space_secret(self.name, "DIET_PASSWORD", self.password)
@@ -85,14 +83,32 @@ class HubSpace:
                 delete_patterns=[f"{name}/*" for name in _FOLDERS],
                 commit_message="Deploy DIET Lab",
             )
-            if self.hardware:
+            if exists and self.hardware:
                 hub.request_space_hardware(self.name, SpaceHardware(self.hardware))
         except DietError:
             raise
         except Exception as error:  # the Hub's client and its HTTP library have errors of their own
             cause = getattr(error, "server_message", None) or first_line(error)
             raise DietError(f"The Space could not be deployed: {cause}") from error
-        return f"Uploaded. The Space builds for some minutes at {address}"
+        return f"Uploaded. The Space builds for some minutes at {hub.endpoint}/spaces/{self.name}"
+
+    def _create(self, hub: huggingface_hub.HfApi) -> None:
+        hardware = self.hardware or _FREE_HARDWARE
+        try:
+            hub.create_repo(
+                self.name,
+                repo_type="space",
+                space_sdk="gradio",
+                space_hardware=SpaceHardware(hardware),
+                private=self.is_private or None,
+            )
+        except HfHubHTTPError as error:
+            if hardware == _FREE_HARDWARE or error.response.status_code not in (402, 403):
+                raise
+            raise DietError(
+                f"The Hub refused a Space on {hardware} ({error.server_message}). That hardware "
+                f"needs a paid plan. A free account can use --hardware {_FREE_HARDWARE}."
+            ) from error
 
 
 def assemble_space(folder: Path) -> None:

@@ -34,7 +34,8 @@ def write_run(run: Run, folder: Path) -> None:
         write_edit(start.edit, run.settings.model, folder / START_FOLDER)
     summary = _summary(run, hash_tensor_files(folder)).model_dump(exclude_defaults=True)
     text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
-    (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8")
+    # The bytes of a path that is not UTF-8 become JSON's escapes, and are read back as they were.
+    (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
 
 def _summary(run: Run, hashes: dict[str, str]) -> RunSummary:

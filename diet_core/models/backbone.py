@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,7 +13,13 @@ from torch import Tensor, nn
 
 from diet_core.config.settings import Depth
 from diet_core.errors import DietError
-from diet_core.models.tower import ParameterSlice, Tower, copy_sharing_weights, frozen
+from diet_core.models.tower import (
+    BorrowedLinear,
+    ParameterSlice,
+    Tower,
+    copy_sharing_weights,
+    frozen,
+)
 from diet_core.records.edit import Edit
 
 FINGERPRINT_PREFIX = "weights-sha256:"
@@ -31,7 +36,6 @@ class Backbone(ABC):
         self.tower = tower.eval()
         self.device = next(model.parameters()).device
         self.logit_scale = float(model.get_parameter("logit_scale").exp())
-        self.tokenizer_lock = threading.Lock()  # fast tokenizers refuse a second thread
         self._preprocessing = preprocessing
         self._towers: dict[torch.dtype, Tower] = {}
 
@@ -45,13 +49,11 @@ class Backbone(ABC):
 
     @abstractmethod
     def embed_tokens(self, token_ids: Tensor) -> Tensor:
-        """Return text embeddings, by the library's own forward pass."""
+        """Return text embeddings, as the library's own forward pass gives them."""
 
     @abstractmethod
     def embed_pixels(self, model: nn.Module, pixels: Tensor) -> Tensor:
-        """Return image embeddings from `self.model` or an edited copy, by the library's own
-        pass.
-        """
+        """Return the library's own image embeddings, from `self.model` or an edited copy."""
 
     @abstractmethod
     def tower_over(self, model: nn.Module) -> Tower:
@@ -128,14 +130,12 @@ class Backbone(ABC):
         self.tower = self.tower_over(self.model.to(device)).eval()
 
     def parameter_slice(self, projection: str) -> ParameterSlice:
-        """Find a projection of the tower in the library's model, by the memory they share."""
-        weight = self.tower.get_parameter(f"{projection}.weight")
-        for name, parameter in self.model.named_parameters():
-            offset = weight.data_ptr() - parameter.data_ptr()
-            if 0 <= offset < parameter.nbytes:
-                first_row = offset // parameter[0].nbytes
-                return ParameterSlice(name, slice(first_row, first_row + len(weight)))
-        raise LookupError(projection)
+        """Return the name and rows that a projection of the tower has in the library's model."""
+        names = {id(parameter): name for name, parameter in self.model.named_parameters()}
+        layer = self.tower.get_submodule(projection)
+        if isinstance(layer, BorrowedLinear):
+            return ParameterSlice(names[layer.lender_id], layer.rows)
+        return ParameterSlice(names[id(layer.weight)], slice(None))
 
     def edited_tensors(self, edit: Edit) -> dict[str, Tensor]:
         """Return the new value of each parameter that the edit changes."""

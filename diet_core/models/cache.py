@@ -1,5 +1,6 @@
 """The cache of features on disk."""
 
+import glob
 import hashlib
 import os
 import uuid
@@ -20,9 +21,7 @@ class DiskCache:
     """Tensors by key, in a file each. A damaged entry is a miss, and a full disk stores nothing."""
 
     def __init__(self, beside: Path | None = None) -> None:
-        """Keep them in the folder `beside` for as long as that exists, or else in the user's
-        cache.
-        """
+        """Keep them in the folder `beside` while that exists, or else in the user's cache."""
         self._is_shared = beside is None
         self.folder = (beside or cache_folder()) / "features"
         try:
@@ -31,7 +30,7 @@ class DiskCache:
             raise DietError("DIET_CACHE_GB must be a number of gigabytes, such as 2.") from None
 
     def __contains__(self, key: str) -> bool:
-        return self._path(key).exists()
+        return os.access(self._path(key), os.R_OK)
 
     def get(self, key: str) -> Tensor | None:
         path = self._path(key)
@@ -53,7 +52,8 @@ class DiskCache:
     def trim(self) -> None:
         """Delete the least recently used entries past the size cap."""
         entries = []
-        for path in self.folder.glob("*"):
+        for name in glob.glob("*", root_dir=self.folder):  # which is empty if it cannot be read
+            path = self.folder / name
             with suppress(OSError):  # another process may be trimming too
                 status = path.stat()
                 entries.append((status.st_mtime_ns, status.st_size, path))

@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from diet_core.config.settings import Precision
+from diet_core.locks import fork_safe_lock
 from diet_core.models.backbone import Backbone
 from diet_core.models.cache import DiskCache, FeatureCache
 from diet_core.models.edited_tower import EditedTower, SplitPoint
@@ -22,9 +23,11 @@ from diet_core.models.loading import load_backbone, loaded_backbone
 from diet_core.progress import Progress, Work
 
 # Raise this when decoding or the tower changes what an image's features are.
-_FEATURES_VERSION = 1
+_FEATURES_VERSION = 2
 _PROMPT_BATCH = 16
 _WORD_BATCH = 32
+
+_tokenizing = fork_safe_lock()  # fast tokenizers refuse a second thread
 
 InputT = TypeVar("InputT")
 _CacheSlot = tuple[DiskCache, str]  # where a tensor is kept, and its key
@@ -115,8 +118,9 @@ class Encoder:
         return F.normalize(embeddings.float(), dim=-1)
 
     def _tokenize(self, class_names: Sequence[str], template: str) -> list[Tensor]:
-        prompts = [template.replace("{}", name) for name in class_names]
-        with self.backbone.tokenizer_lock:
+        # Every family was trained on lower case, but SigLIP 2's tokenizer does not lower it.
+        prompts = [template.replace("{}", name).lower() for name in class_names]
+        with _tokenizing:
             return list(self.backbone.tokenize(prompts))
 
     def _prompt_slots(self, token_ids: list[Tensor]) -> list[_CacheSlot]:

@@ -1,6 +1,8 @@
 """Choose the device and the precision."""
 
 import os
+import re
+import subprocess
 
 import loky
 import torch
@@ -8,19 +10,57 @@ import torch
 from diet_core.config.settings import Precision
 from diet_core.errors import DietError
 
+_SM = re.compile(r"sm_(\d+)")
+
 
 def best_device() -> torch.device:
-    """Return the device that DIET_DEVICE names, or else the fastest one present."""
+    """Return the device that DIET_DEVICE names, or else the fastest one that works."""
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
     usable = [name for name, present in available.items() if present]
-    wanted = os.environ.get("DIET_DEVICE") or usable[0]
+    fastest = (name for name in usable if name != "cuda" or _has_kernels_for_gpu())
+    wanted = os.environ.get("DIET_DEVICE") or next(fastest)
     if wanted not in usable:
         raise DietError(f"DIET_DEVICE is {wanted!r}, but this machine has: {', '.join(usable)}.")
     return torch.device(wanted)
+
+
+def unused_gpu_hint() -> str:
+    """Return why an NVIDIA GPU in this machine is not used, with the cure. Else nothing."""
+    if os.environ.get("DIET_DEVICE") or best_device().type != "cpu" or not (gpu := _nvidia_gpu()):
+        return ""
+    if torch.version.cuda is None:
+        cause = "this torch is a CPU build. Install one for CUDA"
+    elif torch.cuda.is_available():
+        cause = f"it is too old for CUDA {torch.version.cuda}. Install torch for an older CUDA"
+    else:
+        cause = (
+            f"its driver does not run CUDA {torch.version.cuda}. Update the driver, or install "
+            "torch for an older CUDA"
+        )
+    return f"The {gpu} is not used, because {cause}: see https://pytorch.org/get-started/locally/"
+
+
+def _nvidia_gpu() -> str:
+    """Return the first GPU's name, from the driver's tool, which knows it if torch does not."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return answer.stdout.partition("\n")[0].strip()
+
+
+def _has_kernels_for_gpu() -> bool:
+    """Return whether torch was built for a GPU this old. It finds one that it cannot run on."""
+    built_for = [int(sm[1]) for arch in torch.cuda.get_arch_list() if (sm := _SM.match(arch))]
+    major, minor = torch.cuda.get_device_capability()
+    return 10 * major + minor >= min(built_for, default=0)
 
 
 def limit_threads_to_cpu_quota() -> None:

@@ -1,22 +1,25 @@
 """Load a model by name, and keep the latest one in memory."""
 
-import threading
 from collections.abc import Hashable
 from importlib import import_module
 from pathlib import Path
 
+from diet_core.config.model_names import CHECKPOINT_SUFFIXES, own_checkpoint
 from diet_core.errors import DietError, explain_out_of_memory, first_line
+from diet_core.locks import fork_safe_lock
 from diet_core.models.backbone import Backbone
 from diet_core.models.hardware import best_device
 
 _MODEL_FILES = ("*.safetensors", "*.bin", "*config.json")
 
 _loaded: dict[Hashable, Backbone] = {}
-_loading = threading.Lock()
+_loading = fork_safe_lock()
 
 
 def canonical_name(model: str) -> str:
-    """Return the name with a folder as its absolute path, so that a run finds it from anywhere."""
+    """Return the name with any path made absolute, so that a run finds it from anywhere."""
+    if checkpoint := own_checkpoint(model):
+        return f"{checkpoint.architecture}/{checkpoint.path.resolve()}"
     folder = Path(model).expanduser()
     return str(folder.resolve()) if folder.is_dir() else model.strip()
 
@@ -46,14 +49,20 @@ def preload_libraries() -> None:
 
 
 def _identity(source: str) -> Hashable:
-    """Return a key that changes when another model is saved into the same folder."""
-    files = (path for pattern in _MODEL_FILES for path in Path(source).glob(pattern))
+    """Return a key that changes when another model is saved in the same place."""
+    files = [path for pattern in _MODEL_FILES for path in Path(source).glob(pattern)]
+    if checkpoint := own_checkpoint(source):
+        files = [checkpoint.path]
     statuses = ((path.name, path.stat()) for path in files if path.is_file())
     return source, frozenset((name, each.st_size, each.st_mtime_ns) for name, each in statuses)
 
 
 def _load(source: str) -> Backbone:
     is_folder = Path(source).is_dir()
+    if source.endswith(CHECKPOINT_SUFFIXES) and not (is_folder or own_checkpoint(source)):
+        raise DietError(
+            f"A checkpoint needs its open_clip architecture in front, as in ViT-B-16/{source}."
+        )
     if not is_folder and source.startswith((".", "/", "~")):
         raise DietError(f"There is no model folder {source}.")
     try:

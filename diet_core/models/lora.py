@@ -4,11 +4,10 @@ PEFT takes seconds to import, so it is imported on first use.
 """
 
 import math
-from functools import partial
-from typing import Literal
+from typing import Literal, cast
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from diet_core.errors import DietError
 from diet_core.models.edited_tower import EditedTower, SplitPoint
@@ -17,7 +16,6 @@ from diet_core.records.edit import Edit
 LoraTarget = Literal["qkv", "mlp"]
 
 _TARGET_MODULES = {"qkv": r".*attention\.[qkv]", "mlp": r".*mlp\.(fc1|fc2|c_fc|c_proj)"}
-_DROPOUT = 0.1
 
 
 class LoraTower(EditedTower):
@@ -37,6 +35,8 @@ class LoraTower(EditedTower):
     ) -> None:
         from peft import LoraConfig, inject_adapter_in_model
 
+        from diet_core.models.lora_layer import DropoutMasks, LoraLinear
+
         if target not in _TARGET_MODULES:
             raise DietError(f"target cannot be {target!r}: it should be 'qkv' or 'mlp'.")
         super().__init__(split_point)
@@ -47,6 +47,7 @@ class LoraTower(EditedTower):
             use_rslora=use_rslora,
             target_modules=_TARGET_MODULES[target],
         )
+        config._register_custom_module({nn.Linear: LoraLinear})  # PEFT has no public name for it
         # PEFT draws from the global generator. A is drawn again below, from the run's own.
         with torch.random.fork_rng(devices=[]):
             inject_adapter_in_model(config, self.tower)
@@ -57,21 +58,14 @@ class LoraTower(EditedTower):
         ]
 
         dropout_seed = int(torch.randint(2**62, (), generator=generator))
-        dropout_generator = torch.Generator(split_point.backbone.device).manual_seed(dropout_seed)
+        masks = DropoutMasks(dropout_seed, split_point.backbone.device)
         for layer in self.adapted_layers:
             down, up = self._factors(layer)
             up.float()
             _initialise(down.float(), generator)
             # A mask for each token would break the readout's folding.
             if layer.startswith("blocks"):
-                down.register_forward_pre_hook(partial(_seeded_dropout, dropout_generator))
-
-    def forward_blocks(self, features: Tensor) -> Tensor:
-        from peft.helpers import disable_input_dtype_casting
-
-        # Autocast narrows the small matrices, which is cheaper than PEFT's widening of the tokens.
-        with disable_input_dtype_casting(self.tower.blocks):
-            return super().forward_blocks(features)
+                cast(LoraLinear, self.tower.get_submodule(layer)).masks = masks
 
     def edit(self) -> Edit:
         factors = {}
@@ -94,12 +88,3 @@ def _initialise(down: nn.Module, generator: torch.Generator) -> None:
     weight = down.get_parameter("weight")
     bound = 1 / math.sqrt(weight.shape[1])
     weight.copy_(torch.empty(weight.shape).uniform_(-bound, bound, generator=generator))
-
-
-def _seeded_dropout(generator: torch.Generator, down: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    """Apply dropout to A's input. PEFT's `lora_dropout` would draw from the global generator."""
-    (tokens,) = inputs
-    if not down.training:
-        return tokens
-    kept = torch.rand(tokens.shape, generator=generator, device=tokens.device) >= _DROPOUT
-    return tokens * (kept.to(tokens.dtype) / (1 - _DROPOUT))

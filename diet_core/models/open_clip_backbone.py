@@ -1,6 +1,7 @@
 """open_clip's ViT models: its own CLIP transformer, and SigLIP through timm."""
 
 import json
+import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from diet_core.errors import DietError
+from diet_core.config.model_names import Checkpoint, own_checkpoint
+from diet_core.errors import DietError, first_line
 from diet_core.models.backbone import Backbone
-from diet_core.models.tower import Attention, Block, Readout, Tower, linear_over, unpack
+from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
 
 CONFIG_FILE = "open_clip_config.json"
 
@@ -25,12 +27,16 @@ class OpenClipBackbone(Backbone):
     takes_peft_adapters = False
 
     def __init__(self, source: str, device: torch.device) -> None:
-        name, tag = _name_and_tag(source)
-        # OpenAI's weights need QuickGELU, and open_clip only warns of a mismatch.
-        quick_gelu = bool(tag and open_clip.get_pretrained_cfg(name, tag).get("quick_gelu"))
-        model, _, self._transform = open_clip.create_model_and_transforms(
-            name, tag, device=device, force_quick_gelu=quick_gelu, require_pretrained=True
-        )
+        if checkpoint := own_checkpoint(source):
+            name, quick_gelu = checkpoint.architecture, False
+            model, self._transform = _load_checkpoint(checkpoint, device)
+        else:
+            name, tag = _name_and_tag(source)
+            # OpenAI's weights need QuickGELU, and open_clip only warns of a mismatch.
+            quick_gelu = bool(tag and open_clip.get_pretrained_cfg(name, tag).get("quick_gelu"))
+            model, _, self._transform = open_clip.create_model_and_transforms(
+                name, tag, device=device, force_quick_gelu=quick_gelu, require_pretrained=True
+            )
         self._library_model = model.eval()
         self._tokenizer = open_clip.get_tokenizer(name)
         self._config = {
@@ -53,7 +59,10 @@ class OpenClipBackbone(Backbone):
         return self._tokenizer(list(prompts))
 
     def embed_tokens(self, token_ids: Tensor) -> Tensor:
-        return self._library_model.encode_text(token_ids)
+        model = self._library_model
+        if _is_openai_text_tower(model):
+            return _embed_without_padding(model, token_ids)
+        return model.encode_text(token_ids)
 
     def embed_pixels(self, model: Any, pixels: Tensor) -> Tensor:
         return model.encode_image(pixels)
@@ -67,9 +76,7 @@ class OpenClipBackbone(Backbone):
 
     @torch.no_grad()
     def _matching_tower(self, source: str) -> Tower:
-        """Return our tower, once it has matched the library's output. open_clip has many
-        variants.
-        """
+        """Return our tower if it matches the library's output, as not all variants do."""
         model = self._library_model
         unsupported = DietError(
             f"{source} is not supported. Choose a plain ViT that pools by its class token, "
@@ -89,6 +96,34 @@ class OpenClipBackbone(Backbone):
         return tower
 
 
+def _load_checkpoint(checkpoint: Checkpoint, device: torch.device) -> tuple[Any, Any]:
+    """Return the model and its transform. No code in the file is run."""
+    name, path = checkpoint.architecture, checkpoint.path
+    if name not in open_clip.list_models():
+        raise DietError(f"open_clip has no architecture called {name}. One of them is ViT-B-16.")
+    if not path.is_file():
+        raise DietError(f"There is no checkpoint {path}.")
+    # The file does not say how pictures were prepared. The architecture's first release does.
+    tags = open_clip.list_pretrained_tags_by_model(name)
+    release = open_clip.get_pretrained_cfg(name, tags[0]) if tags else {}
+    keys = ("mean", "std", "interpolation", "resize_mode")
+    preparation = {f"image_{key}": release.get(key) for key in keys}
+    try:
+        model, _, transform = open_clip.create_model_and_transforms(
+            name, str(path), device=device, weights_only=True, **preparation
+        )
+    except pickle.UnpicklingError as error:
+        raise DietError(
+            f"{path} is damaged, or holds pickled code, which is never run. Save the model's "
+            "state_dict() alone, or as .safetensors."
+        ) from error
+    except Exception as error:  # torch, safetensors and open_clip each have errors of their own
+        raise DietError(
+            f"{path} does not hold the weights of a {name} ({first_line(error)})."
+        ) from error
+    return model, transform
+
+
 def _name_and_tag(source: str) -> tuple[str, str | None]:
     if Path(source).is_dir():
         return f"local-dir:{source}", None
@@ -100,6 +135,24 @@ def _name_and_tag(source: str) -> tuple[str, str | None]:
         known = f" Its tags are: {', '.join(tags)}." if tags else ""
         raise DietError(f"open_clip has no weights called {source}. Write ARCHITECTURE/TAG.{known}")
     return name, tag
+
+
+def _is_openai_text_tower(model: Any) -> bool:
+    return (
+        isinstance(model, open_clip.CLIP)
+        and model.attn_mask is not None
+        and model.text_pool_type == "argmax"
+        and isinstance(model.text_projection, nn.Parameter)
+    )
+
+
+def _embed_without_padding(model: Any, token_ids: Tensor) -> Tensor:
+    """Return `encode_text`, at an eighth of the cost. A causal tower never reads the padding."""
+    ends = token_ids.argmax(-1)
+    length = int(ends.max()) + 1
+    tokens = model.token_embedding(token_ids[:, :length]) + model.positional_embedding[:length]
+    tokens = model.transformer(tokens, attn_mask=model.attn_mask[:length, :length])
+    return model.ln_final(tokens[torch.arange(len(tokens)), ends]) @ model.text_projection
 
 
 class _ClipStem(nn.Module):
@@ -138,7 +191,7 @@ def _clip_tower(visual: Any) -> Tower:
         return Block(layer.ln_1, attention, layer.ln_2, layer.mlp)
 
     *blocks, last = map(block, visual.transformer.resblocks)
-    projection = nn.Sequential(visual.ln_post, linear_over(visual.proj.T, None))
+    projection = nn.Sequential(visual.ln_post, BorrowedLinear(visual.proj.T, None))
     return Tower(_ClipStem(visual), blocks, Readout(last, None, projection))
 
 

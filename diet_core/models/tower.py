@@ -7,6 +7,7 @@ Shapes: B images, T tokens, W width, H heads, E = W / H, D embedding dimensions.
 """
 
 import copy
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -16,6 +17,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+# A CPU takes so many tokens through the blocks at a time. Their activations then stay under the
+# 32 MB above which each allocation is fresh memory, whose page faults cost a fifth of a step.
+_CPU_TOKENS = 800
 
 
 @dataclass(frozen=True)
@@ -85,9 +90,7 @@ class Readout(nn.Module):
         self.projection = projection
 
     def prepare(self, tokens: Tensor) -> Tensor:
-        """Normalise the tokens, which is the frozen part, keeping CLIP's raw class token in
-        front.
-        """
+        """Normalise the tokens, which is frozen, and keep CLIP's raw class token in front."""
         normed = self.norm(tokens.float())
         return normed if self.probe is not None else torch.cat([tokens[:, :1].float(), normed], 1)
 
@@ -113,9 +116,9 @@ class Readout(nn.Module):
         value_weight = _adapted_weight(attention.v).unflatten(0, by_head)
 
         query = attention.q(query_token).unflatten(-1, by_head)  # [B or 1, H, E]
-        folded = torch.einsum("bhe,hew->bhw", query * query.shape[-1] ** -0.5, key_weight)
+        folded = _per_head(query * query.shape[-1] ** -0.5, key_weight)
         weights = (folded.expand(len(tokens), -1, -1) @ tokens.mT).softmax(-1)  # [B, H, T]
-        values = torch.einsum("bhw,hew->bhe", weights @ tokens, value_weight).flatten(1)
+        values = _per_head(weights @ tokens, value_weight.mT).flatten(1)
         return residual + attention.out(values + attention.v.bias)
 
 
@@ -138,8 +141,12 @@ class Tower(nn.Module):
 
     def forward_blocks(self, tokens: Tensor, start: int, stop: int) -> Tensor:
         """Run the blocks from one layer up to another."""
-        for block in self.blocks[start:stop]:
-            tokens = block(tokens)
+        blocks = nn.Sequential(*self.blocks[start:stop])
+        groups = math.ceil(tokens.shape[:2].numel() / _CPU_TOKENS)
+        if tokens.is_cpu and groups > 1:
+            tokens = torch.cat([blocks(group) for group in tokens.chunk(groups)])
+        else:
+            tokens = blocks(tokens)
         return self.readout.prepare(tokens) if start < stop == self.readout_layer else tokens
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -151,6 +158,13 @@ def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         # At a few hundred tokens, plain products take half the time of the fused CPU kernel.
         return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
     return F.scaled_dot_product_attention(q, k, v)
+
+
+def _per_head(vectors: Tensor, matrices: Tensor) -> Tensor:  # [B, H, I], [H, I, O] -> [B, H, O]
+    if len(vectors) == 1:
+        # einsum's gradient would be an outer product, for which CUDA needs Triton and a compiler.
+        return (vectors[..., None] * matrices).sum(-2)
+    return torch.einsum("bhi,hio->bho", vectors, matrices)
 
 
 def _adapted_weight(projection: nn.Module) -> Tensor:
@@ -165,18 +179,23 @@ def frozen(tensor: Tensor) -> nn.Parameter:
     return nn.Parameter(tensor.detach(), requires_grad=False)
 
 
-def linear_over(weight: Tensor, bias: Tensor | None) -> nn.Linear:
-    """Return a Linear layer that uses these tensors without copying them."""
-    layer = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None, device="meta")
-    layer.weight = frozen(weight)
-    if bias is not None:
-        layer.bias = frozen(bias)
-    return layer
+class BorrowedLinear(nn.Linear):
+    """A Linear layer over some rows of a library's weight and bias, without copying them."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, rows: slice = slice(None)) -> None:
+        outputs, inputs = weight[rows].shape
+        super().__init__(inputs, outputs, bias=bias is not None, device="meta")
+        self.weight = frozen(weight[rows])
+        if bias is not None:
+            self.bias = frozen(bias[rows])
+        self.lender_id = id(weight)  # a reference would be copied with the layer
+        self.rows = rows
 
 
 def unpack(weight: Tensor, bias: Tensor, parts: int) -> list[nn.Linear]:
     """Return Linear layers over the equal parts of a packed projection."""
-    return [linear_over(*part) for part in zip(weight.chunk(parts), bias.chunk(parts), strict=True)]
+    size = len(weight) // parts
+    return [BorrowedLinear(weight, bias, slice(i * size, (i + 1) * size)) for i in range(parts)]
 
 
 def copy_sharing_weights(module: ModuleT, dtype: torch.dtype | None = None) -> ModuleT:

@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenize
 
 from diet_core.errors import DietError
 from diet_core.models.backbone import Backbone
-from diet_core.models.tower import Attention, Block, Readout, Tower, linear_over, unpack
+from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
 
 
 class TransformersBackbone(Backbone):
@@ -112,7 +112,7 @@ def _siglip_tower(model: Any) -> Tower:
     head = vision.head
     own = vision.head.attention
     q, k, v = unpack(own.in_proj_weight, own.in_proj_bias, 3)
-    out = linear_over(own.out_proj.weight, own.out_proj.bias)
+    out = BorrowedLinear(own.out_proj.weight, own.out_proj.bias)
     pooling = Block(
         vision.post_layernorm, Attention(own.num_heads, q, k, v, out), head.layernorm, head.mlp
     )

@@ -25,7 +25,7 @@ _HEADINGS = {
     "outside": "Other collection",
 }
 _FIRST_COLUMNS = ("concept", "method", "variant", "seed", "forget_heldout", "retain")
-FIGURE_COLUMNS = (*_HEADINGS, "forget_shots", "neighbours", "rest", "steps", "error")
+FIGURE_COLUMNS = (*_HEADINGS, "forget_shots", "forget_all", "neighbours", "rest", "steps", "error")
 
 _LATEX_ESCAPES = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},

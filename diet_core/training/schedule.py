@@ -29,7 +29,5 @@ class Schedule:
 
     @property
     def at_rest(self) -> bool:
-        """Whether the rate is down to a thousandth, where more steps would change nothing
-        visible.
-        """
+        """Whether the rate is down to a thousandth, where more steps change nothing visible."""
         return self.brakes >= _BRAKES_TO_REST

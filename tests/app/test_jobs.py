@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from app.serving.background import in_background
 from app.serving.jobs import Job
 from app.serving.scheduler import MOST_JOBS, Scheduler
 from diet_core import DietError
@@ -99,3 +100,20 @@ def test_failures_end_in_a_message_and_the_next_job_runs():
     assert finished(jobs[2]).result == 42
     assert jobs[0].error == "Plain words."
     assert "unexpected" in jobs[1].error
+
+
+def test_a_job_that_blocks_in_the_background_lets_its_lane_go_on():
+    arrived, closed = threading.Event(), threading.Event()
+
+    def blocking():
+        arrived.wait(30)
+        yield from endless(closed)(None)
+
+    scheduler = Scheduler()
+    scheduler.submit(waiting := Job(lambda _: in_background(blocking())))
+    scheduler.submit(other := Job(answering))
+    assert (finished(other).result, waiting.state) == (42, "running")
+    waiting.cancel()
+    finished(waiting)
+    arrived.set()
+    assert closed.wait(30)

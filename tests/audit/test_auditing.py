@@ -6,6 +6,7 @@ import torch
 from diet_core import Settings, Task, unlearn
 from diet_core.audit.relearning import RECOVERED, check_relearning
 from diet_core.audit.runner import audit
+from diet_core.data.dataset import Dataset
 from diet_core.models import hardware
 from diet_core.models.encoder import Encoder
 from diet_core.progress import drain
@@ -77,3 +78,13 @@ def test_relearning_gives_both_verdicts():
     assert (
         drain(check_relearning(others, prepared.split_point, Edit(), features)).status == "passed"
     )
+
+
+@pytest.mark.parametrize("method", ["diet", "null-space"])
+@pytest.mark.parametrize("has_retained_images", [True, False])
+def test_an_outside_collection_of_the_runs_own_classes(birds, quick, method, has_retained_images):
+    own = Task.built_in("bird", "flag")
+    task = own if has_retained_images else Task.from_pictures(birds, "bird", "flag")
+    outside = Dataset({name: own.retained_images[name] for name in own.class_names})
+    found = findings_of(unlearn(task, quick(method=method)), task.files, outside=outside)
+    assert found["outside"].sentence.startswith("Not measured")

@@ -63,12 +63,34 @@ def read(tmp_path):
         'id,name\n1,"great\ndane"\n2,no',
         "n02109047 great dane, German mastiff\nn02110958 no, none",
         "| Name | Size |\n|---|---|\n| great dane | large |\n| no | small |",
-        'Dogs\n""\nname\ngreat dane\nno',
-        "My dogs\nname\ngreat dane\nno",
+        'Dogs\n""\nnames\ngreat dane\nno',
     ],
 )
 def test_files_from_data_sets_and_notes(read, text):
     assert read(text) == ["great dane", "no"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "classes = ['great dane', 'no']",
+        'NAMES: list[str] = [\n    "great_dane",\n    "no",\n]\n',
+        "('great dane', 'no')",
+        "[great dane, no]",
+        "'great dane',\r\n'no',\r\n",
+        "'great dane'\n'no'",
+        "‘great dane’; “no”",
+        "1. great dane\n\n2) no",
+        "/g/great/dane 0\n/n/no 1",
+    ],
+)
+def test_lists_read_the_same_typed_and_in_a_file(read, text):
+    assert read(text) == split_class_names(text) == ["great dane", "no"]
+
+
+def test_quotes_keep_commas_and_apostrophes():
+    text = r"['tench, Tinca', 'bishop\'s mitre', 'cat's eye']"
+    assert split_class_names(text) == ["tench, Tinca", "bishop's mitre", "cat's eye"]
 
 
 @pytest.mark.parametrize(
@@ -95,6 +117,9 @@ def test_numbers_within_numbers(read):
     "names",
     [
         ["face", "signature", "name", "address"],
+        ["license plate", "name", "address"],
+        ["name", "address"],
+        ["'80s car", "bishop's mitre", "'90s car"],
         ["1 star", "2 stars", "3 stars", "4 stars", "5 stars"],
         ["1 cent", "2 euros"],
         ["1.5 litres", "2.5 litres"],
@@ -135,8 +160,10 @@ def test_a_image_is_no_names_file(birds):
 
 def test_joined_names_split_back():
     chance = random.Random(0)
-    for _ in range(200):
-        names = ["".join(chance.choices("ab,;\"'<犬", k=chance.randint(1, 5))) for _ in range(4)]
+    for _ in range(2000):
+        names = [
+            "".join(chance.choices("ab,;\"'<犬[]()=/1.-", k=chance.randint(1, 5))) for _ in range(4)
+        ]
         assert split_class_names(join_class_names(names)) == names
 
 

@@ -1,9 +1,12 @@
 import json
+import threading
+from types import SimpleNamespace
 
 import huggingface_hub
 import pyarrow
 import pyarrow.parquet
 import pytest
+from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 
 from diet_core import DietError
 from diet_core.data import hub
@@ -16,7 +19,7 @@ def pets(tmp_path, monkeypatch):
 
 
 def test_a_set_is_downloaded_once_and_unpacked_by_class(pets, birds, tmp_path, monkeypatch):
-    features = {"label": {"names": ["great_dane", "Ram C/V"], "_type": "ClassLabel"}}
+    features = {"label": {"names": ["great_dane", "Ram C/V?"], "_type": "ClassLabel"}}
     images = [{"bytes": path.read_bytes(), "path": None} for path in birds[:3]]
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     table = pyarrow.table({"image": images, "label": [1, 0, 1]}, metadata=metadata)
@@ -34,8 +37,9 @@ def test_a_set_is_downloaded_once_and_unpacked_by_class(pets, birds, tmp_path, m
     assert list(hub.fetch(pets)) == []
     assert asked == ["data/test-0.parquet"]
     classes = hub.open_fetched(pets).classes
-    assert {name: len(files) for name, files in classes.items()} == {"Ram C-V": 2, "great dane": 1}
+    assert {name: len(files) for name, files in classes.items()} == {"Ram C-V?": 2, "great dane": 1}
     assert classes["great dane"][0].read() == birds[1].read_bytes()
+    assert not any("?" in path.name for path in pets.folder.iterdir())  # Windows refuses it
 
 
 def test_offline_says_what_to_do_and_leaves_nothing(pets, monkeypatch):
@@ -43,3 +47,33 @@ def test_offline_says_what_to_do_and_leaves_nothing(pets, monkeypatch):
     with pytest.raises(DietError, match="Check the internet connection"):
         list(hub.fetch(pets))
     assert not pets.folder.exists()
+
+
+def test_xets_two_counts_are_one_download(pets, monkeypatch):
+    reported, seen = threading.Event(), threading.Event()
+    report = SimpleNamespace(
+        total_bytes=10**8,
+        total_bytes_completed=10**8,
+        total_transfer_bytes_completed=10**8,
+        total_bytes_completion_rate=1,
+        total_transfer_bytes_completion_rate=1,
+    )
+
+    def download(*_, tqdm_class, **__):
+        bars = {"reconstruction_desc": "", "log_level": 0, "tqdm_class": tqdm_class}
+        try:
+            with XetDownloadProgressReporter(**bars) as reporter:
+                reporter.update_progress(report)
+        finally:
+            reported.set()
+        seen.wait(30)
+
+    monkeypatch.setattr(
+        huggingface_hub, "list_repo_files", lambda *_, **__: ["data/test-0.parquet"]
+    )
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    work = hub.fetch(pets)
+    next(work)
+    reported.wait(30)
+    assert next(work).done == 100
+    seen.set()

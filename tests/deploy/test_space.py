@@ -1,7 +1,9 @@
 from unittest.mock import create_autospec
 
+import httpx
 import huggingface_hub
 import pytest
+from huggingface_hub.errors import HfHubHTTPError
 from packaging.requirements import Requirement
 
 from diet_core.cli import main
@@ -9,11 +11,19 @@ from diet_core.cli import main
 
 @pytest.fixture
 def hub(monkeypatch):
-    """It checks each call against the real client's signature."""
+    """It checks each call against the real client's signature, and is a free account's."""
+
+    def create_repo(*_, space_hardware="cpu-basic", **__):
+        if space_hardware != "zero-a10g":
+            response = httpx.Response(402, request=httpx.Request("POST", "http://hub"))
+            raise HfHubHTTPError("402", response=response, server_message="Payment required")
+
     client = create_autospec(huggingface_hub.HfApi)
     monkeypatch.setattr(huggingface_hub, "HfApi", client)
     monkeypatch.setattr(huggingface_hub, "get_token", lambda: "token")
     client.return_value.repo_exists.return_value = False
+    client.return_value.create_repo.side_effect = create_repo
+    client.return_value.endpoint = "http://hub"
     return client.return_value
 
 
@@ -38,13 +48,20 @@ def test_the_password_is_set_before_the_files_arrive(hub, monkeypatch, capsys):
         "create_repo",
         "add_space_secret",
         "upload_folder",
-        "request_space_hardware",
     ]
     assert "sesame" not in capsys.readouterr().out
 
 
-def test_an_update_can_make_the_space_private(hub):
-    assert main(["space", "me/lab", "--update", "--private"]) == 0
+def test_a_free_account_gets_a_space_or_is_told_how(hub, diet):
+    assert diet("space", "me/lab") == (0, "")
+    assert "can use --hardware zero-a10g" in diet("space", "me/lab", "--hardware", "cpu-basic")[1]
+    hub.upload_folder.assert_called_once()
+
+
+def test_an_update_can_change_the_hardware_and_make_the_space_private(hub):
+    hub.repo_exists.return_value = True
+    assert main(["space", "me/lab", "--update", "--private", "--hardware", "t4-small"]) == 0
+    hub.request_space_hardware.assert_called_once_with("me/lab", "t4-small")
     hub.update_repo_settings.assert_called_once_with("me/lab", repo_type="space", private=True)
 
 

@@ -32,6 +32,8 @@ class Scheduler(BaseHTTPRequestHandler):
         status = 200
         self.server.calls.append((url.path, {k: v[0] for k, v in parse_qs(url.query).items()}))
         answer = {"idle": True, "nvidiaIndex": 0, "nvidiaUUID": "none", "allowToken": "token"}
+        if url.path == "/schedule":
+            self.server.has_free_gpu.wait(60)
         if url.path == "/schedule" and not self.server.has_quota:
             status = 429
             answer = {"left": 0, "wait": 60}
@@ -49,6 +51,8 @@ def scheduler():
     with ThreadingHTTPServer(("127.0.0.1", 0), Scheduler) as server:
         server.calls = []
         server.has_quota = True
+        server.has_free_gpu = threading.Event()
+        server.has_free_gpu.set()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -92,6 +96,27 @@ def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
     assert paths == ["/startup-report", "/schedule", "/allow", "/release", "/schedule", "/release"]
     assert asked["/schedule"]["token"] == "the.e30.visitor"
     assert int(asked["/allow"]["pid"]) != space[1].pid
+
+
+def test_a_comparison_is_one_call(page, scheduler):
+    scheduler.calls.clear()
+    assert page.finish(page.compare_shots())["board"]["message"] == "Finished 5 runs."
+    assert [path for path, _ in scheduler.calls].count("/schedule") == 1
+
+
+def test_others_are_served_while_one_waits_for_a_gpu(page, space, scheduler, birds):
+    other = PageClient(space[0])
+    run = page.finish(page.unlearn())["run"]
+    page.choose(seed=5)
+    scheduler.has_free_gpu.clear()
+    try:
+        answers = page.follow(page.unlearn()["job"])
+        next(each for each in answers if "Waiting for a GPU" in each["status"])
+        assert other.finish(other.try_pictures(run, birds[:1]))["state"] == "done"
+        assert next(answers)["state"] == "running"
+    finally:
+        scheduler.has_free_gpu.set()
+    assert list(answers)[-1]["state"] == "done"
 
 
 def test_stop_crosses_the_fork(page):

@@ -6,6 +6,7 @@ import torch
 from diet_core import Task, unlearn
 from diet_core.models.cache import DiskCache
 from diet_core.progress import Progress
+from diet_core.training.estimate import estimate
 from diet_core.training.pipeline import run_events
 
 
@@ -38,3 +39,10 @@ def test_the_least_recently_used_go_first(tmp_path, monkeypatch):
     cache.get("a")
     cache.trim()
     assert [key in cache for key in "abc"] == [True, False, True]
+
+
+def test_a_cache_that_cannot_be_read_is_empty(small_task, quick, tmp_path, monkeypatch):
+    # Root may read any folder, but nobody can use a name that is too long.
+    monkeypatch.setenv("DIET_CACHE", str(tmp_path / ("x" * 300)))
+    assert estimate(small_task, quick()).seconds > 0
+    assert unlearn(small_task, quick()).result.ending == "epochs"

@@ -1,11 +1,13 @@
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from diet_core import DietError
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder
 from diet_core.models.loading import load_backbone
 from diet_core.models.lora import LoraTower
+from diet_core.models.lora_layer import DROPOUT, DropoutMasks
 from tests.tiny_models import SAVERS
 
 PIXELS = torch.randn(3, 3, 32, 32, generator=torch.Generator().manual_seed(0))
@@ -39,6 +41,45 @@ def test_every_adapter_learns_and_the_model_is_untouched(backbone, depth, dtype)
     assert len(model.trainable()) == 2 * 3 * (backbone.tower.readout_layer - layer + 1)
     assert all(parameter.grad.abs().sum() > 0 for parameter in model.trainable())
     torch.testing.assert_close(backbone.model.state_dict(), weights, atol=0, rtol=0)
+
+
+def test_projections_are_found_without_addresses(backbone, monkeypatch):
+    # On MPS, data_ptr() is the address of a buffer object, and says nothing about the data.
+    monkeypatch.setattr(torch.Tensor, "data_ptr", lambda _: 0)
+    for name, layer in backbone.tower.named_modules():
+        if isinstance(layer, torch.nn.Linear) and (".attention." in name or ".mlp." in name):
+            place = backbone.parameter_slice(name)
+            assert backbone.model.get_parameter(place.parameter)[place.rows].equal(layer.weight)
+
+
+@pytest.mark.parametrize("images", [1, 3])
+def test_no_product_is_one_that_cuda_would_compile(backbone, images):
+    inner_sizes = []
+
+    class Products(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
+            if operation is torch.ops.aten.bmm.default:
+                inner_sizes.append(args[0].shape[-1])
+            return operation(*args, **kwargs or {})
+
+    model = LoraTower(SplitPoint(backbone, 1, torch.float32), torch.Generator(), rank=4, alpha=2)
+    with Products():
+        model(Encoder(backbone, torch.float32).encode_pixels(PIXELS[:images], 1)).sum().backward()
+    assert min(inner_sizes) > 1  # torch sends an outer product to Triton
+
+
+def test_groups_of_images_give_the_whole_batchs_result(backbone, monkeypatch):
+    whole = backbone.tower(PIXELS)
+    monkeypatch.setattr("diet_core.models.tower._CPU_TOKENS", 20)
+    torch.testing.assert_close(backbone.tower(PIXELS), whole)
+
+
+def test_dropout_follows_its_seed_and_its_rate():
+    tokens = torch.empty(301, 333)
+    first, again, other = (DropoutMasks(seed, tokens.device).like(tokens) for seed in (1, 1, 2))
+    assert first.equal(again)
+    assert not first.equal(other)
+    assert first.float().mean() == pytest.approx(1 - DROPOUT, abs=0.005)
 
 
 def test_impossible_models_and_depths_are_explained(tiny, tmp_path):

@@ -1,0 +1,76 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from diet_core import DietError, embed, export_merged, load_run, save_run, unlearn
+from diet_core.models.loading import load_backbone
+from tests.stock import embeddings_by_open_clip
+
+
+@pytest.fixture
+def weights(tiny, tmp_path, monkeypatch):
+    """The small model's weights, with its architecture known to open_clip as ViT-tiny."""
+    folder = Path(tiny("open_clip"))
+    config = json.loads((folder / "open_clip_config.json").read_text())["model_cfg"]
+    monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "ViT-tiny", config)
+    monkeypatch.chdir(tmp_path)
+    return load_file(folder / "open_clip_model.safetensors")
+
+
+def save_as_training_does(weights, path):
+    state = {f"module.{name}": tensor for name, tensor in weights.items()}
+    torch.save({"epoch": 3, "name": "mine", "state_dict": state, "optimizer": {}}, path)
+
+
+@pytest.mark.parametrize(
+    ("file", "save"), [("a.safetensors", save_file), ("a.pt", save_as_training_does)]
+)
+def test_a_checkpoint_is_its_model(weights, file, save, small_task, quick, birds, tmp_path):
+    save(weights, file)
+    save_run(unlearn(small_task, quick(model=f"ViT-tiny/{file}")), "run")
+    os.chdir("run")
+    run = load_run(".")
+    from_folder = unlearn(small_task, quick("open_clip"))
+    assert np.array_equal(run.result.image_embeddings, from_folder.result.image_embeddings)
+    export_merged(run, tmp_path / "merged")
+    theirs = embeddings_by_open_clip(tmp_path / "merged", birds[:2])
+    np.testing.assert_allclose(theirs, embed(run, birds[:2]), atol=1e-5)
+
+
+def test_pickled_code_is_not_run(weights):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    torch.save({"state_dict": weights, "extra": MakesAFolder()}, "a.pt")
+    with pytest.raises(DietError, match="pickled code"):
+        load_backbone("ViT-tiny/a.pt")
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("part.pt", "architecture in front"),
+        ("ViT-none/part.pt", "no architecture called"),
+        ("ViT-tiny/none.pt", "There is no checkpoint"),
+        ("ViT-tiny/part.pt", "does not hold the weights"),
+    ],
+)
+def test_a_wrong_checkpoint_is_explained(weights, model, message):
+    torch.save(dict(list(weights.items())[1:]), "part.pt")
+    with pytest.raises(DietError, match=message):
+        load_backbone(model)
+
+
+def test_text_without_its_padding_is_the_librarys(tiny):
+    backbone = load_backbone(tiny("open_clip"))
+    token_ids = backbone.tokenize(["a", "a photo of a saint bernard"])
+    theirs = backbone.model.encode_text(token_ids)
+    torch.testing.assert_close(backbone.embed_tokens(token_ids), theirs)
