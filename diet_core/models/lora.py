@@ -58,7 +58,7 @@ class LoraTower(EditedTower):
         ]
 
         dropout_seed = int(torch.randint(2**62, (), generator=generator))
-        masks = DropoutMasks(dropout_seed, split_point.backbone.device)
+        masks = DropoutMasks(dropout_seed)
         for layer in self.adapted_layers:
             down, up = self._factors(layer)
             up.float()

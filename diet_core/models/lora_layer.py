@@ -1,8 +1,11 @@
-"""PEFT's LoRA layer, with a forward pass that makes fewer passes over the tokens."""
+"""PEFT's LoRA layer, with a forward and backward pass that make fewer passes over the tokens.
 
-import numpy as np
+Shapes: N tokens, I inputs, O outputs, R the rank.
+"""
+
+from typing import Any
+
 import torch
-import torch.nn.functional as F
 from peft.tuners import lora
 from torch import Tensor
 
@@ -10,37 +13,62 @@ DROPOUT = 0.1
 
 
 class DropoutMasks:
-    """A seeded source of masks. PEFT's `lora_dropout` would draw from the global generator."""
+    """A seeded source of masks. PEFT's `lora_dropout` would draw from the global generator.
 
-    def __init__(self, seed: int, device: torch.device) -> None:
-        self._torch = torch.Generator(device).manual_seed(seed)
-        self._numpy = np.random.SFC64(seed)
+    Fresh draws would take a tenth of a step on a CPU. So a mask is a window, at a random place,
+    on one long row of independent draws.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+        self._draws = torch.empty(0)
 
     def like(self, tokens: Tensor) -> Tensor:
-        """Return which entries are kept, as 0 or 1 in a byte each."""
-        if not tokens.is_cpu:
-            return torch.rand(tokens.shape, generator=self._torch, device=tokens.device) >= DROPOUT
-        # torch's CPU generator would take a tenth of a step. This gives four draws at a time.
+        """Return which entries are kept, as 0 or 1."""
         count = tokens.numel()
-        draws = self._numpy.random_raw(count // 4 + 1).view(np.uint16)[:count]
-        kept = draws >= round(DROPOUT * 2**16)
-        return torch.from_numpy(kept.view(np.uint8)).view(tokens.shape)
+        if len(self._draws) < 2 * count:
+            self._draws = (torch.rand(2 * count, generator=self._generator) >= DROPOUT).to(tokens)
+        start = int(torch.randint(len(self._draws) - count, (), generator=self._generator))
+        return self._draws[start : start + count].view(tokens.shape).to(tokens)
+
+
+class _AdaptedProduct(torch.autograd.Function):
+    """y = W x + b + B A (m ⊙ x),  for frozen W and b. No masked copy of the tokens is kept."""
+
+    @staticmethod
+    def forward(
+        context: Any, x: Tensor, mask: Tensor, down: Tensor, up: Tensor, layer: Any
+    ) -> Tensor:
+        hidden = (down @ (x * mask).T).T  # [N, R]
+        context.save_for_backward(x, mask, down, up, hidden, layer.weight)
+        return layer(x).addmm_(hidden, up.T)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, to_y: Tensor) -> tuple[Tensor | None, None, Tensor, Tensor, None]:
+        x, mask, down, up, hidden, weight = context.saved_tensors
+        to_hidden = up.T @ to_y.T  # [R, N]
+        to_x = None
+        if context.needs_input_grad[0]:
+            to_x = (to_hidden.T @ down).mul_(mask).addmm_(to_y, weight)
+        return to_x, None, to_hidden @ (x * mask), (hidden.T @ to_y).T, None
 
 
 class LoraLinear(lora.Linear):
-    """y = W x + b + s B A dropout(x), with the adapter's part added in place."""
+    """y = W x + b + s B A dropout(x)."""
 
     masks: DropoutMasks | None = None
 
     def forward(self, x: Tensor, *args: object, **kwargs: object) -> Tensor:
         if self.masks is None:
             return super().forward(x, *args, **kwargs)
-        tokens = x.flatten(0, -2)
-        output = self.base_layer(tokens)
-        scale = self.scaling["default"]
+        layer: Any = self.base_layer
+        tokens = x.flatten(0, -2).to(layer.weight)
+        down = self.lora_A["default"].get_parameter("weight").to(tokens)
+        up = self.lora_B["default"].get_parameter("weight").to(tokens) * self.scaling["default"]
         if self.training:
-            tokens = tokens * self.masks.like(tokens)
-            scale /= 1 - DROPOUT
-        down = self.lora_A["default"].get_parameter("weight")
-        up = self.lora_B["default"].get_parameter("weight").to(output.dtype)
-        return output.addmm_(F.linear(tokens, down), scale * up.T).unflatten(0, x.shape[:-1])
+            mask = self.masks.like(tokens)
+            output = _AdaptedProduct.apply(tokens, mask, down, up / (1 - DROPOUT), layer)
+        else:
+            output = layer(tokens).addmm_(tokens @ down.T, up.T)
+        return output.unflatten(0, x.shape[:-1])

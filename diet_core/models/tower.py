@@ -20,7 +20,7 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 # A CPU takes so many tokens through the blocks at a time. Their activations then stay under the
 # 32 MB above which each allocation is fresh memory, whose page faults cost a fifth of a step.
-_CPU_TOKENS = 800
+_CPU_TOKENS = 1600
 
 
 @dataclass(frozen=True)

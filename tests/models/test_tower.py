@@ -1,13 +1,17 @@
 import pytest
 import torch
+from open_clip.transformer import QuickGELU
+from peft import LoraConfig
+from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from diet_core import DietError
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder
+from diet_core.models.gelu import FastGelu, use_fast_gelu
 from diet_core.models.loading import load_backbone
 from diet_core.models.lora import LoraTower
-from diet_core.models.lora_layer import DROPOUT, DropoutMasks
+from diet_core.models.lora_layer import DROPOUT, DropoutMasks, LoraLinear
 from tests.tiny_models import SAVERS
 
 PIXELS = torch.randn(3, 3, 32, 32, generator=torch.Generator().manual_seed(0))
@@ -76,7 +80,7 @@ def test_groups_of_images_give_the_whole_batchs_result(backbone, monkeypatch):
 
 def test_dropout_follows_its_seed_and_its_rate():
     tokens = torch.empty(301, 333)
-    first, again, other = (DropoutMasks(seed, tokens.device).like(tokens) for seed in (1, 1, 2))
+    first, again, other = (DropoutMasks(seed).like(tokens) for seed in (1, 1, 2))
     assert first.equal(again)
     assert not first.equal(other)
     assert first.float().mean() == pytest.approx(1 - DROPOUT, abs=0.005)
@@ -89,3 +93,33 @@ def test_impossible_models_and_depths_are_explained(tiny, tmp_path):
         load_backbone(str(tmp_path))
     with pytest.raises(DietError, match=r"Its tags are: .*openai"):
         load_backbone("ViT-B-16-quickgelu/opnai")
+
+
+@pytest.mark.parametrize(
+    ("activation", "is_replaced"),
+    [(nn.GELU("tanh"), True), (QuickGELU(), True), (nn.GELU(), False), (nn.Identity(), False)],
+)
+def test_the_fast_gelu_has_the_values_and_gradients_of_the_librarys(activation, is_replaced):
+    mlp = nn.Sequential(activation)
+    use_fast_gelu(mlp)
+    assert isinstance(mlp[0], FastGelu) == is_replaced
+    x = torch.linspace(-60, 60, 300_001, requires_grad=True)
+    ours, theirs = mlp(x), activation(x)
+    torch.testing.assert_close(ours, theirs)
+    slopes = [torch.autograd.grad(y, x, torch.ones_like(x))[0] for y in (ours, theirs)]
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=0)
+
+
+def test_a_lora_layer_has_the_gradients_of_its_formula():
+    torch.manual_seed(0)
+    base = nn.Linear(6, 5).requires_grad_(False)
+    layer = LoraLinear(base, "default", LoraConfig(init_lora_weights=False), r=2, lora_alpha=3)
+    layer.masks = DropoutMasks(0)
+    x = torch.randn(7, 6, requires_grad=True)
+    down, up = layer.lora_A["default"], layer.lora_B["default"]
+    dropped = x * DropoutMasks(0).like(x) / (1 - DROPOUT)
+    ours, formula = layer(x), base(x) + 3 / 2 * up(down(dropped))
+    torch.testing.assert_close(ours, formula)
+    inputs = (x, down.weight, up.weight)
+    gradients = [torch.autograd.grad(y.square().sum(), inputs) for y in (ours, formula)]
+    torch.testing.assert_close(*gradients)
