@@ -21,10 +21,12 @@ def embeddings_by_transformers(model_id, paths, adapter=None, merge=False):
 
 
 @torch.no_grad()
-def embeddings_by_open_clip(folder, paths):
+def embeddings_by_open_clip(source, paths):
+    """`source` is a folder's path, or the text ARCHITECTURE/TAG."""
     import open_clip
 
-    model, transform = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
+    name = source.split("/") if isinstance(source, str) else [f"local-dir:{source}"]
+    model, transform = open_clip.create_model_from_pretrained(*name)
     pixels = torch.stack([transform(Image.open(path).convert("RGB")) for path in paths])
     return F.normalize(model.eval().encode_image(pixels)).numpy()
 

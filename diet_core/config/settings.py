@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from diet_core.config.hyperparameters import Hyperparameters
+from diet_core.config.model_families import tuned_rates
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.registry import (
     METHODS,
@@ -24,7 +25,7 @@ Depth = Literal["readout", "all"] | PositiveInt
 Precision = Literal["auto", "float32", "bfloat16"]
 
 # The defaults of the other settings are worked out from these.
-_DECIDING_SETTINGS = ("method", "depth", "brake")
+_DECIDING_SETTINGS = ("method", "model", "depth", "brake")
 
 
 class CommonSettings(BaseModel):
@@ -124,7 +125,7 @@ class Settings(CommonSettings):
         return self.model_dump(include=self.model_fields_set)
 
     def changed(self, /, **values: Any) -> "Settings":
-        """Return a copy with these values. Defaults follow a new method, depth or brake."""
+        """Return a copy with these values. Defaults follow method, model, depth and brake."""
         current = self.model_dump()
         if any(values.get(name, current[name]) != current[name] for name in _DECIDING_SETTINGS):
             current = self.given()
@@ -168,9 +169,10 @@ class Settings(CommonSettings):
 
     @property
     def default_rate(self) -> float | None:
-        """The method's learning rate at this depth and brake. None for a closed form."""
-        rates = self.method_spec.learning_rates
-        return rates.at(self.depth, self.brake) if rates else None
+        """The method's learning rate for this model, depth and brake. None for a closed form."""
+        if registered := self.method_spec.learning_rates:
+            return tuned_rates(self.model, self.method, registered).at(self.depth, self.brake)
+        return None
 
     @property
     def starting_rate(self) -> float | None:

@@ -9,7 +9,9 @@ from diet_core.methods import METHODS
 
 
 def test_a_link_of_version_1_opens():
-    link = Link.parse((Path(__file__).parents[1] / "samples" / "link-v1.txt").read_text().strip())
+    link = Link.parse(
+        (Path(__file__).parents[1] / "samples" / "link-v1.txt").read_text("utf-8").strip()
+    )
     assert (link.source, link.concepts) == ("built-in", ("road sign", "flag"))
     assert link.keep == "fruit, crème brûlée & <b>\nhouse"
     assert Settings(**link.settings).model_dump() == SAMPLE.model_dump()

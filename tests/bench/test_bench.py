@@ -58,6 +58,9 @@ def test_each_row_carries_its_settings_and_each_concept_has_a_table(bench, tmp_p
     ascent, subspace = rows[:2]
     assert (ascent["model"], ascent["epochs"], ascent["rank"]) == (tiny(), "2", "3")
     assert float(ascent["learning_rate"]) == Settings(method="ga").starting_rate
+    shots, heldout = int(ascent["shots"]), int(ascent["heldout_test_images"])
+    named = shots * float(ascent["forget_shots"]) + heldout * float(ascent["forget_heldout"])
+    assert float(ascent["forget_all"]) == pytest.approx(named / (shots + heldout))
     assert (subspace["directions"], subspace["learning_rate"]) == ("4", "")
 
     out = tmp_path / "out"

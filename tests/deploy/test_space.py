@@ -34,7 +34,7 @@ def test_a_dry_run_assembles_the_space_and_uploads_nothing(hub, tmp_path, capsys
     assert (card.sdk, card.python_version) == ("gradio", "3.12")
     assert (tmp_path / card.app_file).is_file()
     assert not list(tmp_path.rglob("*.pyc"))
-    lines = (tmp_path / "requirements.txt").read_text().splitlines()
+    lines = (tmp_path / "requirements.txt").read_text("utf-8").splitlines()
     needs = [Requirement(line) for line in lines if not line.startswith("#")]
     assert all(each.specifier.contains(card.sdk_version) for each in needs if each.name == "gradio")
     torch = [each.specifier for each in needs if each.name == "torch"]

@@ -17,7 +17,7 @@ from tests.stock import embeddings_by_open_clip
 def weights(tiny, tmp_path, monkeypatch):
     """The small model's weights, with its architecture known to open_clip as ViT-tiny."""
     folder = Path(tiny("open_clip"))
-    config = json.loads((folder / "open_clip_config.json").read_text())["model_cfg"]
+    config = json.loads((folder / "open_clip_config.json").read_text("utf-8"))["model_cfg"]
     monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, "ViT-tiny", config)
     monkeypatch.chdir(tmp_path)
     return load_file(folder / "open_clip_model.safetensors")
