@@ -19,12 +19,19 @@ _SIGLIP_2_VOCABULARY = 256_000
 # At the readout, without and with the brake, from `python -m benchmarks.tuning --model`.
 # A method that is not listed has the rates that it registers, which are those for SigLIP.
 _CLIP_RATES = {
-    "gs-lora": (8e-3, 4e-3),
+    "diet": (3e-3, 3e-3),
     "ga": (1e-3, 3e-3),
+    "ga-weights": (5e-4, 2.5e-5),
+    "ft": (1.5e-3, 1.875e-4),
+    "salun": (1.875e-5, 1e-4),
+    "salun-star": (2.5e-5, 1e-4),
+    "scissorhands": (5e-5, 2.5e-5),
+    "gs-lora": (8e-3, 4e-3),
+    "gs-lora-star": (5e-4, 1e-3),
 }
 _TUNED_RATES: dict[Family, dict[str, tuple[float, float]]] = {
     "siglip": {},
-    "siglip2": {"diet": (2.5e-3, 2.5e-3)},
+    "siglip2": {"diet": (2.25e-3, 2.25e-3)},
     "clip": _CLIP_RATES,
     "clip-32": _CLIP_RATES | {"diet": (2e-3, 2e-3)},
 }
