@@ -4,9 +4,11 @@ import os
 from weakref import WeakKeyDictionary
 
 import gradio as gr
+from fastapi import Depends
 
 from diet_core.models.hardware import limit_threads_to_cpu_quota, unused_gpu_hint
 
+from .serving.cancelling import spare_other_calls
 from .serving.endpoint import add_endpoint
 from .serving.lab import Lab
 from .serving.ttl_cache import IDLE_SECONDS, SWEEP_SECONDS
@@ -67,6 +69,7 @@ def launch(demo: gr.Blocks) -> None:
         ssr_mode=False,
         enable_monitoring=False,
         prevent_thread_lock=True,
+        app_kwargs={"dependencies": [Depends(spare_other_calls)]},
     )
 
 

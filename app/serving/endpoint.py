@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio.data_classes import ListFiles
+from pydantic import ValidationError
 
 from diet_core.api import save_run
 from diet_core.data.dataset import (
@@ -29,12 +31,24 @@ from .uploads import new_session_folder, uploaded_dataset, uploaded_files
 _POLL_SECONDS = 0.2
 
 
+class _PictureList(ListFiles):
+    """A list of files. Gradio checks it before our function is called."""
+
+    @classmethod
+    def model_validate(cls, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().model_validate(*arguments, **options)
+        except ValidationError:
+            advice = "pictures should be a list of files, as in [handle_file(path), …]."
+            raise gr.Error(advice, print_exception=False) from None
+
+
 def add_endpoint(lab: Lab) -> None:
     """Add `/unlearn` to the page that is being built."""
     browser_api = BrowserApi(lab)
 
     async def unlearn(
-        concept: str | None = None,
+        concept: str | list[str] | None = None,
         keep: str | list[str] | None = None,
         pictures: list[str] | None = None,
         settings: dict[str, Any] | None = None,
@@ -42,7 +56,7 @@ def add_endpoint(lab: Lab) -> None:
         """Forget a concept. Returns the run's run.json, and the whole run folder as a zip."""
         with lab.sessions.temporary() as session:
             try:
-                asked = (concept or "", keep or "", pictures or [], settings or {})
+                asked = (concept, keep or "", pictures or [], settings or {})
                 job = await asyncio.to_thread(_start, lab, session, *asked)
             except DietError as error:
                 raise gr.Error(str(error), print_exception=False) from error
@@ -56,35 +70,49 @@ def add_endpoint(lab: Lab) -> None:
             yield await asyncio.to_thread(_saved, job.result, session.folder / "run")
 
     with gr.Row(visible=False):
-        inputs = [gr.Textbox(), gr.JSON(), gr.File(file_count="multiple"), gr.JSON()]
+        files = gr.File(file_count="multiple")
+        files.data_model = _PictureList
+        # A Textbox would turn a list of concepts into its literal text.
+        inputs = [gr.JSON(), gr.JSON(), files, gr.JSON()]
         gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
 
 
 def _start(
-    lab: Lab, session: Session, concept: str, keep: Any, paths: list[str], settings: Any
+    lab: Lab, session: Session, concept: Any, keep: Any, paths: list[str], settings: Any
 ) -> Job:
     if not isinstance(settings, dict):
         raise DietError('settings should be a dictionary, such as {"seed": 1}.')
     if not isinstance(keep, str | list) or not all(isinstance(name, str) for name in keep):
         raise DietError("keep should be a list of names, or one text with them.")
+    concepts = _concepts(concept)
     checked = lab.hosting.settings(settings)
     if paths:
         images = _dataset_or_files(
-            _own_copies(paths, session, lab.hosting.upload_bytes), concept, keep
+            _own_copies(paths, session, lab.hosting.upload_bytes), concepts, keep
         )
     else:
         images = built_in_dataset()
-        concept = concept or BUILT_IN_CONCEPT
-    return lab.start_run(session, build_task(images, concept, keep or None), checked)
+        concepts = concepts or [BUILT_IN_CONCEPT]
+    return lab.start_run(session, build_task(images, concepts, keep or None), checked)
 
 
-def _dataset_or_files(files: list[ImageFile], concept: str, keep: Any) -> Dataset | list[ImageFile]:
+def _concepts(given: Any) -> list[str]:
+    listed = given if isinstance(given, list) else [] if given in (None, "") else [given]
+    if not all(isinstance(name, str | int | float) for name in listed):
+        raise DietError("concept should be a name, or a list of a collection's classes.")
+    return list(map(str, listed))
+
+
+def _dataset_or_files(
+    files: list[ImageFile], concepts: list[str], keep: Any
+) -> Dataset | list[ImageFile]:
     """Return a data set. Without class folders, the call has to name its classes for that."""
     dataset = uploaded_dataset(files)
     if dataset is None:
         return files
-    kept, _ = retain_names([concept], keep)
-    is_meant = not kept or (dataset.has_class(concept) and any(map(dataset.has_class, kept)))
+    kept, _ = retain_names(concepts, keep)
+    has_concepts = all(map(dataset.has_class, concepts))
+    is_meant = not kept or (has_concepts and any(map(dataset.has_class, kept)))
     return dataset if dataset.labelled_by == FOLDERS or is_meant else files
 
 

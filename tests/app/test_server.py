@@ -160,3 +160,32 @@ def test_the_curve_over_shots_has_one_test_set(visit, lab):
         tuple(image.digest for image in run.images if image.role != "shot") for run in runs
     }
     assert len(test_sets) == 1
+
+
+def test_cancelling_one_call_leaves_the_clients_others(client, lab):
+    first = client.submit(settings=ENDLESS | {"seed": 4}, api_name="/unlearn")
+    assert eventually(first.outputs)
+    others = [
+        client.submit(settings=ENDLESS | {"seed": seed, "epochs": epochs}, api_name="/unlearn")
+        for seed, epochs in ((5, 200), (6, 20))
+    ]
+    assert eventually(lambda: all(call.outputs() for call in others))
+    first.cancel()
+    others[0].cancel()
+    summary, _ = others[1].result(timeout=120)
+    assert summary["settings"]["seed"] == 6
+    assert eventually(lambda: lab.scheduler.load == 0)
+
+
+def test_a_list_of_concepts_is_forgotten_together(client):
+    settings = {"epochs": 1, "per_class": 1}
+    summary, _ = client.predict(concept=["bird", "flag"], settings=settings, api_name="/unlearn")
+    assert summary["concepts"] == ["bird", "flag"]
+
+
+def test_arguments_of_the_wrong_kind_are_named(client, birds):
+    for pictures in (handle_file(birds[0]), str(birds[0]), [str(birds[0])], 3):
+        with pytest.raises(AppError, match="pictures should be a list of files"):
+            client.predict(concept="bird", keep="flag", pictures=pictures, api_name="/unlearn")
+    with pytest.raises(AppError, match="concept should be a name"):
+        client.predict(concept={"bird": 1}, api_name="/unlearn")
