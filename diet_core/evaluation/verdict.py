@@ -8,6 +8,7 @@ import numpy as np
 
 from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.predictions import predictions
+from diet_core.records.metadata import quoted_list
 from diet_core.records.run import Run
 
 MIN_RECOGNISED_ACCURACY = 0.5  # on the concept; below it there was little to forget
@@ -82,7 +83,7 @@ def judge(run: Run) -> Verdict:
     elif unknown:
         headline = f"The model hardly knew “{unknown[0].name}” to begin with"
     else:
-        headline = f"The model no longer names {run.metadata.subject}"
+        headline = f"The model no longer names {quoted_list(each.name for each in scores)}"
         if damage:
             headline += ", at a cost"
     advice = (
@@ -99,6 +100,13 @@ def judge(run: Run) -> Verdict:
         f"“{each.name}”. {advice}"
         for each in remembered
     ]
+    measured = {each.name for each in scores}
+    unmeasured = [name for name in run.metadata.concepts if name not in measured]
+    if scores and unmeasured:
+        warnings.append(
+            f"Not measured, for want of pictures: {quoted_list(unmeasured)}. The model may still "
+            "give such a name."
+        )
     return Verdict(
         headline,
         (*warnings, *damage, *_twin_names(run), *run.metadata.notices),

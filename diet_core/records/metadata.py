@@ -4,7 +4,7 @@ Shapes: P images, C concepts, K retain classes, D dimensions. Wherever classes a
 concepts come first and the retain classes follow.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +15,12 @@ from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import Accuracy
 
 Role = Literal["shot", "heldout", "retained"]
+
+
+def quoted_list(names: Iterable[str]) -> str:
+    """Return one name or more, quoted and joined for a sentence."""
+    *others, last = (f"“{name}”" for name in names)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 @dataclass(frozen=True)
@@ -102,8 +108,7 @@ class RunMetadata:
     @property
     def subject(self) -> str:
         """The concepts, quoted and joined for a sentence."""
-        *others, last = (f"“{name}”" for name in self.concepts)
-        return f"{', '.join(others)} and {last}" if others else last
+        return quoted_list(self.concepts)
 
     @property
     def has_random_prototypes(self) -> bool:

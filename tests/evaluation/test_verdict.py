@@ -54,3 +54,12 @@ def test_without_kept_images_damage_is_still_checked(recording):
 
 def test_probabilities_are_the_softmax_of_scaled_cosines():
     assert probabilities(np.array([[0.1, 0.2]]), 10)[0, 1] == pytest.approx(1 / (1 + np.exp(-1)))
+
+
+def test_a_concept_without_pictures_is_not_called_forgotten(recording):
+    # As after going on from an earlier run, with other pictures.
+    metadata = recording.metadata
+    earlier = metadata.class_names[1]
+    verdict = judge(replace(recording, metadata=replace(metadata, num_concepts=2)))
+    assert verdict.headline == "The model no longer names “bird”"
+    assert f"Not measured, for want of pictures: “{earlier}”" in verdict.warnings[0]
