@@ -67,3 +67,12 @@ def test_an_error_is_one_line(tmp_path, capsys, flags, message):
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
+
+
+def test_the_built_in_photos_can_be_forgotten_and_found_again(tiny, tmp_path, capsys):
+    flags = ["--model", tiny(), "--epochs", 1, "--per-class", 1, "--out", tmp_path / "run"]
+    assert diet("unlearn", "--collection", "breeds", "--concept", "pug", *flags) == 0
+    assert "CC BY-SA 4.0" in capsys.readouterr().out
+    metadata = load_run(tmp_path / "run").metadata
+    assert (metadata.count("shot"), metadata.count("heldout"), len(metadata.retain)) == (16, 16, 11)
+    assert diet("repeat", tmp_path / "run", "--out", tmp_path / "again") == 0

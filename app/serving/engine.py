@@ -7,7 +7,7 @@ from functools import partial
 
 from diet_core.audit.runner import Audit, audit
 from diet_core.config.settings import Settings
-from diet_core.data.dataset import BUILT_IN_FOLDER
+from diet_core.data.dataset import SHIPPED_FOLDERS
 from diet_core.data.files import ImageFile
 from diet_core.data.limits import MEGABYTE
 from diet_core.data.split import reserved_for_shots
@@ -100,7 +100,7 @@ class Engine:
 
 def _identity(task: Task, settings: Settings) -> Hashable | None:
     """Return all that decides a run's result, if it is a first run on built-in images."""
-    if task.start or not all(file.path.parent.parent == BUILT_IN_FOLDER for file in task.files):
+    if task.start or not all(file.path.parent.parent in SHIPPED_FOLDERS for file in task.files):
         return None
     groups = (task.concepts, task.retained_images, task.training_images or {})
     files = tuple(tuple((name, tuple(own)) for name, own in group.items()) for group in groups)

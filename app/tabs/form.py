@@ -8,7 +8,14 @@ from typing import Any
 
 from diet_core.data import hub
 from diet_core.data.class_names import join_class_names, name_key
-from diet_core.data.dataset import FOLDERS, Dataset, built_in_dataset
+from diet_core.data.dataset import (
+    BREEDS,
+    BREEDS_CREDIT,
+    FOLDERS,
+    Dataset,
+    breeds_dataset,
+    built_in_dataset,
+)
 from diet_core.data.files import ImageFile
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
@@ -23,6 +30,7 @@ BUILT_IN = "built-in"
 OWN = "own"
 SOURCES = [
     ("Built-in clip art", BUILT_IN),
+    ("Built-in photos", BREEDS),
     ("My own", OWN),
     *((hub_dataset.title, key) for key, hub_dataset in hub.HUB_DATASETS.items()),
 ]
@@ -58,6 +66,8 @@ class Form:
     def dataset(self) -> Dataset | None:
         if self.source == BUILT_IN:
             return built_in_dataset()
+        if self.source == BREEDS:
+            return breeds_dataset()
         if self.source == OWN:
             return self.session.dataset
         return None if self.missing_download else _open_fetched(hub.HUB_DATASETS[self.source])
@@ -112,7 +122,9 @@ class Form:
         return join_class_names(name for name in classes if name_key(name) not in concepts)
 
     def about_source(self) -> str:
-        """Return a download's terms, or how an uploaded data set was read."""
+        """Return a photo set's terms, or how an uploaded data set was read."""
+        if self.source == BREEDS:
+            return BREEDS_CREDIT
         if hub_dataset := self.missing_download:
             return hub_dataset.terms
         if self.source != OWN or not self.dataset:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from diet_core.cli.console import say, with_progress
 from diet_core.data import hub
 from diet_core.data.class_names_file import read_class_names
-from diet_core.data.dataset import Dataset, built_in_dataset
+from diet_core.data.dataset import BREEDS, BREEDS_CREDIT, Dataset, breeds_dataset, built_in_dataset
 from diet_core.data.labelling import load_dataset
 from diet_core.errors import DietError
 
@@ -30,10 +30,13 @@ def retain_flag(arguments: Namespace) -> list[str] | None:
 
 
 def fetch_collection(name: str) -> Dataset:
-    """Show a Hub dataset's terms, and download it unless it is here."""
+    """Show a photo set's terms, and download it unless it is here."""
+    if name == BREEDS:
+        say(BREEDS_CREDIT)
+        return breeds_dataset()
     if name not in hub.HUB_DATASETS:
         raise DietError(
-            f"There is no collection {name}. Choose from {', '.join(hub.HUB_DATASETS)}."
+            f"There is no collection {name}. Choose from {BREEDS}, {', '.join(hub.HUB_DATASETS)}."
         )
     say(hub.HUB_DATASETS[name].terms)
     return with_progress(hub.fetch(hub.HUB_DATASETS[name]))

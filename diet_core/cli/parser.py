@@ -171,7 +171,9 @@ def _add_dataset_flags(parser: argparse.ArgumentParser) -> Any:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--images", metavar="DIR", help="a folder or archive of labelled pictures")
     source.add_argument(
-        "--collection", metavar="NAME", help="pets, flowers, food or cars, from the Hub"
+        "--collection",
+        metavar="NAME",
+        help="breeds, which is built in, or pets, flowers, food or cars, from the Hub",
     )
     return source
 

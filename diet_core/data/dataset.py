@@ -16,6 +16,14 @@ PHOTO_TEMPLATE = "a photo of a {}."
 BUILT_IN_TEMPLATE = "a drawing of a {}."
 BUILT_IN_CONCEPT = "bird"
 BUILT_IN_FOLDER = ASSETS / "collection"
+BREEDS = "breeds"
+BREEDS_TEMPLATE = "a photo of a {}, a type of pet."
+BREEDS_FOLDER = ASSETS / BREEDS
+BREEDS_CREDIT = (
+    "Resized photos from Oxford-IIIT Pet (Parkhi, Vedaldi, Zisserman and Jawahar, 2012), "
+    "under CC BY-SA 4.0."
+)
+SHIPPED_FOLDERS = (BUILT_IN_FOLDER, BREEDS_FOLDER)
 
 FOLDERS = "the folders"
 FILE_NAMES = "the files' names"
@@ -79,6 +87,12 @@ def class_folders(folder: Path) -> dict[str, list[ImageFile]]:
 def built_in_dataset() -> Dataset:
     """Return the clip art that ships with the package."""
     return Dataset(class_folders(BUILT_IN_FOLDER), BUILT_IN_TEMPLATE)
+
+
+@cache
+def breeds_dataset() -> Dataset:
+    """Return the photos of cats and dogs that ship with the package."""
+    return Dataset(class_folders(BREEDS_FOLDER), BREEDS_TEMPLATE)
 
 
 @cache

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from diet_core.data.dataset import BUILT_IN_FOLDER
+from diet_core.data.dataset import SHIPPED_FOLDERS
 from diet_core.data.files import ImageFile
 from diet_core.data.pictures import Picture, absolute_paths, picture_files
 from diet_core.data.task import FilesByClass, Task
@@ -45,7 +45,7 @@ def rebuild_task(metadata: RunMetadata, places: Sequence[Picture] = ()) -> Task:
 
 def candidate_files(metadata: RunMetadata, places: Sequence[Picture] = ()) -> list[ImageFile]:
     """Return the files among which the run's images should be."""
-    return picture_files([*_sources(metadata, places), BUILT_IN_FOLDER])
+    return picture_files([*_sources(metadata, places), *SHIPPED_FOLDERS])
 
 
 def locate_images(
