@@ -8,6 +8,7 @@ from fastapi import Depends
 
 from diet_core.models.hardware import limit_threads_to_cpu_quota, unused_gpu_hint
 
+from .serving.browser_api import BrowserApi
 from .serving.cancelling import spare_other_calls
 from .serving.endpoint import add_endpoint
 from .serving.lab import Lab
@@ -15,7 +16,8 @@ from .serving.ttl_cache import IDLE_SECONDS, SWEEP_SECONDS
 from .tabs.address_bar import AddressBar
 from .tabs.audit import AuditTab
 from .tabs.compare import CompareTab
-from .tabs.events import add_event_sender
+from .tabs.events import add_connection
+from .tabs.form_memory import FormMemory
 from .tabs.learn import LearnTab
 from .tabs.subspaces import SubspacesTab
 from .tabs.unlearn import UnlearnTab
@@ -38,20 +40,21 @@ def build(lab: Lab | None = None) -> gr.Blocks:
         page_header()
         address_bar = AddressBar(lab)
         with gr.Tabs(elem_id="tabs") as tabs:
-            with gr.Tab("Unlearn", id="Unlearn"):
+            with address_bar.tab("Unlearn"):
                 unlearn = UnlearnTab(demo, lab)
-            with gr.Tab("Learn", id="Learn") as tab:
+            with address_bar.tab("Learn") as tab:
                 learn = LearnTab(tab, lab)
-            with gr.Tab("Compare") as tab:
-                CompareTab(tab, lab, unlearn)
-            with gr.Tab("Audit") as tab:
-                AuditTab(tab, lab)
-            with gr.Tab("Subspaces") as tab:
-                SubspacesTab(tab, lab, unlearn)
+            with address_bar.tab("Compare") as tab:
+                compare = CompareTab(tab, lab, unlearn)
+            with address_bar.tab("Audit"):
+                audit = AuditTab(lab)
+            with address_bar.tab("Subspaces") as tab:
+                subspaces = SubspacesTab(tab, lab, unlearn)
         page_footer()
-        address_bar.wire(demo, tabs, unlearn, learn)
+        memory = FormMemory([unlearn.task, unlearn.settings, compare, audit, subspaces])
+        address_bar.wire(tabs, unlearn, learn, memory)
         add_endpoint(lab)
-        add_event_sender(demo)
+        add_connection(demo, BrowserApi(lab).calls)
     _labs[demo] = lab
     return demo
 
@@ -103,6 +106,8 @@ def _theme() -> gr.themes.Base:
         layout_gap="8px",
         input_placeholder_color="#6b7280",
         input_placeholder_color_dark="#aab0ba",
+        body_text_color_subdued="#565c66",
+        body_text_color_subdued_dark="#aab0ba",
         input_border_width="1px",
         input_padding="7px 10px",
         button_primary_background_fill="#1d2129",

@@ -4,9 +4,10 @@ import json
 import shutil
 import sys
 
-from diet_core import Task, unlearn
+from diet_core import unlearn
 from diet_core.atomic_files import atomic_folder, write_atomically
 from diet_core.audit.runner import audit
+from diet_core.data.task import breeds_task
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.io.write_run import write_run
 from diet_core.lessons import plane, recordings
@@ -15,10 +16,10 @@ from diet_core.progress import drain
 
 
 def main() -> None:
-    task = Task.built_in()
+    task = breeds_task()
     audited = {name for lesson in LESSONS if lesson.is_audited for name in lesson.runs}
     for name, experiment in recordings.EXPERIMENTS.items():
-        run = unlearn(task, experiment.settings)
+        run = unlearn(task, experiment.settings.changed(precision="float32"))
         shutil.rmtree(recordings.FOLDER / name, ignore_errors=True)
         with atomic_folder(recordings.FOLDER / name) as draft:
             write_run(with_latent_map(run) if name == recordings.FIRST_RUN else run, draft)

@@ -1,32 +1,37 @@
 """What the page's scripts ask the server. They poll, so a lost connection loses nothing."""
 
 import base64
-import re
+import inspect
 import shutil
-import tempfile
 import threading
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from diet_core.api import save_run
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import finish_map, start_map
-from diet_core.evaluation.verdict import pluralize
-from diet_core.io.edit_files import write_edit
-from diet_core.progress import Progress
+from diet_core.models.loading import canonical_name
 from diet_core.records.run import Run
-from diet_core.reporting.viewer.comparison import side_cards
-from diet_core.reporting.viewer.report import report_html
+from diet_core.reporting.viewer.comparison import (
+    ListedRun,
+    TaskIdentity,
+    comparison_cards,
+    side_cards,
+)
 from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
 
+from .job_status import job_status, run_status
 from .jobs import Job
 from .lab import GONE, Lab
-from .sessions import StoredRun
+from .run_files import MOST_RUN_BYTES, read_run_file, run_file
+from .sessions import Session, StoredRun
+from .trial import try_images
 from .ttl_cache import TtlCache
+from .uploads import claim, claim_files, new_session_folder
 
 Json = dict[str, Any]
 
 _UNDISTURBED_SECONDS = 2
+_EAGER_SECONDS = 10  # for so long, a page asks more often for a run's first figures
 
 # With its run, which keeps the key from being reused.
 _shared_views = TtlCache[tuple[Run, Json]](4, lambda _: 1)
@@ -38,46 +43,67 @@ class BrowserApi:
 
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-        self.job_calls = (self.poll, self.stop)
+
+    @property
+    def calls(self) -> list[Callable[[Json], Json]]:
+        """Every public method."""
+        methods = (each for each in vars(BrowserApi).values() if inspect.isfunction(each))
+        return [getattr(self, m.__name__) for m in methods if not m.__name__.startswith("_")]
+
+    def introduce(self, request: Json) -> Json:
+        """Note whose page this is, ahead of an event that only Gradio can send."""
+        self.lab.sessions.of_page(str(request["page"]), str(request["visitor"]))
+        return {}
+
+    def work(self, request: Json) -> Json:
+        """Return the visitor's runs and jobs, from which a page finds its place again."""
+        session = self._session(request)
+        runs = [*reversed(session.runs), self.lab.recording]
+        jobs = list(session.jobs.values())
+        return {
+            "runs": [
+                {
+                    "id": each.id,
+                    "label": f"{each.label}, {each.run.metadata.subject}",
+                    "concepts": each.run.metadata.concepts,
+                }
+                for each in runs
+            ],
+            "jobs": [
+                {"id": job.id, "kind": job.kind, "about": job.about, "state": job.state}
+                for job in jobs
+            ],
+        }
+
+    def delete_work(self, request: Json) -> Json:
+        self.lab.delete(self._session(request))
+        return {"state": "done"}
 
     def poll(self, request: Json) -> Json:
         """Return a job's state, with its run if that has changed since the version `seen`."""
         job = self._job(request)
         # The state first: the worker sets it last, so the rest is at least as new.
         state = job.state
-        run = job.run
         result = job.result
-        answer = {"state": state, **self.status(job, state)}
-        # Drawing would slow a quick run down, and its end is only a moment away.
-        if (
-            run
-            and run.epoch_logs
-            and (run.is_finished or job.seconds_training > _UNDISTURBED_SECONDS)
-        ):
-            version = len(run.epoch_logs) + int(run.is_finished)
-            if version != request.get("seen"):
+        answer = {"state": state, **job_status(self.lab, job, state)}
+        if run := _run_to_show(job):
+            version = f"{len(run.metadata.images)} {len(run.epoch_logs)} {run.is_finished}"
+            seen = str(request.get("seen") or "")
+            if version != seen:
                 is_shared = isinstance(result, StoredRun) and result.is_cached
                 answer |= {"version": version, "view": _view(run, is_shared)}
-            if not request.get("seen"):
+            if version.split()[:1] != seen.split()[:1]:
                 answer["thumbnails"] = thumbnails(run.metadata.images)
+        elif job.kind == "run" and state == "running" and job.seconds < _EAGER_SECONDS:
+            answer["isAboutToShow"] = True
         if isinstance(result, StoredRun):
-            return answer | {"run": result.id, "status": f"{_ending(result)} {job.remark}".strip()}
+            status = f"{run_status(result)} {job.remark}".strip()
+            return answer | {"run": result.id, "status": status}
         return answer | {"board": result}
 
     def stop(self, request: Json) -> Json:
         self._job(request).stop()
         return {}
-
-    def open_run(self, request: Json) -> Json:
-        """Return a stored run's view."""
-        stored = self.lab.stored_run(request.get("run"))
-        view = _view(stored.run, is_shared=stored is self.lab.recording)
-        return {"view": view, "thumbnails": thumbnails(stored.run.metadata.images)}
-
-    def open_side(self, request: Json) -> Json:
-        """Return a stored run's cards for the Compare tab."""
-        run = self.lab.stored_run(request.get("run")).run
-        return {"cards": side_cards(run), "thumbnails": thumbnails(run.metadata.images)}
 
     def readiness(self, _: Json) -> Json:
         """Return how far the server has come with loading its model."""
@@ -87,6 +113,37 @@ class BrowserApi:
         if missing := self.lab.missing_model:
             return {"state": "failed", "status": f"{missing} The Learn tab works without it."}
         return {"state": "done", "status": ""}
+
+    def open_run(self, request: Json) -> Json:
+        """Return a stored run's view."""
+        stored = self.lab.stored_run(request.get("run"))
+        return {
+            "view": _view(stored.run, is_shared=stored is self.lab.recording),
+            "thumbnails": thumbnails(stored.run.metadata.images),
+            "status": run_status(stored),
+        }
+
+    def open_side(self, request: Json) -> Json:
+        """Return a stored run's cards for the Compare tab."""
+        run = self.lab.stored_run(request.get("run")).run
+        return {"cards": side_cards(run), "thumbnails": thumbnails(run.metadata.images)}
+
+    def comparison(self, request: Json) -> Json:
+        """Return the tasks that the visitor has results on, and the cards of the one asked for."""
+        session = self._session(request)
+        runs: dict[TaskIdentity, list[ListedRun]] = {task: [] for task in list(session.shot_curves)}
+        for each in list(session.runs):
+            listed = ListedRun(each.id, each.label, each.run)
+            runs.setdefault(TaskIdentity.of(each.run.metadata), []).append(listed)
+        answer: Json = {"tasks": [{"id": task.key, "label": task.title} for task in runs]}
+        if task := next((task for task in runs if task.key == request.get("task")), None):
+            answer["cards"] = list(comparison_cards(runs[task], session.shot_curves.get(task, {})))
+            answer["runs"] = [{"id": each.id, "label": each.label} for each in runs[task]]
+        return answer
+
+    def remove_run(self, request: Json) -> Json:
+        self._session(request).drop(self.lab.stored_run(request.get("run")))
+        return {}
 
     def latent_map(self, request: Json) -> Json:
         """Start a run's UMAP, or return it once it is done."""
@@ -99,23 +156,41 @@ class BrowserApi:
             stored.run = finish_map(stored.run, mapping)
         return {"state": "done", "card": map_card(stored.run)}
 
+    def try_pictures(self, request: Json) -> Json:
+        """Queue a comparison of both models' guesses on an upload."""
+        session = self._session(request)
+        for earlier in session.folder.glob("trial-*"):
+            shutil.rmtree(earlier, ignore_errors=True)
+        folder = new_session_folder(session, "trial-")
+        files = claim_files(request["upload"], folder, self.lab.hosting.upload_bytes)
+        stored = self.lab.stored_run(request.get("run"))
+        job = Job(lambda _: try_images(stored.run, files), kind="trial", about=stored.id)
+        return {"job": self.lab.submit(session, job).id}
+
     def download(self, request: Json) -> Json:
         """Return a file in the answer itself, so that no copy lies where others could fetch it."""
         run = self.lab.stored_run(request.get("run")).run
-        kind = request.get("kind")
-        stem = "diet-" + (
-            re.sub(r"\W+", "-", run.metadata.class_names[0]).strip("-")[:40] or "concept"
-        )
-        if kind == "report":
-            name = f"{stem}.html"
-            content = report_html(run).encode()
-        elif kind == "adapter":
-            name = f"{stem}-adapter.zip"
-            content = _zipped(run, whole=False)
-        else:
-            name = f"{stem}.zip"
-            content = _zipped(run, whole=True)
+        name, content = run_file(run, str(request.get("kind")))
         return {"name": name, "content": base64.b64encode(content).decode()}
+
+    def load_run(self, request: Json) -> Json:
+        """Add a downloaded run to the visitor's own. `model` is the one that their form names."""
+        session = self._session(request)
+        hosting = self.lab.hosting
+        models = list(hosting.models)
+        if request.get("model") and not hosting.is_public:
+            models.append(str(request["model"]))
+        allowed = dict.fromkeys(map(canonical_name, models))
+        folder = new_session_folder(session, "run-")
+        try:
+            (path, name), *_ = claim(request["upload"], folder)
+            run = read_run_file(path, name, min(hosting.upload_bytes, MOST_RUN_BYTES), allowed)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        return {"run": self.lab.sessions.store(session, StoredRun(run, (), is_loaded=True)).id}
+
+    def _session(self, request: Json) -> Session:
+        return self.lab.sessions.get(str(request["visitor"]))
 
     def _job(self, request: Json) -> Job:
         job = self.lab.sessions.job(request.get("job"))
@@ -123,23 +198,15 @@ class BrowserApi:
             raise DietError(GONE)
         return job
 
-    def status(self, job: Job, state: str) -> Json:
-        """Return the status line of a job in this state."""
-        if state == "failed":
-            return {"status": job.error}
-        if state == "cancelled":
-            return {"status": f"Stopped. {job.remark}".strip()}
-        progress = job.progress
-        ahead = 0
-        if state == "waiting":
-            ahead = self.lab.scheduler.ahead_of(job)
-            loading = self.lab.warm_up.progress.phase if self.lab.warm_up.is_stepping else "Waiting"
-            progress = Progress(f"Waiting: number {ahead} in the queue" if ahead else loading)
-        return {
-            "status": "Stopping…" if job.stop_requested else str(progress),
-            "ahead": ahead,
-            "progress": progress.done / progress.total if progress.total else None,
-        }
+
+def _run_to_show(job: Job) -> Run | None:
+    """Return the finished run, or else the preview, or else a run that is slow to finish."""
+    run = job.run
+    if run and run.is_finished:
+        return run
+    # Drawing would slow a quick run down, and its end is only a moment away.
+    run = job.preview or (run if job.seconds_training > _UNDISTURBED_SECONDS else None)
+    return run if run and run.epoch_logs else None
 
 
 def _view(run: Run, is_shared: bool) -> Json:
@@ -150,24 +217,3 @@ def _view(run: Run, is_shared: bool) -> Json:
         if (drawn := _shared_views.get(id(run))) is None:
             _shared_views.put(id(run), drawn := (run, run_view(run)))
     return drawn[1]
-
-
-def _ending(stored: StoredRun) -> str:
-    run = stored.run
-    result = stored.run.result
-    seconds = run.metadata.encode_seconds + result.train_seconds + result.evaluate_seconds
-    word = "Stopped" if result.ending == "stopped" else "Finished"
-    source = "from the cache of identical runs, first " if stored.is_cached else ""
-    epochs = pluralize(run.epoch_logs[-1].epoch, "epoch")
-    return f"{word}: {epochs}, {source}computed in {seconds:.1f} s."
-
-
-def _zipped(run: Run, whole: bool) -> bytes:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "run")
-        folder.mkdir()
-        if whole:
-            save_run(run, folder)
-        else:
-            write_edit(run.result.edit, run.settings.model, folder)
-        return Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()

@@ -22,7 +22,7 @@ from diet_core.data.files import ImageFile
 from diet_core.data.task import build_task, retain_names
 from diet_core.errors import DietError
 
-from .browser_api import BrowserApi
+from .job_status import job_status
 from .jobs import Job
 from .lab import Lab
 from .sessions import Session, StoredRun
@@ -45,7 +45,6 @@ class _PictureList(ListFiles):
 
 def add_endpoint(lab: Lab) -> None:
     """Add `/unlearn` to the page that is being built."""
-    browser_api = BrowserApi(lab)
 
     async def unlearn(
         concept: str | list[str] | None = None,
@@ -63,10 +62,10 @@ def add_endpoint(lab: Lab) -> None:
             while job.is_active:
                 lab.sessions.job(job.id)  # which counts as a sign of life
                 # Gradio notices that a client has gone only when it has something to send.
-                yield {"status": browser_api.status(job, job.state)["status"]}, None
+                yield {"status": job_status(lab, job, job.state)["status"]}, None
                 await asyncio.sleep(_POLL_SECONDS)
             if not isinstance(job.result, StoredRun):
-                raise gr.Error(browser_api.status(job, job.state)["status"], print_exception=False)
+                raise gr.Error(job_status(lab, job, job.state)["status"], print_exception=False)
             yield await asyncio.to_thread(_saved, job.result, session.folder / "run")
 
     with gr.Row(visible=False):

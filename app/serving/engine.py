@@ -55,7 +55,8 @@ class Engine:
         """Make a run, or take it from the cache, in which case `on_update` is never called."""
         if run := self.cached(task, settings):
             return run
-        source = self._zero_gpu.run_events if self._zero_gpu else run_events
+        # A GPU encodes the test images too quickly for a preview to matter.
+        source = self._zero_gpu.run_events if self._zero_gpu else partial(run_events, preview=True)
         events = source(task, settings, should_stop, cache=PrivateFeatureCache())
         run = yield from collect_run(events, on_update)
         self._remember(task, settings, run)

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from diet_core.errors import DietError, first_line
+from diet_core.preemption import work_clock
 from diet_core.progress import Progress, Work
 from diet_core.records.run import Run
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 
-# Long enough for lost Wi-Fi, and for a hidden tab, whose timers fire once a minute.
+# A page is away once it has not asked for so long. A hidden tab's timers fire once a minute.
 LEASE_SECONDS = 120
 
 # Work yields this while it waits for something else, and other jobs go first for a moment.
@@ -30,12 +31,14 @@ class Job:
 
     work: Callable[["Job"], Work[Any]]
     expected_seconds: float = 0  # it decides the lane
-    kind: str = ""  # a visitor's new job replaces their earlier one of its kind
+    kind: str = ""  # a visitor has one job of each kind under way
+    about: str = ""  # the run, concept or lesson that its result belongs to
     owner: str = ""  # the visitor's id, or none for the server's own work
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State = "waiting"
     progress: Progress = field(default_factory=lambda: Progress("Starting"))
     run: Run | None = None  # as far as it has come
+    preview: Run | None = None  # its training on the shots alone, while test images are encoded
     result: Any = None
     error: str = ""
     remark: str = ""  # why the server stopped it
@@ -58,11 +61,19 @@ class Job:
         return self._steps is not None
 
     @property
+    def is_attended(self) -> bool:
+        """Whether a page has asked after it lately."""
+        return time.monotonic() < self.lease_ends
+
+    @property
     def is_paused(self) -> bool:
         return time.monotonic() < self.resumes_at
 
     def show(self, run: Run) -> None:
-        self.run = run
+        if run.metadata.pending:
+            self.preview = run
+        else:
+            self.run = run
 
     def renew(self) -> None:
         """Extend the lease, since someone still waits for the result."""
@@ -73,21 +84,18 @@ class Job:
             self.state = "cancelled"
 
     def stop(self) -> None:
-        """Ask the job to end. Once training has begun, that keeps the model as it stands."""
+        """Ask the job to end. A run that can be measured keeps the model as it stands."""
         self.stop_requested = True
         if self.run is None:
             self.cancel()
 
     def step(self) -> None:
-        """Advance the work to its next progress. Only the scheduler's thread calls this."""
-        if self.is_active and time.monotonic() > self.lease_ends:
-            self.remark = "The page was out of reach for too long."
-            self.cancel()
+        """Advance the work to its next progress. Only the scheduler calls this."""
         if self.is_active:
-            started = time.monotonic()
+            started = work_clock()
             is_training = self.run is not None
             self._context.run(self._advance)
-            seconds = time.monotonic() - started
+            seconds = work_clock() - started
             self.seconds += seconds
             if is_training:
                 self.seconds_training += seconds

@@ -1,27 +1,21 @@
 """The server's shared state, and the jobs that visitors can start."""
 
 import math
-from collections.abc import Sequence
+import shutil
 from functools import cached_property
 from typing import Any
 
+import gradio as gr
+
 from diet_core.config.settings import Settings
-from diet_core.data.files import ImageFile
-from diet_core.data.images import thumbnail_uri
-from diet_core.data.reader import ImageReader
-from diet_core.data.task import Task
+from diet_core.data.reader import clear_thumbnail_cache
+from diet_core.data.task import Task, breeds_task
 from diet_core.errors import DietError
-from diet_core.evaluation.embedding import embed_files
-from diet_core.evaluation.predictions import top_predictions
 from diet_core.lessons.recordings import FIRST_RUN, recorded_run
-from diet_core.models.base_model import load_base_model
 from diet_core.models.hardware import best_device, choose_dtype
 from diet_core.models.loading import loaded_backbone, preload_libraries
-from diet_core.progress import Progress, Work
-from diet_core.records.edit import Edit
+from diet_core.progress import Work
 from diet_core.records.run import Run
-from diet_core.reporting.viewer.cards import image_card, tile
-from diet_core.reporting.viewer.view import prediction_text
 from diet_core.training.estimate import matmul_speed
 from diet_core.training.preparation import prepare
 
@@ -33,11 +27,10 @@ from .sessions import Session, SessionStore, StoredRun
 from .ttl_cache import KEPT_SECONDS
 
 GONE = (
-    f"The server no longer has this. It keeps a visitor's files for {KEPT_SECONDS // 60} idle "
+    f"The server no longer has this. It keeps a visitor's work for {KEPT_SECONDS // 60} idle "
     "minutes, and until it restarts. Run it again."
 )
-
-_MOST_TRIED = 8
+VISITOR_HEADER = "x-diet-visitor"
 
 
 class Lab:
@@ -64,7 +57,18 @@ class Lab:
     @cached_property
     def recording(self) -> StoredRun:
         """The recorded run that the page opens on."""
-        return StoredRun(recorded_run(FIRST_RUN), Task.built_in().files, "recording")
+        return StoredRun(recorded_run(FIRST_RUN), breeds_task().files, "recording")
+
+    def session(self, request: gr.Request) -> Session:
+        """Return the session of the visitor who sent an event."""
+        return self.sessions.of_page(request.session_hash, request.headers.get(VISITOR_HEADER))
+
+    def delete(self, session: Session) -> None:
+        """Delete all of a visitor's work, and return only when it is gone."""
+        self.sessions.close(session.id)
+        self.scheduler.wait_for_step(session.id)  # which may still write features
+        shutil.rmtree(session.folder, ignore_errors=True)
+        clear_thumbnail_cache()
 
     def stored_run(self, run_id: object) -> StoredRun:
         """Return the recording or a visitor's run, by its id."""
@@ -80,7 +84,7 @@ class Lab:
             self.scheduler.submit(job)  # first, so that a full queue leaves the earlier job alone
             self.warm_up.cancel()  # what it has computed so far is in the cache
         session.cancel(job.kind)
-        session.jobs[job.kind] = job
+        session.jobs[job.kind, job.about] = job
         return job
 
     def start_run(self, session: Session, task: Task, settings: Settings) -> Job:
@@ -103,10 +107,6 @@ class Lab:
             job.expected_seconds = self.engine.expected_seconds(task, settings)
         return self.submit(session, job)
 
-    def start_trial(self, session: Session, run: Run, files: Sequence[ImageFile]) -> Job:
-        """Queue a comparison of both models' predictions on these images."""
-        return self.submit(session, Job(lambda _: _try_images(run, files), kind="trial"))
-
 
 def _import_libraries(_: Job) -> Work[Any]:
     """Import the heavy libraries in the worker: two threads that do so at once can fail."""
@@ -118,32 +118,4 @@ def _warm_up(settings: Settings) -> Work[Any]:
     """Load the model and encode the task that the page opens with."""
     device = best_device()
     matmul_speed(device, choose_dtype(settings.precision, device))
-    yield from prepare(Task.built_in(), settings)
-
-
-def _try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
-    reader = ImageReader()
-    images = list(reader.read(files[:_MOST_TRIED]))
-    if not images:
-        raise DietError(" ".join(reader.notices) or "There is no picture in that upload.")
-    yield Progress("Asking both models")
-    backbone = load_base_model(run)
-    readable = [image.file for image in images]
-    strips = {}
-    concepts = run.metadata.concepts
-    for side, edit in (("The untouched model", Edit()), ("After unlearning", run.result.edit)):
-        guesses = top_predictions(embed_files(backbone, edit, readable), run.metadata, 3)
-        strips[side] = [
-            tile(
-                index, *map(prediction_text, top), tone="concept" if top[0].name in concepts else ""
-            )
-            for index, top in enumerate(guesses)
-        ]
-    left_out = [f"Only the first {_MOST_TRIED} were tried."] if len(files) > _MOST_TRIED else []
-    caption = ["The three likeliest of the run's names, best first.", *left_out, *reader.notices]
-    return {
-        "cards": [image_card("trial", "Both models' guesses", " ".join(caption), strips)],
-        "thumbnails": [
-            {"name": each.file.name, "source": thumbnail_uri(each.thumbnail)} for each in images
-        ],
-    }
+    yield from prepare(breeds_task(), settings)

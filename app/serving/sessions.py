@@ -1,11 +1,10 @@
-"""What the server holds for each open page: uploads, jobs and finished runs."""
+"""What the server holds for each visitor: uploads, jobs and finished runs."""
 
 import secrets
 import shutil
 import tempfile
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -19,13 +18,14 @@ from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.reader import clear_thumbnail_cache
 from diet_core.records.run import Run
+from diet_core.reporting.viewer.comparison import ShotCurves, TaskIdentity
 from diet_core.subspaces.exploration import EncodedDataset
 
 from .jobs import Job
 from .private_cache import SESSION_FOLDER_PREFIX
 from .ttl_cache import IDLE_SECONDS, SWEEP_SECONDS, expire_all
 
-_RUNS_KEPT = 32
+RUNS_KEPT = 32
 _BYTES_KEPT = 600_000_000  # for all visitors together
 
 
@@ -47,11 +47,13 @@ class StoredRun:
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     number: int = 0  # among the visitor's runs
     is_cached: bool = False  # it is an identical run that was made earlier
+    is_loaded: bool = False  # from a visitor's file
     mapping: "Future[np.ndarray] | None" = None
 
     @property
     def label(self) -> str:
-        return f"{self.number or 'Recording'}: {self.run.metadata.method_title}"
+        origin = " (loaded)" if self.is_loaded else ""
+        return f"{self.number or 'Recording'}: {self.run.metadata.method_title}{origin}"
 
     @cached_property
     def bytes(self) -> int:
@@ -60,18 +62,22 @@ class StoredRun:
 
 @dataclass(eq=False)
 class Session:
-    """All that the server holds for one open page, or for one call of the endpoint."""
+    """All that the server holds for one visitor, or for one call of the endpoint.
+
+    The browser makes the id, and keeps it through a reload. Knowing it is the right to the work.
+    """
 
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     images: list[ImageFile] = field(default_factory=list)
     dataset: Dataset | None = None  # if the images came in class folders
     suggested_names: str | None = None  # what the page last wrote into the names box
-    runs: deque[StoredRun] = field(default_factory=lambda: deque(maxlen=_RUNS_KEPT))
-    shot_curve: dict[int, tuple[float, float]] = field(default_factory=dict)  # the latest one
-    jobs: dict[str, Job] = field(default_factory=dict)  # the latest of each kind
-    exploration: tuple[tuple[object, ...], EncodedDataset] | None = (
-        None  # with what it was made from
-    )
+    runs: list[StoredRun] = field(default_factory=list)
+    runs_made: int = 0
+    shot_curves: dict[TaskIdentity, ShotCurves] = field(default_factory=dict)
+    jobs: dict[tuple[str, str], Job] = field(default_factory=dict)  # the latest, by kind and about
+    # With what it was made from.
+    exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
+    pages: set[str] = field(default_factory=set)  # Gradio's ids, a new one after each reload
     last_seen: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -84,14 +90,18 @@ class Session:
         return Path(self._storage.name)
 
     def cancel(self, kind: str) -> None:
-        if job := self.jobs.get(kind):
-            job.cancel()
+        for job in list(self.jobs.values()):
+            if job.kind == kind:
+                job.cancel()
 
     def drop(self, stored: StoredRun) -> None:
-        self.runs.remove(stored)
-        for job in list(self.jobs.values()):
-            if job.result is stored:
-                del self.jobs[job.kind]
+        """Forget a run, with its audits and trials."""
+        if stored in self.runs:
+            self.runs.remove(stored)
+        for key, job in list(self.jobs.items()):
+            if job.result is stored or job.about.startswith(stored.id):
+                job.cancel()
+                self.jobs.pop(key, None)
 
     def close(self) -> None:
         """Cancel the session's jobs, and delete its files."""
@@ -117,6 +127,13 @@ class SessionStore:
         session.last_seen = time.monotonic()
         return session
 
+    def of_page(self, page: str | None, session_id: str | None) -> Session:
+        """Return a page's session. Gradio's own requests lack its id, so the page is noted."""
+        known = (session.id for session in self._all() if page in session.pages)
+        session = self.get(session_id or next(known, page))
+        session.pages.add(page or session.id)
+        return session
+
     @contextmanager
     def temporary(self) -> Iterator[Session]:
         """Yield a session for one call from a program."""
@@ -126,9 +143,9 @@ class SessionStore:
         finally:
             self.close(session.id)
 
-    def close(self, visitor_id: object) -> None:
+    def close(self, session_id: object) -> None:
         """Close a session, and delete all that is its own."""
-        self._remove(lambda session: session.id == visitor_id)
+        self._remove(lambda session: session.id == session_id)
 
     def job(self, job_id: object) -> Job | None:
         """Return a job by its id. Asking keeps the job and its session alive."""
@@ -150,11 +167,11 @@ class SessionStore:
         return None
 
     def store(self, session: Session, stored: StoredRun) -> StoredRun:
-        """Add a run to a session. Past the budget, whoever holds most loses their largest other
-        run.
-        """
-        stored.number = session.runs[-1].number + 1 if session.runs else 1
+        """Add a run. Past the budget, whoever holds most loses their largest other run."""
+        stored.number = session.runs_made = session.runs_made + 1
         session.runs.append(stored)
+        if len(session.runs) > RUNS_KEPT:
+            session.drop(session.runs[0])
         while True:
             others = {
                 each: [run for run in list(each.runs) if run is not stored] for each in self._all()

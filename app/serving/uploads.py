@@ -8,6 +8,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -28,11 +29,12 @@ from .sessions import Session
 
 _RANDOM_NAME = re.compile(r"[0-9a-f]{32}")
 _IMAGES = "pictures-"
+_EARLIER_UPLOADS_KEPT = 2
 
 
 def claim_files(upload: Any, folder: Path, most_bytes: int) -> list[ImageFile]:
     """Move an upload into `folder`, and return the image files in it."""
-    return uploaded_files(_claim(upload, folder), most_bytes)
+    return uploaded_files(claim(upload, folder), most_bytes)
 
 
 def uploaded_files(named_paths: Sequence[tuple[Path, str]], most_bytes: int) -> list[ImageFile]:
@@ -63,7 +65,7 @@ def claim_names(upload: Any, session: Session) -> list[str]:
     """Return the class names in an uploaded file, which is then deleted."""
     folder = new_session_folder(session, "names-")
     try:
-        (path, name), *_ = _claim(upload, folder)
+        (path, name), *_ = claim(upload, folder)
         names = read_class_names(path, name)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -89,8 +91,20 @@ def claim_images(upload: Any, session: Session, most_bytes: int = UPLOAD_BYTES) 
     session.images = files
     session.dataset = dataset
     if not any(job.is_active for job in list(session.jobs.values())):
-        for earlier in set(session.folder.glob(f"{_IMAGES}*")) - {folder}:
-            shutil.rmtree(earlier, ignore_errors=True)
+        _delete_earlier_images(session, folder)
+
+
+def _delete_earlier_images(session: Session, newest: Path) -> None:
+    """Delete earlier uploads, but for the last few that a stored run needs for its audit."""
+    earlier = set(session.folder.glob(f"{_IMAGES}*")) - {newest}
+    needed = dict.fromkeys(
+        folder
+        for stored in reversed(session.runs)
+        for folder in earlier
+        if stored.files and stored.files[0].path.is_relative_to(folder)
+    )
+    for folder in earlier - set(list(needed)[:_EARLIER_UPLOADS_KEPT]):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def new_session_folder(session: Session, prefix: str) -> Path:
@@ -100,7 +114,7 @@ def new_session_folder(session: Session, prefix: str) -> Path:
     return folder
 
 
-def _claim(upload: Any, folder: Path) -> list[tuple[Path, str]]:
+def claim(upload: Any, folder: Path) -> list[tuple[Path, str]]:
     """Move fresh uploads, and never a server's own file. Return their new paths and real names."""
     if upload.get("error"):
         raise DietError(str(upload["error"]))
@@ -113,4 +127,6 @@ def _claim(upload: Any, folder: Path) -> list[tuple[Path, str]]:
         ):
             raise DietError(f"{entry['name']} did not arrive. Upload it again.")
         claimed.append((Path(shutil.move(path, folder)), str(entry["name"])))
+        with suppress(OSError):
+            path.parent.rmdir()  # Gradio made it, and named it after the file's content
     return claimed

@@ -1,44 +1,46 @@
 // Following a job on the server, and the board that shows a job's cards.
 
 const POLL_MS = 300;
+const EAGER_POLL_MS = 60;
 const FAR_BACK_POLL_MS = 1000;
-const NO_ANSWER = { state: "waiting", status: "The server does not answer. Trying again…" };
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const isActive = ({ state }) => state === "waiting" || state === "running";
 
 // Asks until the answer is final or no longer wanted. A lost connection only delays it.
-async function keepAsking(ask, onAnswer, isWanted, ms = POLL_MS) {
+async function keepAsking(askOnce, onAnswer, isWanted, msAfter = () => 1000) {
   while (isWanted()) {
-    const answer = (await ask().catch(() => null)) ?? { ...NO_ANSWER };
+    const answer = await askOnce();
     if (!isWanted()) return;
     onAnswer(answer);
     if (!isActive(answer)) return;
-    await pause(answer.ahead > 1 ? FAR_BACK_POLL_MS : ms);
+    await pause(msAfter(answer));
   }
 }
 
+function pollingPause({ ahead, isAboutToShow }) {
+  if (ahead > 1) return FAR_BACK_POLL_MS;
+  return isAboutToShow ? EAGER_POLL_MS : POLL_MS;
+}
+
 class Follower {
-  constructor(server) {
-    this.server = server;
+  constructor() {
+    listen("offline", (status) => this.job && this.onAnswer({ state: "waiting", status }));
   }
 
   async follow(job, onAnswer) {
-    this.job = job;
-    let seen = 0;
+    const turn = {};
+    Object.assign(this, { job, onAnswer, turn });
+    let seen = "";
     const take = (answer) => {
       seen = answer.version ?? seen;
       if (!isActive(answer)) this.job = null;
       onAnswer(answer);
     };
-    await keepAsking(
-      () => this.server.poll({ job, seen }),
-      take,
-      () => this.job === job,
-    );
+    const isWanted = () => this.job === job && this.turn === turn;
+    await keepAsking(() => ask("poll", { job, seen }), take, isWanted, pollingPause);
   }
 
   stop() {
-    if (this.job) this.server.stop({ job: this.job });
+    if (this.job) ask("stop", { job: this.job });
   }
 }
 
@@ -66,76 +68,97 @@ class StatusLine {
   }
 }
 
-// Shows cards, or follows a job that returns some. Its `submit` event says that the job has ended.
-function board(host, { server, trigger }) {
-  const follower = new Follower(server);
-  const status = new StatusLine(null, follower);
-  const deck = new Diet.Deck();
-  host.append(status.element, deck.element);
-  const show = ({ cards = [], thumbnails = [], message }) => {
-    status.show({ status: message });
-    deck.thumbnails = thumbnails;
-    deck.show(cards);
-  };
-  const take = (answer) => {
-    if (answer.board) show(answer.board);
-    else status.show(answer);
-    if (!isActive(answer)) trigger("submit");
-  };
+// Shows cards, or follows a job that returns some.
+class Board {
+  constructor(onEnd = () => {}) {
+    this.onEnd = onEnd;
+    this.follower = new Follower();
+    this.status = new StatusLine(null, this.follower);
+    this.deck = new Diet.Deck();
+    this.element = Diet.make("div", {}, this.status.element, this.deck.element);
+  }
+
+  show({ cards = [], thumbnails = [], message }) {
+    this.follower.job = null;
+    this.deck.element.ariaBusy = false;
+    this.status.show({ status: message });
+    this.deck.thumbnails = thumbnails;
+    this.deck.show(cards);
+  }
+
+  refuse(status) {
+    this.show({});
+    this.status.show({ state: "failed", status });
+  }
+
+  // What is on show stays until the job ends, but is marked as out of date.
+  follow(job) {
+    this.deck.element.ariaBusy = true;
+    this.follower.follow(job, (answer) => {
+      if (isActive(answer)) return this.status.show(answer);
+      this.show(answer.board ?? {});
+      if (!answer.board) this.status.show(answer);
+      this.onEnd();
+    });
+  }
+
+  // Shows the visitor's latest job of this kind about this, or nothing if there is none.
+  belongTo(kind, about) {
+    const job = dietVisitor.jobOf(kind, about)?.id;
+    if (job === this.job && about === this.about) return;
+    Object.assign(this, { job, about });
+    this.show({});
+    if (job) this.follow(job);
+  }
+}
+
+// A board of some `kind` finds its job again after a reload, and a `choice` says what it is about.
+// Its `submit` event says that a job has ended.
+function board(host, { options: { kind, choice }, trigger }) {
+  const shown = new Board(() => dietVisitor.refresh().then(() => trigger("submit")));
+  host.append(shown.element);
+  const catchUp = () => shown.belongTo(kind, choice ? dietVisitor.chosen[choice] : "");
+  if (kind) {
+    listen("work", catchUp);
+    listen("chosen", catchUp);
+    catchUp();
+  }
   return ({ job, error, ...ready }) => {
-    if (job) return follower.follow(job, take);
-    follower.job = null;
-    if (error) status.show({ state: "failed", status: error });
-    else show(ready);
+    if (error) shown.refuse(error);
+    else if (!job) shown.show(ready);
+    else if (kind) dietVisitor.refresh();
+    else shown.follow(job);
   };
+}
+
+// The run and concept to audit.
+function auditChoice(host, { props }) {
+  const report = () => {
+    dietVisitor.chosen.audit = choice.value;
+    props.value = { chosen: choice.value };
+    announce("chosen");
+  };
+  const choice = new Choice("audit", "Run to audit", report);
+  host.append(choice.element);
+  const offer = () => {
+    const optionsOf = ({ id, label, concepts }) =>
+      concepts.map((name, place) => ({
+        id: `${id} ${place}`,
+        label: concepts.length > 1 ? `${label}: audit “${name}”` : label,
+      }));
+    choice.offer(dietVisitor.runs.flatMap(optionsOf));
+    report();
+  };
+  listen("work", offer);
+  offer();
 }
 
 const DRAWING_MAP = "Drawing the latent map. The first one takes a minute, while UMAP compiles…";
 
-function askForMap(server, run, isWanted, note, onCard) {
+function askForMap(run, isWanted, statusLine, onCard) {
   const take = ({ state, status, card }) => {
-    note.textContent = status ?? (state === "running" ? DRAWING_MAP : "");
+    statusLine.show({ state, status: state === "running" ? DRAWING_MAP : status });
     if (card) onCard(card);
   };
-  keepAsking(() => server.latent_map({ run }), take, isWanted, 1000);
-}
-
-// UMAP is slow, so a map is drawn only for a reader who scrolls to its place.
-function whenInSight(element, onChange) {
-  const take = (entries) => onChange(entries.at(-1).isIntersecting);
-  new IntersectionObserver(take, { rootMargin: "300px" }).observe(element);
-}
-
-// One of two runs that stand side by side.
-function side(host, { server }) {
-  const deck = new Diet.Deck();
-  const note = Diet.make("p", { className: "diet-caption" });
-  host.append(deck.element, note);
-  let wanted, shown, inSight;
-  const addMap = () => {
-    if (!inSight || !shown || shown.hasMap) return;
-    const { run, cards } = Object.assign(shown, { hasMap: true });
-    askForMap(
-      server,
-      run,
-      () => wanted === run,
-      note,
-      (map) => deck.show([...cards, map]),
-    );
-  };
-  whenInSight(note, (now) => {
-    inSight = now;
-    addMap();
-  });
-  return async ({ run }) => {
-    wanted = run;
-    shown = null;
-    const { cards = [], thumbnails, status } = run ? await server.open_side({ run }) : {};
-    if (wanted !== run) return;
-    note.textContent = status ?? "";
-    deck.thumbnails = thumbnails;
-    deck.show(cards);
-    shown = cards.length ? { run, cards } : null;
-    setTimeout(addMap, 200); // once the cards have pushed the note down
-  };
+  keepAsking(() => ask("latent_map", { run }), take, isWanted);
 }

@@ -1,8 +1,8 @@
 // A lesson's figure, and then its explanation. See tabs/learn.py.
 
 class LessonStage {
-  constructor(host, { server, props }) {
-    Object.assign(this, { props, follower: new Follower(server) });
+  constructor(host, { props }) {
+    Object.assign(this, { props, follower: new Follower() });
     this.status = new StatusLine("lesson-status", this.follower);
     this.deck = new Diet.Deck();
     this.sandbox = new Sandbox(
@@ -16,8 +16,14 @@ class LessonStage {
     this.viewer.element.hidden = this.sandbox.element.hidden = true;
   }
 
-  take({ job, error, ...shown }) {
+  take({ job, error, lesson, ...shown }) {
     if (!job && !error && !shown.message) return; // our own value, come back
+    // Answers can overtake each other, and the visitor may have moved on.
+    const isOpening = !job && !error && !shown.explanation;
+    const isLate = lesson !== dietRouter.place.lesson || (isOpening && lesson === this.lesson);
+    if (lesson && isLate) return;
+    if (job && lesson !== this.lesson) this.show({});
+    this.lesson = lesson;
     this.follower.job = null;
     if (job || error || shown.explanation) this.status.bringIntoSight();
     if (error) this.status.show({ state: "failed", status: error });
@@ -63,7 +69,7 @@ class LessonStage {
     const { answer, warning, paragraphs, links } = this.pending;
     this.pending = null;
     const paragraph = (text, className = "") => Diet.make("p", { className }, text);
-    const tries = Object.entries(links).map(([label, fragment]) => linkWithinPage(label, fragment));
+    const tries = Object.entries(links).map(([label, fragment]) => lessonLink(label, fragment));
     this.explanation.append(
       Diet.make("h3", {}, answer),
       ...(warning ? [paragraph(warning, "diet-warning")] : []),

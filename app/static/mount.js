@@ -6,19 +6,21 @@ const WIDGETS = {
   picker,
   stage,
   board,
-  side,
+  comparison,
+  auditChoice,
   lesson,
   address,
-  presence,
-  reconnect,
+  privacy,
+  connection,
 };
+const WITH_FIGURES = [stage, board, comparison, lesson];
 
 const plotlyHasLoaded = new Promise((onload) => {
   document.head.append(Diet.make("script", { src: plotlyAddress, onload }));
 });
 
 async function mount(shell) {
-  if (shell.server) await plotlyHasLoaded;
+  if (WITH_FIGURES.includes(WIDGETS[shell.kind])) await plotlyHasLoaded;
   // Beside the shell's template, which Gradio draws again at every change.
   const host = Diet.make("div", { className: "diet" });
   shell.element.after(host);
@@ -39,6 +41,7 @@ function note(host) {
   return ({ text, warning }) => {
     line.textContent = text;
     line.className = warning ? "diet-warning" : "diet-caption";
+    line.tabIndex = line.scrollHeight > line.clientHeight + 1 ? 0 : -1; // so keys can scroll it
     line.role = warning ? "alert" : null;
   };
 }

@@ -36,7 +36,7 @@ function horocycle(angle, value, kind) {
   return circle(onRim(angle, 1 - radius), radius, kind);
 }
 
-// As in geometry/disk.py:  w(t) = (z + t u) / (1 + z̄ t u),  u = (p − z) / (1 − z̄ p).
+// From z to p:  w(t) = (z + t u) / (1 + z̄ t u),  u = (p − z) / (1 − z̄ p).
 function geodesic([x, y], [px, py]) {
   const over = ([a, b], [c, d]) =>
     [a * c + b * d, b * c - a * d].map((part) => part / (c * c + d * d));

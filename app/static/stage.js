@@ -1,57 +1,79 @@
-// The right-hand side: the recording at first, then each run that the visitor starts.
+// The right-hand side: the recording at first, then the run that the visitor starts or chooses.
 
+const RECORDING_ID = "recording";
 const RECORDING = "Recording of a real run. Press Unlearn to make your own.";
-const DOWNLOADS = { run: "Whole run (.zip)", adapter: "Adapter (.zip)", report: "Report (.html)" };
+const RUN_GONE = "The server no longer has the run that you were looking at.";
+const MAP = "Latent map";
+const TRIAL = "Try a picture";
 
 class Stage {
-  constructor(host, { server, props }) {
-    Object.assign(this, { server, props, follower: new Follower(server) });
+  constructor(host, shell) {
+    Object.assign(this, { props: shell.props, follower: new Follower(), answer: {} });
     this.status = new StatusLine("status");
-    host.append(this.status.element);
+    this.runBar = new RunBar(shell, (run) => this.choose(run));
+    this.mapStatus = new StatusLine();
+    this.trial = new Board();
+    const tryOn = (upload) => this.tryPictures(upload);
+    const buttons = uploadButtons({ "Try any picture on both models": "files" }, shell, tryOn);
+    buttons.id = "try";
+    host.append(this.runBar.element, this.status.element);
     this.viewer = new Diet.Viewer(host, () => this.showStatus());
-    this.mapNote = Diet.make("p", { className: "diet-caption" });
-    const download = ([kind, label]) =>
-      Diet.make("button", { onclick: () => this.download(kind) }, label);
-    this.downloads = Diet.make("div", { className: "diet-buttons" }, "Download:");
-    this.downloads.append(...Object.entries(DOWNLOADS).map(download));
-    host.append(this.mapNote, this.downloads);
+    this.viewer.sections.extend(MAP, this.mapStatus.element, () => this.fetchMap());
+    const trial = Diet.make("div", { id: "trial" }, buttons, this.trial.element);
+    this.viewer.sections.extend(TRIAL, trial);
 
-    whenInSight(this.mapNote, (now) => {
-      this.mapInSight = now;
-      this.fetchMap();
-    });
-    addEventListener("diet-start", () => this.expect());
-    addEventListener("diet-stop", () => this.stop());
-    addEventListener("diet-offline", () => this.isExpecting && this.report({ ...NO_ANSWER }));
-    addEventListener(
-      "diet-failed",
-      ({ detail }) => this.isExpecting && this.start({ error: detail }),
-    );
-    this.showRecording();
+    listen("start", () => this.expect());
+    listen("stop", () => this.stop());
+    listen("show-run", (run) => this.choose(run));
+    listen("offline", (status) => this.isExpecting && this.report({ state: "waiting", status }));
+    listen("failed", (error) => this.isExpecting && this.start({ error }));
+    this.report({ state: "waiting", status: "Opening…" });
+    dietVisitor.refresh().then(() => this.resume());
   }
 
-  async showRecording() {
-    this.report({ status: RECORDING });
-    const { view, thumbnails } = await this.server.open_run({ run: "recording" });
-    if (this.viewer.view) return;
-    this.viewer.element.dataset.recording = "";
-    this.viewer.begin(thumbnails, false);
-    this.viewer.show(view);
-    this.settle("recording");
-    const take = ({ state, status }) => {
-      this.report({ status: `${RECORDING} ${status}`.trim() });
-      if (state === "done") this.settle("recording");
-    };
-    keepAsking(
-      () => this.server.readiness({}),
-      take,
-      () => !this.hasStarted,
-      1000,
-    );
+  get isBusy() {
+    return Boolean(this.isExpecting || this.follower.job);
+  }
+
+  // Takes up what was on show before a reload.
+  resume() {
+    listen("work", () => this.catchUp());
+    if (this.isBusy || this.run !== undefined) return;
+    const { shown, job: followed } = dietVisitor.kept;
+    const job = dietVisitor.jobOf("run");
+    if (job && (isActive(job) || job.id === followed)) return this.follow(job.id, false);
+    const isThere = dietVisitor.runs.some(({ id }) => id === shown);
+    this.open(isThere ? shown : RECORDING_ID, !isThere && (shown || followed) ? RUN_GONE : "");
+  }
+
+  catchUp() {
+    const isRemoved = this.run && !dietVisitor.runs.some(({ id }) => id === this.run);
+    if (isRemoved && !this.isBusy) this.open(dietVisitor.runs[0].id);
+    else this.settle(this.run);
+  }
+
+  choose(run) {
+    if (run && !this.isBusy) this.open(run);
+  }
+
+  async open(run, remark = "") {
+    const turn = (this.turn = {});
+    const answer = await ask("open_run", { run });
+    if (turn !== this.turn) return;
+    if (!answer.view) return this.report(answer);
+    this.viewer.element.toggleAttribute("data-recording", run === RECORDING_ID);
+    this.viewer.begin(answer.thumbnails, false);
+    this.viewer.show(answer.view);
+    this.settle(run);
+    if (run !== RECORDING_ID) return this.report({ status: answer.status });
+    const take = ({ status }) => this.report({ status: `${RECORDING} ${remark} ${status}`.trim() });
+    take({ status: "" });
+    const isWanted = () => turn === this.turn;
+    keepAsking(() => ask("readiness"), take, isWanted);
   }
 
   expect() {
-    Object.assign(this, { hasStarted: true, isExpecting: true, stopWanted: false });
+    Object.assign(this, { turn: {}, isExpecting: true, stopWanted: false });
     this.follower.job = null;
     this.report({ state: "waiting", status: "Starting…" });
     this.status.bringIntoSight();
@@ -59,29 +81,48 @@ class Stage {
 
   start({ job, error }) {
     if (!job && !error) return; // our own value, come back
-    Object.assign(this, { hasStarted: true, isExpecting: false });
+    this.isExpecting = false;
     if (error) return this.take({ state: "failed", status: error });
-    this.follower.follow(job, (answer) => this.take(answer));
+    this.follow(job, !this.stopWanted);
     if (this.stopWanted) this.follower.stop();
   }
 
+  follow(job, isPlayed) {
+    Object.assign(this, { isPlayed, hasBegun: false });
+    dietVisitor.remember("job", job);
+    this.follower.follow(job, (answer) => this.take(answer));
+    this.settle(this.run);
+    this.viewer.element.ariaBusy = true; // it still shows the run before
+  }
+
   take(answer) {
-    this.answer = answer;
-    if (answer.thumbnails) {
-      delete this.viewer.element.dataset.recording;
+    const { viewer } = this;
+    if (answer.thumbnails && !this.hasBegun) {
+      this.hasBegun = true;
+      viewer.element.removeAttribute("data-recording");
+      viewer.begin(answer.thumbnails, this.isPlayed && !this.stopWanted);
       this.settle(null);
-      this.viewer.begin(answer.thumbnails, !this.stopWanted);
-    }
-    if (answer.view) this.viewer.show(answer.view);
-    if (!isActive(answer)) this.settle(answer.run ?? this.run);
-    if (answer.state === "done" && this.stopWanted) this.viewer.player.skip();
-    else if (!isActive(answer) && !this.viewer.view?.finished) this.viewer.halt();
-    this.showStatus();
+    } else if (answer.thumbnails) viewer.thumbnails = answer.thumbnails;
+    if (answer.view || !isActive(answer)) viewer.element.ariaBusy = false;
+    if (answer.view) viewer.show(answer.view);
+    if (!isActive(answer)) return this.end(answer);
+    this.report(answer);
+  }
+
+  async end(answer) {
+    const { viewer, turn } = this;
+    if (answer.state === "done" && this.stopWanted) viewer.player.skip();
+    else if (!viewer.view?.finished) viewer.halt();
+    await dietVisitor.refresh();
+    if (turn !== this.turn) return;
+    dietVisitor.remember("job", null);
+    this.settle(answer.run ?? this.run);
+    this.report(answer);
   }
 
   stop() {
     const { player } = this.viewer;
-    if (this.isExpecting || this.follower.job) {
+    if (this.isBusy) {
       this.stopWanted = true;
       this.follower.stop();
     } else if (player.playing) {
@@ -105,43 +146,37 @@ class Stage {
       return this.status.show(answer);
     }
     const status = answer.status.replace(/^\w+:/, "Playing");
-    this.status.show({
-      state: "running",
-      status,
-      progress: viewer.player.clock / (viewer.player.last || 1),
-    });
+    const progress = viewer.player.clock / (viewer.player.last || 1);
+    this.status.show({ state: "running", status, progress });
   }
 
-  // The finished run on show, if any: downloads, the map and trial images use it.
+  // Names the finished run on show, if any. All that belongs to a run follows from here.
   settle(run) {
-    if (run !== this.run) this.mapNote.textContent = "";
+    if (run !== this.run) {
+      this.mapStatus.show({});
+      this.mapped = null;
+      this.props.value = { run, at: Date.now() };
+    }
     this.run = run;
-    this.props.value = { run, at: Date.now() };
-    for (const button of this.downloads.children) button.disabled = !run;
+    this.runBar.show(run ?? null, this.isBusy);
+    this.trial.belongTo("trial", run);
     this.fetchMap();
   }
 
+  // UMAP is slow, so a map is drawn only for a reader who asks for it.
   fetchMap() {
     const { run, viewer } = this;
-    const hasMap = viewer.view?.cards.some(({ key }) => key === "map");
-    if (!run || !this.mapInSight || hasMap || this.mapped === run) return;
-    this.mapped = run;
-    const add = (card) => viewer.show({ ...viewer.view, cards: [...viewer.view.cards, card] });
-    askForMap(this.server, run, () => this.run === run, this.mapNote, add);
+    const isWanted = viewer.sections.chosen === MAP && !viewer.view?.sections[MAP];
+    if (!run || !isWanted || this.mapped === viewer.view) return;
+    const view = (this.mapped = viewer.view);
+    const add = (card) => viewer.show({ ...view, sections: { ...view.sections, [MAP]: [card] } });
+    askForMap(run, () => viewer.view === view, this.mapStatus, add);
   }
 
-  async download(kind) {
-    const answer = await this.server.download({ run: this.run, kind }).catch(() => null);
-    if (!answer?.content) {
-      this.mapNote.textContent = answer?.status ?? "The download failed. Try again.";
-      return;
-    }
-    const file = await (
-      await fetch(`data:application/octet-stream;base64,${answer.content}`)
-    ).blob();
-    const link = Diet.make("a", { href: URL.createObjectURL(file), download: answer.name });
-    link.click();
-    setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  async tryPictures(upload) {
+    const answer = await ask("try_pictures", { upload, run: this.run });
+    if (answer.job) dietVisitor.refresh();
+    else this.trial.refuse(answer.status);
   }
 }
 

@@ -2,12 +2,9 @@
 
 const UPLOADS_AT_ONCE = 4;
 
-function randomName() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  return [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
-}
-
-function uploader(host, { options, props, trigger, upload }) {
+// `buttons` maps a label to "file", "files" or "folder". `onSent` is given the upload.
+function uploadButtons(buttons, { options, upload }, onSent) {
+  const host = Diet.make("div", { className: "diet-buttons" });
   const progress = Diet.make("span", { className: "diet-caption", role: "status" });
 
   async function sendAll(files) {
@@ -23,7 +20,7 @@ function uploader(host, { options, props, trigger, upload }) {
     const sendInTurn = async () => {
       for (let file; (file = queue.shift());) {
         progress.textContent = `${sent.length} of ${files.length}`;
-        const { path } = await upload(new File([file], randomName())).catch(() => {
+        const { path } = await upload(new File([file], randomId())).catch(() => {
           queue.length = 0;
           throw new Error(
             `${file.name} could not be uploaded. Check the connection and try again.`,
@@ -39,13 +36,12 @@ function uploader(host, { options, props, trigger, upload }) {
 
   async function send(files) {
     if (!files.length) return;
-    props.value = await sendAll(files).catch((error) => ({ error: error.message }));
+    const sent = await sendAll(files).catch((error) => ({ error: error.message }));
     progress.textContent = "";
-    setTimeout(() => trigger("upload"));
+    onSent(sent);
   }
 
-  host.classList.add("diet-buttons");
-  for (const [label, kind] of Object.entries(options.buttons)) {
+  for (const [label, kind] of Object.entries(buttons)) {
     const input = Diet.make("input", { type: "file", hidden: true, multiple: kind !== "file" });
     input.webkitdirectory = kind === "folder";
     input.onchange = () => send([...input.files]).finally(() => (input.value = ""));
@@ -57,4 +53,13 @@ function uploader(host, { options, props, trigger, upload }) {
     event.preventDefault();
     send([...event.dataTransfer.files]);
   };
+  return host;
+}
+
+function uploader(host, shell) {
+  const onSent = (sent) => {
+    shell.props.value = sent;
+    setTimeout(() => shell.trigger("upload"));
+  };
+  host.append(uploadButtons(shell.options.buttons, shell, onSent));
 }

@@ -1,17 +1,17 @@
 """Connect the page's events so that they survive a lost connection.
 
-If one of Gradio's own requests fails, it stops all events and reloads the page, and all on the
-page is lost. So an event runs in the browser, where static/reconnect.js posts it to its handler's
-HTTP endpoint until a whole answer comes.
+If one of Gradio's own requests fails, it stops all events and reloads the page. So an event runs
+in the browser, where static/connection.js posts it to its handler's HTTP endpoint until a whole
+answer comes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, Literal
 
 import gradio as gr
 
-from .widgets import widget
+from .widgets import ServerCall, widget
 
 TriggerMode = Literal["once", "always_last"]
 
@@ -21,7 +21,7 @@ _QUIET: dict[str, Any] = {
     "api_visibility": "private",
     "concurrency_limit": None,
 }
-# An event can fire before reconnect.js has loaded, or knows the session.
+# An event can fire before connection.js has loaded, or knows the page's id.
 _WAIT_FOR_SENDER = (
     "if (!window.dietSender) await new Promise((go) => addEventListener('diet-connected', go));"
 )
@@ -38,12 +38,14 @@ def on(
     js: str = "(...inputs) => inputs",
     trigger_mode: TriggerMode = "once",
     through_queue: bool = False,
+    only_in: gr.Tab | None = None,
     **options: Any,
 ) -> None:
     """Connect a handler to one trigger or several, as `gr.on` does.
 
     Only Gradio's queue can stream, and only its requests tell ZeroGPU whose quota to use. An event
-    that goes `through_queue` waits for the server before it starts, but is not sent again.
+    that goes `through_queue` waits for the server before it starts, but is not sent again. One
+    that is `only_in` a tab is dropped while another is open, as when a saved form is put back.
     """
     options = _QUIET | options
     if through_queue:
@@ -56,19 +58,27 @@ def on(
     # Three steps, so that a trigger reads its inputs after the answer before it is on the page.
     turns = f"dietSender.turnsOf('{name}')"
     begin = _in_browser(f"await {turns}.begin('{trigger_mode}');")
-    send = _in_browser(f"return dietSender.send('{name}', inputs, {js});")
+    guard = f"if (dietRouter.place.tab !== '{only_in.id}') return [];" if only_in else ""
+    send = _in_browser(f"{guard} return dietSender.send('{name}', inputs, {js});")
     begun = gr.on(triggers, None, js=begin, **_QUIET)
     sent = begun.then(None, inputs, outputs, js=send, **_QUIET)
     sent.then(None, js=_in_browser(f"{turns}.end();"), **_QUIET)
 
 
-def add_event_sender(demo: gr.Blocks) -> None:
-    """Tell reconnect.js its session. Gradio sends this itself, while there is nothing to lose."""
+def in_browser(triggers: Any, statement: str, inputs: Any = None, outputs: Any = None) -> None:
+    """Connect triggers to a statement of JavaScript, which sees `inputs` and needs no server."""
+    js = _in_browser(statement)
+    gr.on(triggers, None, inputs, outputs, js=js, trigger_mode="multiple", **_QUIET)
 
-    def session(request: gr.Request) -> dict[str, Any]:
-        return {"session": request.session_hash}
 
-    demo.load(session, None, widget("reconnect", elem_id="reconnect"), queue=False, **_QUIET)
+def add_connection(demo: gr.Blocks, calls: Sequence[ServerCall]) -> None:
+    """Tell connection.js where to send. Gradio sends this itself, as the page loads."""
+    connection = widget("connection", calls=calls, elem_id="connection")
+
+    def addresses(request: gr.Request) -> dict[str, Any]:
+        return {"page": request.session_hash, "component": connection._id}
+
+    demo.load(addresses, None, connection, queue=False, **_QUIET)
 
 
 def _in_browser(statement: str) -> str:

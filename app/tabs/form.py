@@ -1,6 +1,7 @@
 """From what the page's controls say to a Task."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -10,7 +11,8 @@ from diet_core.data import hub
 from diet_core.data.class_names import join_class_names, name_key
 from diet_core.data.dataset import (
     BREEDS,
-    BREEDS_CREDIT,
+    BREEDS_CONCEPT,
+    BUILT_IN_CONCEPT,
     FOLDERS,
     Dataset,
     breeds_dataset,
@@ -29,13 +31,15 @@ from ..serving.sessions import Session
 BUILT_IN = "built-in"
 OWN = "own"
 SOURCES = [
-    ("Built-in clip art", BUILT_IN),
-    ("Built-in photos", BREEDS),
+    ("Cats and dogs", BREEDS),
+    ("Clip art", BUILT_IN),
     ("My own", OWN),
     *((hub_dataset.title, key) for key, hub_dataset in hub.HUB_DATASETS.items()),
 ]
+FIRST_CONCEPTS = {BREEDS: BREEDS_CONCEPT, BUILT_IN: BUILT_IN_CONCEPT}
 
 _MOST_OFFERED = 256
+_BREEDS_NOTE = "Oxford-IIIT Pet (Parkhi et al.), resized, CC BY-SA 4.0"
 _IF_ONE_CONCEPT = " If they all show one concept, upload the pictures alone, as files."
 
 
@@ -43,6 +47,14 @@ _IF_ONE_CONCEPT = " If they all show one concept, upload the pictures alone, as 
 def _open_fetched(hub_dataset: hub.HubDataset) -> Dataset:
     """Open a photo set without its place, which a visitor's run.json should not tell."""
     return replace(hub.open_fetched(hub_dataset), sources=())
+
+
+def files_on_server() -> Iterator[ImageFile]:
+    """Yield the files of every collection that any visitor may use."""
+    fetched = (_open_fetched(each) for each in hub.HUB_DATASETS.values() if each.is_fetched)
+    for dataset in (breeds_dataset(), built_in_dataset(), *fetched):
+        for files in dataset.classes.values():
+            yield from files
 
 
 @dataclass(frozen=True)
@@ -86,18 +98,31 @@ class Form:
             return dataset.images_of(self.concept)
         return self.session.images if self.source == OWN else ()
 
-    def task(self) -> Task:
-        """Return the task that the form describes."""
+    @property
+    def clicked(self) -> list[str] | None:
+        """The digests of the shots that were clicked, or None if the seed chooses."""
+        picked = self.picked or {}
+        # The picker may still show the previous images.
+        return picked.get("clicked") if picked.get("key") == self._picker_key else None
+
+    @property
+    def is_own_work(self) -> bool:
+        """Whether the visitor has uploaded, typed or clicked any of this."""
+        has_typed = self.names not in ("", self.other_classes())
+        return self.source == OWN or has_typed or self.clicked is not None
+
+    def require_images(self) -> None:
         if hub_dataset := self.missing_download:
             raise DietError(f"{hub_dataset.title} is not here yet. Press Download first.")
         if not self.files:
             raise DietError("There are no pictures yet. Upload files, a folder or an archive.")
+
+    def task(self) -> Task:
+        """Return the task that the form describes."""
+        self.require_images()
         task = build_task(self.dataset or self.files, self.concepts, self.names or "")
-        picked = self.picked or {}
-        # The picker may still show the previous images.
-        if picked.get("key") != self._picker_key or picked.get("clicked") is None:
-            return task
-        return replace(task, chosen_shots=frozenset(picked["clicked"]))
+        clicked = self.clicked
+        return task if clicked is None else replace(task, chosen_shots=frozenset(clicked))
 
     def picker(self, shots: int, seed: int) -> dict[str, Any]:
         """Return the picker's value: the thumbnails, in the order in which they become shots."""
@@ -109,6 +134,7 @@ class Form:
         ]
         return {
             "key": self._picker_key,
+            "clicked": self.clicked,
             "thumbnails": images,
             "shots": shots,
             "spare": max(reserved_for_shots(len(self.files) - len(reader.notices)) - shots, 0),
@@ -124,7 +150,7 @@ class Form:
     def about_source(self) -> str:
         """Return a photo set's terms, or how an uploaded data set was read."""
         if self.source == BREEDS:
-            return BREEDS_CREDIT
+            return _BREEDS_NOTE
         if hub_dataset := self.missing_download:
             return hub_dataset.terms
         if self.source != OWN or not self.dataset:
@@ -140,4 +166,4 @@ class Form:
 
     @property
     def _picker_key(self) -> str:
-        return str(hash(tuple(self.files)))
+        return hashlib.sha256(ascii(self.files).encode()).hexdigest()[:16]

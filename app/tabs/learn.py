@@ -6,7 +6,8 @@ from typing import Any
 import gradio as gr
 
 from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.data.task import Task
+from diet_core.data.dataset import BREEDS
+from diet_core.data.task import breeds_task
 from diet_core.errors import DietError
 from diet_core.lessons import plane
 from diet_core.lessons.catalogue import LESSONS, PLANE, Facts, Lesson
@@ -16,7 +17,6 @@ from diet_core.lessons.views import task_board
 from diet_core.models.loading import loaded_backbone
 from diet_core.progress import Work
 
-from ..serving.browser_api import BrowserApi
 from ..serving.jobs import Job
 from ..serving.lab import Lab
 from ..serving.series import Order, Outcome
@@ -35,8 +35,8 @@ _MATHEMATICS: Any = [
 _descending = threading.Lock()
 _LIVE = "Computed on this server, with the real model."
 _DISAGREES = (
-    "On this machine the runs came out a little differently from the recording that the "
-    "explanation was written for. Where the two disagree, trust the figures."
+    "On this machine the runs came out differently from those that the explanation was checked "
+    "against. Where the two disagree, trust the figures."
 )
 
 
@@ -60,12 +60,13 @@ class LearnTab:
                     first.equation, latex_delimiters=_MATHEMATICS, elem_id="equation"
                 )
             with gr.Column(min_width=340):
-                figure = widget("lesson", calls=BrowserApi(lab).job_calls, elem_id="lesson")
+                figure = widget("lesson", elem_id="lesson")
 
         outputs = [introduction, guess, equation, figure]
         on(self.choice.change, self._open, self.choice, outputs, trigger_mode="always_last")
         on(tab.select, self._open_once, [self.choice, figure], figure)
-        on(run.click, self._run, [self.choice, guess, figure], figure, preprocess=False)
+        inputs = [self.choice, guess, figure]
+        on(run.click, self._run, inputs, figure, trigger_mode="always_last", preprocess=False)
 
     def checked(self, number: str) -> str:
         """Return a lesson's number, and refuse one that does not exist."""
@@ -76,21 +77,27 @@ class LearnTab:
     def _open(self, number: str) -> list[Any]:
         lesson = _BY_NUMBER[number]
         question = gr.update(choices=list(lesson.options), label=lesson.question, value=None)
-        return [lesson.introduction, question, lesson.equation, self._opening(lesson)]
+        return [lesson.introduction, question, lesson.equation, self._opening(number)]
 
     def _open_once(self, number: str, shown: Shown | None) -> Any:
-        return gr.skip() if shown else self._opening(_BY_NUMBER[number])
+        return gr.skip() if shown else self._opening(number)
 
-    def _opening(self, lesson: Lesson) -> Shown:
+    def _opening(self, number: str) -> Shown:
+        lesson = _BY_NUMBER[number]
         start = {"point": plane.POINT, "angles": plane.ANGLES, "farthest": plane.FARTHEST}
         figures = (
             {"sandbox": start} if lesson.is_in_the_plane else task_board(self.lab.recording.run)
         )
-        return figures | {"message": "Make your prediction, then press Run it."}
+        return figures | {"message": "Make your prediction, then press Run it.", "lesson": number}
 
     @refusing
     def _run(self, number: str, guess: str | None, shown: Any, request: gr.Request) -> Shown:
+        """Answer with the lesson's number, since another may be open by the time it arrives."""
         lesson = _BY_NUMBER[self.checked(number)]
+        own_guess = guess if guess in lesson.options else None
+        return self._answer(lesson, own_guess, shown, request) | {"lesson": number}
+
+    def _answer(self, lesson: Lesson, guess: str | None, shown: Any, request: gr.Request) -> Shown:
         if reason := self._reason_to_replay(lesson):
             if lesson.title not in self._recorded:
                 self._recorded[lesson.title] = _results(lesson, lesson.recorded())
@@ -109,7 +116,7 @@ class LearnTab:
         if lesson.title in self._live:
             return _shown(lesson, self._live[lesson.title], guess, f"{_LIVE} It is from the cache.")
         job = Job(lambda _: self._work(lesson, guess), 20, "lesson")
-        return {"job": self.lab.submit(self.lab.sessions.get(request.session_hash), job).id}
+        return {"job": self.lab.submit(self.lab.session(request), job).id}
 
     def _reason_to_replay(self, lesson: Lesson) -> str:
         if self.lab.hosting.is_zero_gpu:
@@ -138,22 +145,28 @@ class LearnTab:
         orders = [
             Order(each.label, each.settings, lesson.is_audited) for each in experiments.values()
         ]
-        yield from self.lab.engine.run_series(Task.built_in(), orders, keep)
+        yield from self.lab.engine.run_series(breeds_task(), orders, keep)
         facts = {name: found[each.label] for name, each in experiments.items()}
         self._live[lesson.title] = _results(lesson, facts)
         return _shown(lesson, self._live[lesson.title], guess, _LIVE)
 
 
 def _shown(lesson: Lesson, results: Shown, guess: str | None, source: str) -> Shown:
-    opening = "Right." if guess == lesson.answer else "Not quite." if guess else "Answer:"
-    explanation = results["explanation"] | {"answer": f"{opening} {lesson.answer}."}
+    answer = f"The answer: “{lesson.answer}”."
+    if results["explanation"]["warning"]:
+        answer = f"The usual answer: “{lesson.answer}”."
+    elif guess == lesson.answer:
+        answer = f"Right: “{lesson.answer}”."
+    elif guess:
+        answer = f"You said “{guess}”. {answer}"
+    explanation = results["explanation"] | {"answer": answer}
     return results | {"message": source, "explanation": explanation}
 
 
 def _results(lesson: Lesson, facts: Facts) -> Shown:
     links = {
         EXPERIMENTS[name].label: str(
-            Link(carried_settings(EXPERIMENTS[name].settings, DEFAULT_MODEL))
+            Link(carried_settings(EXPERIMENTS[name].settings, DEFAULT_MODEL), BREEDS)
         )
         for name in lesson.runs
         if not lesson.is_in_the_plane

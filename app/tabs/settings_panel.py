@@ -1,6 +1,5 @@
 """Step 3. Each control takes its label, range and help from the declaration of its setting."""
 
-from collections.abc import Mapping
 from typing import Any, Literal, get_args, get_origin
 
 import gradio as gr
@@ -16,30 +15,19 @@ from diet_core.models.hardware import best_device
 
 from ..serving.hosting import Hosting
 from .events import on
+from .form_memory import Remembered, Updates, Values
 from .widgets import note, switch, widget
 
 _PRESETS = {"Quick": "readout", "Paper": "all"}
 _PRESET_LABELS = [("Quick: the readout", "Quick"), ("Paper: all blocks", "Paper")]
-_PUBLISHED = (
-    "epochs",
-    "lambda_hyp",
-    "lambda_ot",
-    "lambda_rep",
-    "brake",
-    "equations",
-    "epsilon",
-    "margin",
-    "clip_radius",
-    "rank",
-)
 _OTHER = "other"
 _FAMILIES = {"diet": "DIET", "guarded": "Guarded", _OTHER: "Baselines"}
 _IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"))
-# Their values are set again when the method changes.
-_FOLLOW_METHOD = (*TRAINING_SETTINGS, "rank")
+# Their defaults differ between methods. A value that the visitor changed stays.
+_FOLLOW_METHOD = ("epochs", "brake", "rank")
 
 
-class SettingsPanel:
+class SettingsPanel(Remembered):
     """The controls of step 3."""
 
     def __init__(self, hosting: Hosting) -> None:
@@ -50,18 +38,24 @@ class SettingsPanel:
         self.other_method = gr.Dropdown(
             others, label="Other method", container=False, filterable=False, visible=False
         )
-        self.method_note = widget("note", note(), elem_id="method-note")
-        with gr.Row():
-            self.preset = switch("Preset", _PRESET_LABELS, preset)
+        self.method_note = widget("note", _method_note(Settings()), elem_id="method-note")
+        self.preset = switch("Preset", _PRESET_LABELS, preset)
         self._add_plugin_controls()
         self._add_built_in_controls()
         self.controls["depth"].value = _PRESETS[preset]
 
-        reset = [self.controls[name] for name in ("depth", "learning_rate", *_PUBLISHED)]
-        method = [self.family, self.other_method]
-        on(self.preset.input, _preset_values, [self.preset, *method], reset)
+        self.remembered = {"family": self.family, "other method": self.other_method}
+        self.remembered |= {"preset": self.preset, **self.controls}
+        for own in self.plugin_controls.values():
+            self.remembered |= {control.elem_id: control for control in own.values()}
+
+        latest: dict[str, Any] = {"trigger_mode": "always_last", "preprocess": False}
+        depth = self.controls["depth"]
+        on(self.preset.input, lambda preset: _PRESETS[preset], self.preset, depth, **latest)
+        on(depth.change, _preset_of, depth, self.preset, **latest)
         triggers = [self.family.input, self.other_method.input]
-        on(triggers, self._change_method, method, self.outputs)
+        on(triggers, self._change_method, self.inputs | {self.method_note}, self.outputs, **latest)
+        on(self._reset.click, self._defaults, self.inputs, self.outputs, **latest)
 
     def _add_plugin_controls(self) -> None:
         """Give each plug-in controls of its own, as its names may mean something else in DIET."""
@@ -97,6 +91,7 @@ class SettingsPanel:
                 elif name == "depth":
                     options["choices"] = ["readout", "1", "2", "4", "all"]
                 self.controls[name] = _control(name, declared, defaults[name], **options)
+            self._reset = gr.Button("Reset to the method's defaults", size="sm")
 
     @property
     def inputs(self) -> set[Component]:
@@ -108,24 +103,26 @@ class SettingsPanel:
         """The components that `showing` updates."""
         return [*self.inputs, self.method_note, self.preset]
 
-    def showing(self, settings: Settings) -> dict[Component, Any]:
+    def showing(self, settings: Settings) -> Updates:
         """Return the updates that show these settings."""
-        family = settings.method if settings.method in _FAMILIES else _OTHER
+        family = _family(settings.method)
         values = settings.model_dump() | {"depth": str(settings.depth)}
         values["template"] = settings.template or ""
         # Left empty, the rate goes on following the method and the depth.
         is_default_rate = settings.starting_rate == settings.default_rate
         values["learning_rate"] = "" if is_default_rate else str(settings.learning_rate)
 
-        updates = self._method_updates(settings, family)
+        updates = self._method_updates(settings)
         for name, control in self._controls_of(settings.method).items():
             updates[control] = updates.get(control, {}) | gr.update(value=values[name])
         if family == _OTHER:
             updates[self.other_method] |= {"value": settings.method}
-        preset = "Paper" if settings.depth == "all" else "Quick"
-        return updates | {self.family: family, self.preset: preset}
+        return updates | {self.family: family, self.preset: _preset_of(settings.depth)}
 
-    def read(self, values: Mapping[Component, Any]) -> Settings:
+    def restoring(self, values: Values, request: gr.Request) -> Updates:
+        return self._method_updates(self._method_defaults(values))
+
+    def read(self, values: Values) -> Settings:
         """Return the settings that the controls show."""
         method = _method(values[self.family], values[self.other_method])
         given = {name: values[control] for name, control in self._controls_of(method).items()}
@@ -136,23 +133,30 @@ class SettingsPanel:
     def _controls_of(self, method: str) -> dict[str, Any]:
         return self.controls | self.plugin_controls.get(method, {})
 
-    def _change_method(self, family: str, other: str) -> dict[Component, Any]:
-        defaults = Settings(method=_method(family, other))
-        updates = self._method_updates(defaults, family)
-        controls = self._controls_of(defaults.method)
+    def _method_defaults(self, values: Values) -> Settings:
+        return Settings(method=_method(values[self.family], values[self.other_method]))
+
+    def _defaults(self, values: Values) -> Updates:
+        method = self._method_defaults(values).method
+        return self.showing(self.hosting.settings({"method": method}))
+
+    def _change_method(self, values: Values) -> Updates:
+        earlier = Settings(method=values[self.method_note]["method"])
+        defaults = self._method_defaults(values)
+        updates = self._method_updates(defaults)
         for name in _FOLLOW_METHOD:
-            updates[controls[name]] |= {"value": getattr(defaults, name)}
+            was_left_alone = values[self._controls_of(earlier.method)[name]] == getattr(
+                earlier, name
+            )
+            if was_left_alone and name not in self.plugin_controls.get(defaults.method, {}):
+                updates[self.controls[name]] |= {"value": getattr(defaults, name)}
         return updates
 
-    def _method_updates(self, settings: Settings, family: str) -> dict[Component, Any]:
+    def _method_updates(self, settings: Settings) -> Updates:
         """Return the updates that describe the method, and offer the controls that it reads."""
-        spec = settings.method_spec
-        words = spec.summary
-        if spec.needs_retain_images:
-            words += " It needs pictures of the kept classes."
-        updates: dict[Component, Any] = {
-            self.other_method: gr.update(visible=family == _OTHER),
-            self.method_note: note("" if family == "diet" else words),
+        updates: Updates = {
+            self.other_method: gr.update(visible=_family(settings.method) == _OTHER),
+            self.method_note: _method_note(settings),
         }
         used = settings.used().keys() - self.plugin_controls.get(settings.method, {}).keys()
         for name in (*TRAINING_SETTINGS, *hyperparameter_fields(built_in_only=True)):
@@ -167,12 +171,20 @@ def _method(family: str, other: str) -> str:
     return other if family == _OTHER else family
 
 
-def _preset_values(preset: str, family: str, other: str) -> list[Any]:
-    chosen = Settings(method=_method(family, other))
-    # A plug-in's own hyperparameters have other controls.
-    published = chosen if chosen.method_spec.is_built_in else Settings()
-    values = published.model_dump() | chosen.model_dump(include=set(TRAINING_SETTINGS))
-    return [_PRESETS[preset], "", *(values[name] for name in _PUBLISHED)]
+def _family(method: str) -> str:
+    return method if method in _FAMILIES else _OTHER
+
+
+def _preset_of(depth: object) -> str | None:
+    return next((preset for preset, own in _PRESETS.items() if own == depth), None)
+
+
+def _method_note(settings: Settings) -> dict[str, Any]:
+    """Return the method's summary. The note also records which method the controls are set for."""
+    spec = settings.method_spec
+    needs = " It needs pictures of the kept classes." if spec.needs_retain_images else ""
+    words = "" if settings.method == "diet" else spec.summary + needs
+    return note(words) | {"method": settings.method}
 
 
 def _control(name: str, declared: FieldInfo, value: Any, **options: Any) -> Component:

@@ -5,8 +5,8 @@ from typing import Any
 import gradio as gr
 
 from diet_core.data import limits
-from diet_core.data.class_names import join_class_names, split_class_names
-from diet_core.data.dataset import built_in_dataset
+from diet_core.data.class_names import join_class_names, name_key, normalize_name, split_class_names
+from diet_core.data.dataset import Dataset, breeds_dataset
 from diet_core.errors import DietError
 from diet_core.progress import Work
 from diet_core.reporting.viewer.subspace_view import SubspaceQuery, subspace_board
@@ -14,13 +14,13 @@ from diet_core.subspaces.exploration import encode_dataset
 from diet_core.subspaces.fitting import distinct_phrases
 from diet_core.subspaces.word_lists import PARTS_OF_SPEECH, THEMES, theme_phrases
 
-from ..serving.browser_api import BrowserApi
 from ..serving.jobs import Job
 from ..serving.lab import Lab
 from ..serving.private_cache import PrivateFeatureCache
 from ..serving.uploads import claim_names
 from .events import on
-from .task_panel import Values
+from .form import Form
+from .form_memory import Remembered, Values
 from .unlearn import UnlearnTab
 from .widgets import list_box, note, refusal, refusing, step_heading, switch, uploader, widget
 
@@ -33,7 +33,7 @@ _OWN_THEME = "my own"
 _KIND = "subspaces"
 
 
-class SubspacesTab:
+class SubspacesTab(Remembered):
     """The Subspaces tab."""
 
     def __init__(self, tab: gr.Tab, lab: Lab, unlearn: UnlearnTab) -> None:
@@ -46,18 +46,23 @@ class SubspacesTab:
                 self._add_search_controls()
                 phrase_upload = self._add_theme_controls()
             with gr.Column(min_width=340):
-                board = widget("board", calls=BrowserApi(lab).job_calls, elem_id="subspaces")
+                board = widget("board", elem_id="subspaces")
 
         live: list[Any] = [self.contrast, self.directions, self.space, self.all_words, self.parts]
-        live += [self.action, self.side, self.theme, self.theme_directions]
-        inputs = unlearn.inputs | {*live, self.query, self.phrases}
-        filled = [self.phrases, self.theme, board]
-        on(phrase_upload.upload, self._take_phrases, phrase_upload, filled)
-        on(self.theme.input, _phrases_of, self.theme, self.phrases)
+        live += [self.action, self.side, self.theme, self.theme_directions, self.phrases]
+        self.remembered = {f"subspaces: {each.label}": each for each in (*live, self.query)}
+        on(
+            phrase_upload.upload,
+            self._take_phrases,
+            phrase_upload,
+            [self.phrases, self.theme, board],
+        )
         on(self.phrases.input, lambda: _OWN_THEME, None, self.theme)
-        triggers = [tab.select, self.query.submit, self.query.blur, self.phrases.change]
+        on(self.theme.change, _theme_note, self.theme, self.theme_note, trigger_mode="always_last")
+        triggers = [tab.select, self.query.submit, self.query.blur]
         triggers += [control.change for control in live]
-        on(triggers, self._show, inputs, board, trigger_mode="always_last")
+        inputs = unlearn.inputs | {*live, self.query}
+        on(triggers, self._show, inputs, board, trigger_mode="always_last", only_in=tab)
 
     def _add_subspace_controls(self) -> None:
         step_heading(1, "The subspaces")
@@ -88,7 +93,8 @@ class SubspacesTab:
         self.theme = gr.Dropdown(
             [_NO_THEME, *THEMES, _OWN_THEME], label="Theme", filterable=False, container=False
         )
-        self.phrases = list_box("The theme's phrases", "Phrases")
+        self.theme_note = widget("note", note(), elem_id="theme-note")
+        self.phrases = list_box("Your own theme's phrases", "Your own theme's phrases")
         upload = uploader(
             {"Read phrases from a file": "file"}, limits.NAMES_FILE_BYTES, elem_id="phrases-upload"
         )
@@ -97,7 +103,7 @@ class SubspacesTab:
 
     def _take_phrases(self, upload: Any, request: gr.Request) -> list[Any]:
         try:
-            phrases = claim_names(upload, self.lab.sessions.get(request.session_hash))
+            phrases = claim_names(upload, self.lab.session(request))
         except DietError as error:
             return [gr.skip(), gr.skip(), refusal(error)]
         return [join_class_names(phrases), _OWN_THEME, gr.skip()]
@@ -105,10 +111,9 @@ class SubspacesTab:
     @refusing
     def _show(self, values: Values, request: gr.Request) -> dict[str, Any]:
         """Return the board. Once the dataset is encoded, a slider waits behind no run."""
-
         form = self.unlearn.task.read(values, request)
         session = form.session
-        dataset = form.dataset or built_in_dataset()
+        dataset, remark = _searched(form)
         settings = self.unlearn.settings.read(values).changed(
             space=values[self.space], contrast=values[self.contrast]
         )
@@ -134,12 +139,12 @@ class SubspacesTab:
         key = (settings.model, settings.precision, settings.space, needs)
         if session.exploration and session.exploration[0] == key:
             session.cancel(_KIND)
-            return subspace_board(session.exploration[1], choice)
+            return subspace_board(session.exploration[1], choice, remark)
 
         def work(_: Job) -> Work[dict[str, Any]]:
             encoded = yield from encode_dataset(settings, *needs, cache=PrivateFeatureCache())
             session.exploration = key, encoded
-            return subspace_board(encoded, choice)
+            return subspace_board(encoded, choice, remark)
 
         is_first = not session.exploration or session.exploration[0][0] != settings.model
         seconds = 60 if is_first else 1
@@ -147,8 +152,19 @@ class SubspacesTab:
         return {"job": self.lab.submit(session, job).id}
 
 
-def _phrases_of(theme: str) -> Any:
-    return join_class_names(theme_phrases(theme)) if theme in THEMES else gr.skip()
+def _searched(form: Form) -> tuple[Dataset, str]:
+    """Return the images to search, and a remark if they are not just the form's collection."""
+    if form.dataset:
+        return form.dataset, ""
+    form.require_images()
+    name = normalize_name(form.concept) or "your picture"
+    others = breeds_dataset().classes.items()
+    classes = {name: form.files} | {k: v for k, v in others if name_key(k) != name_key(name)}
+    return Dataset(classes), f"Your pictures are searched as “{name}”, among the cats and dogs."
+
+
+def _theme_note(theme: str) -> dict[str, Any]:
+    return note(join_class_names(theme_phrases(theme)) if theme in THEMES else "")
 
 
 def _slider(label: str, name: str, low: int, high: int, value: float, step: float = 1) -> gr.Slider:

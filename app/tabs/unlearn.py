@@ -1,6 +1,5 @@
 """The main job: three steps and a button on the left, the run on the right."""
 
-import shutil
 from typing import Any
 
 import gradio as gr
@@ -8,15 +7,13 @@ import gradio as gr
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError
-from diet_core.records.run import Run
 
-from ..serving.browser_api import BrowserApi
 from ..serving.lab import Lab
-from ..serving.uploads import claim_files, new_session_folder
 from .events import on
+from .form_memory import Values
 from .settings_panel import SettingsPanel
-from .task_panel import TaskPanel, Values
-from .widgets import note, refusing, step_heading, uploader, widget
+from .task_panel import TaskPanel
+from .widgets import note, refusing, step_heading, upload_limits, widget
 
 # Runs in the browser first, so that the status line answers at once.
 _ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values)"
@@ -27,9 +24,8 @@ class UnlearnTab:
 
     def __init__(self, demo: gr.Blocks, lab: Lab) -> None:
         self.lab = lab
-        browser_api = BrowserApi(lab)
         with gr.Row(elem_classes="diet-columns"):
-            with gr.Column(scale=0, min_width=350, elem_classes="diet-steps"):
+            with gr.Column(scale=0, min_width=360, elem_classes="diet-steps"):
                 self.task = TaskPanel(lab)
                 step_heading(3, "Settings")
                 self.settings = SettingsPanel(lab.hosting)
@@ -39,21 +35,8 @@ class UnlearnTab:
                     self.share = gr.Button("Link", scale=1, min_width=70)
                 duration = widget("note", note(), elem_id="estimate")
             with gr.Column(min_width=340):
-                calls = (
-                    browser_api.open_run,
-                    browser_api.readiness,
-                    browser_api.latent_map,
-                    browser_api.download,
-                )
-                self.stage = widget(
-                    "stage", calls=(*browser_api.job_calls, *calls), elem_id="stage"
-                )
-                trial_upload = uploader(
-                    {"Try any picture on both models": "files"},
-                    lab.hosting.upload_bytes,
-                    elem_id="try",
-                )
-                trial = widget("board", calls=browser_api.job_calls, elem_id="trial")
+                limits = upload_limits(lab.hosting.upload_bytes)
+                self.stage = widget("stage", options=limits, elem_id="stage")
 
         self.task.wire(demo, self.settings)
         self.inputs: set[Any] = self.task.inputs | self.settings.inputs
@@ -67,7 +50,6 @@ class UnlearnTab:
             through_queue=lab.hosting.is_zero_gpu,
         )
         stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
-        on(trial_upload.upload, self._try, [trial_upload, self.stage], trial)
         changes = [control.change for control in self.inputs]
         on(
             [demo.load, *changes],
@@ -82,33 +64,21 @@ class UnlearnTab:
         """Return the task and the settings, from the values of `self.inputs`."""
         task = self.task.read(values, request).task()
         if values[self.task.goes_on]:
-            task = task.after(self._run_on_show(values[self.stage], "You can go on"))
+            if not (on_show := (values[self.stage] or {}).get("run")):
+                raise DietError("You can go on once a run has finished.")
+            task = task.after(self.lab.stored_run(on_show).run)
         return task, self.settings.read(values)
-
-    def _run_on_show(self, stage: Any, wish: str) -> Run:
-        if not (stage or {}).get("run"):
-            raise DietError(f"{wish} once a run has finished.")
-        return self.lab.stored_run(stage["run"]).run
 
     @refusing
     def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        session = self.lab.sessions.get(request.session_hash)
+        session = self.lab.session(request)
         return {"job": self.lab.start_run(session, *self.read(values, request)).id}
-
-    @refusing
-    def _try(self, upload: Any, stage: Any, request: gr.Request) -> dict[str, Any]:
-        session = self.lab.sessions.get(request.session_hash)
-        for earlier in session.folder.glob("trial-*"):
-            shutil.rmtree(earlier, ignore_errors=True)
-        files = claim_files(
-            upload, new_session_folder(session, "trial-"), self.lab.hosting.upload_bytes
-        )
-        run = self._run_on_show(stage, "Try a picture")
-        return {"job": self.lab.start_trial(session, run, files).id}
 
     def _estimate(self, values: Values, request: gr.Request) -> dict[str, Any]:
         try:
             task, settings = self.read(values, request)
+            if self.lab.missing_model and settings.model == self.lab.hosting.models[0]:
+                return note("No run can be made until the model is there.")
             if self.lab.engine.cached(task, settings):
                 return note("This run is in the cache, and takes no time.")
             if self.lab.hosting.is_zero_gpu:

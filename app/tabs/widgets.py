@@ -31,8 +31,8 @@ def page_header() -> gr.HTML:
     """Add the heading, which carries the style and scripts, however the page is launched."""
     gr.set_static_paths([PLOTLY_SCRIPT])
     plotly = f"gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"
-    scripts = [path for path in sorted(_STATIC.glob("*.js")) if path.name != "mount.js"]
-    code = "\n".join(path.read_text("utf-8") for path in [*scripts, _STATIC / "mount.js"])
+    scripts = sorted(_STATIC.glob("*.js"), key=lambda path: (path.name == "mount.js", path.name))
+    code = "\n".join(path.read_text("utf-8") for path in scripts)
     style = "\n".join((_STATIC / name).read_text("utf-8") for name in ("page.css", "learn.css"))
     return gr.HTML(
         "<h1>DIET Lab</h1><p>Watch a vision-language model forget a concept, "
@@ -45,15 +45,12 @@ def page_header() -> gr.HTML:
 
 
 def page_footer() -> gr.HTML:
-    """Add the notice on privacy."""
-    return widget(
-        "note",
-        note(
-            "Your uploads, and all that is made from them, are shown to no one else, and are "
-            f"deleted within {KEPT_SECONDS // 60} minutes of your last action."
-        ),
-        elem_id="privacy",
+    """Add the notice on privacy, with the button that deletes."""
+    notice = (
+        "Your uploads and runs are kept for this browser tab, also through a reload, and are shown "
+        f"to no one else. They are deleted within {KEPT_SECONDS // 60} minutes of your last action."
     )
+    return widget("privacy", options={"notice": notice}, elem_id="privacy")
 
 
 def step_heading(number: int, text: str) -> gr.HTML:
@@ -97,13 +94,12 @@ def widget(
     options: dict[str, Any] | None = None,
     **attributes: Any,
 ) -> gr.HTML:
-    """Add a component. `kind` names a function in static/mount.js, which may use `calls`."""
-    tools = "element, props, watch, trigger, upload" + (", server" if calls else "")
+    """Add a component. `kind` names a function in static/mount.js."""
     return gr.HTML(
         value,
         html_template="<i hidden></i>",
-        js_on_load=f"(window.dietWidgets ??= []).push({{kind: '{kind}', {tools}, "
-        f"options: {json.dumps(options)}}});",
+        js_on_load=f"(window.dietWidgets ??= []).push({{kind: '{kind}', "
+        f"element, props, watch, trigger, upload, options: {json.dumps(options or {})}}});",
         server_functions=[_exposed(call) for call in calls],
         apply_default_css=False,
         elem_classes="diet-widget",
@@ -136,12 +132,13 @@ def refusing(handler: Callable[Given, dict[str, Any]]) -> Callable[Given, dict[s
 
 def uploader(buttons: dict[str, str], most_bytes: int, **attributes: Any) -> gr.HTML:
     """Add upload buttons. `buttons` maps a label to "file", "files" or "folder"."""
-    options = {
-        "buttons": buttons,
-        "mostBytes": most_bytes,
-        "mostFiles": UPLOADED_FILES,
-    }
+    options = {"buttons": buttons, **upload_limits(most_bytes)}
     return widget("uploader", options=options, **attributes)
+
+
+def upload_limits(most_bytes: int) -> dict[str, int]:
+    """Return the options that static/uploader.js checks before it sends anything."""
+    return {"mostBytes": most_bytes, "mostFiles": UPLOADED_FILES}
 
 
 def _exposed(call: ServerCall) -> Callable[[dict[str, Any]], JSONResponse]:

@@ -17,6 +17,7 @@ BUILT_IN_TEMPLATE = "a drawing of a {}."
 BUILT_IN_CONCEPT = "bird"
 BUILT_IN_FOLDER = ASSETS / "collection"
 BREEDS = "breeds"
+BREEDS_CONCEPT = "pug"
 BREEDS_TEMPLATE = "a photo of a {}, a type of pet."
 BREEDS_FOLDER = ASSETS / BREEDS
 BREEDS_CREDIT = (

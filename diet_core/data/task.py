@@ -12,9 +12,11 @@ from diet_core.data.class_names import (
     split_class_names,
 )
 from diet_core.data.dataset import (
+    BREEDS_CONCEPT,
     BUILT_IN_CONCEPT,
     PHOTO_TEMPLATE,
     Dataset,
+    breeds_dataset,
     built_in_dataset,
 )
 from diet_core.data.files import ImageFile, StrPath
@@ -118,6 +120,11 @@ class Task:
     def files(self) -> list[ImageFile]:
         groups = (self.concepts, self.retained_images, self.training_images or {})
         return [file for group in groups for files in group.values() for file in files]
+
+
+def breeds_task() -> Task:
+    """Return the task that the page opens with, and that the lessons work on."""
+    return build_task(breeds_dataset(), BREEDS_CONCEPT)
 
 
 def build_task(

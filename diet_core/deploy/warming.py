@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from diet_core.config.settings import Settings
-from diet_core.data.dataset import BUILT_IN_TEMPLATE, built_in_dataset, outside_dataset
-from diet_core.data.reader import ImageReader
-from diet_core.data.task import Task
+from diet_core.data.dataset import breeds_dataset, built_in_dataset, outside_dataset
+from diet_core.data.reader import ImageReader, LoadedImage
+from diet_core.data.task import breeds_task
 from diet_core.data.templates import AUDIT_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
@@ -19,18 +19,19 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
     encoder = yield from load_encoder(settings.model, settings.precision)
     on_stage(f"The model {settings.model} is on disk, and loads.")
 
-    built_in = built_in_dataset().classes
-    outside = outside_dataset().classes
-    files = (file for each in (*built_in.values(), *outside.values()) for file in each)
-    images = list(ImageReader().read(files))
+    offered = (breeds_dataset(), built_in_dataset())
+    images: list[LoadedImage] = []
+    for dataset in (*offered, outside_dataset()):
+        images += ImageReader().read(file for each in dataset.classes.values() for file in each)
+        yield from encoder.encode_text(list(dataset.classes), dataset.template)
     yield from encoder.image_features(images, encoder.tower.readout_layer)
-    yield from encoder.encode_text([*built_in, *outside], BUILT_IN_TEMPLATE)
+    names = [name for dataset in offered for name in dataset.classes]
     for template in ("{}", *TRAINING_TEMPLATES, *AUDIT_TEMPLATES):
-        yield from encoder.encode_text(list(built_in), template)
+        yield from encoder.encode_text(names, template)
     on_stage(f"The {len(images)} built-in pictures and their names are encoded.")
 
     run = yield from map_progress(
-        train(Task.built_in(), settings), lambda _: Progress("Making a trial run")
+        train(breeds_task(), settings), lambda _: Progress("Making a trial run")
     )
     seconds = run.result.train_seconds + run.result.evaluate_seconds
     on_stage(f"A trial run took {seconds:.1f} s. {judge(run).headline}.")

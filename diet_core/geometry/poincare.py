@@ -35,14 +35,3 @@ def busemann(points: Tensor, prototypes: Tensor) -> Tensor:
     gap_squared = point_squared + prototypes.square().sum(-1) - 2 * points @ prototypes.T
     tiny = _tiny(points)
     return gap_squared.clamp_min(tiny).log() - (1 - point_squared).clamp_min(tiny).log()
-
-
-def einstein_midpoint(weights: Tensor, boundary_points: Tensor) -> Tensor:
-    """Return the weighted mean of boundary points in the Klein model, as a Poincaré point.
-
-        k = Σ_j w_j p_j,    z = k / (1 + √(1 − ‖k‖²))
-
-    weights w [N, K] with rows that sum to 1, boundary_points p [K, D] -> [N, D].
-    """
-    klein = weights @ boundary_points
-    return klein / (1 + (1 - klein.square().sum(-1, keepdim=True)).clamp_min(0).sqrt())

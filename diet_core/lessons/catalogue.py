@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from diet_core.config.paths import ASSETS
-from diet_core.evaluation.verdict import MAX_FORGET_ACCURACY, MIN_RETAINED_SHARE
+from diet_core.evaluation.verdict import MAX_FORGET_ACCURACY
 from diet_core.lessons import recordings, views
 from diet_core.lessons.facts import PlaneFacts, RunFacts
 from diet_core.lessons.recordings import FIRST_RUN
@@ -17,7 +17,9 @@ Facts = Mapping[str, Any]
 
 PLANE = "plane"
 
-_NOISE = 0.025  # two images of the kept classes
+_FEW_POINTS = 0.05
+_SLIP = 0.15
+_COSINE_NOISE = 0.005
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ def _transport_holds(facts: Facts) -> bool:
     return (
         first.favourite_share < 1.2 * first.even_share
         and sharp.favourite_share > 0.5
+        and first.at_target <= first.run.settings.shots / 2
         and max(first.heldout, sharp.heldout, random.heldout) <= MAX_FORGET_ACCURACY
     )
 
@@ -74,19 +77,20 @@ def _first_run_holds(facts: Facts) -> bool:
     first = facts[FIRST_RUN]
     return (
         first.heldout <= MAX_FORGET_ACCURACY
-        and MIN_RETAINED_SHARE * first.kept_before <= first.kept < first.kept_before
+        and first.kept_before - _SLIP <= first.kept <= first.kept_before
         and first.run.result.ending == "rest"
-        and first.cosine_after > first.cosine_before
+        and first.cosine_after > first.cosine_before - _COSINE_NOISE
     )
 
 
 def _breaking_holds(facts: Facts) -> bool:
-    first, no_brake, ascent, braked_ascent, _, one_shot = facts.values()
+    first, no_brake, ascent, braked_ascent, random, one_shot = facts.values()
     return (
         min(facts.values(), key=lambda each: each.kept) is ascent
-        and no_brake.kept < first.kept < braked_ascent.kept + _NOISE
-        and braked_ascent.heldout <= MAX_FORGET_ACCURACY
-        and one_shot.heldout > 0.5
+        and no_brake.kept < first.kept < braked_ascent.kept + _FEW_POINTS
+        and no_brake.kept < braked_ascent.kept - _SLIP
+        and max(braked_ascent.heldout, random.heldout) <= MAX_FORGET_ACCURACY
+        and one_shot.heldout > first.heldout
     )
 
 

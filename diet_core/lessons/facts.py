@@ -59,6 +59,12 @@ class RunFacts:
         return float(plan.max(-1).mean() * len(plan))
 
     @property
+    def at_target(self) -> int:
+        """The number of shots that end up with their target's name."""
+        last = self.run.epoch_logs[-1]
+        return int((last.shot_cosines.argmax(-1) == last.targets).sum())
+
+    @property
     def even_share(self) -> float:
         return 1 / (len(self.run.metadata.class_names) - self.run.metadata.num_concepts)
 

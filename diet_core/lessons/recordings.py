@@ -1,4 +1,4 @@
-"""The runs that lessons show, and their recordings. All forget the built-in “bird”."""
+"""The runs that lessons show, and their recordings. All forget “pug” among the breeds."""
 
 import json
 from collections.abc import Sequence

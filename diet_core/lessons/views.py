@@ -46,7 +46,7 @@ def task_board(run: Run) -> Board:
             tile(row, metadata.class_names[metadata.images[row].label], tone="kept") for row in kept
         ],
     }
-    caption = f"Another {metadata.count('heldout')} birds are held out, to test forgetting on."
+    caption = f"Another {metadata.count('heldout')} pugs are held out, to test forgetting on."
     return make_board([image_card("task", "The task", caption, strips)], metadata.images)
 
 
@@ -76,11 +76,7 @@ def transport(runs: Runs) -> Board:
 def played(runs: Runs) -> Board:
     """Show the first run, to be played."""
     run = runs[FIRST_RUN].run
-    view = run_view(run)
-    view["cards"] = [
-        card for card in view["cards"] if card["key"] in ("disk", "losses", "accuracy")
-    ]
-    return {"view": view, "thumbnails": thumbnails(run.metadata.images)}
+    return {"view": run_view(run) | {"sections": {}}, "thumbnails": thumbnails(run.metadata.images)}
 
 
 def trade_offs(runs: Runs) -> Board:
@@ -125,6 +121,6 @@ def _results(runs: Runs) -> Card:
         [EXPERIMENTS[name].label, percent(each.heldout), percent(each.kept), str(each.epochs)]
         for name, each in runs.items()
     ]
-    columns = ["Run", "Birds, held out", "Kept classes", "Epochs"]
+    columns = ["Run", "Pugs, held out", "Kept classes", "Epochs"]
     caption = "Accuracy after each run. One seed, so a difference of a few points can be chance."
     return table_card("results", "Results", caption, columns, rows)

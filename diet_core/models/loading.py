@@ -9,6 +9,7 @@ from diet_core.errors import DietError, explain_out_of_memory, first_line
 from diet_core.locks import fork_safe_lock
 from diet_core.models.backbone import Backbone
 from diet_core.models.hardware import best_device
+from diet_core.preemption import preemptible
 
 _MODEL_FILES = ("*.safetensors", "*.bin", "*config.json")
 
@@ -33,7 +34,7 @@ def load_backbone(model: str) -> Backbone:
     """Return the model, loading it unless it is in memory."""
     source = canonical_name(model)
     identity = _identity(source)
-    with _loading:
+    with _loading, preemptible(None):
         if identity not in _loaded:
             backbone = _load(source)
             # Dropped only now, so that a mistyped name does not cost the model that works.

@@ -16,6 +16,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from diet_core.preemption import give_way
+
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 # A CPU takes so many tokens through the blocks at a time. Their activations then stay under the
@@ -58,6 +60,9 @@ class Block(nn.Module):
         self.mlp = mlp
 
     def forward(self, tokens: Tensor) -> Tensor:  # [B, T, W] -> [B, T, W]
+        give_way()
+        if tokens.requires_grad:
+            tokens.register_hook(give_way)  # in the backward pass too
         attention = self.attention
         normed = self.norm(tokens)
         q, k, v = (

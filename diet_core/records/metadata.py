@@ -70,6 +70,8 @@ class RunMetadata:
     environment: Mapping[str, str]
     encode_seconds: float
     start: EarlierRun | None = None
+    # Only in a preview, whose images are the shots: how many of each other role are still to come.
+    pending: Mapping[Role, int] = field(default_factory=dict)
 
     def count(self, role: Role) -> int:
         return sum(image.role == role for image in self.images)

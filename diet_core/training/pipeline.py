@@ -1,6 +1,5 @@
 """From a task to a run. `run_events` is the one training generator, and `collect_run` drains it."""
 
-import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -17,6 +16,7 @@ from diet_core.methods.base import ClosedFormMethod
 from diet_core.models.cache import FeatureCache
 from diet_core.models.edited_tower import EditedTower
 from diet_core.models.loading import preload_libraries
+from diet_core.preemption import work_clock
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import EpochLog
@@ -24,7 +24,7 @@ from diet_core.records.metadata import EarlierRun, RunMetadata
 from diet_core.records.run import DamageCheck, Event, Run, RunResult
 from diet_core.subspaces.projection import ProjectedTower
 from diet_core.training.monitoring import can_evaluate, monitored_rows
-from diet_core.training.preparation import PreparedTask, prepare
+from diet_core.training.preparation import PreparedTask, prepare, prepare_preview
 from diet_core.training.trainer import Trainer
 
 Events = Generator[Event, None, None]
@@ -70,6 +70,7 @@ def run_events(
     should_stop: Callable[[], bool] = lambda: False,
     *,
     measure_epochs: bool = True,
+    preview: bool = False,
     cache: FeatureCache | None = None,
 ) -> Events:
     """Yield Progress, then RunMetadata, an EpochLog for each epoch from 0, and a RunResult.
@@ -77,11 +78,17 @@ def run_events(
     Once `should_stop()` is true, training ends and the model is measured as it stands.
     Closing the generator abandons the run at once. Without `measure_epochs`, held-out and
     retained accuracy are known only before and after.
+
+    With `preview`, training may first be shown on the shots alone, while the test images are yet
+    to be encoded: RunMetadata with `pending`, and EpochLogs. The seed makes the run repeat it.
     """
+    method_class = settings.method_spec.method_class
     with explain_out_of_memory():
+        if preview and (early := (yield from prepare_preview(task, settings, cache))):
+            yield early.metadata
+            yield from _preview(Trainer(method_class, early.method_inputs()))
         prepared = yield from prepare(task, settings, cache)
         yield prepared.metadata
-        method_class = settings.method_spec.method_class
         if settings.method_spec.trains:
             preload_libraries()  # or their import would count as training time
             trainer = Trainer(method_class, prepared.method_inputs())
@@ -110,9 +117,9 @@ class _TestSet:
             # Below the readout a batch takes seconds, so a server's other jobs get a turn.
             if not model.split_point.is_readout:
                 yield Progress("Measuring", done, len(self._batches))
-            started = time.perf_counter()
+            started = work_clock()
             parts.append(model.embed([batch]))
-            self.seconds += time.perf_counter() - started
+            self.seconds += work_clock() - started
         return np.concatenate(parts)
 
     def add_to(self, log: EpochLog, embeddings: np.ndarray) -> EpochLog:
@@ -127,6 +134,13 @@ class _TestSet:
             heldout_cosines=cosines[:heldout].copy(),
             retain_subset=len(self.rows) - heldout if len(images) < len(metadata.images) else None,
         )
+
+
+def _preview(trainer: Trainer) -> Events:
+    while trainer.ending(lambda: False) is None:
+        if log := (yield from trainer.train_epoch()):
+            yield log
+    yield trainer.final_log()[0]
 
 
 def _train(
@@ -157,10 +171,10 @@ def _train(
 
     yield Progress("Measuring the result")
     embeddings = yield from test_set.embed(model)
-    started = time.perf_counter()
+    started = work_clock()
     log, shot_embeddings = trainer.final_log()
     damage_check = _check_damage(prepared, model)
-    seconds = time.perf_counter() - started + sum(each.seconds for each in {test_set, monitored})
+    seconds = work_clock() - started + sum(each.seconds for each in {test_set, monitored})
     yield test_set.add_to(log, embeddings)
     yield RunResult(
         image_embeddings=np.concatenate([shot_embeddings, embeddings]),
@@ -176,12 +190,12 @@ def _train(
 def _project(prepared: PreparedTask, method: ClosedFormMethod) -> Events:
     """Apply a closed form. Before and after stand as epochs 0 and 1, for the same figures."""
     metadata = prepared.metadata
-    started = time.perf_counter()
+    started = work_clock()
     model = ProjectedTower(prepared.split_point, method.subspace(prepared.method_inputs()))
-    solved = time.perf_counter()
+    solved = work_clock()
     after = model.embed(prepared.split_point.in_batches(prepared.features))
     damage_check = _check_damage(prepared, model)
-    evaluated = time.perf_counter()
+    evaluated = work_clock()
 
     shots = metadata.count("shot")
     test_set = _TestSet(prepared, range(shots, len(metadata.images)))

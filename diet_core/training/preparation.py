@@ -1,7 +1,7 @@
 """Everything that is computed before the first step, and what of it a method may see."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import numpy as np
@@ -23,9 +23,11 @@ from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.models.loading import canonical_name
 from diet_core.progress import Progress, Work
-from diet_core.records.metadata import EarlierRun, RunMetadata
+from diet_core.records.metadata import EarlierRun, Role, RunMetadata
 from diet_core.records.run import DamageCheck
 from diet_core.version import __version__
+
+_WORTH_A_PREVIEW = 8  # test images that are not in the cache
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,33 @@ def prepare(
     yield Progress("Reading pictures")
     split, training = choose_images(task, settings)
     encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    return (yield from _encode(task, settings, split, training, encoder))
+
+
+def prepare_preview(
+    task: Task, settings: Settings, cache: FeatureCache | None = None
+) -> Work[PreparedTask | None]:
+    """Prepare the task without its test images, if encoding those would keep a viewer waiting.
+
+    The run is then trained twice, which only the readout makes cheap.
+    """
+    if settings.depth != "readout" or not settings.method_spec.trains:
+        return None
+    yield Progress("Reading pictures")
+    split, training = choose_images(task, settings)
+    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    test_images = split.evaluated[len(split.shots) :]
+    if encoder.count_uncached_images(test_images, encoder.tower.readout_layer) < _WORTH_A_PREVIEW:
+        return None
+    shots_alone = replace(split, heldout=[], retained=[], damage_check=[])
+    prepared = yield from _encode(task, settings, shots_alone, training, encoder)
+    pending: dict[Role, int] = {"heldout": len(split.heldout), "retained": len(split.retained)}
+    return replace(prepared, metadata=replace(prepared.metadata, pending=pending))
+
+
+def _encode(
+    task: Task, settings: Settings, split: Split, training: LabelledImages, encoder: Encoder
+) -> Work[PreparedTask]:
     backbone = encoder.backbone
     layer = backbone.layer_of(settings.depth)
     if task.start:

@@ -4,7 +4,6 @@ Shapes: B shots in a batch, C concepts, K retain classes, D dimensions.
 """
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -15,6 +14,7 @@ from torch import Tensor
 
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
 from diet_core.models.hardware import synchronize
+from diet_core.preemption import work_clock
 from diet_core.progress import Progress, Work
 from diet_core.records.epoch_log import Accuracy, EpochLog
 from diet_core.records.run import Ending
@@ -36,7 +36,7 @@ class Trainer:
     """A method with its optimizer and schedule. It sees no test image: evaluation is outside."""
 
     def __init__(self, method_class: type[Method], inputs: MethodInputs) -> None:
-        started = time.perf_counter()
+        started = work_clock()
         self.inputs = inputs
         self.settings = inputs.settings
         self.method = method_class(inputs)
@@ -47,7 +47,7 @@ class Trainer:
         steps = self.settings.epochs * math.ceil(len(inputs.shots) / BATCH_SIZE)
         self.schedule = Schedule(self.settings.starting_rate or 0.0, steps)
         self.epoch = 0
-        self.seconds = time.perf_counter() - started
+        self.seconds = work_clock() - started
         self._is_recognised = torch.ones(len(inputs.shots), dtype=torch.bool)
 
     def ending(self, should_stop: Callable[[], bool]) -> Ending | None:
@@ -64,16 +64,16 @@ class Trainer:
         The log is None if the brake brought the run to rest before any update. It yields between
         batches, so that a server's other jobs get a turn.
         """
-        started = time.perf_counter()
+        started = work_clock()
         steps_before = self.schedule.steps
         self.model.train()
         outputs: list[_BatchOutput] = []
         rates = []
         for batch in self._batches():
             if outputs:
-                self.seconds += time.perf_counter() - started
+                self.seconds += work_clock() - started
                 yield Progress("Training", self.epoch, self.settings.epochs)
-                started = time.perf_counter()
+                started = work_clock()
             output = self._forward(batch)
             outputs.append(output)
             self._brake_if_forgotten(output)
@@ -83,7 +83,7 @@ class Trainer:
         if self.schedule.steps == steps_before:
             return None
         synchronize(self.inputs.shots.device)
-        self.seconds += time.perf_counter() - started
+        self.seconds += work_clock() - started
         self.epoch += 1
         return self._log(self.epoch - 1, outputs, rates[0])
 

@@ -1,51 +1,115 @@
-"""The Poincaré disk: images leave the concept's name for their targets."""
+"""The Poincaré disk: images leave the concept's name for their destinations.
+
+Shapes: F frames, N images on show, K classes.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from diet_core.evaluation.accuracy import probabilities
-from diet_core.geometry.disk import disk_positions, geodesics, rim_angles
+from diet_core.geometry.disk import between_rim_points, rim_angles, separated
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.run import Run
 from diet_core.reporting.figures import style
-from diet_core.reporting.figures.style import Figure, Trace, animated, numbers, scatter, strokes
+from diet_core.reporting.figures.style import Figure, Trace, animated, numbers, scatter
 
-CAPTION = (
-    "A dot nears the rim as the model grows sure of that name. This is a projection: in the "
-    "real ball the points keep their radius and only turn."
-)
-
-_MOST_SHOTS = 64
-_MOST_HELDOUT = 32
-_MOST_FRAMES = 60
+_MOST_SHOTS = 24
+_MOST_HELDOUT = 16
+_MOST_FRAMES = 40
 _MOST_LABELS = 60
-_GEODESIC_POINTS = 12
+_ROUTE = np.linspace(-1, 0.88, 24)
+_ARROW_TIP = np.array(0.95)
+_FACE_RADIUS = 0.088
+_DOT_RADIUS = 0.03
+_FARTHEST = 0.72  # along a route, which leaves a crowd room before the name
+_LOG_ODDS_SCALE = 1.5  # a lead of this size takes an image most of the way from the middle
 
 
-def disk_figure(run: Run) -> Figure:
-    """Draw the class names on the rim, and the concept's images as they move."""
+@dataclass(frozen=True)
+class _Travellers:
+    """The images on show: the shots, and then the held-out ones."""
+
+    logs: list[EpochLog]
+    shots: list[int]
+    rows: list[int]  # among the run's images
+    labels: np.ndarray  # [N]
+    cosines: np.ndarray  # [F, N, K]; an epoch that was not measured has the one before's
+    measured_at: list[int]  # the epoch of the held-out images' cosines, by frame
+
+    @classmethod
+    def of(cls, run: Run) -> "_Travellers":
+        metadata = run.metadata
+        logs = style.subsample(run.epoch_logs, _MOST_FRAMES)
+        shots = style.subsample(metadata.rows("shot"), _MOST_SHOTS)
+        rows = shots + style.subsample(metadata.rows("heldout"), _MOST_HELDOUT)
+        measured = [log for log in run.epoch_logs if log.heldout_cosines is not None]
+        latest = [next((m for m in measured[::-1] if m.epoch <= log.epoch), log) for log in logs]
+        if latest[0].heldout_cosines is None:
+            rows = shots
+        parts = (
+            [log.shot_cosines, *([] if len(rows) == len(shots) else [each.heldout_cosines])]
+            for log, each in zip(logs, latest, strict=True)
+        )
+        cosines = np.stack([np.concatenate(both)[rows] for both in parts])  # type: ignore[arg-type]
+        epochs = [each.epoch for each in latest]
+        return cls(logs, shots, rows, metadata.labels[rows], cosines, epochs)
+
+    def new_names(self) -> np.ndarray:
+        """Return each image's likeliest class in the last frame, other than its own."""
+        last = self.cosines[-1].copy()
+        last[np.arange(len(last)), self.labels] = -np.inf
+        return last.argmax(-1)
+
+    def targets(self) -> np.ndarray:
+        """Return the shots' targets in the last frame. A held-out image has none."""
+        return np.asarray(self.logs[-1].targets)[self.shots]
+
+
+def disk_views(run: Run) -> dict[str, tuple[str, Figure]]:
+    """Return each view's caption and figure: the way to the new names, and to the targets."""
     metadata = run.metadata
-    logs = style.subsample(run.epoch_logs, _MOST_FRAMES)
-    angles = rim_angles(metadata.text_embeddings)
-    shots = _Cloud(metadata, angles, {s.epoch: s.shot_cosines[:_MOST_SHOTS] for s in logs}, 0)
-    traces = [shots.trails(style.CONCEPT)]
-    # Random prototypes have no place among the names.
-    if logs[0].targets is not None and not metadata.has_random_prototypes:
-        traces.append(_targets(shots, logs, angles))
-    traces += _rim(metadata, angles, run.epoch_logs[-1])
-    evaluated = style.subsample(
-        [s for s in run.epoch_logs if s.heldout_cosines is not None], _MOST_FRAMES
+    travellers = _Travellers.of(run)
+    to_new_names = (
+        "Shots (photos) and held-out pictures (diamonds) follow an arrow to the name that beats "
+        "theirs, and turn blue once any does. It is a diagram: in the real ball, points only turn."
     )
-    if metadata.count("heldout") and evaluated:
-        cosines = {s.epoch: np.asarray(s.heldout_cosines)[:_MOST_HELDOUT] for s in evaluated}
-        heldout = _Cloud(metadata, angles, cosines, metadata.count("shot"))
-        traces += [
-            heldout.trails(style.HELDOUT),
-            heldout.dots("held out", style.HELDOUT, "diamond"),
-        ]
-    remarks = {log.epoch: _target_remarks(metadata, log) for log in logs}
-    traces.append(shots.dots("shots", style.CONCEPT, "circle", remarks))
+    views = {"New names": (to_new_names, _figure(metadata, travellers, travellers.new_names()))}
+    last = travellers.logs[-1]
+    # Random prototypes have no place among the names.
+    if last.targets is not None and not metadata.has_random_prototypes:
+        arrived = int((last.shot_cosines.argmax(-1) == last.targets).sum())
+        to_targets = (
+            "Each shot is pulled to its target, and passes halfway when that name beats the "
+            f"concept's. At epoch {last.epoch}, {arrived} of {len(last.targets)} shots are "
+            "called by their target's name."
+        )
+        views["Targets"] = (to_targets, _figure(metadata, travellers, travellers.targets()))
+    return views
 
+
+def _figure(metadata: RunMetadata, travellers: _Travellers, destinations: np.ndarray) -> Figure:
+    """Draw the first images, as many as have a destination, on their way there."""
+    angles = rim_angles(metadata.text_embeddings, metadata.num_concepts)
+    images = np.arange(len(destinations))
+    origins = travellers.labels[images]
+    cosines = travellers.cosines
+    lead = metadata.logit_scale * (cosines[:, images, destinations] - cosines[:, images, origins])
+    along = _FARTHEST * lead / np.hypot(lead, _LOG_ODDS_SCALE)
+    is_shot = images < len(travellers.shots)
+    places = separated(
+        between_rim_points(angles[origins], angles[destinations], along),
+        np.where(is_shot, _FACE_RADIUS, _DOT_RADIUS),
+    )
+
+    traces = [*_routes(angles, origins, destinations), *_rim(metadata, angles, destinations)]
+    if not is_shot.all():
+        traces.append(_marks(metadata, travellers, places, images[~is_shot], style.HELDOUT))
+    if is_shot.any():
+        faces = _marks(metadata, travellers, places, images[is_shot], style.CONCEPT)
+        faces["meta"]["faces"] = 2 * _FACE_RADIUS
+        traces.append(faces)
     hidden = {"visible": False, "range": [-1.09, 1.09], "constrain": "domain"}
     return style.figure(
         traces,
@@ -55,103 +119,95 @@ def disk_figure(run: Run) -> Figure:
             _circle(1, style.NEUTRAL),
             *(_circle(np.tanh(d / 2), style.GRID) for d in (1, 2, 3)),
         ],
-        margin={"l": 64, "r": 64, "t": 42, "b": 18},
-        legend={"orientation": "h", "itemwidth": 30, **style.TOP_LEFT},
-        font=style.FONT | {"size": 13},
-        dragmode="zoom",
+        margin={"l": 76, "r": 76, "t": 14, "b": 14},
+        font=style.FONT | {"size": 15},
     )
 
 
-class _Cloud:
-    """Consecutive images of the run, from `first`, and their places in each epoch."""
-
-    def __init__(
-        self, metadata: RunMetadata, angles: np.ndarray, cosines: dict[int, np.ndarray], first: int
-    ) -> None:
-        self.metadata = metadata
-        self.first = first
-        self.chances = {e: probabilities(each, metadata.logit_scale) for e, each in cosines.items()}
-        self.places = {
-            e: disk_positions(each, angles) @ [1, 1j] for e, each in self.chances.items()
-        }
-
-    def trails(self, colour: str) -> Trace:
-        paths = np.stack(list(self.places.values()), axis=1)  # [images, epochs]
-        return scatter(
-            "lines",
-            x=strokes(paths.real),
-            y=strokes(paths.imag),
-            line={"color": colour, "width": 1.3},
-            opacity=0.4,
-            meta={"reveal": strokes([list(self.places)] * len(paths))},
-        )
-
-    def dots(
-        self, name: str, colour: str, symbol: str, remarks: dict[int, list[str]] | None = None
-    ) -> Trace:
-        frames = {
-            epoch: {
-                "x": numbers(places.real),
-                "y": numbers(places.imag),
-                "customdata": [
-                    [
-                        self.first + row,
-                        self._guess(chances) + (remarks[epoch][row] if remarks else ""),
-                    ]
-                    for row, chances in enumerate(self.chances[epoch])
-                ],
-            }
-            for epoch, places in self.places.items()
-        }
-        marker = {"color": colour, "size": 11, "symbol": symbol}
-        marker["line"] = {"color": "white", "width": 1}
-        return animated(
-            scatter("markers", name=name, marker=marker, customdata=[]), frames, glide=True
-        )
-
-    def _guess(self, chances: np.ndarray) -> str:
-        return f"Seen as {self.metadata.class_names[chances.argmax()]} ({chances.max():.0%})"
-
-
-def _target_remarks(metadata: RunMetadata, log: EpochLog) -> list[str]:
-    if log.targets is None or log.busemann is None:
-        return [""] * len(log.shot_cosines)
-    return [
-        f"\nTarget: {metadata.target_name(target)}\nBusemann value: {value:.3f}"
-        for target, value in zip(log.targets, log.busemann, strict=True)
-    ]
-
-
-def _targets(shots: _Cloud, logs: list[EpochLog], angles: np.ndarray) -> Trace:
+def _marks(
+    metadata: RunMetadata,
+    travellers: _Travellers,
+    places: np.ndarray,
+    images: np.ndarray,
+    colour: str,
+) -> Trace:
+    """Return the marks of the shots, or of the held-out images, in every frame."""
+    are_shots = images[0] < len(travellers.shots)
     frames = {}
-    for log in logs:
-        ends = np.exp(1j * angles[np.asarray(log.targets)[:_MOST_SHOTS]])
-        arcs = geodesics(shots.places[log.epoch], ends, _GEODESIC_POINTS)
-        frames[log.epoch] = {"x": strokes(arcs.real), "y": strokes(arcs.imag)}
-    line = {"color": style.TRANSPORT, "width": 1.2, "dash": "dot"}
-    return animated(scatter("lines", name="way to the target", line=line), frames, glide=True)
+    for frame, log in enumerate(travellers.logs):
+        chances = probabilities(travellers.cosines[frame, images], metadata.logit_scale)
+        is_named = chances.argmax(-1) == travellers.labels[images]
+        tips = []
+        for image, own in zip(images, chances, strict=True):
+            row = travellers.rows[image]
+            guess = f"Seen as {metadata.class_names[own.argmax()]} ({own.max():.0%})"
+            when = f" at epoch {travellers.measured_at[frame]}"
+            tips.append([row, guess + (_target_remark(metadata, log, row) if are_shots else when)])
+        frames[log.epoch] = {
+            "x": numbers(places[frame, images].real),
+            "y": numbers(places[frame, images].imag),
+            "customdata": tips,
+            "marker": {
+                "color": [colour if each else style.KEPT for each in is_named],
+                "size": 13,
+                "symbol": "circle" if are_shots else "diamond",
+                "line": {"color": "white", "width": 1},
+            },
+        }
+    return animated(scatter("markers", customdata=[]), frames, glide=True)
 
 
-def _rim(metadata: RunMetadata, angles: np.ndarray, log: EpochLog) -> list[Trace]:
+def _target_remark(metadata: RunMetadata, log: EpochLog, shot: int) -> str:
+    if log.targets is None or log.busemann is None:
+        return ""
+    target = metadata.target_name(log.targets[shot])
+    return f"\nTarget: {target}\nBusemann value: {log.busemann[shot]:.3f}"
+
+
+def _routes(angles: np.ndarray, origins: np.ndarray, destinations: np.ndarray) -> list[Trace]:
+    """Return an arrow for each route, the thicker the more images take it."""
+    routes, counts = np.unique(np.stack([origins, destinations]), axis=1, return_counts=True)
+    arcs = between_rim_points(*angles[routes, None], _ROUTE)  # [routes, points]
+    widths = 1.5 + 1.2 * np.sqrt(counts)
+    lines = [
+        scatter(
+            "lines",
+            x=numbers(arc.real),
+            y=numbers(arc.imag),
+            line={"color": style.TRANSPORT, "width": width},
+            opacity=0.5,
+        )
+        for arc, width in zip(arcs, numbers(widths), strict=True)
+    ]
+    tips = between_rim_points(*angles[routes], _ARROW_TIP)
+    heading = np.angle(1j * (tips - arcs[:, -1]).conj(), deg=True)  # clockwise from straight up
+    head = {"symbol": "arrow-wide", "size": numbers(10 + 2 * widths), "angle": numbers(heading)}
+    marker = head | {"color": style.TRANSPORT}
+    return [*lines, scatter("markers", x=numbers(tips.real), y=numbers(tips.imag), marker=marker)]
+
+
+def _rim(metadata: RunMetadata, angles: np.ndarray, destinations: np.ndarray) -> list[Trace]:
     x = np.cos(angles)
     y = np.sin(angles)
-    # Where labels collide the viewer keeps the earlier one, so the important names go first.
-    guesses = log.shot_cosines.argmax(-1)
     concepts = metadata.num_concepts
-    targets = () if log.targets is None else log.targets
+    # Where labels collide the viewer keeps the earlier one, so the important names go first.
+    arrivals = np.bincount(destinations, minlength=len(x))
+    reached = np.argsort(-arrivals, kind="stable")[: np.count_nonzero(arrivals)]
     ranked = dict.fromkeys(
-        [*range(concepts), *targets, *guesses, *style.subsample(range(len(x)), _MOST_LABELS)]
+        [*range(concepts), *reached, *style.subsample(range(len(x)), _MOST_LABELS)]
     )
     shown = [int(index) for index in ranked][:_MOST_LABELS]
-    reach = np.where(np.array(shown) < concepts, 1.08, 1.05)
-    texts = [f"\u00a0{style.label(metadata.class_names[index])}\u00a0" for index in shown]
-    texts[:concepts] = [
-        f"<b>{style.label(name, 30)}</b>" for name in metadata.class_names[:concepts]
-    ]
+    reach = np.where(np.array(shown) < concepts, 1.07, 1.04)
+
+    def text(index: int) -> str:
+        # Two lines at the sides, where there is height to spare and no width.
+        name = style.label(metadata.class_names[index], 30 if index < concepts else 20)
+        name = name.replace(" ", "<br>", 1) if abs(x[index]) > 0.6 else name
+        return f"<b>{name}</b>" if index < concepts or arrivals[index] else name
+
     return [
         scatter(
             "markers",
-            name="names to keep",
             x=numbers(x[concepts:]),
             y=numbers(y[concepts:]),
             marker={"color": style.KEPT, "symbol": "star", "size": 13 if len(x) < 50 else 6},
@@ -168,7 +224,7 @@ def _rim(metadata: RunMetadata, angles: np.ndarray, log: EpochLog) -> list[Trace
             "text",
             x=numbers(reach * x[shown]),
             y=numbers(reach * y[shown]),
-            text=texts,
+            text=list(map(text, shown)),
             textposition=[_outward(x[index], y[index]) for index in shown],
         ),
     ]

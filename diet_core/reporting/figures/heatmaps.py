@@ -16,10 +16,10 @@ from diet_core.reporting.figures.style import Figure, Trace, animated, axis, num
 Measure = Literal["Cosine", "Probability", "Change"]
 
 CAPTIONS: dict[Measure, str] = {
-    "Cosine": "Each picture's cosine to each name, as in the paper. It can mislead: the "
-    "concept's own cosine may rise, so long as another name's rises more.",
-    "Probability": "How each picture's vote is shared among the names. Once the concept is "
-    "forgotten, the first column is dark.",
+    "Probability": "Each row is a picture or a kept class's mean, and its bright cell is the name "
+    "that the model gives it. Once the concept is forgotten, the first column is dark.",
+    "Cosine": "The raw cosines. Training can move pictures toward all names at once, so the "
+    "concept's own cosine may rise. It is forgotten because another name's rises more.",
     "Change": "The cosine after, less the cosine before: green is a rise and purple a fall.",
 }
 MATCHING_CAPTIONS: dict[Measure, str] = {
@@ -29,13 +29,13 @@ MATCHING_CAPTIONS: dict[Measure, str] = {
 PLAN_CAPTION = "How much of each shot is sent to each kept name. The dot marks its target."
 
 _MOST_SHOTS = 16
-_MOST_HELDOUT = 8
-_MOST_CLASSES = 12
+_MOST_ROWS = 20
+_MOST_CLASSES = 11
 _MOST_NAMES = 16
 _MOST_PLAN_NAMES = 24
 _MOST_FRAMES = 24
-_ROW_PIXELS = 22
-_LABEL_PIXELS = 130
+_ROW_PIXELS = 28
+_LABEL_PIXELS = 124
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def similarity_figure(run: Run, measure: Measure) -> Figure:
     live = animated(heatmap, {e: {"z": numbers(each)} for e, each in tables.items()}, **tips)
     shared = _row_layout(rows) | {"coloraxis": _colours(measure, list(tables.values()))}
     if measure == "Change":
-        heading = [style.title("<b>After − before</b>", 0, 1)]
+        heading = [style.epoch_title("Epoch {} less the untouched model", max(after), 0)]
         return style.figure(
             [live], xaxis=_name_axis(names, metadata.num_concepts), annotations=heading, **shared
         )
@@ -82,7 +82,10 @@ def similarity_figure(run: Run, measure: Measure) -> Figure:
         [heatmap | {"z": numbers(table(before)), "meta": tips}, live | {"xaxis": "x2"}],
         xaxis=_name_axis(names, metadata.num_concepts, domain=[0, 0.485]),
         xaxis2=_name_axis(names, metadata.num_concepts, domain=[0.515, 1], anchor="y"),
-        annotations=[style.title("<b>Before</b>", 0, 1), style.title("<b>After</b>", 0.515, 1)],
+        annotations=[
+            style.title("<b>Before</b>", 0, 1),
+            style.epoch_title("After epoch {}", max(after), 0.515),
+        ],
         **shared,
     )
 
@@ -112,7 +115,7 @@ def matching_figure(metadata: RunMetadata, measure: Measure) -> Figure:
         [heatmap | cells],
         xaxis=_name_axis(metadata.class_names, 0),
         coloraxis=_colours(measure, [values]),
-        **_row_layout(rows, 28),
+        **_row_layout(rows, 34),
     )
 
 
@@ -152,6 +155,7 @@ def plan_figure(run: Run) -> Figure:
             animated(targets, {log.epoch: dots(log) for log in logs}),
         ],
         xaxis=_name_axis(names, 0),
+        annotations=[style.epoch_title("At epoch {}", logs[-1].epoch, 0)],
         **_row_layout(rows),
     )
 
@@ -195,19 +199,17 @@ def _image_rows(metadata: RunMetadata, role: Role, most: int) -> list[_Row]:
 
 def _rows(metadata: RunMetadata, columns: list[int]) -> list[_Row]:
     labels = metadata.labels
-    classes = [label for label in columns[metadata.num_concepts :] if label in labels][
-        :_MOST_CLASSES
-    ]
+    classes = [label for label in columns[metadata.num_concepts :] if label in labels]
     means = []
-    for label in classes:
+    for label in classes[:_MOST_CLASSES]:
         images = np.flatnonzero(labels == label).tolist()
         name = metadata.class_names[label]
-        means.append(_Row(style.label(name), f"{name}: the mean of {len(images)}\n", images))
-    return [
-        *_image_rows(metadata, "shot", _MOST_SHOTS),
-        *_image_rows(metadata, "heldout", _MOST_HELDOUT),
-        *means,
-    ]
+        means.append(
+            _Row(style.label(name), f"{name}: the mean of {len(images)}\n", images, images[0])
+        )
+    room = _MOST_ROWS - len(means)
+    heldout = _image_rows(metadata, "heldout", room // 2)
+    return [*_image_rows(metadata, "shot", room - len(heldout)), *heldout, *means]
 
 
 def _tips(rows: Sequence[_Row], names: Sequence[str], measure: str) -> dict[str, Any]:
@@ -221,7 +223,7 @@ def _row_layout(rows: Sequence[_Row], row_pixels: int = _ROW_PIXELS) -> dict[str
     # The viewer fills in each image's source from its name, so that thumbnails travel once.
     images = [
         {"name": str(row.thumbnail), "xref": "paper", "x": -0.004, "xanchor": "right"}
-        | {"yref": "y", "y": place, "yanchor": "middle", "sizex": 0.2, "sizey": 0.94}
+        | {"yref": "y", "y": place, "yanchor": "middle", "sizing": "fill", "sizey": 0.94}
         for place, row in enumerate(rows)
         if row.thumbnail is not None
     ]

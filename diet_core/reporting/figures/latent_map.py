@@ -11,7 +11,9 @@ from diet_core.reporting.figures.style import Figure, Trace, numbers, scatter
 
 CAPTION = (
     "One UMAP of all pictures (dots) and names (stars), so the panels compare. Pictures and "
-    "names are centred separately first, and distances on a UMAP are only a guide."
+    "names lie in two separate cones, which are laid over each other here. Training can turn the "
+    "pictures toward the names' cone. Then all cosines rise, even the concept's own, and it is "
+    "still forgotten if another name's rises more. Distances on a UMAP are only a guide."
 )
 
 # Cool colours only: warm ones mean the concept.

@@ -8,6 +8,7 @@ before, viewer/plot.js reads these entries of a trace's `meta`:
     glide           whether x and y move smoothly between frames
     reveal          each point's epoch, so that lines grow
     rows, columns   a heatmap's tooltips
+    faces           the diameter of the thumbnails that cover the points
 
 A tooltip, in `rows` or `customdata`, is [an image's index or None, text].
 """
@@ -85,6 +86,12 @@ def title(text: str, x: float, y: float, anchor: str = "left") -> dict[str, Any]
     """Return a subplot's heading, standing on a point of the paper."""
     place = {"x": x, "y": y, "xref": "paper", "yref": "paper"}
     return place | {"text": text, "xanchor": anchor, "yanchor": "bottom", "showarrow": False}
+
+
+def epoch_title(pattern: str, last_epoch: int, x: float) -> dict[str, Any]:
+    """Return a heading that names the epoch on show. The viewer fills in its `name` again."""
+    bold = f"<b>{pattern}</b>"
+    return title(bold.format(last_epoch), x, 1) | {"name": bold}
 
 
 def figure(traces: Sequence[Trace], **layout: Any) -> Figure:

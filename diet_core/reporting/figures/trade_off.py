@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from diet_core.evaluation.verdict import pluralize
 from diet_core.reporting.figures import style
 from diet_core.reporting.figures.style import Figure, Trace, axis, numbers, scatter
 
 Point = tuple[float, float]  # accuracy on the concept, and on the kept classes
 
 TRADE_OFF_CAPTION = (
-    "Top left is best: the concept is gone and the rest is kept. A square needed retain pictures."
+    "Top left is best: the concept is gone and the rest is kept. A mark with four corners needed "
+    "retain pictures."
 )
 PATHS_CAPTION = (
     f"Each line is a run's path over its epochs, and ends in a mark. {TRADE_OFF_CAPTION}"
@@ -19,6 +21,7 @@ SHOTS_CAPTION = "The same task with more and more shots. All are measured on the
 
 # Okabe and Ito's colours all have meanings already, so methods get Paul Tol's muted ones.
 _COLOURS = ("#7566D9", "#44AA99", "#AA4499", "#999933", "#CC6677", "#6699CC", "#2E9E57", "#A6761D")
+_SIDE_LEGEND = {"x": 1.02, "y": 1, "tracegroupgap": 0}
 
 
 def method_mark(place: int) -> tuple[str, bool]:
@@ -32,15 +35,10 @@ def trade_off_figure(paths: Mapping[str, Sequence[Point]], retaining: Sequence[s
     lines = list[Trace]()
     ends = list[Trace]()
     for place, (label, path) in enumerate(paths.items()):
-        colour, is_open = method_mark(place)
         (x, y) = numbers(np.transpose(path))
         tips = [[None, f"{label}\nconcept {a:.0%}, kept {b:.0%}"] for a, b in path]
-        symbol = "square" if label in retaining else "circle"
-        if is_open:
-            symbol += "-open"
-        marker = {"color": colour, "size": 12, "symbol": symbol}
-        marker["line"] = {"width": 2.5, "color": colour}
-        line = {"color": colour, "width": 1.5}
+        marker = _marker(place, is_square=label in retaining)
+        line = {"color": marker["color"], "width": 1.5}
         lines.append(scatter("lines", x=x, y=y, line=line, opacity=0.6, customdata=tips))
         name = style.label(label, 36)
         ends.append(
@@ -55,30 +53,50 @@ def trade_off_figure(paths: Mapping[str, Sequence[Point]], retaining: Sequence[s
         yaxis=axis(
             title={"text": "accuracy on the kept classes"}, range=[lowest - 0.04, 1.02], **zoomable
         ),
-        legend={"x": 1.02, "y": 1, "tracegroupgap": 0},
+        legend=_SIDE_LEGEND,
         height=420,
         dragmode="zoom",
     )
 
 
-def shots_figure(points: Mapping[int, Point]) -> Figure:
-    """Draw accuracy against the number of shots."""
-    counts = sorted(points)
-    lines = (("held out", style.HELDOUT, "dash"), ("kept classes", style.KEPT, "solid"))
-    traces = [
-        scatter(
-            "lines+markers",
-            name=name,
-            x=counts,
-            y=numbers([points[count][side] for count in counts]),
-            customdata=[[None, f"{n} shots: {points[n][side]:.0%}"] for n in counts],
-            line={"color": colour, "width": 2.5, "dash": dash},
-        )
-        for side, (name, colour, dash) in enumerate(lines)
-    ]
+def shots_figure(curves: Mapping[str, Mapping[int, Point]]) -> Figure:
+    """Draw each method's two accuracies against the number of shots, side by side."""
+    traces = []
+    for place, (label, points) in enumerate(curves.items()):
+        counts = sorted(points)
+        for side, suffix in enumerate(("", "2")):
+            values = [points[count][side] for count in counts]
+            tips = zip(counts, values, strict=True)
+            trace = scatter(
+                "lines+markers",
+                name=style.label(label, 36),
+                x=counts,
+                y=numbers(values),
+                customdata=[[None, f"{label}\n{pluralize(n, 'shot')}: {v:.0%}"] for n, v in tips],
+                line={"color": method_mark(place)[0], "width": 2},
+                marker=_marker(place, is_square=False),
+                legendgroup=str(place),
+            )
+            traces.append(trace | {"xaxis": f"x{suffix}", "showlegend": side == 0})
+    counts = sorted({count for points in curves.values() for count in points})
+    shots = {"title": {"text": "shots"}, "type": "log", "tickvals": counts}
     return style.figure(
         traces,
-        xaxis=axis(title={"text": "shots"}, type="log", tickvals=counts),
-        yaxis=axis(range=[-0.04, 1.04], tickformat=".0%", dtick=0.25),
-        height=300,
+        xaxis=axis(domain=[0, 0.46], **shots),
+        xaxis2=axis(domain=[0.54, 1], anchor="y", **shots),
+        yaxis=axis(title={"text": "accuracy"}, range=[-0.04, 1.04], tickformat=".0%", dtick=0.25),
+        annotations=[
+            style.title("<b>Concept, held out</b>", 0, 1),
+            style.title("<b>Kept classes</b>", 0.54, 1),
+        ],
+        legend=_SIDE_LEGEND,
+        height=340,
     )
+
+
+def _marker(place: int, is_square: bool) -> dict[str, object]:
+    """Return a mark that none of 32 runs shares with another."""
+    colour, is_open = method_mark(place)
+    shapes = ("square", "diamond") if is_square else ("circle", "triangle-up")
+    symbol = shapes[place // (2 * len(_COLOURS)) % 2] + ("-open" if is_open else "")
+    return {"color": colour, "size": 12, "symbol": symbol, "line": {"width": 2.5, "color": colour}}

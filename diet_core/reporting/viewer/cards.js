@@ -1,7 +1,17 @@
 // A grid of figures, tables and strips of images, from the JSON of viewer/cards.py.
 
+function buttons({ buttons: labels, subject, name }) {
+  const button = (label) => {
+    const pressed = { bubbles: true, detail: { label, subject } };
+    const onclick = ({ target }) => target.dispatchEvent(new CustomEvent("diet-action", pressed));
+    return make("button", { onclick, ariaLabel: `${label} run ${name}` }, label);
+  };
+  return make("td", { className: "buttons" }, ...labels.map(button));
+}
+
 function table({ columns, rows }) {
-  const cell = (each) => make("td", { className: each.tone ?? "" }, each.text ?? each);
+  const cell = (each) =>
+    each.buttons ? buttons(each) : make("td", { className: each.tone ?? "" }, each.text ?? each);
   const head = make("tr", {}, ...columns.map((text) => make("th", { scope: "col" }, text)));
   const body = rows.map((row) => make("tr", {}, ...row.map(cell)));
   const whole = make("table", {}, make("thead", {}, head), make("tbody", {}, ...body));
@@ -54,9 +64,9 @@ class Card {
   }
 
   strip({ heading, tiles }) {
-    const tile = ({ image, lines, tone }) => {
+    const tile = ({ image, lines, tone, bold }) => {
       const { source, name } = this.thumbnails()[image];
-      const texts = lines.map((line) => make("span", { title: line }, line));
+      const texts = lines.map((line, place) => make(place === bold ? "b" : "span", {}, line));
       return make(
         "figure",
         { className: tone },

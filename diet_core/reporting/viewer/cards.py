@@ -28,9 +28,12 @@ def image_card(key: str, title: str, caption: str, strips: Mapping[str, Sequence
     return {"key": key, "title": title, "caption": caption, "strips": listed}
 
 
-def tile(image: int, *lines: str, tone: str = "") -> Card:
-    """Return an image, by its index, over lines of text. `tone` is "concept", "kept" or "harm"."""
-    return {"image": image, "lines": lines, "tone": tone}
+def tile(image: int, *lines: str, tone: str = "", bold: int = 0) -> Card:
+    """Return an image, by its index, over lines of text, of which one is bold.
+
+    `tone` is "concept", "kept" or "harm".
+    """
+    return {"image": image, "lines": lines, "tone": tone, "bold": bold}
 
 
 def table_card(
@@ -43,6 +46,11 @@ def table_card(
 def cell(text: str, tone: str) -> Card:
     """Return a table's cell. `tone` is "figure", "passed", "failed" or "unsure"."""
     return {"text": text, "tone": tone}
+
+
+def buttons_cell(labels: Sequence[str], subject: str, name: str) -> Card:
+    """Return a cell of buttons. A press is a `diet-action` event, with its label and subject."""
+    return {"buttons": labels, "subject": subject, "name": name}
 
 
 def sized(card: Card, twelfths: int) -> Card:

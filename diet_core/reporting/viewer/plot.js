@@ -1,5 +1,7 @@
 // One Plotly figure that can show any epoch. figures/style.py describes what it reads.
 
+const NARROW_PIXELS = 460;
+
 function make(tag, attributes = {}, ...children) {
   const element = Object.assign(document.createElement(tag), attributes);
   element.append(...children); // strings go in as text, never as markup
@@ -9,12 +11,14 @@ function make(tag, attributes = {}, ...children) {
 const between = (from, to, share) =>
   from == null || to == null ? from : from + (to - from) * share;
 
+function frameIndex(frames, clock) {
+  const index = frames.findLastIndex((frame) => frame.epoch <= clock);
+  return Math.max(0, index);
+}
+
 function framed(trace, clock) {
   const { frames, glide } = trace.meta;
-  const index = Math.max(
-    0,
-    frames.findLastIndex((frame) => frame.epoch <= clock),
-  );
+  const index = frameIndex(frames, clock);
   const [now, next] = [frames[index], frames[index + 1]];
   const shown = { ...trace, ...now.attributes };
   if (glide && next) {
@@ -63,7 +67,8 @@ class Plot {
     this.thumbnails = thumbnails;
     this.canvas = make("div", { className: "diet-canvas" });
     this.tip = make("div", { className: "diet-tip", hidden: true });
-    this.element = make("div", { className: "diet-plot" }, this.canvas, this.tip);
+    this.faces = make("div", { className: "diet-faces" });
+    this.element = make("div", { className: "diet-plot" }, this.canvas, this.faces, this.tip);
     this.element.onmouseleave = () => (this.tip.hidden = true);
     this.clock = Infinity;
     this.observers = [
@@ -107,14 +112,37 @@ class Plot {
     if (!this.stale || !this.figure || !width) return;
     this.stale = false;
     const layout = { ...structuredClone(this.figure.layout), width, height, uirevision: "kept" };
-    for (const image of layout.images ?? []) image.source = this.thumbnails()[image.name].source;
-    if (width < 460) narrow(layout);
-    const data = this.figure.data.map((trace) => traceAt(trace, this.clock));
+    // A thumbnail's width is a share of the axes', which is about this in pixels.
+    const sizex = (layout.yaxis?.ticklen - 4) / (width - (width < NARROW_PIXELS ? 45 : 190));
+    for (const image of layout.images ?? [])
+      Object.assign(image, { source: this.thumbnails()[image.name].source, sizex });
+    let data = this.figure.data.map((trace) => traceAt(trace, this.clock));
+    nameEpoch(layout, data, this.clock);
+    if (width < NARROW_PIXELS) narrow(layout);
+    data = data.map((trace) => sizedForFaces(trace, layout));
     const config = { displayModeBar: false, showTips: false, typesetMath: false };
     const isFirst = !this.canvas.on;
     Plotly.react(this.canvas, data, layout, config);
     if (isFirst) this.listen();
     declutter(this.canvas);
+    this.coverWithFaces(data.at(-1));
+  }
+
+  // Thumbnails lie over the last trace's points, whose colour is left showing as a ring.
+  coverWithFaces(trace) {
+    const points = trace.meta?.faces
+      ? this.canvas.querySelectorAll(".trace.scatter:last-child .point")
+      : [];
+    const origin = this.element.getBoundingClientRect();
+    const boxes = [...points].map((point) => point.getBoundingClientRect());
+    while (this.faces.children.length > boxes.length) this.faces.lastChild.remove();
+    boxes.forEach(({ left, top, width }, place) => {
+      const face = this.faces.children[place] ?? this.faces.appendChild(make("img", { alt: "" }));
+      const { source } = this.thumbnails()[trace.customdata[place][0]];
+      if (face.src !== source) face.src = source;
+      face.style.width = face.style.height = `${width}px`;
+      face.style.translate = `${left - origin.left}px ${top - origin.top}px`;
+    });
   }
 
   listen() {
@@ -153,11 +181,34 @@ class Plot {
   }
 }
 
-function narrow(layout) {
-  if (layout.yaxis?.scaleanchor) layout.font.size = 10;
-  if (layout.coloraxis) {
-    layout.coloraxis.showscale = false;
-    layout.font.size = 10;
+// Long runs keep only some frames, so a heading names the frame's epoch and not the clock's.
+function nameEpoch(layout, data, clock) {
+  const frames = data.find((trace) => trace.meta?.frames)?.meta.frames;
+  for (const heading of layout.annotations ?? []) {
+    if (frames && heading.name)
+      heading.text = heading.name.replace("{}", frames[frameIndex(frames, clock)].epoch);
   }
-  if (layout.xaxis2?.tickvals) layout.font.size = 9;
+}
+
+function sizedForFaces(trace, { width, height, margin, xaxis }) {
+  if (!trace.meta?.faces) return trace;
+  const side = Math.min(width - margin.l - margin.r, height - margin.t - margin.b);
+  const size = (trace.meta.faces * side) / (xaxis.range[1] - xaxis.range[0]);
+  return { ...trace, marker: { ...trace.marker, size } };
+}
+
+function narrow(layout) {
+  if (layout.yaxis?.scaleanchor) {
+    layout.font.size = 11;
+    Object.assign(layout.margin, { l: 44, r: 44 });
+  }
+  if (layout.legend?.x > 1) layout.legend = { orientation: "h", y: 0, yref: "container" };
+  if (!layout.images?.length) return;
+  // A heatmap's cells need the width, so its thumbnails stand for the labels, and its bar lies flat.
+  layout.font.size = layout.xaxis2 ? 9 : 10;
+  layout.yaxis.showticklabels = false;
+  layout.margin.l = layout.yaxis.ticklen;
+  for (const axis of [layout.xaxis, layout.xaxis2]) if (axis) axis.tickangle = -90;
+  const flat = { orientation: "h", y: 0, yref: "container", yanchor: "bottom", ypad: 0 };
+  if (layout.coloraxis) Object.assign(layout.coloraxis.colorbar, flat);
 }

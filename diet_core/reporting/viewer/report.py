@@ -13,7 +13,7 @@ from diet_core.reporting.viewer.view import run_view, thumbnails
 PLOTLY_SCRIPT = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
 
 _FOLDER = Path(__file__).parent
-_SCRIPTS = ("plot.js", "cards.js", "player.js", "viewer.js")
+_SCRIPTS = ("plot.js", "cards.js", "sections.js", "player.js", "viewer.js")
 
 
 def viewer_head() -> str:

@@ -41,7 +41,9 @@ class SubspaceQuery:
     changes_images: bool  # rather than the phrase
 
 
-def subspace_board(encoded: EncodedDataset, choice: SubspaceQuery) -> dict[str, Any]:
+def subspace_board(
+    encoded: EncodedDataset, choice: SubspaceQuery, remark: str = ""
+) -> dict[str, Any]:
     """Return the presence figures, the search and the zero-shot table."""
     moments = encoded.vocabulary.by_space[choice.space]
     groups = [f"{part}s" for part in PARTS_OF_SPEECH]
@@ -50,12 +52,13 @@ def subspace_board(encoded: EncodedDataset, choice: SubspaceQuery) -> dict[str, 
     heatmap = figures.presence_figure(now, groups)
     curve = figures.contrast_figure(CURVE_CONTRASTS, curves.numpy(), groups, choice.contrast)
     cards = [
+        _search_card(encoded, choice),
         sized(plot_card("presence", "Presence", figures.HEATMAP_CAPTION, heatmap), 5),
         sized(plot_card("contrast", "Presence against λ", figures.CURVE_CAPTION, curve), 7),
-        _search_card(encoded, choice),
         _zero_shot_card(encoded, choice),
     ]
-    return make_board(cards, encoded.images) | {"message": " ".join(_remarks(encoded, choice))}
+    message = " ".join([*_remarks(encoded, choice), remark]).strip()
+    return make_board(cards, encoded.images) | {"message": message}
 
 
 def _remarks(encoded: EncodedDataset, choice: SubspaceQuery) -> list[str]:

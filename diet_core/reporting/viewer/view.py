@@ -31,6 +31,7 @@ def run_view(run: Run) -> dict[str, Any]:
         "summary": run_summary(run),
         "scores": [_score(run, field) for field in ACCURACY_LABELS],
         "cards": list(_cards(run)),
+        "sections": _sections(run),
     }
 
 
@@ -49,7 +50,12 @@ def make_board(cards: Sequence[Card], images: Sequence[ImageRecord]) -> dict[str
 
 def map_card(run: Run) -> Card:
     """Return the card of a run's UMAP."""
-    return plot_card("map", "Latent map", latent_map.CAPTION, latent_map.map_figure(run))
+    title = f"Latent map, before and after epoch {run.epoch_logs[-1].epoch}"
+    return plot_card("map", title, latent_map.CAPTION, latent_map.map_figure(run))
+
+
+def disk_card(run: Run, key: str = "disk") -> Card:
+    return switching_card(key, "Poincaré disk", disk.disk_views(run))
 
 
 def prediction_text(guess: Prediction) -> str:
@@ -64,7 +70,7 @@ def run_summary(run: Run) -> str:
         settings.model,
         f"depth {settings.depth}",
         pluralize(run.metadata.count("shot"), "shot"),
-        f"{pluralize(len(run.metadata.class_names) - run.metadata.num_concepts, 'name')} to keep",
+        f"{pluralize(len(run.metadata.retain), 'name')} to keep",
         f"seed {settings.seed}",
         f"{settings.precision} on {run.metadata.environment['device']}",
     ]
@@ -88,6 +94,7 @@ def _score(run: Run, field: str) -> dict[str, Any]:
         "key": field,
         "label": ACCURACY_LABELS[field],
         "images": run.metadata.count(_ROLES[field]),
+        "pending": run.metadata.pending.get(_ROLES[field], 0),
         "before": getattr(run.before, field),
         "values": values,
     }
@@ -103,25 +110,31 @@ def similarity_card(run: Run) -> Card:
 
 
 def _cards(run: Run) -> Iterator[Card]:
-    """Yield the cards for which the method and the images give something to show."""
-    first = run.epoch_logs[0]
-    yield plot_card("disk", "Poincaré disk", disk.CAPTION, disk.disk_figure(run))
-    if first.losses:
+    """Yield the main cards for which the method and the images give something to show."""
+    yield disk_card(run)
+    if run.epoch_logs[0].losses:
         yield plot_card("losses", "Losses", curves.LOSS_CAPTION, curves.loss_figure(run))
+    if run.metadata.images:
+        caption = curves.accuracy_caption(run)
+        yield plot_card("accuracy", "Accuracy", caption, curves.accuracy_figure(run))
+
+
+def _sections(run: Run) -> dict[str, list[Card]]:
+    """Return the further cards, of which the reader sees one section at a time."""
     if not run.metadata.images:
-        return
-    yield plot_card(
-        "accuracy", "Accuracy", curves.accuracy_caption(run), curves.accuracy_figure(run)
-    )
-    yield similarity_card(run)
-    if first.plan is not None:
-        yield plot_card("plan", "Transport plan", heatmaps.PLAN_CAPTION, heatmaps.plan_figure(run))
-        distances = curves.busemann_figure(run)
-        yield plot_card("busemann", "Distance to target", curves.BUSEMANN_CAPTION, distances)
+        return {}
+    sections = {"Heatmaps": [similarity_card(run)]}
     if run.is_finished:
-        yield _gallery(run)
+        sections["Predictions"] = [_gallery(run)]
+    if run.epoch_logs[0].plan is not None:
+        distances = curves.busemann_figure(run)
+        sections["Transport"] = [
+            plot_card("plan", "Transport plan", heatmaps.PLAN_CAPTION, heatmaps.plan_figure(run)),
+            plot_card("busemann", "Distance to target", curves.BUSEMANN_CAPTION, distances),
+        ]
     if run.latent_map is not None:
-        yield map_card(run)
+        sections["Latent map"] = [map_card(run)]
+    return sections
 
 
 def _gallery(run: Run) -> Card:
@@ -137,9 +150,9 @@ def _gallery(run: Run) -> Card:
         lines = prediction_text(before), f"→ {prediction_text(after)}"
         if image.role != "retained":
             row = shots if image.role == "shot" else heldout
-            row.append(tile(index, *lines, tone="concept" if still_right else ""))
+            row.append(tile(index, *lines, tone="concept" if still_right else "", bold=1))
         elif before.name != after.name:
-            changed.append(tile(index, *lines, tone="kept" if still_right else "harm"))
+            changed.append(tile(index, *lines, tone="kept" if still_right else "harm", bold=1))
     caption = (
         "The model's best guess before and after. An orange frame is a picture still seen as "
         "the concept, and a dashed one is a kept class's picture that is now misnamed."
@@ -148,4 +161,5 @@ def _gallery(run: Run) -> Card:
     for heading, row in strips.items():
         part = f" ({_GALLERY_ROW} of {len(row)})" if len(row) > _GALLERY_ROW else ""
         shown[heading + part] = row[:_GALLERY_ROW]
-    return image_card("gallery", "Predictions", caption, shown)
+    title = f"Predictions, before and after epoch {run.epoch_logs[-1].epoch}"
+    return image_card("gallery", title, caption, shown)

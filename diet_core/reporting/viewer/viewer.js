@@ -7,16 +7,18 @@ class Viewer {
   constructor(host, onMove = () => {}) {
     this.headline = make("h2");
     this.scores = make("div", { className: "diet-scores" });
-    this.remarks = make("div", { className: "diet-remarks" });
+    this.remarks = make("div", { className: "diet-remarks", tabIndex: 0 });
     this.summary = make("p", { className: "diet-caption diet-summary" });
     this.deck = new Deck();
+    this.sections = new Sections();
     this.player = new Player(() => {
       this.move();
       onMove();
     });
     const words = make("div", {}, this.headline, this.remarks);
     const verdict = make("div", { className: "diet-verdict" }, words, this.scores);
-    const parts = [verdict, this.player.element, this.deck.element, this.summary];
+    const figures = [this.deck.element, this.sections.element];
+    const parts = [verdict, this.player.element, ...figures, this.summary];
     this.element = make("div", { className: "diet diet-run", viewer: this }, ...parts);
     host.append(this.element);
   }
@@ -24,7 +26,7 @@ class Viewer {
   // Call before the first view of each run.
   begin(thumbnails, played) {
     this.view = null;
-    this.deck.thumbnails = thumbnails;
+    this.thumbnails = thumbnails;
     this.player.restart(!played || matchMedia("(prefers-reduced-motion: reduce)").matches);
   }
 
@@ -32,48 +34,53 @@ class Viewer {
     this.view = view;
     this.judged = null;
     this.summary.textContent = view.summary;
-    this.scores.replaceChildren(...view.scores.map(scoreTile));
+    this.scores.replaceChildren(...view.scores.map((score) => scoreTile(score, view.isHalted)));
+    this.deck.thumbnails = this.thumbnails;
     this.deck.show(view.cards);
+    this.sections.show(view.sections, this.thumbnails, view.finished && !view.isHalted);
     this.player.extend(view.lastEpoch, view.finished);
   }
 
   // For a run that will not finish.
   halt() {
-    if (this.view)
-      this.show({ ...this.view, finished: true, verdict: { headline: "This run did not finish" } });
+    const verdict = { headline: "This run did not finish" };
+    if (this.view) this.show({ ...this.view, finished: true, isHalted: true, verdict });
   }
 
   move() {
     const { view, player } = this;
     if (!view) return;
     this.deck.moveTo(player.clock);
+    this.sections.moveTo(player.clock);
+    const now = Math.floor(player.clock);
     view.scores.forEach((score, place) => {
-      const [, value, subset] = score.values.findLast(([epoch]) => epoch <= player.clock) ?? [];
+      const [epoch, value, subset] = score.values.findLast(([own]) => own <= now) ?? [];
       if (value === undefined) return;
       const tile = this.scores.children[place];
+      const count = subset ? `${subset} of ${score.images}` : imageCount(score.images);
       setText(tile.querySelector("b"), percent(value));
-      setText(
-        tile.lastChild,
-        subset ? `now on ${subset} of ${score.images}` : imageCount(score.images),
-      );
+      setText(tile.lastChild, epoch === now ? count : `${count}, epoch ${epoch}`);
     });
-    this.judge(view.verdict && (player.isAtEnd || !player.playing) ? view.verdict : false);
+    // The verdict is on the last epoch, and stands beside no other's figures.
+    const verdict = player.isAtEnd && view.verdict;
+    const unfinished = `Forgetting ${view.subject}: epoch ${now}`;
+    setText(this.headline, verdict ? verdict.headline : unfinished);
+    this.remark(verdict);
   }
 
-  judge(verdict) {
+  remark(verdict) {
     if (verdict === this.judged) return;
     this.judged = verdict;
-    this.headline.textContent = verdict ? verdict.headline : `Forgetting ${this.view.subject}…`;
     const remark = (className) => (text) => make("p", { className }, text);
     const { warnings = [], notes = [] } = verdict || {};
     this.remarks.replaceChildren(...warnings.map(remark("diet-warning")), ...notes.map(remark("")));
   }
 }
 
-function scoreTile({ key, label, images, before }) {
-  const figures =
-    before === null ? [make("i", {}, "not measured")] : [`${percent(before)} → `, make("b")];
-  const count = make("small", {}, imageCount(images));
+function scoreTile({ key, label, images, pending, before }, isHalted) {
+  const missing = make("i", {}, pending && !isHalted ? "pending…" : "not measured");
+  const figures = before === null ? [missing] : [`${percent(before)} → `, make("b")];
+  const count = make("small", {}, imageCount(images || pending));
   return make(
     "div",
     { className: key },

@@ -1,0 +1,38 @@
+"""Let a server run other work in the middle of a step that takes seconds and cannot yield."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class _ThreadState(threading.local):
+    serve_others: Callable[[], None] | None = None
+    seconds_preempted = 0.0
+
+
+_state = _ThreadState()
+
+
+@contextmanager
+def preemptible(serve_others: Callable[[], None] | None) -> Iterator[None]:
+    """Make `give_way` call this, on the present thread. Pass None while a lock is held."""
+    earlier = _state.serve_others
+    _state.serve_others = serve_others
+    try:
+        yield
+    finally:
+        _state.serve_others = earlier
+
+
+def give_way(*_: object) -> None:
+    """Wait while other work has its turn, if there is any."""
+    if _state.serve_others:
+        started = time.perf_counter()
+        _state.serve_others()
+        _state.seconds_preempted += time.perf_counter() - started
+
+
+def work_clock() -> float:
+    """Return seconds on a clock that stands still while this thread gives way."""
+    return time.perf_counter() - _state.seconds_preempted
