@@ -19,14 +19,13 @@ POLL_SECONDS, FAR_BACK_POLL_SECONDS = 0.3, 1  # as in following.js
 class PageClient:
     def __init__(self, address, password=None):
         self.http = httpx.Client(base_url=address, timeout=120)
-        self.session, self.latencies = secrets.token_hex(6), []
+        self.session, self.visitor, self.latencies = secrets.token_hex(6), secrets.token_hex(16), []
         if password:
             self.http.post("/login", data={"username": "any", "password": password})
         config = self.http.get("/config").raise_for_status().json()
         self.components = {each["id"]: each["props"] for each in config["components"]}
         self.events = config["dependencies"]
         self.values = {key: props.get("value") for key, props in self.components.items()}
-        self.session_id = self._event("presence")["session"]
 
     def choose(self, **values):
         """By a control's element id, or by its label."""
@@ -37,8 +36,10 @@ class PageClient:
         return self._event("source-note", by="picture-upload")
 
     def try_pictures(self, run, paths):
-        self.choose(**{"try": self._send(paths), "stage": {"run": run}})
-        return self._event("trial", by="try")
+        return self.call("try_pictures", run=run, upload=self._send(paths))
+
+    def load_run(self, path, **more):
+        return self.call("load_run", upload=self._send([path]), **more)
 
     def estimate(self):
         return self._event("estimate")["text"]
@@ -47,11 +48,15 @@ class PageClient:
         return self._event("stage", by="Unlearn")
 
     def audit(self, run):
-        self._event("Run to audit", by="Audit")  # the server learns which runs are on offer
-        self.choose(**{"Run to audit": f"{run} 0"})
+        self.choose(**{"audit-choice": {"chosen": f"{run} 0"}})
         return self._event("audit", by="Run the audit")
 
-    def compare_shots(self):
+    def compare(self, *methods):
+        self.choose(methods=list(methods))
+        return self._event("compare-status", by="Compare methods")
+
+    def compare_shots(self, *methods):
+        self.choose(methods=list(methods))
         return self._event("compare-status", by="Compare 1 to 16 shots")
 
     def lesson(self, number):
@@ -59,18 +64,18 @@ class PageClient:
         return self._event("lesson", by="Run it")
 
     def call(self, name, **data):
-        place = {"component_id": self._find("stage"), "fn_name": name}
+        place = {"component_id": self._find("connection"), "fn_name": name}
         started = time.perf_counter()
         answer = self.http.post(
             "/gradio_api/component_server/",
-            json=place | {"data": data, "session_hash": self.session},
+            json=place | {"data": data | {"visitor": self.visitor}, "session_hash": self.session},
         )
         self.latencies.append(time.perf_counter() - started)
         return answer.raise_for_status().json()
 
     def follow(self, job):
         """Each answer, up to the final one."""
-        seen = 0
+        seen = ""
         while True:
             answer = self.call("poll", job=job, seen=seen)
             seen = answer.get("version", seen)
@@ -83,14 +88,17 @@ class PageClient:
         assert "job" in started, started
         return list(self.follow(started["job"]))[-1]
 
+    def zip_of(self, run, kind="run"):
+        return base64.b64decode(self.call("download", run=run, kind=kind)["content"])
+
     def download(self, run):
-        content = base64.b64decode(self.call("download", run=run, kind="run")["content"])
         with tempfile.TemporaryDirectory() as folder:
-            zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
+            zipfile.ZipFile(io.BytesIO(self.zip_of(run))).extractall(folder)
             return load_run(folder)
 
     def leave(self):
-        self.http.post("/gradio_api/run/leave", json={"data": [self.session_id]}).raise_for_status()
+        """Press “Delete my work now”."""
+        assert self.call("delete_work") == {"state": "done"}
 
     def _send(self, paths):
         files = []
@@ -135,13 +143,15 @@ class PageClient:
         return self._triggers(earlier)
 
     def _send_directly(self, event, body):
-        """As reconnect.js does."""
+        """As connection.js does."""
         name = re.search(r"dietSender\.send\('(\w+)'", event["js"])[1]
-        answer = self.http.post(f"/gradio_api/run/{name}", json=body)
+        headers = {"X-Diet-Visitor": self.visitor}
+        answer = self.http.post(f"/gradio_api/run/{name}", json=body, headers=headers)
         assert answer.is_success, answer.text
         return answer.json()["data"]
 
     def _send_through_queue(self, event, body):
+        self.call("introduce", page=self.session)
         joining = body | {"fn_index": event["id"]}
         self.http.post("/gradio_api/queue/join", json=joining).raise_for_status()
         session = {"session_hash": self.session}

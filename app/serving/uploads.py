@@ -127,6 +127,7 @@ def claim(upload: Any, folder: Path) -> list[tuple[Path, str]]:
         ):
             raise DietError(f"{entry['name']} did not arrive. Upload it again.")
         claimed.append((Path(shutil.move(path, folder)), str(entry["name"])))
-        with suppress(OSError):
-            path.parent.rmdir()  # Gradio made it, and named it after the file's content
+        if path.parent != inbox:
+            with suppress(OSError):
+                path.parent.rmdir()  # Gradio made it, and named it after the file's content
     return claimed

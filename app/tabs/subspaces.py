@@ -77,11 +77,11 @@ class SubspacesTab(Remembered):
     def _add_search_controls(self) -> None:
         step_heading(2, "The search")
         self.query = gr.Textbox(
-            "red bird", label="Phrase to search for", max_lines=1, container=False
+            "grey cat", label="Phrase to search for", max_lines=1, container=False
         )
         self.parts = gr.CheckboxGroup(
             list(PARTS_OF_SPEECH),
-            value=["adjective", "noun"],
+            value=["adjective"],
             label="Parts of speech",
             container=False,
         )

@@ -7,6 +7,7 @@ from app.serving.background import in_background
 from app.serving.jobs import Job
 from app.serving.scheduler import MOST_JOBS, Scheduler
 from diet_core import DietError
+from diet_core.preemption import give_way
 from diet_core.progress import Progress
 
 
@@ -79,10 +80,34 @@ def test_a_turn_ends_only_when_someone_else_waits():
     assert "others were waiting" in long.remark
 
 
-def test_a_job_that_nobody_asks_after_is_cancelled():
-    job = Job(endless(threading.Event()), lease_ends=time.monotonic() + 0.05)
-    Scheduler().submit(job)
-    assert finished(job).state == "cancelled"
+def test_a_job_whose_page_is_away_lets_others_by_and_is_still_done():
+    scheduler = Scheduler()
+    scheduler.submit(first := Job(endless(threading.Event())))
+    scheduler.submit(away := Job(answering, lease_ends=0))
+    scheduler.submit(present := Job(answering))
+    assert (scheduler.ahead_of(present), scheduler.ahead_of(away)) == (1, 2)
+    first.cancel()
+    assert finished(away).result == finished(present).result == 42
+
+
+def test_a_quick_job_is_served_in_the_middle_of_a_long_step():
+    has_begun = threading.Event()
+    quick = Job(answering, 1)
+
+    def one_long_step(_):
+        has_begun.set()
+        deadline = time.monotonic() + 30
+        while quick.is_active and time.monotonic() < deadline:
+            time.sleep(0.001)
+            give_way()
+        return quick.result
+        yield
+
+    scheduler = Scheduler()
+    scheduler.submit(long := Job(one_long_step, 600))
+    has_begun.wait(30)
+    scheduler.submit(quick)
+    assert finished(long).result == 42
 
 
 def test_failures_end_in_a_message_and_the_next_job_runs():

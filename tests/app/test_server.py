@@ -9,39 +9,13 @@ import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
-from app.server import build, launch
-from app.serving.hosting import Hosting
 from app.serving.jobs import Job
-from app.serving.lab import Lab
 from diet_core import Settings, Task, load_run, unlearn
 from diet_core.config.paths import cache_folder
+from tests.app.conftest import PASSWORD
 from tests.page_client import PageClient
 
-PASSWORD = "sésame"
 ENDLESS = {"epochs": 200, "brake": False, "depth": "all", "per_class": 32}
-
-
-@pytest.fixture(scope="module")
-def lab(tiny):
-    return Lab(Hosting(is_public=True, models=(tiny(),), password=PASSWORD))
-
-
-@pytest.fixture(scope="module")
-def address(lab):
-    demo = build(lab)
-    launch(demo)
-    yield demo.local_url
-    demo.close()
-
-
-@pytest.fixture
-def visit(address):
-    def arrive(**choices):
-        page = PageClient(address, PASSWORD)
-        page.choose(**{"epochs": 2, "per_class": 1} | choices)
-        return page
-
-    return arrive
 
 
 @pytest.fixture(scope="module")
@@ -90,8 +64,8 @@ def test_uploads_leave_nothing_behind(visit, lab, birds):
     page.upload(birds[2:4])
     page.choose(**{"Concept": "my own bird", "Names to keep": "a private name"})
     finished = page.finish(page.unlearn())
-    folder = lab.sessions.get(page.session).folder
-    assert len(list(folder.rglob("*.safetensors"))) == 2
+    folder = lab.sessions.get(page.visitor).folder
+    assert len(list(folder.rglob("*.safetensors"))) == 4  # the earlier run can still be audited
     page.leave()
     assert not folder.exists()
     assert page.call("open_run", run=finished["run"])["state"] == "failed"
@@ -137,7 +111,7 @@ def test_jobs_of_another_kind_leave_a_run_alone(visit, lab):
     page = visit(**ENDLESS, seed=3)
     job = page.unlearn()["job"]
     for _ in range(10):
-        lab.submit(lab.sessions.get(page.session), Job(lambda _: (yield from ()), kind="other"))
+        lab.submit(lab.sessions.get(page.visitor), Job(lambda _: (yield from ()), kind="other"))
     assert page.call("poll", job=job)["state"] in ("waiting", "running")
     page.leave()
 
@@ -149,17 +123,6 @@ def test_a_program_that_cancels_frees_its_job(client, lab):
     call.cancel()
     assert eventually(lambda: not job.is_active)
     assert job.state == "cancelled"
-
-
-def test_the_curve_over_shots_has_one_test_set(visit, lab):
-    page = visit(seed=9)
-    page.finish(page.compare_shots())
-    runs = [stored.run.metadata for stored in lab.sessions.get(page.session).runs]
-    assert [run.count("shot") for run in runs] == [1, 2, 4, 8, 16]
-    test_sets = {
-        tuple(image.digest for image in run.images if image.role != "shot") for run in runs
-    }
-    assert len(test_sets) == 1
 
 
 def test_cancelling_one_call_leaves_the_clients_others(client, lab):

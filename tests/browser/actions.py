@@ -15,7 +15,7 @@ def choose(page, label, option):
 
 
 def set_number(page, setting, value):
-    page.locator(f"#{setting} input[type=number]").fill(str(value))
+    number(page, setting).fill(str(value))
 
 
 def expect_status(page, pattern):
@@ -45,3 +45,11 @@ def overlapping_labels(page, card):
 
 def open_tab(page, name):
     page.get_by_role("tab", name=name, exact=True).click()
+
+
+def expect_tab(page, name):
+    expect(page.get_by_role("tab", selected=True)).to_have_text(name)
+
+
+def number(page, setting):
+    return page.locator(f"#{setting} input[type=number]")

@@ -1,7 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from diet_core import Settings, Task, audit_run, unlearn
+from diet_core import Settings, audit_run, unlearn
+from diet_core.data.task import breeds_task
 from tests.browser.actions import expect_status
 from tests.browser.driving import running_app, running_chromium, watched_pages
 
@@ -11,7 +12,7 @@ expect.set_options(timeout=120_000)
 @pytest.fixture(scope="package")
 def address():
     """As on a laptop that has the model, and was then taken off the network."""
-    audit_run(unlearn(Task.built_in(), Settings(method="gs-lora", epochs=1)))  # fills the cache
+    audit_run(unlearn(breeds_task(), Settings(method="gs-lora", epochs=1)))  # fills the cache
     with running_app(HF_HUB_OFFLINE="1") as (address, _):
         yield address
 

@@ -18,10 +18,11 @@ QUIET_FLAGS = ["background-networking", "component-update", "sync", "quic"]
 
 
 @contextmanager
-def running_app(command=(sys.executable, "app.py"), folder=ROOT, **environment):
+def running_app(command=(sys.executable, "app.py"), folder=ROOT, port=0, **environment):
     """Yields the address and the process, once the page answers."""
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(("127.0.0.1", port))
         port = probe.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
     environment = os.environ | {"GRADIO_SERVER_PORT": str(port)} | environment

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import open_tab, press
+from tests.browser.actions import choose, expect_status, open_tab, press
 
 pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 
@@ -16,17 +16,36 @@ def test_methods_are_compared_and_one_is_audited(visit):
     press(page, "Compare methods")
     expect(page.locator("#compare-status")).to_contain_text("Finished 3 runs", timeout=180_000)
     rows = page.locator("[data-card=runs] tbody tr")
-    expect(rows).to_contain_text(["1: DIET", "2: GS-LoRA", "3: Null space"])
+    expect(rows).to_have_count(3)
+    scores = [int(row.locator("td").nth(4).inner_text()) for row in rows.all()]
+    assert scores == sorted(scores, reverse=True)
     expect(page.locator("[data-card=trade-off] .legendtext")).to_have_count(3)
     expect(page.locator(".diet-side .diet-caption:has-text('seed 0')")).to_contain_text(
         ["DIET", "Null space"]
     )
 
+    page.get_by_label("Right run").select_option(label="2: GS-LoRA")
+    page.locator("#methods input[name=gs-lora]").uncheck()
     press(page, "Compare 1 to 16 shots")
-    expect(rows).to_have_count(8)
+    expect(page.locator("[data-card=shots] .legendtext")).to_have_text(["DIET"])
     expect(page.locator("[data-card=shots] .point")).to_have_count(10)
+    with page.expect_download():
+        press(page, "Download run 3: Null space")
+    press(page, "Remove run 3: Null space")
+    expect(rows).to_have_count(2)
+
+    press(page, "Show run 1: DIET")
+    expect(page.locator("#stage .diet-summary")).to_contain_text("DIET")
+    expect_status(page, "^Finished")
+    choose(page, "Class to forget", "bengal")
+    open_tab(page, "Compare")
+    expect(page.locator("#runs")).to_contain_text("No runs yet on “bengal”")
+    expect(page.locator("[data-card=shots]")).to_have_count(0)
+    page.get_by_label("Results on").select_option(index=1)
+    expect(page.get_by_label("Right run").locator(":checked")).to_have_text("2: GS-LoRA")
 
     open_tab(page, "Audit")
+    page.get_by_label("Run to audit").select_option(label="1: DIET, “pug”")
     page.get_by_label("Your own wordings").fill("<b>sparrow</b>")
     press(page, "Run the audit")
     findings = page.locator("[data-card=findings]")
@@ -35,6 +54,12 @@ def test_methods_are_compared_and_one_is_audited(visit):
     expect(findings).to_contain_text("legal sense")
     expect(page.locator("[data-card=search] img").first).to_be_visible()
     expect(page.locator("[data-card=wordings]")).to_contain_text("<b>sparrow</b>")
+
+    open_tab(page, "Unlearn")
+    page.go_back()
+    expect(findings).to_be_visible()
+    page.get_by_label("Run to audit").select_option(index=0)
+    expect(findings).to_have_count(0)
 
     open_tab(other, "Compare")
     expect(other.locator("#runs")).to_contain_text("No runs yet")

@@ -49,7 +49,7 @@ def drawn(page, card, attribute):
 
 
 def test_matching(lesson):
-    run(page := lesson(1), "About 0.5", "Not quite. About 0.1")
+    run(page := lesson(1), "About 0.5", "You said “About 0.5”. The answer: “About 0.1")
     assert 0 < drawn(page, "matching", "z[0][0]") < 0.15
     press(page, "Probability")
     assert drawn(page, "matching", "z[0][0]") > 0.9
@@ -81,7 +81,7 @@ def test_transport(lesson):
 
 
 def test_a_first_run(lesson):
-    run(page := lesson(4), "It collapses", "Not quite")
+    run(page := lesson(4), "It rises", "You said")
     expect(page.locator("#lesson .forget_heldout b")).to_have_text("0%")
     page.locator("#lesson").get_by_label("Epoch shown").fill("0")
     expect(page.locator("#lesson .forget_heldout b")).to_have_text("100%")
@@ -94,7 +94,28 @@ def test_breaking_it(lesson):
 
 
 def test_is_it_gone(lesson):
-    run(page := lesson(6), "No birds", "Not quite. Birds, as before")
+    run(page := lesson(6), "No pugs", "The answer: “Pugs, as before”")
     search = page.locator("[data-card=audits] tr", has_text="search")
     expect(search.locator("td")).to_contain_text(["search", "Failed", "Passed", "Failed"])
     expect(page.locator("[data-card=searches] .concept")).to_have_count(8)
+
+
+def test_a_late_answer_is_not_shown_under_the_next_lesson(lesson):
+    page = lesson(5)
+    held = []
+
+    def hold_the_answer(route):
+        if "Gradient ascent with no brake" in (route.request.post_data or ""):
+            held.append(route)
+        else:
+            route.fallback()
+
+    page.route("**/gradio_api/run/*", hold_the_answer)
+    page.locator("#prediction").get_by_text("Gradient ascent with no brake").click()
+    press(page, "Run it")
+    lesson(1)
+    with page.expect_response(held[0].request.url):
+        held[0].fallback()
+    page.unroute_all()
+    page.wait_for_timeout(500)
+    expect(page.locator(".diet-explanation")).to_be_empty()

@@ -33,4 +33,4 @@ def test_a_figure_on_a_subset_says_so(report_of, quick):
     expect(page.locator("[data-card=accuracy]")).to_contain_text("a subset: 48 of 88 pictures")
     expect(page.locator(".diet-scores .retain")).to_contain_text("88 pictures")
     page.get_by_label("Epoch shown").fill("6")
-    expect(page.locator(".diet-scores .retain")).to_contain_text("now on 48 of 88")
+    expect(page.locator(".diet-scores .retain")).to_contain_text("48 of 88")

@@ -1,4 +1,4 @@
-"""Links, live lessons, and visitors who lose their connection or leave."""
+"""Links, live lessons, and visitors who lose their connection."""
 
 import re
 import time
@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import expect_status, open_tab, press, set_number, unlearn
+from tests.browser.actions import expect_status, press, set_number, unlearn
 from tests.page_client import PageClient
 
 pytestmark = [pytest.mark.browser, pytest.mark.real_model]
@@ -28,7 +28,8 @@ def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
     expect(page.locator("#lesson-status")).to_contain_text("with the real model")
     page.get_by_role("link", name="Random targets").click()
     expect(page.locator("#address")).to_contain_text("DIET, 16 shots, Targets: random")
-    page.get_by_label("Names to keep").fill("flag, <b>fruit</b> & more")
+    expect(page.get_by_label("Class to forget")).to_have_value("pug")
+    page.get_by_label("Names to keep").fill("bengal, <b>fruit</b> & more")
     set_number(page, "epochs", 4)
     unlearn(page)
     press(page, "Link")
@@ -36,8 +37,16 @@ def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
         re.compile("seed=0.*targets=random")
     )
 
-    other = visit(page.get_by_label("Link", exact=True).input_value())
-    expect(other.get_by_label("Names to keep")).to_have_value("flag, <b>fruit</b> & more")
+    link = page.get_by_label("Link", exact=True).input_value()
+    page.go_back()
+    page.get_by_role("link", name="ε = 0.001").click()
+    expect(page.locator("#address")).to_contain_text("Your pictures and names stay")
+    expect(page.get_by_label("Names to keep")).to_have_value("bengal, <b>fruit</b> & more")
+    press(page, "Bring my form back")
+    expect(page.locator("#epochs input[type=number]")).to_have_value("4")
+
+    other = visit(link)
+    expect(other.get_by_label("Names to keep")).to_have_value("bengal, <b>fruit</b> & more")
     unlearn(other)
     expect_status(other, "from the cache")
     other.evaluate("location.hash = 'epochs=999'")
@@ -55,10 +64,10 @@ def drop_the_answer(route):
     route.abort("connectionreset")
 
 
-def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
+def test_lost_wifi_loses_nothing(visit, address):
     page = visit("data:text/html,blank", ready="body")
     page.route("**/gradio_api/run/*", cut_short_if_it_names_a_job)
-    page.goto(f"{address}/#epochs=40&brake=false")
+    page.goto(f"{address}/#pictures=breeds&epochs=40&brake=false")
     expect(page.locator("#epochs input[type=number]")).to_have_value("40")
     page.wait_for_selector("[data-card=disk] .point")
     assert "[native code]" in page.evaluate("window.fetch.toString()")
@@ -91,11 +100,3 @@ def test_lost_wifi_loses_nothing_and_a_closed_tab_frees_its_job(visit, address):
     page.context.set_offline(False)
     expect_status(page, "^Playing 41 epochs")
     assert page.evaluate("window.isSamePage")
-
-    set_number(page, "epochs", 200)
-    with page.expect_request(lambda each: '"seen":0' in (each.post_data or "")) as poll:
-        press(page, "Unlearn")
-    job, onlooker = poll.value.post_data_json["data"]["job"], PageClient(address)
-    open_tab(page, "Learn")
-    page.close(run_before_unload=True)
-    assert "no longer has this" in list(onlooker.follow(job))[-1]["status"]

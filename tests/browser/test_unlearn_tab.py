@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from diet_core import load_run
+from diet_core.data.dataset import breeds_dataset
 from tests.browser.actions import (
     DOTS,
     choose,
@@ -21,8 +22,11 @@ def test_unlearn_is_seen_to_happen_and_by_this_visitor_alone(visit, tmp_path):
     page = visit()
     other = visit()
     expect_status(page, "^Recording")
-    for part in ("#estimate", "[data-card=disk]", "[data-card=losses]"):
-        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    in_sight = "#estimate, .diet-run-bar, .diet-verdict, [data-card=disk], [data-card=losses]"
+    for part in page.locator(in_sight).all():
+        expect(part).to_be_in_viewport(ratio=1)
+    heatmaps = page.locator("[data-card=similarity]").bounding_box()
+    assert heatmaps["y"] + heatmaps["height"] < 2 * 900
     set_number(page, "lambda_hyp", 31)  # a run that no other test has left in the cache
     press(page, "Unlearn")
     expect(page.locator(".diet-verdict h2").first).to_contain_text("Forgetting")
@@ -35,7 +39,7 @@ def test_unlearn_is_seen_to_happen_and_by_this_visitor_alone(visit, tmp_path):
         seen.add((page.evaluate(DOTS), curve))
         page.wait_for_timeout(100)
     assert min(len(set(each)) for each in zip(*seen, strict=True)) >= 3
-    expect(page.locator("#stage .diet-verdict")).to_contain_text("no longer names “bird”")
+    expect(page.locator("#stage .diet-verdict")).to_contain_text("no longer names “pug”")
     expect_status(other, "^Recording")
 
     with page.expect_download() as download:
@@ -72,6 +76,7 @@ def test_own_images_and_names_stay_text(page, birds, tmp_path):
         [f | {"mimeType": ""} for f in files]
     )
     expect(page.locator(".diet-skipped")).to_contain_text("broken.png")
+    expect(page.get_by_label("Names to keep")).to_be_empty()
     press(page, "Unlearn")
     expect_status(page, "The concept has no name")
 
@@ -86,28 +91,31 @@ def test_own_images_and_names_stay_text(page, birds, tmp_path):
     expect(page.locator("[data-card=disk]")).to_contain_text("<b>flag</b>")
 
 
-def test_any_image_is_tried_on_both_models(page, birds):
-    page.locator("#try input").set_input_files(birds[0])
-    before, after = (
-        page.locator("#trial figure").nth(side).locator("span").first for side in (0, 1)
-    )
-    expect(before).to_contain_text("bird")
-    expect(after).not_to_contain_text("bird")
+def test_a_trial_belongs_to_its_run(page):
+    press(page, "Try a picture")
+    page.locator("#try input").set_input_files(breeds_dataset().images_of("pug")[0].path)
+    likeliest = page.locator("#trial figure img + b")
+    expect(likeliest.first).to_contain_text("pug")
+    expect(likeliest.last).not_to_contain_text("pug")
+    unlearn(page)
+    expect(likeliest).to_have_count(0)
+    page.get_by_label("On show").select_option("recording")
+    expect(likeliest).to_have_count(2)
 
 
 def test_guarded_forgets_two_concepts_and_then_a_third(page):
     page.get_by_text("Guarded", exact=True).click()
     press(page, "Several concepts ▼")
-    choose(page, "Also forget", "flower")
+    choose(page, "Also forget", "bengal")
     page.keyboard.press("Escape")
-    expect(page.get_by_label("Names to keep")).not_to_have_value(re.compile("flower"))
+    expect(page.get_by_label("Names to keep")).not_to_have_value(re.compile("bengal"))
     unlearn(page)
     expect(page.locator("#method-note")).to_contain_text("This project's extension")
 
     page.locator(".token-remove").first.click()
-    choose(page, "Class to forget", "house")
+    choose(page, "Class to forget", "persian")
     page.get_by_label("Go on from the run on show").check()
     unlearn(page)
     expect(page.locator("#stage .diet-verdict h2")).to_have_text(
-        re.compile("no longer names “house”.*“bird”.*“flower”")
+        re.compile("no longer names “persian”.*“pug”.*“bengal”")
     )

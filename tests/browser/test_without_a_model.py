@@ -1,9 +1,11 @@
 """The form and the recording, which need no model. The tests share one page."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import choose, expect_status, open_tab, press
+from tests.browser.actions import choose, expect_status, number, open_tab, press, set_number
 
 pytestmark = pytest.mark.browser
 
@@ -21,6 +23,14 @@ def test_hovering_shows_the_image_and_the_scrubber_goes_back(page):
     expect(page.locator("#stage [data-card=disk] .diet-tip img")).to_be_visible()
     page.locator("#stage").get_by_label("Epoch shown").fill("0")
     expect(page.locator("#stage .diet-scores .forget_shots b")).to_have_text("100%")
+    page.locator("#stage").get_by_label("Epoch shown").fill("2")
+    expect(page.locator("#stage .diet-verdict h2")).to_have_text("Forgetting “pug”: epoch 2")
+    expect(page.locator("#stage [data-card=similarity]")).to_contain_text("After epoch 2")
+
+
+def test_no_time_is_promised_without_a_model(page):
+    set_number(page, "epochs", 29)
+    expect(page.locator("#estimate")).to_contain_text("until the model is there")
 
 
 def test_nodes_stay_flat_over_many_updates(page):
@@ -41,6 +51,25 @@ def test_nodes_stay_flat_over_many_updates(page):
         }"""
     )
     assert max(count) <= 1.01 * count[0]
+
+
+def test_what_the_visitor_set_outlives_another_method_seed_and_preset(page):
+    set_number(page, "epochs", 7)
+    for thumbnail in page.locator(".diet-picker button").all()[:13]:
+        thumbnail.click()
+    page.get_by_text("Guarded", exact=True).click()
+    expect(page.locator("#method-note")).to_contain_text("extension")
+    page.get_by_text("Paper: all blocks").click()
+    press(page, "More settings ▼")
+    first = page.locator(".diet-picker img").first.get_attribute("alt")
+    set_number(page, "seed", 4)
+    expect(page.locator(".diet-picker img").first).not_to_have_attribute("alt", first)
+    expect(page.locator(".diet-picker [aria-pressed=true]")).to_have_count(3)
+    expect(number(page, "epochs")).to_have_value("7")
+    press(page, "Link")
+    link = page.get_by_label("Link", exact=True)
+    for part in ("method=guarded", "depth=all", "shots=3&", "epochs=7&"):
+        expect(link).to_have_value(re.compile(part))
 
 
 def test_an_uploaded_folder_of_classes_is_a_dataset(page, birds, tmp_path):

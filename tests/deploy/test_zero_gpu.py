@@ -12,7 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pytest
 
-from diet_core import Settings, Task, unlearn
+from diet_core import Settings, unlearn
+from diet_core.data.task import breeds_task
 from diet_core.deploy.space import assemble_space
 from tests.browser.driving import running_app
 from tests.page_client import PageClient
@@ -87,7 +88,7 @@ def page(space):
 
 def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
     run = page.finish(page.unlearn())["run"]
-    alone = unlearn(Task.built_in(), Settings(model=tiny(), epochs=3, per_class=2, brake=False))
+    alone = unlearn(breeds_task(), Settings(model=tiny(), epochs=3, per_class=2, brake=False))
     assert np.array_equal(page.download(run).result.image_embeddings, alone.result.image_embeddings)
     assert page.finish(page.audit(run))["board"]["message"].startswith("Audited")
 
@@ -100,7 +101,7 @@ def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
 
 def test_a_comparison_is_one_call(page, scheduler):
     scheduler.calls.clear()
-    assert page.finish(page.compare_shots())["board"]["message"] == "Finished 5 runs."
+    assert page.finish(page.compare_shots("diet"))["board"]["message"].startswith("Finished 5")
     assert [path for path, _ in scheduler.calls].count("/schedule") == 1
 
 

@@ -61,5 +61,5 @@ def test_a_concept_without_pictures_is_not_called_forgotten(recording):
     metadata = recording.metadata
     earlier = metadata.class_names[1]
     verdict = judge(replace(recording, metadata=replace(metadata, num_concepts=2)))
-    assert verdict.headline == "The model no longer names “bird”"
+    assert verdict.headline == "The model no longer names “pug”"
     assert f"Not measured, for want of pictures: “{earlier}”" in verdict.warnings[0]

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from diet_core.geometry.poincare import busemann, clip_norm, einstein_midpoint, exp_origin
+from diet_core.geometry.poincare import busemann, clip_norm, exp_origin
 
 
 @pytest.fixture(params=range(3))
@@ -46,10 +46,3 @@ def test_busemann_is_the_distance_to_a_far_point_less_its_distance_from_the_orig
         far = ideal[k] * (1 - 1e-8)
         limit = distance(points[i], far) - distance(0 * far, far)
         assert float(values[i, k]) == pytest.approx(limit, abs=1e-4)
-
-
-def test_midpoint_is_the_weighted_mean_in_the_klein_model(vectors):
-    rim = F.normalize(vectors)
-    weights = (vectors @ vectors.T).softmax(-1)
-    point = einstein_midpoint(weights, rim)
-    torch.testing.assert_close(2 * point / (1 + point.square().sum(-1, True)), weights @ rim)

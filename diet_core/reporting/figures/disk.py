@@ -20,10 +20,10 @@ _MOST_HELDOUT = 16
 _MOST_FRAMES = 40
 _MOST_LABELS = 60
 _ROUTE = np.linspace(-1, 0.88, 24)
-_ARROW_TIP = np.array(0.95)
-_FACE_RADIUS = 0.088
-_DOT_RADIUS = 0.03
-_FARTHEST = 0.72  # along a route, which leaves a crowd room before the name
+_ARROW_TIP = np.array(0.9)
+_FACE_RADIUS = 0.08
+_DOT_RADIUS = 0.022
+_FARTHEST = 0.8  # along a route, which leaves a crowd room before the name
 _LOG_ODDS_SCALE = 1.5  # a lead of this size takes an image most of the way from the middle
 
 
@@ -181,7 +181,7 @@ def _routes(angles: np.ndarray, origins: np.ndarray, destinations: np.ndarray) -
     ]
     tips = between_rim_points(*angles[routes], _ARROW_TIP)
     heading = np.angle(1j * (tips - arcs[:, -1]).conj(), deg=True)  # clockwise from straight up
-    head = {"symbol": "arrow-wide", "size": numbers(10 + 2 * widths), "angle": numbers(heading)}
+    head = {"symbol": "triangle-up", "size": numbers(9 + 2 * widths), "angle": numbers(heading)}
     marker = head | {"color": style.TRANSPORT}
     return [*lines, scatter("markers", x=numbers(tips.real), y=numbers(tips.imag), marker=marker)]
 

@@ -99,11 +99,16 @@ def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
                 query = project(query)
         return _tiles(encoded, images @ query[0])
 
-    strips = {"As it is": found(None)} | {title: found(each) for title, each in subspaces.items()}
+    as_it_is = found(None)
+    strips = {"As it is": as_it_is}
+    for title, subspace in subspaces.items():
+        tiles = found(subspace)
+        new = sum(each not in as_it_is for each in tiles)
+        strips[f"{title}: {new} of {len(tiles)} are new"] = tiles
     caption = (
         f"The best of {pluralize(len(encoded.images), 'picture')}, from the left. Without its "
-        "adjectives a phrase should find the thing in any colour, and without its nouns the "
-        "colour on any thing. Expect a lean that way, not a clean split."
+        "adjectives, a phrase may find the thing in other colours too. On SigLIP that shows for "
+        "“grey cat” among the cats and dogs, and most other phrases change less."
     )
     return image_card("phrase", f"A search for “{choice.query}”", caption, strips)
 

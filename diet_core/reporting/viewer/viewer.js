@@ -8,6 +8,7 @@ class Viewer {
     this.headline = make("h2");
     this.scores = make("div", { className: "diet-scores" });
     this.remarks = make("div", { className: "diet-remarks", tabIndex: 0 });
+    this.notes = make("div", { className: "diet-notes" });
     this.summary = make("p", { className: "diet-caption diet-summary" });
     this.deck = new Deck();
     this.sections = new Sections();
@@ -17,7 +18,7 @@ class Viewer {
     });
     const words = make("div", {}, this.headline, this.remarks);
     const verdict = make("div", { className: "diet-verdict" }, words, this.scores);
-    const figures = [this.deck.element, this.sections.element];
+    const figures = [this.deck.element, this.notes, this.sections.element];
     const parts = [verdict, this.player.element, ...figures, this.summary];
     this.element = make("div", { className: "diet diet-run", viewer: this }, ...parts);
     host.append(this.element);
@@ -73,7 +74,10 @@ class Viewer {
     this.judged = verdict;
     const remark = (className) => (text) => make("p", { className }, text);
     const { warnings = [], notes = [] } = verdict || {};
-    this.remarks.replaceChildren(...warnings.map(remark("diet-warning")), ...notes.map(remark("")));
+    // The figures stay in sight, so only the warnings stand above them, or else one note.
+    const all = [...warnings.map(remark("diet-warning")), ...notes.map(remark("diet-caption"))];
+    this.remarks.replaceChildren(...all.splice(0, warnings.length || 1));
+    this.notes.replaceChildren(...all);
   }
 }
 

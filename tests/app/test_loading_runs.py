@@ -1,0 +1,90 @@
+"""A downloaded run comes back, to another visitor."""
+
+import io
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from app.serving.run_files import read_run_file
+from diet_core import load_run
+
+SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("run-*"))
+
+
+@pytest.fixture
+def files(visit):
+    page = visit()
+    run = page.finish(page.unlearn())["run"]
+    archive = zipfile.ZipFile(io.BytesIO(page.zip_of(run)))
+    return {name: archive.read(name) for name in archive.namelist()}, page.call("open_run", run=run)
+
+
+def zipped(files, path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
+
+
+def with_summary(files, **changes):
+    summary = json.loads(files["run.json"])
+    settings = summary["settings"] | changes.pop("settings", {})
+    return files | {"run.json": json.dumps(summary | changes | {"settings": settings})}
+
+
+def test_it_has_the_same_figures_and_can_be_audited_and_continued(visit, files, tmp_path):
+    content, original = files
+    as_a_mac_zips = {f"my run/{name}": each for name, each in content.items()}
+    as_a_mac_zips["__MACOSX/my run/._run.json"] = b"x"
+    page = visit()
+    run = page.load_run(zipped(as_a_mac_zips, tmp_path / "run.zip"))["run"]
+    loaded = page.call("open_run", run=run)
+    assert (loaded["view"], loaded["thumbnails"]) == (original["view"], original["thumbnails"])
+    assert loaded["status"].startswith("Loaded")
+    board = page.finish(page.audit(run))["board"]
+    assert "relearning" in [card["key"] for card in board["cards"]]
+
+    page.choose(stage={"run": run}, **{"Class to forget": "bengal"})
+    page.choose(**{"Go on from the run on show, and keep it forgotten": True})
+    assert page.download(page.finish(page.unlearn())["run"]).metadata.concepts == ("bengal", "pug")
+
+
+def test_its_paths_are_ignored(visit, files, tmp_path):
+    content = with_summary(files[0], sources=[str(tmp_path)]) | {"../stray.json": "{}"}
+    page = visit()
+    run = page.load_run(zipped(content, tmp_path / "run.zip"))["run"]
+    assert page.download(run).metadata.sources == ()
+
+
+def test_bad_files_get_their_cause_and_no_path_of_the_server(visit, lab, files, tiny, tmp_path):
+    content = files[0]
+    cases = {
+        "needs one of these": with_summary(content, settings={"model": tiny("clip")}),
+        "newer DIET Lab": with_summary(content, format_version=99),
+        "does not match its hash": content | {"arrays.safetensors": b"0" * 99},
+        "run.json is damaged": content | {"run.json": "{"},
+        "holds 0": {name: each for name, each in content.items() if "adapter" in name},
+        "holds 2": content | {"again/run.json": "{}"},
+        "too large": content | {"padding.safetensors": bytes(201_000_000)},
+        "cannot be drawn": with_summary(content, logit_scale=float("inf")),
+    }
+    page = visit()
+    for cause, case in cases.items():
+        status = page.load_run(zipped(case, tmp_path / "run.zip"), model=tiny("clip"))["status"]
+        assert cause in status
+        assert "diet-visitor" not in status
+    whole = zipped(content, tmp_path / "run.zip")
+    whole.write_bytes(whole.read_bytes()[:-99])
+    assert "not a complete zip" in page.load_run(whole)["status"]
+    session = lab.sessions.get(page.visitor)
+    assert (session.runs, list(session.folder.iterdir())) == ([], [])
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_runs_of_every_released_version_load(sample, tmp_path):
+    saved = load_run(sample)
+    path = Path(shutil.make_archive(tmp_path / "run", "zip", sample))
+    assert read_run_file(path, "run.zip", 10**8, [saved.settings.model]).after == saved.after

@@ -1,0 +1,51 @@
+"""axe-core on our own markup, and what a phone has room for."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.browser.actions import open_tab, press
+
+pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+
+
+def serious_faults(page):
+    """In light and in dark."""
+    faults = []
+    for _ in range(2):
+        page.evaluate("document.body.classList.toggle('dark')")
+        found = Axe().run(page, context=".diet, #heading, .diet-step").response["violations"]
+        faults += [
+            (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"])
+            for each in found
+            if each["impact"] in ("serious", "critical")
+        ]
+    return faults
+
+
+def test_every_tab_is_accessible_and_fits_a_phone(visit):
+    page = visit(viewport={"width": 390, "height": 844}, reduced_motion="reduce")
+
+    def check():
+        assert serious_faults(page) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    check()
+    open_tab(page, "Learn")
+    press(page, "Run it")
+    cells = page.locator("[data-card=matching] .hm image")
+    expect(page.locator("[data-card=matching] .colorbar")).to_be_visible()
+    assert cells.bounding_box()["width"] / 12 > 20
+    check()
+    open_tab(page, "Compare")
+    for box in page.locator("#methods input").all():
+        box.set_checked(box.get_attribute("name") in ("diet", "null-space"))
+    press(page, "Compare methods")
+    score = page.locator("[data-card=runs] th", has_text="Score")
+    score.scroll_into_view_if_needed()
+    assert score.bounding_box()["x"] + score.bounding_box()["width"] < 390
+    check()
+    open_tab(page, "Audit")
+    press(page, "Run the audit")
+    page.wait_for_selector("[data-card=findings]")
+    check()

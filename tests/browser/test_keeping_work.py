@@ -1,0 +1,163 @@
+"""Work through reloads, Back and restarts, on servers with a small model."""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.actions import (
+    DOTS,
+    expect_status,
+    expect_tab,
+    number,
+    open_tab,
+    press,
+    set_number,
+    unlearn,
+)
+from tests.browser.driving import running_app, watched_pages
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture(scope="module")
+def server(tiny, scratch):
+    with running_app(DIET_MODELS=tiny(), TMPDIR=str(scratch)) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def visit(chromium, server):
+    with watched_pages(chromium, server) as open_page:
+        yield open_page
+
+
+def runs_listed(page):
+    return page.get_by_label("On show").locator("option")
+
+
+def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, birds, scratch):
+    def on_disk():
+        return {path for path in scratch.rglob("*") if path.is_file()}
+
+    page = visit()
+    files_before = on_disk()
+    page.locator("#picture-upload input").first.set_input_files(birds[:6])
+    page.get_by_label("Concept", exact=True).fill("my bird")
+    page.get_by_label("Names to keep").fill("flag, fruit")
+    page.locator(".diet-picker button").first.click()
+    set_number(page, "epochs", 3)
+    unlearn(page)
+    page.get_by_text("Paper: all blocks").click()
+    press(page, "More settings ▼")
+    page.get_by_label("Brake", exact=True).uncheck()
+    set_number(page, "epochs", 200)
+    # Held in the browser, so that the run is still under way for the page however quick it is.
+    page.route("**/component_server/", lambda r: '"poll"' in r.request.post_data or r.fallback())
+    with page.expect_request(lambda each: '"poll"' in (each.post_data or "")):
+        press(page, "Unlearn")
+    page.goto("about:blank")
+    page.unroute_all(behavior="ignoreErrors")
+
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect_status(page, "^Finished: 200 epochs")
+        expect(page.get_by_label("Concept", exact=True)).to_have_value("my bird")
+        expect(page.get_by_label("Names to keep")).to_have_value("flag, fruit")
+        expect(number(page, "epochs")).to_have_value("200")
+        expect(page.locator(".diet-picker img")).to_have_count(6)
+        expect(page.locator(".diet-picker [aria-pressed=true]")).to_have_count(5)
+        expect(runs_listed(page)).to_contain_text(["2: DIET", "1: DIET", "Recording"])
+
+    other = visit()
+    expect(runs_listed(other)).to_have_count(1)
+    expect(other.get_by_label("Class to forget")).to_have_value("pug")
+
+    assert on_disk() > files_before
+    page.on("dialog", lambda dialog: dialog.accept())
+    press(page, "Delete my work now")
+    expect(page.locator("#address")).to_contain_text("are deleted")
+    assert on_disk() == files_before
+    expect(runs_listed(page)).to_have_count(1)
+    expect(page.get_by_label("Names to keep")).to_have_value(re.compile("^american bulldog"))
+
+
+def test_tabs_and_lessons_are_in_the_history(visit):
+    page = visit()
+    open_tab(page, "Learn")
+    page.get_by_text("3. Transport").click()
+    open_tab(page, "Audit")
+    expect(page).to_have_url(re.compile("#tab=audit$"))
+    page.reload()
+    expect_tab(page, "Audit")
+    for question in ("ε = 0.5", "How large is the cosine"):
+        page.go_back()
+        expect(page.locator("#prediction")).to_contain_text(question)
+    page.go_back()
+    expect_tab(page, "Unlearn")
+    page.go_forward()
+    expect_tab(page, "Learn")
+
+
+def test_a_link_of_version_1_opens_on_clip_art_and_a_reload_keeps_later_changes(visit, server):
+    page = visit(f"{server}/#seed=3&epochs=9")
+    expect(page.get_by_label("Class to forget")).to_have_value("bird")
+    set_number(page, "epochs", 11)
+    page.wait_for_function("dietVisitor.kept.form?.epochs === 11")
+    page.reload()
+    expect(page.get_by_label("Names to keep")).to_have_value(re.compile("^dessert"))
+    expect(number(page, "epochs")).to_have_value("11")
+
+
+def test_a_downloaded_run_is_shown_and_audited_in_another_browser(visit, tmp_path):
+    page = visit()
+    set_number(page, "epochs", 5)
+    unlearn(page)
+    with page.expect_download() as download:
+        press(page, "Whole run (.zip)")
+    download.value.save_as(saved := tmp_path / "pug.zip")
+
+    other = visit()
+    (tmp_path / "cut.zip").write_bytes(saved.read_bytes()[:5000])
+    other.locator("#load-run input").set_input_files(tmp_path / "cut.zip")
+    expect(other.locator("#stage")).to_contain_text("cut.zip is not a complete zip file")
+    other.locator("#load-run input").set_input_files(saved)
+    expect_status(other, "^Loaded from your file: 5 epochs")
+    assert other.evaluate(DOTS) == page.evaluate(DOTS)
+    assert other.inner_text("#stage .diet-verdict") == page.inner_text("#stage .diet-verdict")
+    open_tab(other, "Audit")
+    press(other, "Run the audit")
+    expect(other.locator("#audit")).to_contain_text("Audited “1: DIET (loaded)”.")
+
+
+def test_after_a_restart_it_asks_for_the_password_and_keeps_the_form(chromium, tiny):
+    @contextmanager
+    def locked_app(port=0):
+        with running_app(port=port, DIET_MODELS=tiny(), DIET_PASSWORD="open") as (address, _):
+            yield address
+
+    def log_in():
+        page.get_by_label("username").fill("any")
+        page.get_by_label("password").fill("open")
+        press(page, "Login")
+
+    page = chromium.new_page()
+    with locked_app() as address:
+        page.goto(address)
+        log_in()
+        expect_status(page, "^Recording")
+        set_number(page, "epochs", 2)
+        page.wait_for_function("dietVisitor.kept.form?.epochs === 2")
+    with locked_app(int(address.rpartition(":")[2])):
+        press(page, "Unlearn")
+        expect_status(page, "log in again")
+        press(page, "Log in")
+        log_in()
+        expect(number(page, "epochs")).to_have_value("2")
+    page.close()
