@@ -115,5 +115,5 @@ def _theme() -> gr.themes.Base:
         button_primary_background_fill_dark="#e8eaed",
         button_primary_background_fill_hover_dark="#fff",
         button_primary_text_color_dark="#0f1115",
-        button_large_padding="9px",
+        button_large_padding="6px",
     )

@@ -36,12 +36,12 @@ async function mount(shell) {
   showIfNew();
 }
 
-function note(host) {
-  const line = host.appendChild(Diet.make("p"));
+function note(host, { options }) {
+  // Keys can scroll only what takes the focus.
+  const line = host.appendChild(Diet.make("p", options.scrolls ? { tabIndex: 0 } : {}));
   return ({ text, warning }) => {
     line.textContent = text;
     line.className = warning ? "diet-warning" : "diet-caption";
-    line.tabIndex = line.scrollHeight > line.clientHeight + 1 ? 0 : -1; // so keys can scroll it
     line.role = warning ? "alert" : null;
   };
 }

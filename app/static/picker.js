@@ -5,6 +5,7 @@ function picker(host, { props }) {
   const count = Diet.make("span");
   const reset = Diet.make("button", { className: "diet-link" }, "Let the seed choose");
   const skipped = Diet.make("p", { className: "diet-warning diet-skipped", hidden: true });
+  skipped.tabIndex = 0;
   host.append(grid, Diet.make("p", { className: "diet-caption" }, count, reset), skipped);
 
   // One tab stop for the grid, and the arrow keys within it.

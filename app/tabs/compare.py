@@ -149,7 +149,7 @@ def _run_series(
             refusals.append(f"{order.label} was left out: {outcome.error}")
         elif task.compared_shots:
             add_to_curves(outcome.run)
-        else:
+        elif not any(outcome.run is stored.run for stored in session.runs):
             lab.sessions.store(session, StoredRun(outcome.run, task.files))
 
     yield from lab.engine.run_series(task, orders, keep)

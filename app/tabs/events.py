@@ -49,7 +49,7 @@ def on(
     """
     options = _QUIET | options
     if through_queue:
-        hold = _in_browser(f"return dietSender.hold(inputs, {js});")
+        hold = _once_connected(f"return dietSender.hold(inputs, {js});")
         gr.on(triggers, handler, inputs, outputs, js=hold, trigger_mode=trigger_mode, **options)
         return
 
@@ -57,17 +57,17 @@ def on(
     gr.on([], handler, inputs, outputs, api_name=name, queue=False, **options)
     # Three steps, so that a trigger reads its inputs after the answer before it is on the page.
     turns = f"dietSender.turnsOf('{name}')"
-    begin = _in_browser(f"await {turns}.begin('{trigger_mode}');")
+    begin = _once_connected(f"await {turns}.begin('{trigger_mode}');")
     guard = f"if (dietRouter.place.tab !== '{only_in.id}') return [];" if only_in else ""
-    send = _in_browser(f"{guard} return dietSender.send('{name}', inputs, {js});")
+    send = _once_connected(f"{guard} return dietSender.send('{name}', inputs, {js});")
     begun = gr.on(triggers, None, js=begin, **_QUIET)
     sent = begun.then(None, inputs, outputs, js=send, **_QUIET)
-    sent.then(None, js=_in_browser(f"{turns}.end();"), **_QUIET)
+    sent.then(None, js=_once_connected(f"{turns}.end();"), **_QUIET)
 
 
 def in_browser(triggers: Any, statement: str, inputs: Any = None, outputs: Any = None) -> None:
     """Connect triggers to a statement of JavaScript, which sees `inputs` and needs no server."""
-    js = _in_browser(statement)
+    js = f"(...inputs) => {{ if (!window.dietVisitor) return []; {statement} }}"
     gr.on(triggers, None, inputs, outputs, js=js, trigger_mode="multiple", **_QUIET)
 
 
@@ -81,5 +81,5 @@ def add_connection(demo: gr.Blocks, calls: Sequence[ServerCall]) -> None:
     demo.load(addresses, None, connection, queue=False, **_QUIET)
 
 
-def _in_browser(statement: str) -> str:
+def _once_connected(statement: str) -> str:
     return f"async (...inputs) => {{ {_WAIT_FOR_SENDER} {statement} }}"

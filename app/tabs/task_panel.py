@@ -69,7 +69,7 @@ class TaskPanel(Remembered):
                 {"Read names from a file": "file"}, limits.NAMES_FILE_BYTES, elem_id="names-upload"
             )
         self.names = list_box("Names to keep", "Names only", self._first_names)
-        self.understood = widget("note", note(), elem_id="understood")
+        self.understood = widget("note", note(), options={"scrolls": True}, elem_id="understood")
         names = ("source", "class", "concept", "names", "picker", "more classes", "goes on")
         self.remembered = dict(zip(names, (*self._fields, self.goes_on), strict=True))
 

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 _CONCEPT_ARC = np.radians(60)
 _RETAIN_ARC = np.radians(220)
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
-_SEPARATION_STEPS = 30
+_SEPARATION_STEPS = 40
 
 
 def rim_angles(text_embeddings: np.ndarray, num_concepts: int) -> np.ndarray:
@@ -45,9 +45,10 @@ def separated(places: np.ndarray, radii: np.ndarray) -> np.ndarray:
     count = np.arange(len(radii))
     # The same small offset in every frame, so that a mark keeps its side of the crowd.
     places = places + 0.004 * np.sqrt(count) * np.exp(1j * _GOLDEN_ANGLE * count)
+    yielding = 2 * radii / (radii[:, None] + radii)  # a small mark gives way to a large one
     for _ in range(_SEPARATION_STEPS):
         apart = places[..., :, None] - places[..., None, :]
         overlap = (radii[:, None] + radii - abs(apart)).clip(0)
-        places = places + 0.3 * (overlap * apart / (abs(apart) + 1e-9)).sum(-1)
+        places = places + 0.3 * (overlap * yielding * apart / (abs(apart) + 1e-9)).sum(-1)
         places = places / np.maximum(1, abs(places) / (0.95 - radii))
     return places

@@ -12,8 +12,9 @@ pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 def serious_faults(page):
     """In light and in dark."""
     faults = []
-    for _ in range(2):
-        page.evaluate("document.body.classList.toggle('dark')")
+    for scheme in ("dark", "light"):
+        page.emulate_media(color_scheme=scheme)
+        page.wait_for_function(f"document.body.matches('.dark') === {str(scheme == 'dark').lower()}")
         found = Axe().run(page, context=".diet, #heading, .diet-step").response["violations"]
         faults += [
             (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"])

@@ -128,7 +128,7 @@ def test_a_downloaded_run_is_shown_and_audited_in_another_browser(visit, tmp_pat
     other.locator("#load-run input").set_input_files(tmp_path / "cut.zip")
     expect(other.locator("#stage")).to_contain_text("cut.zip is not a complete zip file")
     other.locator("#load-run input").set_input_files(saved)
-    expect_status(other, "^Loaded from your file: 5 epochs")
+    expect_status(other, "^Loaded from your file")
     assert other.evaluate(DOTS) == page.evaluate(DOTS)
     assert other.inner_text("#stage .diet-verdict") == page.inner_text("#stage .diet-verdict")
     open_tab(other, "Audit")

@@ -51,7 +51,7 @@ def trade_off_figure(paths: Mapping[str, Sequence[Point]], retaining: Sequence[s
         lines + ends,
         xaxis=axis(title={"text": "accuracy on the concept"}, range=[-0.04, 1.04], **zoomable),
         yaxis=axis(
-            title={"text": "accuracy on the kept classes"}, range=[lowest - 0.04, 1.02], **zoomable
+            title={"text": "accuracy on the kept classes"}, range=[lowest - 0.04, 1.009], **zoomable
         ),
         legend=_SIDE_LEGEND,
         height=420,

@@ -200,7 +200,7 @@ function sizedForFaces(trace, { width, height, margin, xaxis }) {
 function narrow(layout) {
   if (layout.yaxis?.scaleanchor) {
     layout.font.size = 11;
-    Object.assign(layout.margin, { l: 44, r: 44 });
+    Object.assign(layout.margin, { l: 54, r: 54 });
   }
   if (layout.legend?.x > 1) layout.legend = { orientation: "h", y: 0, yref: "container" };
   if (!layout.images?.length) return;
