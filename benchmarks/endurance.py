@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks.gauges import disk_megabytes, resident_gigabytes
 from diet_core import Task, unlearn
 from diet_core.config.paths import cache_folder
+from diet_core.data.task import breeds_task
 from tests.browser.driving import running_app
 from tests.page_client import PageClient
 
@@ -26,7 +27,7 @@ def visit(address: str, number: int) -> None:
 
 
 def main() -> int:
-    unlearn(Task.built_in())
+    unlearn(breeds_task())
     readings = {}
     with tempfile.TemporaryDirectory() as scratch, running_app(TMPDIR=scratch) as (address, server):
         regular = PageClient(address)

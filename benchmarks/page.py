@@ -14,7 +14,9 @@ from tests.browser.driving import running_app, running_chromium
 def seconds_to_compute(page: Page) -> float:
     started = time.perf_counter()
     page.get_by_role("button", name="Unlearn", exact=True).click()
-    page.wait_for_function("document.querySelector('#status').textContent.startsWith('Playing')")
+    page.wait_for_function(
+        "/^(Playing|Finished)/.test(document.querySelector('#status').innerText)"
+    )
     seconds = time.perf_counter() - started
     expect(page.locator("#status")).to_have_text(re.compile("^Finished"), timeout=30_000)
     return seconds
@@ -36,7 +38,7 @@ def main() -> None:
             set_number(page, "seed", 1)  # or it would come from the cache
             print(f"Later run: {seconds_to_compute(page):.1f} s")
             print(f"Peak memory: {memory.gigabytes:.2f} GB")
-            page.locator("#try").scroll_into_view_if_needed()
+            press(page, "Latent map")
             page.wait_for_selector("[data-card=map]")
             print(f"Peak memory, with UMAP's process: {memory.gigabytes:.2f} GB")
 

@@ -52,7 +52,7 @@ def main() -> None:
                 press(page, "Compare methods")
                 wait_for_text(page, "#compare-status", "Finished")
             open_tab(page, "Audit")
-            expect(page.get_by_label("Run to audit")).not_to_have_value("Recording: DIET, “bird”")
+            expect(page.get_by_label("Run to audit")).not_to_have_value("recording 0")
             with timed(f"An audit, caches {state}"):
                 press(page, "Run the audit")
                 wait_for_text(page, "#audit", "Audited")

@@ -14,6 +14,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.gauges import PeakMemory
 from diet_core import Run, Settings, Task, unlearn
+from diet_core.data.dataset import breeds_dataset
+from diet_core.data.task import build_task
 from diet_core.progress import drain
 from diet_core.training.pipeline import collect_run, run_events
 from tests.browser.driving import running_app
@@ -23,7 +25,7 @@ VISITORS = 30
 MOST_GIGABYTES = 4
 MOST_SECONDS = 90
 MOST_LATENCY = 1
-CONCEPTS = ("bird", "flower", "house")
+CONCEPTS = ("pug", "bengal", "samoyed")
 METHODS = ("diet", "diet", "guarded", "diet", "ga")
 BROWSING_SECONDS = 5  # between a waiting visitor's changes of a control
 
@@ -43,7 +45,7 @@ class Visit:
 
     @property
     def task(self) -> Task:
-        return Task.built_in(CONCEPTS[self.number % len(CONCEPTS)])
+        return build_task(breeds_dataset(), CONCEPTS[self.number % len(CONCEPTS)])
 
     @property
     def settings(self) -> Settings:
@@ -106,7 +108,7 @@ def main() -> int:
     visits = [Visit(number) for number in range(VISITORS)]
     print("Filling the feature cache", flush=True)
     for concept in CONCEPTS:
-        unlearn(Task.built_in(concept), Settings(method="guarded", epochs=1))
+        unlearn(build_task(breeds_dataset(), concept), Settings(method="guarded", epochs=1))
 
     with running_app(GRADIO_SERVER_NAME="127.0.0.1", DIET_PUBLIC="1") as (address, process):
         memory = PeakMemory(process.pid)

@@ -94,7 +94,8 @@ class AddressBar:
             if link.lesson:
                 answer["place"] = {"tab": "learn", "lesson": self.learn.checked(link.lesson)}
             if link.settings or link.concepts or link.source or link.keep:
-                filled, text = self._filling_in(link, values, request, asked.get("isFromLesson"))
+                is_from_lesson = bool(asked.get("isFromLesson"))
+                filled, text = self._filling_in(link, values, request, is_from_lesson)
                 updates = merged(updates, filled)
                 answer = {"place": {"tab": "unlearn"}, "text": text} | answer
         except DietError as error:

@@ -14,7 +14,9 @@ def serious_faults(page):
     faults = []
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)
-        page.wait_for_function(f"document.body.matches('.dark') === {str(scheme == 'dark').lower()}")
+        page.wait_for_function(
+            f"document.body.matches('.dark') === {str(scheme == 'dark').lower()}"
+        )
         found = Axe().run(page, context=".diet, #heading, .diet-step").response["violations"]
         faults += [
             (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"])

@@ -48,11 +48,11 @@ class _Travellers:
         latest = [next((m for m in measured[::-1] if m.epoch <= log.epoch), log) for log in logs]
         if latest[0].heldout_cosines is None:
             rows = shots
-        parts = (
-            [log.shot_cosines, *([] if len(rows) == len(shots) else [each.heldout_cosines])]
-            for log, each in zip(logs, latest, strict=True)
-        )
-        cosines = np.stack([np.concatenate(both)[rows] for both in parts])  # type: ignore[arg-type]
+        cosines = np.stack([log.shot_cosines[shots] for log in logs])
+        if len(rows) > len(shots):
+            heldout = np.array(rows[len(shots) :]) - metadata.count("shot")
+            measurements = np.stack([np.asarray(each.heldout_cosines)[heldout] for each in latest])
+            cosines = np.concatenate([cosines, measurements], axis=1)
         epochs = [each.epoch for each in latest]
         return cls(logs, shots, rows, metadata.labels[rows], cosines, epochs)
 
@@ -167,7 +167,8 @@ def _target_remark(metadata: RunMetadata, log: EpochLog, shot: int) -> str:
 def _routes(angles: np.ndarray, origins: np.ndarray, destinations: np.ndarray) -> list[Trace]:
     """Return an arrow for each route, the thicker the more images take it."""
     routes, counts = np.unique(np.stack([origins, destinations]), axis=1, return_counts=True)
-    arcs = between_rim_points(*angles[routes, None], _ROUTE)  # [routes, points]
+    starts, ends = angles[routes]
+    arcs = between_rim_points(starts[:, None], ends[:, None], _ROUTE)  # [routes, points]
     widths = 1.5 + 1.2 * np.sqrt(counts)
     lines = [
         scatter(
@@ -179,7 +180,7 @@ def _routes(angles: np.ndarray, origins: np.ndarray, destinations: np.ndarray) -
         )
         for arc, width in zip(arcs, numbers(widths), strict=True)
     ]
-    tips = between_rim_points(*angles[routes], _ARROW_TIP)
+    tips = between_rim_points(starts, ends, _ARROW_TIP)
     heading = np.angle(1j * (tips - arcs[:, -1]).conj(), deg=True)  # clockwise from straight up
     head = {"symbol": "triangle-up", "size": numbers(9 + 2 * widths), "angle": numbers(heading)}
     marker = head | {"color": style.TRANSPORT}

@@ -1,0 +1,40 @@
+"""Make docs/page.gif, the README's animation, from the default run in a browser."""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+
+from tests.browser.actions import press
+from tests.browser.driving import running_app, running_chromium
+
+FILE = Path(__file__).parents[1] / "docs" / "page.gif"
+WIDTH = 1080
+FRAMES_AN_EPOCH = 4
+FRAME_MS = 130
+PAUSE_MS = 2000
+
+
+def main() -> None:
+    frames = []
+    with running_app() as (address, _), running_chromium() as chromium:
+        page = chromium.new_page(viewport={"width": 1440, "height": 900})
+        page.set_default_timeout(300_000)
+        page.goto(address)
+        page.wait_for_selector("#status:text('Recording')")
+        press(page, "Unlearn")
+        page.wait_for_selector("#status:text('Finished')")
+        player = "document.querySelector('#stage .diet-run').viewer.player"
+        for frame in range(FRAMES_AN_EPOCH * page.evaluate(f"{player}.last") + 1):
+            page.evaluate(f"{player}.pauseAt({frame / FRAMES_AN_EPOCH})")
+            image = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+            frames.append(image.resize((WIDTH, WIDTH * 5 // 8), Image.Resampling.LANCZOS))
+    # One palette, so that a frame stores only what has changed. The last frame is the poster.
+    palette = frames[-1].quantize(255, Image.Quantize.FASTOCTREE)
+    *playing, last = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in frames)
+    durations = [PAUSE_MS, *[FRAME_MS] * len(playing)]
+    last.save(FILE, save_all=True, append_images=playing, duration=durations, loop=0)
+
+
+if __name__ == "__main__":
+    main()
