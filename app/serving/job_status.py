@@ -15,7 +15,8 @@ def job_status(lab: Lab, job: Job, state: str) -> dict[str, Any]:
     if state == "failed":
         return {"status": job.error}
     if state == "cancelled":
-        return {"status": f"Stopped. {job.remark}".strip()}
+        ending = "Stopped before it was measured, so it is not kept." if job.preview else "Stopped."
+        return {"status": f"{ending} {job.remark}".strip()}
     progress = job.progress
     ahead = 0
     if state == "waiting":

@@ -124,6 +124,7 @@ function board(host, { options: { kind, choice }, trigger }) {
     catchUp();
   }
   return ({ job, error, ...ready }) => {
+    if (job && choice) dietVisitor.remember(choice, dietVisitor.chosen[choice]);
     if (error) shown.refuse(error);
     else if (!job) shown.show(ready);
     else if (kind) dietVisitor.refresh();

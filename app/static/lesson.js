@@ -2,7 +2,7 @@
 
 class LessonStage {
   constructor(host, { props }) {
-    Object.assign(this, { props, follower: new Follower() });
+    Object.assign(this, { props, follower: new Follower(), answered: new Map() });
     this.status = new StatusLine("lesson-status", this.follower);
     this.deck = new Diet.Deck();
     this.sandbox = new Sandbox(
@@ -27,14 +27,16 @@ class LessonStage {
     this.follower.job = null;
     if (job || error || shown.explanation) this.status.bringIntoSight();
     if (error) this.status.show({ state: "failed", status: error });
-    else if (!job) this.show(shown);
+    else if (!job) this.show((isOpening && this.answered.get(lesson)) || shown);
     else
       this.follower.follow(job, (answer) =>
         answer.board ? this.show(answer.board) : this.status.show(answer),
       );
   }
 
-  show({ message, cards = [], thumbnails = [], view, sandbox, plane, explanation }) {
+  show(shown) {
+    const { message, cards = [], thumbnails = [], view, sandbox, plane, explanation } = shown;
+    if (explanation && !plane) this.answered.set(this.lesson, shown);
     this.status.show({ status: message });
     this.pending = null;
     this.explanation.replaceChildren();

@@ -3,12 +3,14 @@
 const RECORDING_ID = "recording";
 const RECORDING = "Recording of a real run. Press Unlearn to make your own.";
 const RUN_GONE = "The server no longer has the run that you were looking at.";
+const BUSY = "Another run can be shown once this one has ended, or is stopped.";
 const MAP = "Latent map";
 const TRIAL = "Try a picture";
 
 class Stage {
   constructor(host, shell) {
     Object.assign(this, { props: shell.props, follower: new Follower(), answer: {} });
+    this.onStarted = () => shell.trigger("select");
     this.status = new StatusLine("status");
     this.runBar = new RunBar(shell, (run) => this.choose(run));
     this.mapStatus = new StatusLine();
@@ -53,7 +55,8 @@ class Stage {
   }
 
   choose(run) {
-    if (run && !this.isBusy) this.open(run);
+    if (this.isBusy) this.runBar.status.show({ state: "failed", status: BUSY });
+    else if (run) this.open(run);
   }
 
   async open(run, remark = "") {
@@ -74,16 +77,22 @@ class Stage {
 
   expect() {
     Object.assign(this, { turn: {}, isExpecting: true, stopWanted: false });
+    // The run under way is replaced only if the server accepts the new one.
+    this.interrupted = this.follower.job ?? this.interrupted;
     this.follower.job = null;
+    this.runBar.status.show({});
     this.report({ state: "waiting", status: "Starting…" });
     this.status.bringIntoSight();
   }
 
   start({ job, error }) {
     if (!job && !error) return; // our own value, come back
-    this.isExpecting = false;
-    if (error) return this.take({ state: "failed", status: error });
-    this.follow(job, !this.stopWanted);
+    const { interrupted } = this;
+    Object.assign(this, { isExpecting: false, interrupted: null });
+    if (error && !interrupted) return this.take({ state: "failed", status: error });
+    this.follow(job ?? interrupted, job && !this.stopWanted);
+    if (error) this.runBar.status.show({ state: "failed", status: error });
+    else this.onStarted();
     if (this.stopWanted) this.follower.stop();
   }
 

@@ -29,7 +29,8 @@ from .widgets import note, refusing, widget
 
 _INTRODUCTION = (
     "The ticked methods run on the task of the Unlearn tab, and all are measured on the same "
-    "pictures. † marks a method that also trains on pictures of the kept classes."
+    "pictures. That tab's method has its settings, and the others their own epochs and rates. "
+    "† marks a method that also trains on pictures of the kept classes."
 )
 _BRAKES = {"As published": None, "On for all": True, "Off for all": False}
 _SHOTS = (1, 2, 4, 8, 16)

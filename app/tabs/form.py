@@ -107,9 +107,9 @@ class Form:
 
     @property
     def is_own_work(self) -> bool:
-        """Whether the visitor has uploaded, typed or clicked any of this."""
-        has_typed = self.names not in ("", self.other_classes())
-        return self.source == OWN or has_typed or self.clicked is not None
+        """Whether this differs from the task that the page opens with."""
+        is_first = (self.source, self.concepts) == (BREEDS, [BREEDS_CONCEPT])
+        return not is_first or self.names != self.other_classes() or self.clicked is not None
 
     def require_images(self) -> None:
         if hub_dataset := self.missing_download:

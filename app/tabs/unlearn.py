@@ -9,7 +9,7 @@ from diet_core.data.task import Task
 from diet_core.errors import DietError
 
 from ..serving.lab import Lab
-from .events import on
+from .events import in_browser, on
 from .form_memory import Values
 from .settings_panel import SettingsPanel
 from .task_panel import TaskPanel
@@ -50,6 +50,8 @@ class UnlearnTab:
             through_queue=lab.hosting.is_zero_gpu,
         )
         stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
+        # Or the next run would go on from this one, which has forgotten the concept already.
+        in_browser(self.stage.select, "return false;", None, self.task.goes_on)
         changes = [control.change for control in self.inputs]
         on(
             [demo.load, *changes],

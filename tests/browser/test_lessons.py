@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from diet_core.geometry.poincare import busemann
 from diet_core.lessons import plane
 from diet_core.lessons.catalogue import LESSONS
-from tests.browser.actions import open_tab, press
+from tests.browser.actions import expect_tab, open_tab, press
 
 pytestmark = pytest.mark.browser
 
@@ -98,9 +98,14 @@ def test_is_it_gone(lesson):
     search = page.locator("[data-card=audits] tr", has_text="search")
     expect(search.locator("td")).to_contain_text(["search", "Failed", "Passed", "Failed"])
     expect(page.locator("[data-card=searches] .concept")).to_have_count(8)
+    lesson(2)
+    page.go_back()
+    expect(page.locator(".diet-explanation h3")).to_contain_text("You said “No pugs”")
 
 
-def test_a_late_answer_is_not_shown_under_the_next_lesson(lesson):
+def test_a_late_answer_is_not_shown_under_the_next_lesson(lesson, page_without_model):
+    page_without_model.reload()
+    expect_tab(page_without_model, "Learn")
     page = lesson(5)
     held = []
 

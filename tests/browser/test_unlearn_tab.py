@@ -56,7 +56,13 @@ def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
     set_number(page, "epochs", 200)
     press(page, "Unlearn")
     expect_status(page, "^Training")
+    names = page.get_by_label("Names to keep")
+    typed = names.input_value()
+    names.fill("")
+    press(page, "Unlearn")  # which is refused, and leaves the run alone
+    expect(page.locator("#stage .diet-warning")).to_contain_text("name")
     press(page, "Stop")
+    names.fill(typed)
     expect_status(page, r"^Stopped: 1?\d?\d epochs?")
     set_number(page, "epochs", 2)
     set_number(page, "seed", 3)
@@ -119,3 +125,4 @@ def test_guarded_forgets_two_concepts_and_then_a_third(page):
     expect(page.locator("#stage .diet-verdict h2")).to_have_text(
         re.compile("no longer names “persian”.*“pug”.*“bengal”")
     )
+    expect(page.get_by_label("Go on from the run on show")).not_to_be_checked()

@@ -68,7 +68,7 @@ def loss_figure(run: Run) -> Figure:
 def accuracy_caption(run: Run) -> str:
     """Return the caption, which says so if the epochs in between are measured on a subset."""
     if any(run.metadata.pending.values()):
-        return "The shots so far. The test pictures are still being measured."
+        return "The shots alone: the test pictures have not been measured."
     subset = next((log.retain_subset for log in run.epoch_logs if log.retain_subset), None)
     if subset is None:
         return ACCURACY_CAPTION

@@ -34,11 +34,13 @@ class TaskIdentity:
     concepts: tuple[str, ...]
     retain: tuple[str, ...]
     retained_digests: tuple[str, ...]
+    earlier_shots: tuple[str, ...]  # of the runs that it goes on from
 
     @classmethod
     def of(cls, metadata: RunMetadata) -> "TaskIdentity":
         digests = tuple(metadata.images[row].digest for row in metadata.rows("retained"))
-        return cls(metadata.settings.model, metadata.concepts, metadata.retain, digests)
+        earlier = tuple(sorted(metadata.start.shots)) if metadata.start else ()
+        return cls(metadata.settings.model, metadata.concepts, metadata.retain, digests, earlier)
 
     @property
     def key(self) -> str:
@@ -49,6 +51,7 @@ class TaskIdentity:
         return (
             f"Forget {quoted_list(self.concepts)}, keep {pluralize(len(self.retain), 'name')} "
             f"({pluralize(len(self.retained_digests), 'test picture')}), on {self.model}"
+            f"{', going on from an earlier run' if self.earlier_shots else ''}"
         )
 
 

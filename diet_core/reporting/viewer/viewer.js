@@ -1,6 +1,8 @@
 // A run: its verdict, scores, scrubber and figures, from the JSON of viewer/view.py.
 
-const percent = (fraction) => `${Math.round(100 * fraction)}%`;
+// Halves are rounded as Python rounds them, so that a figure reads the same everywhere.
+const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
+const percent = (fraction) => `${whole.format(100 * fraction)}%`;
 const imageCount = (count) => `${count} ${count === 1 ? "picture" : "pictures"}`;
 
 class Viewer {
