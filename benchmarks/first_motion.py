@@ -25,6 +25,7 @@ from diet_core.progress import drain
 from diet_core.training.preparation import choose_images
 from tests.browser.actions import press
 from tests.browser.driving import running_app, running_chromium
+from tests.page_client import PageClient
 
 TRIALS = 5
 MOST_RATIO = 1.5
@@ -78,6 +79,9 @@ def main() -> int:
         os.environ["DIET_CACHE"] = cache
         seconds_to_encode(Settings(precision=precision))  # loading is not counted
         with running_app() as (address, _):
+            onlooker = PageClient(address)
+            while onlooker.call("readiness")["state"] == "running":
+                time.sleep(1)
             for trial in range(TRIALS):
                 # A new wording each time, since the server keeps typed names in memory.
                 template = f"photo {trial} of a {{}}, a type of pet."
@@ -86,9 +90,7 @@ def main() -> int:
                 page.set_default_timeout(300_000)
                 page.goto(f"{address}/#pictures=breeds&precision={precision}&template={template}")
                 page.wait_for_selector("#address :text('filled in')")
-                page.wait_for_function(
-                    "document.querySelector('#status').innerText.endsWith('own.')"
-                )
+                page.wait_for_selector("[data-card=disk] .point")
                 time.sleep(3)
                 empty(Path(cache))
                 encoding = seconds_to_encode(settings)

@@ -4,6 +4,7 @@ import base64
 import inspect
 import shutil
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,8 @@ from .uploads import claim, claim_files, new_session_folder
 Json = dict[str, Any]
 
 _UNDISTURBED_SECONDS = 2
-_EAGER_SECONDS = 10  # for so long, a page asks more often for a run's first figures
+_HELD_SECONDS = 0.5
+_GLANCE_SECONDS = 0.02
 
 # With its run, which keeps the key from being reused.
 _shared_views = TtlCache[tuple[Run, Json]](4, lambda _: 1)
@@ -82,6 +84,7 @@ class BrowserApi:
     def poll(self, request: Json) -> Json:
         """Return a job's state, with its run if that has changed since the version `seen`."""
         job = self._job(request)
+        _wait_for_first_figures(job)
         # The state first: the worker sets it last, so the rest is at least as new.
         state = job.state
         result = job.result
@@ -94,8 +97,7 @@ class BrowserApi:
                 answer |= {"version": version, "view": _view(run, is_shared)}
             if version.split()[:1] != seen.split()[:1]:
                 answer["thumbnails"] = thumbnails(run.metadata.images)
-        elif job.kind == "run" and state == "running" and job.seconds < _EAGER_SECONDS:
-            answer["isAboutToShow"] = True
+        answer["asksAgainAtOnce"] = _is_awaited(job)
         if isinstance(result, StoredRun):
             status = f"{run_status(result)} {job.remark}".strip()
             return answer | {"run": result.id, "status": status}
@@ -197,6 +199,19 @@ class BrowserApi:
         if job is None:
             raise DietError(GONE)
         return job
+
+
+def _is_awaited(job: Job) -> bool:
+    """Return whether a run has begun, and has no motion to show yet."""
+    has_moved = job.preview and len(job.preview.epoch_logs) > 1
+    return job.kind == "run" and job.state == "running" and not (has_moved or job.run)
+
+
+def _wait_for_first_figures(job: Job) -> None:
+    """Hold the answer, so that it brings a preview at once. Asking often would slow the work."""
+    deadline = time.monotonic() + _HELD_SECONDS
+    while _is_awaited(job) and time.monotonic() < deadline:
+        time.sleep(_GLANCE_SECONDS)
 
 
 def _run_to_show(job: Job) -> Run | None:

@@ -1,7 +1,6 @@
 // Following a job on the server, and the board that shows a job's cards.
 
 const POLL_MS = 300;
-const EAGER_POLL_MS = 60;
 const FAR_BACK_POLL_MS = 1000;
 const isActive = ({ state }) => state === "waiting" || state === "running";
 
@@ -16,9 +15,9 @@ async function keepAsking(askOnce, onAnswer, isWanted, msAfter = () => 1000) {
   }
 }
 
-function pollingPause({ ahead, isAboutToShow }) {
+function pollingPause({ ahead, asksAgainAtOnce }) {
   if (ahead > 1) return FAR_BACK_POLL_MS;
-  return isAboutToShow ? EAGER_POLL_MS : POLL_MS;
+  return asksAgainAtOnce ? 0 : POLL_MS;
 }
 
 class Follower {

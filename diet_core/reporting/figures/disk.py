@@ -23,8 +23,7 @@ _ROUTE = np.linspace(-1, 0.88, 24)
 _ARROW_TIP = np.array(0.9)
 _FACE_RADIUS = 0.08
 _DOT_RADIUS = 0.022
-_FARTHEST = 0.8  # along a route, which leaves a crowd room before the name
-_LOG_ODDS_SCALE = 1.5  # a lead of this size takes an image most of the way from the middle
+_LOG_ODDS_SCALE = 1.5  # a lead of this size takes an image halfway from the middle to the rim
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,8 @@ def _figure(metadata: RunMetadata, travellers: _Travellers, destinations: np.nda
     origins = travellers.labels[images]
     cosines = travellers.cosines
     lead = metadata.logit_scale * (cosines[:, images, destinations] - cosines[:, images, origins])
-    along = _FARTHEST * lead / np.hypot(lead, _LOG_ODDS_SCALE)
+    # Unlike a probability, this does not saturate, so the first epochs show too.
+    along = lead / (abs(lead) + _LOG_ODDS_SCALE)
     is_shot = images < len(travellers.shots)
     places = separated(
         between_rim_points(angles[origins], angles[destinations], along),

@@ -96,15 +96,20 @@ class Plot {
     if (moment === this.clock) return;
     this.clock = moment;
     clearTimeout(this.timer);
-    if (this.glides && this.onScreen) this.draw();
+    if (this.glides && this.onScreen) this.drawSoon();
     else this.timer = setTimeout(() => this.draw(), this.onScreen ? 120 : 1500);
   }
 
   invalidate() {
     this.stale = true;
     clearTimeout(this.timer);
-    if (this.onScreen) this.draw();
+    if (this.onScreen) this.drawSoon();
     else this.timer = setTimeout(() => this.draw(), 1500);
+  }
+
+  // A new figure and a new epoch often come together, and then cost one drawing.
+  drawSoon() {
+    queueMicrotask(() => this.draw());
   }
 
   draw() {
