@@ -59,6 +59,9 @@ class PageClient:
         self.choose(methods=list(methods))
         return self._event("compare-status", by="Compare 1 to 16 shots")
 
+    def subspaces(self):
+        return self._event("subspaces", by="Phrase to search for")
+
     def lesson(self, number):
         self.choose(lessons=str(number))
         return self._event("lesson", by="Run it")

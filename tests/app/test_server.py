@@ -152,3 +152,10 @@ def test_arguments_of_the_wrong_kind_are_named(client, birds):
             client.predict(concept="bird", keep="flag", pictures=pictures, api_name="/unlearn")
     with pytest.raises(AppError, match="concept should be a name"):
         client.predict(concept={"bird": 1}, api_name="/unlearn")
+
+
+def test_subspaces_search_loose_uploads_too(visit, birds):
+    page = visit(Concept="my bird", Pictures="own")
+    assert "no pictures yet" in page.subspaces()["error"]
+    page.upload(birds[:3])
+    assert "searched as “my bird”" in page.finish(page.subspaces())["board"]["message"]
