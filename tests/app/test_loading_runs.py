@@ -61,6 +61,7 @@ def test_its_paths_are_ignored(visit, files, tmp_path):
 
 def test_bad_files_get_their_cause_and_no_path_of_the_server(visit, lab, files, tiny, tmp_path):
     content = files[0]
+    first, *later = json.loads(content["run.json"])["epochs"]
     cases = {
         "needs one of these": with_summary(content, settings={"model": tiny("clip")}),
         "newer DIET Lab": with_summary(content, format_version=99),
@@ -69,7 +70,7 @@ def test_bad_files_get_their_cause_and_no_path_of_the_server(visit, lab, files, 
         "holds 0": {name: each for name, each in content.items() if "adapter" in name},
         "holds 2": content | {"again/run.json": "{}"},
         "too large": content | {"padding.safetensors": bytes(201_000_000)},
-        "cannot be drawn": with_summary(content, logit_scale=float("inf")),
+        "cannot be drawn": with_summary(content, epochs=[first | {"losses": {"odd": 1}}, *later]),
     }
     page = visit()
     for cause, case in cases.items():

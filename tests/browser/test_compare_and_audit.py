@@ -6,8 +6,10 @@ from tests.browser.actions import choose, expect_status, open_tab, press
 pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 
 
-def test_methods_are_compared_and_one_is_audited(visit):
-    page = visit()
+def test_methods_are_compared_and_one_is_audited(visit, address):
+    # Runs that no other test has left in the cache, since cached ones would come first.
+    page = visit(f"{address}/#pictures=breeds&per_class=4")
+    expect(page.locator("#address")).to_contain_text("filled in")
     other = visit()
     open_tab(page, "Compare")
     expect(page.locator("#runs")).to_contain_text("No runs yet")
