@@ -1,11 +1,9 @@
 """What the page's scripts ask the server. They poll, so a lost connection loses nothing."""
 
 import base64
-import inspect
 import shutil
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
 from diet_core.errors import DietError
@@ -45,12 +43,22 @@ class BrowserApi:
 
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
-
-    @property
-    def calls(self) -> list[Callable[[Json], Json]]:
-        """Every public method."""
-        methods = (each for each in vars(BrowserApi).values() if inspect.isfunction(each))
-        return [getattr(self, m.__name__) for m in methods if not m.__name__.startswith("_")]
+        self.calls = (
+            self.introduce,
+            self.work,
+            self.delete_work,
+            self.poll,
+            self.stop,
+            self.readiness,
+            self.open_run,
+            self.open_side,
+            self.comparison,
+            self.remove_run,
+            self.latent_map,
+            self.try_pictures,
+            self.download,
+            self.load_run,
+        )
 
     def introduce(self, request: Json) -> Json:
         """Note whose page this is, ahead of an event that only Gradio can send."""

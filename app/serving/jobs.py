@@ -32,7 +32,7 @@ class Job:
     work: Callable[["Job"], Work[Any]]
     expected_seconds: float = 0  # it decides the lane
     kind: str = ""  # a visitor has one job of each kind under way
-    about: str = ""  # the run, concept or lesson that its result belongs to
+    about: str = ""  # the run, or the run and concept, that its result belongs to
     owner: str = ""  # the visitor's id, or none for the server's own work
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State = "waiting"

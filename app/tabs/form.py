@@ -102,8 +102,9 @@ class Form:
     def clicked(self) -> list[str] | None:
         """The digests of the shots that were clicked, or None if the seed chooses."""
         picked = self.picked or {}
+        clicked = picked.get("clicked")
         # The picker may still show the previous images.
-        return picked.get("clicked") if picked.get("key") == self._picker_key else None
+        return clicked if clicked is not None and picked.get("key") == self._picker_key else None
 
     @property
     def is_own_work(self) -> bool:

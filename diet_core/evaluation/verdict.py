@@ -114,11 +114,16 @@ def judge(run: Run) -> Verdict:
     )
 
 
-def _damage(run: Run) -> Iterator[str]:
+def retained_accuracy(run: Run) -> tuple[float | None, float | None]:
+    """Return it before and after: on the retain classes, or else on the built-in sample."""
     check = run.result.damage_check
-    before, after = (check.before, check.after) if check else (run.before.retain, run.after.retain)
+    return (check.before, check.after) if check else (run.before.retain, run.after.retain)
+
+
+def _damage(run: Run) -> Iterator[str]:
+    before, after = retained_accuracy(run)
     if before and after is not None and after < MIN_RETAINED_SHARE * before:
-        where = "the built-in sample" if check else "the kept classes"
+        where = "the built-in sample" if run.result.damage_check else "the kept classes"
         yield (
             f"Other classes were damaged: accuracy on {where} fell from {percent(before)} "
             f"to {percent(after)}."

@@ -60,9 +60,7 @@ class RunFacts:
 
     @property
     def at_target(self) -> int:
-        """The number of shots that end up with their target's name."""
-        last = self.run.epoch_logs[-1]
-        return int((last.shot_cosines.argmax(-1) == last.targets).sum())
+        return self.run.epoch_logs[-1].shots_at_target
 
     @property
     def even_share(self) -> float:

@@ -40,3 +40,8 @@ class EpochLog:
     plan: np.ndarray | None = None  # [N, K]
     targets: np.ndarray | None = None  # [N], class indices
     busemann: np.ndarray | None = None  # [N], to each shot's target
+
+    @property
+    def shots_at_target(self) -> int:
+        """The number of shots that are given their target's name."""
+        return int((self.shot_cosines.argmax(-1) == self.targets).sum())

@@ -78,11 +78,10 @@ def disk_views(run: Run) -> dict[str, tuple[str, Figure]]:
     last = travellers.logs[-1]
     # Random prototypes have no place among the names.
     if last.targets is not None and not metadata.has_random_prototypes:
-        arrived = int((last.shot_cosines.argmax(-1) == last.targets).sum())
         to_targets = (
             "Each shot is pulled to its target, and passes halfway when that name beats the "
-            f"concept's. At epoch {last.epoch}, {arrived} of {len(last.targets)} shots are "
-            "called by their target's name."
+            f"concept's. At epoch {last.epoch}, {last.shots_at_target} of {len(last.targets)} "
+            "shots are called by their target's name."
         )
         views["Targets"] = (to_targets, _figure(metadata, travellers, travellers.targets()))
     return views

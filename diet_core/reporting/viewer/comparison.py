@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from diet_core.config.hyperparameters import field_title
 from diet_core.config.registry import METHODS
 from diet_core.config.settings import Settings
-from diet_core.evaluation.verdict import judge, percent, pluralize
+from diet_core.evaluation.verdict import judge, percent, pluralize, retained_accuracy
 from diet_core.records.epoch_log import ACCURACY_LABELS, Accuracy
 from diet_core.records.metadata import RunMetadata, quoted_list
 from diet_core.records.run import Run
@@ -106,8 +106,7 @@ def trade_off_path(run: Run) -> list[Point]:
 
 def score(run: Run) -> float | None:
     """Return the share of retained accuracy that is left, less the held-out accuracy."""
-    check = run.result.damage_check
-    before, after = (check.before, check.after) if check else (run.before.retain, run.after.retain)
+    before, after = retained_accuracy(run)
     if not before or after is None or run.after.forget_heldout is None:
         return None
     return after / before - run.after.forget_heldout
@@ -115,9 +114,9 @@ def score(run: Run) -> float | None:
 
 def _ranking(runs: Sequence[ListedRun]) -> Card:
     scores = [score(each.run) for each in runs]
+    known = [each for each in scores if each is not None]
     rows = []
     for listed, own in zip(runs, scores, strict=True):
-        known = [each for each in scores if each is not None]
         rank = len(runs) + 1 if own is None else 1 + sum(each > own + 1e-9 for each in known)
         rows.append((rank, _row(listed, rank, own)))
     deciding = [
