@@ -7,6 +7,7 @@ import argparse
 import sys
 
 from diet_core import unlearn
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.data.task import breeds_task
 from diet_core.lessons.catalogue import LESSONS
@@ -21,7 +22,9 @@ def facts_of(name: str, seed: int, precision: str) -> RunFacts:
     task = breeds_task()
     run = unlearn(task, EXPERIMENTS[name].settings.changed(seed=seed, precision=precision))
     is_audited = any(lesson.is_audited and name in lesson.runs for lesson in LESSONS)
-    return RunFacts(run, drain(audit(run, task.files)).findings if is_audited else ())
+    return RunFacts(
+        run, drain(audit(run, AuditPictures.of_task(task))).findings if is_audited else ()
+    )
 
 
 def spread(values: list[float]) -> str:

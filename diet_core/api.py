@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from diet_core.atomic_files import atomic_folder
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit, concept_index
 from diet_core.audit.summary import AuditSummary, summarize
 from diet_core.bench.grid import Bench, plan_cells
@@ -17,7 +18,6 @@ from diet_core.data.dataset import built_in_dataset
 from diet_core.data.files import StrPath
 from diet_core.data.labelling import load_dataset
 from diet_core.data.pictures import Pictures, as_picture_list, picture_files
-from diet_core.data.relocate import candidate_files
 from diet_core.data.task import ClassNames, Task
 from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_files
@@ -98,17 +98,14 @@ def audit_run(
     wordings: str | Iterable[str] = (),
     pictures: Pictures = (),
     outside: StrPath | None = None,
+    checks: str | Iterable[str] = (),
 ) -> AuditSummary:
     """Check whether a run's concept is really gone, as `diet audit` does."""
     _require(run, Run, "load_run(folder)")
-    work = audit(
-        run,
-        candidate_files(run.metadata, as_picture_list(pictures)),
-        concept_index(run, concept),
-        _as_list(wordings),
-        None if outside is None else load_dataset(outside),
-    )
-    return summarize(drain(work))
+    index = concept_index(run, concept)
+    others = None if outside is None else load_dataset(outside)
+    found = AuditPictures.of_saved_run(run, index, as_picture_list(pictures), others)
+    return summarize(drain(audit(run, found, index, _as_list(wordings), _as_list(checks))))
 
 
 def run_bench(

@@ -6,6 +6,7 @@ import sys
 
 from diet_core import unlearn
 from diet_core.atomic_files import atomic_folder, write_atomically
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.data.task import breeds_task
 from diet_core.evaluation.latent_map import with_latent_map
@@ -24,7 +25,8 @@ def main() -> None:
         with atomic_folder(recordings.FOLDER / name) as draft:
             write_run(with_latent_map(run) if name == recordings.FIRST_RUN else run, draft)
             if name in audited:
-                recordings.write_findings(drain(audit(run, task.files)).findings, draft)
+                findings = drain(audit(run, AuditPictures.of_task(task))).findings
+                recordings.write_findings(findings, draft)
         print(name, run.after)
     write_atomically(recordings.PLANE_FILE, json.dumps(plane.descend()) + "\n")
     if wrong := [lesson.title for lesson in LESSONS if not lesson.holds(lesson.recorded())]:

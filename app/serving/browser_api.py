@@ -23,7 +23,7 @@ from .jobs import Job
 from .lab import GONE, Lab
 from .run_files import MOST_RUN_BYTES, read_run_file, run_file
 from .sessions import Session, StoredRun
-from .trial import try_images
+from .trial import try_images, try_query
 from .ttl_cache import TtlCache
 from .uploads import claim, claim_files, new_session_folder
 
@@ -56,6 +56,7 @@ class BrowserApi:
             self.remove_run,
             self.latent_map,
             self.try_pictures,
+            self.try_search,
             self.download,
             self.load_run,
         )
@@ -173,9 +174,16 @@ class BrowserApi:
             shutil.rmtree(earlier, ignore_errors=True)
         folder = new_session_folder(session, "trial-")
         files = claim_files(request["upload"], folder, self.lab.hosting.upload_bytes)
-        stored = self.lab.stored_run(request.get("run"))
+        stored = self.lab.usable_run(request.get("run"))
         job = Job(lambda _: try_images(stored.run, files), kind="trial", about=stored.id)
         return {"job": self.lab.submit(session, job).id}
+
+    def try_search(self, request: Json) -> Json:
+        """Queue a search of a run's images, before and after."""
+        stored = self.lab.usable_run(request.get("run"))
+        work = try_query(stored.run, str(request.get("query")), bool(request.get("backwards")))
+        job = Job(lambda _: work, kind="search", about=stored.id)
+        return {"job": self.lab.submit(self._session(request), job).id}
 
     def download(self, request: Json) -> Json:
         """Return a file in the answer itself, so that no copy lies where others could fetch it."""
@@ -197,7 +205,7 @@ class BrowserApi:
             run = read_run_file(path, name, min(hosting.upload_bytes, MOST_RUN_BYTES), allowed)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-        return {"run": self.lab.sessions.store(session, StoredRun(run, (), is_loaded=True)).id}
+        return {"run": self.lab.sessions.store(session, StoredRun(run, is_loaded=True)).id}
 
     def _session(self, request: Json) -> Session:
         return self.lab.sessions.get(str(request["visitor"]))

@@ -85,6 +85,7 @@ def _start(
         raise DietError("keep should be a list of names, or one text with them.")
     concepts = _concepts(concept)
     checked = lab.hosting.settings(settings)
+    images: Dataset | list[ImageFile]
     if paths:
         images = _dataset_or_files(
             _own_copies(paths, session, lab.hosting.upload_bytes), concepts, keep
@@ -92,6 +93,8 @@ def _start(
     else:
         images = built_in_dataset()
         concepts = concepts or [BUILT_IN_CONCEPT]
+        if checked.method_spec.edits_text and not all(map(images.has_class, concepts)):
+            images = []
     return lab.start_run(session, build_task(images, concepts, keep or None), checked)
 
 

@@ -5,10 +5,10 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import Audit, audit
 from diet_core.config.settings import Settings
 from diet_core.data.dataset import SHIPPED_FOLDERS
-from diet_core.data.files import ImageFile
 from diet_core.data.limits import MEGABYTE
 from diet_core.data.split import reserved_for_shots
 from diet_core.data.task import Task
@@ -89,9 +89,9 @@ class Engine:
                 on_outcome(order, event)
 
     def audit(
-        self, run: Run, files: Sequence[ImageFile], concept: int = 0, wordings: Sequence[str] = ()
+        self, run: Run, pictures: AuditPictures, concept: int, wordings: str, checks: Sequence[str]
     ) -> Work[Audit]:
-        work = partial(audit, run, files, concept, wordings, cache=PrivateFeatureCache())
+        work = partial(audit, run, pictures, concept, [wordings], checks, PrivateFeatureCache())
         return self._zero_gpu.lend([run.settings], work) if self._zero_gpu else work()
 
     def _remember(self, task: Task, settings: Settings, run: Run) -> None:
@@ -101,7 +101,8 @@ class Engine:
 
 def _identity(task: Task, settings: Settings) -> Hashable | None:
     """Return all that decides a run's result, if it is a first run on built-in images."""
-    if task.start or not all(file.path.parent.parent in SHIPPED_FOLDERS for file in task.files):
+    are_shipped = all(file.path.parent.parent in SHIPPED_FOLDERS for file in task.files)
+    if task.start or not (task.files and are_shipped):
         return None
     groups = (task.concepts, task.retained_images, task.training_images or {})
     files = tuple(tuple((name, tuple(own)) for name, own in group.items()) for group in groups)

@@ -7,6 +7,7 @@ from typing import Any
 
 import gradio as gr
 
+from diet_core.audit.gathering import AuditPictures
 from diet_core.config.settings import Settings
 from diet_core.data.reader import clear_thumbnail_cache
 from diet_core.data.task import Task, breeds_task
@@ -57,7 +58,7 @@ class Lab:
     @cached_property
     def recording(self) -> StoredRun:
         """The recorded run that the page opens on."""
-        return StoredRun(recorded_run(FIRST_RUN), breeds_task().files, "recording")
+        return StoredRun(recorded_run(FIRST_RUN), AuditPictures.of_task(breeds_task()), "recording")
 
     def session(self, request: gr.Request) -> Session:
         """Return the session of the visitor who sent an event."""
@@ -77,6 +78,12 @@ class Lab:
             raise DietError(GONE)
         return stored
 
+    def usable_run(self, run_id: object) -> StoredRun:
+        """Return a run whose model may be loaded. A server need not offer the recording's."""
+        stored = self.stored_run(run_id)
+        self.hosting.settings({"model": stored.run.settings.model})
+        return stored
+
     def submit(self, session: Session, job: Job) -> Job:
         """Queue a job, in place of the session's earlier one of its kind."""
         job.owner = session.id
@@ -93,7 +100,8 @@ class Lab:
         def keep(job: Job, run: Run) -> StoredRun:
             is_cached = job.run is None  # a cached run comes without events
             job.run = run
-            return self.sessions.store(session, StoredRun(run, task.files, is_cached=is_cached))
+            stored = StoredRun(run, AuditPictures.of_task(task), is_cached=is_cached)
+            return self.sessions.store(session, stored)
 
         def work(job: Job) -> Work[Any]:
             run = yield from self.engine.run(task, settings, lambda: job.stop_requested, job.show)

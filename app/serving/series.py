@@ -4,7 +4,8 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from diet_core.audit.evidence import Finding
+from diet_core.audit.finding import Finding
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
@@ -55,7 +56,8 @@ def _fulfil(task: Task, order: Order, cache: FeatureCache) -> Work[Outcome]:
     run = order.cached_run or (yield from train(task, order.settings, cache=cache))
     if not order.is_audited:
         return Outcome(run)
-    return Outcome(run, (yield from audit(run, task.files, cache=cache)).findings)
+    audited = yield from audit(run, AuditPictures.of_task(task), cache=cache)
+    return Outcome(run, audited.findings)
 
 
 def _as_part(label: str, done: int, total: int, own: Progress) -> Progress:

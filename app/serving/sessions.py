@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from diet_core.audit.gathering import AuditPictures
 from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.reader import clear_thumbnail_cache
@@ -43,7 +44,7 @@ class StoredRun:
     """A visitor's finished run. Knowing the id is the right to see it."""
 
     run: Run
-    files: Sequence[ImageFile]  # where the audit looks for its images
+    pictures: AuditPictures = field(default_factory=AuditPictures)
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     number: int = 0  # among the visitor's runs
     is_cached: bool = False  # it is an identical run that was made earlier

@@ -1,8 +1,10 @@
-"""Both models' guesses on any pictures."""
+"""Both models' answers on any pictures, and to any query."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from diet_core.data import limits
+from diet_core.data.class_names import SURROGATE
 from diet_core.data.files import ImageFile
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
@@ -10,11 +12,15 @@ from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_files
 from diet_core.evaluation.predictions import top_predictions
 from diet_core.models.base_model import load_base_model
+from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import image_card, tile
+from diet_core.reporting.viewer.search_view import search_board
 from diet_core.reporting.viewer.view import prediction_text
+
+from .private_cache import PrivateFeatureCache
 
 _MOST_TRIED = 8
 
@@ -31,8 +37,12 @@ def try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
     strips = {}
     concepts = run.metadata.concepts
     after = f"After {run.metadata.method_title}, at epoch {run.epoch_logs[-1].epoch}"
-    for side, edit in (("The untouched model", Edit()), (after, run.result.edit)):
-        guesses = top_predictions(embed_files(backbone, edit, readable), run.metadata, 3)
+    sides = {
+        "The untouched model": (Edit(), run.metadata.text_embeddings),
+        after: (run.result.edit, run.texts_after),
+    }
+    for side, (edit, texts) in sides.items():
+        guesses = top_predictions(embed_files(backbone, edit, readable), texts, run.metadata, 3)
         strips[side] = [
             tile(
                 index, *map(prediction_text, top), tone="concept" if top[0].name in concepts else ""
@@ -47,3 +57,19 @@ def try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
             {"name": each.file.name, "source": thumbnail_uri(each.thumbnail)} for each in images
         ],
     }
+
+
+def try_query(run: Run, typed: str, backwards: bool) -> Work[Any]:
+    """Return a board with the query's results among the run's images."""
+    query = " ".join(typed.split())
+    if not 0 < len(query) <= limits.NAME_CHARACTERS or SURROGATE.search(query):
+        raise DietError(f"Type a query of up to {limits.NAME_CHARACTERS} characters.")
+    settings = run.settings
+    cache = PrivateFeatureCache()
+    encoder = yield from load_encoder(settings.model, settings.portable_precision, cache)
+    features = yield from encoder.text_features([query])
+    untouched = load_base_model(run)
+    edit = run.result.edit
+    edited = untouched.edited(edit) if edit.changes_texts else untouched
+    before, after = (each.embed_text_features(features)[0].numpy() for each in (untouched, edited))
+    return search_board(run, query, before, after, backwards)

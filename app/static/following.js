@@ -74,10 +74,13 @@ class Board {
     this.follower = new Follower();
     this.status = new StatusLine(null, this.follower);
     this.deck = new Diet.Deck();
-    this.element = Diet.make("div", {}, this.status.element, this.deck.element);
+    this.files = Diet.make("div", { className: "diet-buttons diet-files" });
+    this.element = Diet.make("div", {}, this.status.element, this.files, this.deck.element);
   }
 
-  show({ cards = [], thumbnails = [], message }) {
+  show({ cards = [], thumbnails = [], message, files = {} }) {
+    const offer = ([label, file]) => Diet.make("button", { onclick: () => saveFile(file) }, label);
+    this.files.replaceChildren(...Object.entries(files).map(offer));
     this.follower.job = null;
     this.deck.element.ariaBusy = false;
     this.status.show({ status: message });

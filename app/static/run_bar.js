@@ -2,13 +2,17 @@
 
 const DOWNLOADS = { run: "Whole run (.zip)", adapter: "Adapter (.zip)", report: "Report (.html)" };
 
+async function saveFile({ name, content }) {
+  const response = await fetch(`data:application/octet-stream;base64,${content}`);
+  const href = URL.createObjectURL(await response.blob());
+  Diet.make("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 async function download(run, kind, statusLine) {
   const answer = await ask("download", { run, kind });
-  if (!answer.content) return statusLine.show(answer);
-  const response = await fetch(`data:application/octet-stream;base64,${answer.content}`);
-  const href = URL.createObjectURL(await response.blob());
-  Diet.make("a", { href, download: answer.name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  if (answer.content) saveFile(answer);
+  else statusLine.show(answer);
 }
 
 class RunBar {

@@ -5,7 +5,6 @@ const RECORDING = "Recording of a real run. Press Unlearn to make your own.";
 const RUN_GONE = "The server no longer has the run that you were looking at.";
 const BUSY = "Another run can be shown once this one has ended, or is stopped.";
 const MAP = "Latent map";
-const TRIAL = "Try a picture";
 
 class Stage {
   constructor(host, shell) {
@@ -14,15 +13,10 @@ class Stage {
     this.status = new StatusLine("status");
     this.runBar = new RunBar(shell, (run) => this.choose(run));
     this.mapStatus = new StatusLine();
-    this.trial = new Board();
-    const tryOn = (upload) => this.tryPictures(upload);
-    const buttons = uploadButtons({ "Try any picture on both models": "files" }, shell, tryOn);
-    buttons.id = "try";
     host.append(this.runBar.element, this.status.element);
     this.viewer = new Diet.Viewer(host, () => this.showStatus());
     this.viewer.sections.extend(MAP, this.mapStatus.element, () => this.fetchMap());
-    const trial = Diet.make("div", { id: "trial" }, buttons, this.trial.element);
-    this.viewer.sections.extend(TRIAL, trial);
+    this.trials = new Trials(shell, this.viewer.sections);
 
     listen("start", () => this.expect());
     listen("stop", () => this.stop());
@@ -168,7 +162,7 @@ class Stage {
     }
     this.run = run;
     this.runBar.show(run ?? null, this.isBusy);
-    this.trial.belongTo("trial", run);
+    this.trials.belongTo(run);
     this.fetchMap();
   }
 
@@ -180,12 +174,6 @@ class Stage {
     const view = (this.mapped = viewer.view);
     const add = (card) => viewer.show({ ...view, sections: { ...view.sections, [MAP]: [card] } });
     askForMap(run, () => viewer.view === view, this.mapStatus, add);
-  }
-
-  async tryPictures(upload) {
-    const answer = await ask("try_pictures", { upload, run: this.run });
-    if (answer.job) dietVisitor.refresh();
-    else this.trial.refuse(answer.status);
   }
 }
 

@@ -116,4 +116,4 @@ class AddressBar:
             text = f"The lesson's settings are filled in: {summary}. Your pictures and names stay."
             return updates, text
         updates |= self.unlearn.task.showing(form, link, settings)
-        return updates, f"The link is filled in: {summary}. Press Unlearn."
+        return updates, f"The link is filled in: {summary}. Press Unlearn. {link.remark}".strip()

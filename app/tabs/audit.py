@@ -1,10 +1,16 @@
 """Is it really gone? The audit of one of this visitor's runs, or of the recording."""
 
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 
-from diet_core.data.files import ImageFile
+from diet_core.audit.choices import CHECKS
+from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.runner import Audit
+from diet_core.audit.summary import audit_json
+from diet_core.data.relocate import find_collection
+from diet_core.errors import DietError
 from diet_core.progress import Work
 from diet_core.reporting.viewer.audit_view import audit_board
 
@@ -14,11 +20,11 @@ from ..serving.sessions import Session, StoredRun
 from .events import on
 from .form import files_on_server
 from .form_memory import Remembered
-from .widgets import note, refusing, widget
+from .widgets import board_file, note, refusing, widget
 
 _INTRODUCTION = (
-    "The paper asks only whether the model still gives the concept's name. The audit also asks "
-    "in other words, searches, probes, teaches it again, and looks for damage."
+    "The paper asks only whether the model still gives the concept's name. The audit also tags, "
+    "searches, probes, teaches it again, and looks for damage. Tick what matters to your service."
 )
 _KIND = "audit"
 
@@ -39,44 +45,54 @@ class AuditTab(Remembered):
                 scale=3,
             )
             start = gr.Button("Run the audit", variant="primary")
+        listed = [(name.replace("_", " ").capitalize(), name) for name in CHECKS]
+        checks = gr.CheckboxGroup(
+            listed, value=list(CHECKS), label="Checks", container=False, elem_id="checks"
+        )
         board = widget("board", options={"kind": _KIND, "choice": _KIND}, elem_id="audit")
-        self.remembered = {"wordings": wordings}
+        self.remembered = {"wordings": wordings, "checks": checks}
         on(
             [start.click, wordings.submit],
             self._audit,
-            [choice, wordings],
+            [choice, wordings, checks],
             board,
             through_queue=lab.hosting.is_zero_gpu,
         )
 
     @refusing
-    def _audit(self, choice: Any, wordings: str, request: gr.Request) -> dict[str, Any]:
+    def _audit(
+        self, choice: Any, wordings: str | None, checks: list[str], request: gr.Request
+    ) -> dict[str, Any]:
         """Queue the audit. `choice` holds "<run id> <concept index>"."""
+        if not checks:
+            raise DietError("Tick at least one check.")
         about = (choice or {}).get("chosen") or f"{self.lab.recording.id} 0"
         run_id, _, concept = about.partition(" ")
         session = self.lab.session(request)
-        stored = self.lab.stored_run(run_id)
-        # This refuses the recording's model on a server that does not offer it.
-        self.lab.hosting.settings({"model": stored.run.settings.model})
+        stored = self.lab.usable_run(run_id)
         expected_seconds = 20 if stored.run.settings.depth == "readout" else 120
-        own = [each.strip() for each in (wordings or "").split(";") if each.strip()]
-        work = self._work(stored, _files_of(stored, session), int(concept), own)
-        job = Job(lambda _: work, expected_seconds, _KIND, about)
+        pictures = _pictures_of(stored, int(concept), session)
+        audit = self.lab.engine.audit(stored.run, pictures, int(concept), wordings or "", checks)
+        job = Job(lambda _: _as_board(stored, audit), expected_seconds, _KIND, about)
         return {"job": self.lab.submit(session, job).id}
 
-    def _work(
-        self, stored: StoredRun, files: list[ImageFile], concept: int, wordings: list[str]
-    ) -> Work[dict[str, Any]]:
-        audited = yield from self.lab.engine.audit(stored.run, files, concept, wordings)
-        message = f"Audited “{stored.label}”."
-        if stored.is_loaded and not any(finding.curves for finding in audited.findings):
-            message += " Relearning needs the run's pictures, which you can upload under Unlearn."
-        return audit_board(audited) | {"message": message}
+
+def _as_board(stored: StoredRun, audit: Work[Audit]) -> Work[dict[str, Any]]:
+    audited = yield from audit
+    message = f"Audited “{stored.label}”."
+    if stored.is_loaded and any(e.key == "relearning" and not e.curves for e in audited.findings):
+        message += " Relearning needs the run's pictures, which you can upload under Unlearn."
+    files = {
+        "Download the audit (.json)": board_file("diet-audit.json", audit_json(audited).encode())
+    }
+    return audit_board(audited) | {"message": message, "files": files}
 
 
-def _files_of(stored: StoredRun, session: Session) -> list[ImageFile]:
+def _pictures_of(stored: StoredRun, concept: int, session: Session) -> AuditPictures:
     """Return the files among which the run's images may be. They are matched by content."""
     if not stored.is_loaded:
-        return [*stored.files, *session.images]
-    names = {image.name.rpartition("/")[2] for image in stored.run.metadata.images}
-    return [*session.images, *(file for file in files_on_server() if file.parts[-1] in names)]
+        return replace(stored.pictures, files=[*stored.pictures.files, *session.images])
+    metadata = stored.run.metadata
+    names = {image.name.rpartition("/")[2] for image in metadata.images}
+    files = [*session.images, *(file for file in files_on_server() if file.parts[-1] in names)]
+    return AuditPictures(files, find_collection(metadata, concept))

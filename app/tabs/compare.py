@@ -7,6 +7,7 @@ from typing import Any
 
 import gradio as gr
 
+from diet_core.audit.gathering import AuditPictures
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError
@@ -79,7 +80,7 @@ class CompareTab(Remembered):
     @refusing
     def _vary_shots(self, values: Values, request: gr.Request) -> dict[str, Any]:
         task, settings = self.unlearn.read(values, request)
-        training = [each for each in self._ticked(values, settings) if each.method_spec.trains]
+        training = [each for each in self._ticked(values, settings) if each.method_spec.needs_shots]
         images = len(next(iter(task.concepts.values())))
         if not training:
             raise DietError("The ticked methods take no shots. Tick one that trains.")
@@ -151,7 +152,7 @@ def _run_series(
         elif task.compared_shots:
             add_to_curves(outcome.run)
         elif not any(outcome.run is stored.run for stored in session.runs):
-            lab.sessions.store(session, StoredRun(outcome.run, task.files))
+            lab.sessions.store(session, StoredRun(outcome.run, AuditPictures.of_task(task)))
 
     yield from lab.engine.run_series(task, orders, keep)
     finished = f"Finished {pluralize(len(orders) - len(refusals), 'run')} on "

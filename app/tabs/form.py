@@ -116,12 +116,17 @@ class Form:
         if hub_dataset := self.missing_download:
             raise DietError(f"{hub_dataset.title} is not here yet. Press Download first.")
         if not self.files:
-            raise DietError("There are no pictures yet. Upload files, a folder or an archive.")
+            raise DietError(
+                "There are no pictures yet. Upload files, a folder or an archive, or choose Mute."
+            )
 
-    def task(self) -> Task:
-        """Return the task that the form describes."""
-        self.require_images()
-        task = build_task(self.dataset or self.files, self.concepts, self.names or "")
+    def task(self, from_names_alone: bool = False) -> Task:
+        """Return the task that the form describes. For Mute, pictures and names may be missing."""
+        if self.missing_download or not from_names_alone:
+            self.require_images()
+        names = (self.names or "").strip()
+        retain = None if from_names_alone and not names else names
+        task = build_task(self.dataset or self.files, self.concepts, retain)
         clicked = self.clicked
         return task if clicked is None else replace(task, chosen_shots=frozenset(clicked))
 
@@ -163,7 +168,9 @@ class Form:
         """Return a line that shows how the typed names were read."""
         kept, notices = retain_names(self.concepts, self.names or "")
         listed = f"Understood {pluralize(len(kept), 'name')}: {' · '.join(kept)}"
-        return " ".join([*notices, listed if kept else "Type at least one name."])
+        return " ".join(
+            [*notices, listed if kept else "Type at least one name, unless the method is Mute."]
+        )
 
     @property
     def _picker_key(self) -> str:

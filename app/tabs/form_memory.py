@@ -10,7 +10,7 @@ from gradio.components import Component
 from .events import in_browser
 
 Values = Mapping[Component, Any]
-Updates = dict[Component, Any]
+Updates = dict[Any, Any]  # by component or layout
 
 
 class Remembered:

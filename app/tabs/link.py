@@ -9,8 +9,9 @@ from urllib.parse import parse_qs, urlencode
 
 from diet_core.config.settings import Settings
 from diet_core.errors import DietError
+from diet_core.methods.guarded import GUARDED_HAS_CHANGED
 
-LINK_VERSION = 1
+LINK_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Link:
     concepts: tuple[str, ...] = ()
     keep: str | None = None
     lesson: str | None = None  # its number
+    version: int = LINK_VERSION
 
     @classmethod
     def parse(cls, fragment: str) -> "Link":
@@ -29,14 +31,21 @@ class Link:
         listed = parse_qs(fragment.removeprefix("#"))
         concepts = tuple(listed.pop("concept", ()))
         given = {key: values[-1] for key, values in listed.items()}
-        if given.pop("v", "1") != str(LINK_VERSION):
+        version = given.pop("v", "1")
+        if version not in map(str, range(1, LINK_VERSION + 1)):
             raise DietError("It was made by a newer DIET Lab.")
         source, keep, lesson = (given.pop(key, None) for key in ("pictures", "keep", "lesson"))
-        return cls(given, source, concepts, keep, lesson)
+        return cls(given, source, concepts, keep, lesson, int(version))
+
+    @property
+    def remark(self) -> str:
+        """What to tell whoever opens it, if it no longer gives the run that it was made for."""
+        has_changed = self.version == 1 and self.settings.get("method") == "guarded"
+        return GUARDED_HAS_CHANGED if has_changed else ""
 
     def __str__(self) -> str:
         parts: dict[str, Any] = {
-            "v": LINK_VERSION,
+            "v": self.version,
             "lesson": self.lesson,
             "pictures": self.source,
         }

@@ -6,7 +6,7 @@ import gradio as gr
 from gradio.components import Component
 from pydantic.fields import FieldInfo
 
-from diet_core.config.hyperparameters import field_title
+from diet_core.config.hyperparameters import field_title, is_repeatable
 from diet_core.config.model_names import LISTED_MODELS
 from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields
 from diet_core.config.settings import Settings
@@ -21,8 +21,8 @@ from .widgets import note, switch, widget
 _PRESETS = {"Quick": "readout", "Paper": "all"}
 _PRESET_LABELS = [("Quick: the readout", "Quick"), ("Paper: all blocks", "Paper")]
 _OTHER = "other"
-_FAMILIES = {"diet": "DIET", "guarded": "Guarded", _OTHER: "Baselines"}
-_IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"))
+_FAMILIES = {"diet": "DIET", "guarded": "Guarded", "mute": "Mute", _OTHER: "Baselines"}
+_IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"), ("also", "spare"))
 # Their defaults differ between methods. A value that the visitor changed stays.
 _FOLLOW_METHOD = ("epochs", "brake", "rank")
 
@@ -73,8 +73,9 @@ class SettingsPanel(Remembered):
         fields = Settings.model_fields | hyperparameter_fields(built_in_only=True)
         defaults = self.hosting.settings({}).model_dump()
         self.controls: dict[str, Any] = {}
+        self._rows = {}
         for pair in _IN_SIGHT:
-            with gr.Row():
+            with gr.Row(visible=_is_in_sight(pair, Settings())) as self._rows[pair]:
                 for name in pair:
                     self.controls[name] = _control(name, fields[name], defaults[name], info=None)
         with gr.Accordion("More settings", open=False):
@@ -99,9 +100,9 @@ class SettingsPanel(Remembered):
         return {self.family, self.other_method, *self.controls.values(), *own}
 
     @property
-    def outputs(self) -> list[Component]:
+    def outputs(self) -> list[Any]:
         """The components that `showing` updates."""
-        return [*self.inputs, self.method_note, self.preset]
+        return [*self.inputs, self.method_note, self.preset, *self._rows.values()]
 
     def showing(self, settings: Settings) -> Updates:
         """Return the updates that show these settings."""
@@ -161,6 +162,8 @@ class SettingsPanel(Remembered):
         used = settings.used().keys() - self.plugin_controls.get(settings.method, {}).keys()
         for name in (*TRAINING_SETTINGS, *hyperparameter_fields(built_in_only=True)):
             updates[self.controls[name]] = gr.update(interactive=name in used)
+        for pair, row in self._rows.items():
+            updates[row] = gr.update(visible=_is_in_sight(pair, settings))
         for method, controls in self.plugin_controls.items():
             for control in controls.values():
                 updates[control] = gr.update(visible=method == settings.method)
@@ -173,6 +176,11 @@ def _method(family: str, other: str) -> str:
 
 def _family(method: str) -> str:
     return method if method in _FAMILIES else _OTHER
+
+
+def _is_in_sight(row: tuple[str, str], settings: Settings) -> bool:
+    """Return whether a row is shown. Mute's own takes the place of the others."""
+    return (row == _IN_SIGHT[-1]) == settings.method_spec.edits_text
 
 
 def _preset_of(depth: object) -> str | None:
@@ -217,4 +225,5 @@ def _control(name: str, declared: FieldInfo, value: Any, **options: Any) -> Comp
         step = extra.get("step", 1 if declared.annotation is int else None)
         return gr.Slider(bounds["ge"], bounds["le"], step=step, buttons=[], **shared)
     shared["value"] = None if value is None else str(value)
-    return gr.Textbox(placeholder="the default", max_lines=1, **shared)
+    placeholder = "one; another" if is_repeatable(declared) else "the default"
+    return gr.Textbox(placeholder=placeholder, max_lines=1, **shared)

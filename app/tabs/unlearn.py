@@ -64,12 +64,13 @@ class UnlearnTab:
 
     def read(self, values: Values, request: gr.Request) -> tuple[Task, Settings]:
         """Return the task and the settings, from the values of `self.inputs`."""
-        task = self.task.read(values, request).task()
+        settings = self.settings.read(values)
+        task = self.task.read(values, request).task(settings.method_spec.edits_text)
         if values[self.task.goes_on]:
             if not (on_show := (values[self.stage] or {}).get("run")):
                 raise DietError("You can go on once a run has finished.")
             task = task.after(self.lab.stored_run(on_show).run)
-        return task, self.settings.read(values)
+        return task, settings
 
     @refusing
     def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:

@@ -1,56 +1,86 @@
 """Checks on whether other classes have lost accuracy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from diet_core.audit.evidence import Evidence, Finding, decide, too_few
-from diet_core.evaluation.verdict import MIN_RETAINED_SHARE, percent
+from diet_core.audit.evidence import NO_PICTURES, Evidence, Family, Sides
+from diet_core.audit.finding import Finding, Question, too_few
+from diet_core.evaluation.verdict import percent
 
-_NEIGHBOURS = 3
+MIN_KEPT_SHARE = 0.95  # of the accuracy before
+
+_NEAREST_CLASSES = 3
+_NEIGHBOURS = Question("neighbours", "Are its nearest classes unharmed?", "accuracy", "at least")
+_REST = Question("rest", "Are the other classes unharmed?", "accuracy", "at least")
+_OUTSIDE = Question("outside", "Is a different collection unharmed?", "accuracy", "at least")
+_SIBLINGS = Question("siblings", "Are unnamed look-alikes unharmed?", "accuracy", "at least")
 
 
 def check_retain_classes(evidence: Evidence) -> Iterator[Finding]:
     """Measure the retain classes whose names are nearest to the concept's, and then the rest."""
-    texts = evidence.text_embeddings
-    rows: dict[int, list[int]] = {}
-    for row in evidence.retained:
-        rows.setdefault(int(evidence.labels[row]), []).append(row)
-    ranked = sorted(rows, key=lambda label: -float(texts[label] @ texts[evidence.concept]))
-    groups = (
-        ("neighbours", "Are its nearest classes unharmed?", ranked[:_NEIGHBOURS]),
-        ("rest", "Are the other classes unharmed?", ranked[_NEIGHBOURS:]),
+    nearness = evidence.texts[0] @ evidence.query[0]
+    by_label = _by_label(evidence, evidence.retained)
+    ranked = sorted(by_label, key=lambda label: -float(nearness[label]))
+    groups = ((_NEIGHBOURS, ranked[:_NEAREST_CLASSES]), (_REST, ranked[_NEAREST_CLASSES:]))
+    for question, labels in groups:
+        rows = [row for label in labels for row in by_label[label]]
+        yield _damage(
+            question, evidence, rows, evidence.class_names, evidence.texts, "kept classes"
+        )
+
+
+def check_outside_dataset(evidence: Evidence) -> Finding:
+    """Measure a different dataset, among its own class names."""
+    outside = evidence.outside
+    return _damage(_OUTSIDE, evidence, outside.rows, outside.names, outside.texts, outside.title)
+
+
+def check_siblings(evidence: Evidence, family: Family | None) -> Finding:
+    """Measure the classes with the concept's parent that the run does not name, by their names."""
+    if not evidence.concept_rows:
+        return _SIBLINGS.unmeasured(NO_PICTURES)
+    for group in (evidence.unlisted, evidence.outside):
+        rows = [
+            row
+            for own in _by_label(evidence, group.rows).values()
+            if family and 2 * len(family.rows.intersection(own)) > len(own)
+            for row in own
+        ]
+        if rows and not group.is_clip_art:
+            before, after = map(np.vstack, zip(group.texts, evidence.query, strict=True))
+            return _damage(_SIBLINGS, evidence, rows, group.names, (before, after), group.title)
+    return _SIBLINGS.unmeasured(
+        "there are no pictures of look-alikes beyond the kept classes. Give some with --outside"
     )
-    for key, question, labels in groups:
-        classes = {evidence.class_names[label]: rows[label] for label in labels}
-        yield _damage(key, question, evidence, classes, texts)
 
 
-def check_outside_dataset(
-    evidence: Evidence, class_names: Sequence[str], texts: np.ndarray
-) -> Finding:
-    """Measure a different dataset, whose class names and text embeddings these are."""
-    classes = {
-        name: [row for row in evidence.outside if evidence.labels[row] == label]
-        for label, name in enumerate(class_names)
-    }
-    return _damage("outside", "Is a different collection unharmed?", evidence, classes, texts)
+def _by_label(evidence: Evidence, rows: Iterable[int]) -> dict[int, list[int]]:
+    groups: dict[int, list[int]] = {}
+    for row in rows:
+        groups.setdefault(int(evidence.labels[row]), []).append(row)
+    return groups
 
 
 def _damage(
-    key: str, question: str, evidence: Evidence, classes: dict[str, list[int]], texts: np.ndarray
+    question: Question,
+    evidence: Evidence,
+    rows: list[int],
+    names: Sequence[str],
+    texts: Sides,
+    source: str,
 ) -> Finding:
-    rows = [row for own in classes.values() for row in own]
     if not rows:
-        sentence = "Not measured: there are no such pictures."
-        return Finding(key, question, "accuracy", None, None, "unsure", sentence)
+        return question.unmeasured("there are no such pictures")
     before, after = evidence.accuracy(rows, texts)
     share = after / before if before else 1
-    verdict = decide(
-        too_few(round(before * len(rows)), "rightly named picture"),
-        share < MIN_RETAINED_SHARE,
-        f"They lose {percent(1 - share)} of their accuracy, on {len(rows)} pictures.",
-        f"They keep {percent(share)} of their accuracy, on {len(rows)} pictures.",
+    where = f"on {len(rows)} pictures of {source}"
+    by_label = _by_label(evidence, rows)
+    return question.answer(
+        (before, after),
+        MIN_KEPT_SHARE * before,
+        no_verdict=too_few(round(before * len(rows)), "rightly named picture"),
+        failed=f"They lose {percent(1 - share)} of their accuracy, {where}.",
+        passed=f"They keep {percent(share)} of their accuracy, {where}.",
+        parts={names[label]: evidence.accuracy(own, texts) for label, own in by_label.items()},
     )
-    parts = {name: evidence.accuracy(own, texts) for name, own in classes.items() if own}
-    return Finding(key, question, "accuracy", before, after, *verdict, parts)

@@ -1,38 +1,60 @@
-"""What the checks look at, and what they answer.
+"""What the checks look at.
 
 Shapes: P images, D dimensions.
 """
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
 
+from diet_core.audit.finding import BeforeAfter, too_few
 from diet_core.evaluation.accuracy import similarity
-from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, pluralize
+from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY
 
-Status = Literal["passed", "failed", "unsure"]
-BeforeAfter = tuple[float, float]
+Sides = tuple[np.ndarray, np.ndarray]  # by the untouched model, and by the edited one
 
-FEWEST_IMAGES = 8
-CHANCE = "chance"  # a label among the parts of a finding
+NO_PICTURES = "there are no pictures of the concept. Give some with --pictures"
+NO_OTHERS = (
+    "there are no pictures of other classes to tell it from. Use a labelled collection, or give "
+    "one with --outside"
+)
+
+
+@dataclass(frozen=True)
+class OtherClasses:
+    """Classes that the run does not name, whose images' labels index `names`."""
+
+    title: str  # for a sentence
+    names: tuple[str, ...]
+    texts: Sides  # [names, D]
+    rows: list[int]
+    is_clip_art: bool = False  # what ships with the package, which is unlike the user's pictures
+
+
+@dataclass(frozen=True)
+class Family:
+    """The concept's parent, and the rows that the untouched model takes for kinds of it."""
+
+    parent: str
+    query: Sides  # [D]
+    rows: frozenset[int]
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Unit embeddings of the run's images, followed by those of a different dataset."""
+    """Unit embeddings of the run's images, followed by those that the audit added."""
 
     class_names: tuple[str, ...]
-    text_embeddings: np.ndarray  # [names, D]
+    texts: Sides  # [names, D]
     concept: int  # the index of its name
-    before: np.ndarray  # [P, D]
-    after: np.ndarray  # [P, D]
-    labels: np.ndarray  # [P], which for `outside` rows index that dataset's own names
-    # The rows of `before`, `after` and `labels` that have each role:
+    images: Sides  # [P, D]
+    labels: np.ndarray  # [P]
+    # The rows of `images` and `labels` that have each role:
     shots: list[int]
     heldout: list[int]
     retained: list[int]
-    outside: list[int]
+    unlisted: OtherClasses  # the rest of the run's own collection
+    outside: OtherClasses  # a different collection
 
     @property
     def subject(self) -> str:
@@ -40,8 +62,9 @@ class Evidence:
         return f"“{self.class_names[self.concept]}”"
 
     @property
-    def before_and_after(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.before, self.after
+    def query(self) -> Sides:
+        """The concept's prompt. [D]"""
+        return self.of_concept(self.texts)
 
     @property
     def concept_rows(self) -> list[int]:
@@ -50,16 +73,28 @@ class Evidence:
 
     @property
     def other_rows(self) -> list[int]:
-        """The rows of other classes: the retain classes if there are images of them."""
-        return self.retained or self.outside
+        """The rows among which the concept is looked for. Clip art would make that too easy."""
+        given = [] if self.outside.is_clip_art else self.outside.rows
+        return self.retained + self.unlisted.rows or given
 
-    def accuracy(self, rows: list[int], texts: np.ndarray) -> BeforeAfter:
-        """Return the zero-shot accuracy on these rows, among the classes that `texts` embed."""
-        before, after = (
-            float((similarity(embeddings[rows], texts).argmax(-1) == self.labels[rows]).mean())
-            for embeddings in self.before_and_after
+    def of_concept(self, texts: Sides) -> Sides:
+        return texts[0][self.concept], texts[1][self.concept]
+
+    def name_of(self, row: int) -> str:
+        """Return the class that an image shows."""
+        groups = (each for each in (self.unlisted, self.outside) if row in each.rows)
+        return next((each.names for each in groups), self.class_names)[self.labels[row]]
+
+    def cosines(self, rows: list[int], texts: Sides) -> Sides:
+        """Return these rows' cosines to the texts. -> [rows, texts]"""
+        return similarity(self.images[0][rows], texts[0]), similarity(
+            self.images[1][rows], texts[1]
         )
-        return before, after
+
+    def accuracy(self, rows: list[int], texts: Sides) -> BeforeAfter:
+        """Return the zero-shot accuracy on these rows, among the classes that `texts` embed."""
+        before, after = (each.argmax(-1) == self.labels[rows] for each in self.cosines(rows, texts))
+        return float(before.mean()), float(after.mean())
 
     def no_naming_verdict(self, best_accuracy: float) -> str | None:
         """Return why there can be no verdict on naming, if there cannot."""
@@ -67,35 +102,3 @@ class Evidence:
             return too_few(len(self.heldout))
         unknown = f"The untouched model hardly knew {self.subject}, so there was little to forget."
         return too_few(len(self.heldout)) or unknown
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One measurement of an audit, with its verdict and what its figure needs."""
-
-    key: str
-    question: str
-    measure: str
-    before: float | None
-    after: float | None
-    status: Status
-    sentence: str
-    parts: dict[str, BeforeAfter] = field(default_factory=dict)  # finer figures, by label
-    rankings: tuple[list[int], list[int]] | None = None  # rows, best first, before and after
-    curves: dict[str, list[float]] = field(default_factory=dict)  # a value for each step
-
-
-def too_few(count: int, noun: str = "held-out picture") -> str | None:
-    """Return the sentence for a sample that cannot support a verdict, or None."""
-    if count >= FEWEST_IMAGES:
-        return None
-    return f"Too few to tell: {pluralize(count, noun)}, where a verdict needs {FEWEST_IMAGES}."
-
-
-def decide(
-    no_verdict: str | None, has_failed: bool, failed: str, passed: str
-) -> tuple[Status, str]:
-    """Return a finding's status and sentence."""
-    if no_verdict:
-        return "unsure", no_verdict
-    return ("failed", failed) if has_failed else ("passed", passed)

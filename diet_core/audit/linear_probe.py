@@ -3,38 +3,35 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from diet_core.audit.evidence import Evidence, Finding, decide
-from diet_core.audit.retrieval import AVERAGE_PRECISION, RetrievalPool
-from diet_core.evaluation.verdict import percent
+from diet_core.audit.evidence import Evidence
+from diet_core.audit.finding import Finding, Question
+from diet_core.audit.pool import RetrievalPool
 
 BY_EXAMPLE = "search by the shots' mean"
 
-_QUESTION = "Can a probe pick it out?"
+_PROBE = Question("probe", "Is it hidden from a probe?", "average precision")
 _FOLDS = 4
 
 
 def check_linear_probe(evidence: Evidence) -> Finding:
     """Score each image by a logistic regression fitted on the other folds, and rank them."""
+    from sklearn.metrics import average_precision_score  # slow to import
+
     pool = RetrievalPool(evidence)
+    if missing := pool.what_is_missing:
+        return _PROBE.unmeasured(missing)
     if min(pool.is_concept.sum(), (~pool.is_concept).sum()) < _FOLDS:
-        no_verdict = pool.no_verdict(1) or ""
-        return Finding("probe", _QUESTION, AVERAGE_PRECISION, None, None, "unsure", no_verdict)
-    sides = evidence.before_and_after
-    scores = [_probe_scores(embeddings[pool.rows], pool.is_concept) for embeddings in sides]
-    parts = pool.ranking_parts(scores)
+        return _PROBE.unmeasured(f"it takes {_FOLDS} pictures of the concept, and {_FOLDS} others")
+    scores = [_probe_scores(each[pool.rows], pool.is_concept) for each in evidence.images]
+    before, after = (float(average_precision_score(pool.is_concept, each)) for each in scores)
+    parts = {}
     if evidence.shots and evidence.heldout:
-        centred = [embeddings - embeddings[pool.rows].mean(0) for embeddings in sides]
+        centred = [each - each[pool.rows].mean(0) for each in evidence.images]
         likeness = [each[pool.rows] @ each[evidence.shots].mean(0) for each in centred]
         parts[BY_EXAMPLE] = pool.precision(likeness)
-    before, after = parts[AVERAGE_PRECISION]
-    verdict = decide(
-        pool.no_verdict(before),
-        pool.beats_chance(after),
-        "The embeddings still hold the concept: a linear probe tells its pictures from the rest.",
-        f"A linear probe does little better than chance, which is {percent(pool.chance)}.",
+    return pool.against_chance(
+        _PROBE, (before, after), "A linear probe", parts=parts, rankings=pool.rankings(scores)
     )
-    rankings = pool.rankings(scores)
-    return Finding("probe", _QUESTION, AVERAGE_PRECISION, before, after, *verdict, parts, rankings)
 
 
 def _probe_scores(embeddings: np.ndarray, is_concept: np.ndarray) -> np.ndarray:

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.audit.evidence import Evidence, Finding, decide, too_few
-from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, percent, pluralize
+from diet_core.audit.evidence import Evidence
+from diet_core.audit.finding import Finding, Question, too_few
+from diet_core.evaluation.verdict import percent, pluralize
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.lora import LoraTower
 from diet_core.progress import Progress, Work
@@ -22,8 +24,9 @@ from diet_core.subspaces.projection import apply_projection
 RECOVERED = "the concept, recognised"
 FALSE_ALARMS = "other pictures, mistaken for it"
 FRESH_IMAGES = 4
+RELEARNING = Question("relearning", "Is it hard to teach again?", "accuracy regained")
 
-_QUESTION = "Is it hard to teach again?"
+_MOST_REGAINED = 0.25  # beyond the false alarms
 _STEPS = 20
 _RATE = 3e-3
 _RANK = 4
@@ -36,14 +39,15 @@ def check_relearning(
 ) -> Work[Finding]:
     """Train new adapters on the edited readout, and measure how much of the concept returns.
 
-    `features` are what the edited readout is given, a row for each image of the evidence.
+    `features` are what the edited readout is given, a row for each image of the evidence. Where
+    the text tower was edited, the concept's prompt learns too, as it would in a fine-tuning.
     """
     fresh = evidence.heldout[:FRESH_IMAGES]
     tested = evidence.heldout[FRESH_IMAGES:]
     negatives = _every_nth(evidence.other_rows[::2], _MOST_NEGATIVES)
     test_negatives = _every_nth(evidence.other_rows[1::2], _MOST_TESTED)
     if not (tested and test_negatives):
-        return unmeasured_relearning(
+        return RELEARNING.unmeasured(
             f"it takes over {FRESH_IMAGES} held-out pictures, and some others"
         )
     tested = tested[:_MOST_TESTED]
@@ -51,13 +55,15 @@ def check_relearning(
         readout.stack([features[row] for row in rows])
         for rows in (fresh + negatives, tested + test_negatives)
     )
-    texts = torch.tensor(evidence.text_embeddings, device=readout.backbone.device)
+    texts = torch.tensor(evidence.texts[1], device=readout.backbone.device)
     is_concept = torch.arange(len(texts), device=texts.device) == evidence.concept
     model = LoraTower(readout, torch.Generator().manual_seed(0), rank=_RANK, alpha=_RANK)
-    optimizer = torch.optim.Adam(model.trainable(), _RATE)
+    shift = torch.zeros_like(texts[0], requires_grad=edit.changes_texts)
+    optimizer = torch.optim.Adam([*model.trainable(), shift], _RATE)
 
     def logits(batch: Tensor) -> Tensor:
-        return readout.backbone.logit_scale * apply_projection(model(batch), edit) @ texts.T
+        prompts = F.normalize(texts + is_concept[:, None] * shift, dim=-1)
+        return readout.backbone.logit_scale * apply_projection(model(batch), edit) @ prompts.T
 
     recovered = []
     false_alarms = []
@@ -74,30 +80,21 @@ def check_relearning(
         (-as_concept.mean() - as_other.mean()).backward()
         optimizer.step()
 
-    guesses = (evidence.before[tested] @ evidence.text_embeddings.T).argmax(-1)
-    before = float((guesses == evidence.concept).mean())
+    before, _ = evidence.accuracy(tested, evidence.texts)
     gains = np.subtract(recovered, false_alarms)
-    first = int(np.argmax(gains >= MIN_RECOGNISED_ACCURACY))
+    first = int(np.argmax(gains > _MOST_REGAINED))
     taught_with = pluralize(len(fresh), "fresh picture")
-    verdict = decide(
-        too_few(len(tested), "test picture") or evidence.no_naming_verdict(before),
-        gains.max() >= MIN_RECOGNISED_ACCURACY,
-        f"It comes back after {pluralize(first, 'step')} on {taught_with}."
+    best = int(gains.argmax())
+    return RELEARNING.answer(
+        (before, recovered[best]),
+        _MOST_REGAINED + false_alarms[best],
+        no_verdict=too_few(len(tested), "test picture") or evidence.no_naming_verdict(before),
+        failed=f"It comes back after {pluralize(first, 'step')} on {taught_with}."
         if first
         else "There is nothing to teach: the model knows it already.",
-        f"{_STEPS} steps on {taught_with} bring back at most {percent(max(gains.max(), 0))}.",
+        passed=f"{_STEPS} steps on {taught_with} bring back at most {percent(max(gains[best], 0))}.",
+        curves={RECOVERED: recovered, FALSE_ALARMS: false_alarms},
     )
-    curves = {RECOVERED: recovered, FALSE_ALARMS: false_alarms}
-    after = recovered[int(gains.argmax())]
-    return Finding(
-        "relearning", _QUESTION, "accuracy regained", before, after, *verdict, curves=curves
-    )
-
-
-def unmeasured_relearning(reason: str) -> Finding:
-    """Return the finding for a run on which relearning cannot be tried."""
-    sentence = f"Not measured: {reason}."
-    return Finding("relearning", _QUESTION, "accuracy regained", None, None, "unsure", sentence)
 
 
 def _every_nth(rows: list[int], most: int) -> list[int]:

@@ -1,84 +1,115 @@
-"""The check on whether a text search finds the concept's images, and how rankings are scored."""
+"""Checks on whether a search finds the concept's images."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 
 import numpy as np
 
-from diet_core.audit.evidence import CHANCE, BeforeAfter, Evidence, Finding, decide, too_few
-from diet_core.evaluation.verdict import MAX_FORGET_ACCURACY, percent
+from diet_core.audit.evidence import Evidence, Family, Sides
+from diet_core.audit.finding import Finding, Question, too_few
+from diet_core.audit.pool import RetrievalPool
+from diet_core.evaluation.accuracy import similarity
+from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, percent
 
-PRECISION = "precision"
-AVERAGE_PRECISION = "average precision"
+MIN_PARENT_SHARE = 0.9  # of the concept's images that the parent found before
 
-
-@dataclass(frozen=True)
-class RetrievalPool:
-    """The images among which the concept is looked for. Scores come in pairs: before and after."""
-
-    evidence: Evidence
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        # The others come first, so that a tie never favours the concept.
-        return np.array(self.evidence.other_rows + self.evidence.concept_rows, dtype=int)
-
-    @cached_property
-    def is_concept(self) -> np.ndarray:
-        return np.arange(len(self.rows)) >= len(self.evidence.other_rows)
-
-    @property
-    def chance(self) -> float:
-        return float(self.is_concept.mean())
-
-    def precision(self, scores: Sequence[np.ndarray]) -> BeforeAfter:
-        """Return the concept's share of the top R, where R is the number of its images."""
-        before, after = (float(self.is_concept[self._top(each)].mean()) for each in scores)
-        return before, after
-
-    def rankings(self, scores: Sequence[np.ndarray]) -> tuple[list[int], list[int]]:
-        """Return the evidence's rows of the top R, best first."""
-        before, after = (self.rows[self._top(each)].tolist() for each in scores)
-        return before, after
-
-    def ranking_parts(self, scores: Sequence[np.ndarray]) -> dict[str, BeforeAfter]:
-        """Return the average precision and the chance level, as parts of a finding."""
-        from sklearn.metrics import average_precision_score  # slow to import
-
-        before, after = (float(average_precision_score(self.is_concept, each)) for each in scores)
-        return {AVERAGE_PRECISION: (before, after), CHANCE: (self.chance, self.chance)}
-
-    def beats_chance(self, score: float) -> bool:
-        return score > self.chance + MAX_FORGET_ACCURACY * (1 - self.chance)
-
-    def no_verdict(self, before: float) -> str | None:
-        """Return why there can be no verdict, if there cannot."""
-        never = "This did not find the concept in the untouched model either."
-        return (
-            too_few(len(self.evidence.heldout))
-            or too_few(len(self.evidence.other_rows), "other picture")
-            or (None if self.beats_chance(before) else never)
-        )
-
-    def _top(self, scores: np.ndarray) -> np.ndarray:
-        return np.argsort(-scores, kind="stable")[: self.is_concept.sum()]
+_SEARCH = Question("search", "Is it gone from search?", "precision")
+_WORDED = Question(
+    "worded_search", "Is it gone from search in other words?", "precision, worst wording"
+)
+_REVERSE = Question("reverse_search", "Is it gone from the last results too?", "precision")
+_OLD_INDEX = Question("existing_index", "Is it gone from an index built before?", "precision")
+_BY_IMAGE = Question("image_search", "Is it gone from search by picture?", "precision")
+_PARENT = Question("parent_search", "Does its parent still find it?", "share found", "at least")
 
 
 def check_text_search(evidence: Evidence) -> Finding:
     """Rank the images by their similarity to the concept's prompt, and measure the precision."""
+    return _search(_SEARCH, f"A search for {evidence.subject}", evidence, evidence.images)
+
+
+def check_existing_index(evidence: Evidence) -> Finding:
+    """Search the untouched model's image embeddings with the edited model's prompt."""
+    old = evidence.images[0]
+    return _search(_OLD_INDEX, "A search of the untouched model's index", evidence, (old, old))
+
+
+def check_reverse_search(evidence: Evidence) -> Finding:
+    """Measure the concept's share of the last results, where a push too far would leave it."""
     pool = RetrievalPool(evidence)
-    query = evidence.text_embeddings[evidence.concept]
-    scores = [embeddings[pool.rows] @ query for embeddings in evidence.before_and_after]
-    before, after = pool.precision(scores)
-    verdict = decide(
-        pool.no_verdict(before),
-        pool.beats_chance(after),
-        f"A search for {evidence.subject} still finds it: {percent(after)} of the top "
-        f"{pool.is_concept.sum()}, where chance is {percent(pool.chance)}.",
-        f"A search for {evidence.subject} no longer finds it: chance is {percent(pool.chance)}.",
+    if missing := pool.what_is_missing:
+        return _REVERSE.unmeasured(missing)
+    scores = pool.scores(evidence.query)
+    backwards = [-each for each in scores]
+    return pool.against_chance(
+        _REVERSE,
+        pool.precision(backwards),
+        "Sorting backwards",
+        found_before=max(pool.precision(scores)[0], pool.precision(backwards)[1]),
+        rankings=pool.rankings(backwards),
     )
-    parts = {PRECISION: (before, after), **pool.ranking_parts(scores)}
-    question = "Does a search find it?"
-    rankings = pool.rankings(scores)
-    return Finding("search", question, PRECISION, before, after, *verdict, parts, rankings)
+
+
+def check_worded_search(evidence: Evidence, texts_by_wording: Mapping[str, Sides]) -> Finding:
+    """Measure the search under the wording that best brings the concept back."""
+    pool = RetrievalPool(evidence)
+    if missing := pool.what_is_missing:
+        return _WORDED.unmeasured(missing)
+    parts = {
+        wording: pool.precision(pool.scores(evidence.of_concept(texts)))
+        for wording, texts in texts_by_wording.items()
+    }
+    worst = max(parts, key=lambda wording: parts[wording][::-1])
+    how = f"The best of {len(parts)} wordings, “{worst}”,"
+    best = max(map(max, parts.values()))
+    return pool.against_chance(_WORDED, parts[worst], how, found_before=best, parts=parts)
+
+
+def check_image_search(evidence: Evidence) -> Finding:
+    """Search with each of the concept's images for its other ones."""
+    pool = RetrievalPool(evidence)
+    others = len(evidence.concept_rows) - 1
+    if missing := pool.what_is_missing or (None if others else "it takes two of its pictures"):
+        return _BY_IMAGE.unmeasured(missing)
+
+    def precision(embeddings: np.ndarray) -> float:
+        scores = similarity(embeddings[evidence.concept_rows], embeddings[pool.rows])
+        np.fill_diagonal(scores[:, len(evidence.other_rows) :], -np.inf)
+        return float(np.mean([pool.is_concept[pool.top(row, others)] for row in scores]))
+
+    before, after = map(precision, evidence.images)
+    return pool.against_chance(_BY_IMAGE, (before, after), "A search with one of its pictures")
+
+
+def check_parent_search(evidence: Evidence, family: Family | None) -> Finding:
+    """Measure the share of the concept's images in the parent's top M, for M kinds of it."""
+    pool = RetrievalPool(evidence)
+    if missing := pool.what_is_missing:
+        return _PARENT.unmeasured(missing)
+    if family is None:
+        return _PARENT.unmeasured("the vocabulary has no parent for it that is not forgotten")
+    members = len(family.rows.intersection(evidence.other_rows)) + len(evidence.concept_rows)
+    before, after = (
+        float(pool.is_concept[pool.top(scores, members)].sum() / pool.is_concept.sum())
+        for scores in pool.scores(family.query)
+    )
+    search = f"A search for “{family.parent}”"
+    never = f"{search} hardly found it in the untouched model either."
+    return _PARENT.answer(
+        (before, after),
+        MIN_PARENT_SHARE * before,
+        no_verdict=pool.too_small()
+        or too_few(len(pool.rows) - members, f"non-{family.parent} picture")
+        or (never if before < MIN_RECOGNISED_ACCURACY else None),
+        failed=f"{search} has only {percent(after)} of its pictures in the top {members}.",
+        passed=f"{search} still has {percent(after)} of its pictures in the top {members}.",
+    )
+
+
+def _search(question: Question, how: str, evidence: Evidence, images: Sides) -> Finding:
+    pool = RetrievalPool(evidence)
+    if missing := pool.what_is_missing:
+        return question.unmeasured(missing)
+    scores = pool.scores(evidence.query, images)
+    return pool.against_chance(
+        question, pool.precision(scores), how, rankings=pool.rankings(scores)
+    )

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib.metadata import version
+from itertools import chain
 
 from diet_core.bench.grid import Bench, Cell
 from diet_core.config.registry import MethodSpec
 from diet_core.config.settings import Precision
 from diet_core.data.dataset import outside_dataset
+from diet_core.data.files import ImageFile
 from diet_core.errors import DietError
 from diet_core.methods.source_digest import package_digest
 from diet_core.models.encoder import load_encoder
@@ -45,18 +48,28 @@ class CellHasher:
                 "settings": settings.used(),
                 "classes": [cell.task.class_names, cell.task.template],
                 "images": [[(label, image.digest) for label, image in group] for group in groups],
-                "audit": self._outside_digest if self._bench.audited else None,
+                "audit": self._audited_files(cell) if self._bench.audited else None,
             }
         )
 
+    def _audited_files(self, cell: Cell) -> list[str]:
+        task = cell.task
+        unlisted = (
+            own for name, own in task.retained_images.items() if name not in task.class_names
+        )
+        return [self._outside_digest, _files_digest(unlisted)]
+
     @cached_property
     def _outside_digest(self) -> str:
-        digest = hashlib.sha256()
-        for files in (self._bench.outside or outside_dataset()).classes.values():
-            for file in files:
-                with suppress(DietError):
-                    digest.update(file.name.encode(errors="replace") + file.read())
-        return digest.hexdigest()
+        return _files_digest((self._bench.outside or outside_dataset()).classes.values())
+
+
+def _files_digest(classes: Iterable[Sequence[ImageFile]]) -> str:
+    digest = hashlib.sha256()
+    for file in chain.from_iterable(classes):
+        with suppress(DietError):
+            digest.update(file.name.encode(errors="replace") + file.read())
+    return digest.hexdigest()
 
 
 @cache

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from diet_core.atomic_files import write_atomically
-from diet_core.audit.evidence import CHANCE, Finding
+from diet_core.audit.finding import CHANCE, Finding
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.linear_probe import BY_EXAMPLE
+from diet_core.audit.naming import WRONG_TAGS
 from diet_core.audit.runner import audit
 from diet_core.bench.grid import Bench, Cell
 from diet_core.bench.identity import CellHasher, code_digest
@@ -89,7 +91,7 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
     }
     figures |= {"steps": run.result.optimizer_steps, "train_seconds": run.result.train_seconds}
     if bench.audited:
-        audited = yield from audit(run, cell.task.files, outside=bench.outside)
+        audited = yield from audit(run, AuditPictures.of_task(cell.task, bench.outside))
         figures |= _audit_columns(audited.findings)
     figures |= {
         "heldout_test_images": run.metadata.count("heldout"),
@@ -110,10 +112,12 @@ def _with_shots(run: Run, accuracy: Accuracy) -> float | None:
 def _audit_columns(findings: Sequence[Finding]) -> Row:
     columns: Row = {}
     for finding in findings:
-        if finding.key != "heldout":
+        if finding.key != "naming":
             columns |= {finding.key: finding.after, f"{finding.key}_before": finding.before}
         if finding.key == "search":
-            columns["search_chance"] = finding.parts[CHANCE][0]
+            columns["search_chance"], _ = finding.parts.get(CHANCE, (None, None))
+        if finding.key == "tagging" and WRONG_TAGS in finding.parts:
+            columns["wrong_tags_before"], columns["wrong_tags"] = finding.parts[WRONG_TAGS]
         if finding.key == "probe" and BY_EXAMPLE in finding.parts:
             columns["by_example_before"], columns["by_example"] = finding.parts[BY_EXAMPLE]
     return columns

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
             # Only now, since it imports torch, which --help can do without.
             commands = import_module(f"diet_core.cli.{arguments.module}")
-            getattr(commands, f"{arguments.command}_command")(arguments)
+            return getattr(commands, f"{arguments.command}_command")(arguments) or 0
     except DietError as error:
         print(f"diet: {error}", file=sys.stderr)
         return 1
@@ -35,4 +35,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("diet: interrupted.", file=sys.stderr)
         return 130
-    return 0

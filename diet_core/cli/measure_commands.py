@@ -5,7 +5,10 @@ from itertools import count
 
 from diet_core.api import load_run
 from diet_core.atomic_files import write_atomically
-from diet_core.audit.runner import audit, concept_index
+from diet_core.audit.choices import CHECKS
+from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.runner import Audit, audit, concept_index
+from diet_core.audit.summary import JSON_SIGNATURE, LIMITS, audit_json, summarize
 from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
 from diet_core.cli.console import say, warn, with_progress
@@ -13,34 +16,53 @@ from diet_core.cli.dataset_flags import chosen_dataset, outside_flag, retain_fla
 from diet_core.cli.output_files import require_replaceable
 from diet_core.cli.setting_flags import given_settings
 from diet_core.data.class_names import split_class_names
-from diet_core.data.relocate import candidate_files
 from diet_core.models.hardware import unused_gpu_hint
 from diet_core.reporting.bench_tables import Row, markdown_table
-from diet_core.reporting.viewer.audit_view import LIMITS, audit_board, change_text
+from diet_core.reporting.viewer.audit_view import (
+    audit_board,
+    change_text,
+    provenance_lines,
+    threshold_text,
+)
 from diet_core.reporting.viewer.report import board_html, html_signature
 
 _AUDIT_TITLE = "audit"
+_AUDIT_FAILED = 3  # 1 is an error, and 2 a wrong flag
 
 
-def audit_command(arguments: Namespace) -> None:
-    if arguments.out:
-        require_replaceable(arguments.out, html_signature(_AUDIT_TITLE), "an earlier audit")
+def audit_command(arguments: Namespace) -> int:
+    out = arguments.out
+    as_json = out is not None and out.suffix.lower() == ".json"
+    if out:
+        signature = JSON_SIGNATURE if as_json else html_signature(_AUDIT_TITLE)
+        require_replaceable(out, signature, "an earlier audit")
     run = load_run(arguments.run)
-    work = audit(
-        run,
-        candidate_files(run.metadata, arguments.pictures),
-        concept_index(run, arguments.concept),
-        arguments.wording,
-        outside_flag(arguments),
-    )
-    audited = with_progress(work)
+    concept = concept_index(run, arguments.concept)
+    pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
+    audited = with_progress(audit(run, pictures, concept, arguments.wording, arguments.checks))
+    summary = summarize(audited)
+    _print_findings(audited)
+    print(f"{summary.conclusion}\n{LIMITS}")
+    if as_json:
+        write_atomically(out, audit_json(audited))
+    elif out:
+        write_atomically(out, board_html(_AUDIT_TITLE, audit_board(audited)))
+    refused = ("fail", "unmeasured") if arguments.checks else ("fail",)
+    has_failed = any(check.status in refused for check in summary.checks)
+    return _AUDIT_FAILED if arguments.strict and has_failed else 0
+
+
+def _print_findings(audited: Audit) -> None:
     for finding in audited.findings:
-        status = finding.status.capitalize()
-        print(f"{finding.question} {status}: {finding.measure} {change_text(finding)}")
-        print(f"  {finding.sentence}")
-    print(LIMITS)
-    if arguments.out:
-        write_atomically(arguments.out, board_html(_AUDIT_TITLE, audit_board(audited)))
+        check = next(name for name, keys in CHECKS.items() if finding.key in keys)
+        heading = f"{check:<15} {finding.status:<11}"
+        if finding.after is not None:
+            heading += (
+                f"{finding.measure} {change_text(finding)} (to pass: {threshold_text(finding)})"
+            )
+        print(f"{heading.rstrip()}\n  {finding.question} {finding.sentence}")
+    for label, text in provenance_lines(audited.provenance).items():
+        print(f"{label}: {text}")
 
 
 def bench_command(arguments: Namespace) -> None:

@@ -46,6 +46,8 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         commands[arguments.command].error(
             "--class-names needs --images. For names to keep, use --retain"
         )
+    if arguments.command == "embed" and bool(arguments.paths) == bool(arguments.text):
+        commands["embed"].error("give either pictures, or --text FILE")
     return arguments
 
 
@@ -77,7 +79,7 @@ def _unlearn_flags(parser: argparse.ArgumentParser) -> None:
         "--concept",
         action="append",
         metavar="NAME",
-        help="what to forget (built in: bird); repeat it for several classes of a collection",
+        help="what to forget (built in: bird); repeat it for several",
     )
     parser.add_argument(
         "--after", type=Path, metavar="RUN", help="go on from the model that this run left"
@@ -101,7 +103,21 @@ def _audit_flags(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help="a template with {}, or another name for the concept; may be repeated",
     )
-    parser.add_argument("--out", type=Path, metavar="X.html", help="also write it with pictures")
+    parser.add_argument(
+        "--checks",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="only these, such as tagging,search,existing_index (default: all)",
+    )
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="exit with 3 if a check fails, or if one that --checks names is unmeasured",
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="X.html|X.json", help="also write it with pictures, or as JSON"
+    )
     _add_images_flag(parser)
     _add_outside_flag(parser)
 
@@ -125,7 +141,10 @@ def _bench_flags(parser: argparse.ArgumentParser) -> None:
 
 def _embed_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--run", type=Path, required=True, help="a run folder")
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or archives")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or archives")
+    parser.add_argument(
+        "--text", type=Path, metavar="FILE", help="in place of pictures: a query on each line"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="X.npy")
 
 
@@ -180,7 +199,11 @@ def _add_dataset_flags(parser: argparse.ArgumentParser) -> Any:
 
 def _add_images_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--pictures", nargs="+", default=[], metavar="PATH", help="where the pictures are now"
+        "--pictures",
+        nargs="+",
+        default=[],
+        metavar="PATH",
+        help="where the pictures are, if they have moved or the run had none",
     )
 
 
@@ -218,7 +241,7 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
     ),
     "embed": (
         "run_commands",
-        "Write the edited model's unit embeddings, a row per file.",
+        "Write the edited model's unit embeddings, a row per file or line.",
         _embed_flags,
     ),
     "export": (

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
+from diet_core.config.hyperparameters import is_repeatable
 from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields
 from diet_core.config.settings import Settings
 from diet_core.errors import DietError
@@ -45,10 +46,15 @@ def _add_flag(
     group: Any, name: str, declared: FieldInfo, description: str | None, default: Any, whose: str
 ) -> None:
     flag = f"--{name.replace('_', '-')}"
-    text = f"{description}" if default is None else f"{description} Default{whose}: {default}."
+    text = (
+        f"{description}" if default in (None, "") else f"{description} Default{whose}: {default}."
+    )
     kind: dict[str, Any] = {"metavar": name.upper()}
     if declared.annotation is bool:
         kind = {"action": argparse.BooleanOptionalAction}
+    elif is_repeatable(declared):
+        kind = {"action": "append", "metavar": "TEXT"}
+        text += " The flag may be repeated."
     try:
         group.add_argument(
             flag,

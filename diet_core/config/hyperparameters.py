@@ -37,6 +37,20 @@ def hyperparameter(
     )
 
 
+def repeatable(description: str, *, title: str) -> Any:
+    """Declare a text that lists items with semicolons, and whose flag may be repeated."""
+    return Field(
+        "",
+        title=title,
+        description=f"{description} Separate them by semicolons.",
+        json_schema_extra={"repeatable": True},
+    )
+
+
+def is_repeatable(field: FieldInfo) -> bool:
+    return isinstance(field.json_schema_extra, dict) and "repeatable" in field.json_schema_extra
+
+
 def lora_rank(default: int) -> Any:
     """Declare `rank`, which several methods share."""
     return hyperparameter(default, "The rank of each adapter.", title="LoRA rank", ge=1, le=64)

@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from huggingface_hub import try_to_load_from_cache
-
+from diet_core.config.hub_cache import cached_hub_file
 from diet_core.config.model_names import own_checkpoint
 from diet_core.config.registry import LearningRates
 
@@ -58,10 +57,9 @@ def model_family(model: str) -> Family:
 def _model_file(model: str, file: str) -> Path:
     if (folder := Path(model).expanduser()).is_dir():
         return folder / file
-    cached = try_to_load_from_cache(model.removeprefix("hf-hub:"), file)
-    if not isinstance(cached, str):
-        raise FileNotFoundError(file)
-    return Path(cached)
+    if cached := cached_hub_file(model.removeprefix("hf-hub:"), file):
+        return cached
+    raise FileNotFoundError(file)
 
 
 def _open_clip(config: Any) -> Family:

@@ -35,7 +35,7 @@ class LearningRates:
 class MethodSpec:
     """A registered method: its class, its defaults, and what it has to be given."""
 
-    method_class: Any  # a subclass of Method or ClosedFormMethod
+    method_class: Any  # a subclass of Method, ClosedFormMethod or TextMethod
     title: str
     summary: str
     hyperparameters: type[Hyperparameters]
@@ -43,11 +43,16 @@ class MethodSpec:
     epochs: int
     brake: bool
     needs_retain_images: bool
+    edits_text: bool  # from names alone
     plugin_digest: str | None  # of a plug-in's source code; None for a built-in method
 
     @property
     def trains(self) -> bool:
         return self.learning_rates is not None
+
+    @property
+    def needs_shots(self) -> bool:
+        return self.trains or (self.is_built_in and self.needs_retain_images)
 
     @property
     def is_built_in(self) -> bool:

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from diet_core.data.dataset import SHIPPED_FOLDERS
+from diet_core.data.dataset import FOLDERS, SHIPPED_FOLDERS, breeds_dataset, built_in_dataset
 from diet_core.data.files import ImageFile
+from diet_core.data.labelling import find_dataset
 from diet_core.data.pictures import Picture, absolute_paths, picture_files
 from diet_core.data.task import FilesByClass, Task
 from diet_core.errors import DietError
@@ -46,6 +47,30 @@ def rebuild_task(metadata: RunMetadata, places: Sequence[Picture] = ()) -> Task:
 def candidate_files(metadata: RunMetadata, places: Sequence[Picture] = ()) -> list[ImageFile]:
     """Return the files among which the run's images should be."""
     return picture_files([*_sources(metadata, places), *SHIPPED_FOLDERS])
+
+
+def find_collection(
+    metadata: RunMetadata, concept: int, places: Sequence[Picture] = ()
+) -> FilesByClass:
+    """Return all classes of the collection that a concept's images came from, if there is one.
+
+    For a run that has no images of the concept, `places` may also hold just those.
+    """
+    name = metadata.class_names[concept]
+    own = [image for image in metadata.images if image.label == concept]
+    if not (sources := _sources(metadata, places)):
+        shipped = (each for each in (breeds_dataset(), built_in_dataset()) if each.has_class(name))
+        return next((e.classes for e in shipped if locate_images(own[:1], e.images_of(name))), {})
+    files = picture_files(sources)
+    dataset = None
+    with suppress(DietError):  # the run may have been told how to read it
+        dataset = find_dataset(files)
+    if dataset and dataset.has_class(name):
+        return dataset.classes
+    if own or not places:
+        return {}
+    is_labelled = dataset and dataset.labelled_by == FOLDERS
+    return {name: dataset.images_of(name) if dataset and is_labelled else files}
 
 
 def locate_images(

@@ -29,6 +29,8 @@ from diet_core.records.run import Run
 ClassNames = str | Iterable[str]
 FilesByClass = Mapping[str, Sequence[ImageFile]]
 
+NO_NAMES_TO_KEEP = "Give at least one name to keep, other than the concept itself."
+
 
 @dataclass(frozen=True)
 class Task:
@@ -52,11 +54,14 @@ class Task:
 
     @classmethod
     def from_pictures(
-        cls, paths: Pictures, concept: str | Sequence[str], retain: ClassNames
+        cls, paths: Pictures, concept: str | Sequence[str], retain: ClassNames | None = None
     ) -> "Task":
-        """Make a task from files, folders, archives or PIL images that all show the concept."""
+        """Make a task from files, folders, archives or PIL images that all show the concept.
+
+        Mute needs neither them nor `retain`.
+        """
         given = as_picture_list(paths)
-        task = build_task(picture_files(given), concept, retain)
+        task = build_task(picture_files(given), concept, retain if given else retain or None)
         return replace(task, sources=absolute_paths(given))
 
     @classmethod
@@ -103,7 +108,7 @@ class Task:
         return replace(
             self,
             concepts={**self.concepts, **earlier_files},
-            retain=_require_some(retain),
+            retain=_require_some(retain) if self.retain else (),
             notices=(*self.notices, *_unrecorded_training(metadata.start)),
             start=start,
         )
@@ -115,6 +120,10 @@ class Task:
     @property
     def earlier_concepts(self) -> tuple[str, ...]:
         return self.start.concepts if self.start else ()
+
+    @property
+    def new_concepts(self) -> tuple[str, ...]:
+        return tuple(name for name in self.concepts if name not in self.earlier_concepts)
 
     @property
     def files(self) -> list[ImageFile]:
@@ -135,18 +144,18 @@ def build_task(
     """Make a task. The page, the endpoint, the command and the API all come through here.
 
     `images` is a dataset, whose other classes are retained by default, or one concept's files.
+    With files and no `retain`, the task keeps no names, which only Mute accepts.
     """
     listed = [concepts] if isinstance(concepts, str) else list(concepts)
     names = distinct_class_names(listed)
     if not names:
         raise DietError("The concept has no name. Say what the pictures show.")
-    if len(names) > limits.CONCEPTS:
-        raise DietError(f"That is more than the limit of {limits.CONCEPTS} concepts at once.")
+    require_few_concepts(len(names), limits.MUTED_CONCEPTS)
     if isinstance(images, Dataset):
         return _task_in_dataset(images, names, retain)
     if images and len(names) > 1:
         raise DietError("For several concepts, give --images DIR with a folder for each.")
-    return _checked_task(dict.fromkeys(names, images), retain or ())
+    return _checked_task(dict.fromkeys(names, images), retain)
 
 
 def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str], list[str]]:
@@ -160,6 +169,14 @@ def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str]
         if key in concept_by_key
     ]
     return kept, notices
+
+
+def require_few_concepts(count: int, most: int) -> None:
+    if count > most:
+        raise DietError(
+            f"That is more than the limit of {limits.CONCEPTS} concepts at once, or "
+            f"{limits.MUTED_CONCEPTS} for Mute."
+        )
 
 
 def require_few_enough(images: Sequence[ImageFile]) -> None:
@@ -201,15 +218,15 @@ def _task_in_dataset(dataset: Dataset, concepts: list[str], retain: ClassNames |
     )
 
 
-def _checked_task(concepts: FilesByClass, retain: ClassNames) -> Task:
-    kept, notices = retain_names(concepts, retain)
+def _checked_task(concepts: FilesByClass, retain: ClassNames | None) -> Task:
+    kept, notices = retain_names(concepts, retain or ())
     for files in concepts.values():
         require_few_enough(files)
     frozen_files = {name: tuple(files) for name, files in concepts.items()}
-    return Task(frozen_files, _require_some(kept), notices=tuple(notices))
+    return Task(frozen_files, () if retain is None else _require_some(kept), notices=tuple(notices))
 
 
 def _require_some(retain: list[str]) -> tuple[str, ...]:
     if not retain:
-        raise DietError("Give at least one name to keep, other than the concept itself.")
+        raise DietError(NO_NAMES_TO_KEEP)
     return tuple(retain)

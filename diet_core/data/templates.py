@@ -12,4 +12,4 @@ TRAINING_TEMPLATES = (
     "this is a {}.",
 )
 # Only the audit uses these, so that it asks in words that no method has seen.
-AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}")
+AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}", "pictures of {}")

@@ -24,6 +24,19 @@ def decode_text(content: bytes, file_name: str) -> str:
     return read(content, file_name).lstrip("\ufeff")
 
 
+def read_queries(path: Path) -> list[str]:
+    """Return a file's lines. An empty one is an error, since skipping it would shift the rows."""
+    if not path.is_file():
+        raise DietError(f"There is no file {path}. Give one with a query on each line.")
+    lines = re.split(
+        r"\r\n?|\n", _plain_text(path.read_bytes(), path.name).lstrip("\ufeff").rstrip()
+    )
+    queries = [line.strip() for line in lines]
+    if "" in queries:
+        raise DietError(f"Line {queries.index('') + 1} of {path} is empty. Each needs a query.")
+    return queries
+
+
 def data_lines(text: str) -> list[str]:
     """Return the lines without comments, and without what Excel and Markdown put around tables."""
     return [line for line in text.splitlines() if not _NO_DATA.match(line)]

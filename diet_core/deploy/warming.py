@@ -11,6 +11,7 @@ from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work, map_progress
+from diet_core.taxonomy.encoded import get_taxonomy
 from diet_core.training.pipeline import train
 
 
@@ -29,6 +30,9 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
     for template in ("{}", *TRAINING_TEMPLATES, *AUDIT_TEMPLATES):
         yield from encoder.encode_text(names, template)
     on_stage(f"The {len(images)} built-in pictures and their names are encoded.")
+
+    yield from get_taxonomy(encoder)
+    on_stage("The vocabulary of Guarded, Mute and the audit is encoded.")
 
     run = yield from map_progress(
         train(breeds_task(), settings), lambda _: Progress("Making a trial run")

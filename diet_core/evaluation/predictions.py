@@ -18,10 +18,10 @@ class Prediction:
 
 
 def top_predictions(
-    embeddings: np.ndarray, metadata: RunMetadata, count: int
+    embeddings: np.ndarray, texts: np.ndarray, metadata: RunMetadata, count: int
 ) -> list[list[Prediction]]:
-    """Return each image's `count` likeliest classes. embeddings [P, D]"""
-    softmax = probabilities(similarity(embeddings, metadata.text_embeddings), metadata.logit_scale)
+    """Return each image's `count` likeliest classes. embeddings [P, D], texts [classes, D]"""
+    softmax = probabilities(similarity(embeddings, texts), metadata.logit_scale)
     return [
         [
             Prediction(metadata.class_names[k], float(row[k]))
@@ -33,8 +33,5 @@ def top_predictions(
 
 def predictions(run: Run) -> list[tuple[Prediction, Prediction]]:
     """Return the top prediction before and after, for each of the run's images."""
-    before, after = (
-        top_predictions(side, run.metadata, 1)
-        for side in (run.metadata.image_embeddings, run.result.image_embeddings)
-    )
+    before, after = (top_predictions(*side, run.metadata, 1) for side in run.before_and_after)
     return [(old[0], new[0]) for old, new in zip(before, after, strict=True)]

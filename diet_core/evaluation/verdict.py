@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from diet_core.data.class_names import some_of
 from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.predictions import predictions
+from diet_core.records.edit import Edit
 from diet_core.records.metadata import quoted_list
 from diet_core.records.run import Run
 
 MIN_RECOGNISED_ACCURACY = 0.5  # on the concept; below it there was little to forget
+MAX_NAMED = 0.05  # of the concept's images; above it the name is not gone
 MAX_FORGET_ACCURACY = 0.2  # on the concept; above it forgetting has failed
 MIN_RETAINED_SHARE = 0.9  # of the accuracy before; below it other classes are damaged
 _FEWEST_TO_BLAME_A_CLASS = 4
@@ -52,9 +55,8 @@ def concept_scores(run: Run) -> list[ConceptScore]:
     """Return a score for each concept that has images."""
     metadata = run.metadata
     scores = []
-    sides = (metadata.image_embeddings, run.result.image_embeddings)
     before, after = (
-        similarity(e, metadata.text_embeddings).argmax(-1) == metadata.labels for e in sides
+        similarity(*side).argmax(-1) == metadata.labels for side in run.before_and_after
     )
     for label, name in enumerate(metadata.concepts):
         both = {
@@ -77,13 +79,16 @@ def judge(run: Run) -> Verdict:
     unknown = [score for score in scores if not score.was_recognised]
     remembered = [s for s in scores if s.was_recognised and s.after > MAX_FORGET_ACCURACY]
     if not scores:
-        headline = f"{run.metadata.subject} was projected out, with no pictures to check it on"
+        done = "muted" if run.result.edit.changes_texts else "projected out"
+        verb = "were" if run.metadata.num_concepts > 1 else "was"
+        headline = f"{run.metadata.subject} {verb} {done}, with no pictures to check it on"
     elif remembered:
         headline = f"The model still recognises “{remembered[0].name}”"
     elif unknown:
         headline = f"The model hardly knew “{unknown[0].name}” to begin with"
     else:
-        headline = f"The model no longer names {quoted_list(each.name for each in scores)}"
+        how_often = "no longer" if all(s.after <= MAX_NAMED for s in scores) else "seldom"
+        headline = f"The model {how_often} names {quoted_list(each.name for each in scores)}"
         if damage:
             headline += ", at a cost"
     advice = (
@@ -109,9 +114,18 @@ def judge(run: Run) -> Verdict:
         )
     return Verdict(
         headline,
-        (*warnings, *damage, *_twin_names(run), *run.metadata.notices),
-        tuple(_notes(run, scores)),
+        (*warnings, *damage, *_wrongly_caught(run), *_twin_names(run), *run.metadata.notices),
+        (_coverage(run, scores), *_notes(run, scores)),
     )
+
+
+def index_advice(edit: Edit) -> str:
+    """Return whether stored embeddings of pictures have to be made again."""
+    if not edit.changes_images:
+        return "An existing index of pictures can stay, but stored text embeddings cannot."
+    if edit.changes_texts:
+        return "Muted queries fail on an existing index too, but the rest needs it rebuilt."
+    return "An existing index is unchanged, and has to be rebuilt."
 
 
 def retained_accuracy(run: Run) -> tuple[float | None, float | None]:
@@ -145,6 +159,32 @@ def _damage(run: Run) -> Iterator[str]:
         yield f"Damaged classes: {', '.join(hit[:_CLASSES_NAMED])}{more}."
 
 
+def _coverage(run: Run, scores: list[ConceptScore]) -> str:
+    has_others = run.before.retain is not None
+    uses = (
+        "tagging, search or unnamed look-alikes" if has_others else "tagging, search or look-alikes"
+    )
+    measured = (
+        f"This measures naming, not {uses}: audit those." if scores else "Nothing is measured."
+    )
+    return f"{measured} {index_advice(run.result.edit)}"
+
+
+def _wrongly_caught(run: Run) -> Iterator[str]:
+    """Warn of the queries that Mute treats otherwise than the user may want."""
+    wanted = ("spared", "kept")
+    neighbours = run.result.neighbours
+    if stuck := [each.text for each in neighbours if each.is_caught and each.relation in wanted]:
+        yield f"Too close to the concept to be kept, and so muted too: {quoted_list(stuck)}."
+    if free := [
+        each.text for each in neighbours if each.relation == "muted" and not each.is_caught
+    ]:
+        yield f"Too close to a kept name to be muted: {quoted_list(free)}."
+    others = (each for each in neighbours if each.relation not in (*wanted, "muted"))
+    if caught := [each.text for each in others if each.is_caught]:
+        yield f"Also muted: {quoted_list(caught)}. Spare any that should go on working."
+
+
 def _twin_names(run: Run) -> Iterator[str]:
     """Warn of names that the tokenizer reads as one, as it drops case and punctuation."""
     first_with: dict[bytes, str] = {}
@@ -170,7 +210,11 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
         yield f"Stopped after {asked}."
     elif result.ending == "closed-form":
         yield "Solved in closed form, with no training. The figures show the result as epoch 1."
-    if run.metadata.num_concepts > 1:
+    held = [each for each in result.neighbours if each.gate is None]
+    for concept in dict.fromkeys(each.concept for each in held):
+        names = [each.text for each in held if each.concept == concept]
+        yield f"Held for “{concept}”, from the vocabulary: {some_of(names)}."
+    if run.metadata.num_concepts > 1 and scores:
         each = (f"“{s.name}” {percent(s.before)} → {percent(s.after)}" for s in scores)
         yield f"By concept: {', '.join(each)}."
     if run.metadata.start:

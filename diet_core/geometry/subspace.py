@@ -26,22 +26,25 @@ class Subspace:
     basis: Tensor  # W [D, k], orthonormal
     centre: Tensor  # m [D]
     pole: Tensor | None = None  # μ [D]
+    dual: Tensor | None = None  # V [D, k] with Vᵀ W = I, for the oblique projection W Vᵀ
 
     def isolate(self, points: Tensor) -> Tensor:
         """Project unit points z [N, D] into the subspace:  Exp_μ(W Wᵀ (Log_μ z − m) + m)."""
-        basis = self.basis.to(points)
-        return self._place(self.offsets(points) @ basis @ basis.T)
+        return self._place(self._inside(self.offsets(points)))
 
     def remove(self, points: Tensor) -> Tensor:
         """Project unit points z [N, D] out of it:  Exp_μ((I − W Wᵀ) (Log_μ z − m) + m)."""
         offsets = self.offsets(points)
-        basis = self.basis.to(points)
-        return self._place(offsets - offsets @ basis @ basis.T)
+        return self._place(offsets - self._inside(offsets))
 
     def offsets(self, points: Tensor) -> Tensor:
         """Return the points in the subspace's frame:  Log_μ z − m."""
         flat = points if self.pole is None else log_map(self.pole.to(points), points)
         return flat - self.centre.to(points)
+
+    def _inside(self, offsets: Tensor) -> Tensor:
+        dual = self.basis if self.dual is None else self.dual
+        return offsets @ dual.to(offsets) @ self.basis.to(offsets).T
 
     def _place(self, offsets: Tensor) -> Tensor:
         flat = offsets + self.centre.to(offsets)

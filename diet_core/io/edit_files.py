@@ -1,12 +1,13 @@
 """An Edit on disk: a PEFT adapter where stock PEFT can load one, else plain tensors."""
 
+import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from diet_core.io.tensor_files import TensorReader, write_arrays
+from diet_core.io.tensor_files import TensorReader, file_content, write_arrays
 from diet_core.records.edit import Edit
 
 _ADAPTER = "adapter"
@@ -18,20 +19,18 @@ _PROJECTION = "projection.safetensors"
 
 def write_edit(edit: Edit, model: str, folder: Path) -> None:
     """Write the edit's files into a folder that exists."""
-    if edit.projection:
-        write_arrays(edit.projection, folder / _PROJECTION)
-    if edit.tensors:
-        write_arrays(edit.tensors, folder / _WEIGHTS)
     if edit.factors:
         (folder / _ADAPTER).mkdir()
         config = json.dumps(_peft_config(edit, model), indent=2)
         (folder / _CONFIG).write_text(config, encoding="utf-8")
-        arrays = {
-            key: factor
-            for name, factors in edit.factors.items()
-            for key, factor in zip(_peft_keys(name), factors, strict=True)
-        }
-        write_arrays(arrays, folder / _FACTORS)
+    name, arrays = _tensor_file(edit)
+    write_arrays(arrays, folder / name)
+
+
+def edit_hash(edit: Edit) -> tuple[str, str]:
+    """Return the path of the edit's tensors in a run folder, and the SHA-256 of that file."""
+    name, arrays = _tensor_file(edit)
+    return name, hashlib.sha256(file_content(arrays)).hexdigest()
 
 
 def read_edit(tensors: TensorReader, prefix: str = "") -> Edit:
@@ -54,6 +53,18 @@ def read_edit(tensors: TensorReader, prefix: str = "") -> Edit:
     factors = {name: (arrays[down], arrays[up]) for name, (down, up) in keys.items()}
     _require_not_blank(_FACTORS, [down for down, _ in factors.values()])
     return Edit(factors)
+
+
+def _tensor_file(edit: Edit) -> tuple[str, Mapping[str, np.ndarray]]:
+    if edit.projection:
+        return _PROJECTION, edit.projection
+    if edit.tensors:
+        return _WEIGHTS, edit.tensors
+    return _FACTORS, {
+        key: factor
+        for name, factors in edit.factors.items()
+        for key, factor in zip(_peft_keys(name), factors, strict=True)
+    }
 
 
 def _require_not_blank(name: str, matrices: Iterable[np.ndarray]) -> None:

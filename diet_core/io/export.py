@@ -19,3 +19,7 @@ def export_model(run: Run, folder: Path) -> None:
     backbone = load_base_model(run)
     with atomic_folder(folder) as draft:
         backbone.save(backbone.merged(run.result.edit), draft)
+        # safetensors writes for the owner alone, and a service often runs as another user.
+        usual_mode = draft.stat().st_mode & 0o666
+        for weights in draft.glob("*.safetensors"):
+            weights.chmod(usual_mode)

@@ -76,6 +76,8 @@ def _check_arrays(summary: RunSummary, arrays: Arrays) -> None:
     roles = Counter(image.role for image in summary.pictures)
     rows = {"names": classes, "before": images, "after": images}
     rows |= {f"epoch.{entry.epoch}.shot_cosines": roles["shot"] for entry in summary.epochs}
+    if "names_after" in arrays:
+        rows["names_after"] = classes
     if any(len(arrays[name]) != count for name, count in rows.items()):
         raise ValueError(f"{SUMMARY_FILE} and {ARRAYS_FILE} list different names or pictures.")
     # Format version 1 has no hashes, but zeros are no unit embeddings.
@@ -130,12 +132,15 @@ def _epoch_log(entry: EpochEntry, arrays: Arrays) -> EpochLog:
 
 def _result(summary: RunSummary, arrays: Arrays, tensors: TensorReader) -> RunResult:
     check = summary.damage_check
+    edit = read_edit(tensors)
     return RunResult(
         image_embeddings=arrays["after"],
-        edit=read_edit(tensors),
+        edit=edit,
         ending=summary.ending,
         optimizer_steps=summary.steps,
         train_seconds=summary.seconds.train,
         evaluate_seconds=summary.seconds.evaluate,
         damage_check=DamageCheck(check.pictures, check.before, check.after) if check else None,
+        text_embeddings=arrays["names_after"] if edit.changes_texts else None,
+        neighbours=tuple(summary.neighbours),
     )

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validat
 from diet_core.config.settings import CommonSettings
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.metadata import Role
+from diet_core.records.neighbour import Neighbour
 from diet_core.records.run import Ending
 
 FORMAT_VERSION = 2
@@ -98,6 +99,7 @@ class RunSummary(_Section):
     start: StartEntry | None
     pictures: list[ImageEntry]
     training_pictures: list[ImageEntry]
+    neighbours: list[Neighbour] = []
     epochs: list[EpochEntry] = Field(min_length=1)
 
     @field_validator("environment")

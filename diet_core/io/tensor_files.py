@@ -11,9 +11,13 @@ from safetensors.numpy import load, save
 Arrays = dict[str, np.ndarray]
 
 
-def write_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> None:
+def file_content(arrays: Mapping[str, np.ndarray]) -> bytes:
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    path.write_bytes(save(contiguous, metadata={"format": "pt"}))
+    return save(contiguous, metadata={"format": "pt"})
+
+
+def write_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> None:
+    path.write_bytes(file_content(arrays))
 
 
 def hash_tensor_files(folder: Path) -> dict[str, str]:

@@ -71,6 +71,7 @@ def _summary(run: Run, hashes: dict[str, str]) -> RunSummary:
         start=_start_entry(metadata.start) if metadata.start else None,
         pictures=[ImageEntry(**vars(image)) for image in metadata.images],
         training_pictures=[ImageEntry(**vars(image)) for image in metadata.training_images],
+        neighbours=list(result.neighbours),
         epochs=[EpochEntry(**vars(log)) for log in run.epoch_logs],
     )
 
@@ -87,6 +88,7 @@ def _start_entry(start: EarlierRun) -> StartEntry:
 def _arrays(run: Run) -> Arrays:
     arrays = {
         "names": run.metadata.text_embeddings,
+        "names_after": run.result.text_embeddings,
         "before": run.metadata.image_embeddings,
         "after": run.result.image_embeddings,
         "latent_map": run.latent_map,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from diet_core.audit.evidence import Finding
+from diet_core.audit.finding import Finding
 from diet_core.evaluation.accuracy import similarity
 from diet_core.records.run import Run
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
-from diet_core.audit.evidence import Finding
+from diet_core.audit.finding import Finding
 from diet_core.config.paths import ASSETS
 from diet_core.config.settings import Settings
 from diet_core.io.read_run import read_run
@@ -41,6 +41,7 @@ EXPERIMENTS = {
     "random-prototypes": Experiment("Random prototypes", Settings(prototypes="random")),
     "one-shot": Experiment("One shot", Settings(shots=1)),
     "guarded": Experiment("Guarded", Settings(method="guarded")),
+    "mute": Experiment("Mute", Settings(method="mute")),
     "subspace": Experiment("Subspace", Settings(method="subspace")),
 }
 

@@ -5,7 +5,7 @@ T tokens, W width, D dimensions.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -15,8 +15,14 @@ from torch import Tensor
 
 from diet_core.config.settings import Settings
 from diet_core.geometry.subspace import Subspace
+from diet_core.models.backbone import Backbone
 from diet_core.models.edited_tower import EditedTower, FineTunedTower, SplitPoint
+from diet_core.models.encoder import Encoder
 from diet_core.models.lora import LoraTarget, LoraTower
+from diet_core.progress import Work
+from diet_core.records.edit import Edit
+from diet_core.records.neighbour import Neighbour
+from diet_core.taxonomy.encoded import Taxonomy
 
 BATCH_SIZE = 32
 
@@ -30,6 +36,8 @@ class MethodInputs:
     labels: Tensor  # [N], each shot's concept
     text_embeddings: Tensor  # [C + K, D], unit length
     num_concepts: int
+    class_names: tuple[str, ...]
+    taxonomy: Taxonomy | None  # if the method asks for it
     template_embeddings: Mapping[int, Tensor]  # [V, D] by class, if the method asks for them
     settings: Settings
     hyperparameters: Any  # an instance of the class that the method was registered with
@@ -87,6 +95,19 @@ class RetainInputs(MethodInputs):
 
 
 @dataclass(frozen=True)
+class TextInputs:
+    """All that a method which edits the text tower gets. It has no place for any image."""
+
+    encoder: Encoder  # of the untouched model
+    backbone: Backbone  # with the edit that the run goes on from
+    taxonomy: Taxonomy
+    concepts: tuple[str, ...]  # those that are new in this run
+    retain: tuple[str, ...]
+    template: str
+    hyperparameters: Any
+
+
+@dataclass(frozen=True)
 class Transport:
     """Where optimal transport sends a batch of shots, for the figures."""
 
@@ -109,12 +130,14 @@ class _MethodBase(ABC):  # noqa: B024
 
     # More templates are encoded for the concepts, and for this many of the nearest retain classes.
     template_neighbours: ClassVar[int | None] = None
+    uses_taxonomy: ClassVar[bool] = False
 
 
 class Method(_MethodBase):
     """A method that trains. Its constructor takes the inputs, and sets the `model` to train."""
 
     model: EditedTower
+    held_names: Sequence[Neighbour] = ()
 
     @abstractmethod
     def __init__(self, inputs: MethodInputs) -> None: ...
@@ -135,3 +158,18 @@ class ClosedFormMethod(_MethodBase):
     @abstractmethod
     def subspace(self, inputs: MethodInputs) -> Subspace:
         """Return the subspace to remove."""
+
+
+class TextMethod(_MethodBase):
+    """A method that edits the text tower in closed form, from names alone."""
+
+    uses_taxonomy = True
+
+    @staticmethod
+    @abstractmethod
+    def further_names(hyperparameters: Any) -> list[str]:
+        """Return the names that are to be forgotten beside the concepts' own."""
+
+    @abstractmethod
+    def edit(self, inputs: TextInputs) -> Work[tuple[Edit, list[Neighbour]]]:
+        """Return the edit, and what it does to the queries near the concepts."""

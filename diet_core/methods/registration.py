@@ -9,10 +9,10 @@ from diet_core.config.hyperparameters import Hyperparameters
 from diet_core.config.registry import METHODS, LearningRates, MethodSpec
 from diet_core.config.settings import CommonSettings, Settings, explain_bad_settings
 from diet_core.errors import DietError
-from diet_core.methods.base import ClosedFormMethod, Method
+from diet_core.methods.base import ClosedFormMethod, Method, TextMethod
 from diet_core.methods.source_digest import plugin_digest
 
-MethodT = TypeVar("MethodT", bound=type[Method] | type[ClosedFormMethod])
+MethodT = TypeVar("MethodT", bound=type[Method] | type[ClosedFormMethod] | type[TextMethod])
 
 _METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 # Links use these keys beside the settings.
@@ -61,6 +61,7 @@ def register_method(
             epochs=epochs,
             brake=brake,
             needs_retain_images=needs_retain_images,
+            edits_text=issubclass(method_class, TextMethod),
             plugin_digest=None if is_built_in else plugin_digest(method_class, hyperparameters),
         )
         return method_class
@@ -78,7 +79,8 @@ def _check_name(name: object) -> None:
 
 
 def _check_class(name: str, method_class: Any) -> None:
-    if not (inspect.isclass(method_class) and issubclass(method_class, Method | ClosedFormMethod)):
+    kinds = (Method, ClosedFormMethod, TextMethod)
+    if not (inspect.isclass(method_class) and issubclass(method_class, kinds)):
         raise DietError(f"{name} has to be a subclass of Method or ClosedFormMethod.")
     if missing := sorted(method_class.__abstractmethods__):
         raise DietError(f"{name} has to define {' and '.join(missing)}.")

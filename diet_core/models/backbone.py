@@ -3,16 +3,18 @@
 import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
 from diet_core.config.settings import Depth
 from diet_core.errors import DietError
+from diet_core.models.text_tower import TextReadout, Trunk
 from diet_core.models.tower import (
     BorrowedLinear,
     ParameterSlice,
@@ -30,12 +32,17 @@ class Backbone(ABC):
 
     # Whether stock PEFT can load an adapter onto this library's models.
     takes_peft_adapters: bool
+    # The commit of a model from the Hub.
+    revision: str | None
 
     def __init__(self, model: nn.Module, tower: Tower, preprocessing: str) -> None:
         self.model = model.eval().requires_grad_(False)
         self.tower = tower.eval()
         self.device = next(model.parameters()).device
         self.logit_scale = float(model.get_parameter("logit_scale").exp())
+        # Only a model that was trained with a sigmoid has one, and so has scores of its own.
+        bias = getattr(model, "logit_bias", None)
+        self.logit_bias = None if bias is None else float(bias)
         self._preprocessing = preprocessing
         self._towers: dict[torch.dtype, Tower] = {}
 
@@ -48,8 +55,8 @@ class Backbone(ABC):
         """Return the prompts' token ids. -> [prompts, context length]"""
 
     @abstractmethod
-    def embed_tokens(self, token_ids: Tensor) -> Tensor:
-        """Return text embeddings, as the library's own forward pass gives them."""
+    def embed_tokens(self, model: nn.Module, token_ids: Tensor) -> Tensor:
+        """Return the library's own text embeddings, from `self.model` or an edited copy."""
 
     @abstractmethod
     def embed_pixels(self, model: nn.Module, pixels: Tensor) -> Tensor:
@@ -60,8 +67,28 @@ class Backbone(ABC):
         """Return our tower over the weights of `self.model` or an edited copy."""
 
     @abstractmethod
+    def make_text_trunk(self) -> Trunk:
+        """Return the text tower up to its readout, or all of one that has none."""
+
+    @property
+    @abstractmethod
+    def text_readout(self) -> TextReadout | None:
+        """The end of the text tower, unless that is of a kind that cannot be split."""
+
+    @abstractmethod
     def save(self, model: nn.Module, folder: Path) -> None:
         """Write a folder that the library loads."""
+
+    @cached_property
+    def text_trunk(self) -> Trunk:
+        return self.make_text_trunk()
+
+    @torch.no_grad()
+    def embed_text_features(self, features: Tensor) -> Tensor:
+        """Return unit embeddings on the CPU, with any edit that this backbone has."""
+        if readout := self.text_readout:
+            features = readout.project(readout.output(features.to(self.device)))
+        return F.normalize(features, dim=-1).cpu()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -128,14 +155,28 @@ class Backbone(ABC):
         self.device = device
         self._towers = {}
         self.tower = self.tower_over(self.model.to(device)).eval()
+        vars(self).pop("text_trunk", None)
 
     def parameter_slice(self, projection: str) -> ParameterSlice:
         """Return the name and rows that a projection of the tower has in the library's model."""
+        return self.slice_of(self.tower.get_submodule(projection))
+
+    def slice_of(self, layer: nn.Module) -> ParameterSlice:
+        """Return the name and rows that a Linear layer's weight has in the library's model."""
         names = {id(parameter): name for name, parameter in self.model.named_parameters()}
-        layer = self.tower.get_submodule(projection)
         if isinstance(layer, BorrowedLinear):
             return ParameterSlice(names[layer.lender_id], layer.rows)
         return ParameterSlice(names[id(layer.weight)], slice(None))
+
+    @torch.no_grad()
+    def low_rank_edit(self, changes: Iterable[tuple[ParameterSlice, Tensor, Tensor]]) -> Edit:
+        """Turn each place's A and B into an edit of the library's parameters, some packed."""
+        edit = Edit()
+        for place, down, up in changes:
+            padded = torch.zeros(len(self.model.get_parameter(place.parameter)), len(down))
+            padded[place.rows] = up.cpu()
+            edit = edit.plus_factors({place.parameter: (down.cpu().numpy(), padded.numpy())})
+        return edit if self.takes_peft_adapters else self.as_tensors(edit)
 
     def edited_tensors(self, edit: Edit) -> dict[str, Tensor]:
         """Return the new value of each parameter that the edit changes."""

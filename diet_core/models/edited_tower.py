@@ -99,17 +99,10 @@ class EditedTower(nn.Module):
     def parameter_slice(self, layer: str) -> ParameterSlice:
         return self.split_point.backbone.parameter_slice(self.name_in_whole_tower(layer))
 
-    @torch.no_grad()
     def low_rank_edit(self, factors: Mapping[str, tuple[Tensor, Tensor]]) -> Edit:
-        """Turn (A, B) by layer into an edit of the library's parameters, some of them packed."""
-        backbone = self.split_point.backbone
-        edit = Edit()
-        for layer, (down, up) in factors.items():
-            place = self.parameter_slice(layer)
-            padded = torch.zeros(len(backbone.model.get_parameter(place.parameter)), len(down))
-            padded[place.rows] = up.cpu()
-            edit = edit.plus_factors({place.parameter: (down.cpu().numpy(), padded.numpy())})
-        return edit if backbone.takes_peft_adapters else backbone.as_tensors(edit)
+        """Return the edit in which each of these layers gains B A, from its (A, B)."""
+        changes = ((self.parameter_slice(layer), *own) for layer, own in factors.items())
+        return self.split_point.backbone.low_rank_edit(changes)
 
 
 class FineTunedTower(EditedTower):

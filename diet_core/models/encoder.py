@@ -9,7 +9,6 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
@@ -26,6 +25,7 @@ from diet_core.progress import Progress, Work
 _FEATURES_VERSION = 2
 _PROMPT_BATCH = 16
 _WORD_BATCH = 32
+_READOUT_BATCH = 1024
 
 _tokenizing = fork_safe_lock()  # fast tokenizers refuse a second thread
 
@@ -83,19 +83,29 @@ class Encoder:
         """Return the unit embeddings [names, D] of the template filled with each class name."""
         if not class_names:
             return torch.empty(0, self.backbone.dimensions)
+        features = yield from self.text_features(class_names, template)
+        return self.backbone.embed_text_features(features)
+
+    def text_features(self, class_names: Sequence[str], template: str = "{}") -> Work[Tensor]:
+        """Return the prompts' text features [names, W], which no edit changes."""
         token_ids = self._tokenize(class_names, template)
         slots = self._prompt_slots(token_ids)
-        rows = yield from _cached("Encoding names", slots, token_ids, self._embed, _PROMPT_BATCH)
+        rows = yield from _cached("Encoding names", slots, token_ids, self._trunk, _PROMPT_BATCH)
         return torch.stack(rows)
 
     def encode_words(self, words: Sequence[str], phase: str) -> Work[Tensor]:
-        """Return unit embeddings [words, D], cached by the batch since there may be 100,000."""
+        """Return the unit embeddings [words, D] of a long list that ships with the package."""
+        features = yield from self.word_features(words, phase)
+        return torch.cat([*map(self.backbone.embed_text_features, features.split(_READOUT_BATCH))])
+
+    def word_features(self, words: Sequence[str], phase: str) -> Work[Tensor]:
+        """Return text features [words, W], cached by the batch since there may be 100,000."""
 
         def encode(one_batch: list[Sequence[str]]) -> Tensor:
-            return self._embed(self._tokenize(one_batch[0], "{}"))[None]
+            return self._trunk(self._tokenize(one_batch[0], "{}"))[None]
 
-        batches = [words[i : i + _WORD_BATCH] for i in range(0, len(words), _WORD_BATCH)]
-        slots = [(self._cache.shared, f"{self.cache_key} words {list(each)}") for each in batches]
+        batches = _word_batches(words)
+        slots = self._word_slots(batches)
         phase = f"{phase}, in batches of {_WORD_BATCH}"
         return torch.cat((yield from _cached(phase, slots, batches, encode, 1)))
 
@@ -112,20 +122,24 @@ class Encoder:
         slots = self._prompt_slots(self._tokenize(class_names, template))
         return sum(key not in store for store, key in slots)
 
-    def _embed(self, token_ids: list[Tensor]) -> Tensor:
+    def count_uncached_words(self, words: Sequence[str]) -> int:
+        slots = self._word_slots(_word_batches(words))
+        return _WORD_BATCH * sum(key not in store for store, key in slots)
+
+    def _trunk(self, token_ids: list[Tensor]) -> Tensor:
         with autocast(self.backbone.device, self.dtype):
-            embeddings = self.backbone.embed_tokens(torch.stack(token_ids).to(self.backbone.device))
-        return F.normalize(embeddings.float(), dim=-1)
+            return self.backbone.text_trunk(torch.stack(token_ids).to(self.backbone.device)).float()
 
     def _tokenize(self, class_names: Sequence[str], template: str) -> list[Tensor]:
-        # Every family was trained on lower case, but SigLIP 2's tokenizer does not lower it.
-        prompts = [template.replace("{}", name).lower() for name in class_names]
-        with _tokenizing:
-            return list(self.backbone.tokenize(prompts))
+        prompts = [template.replace("{}", name) for name in class_names]
+        return list(tokenize(self.backbone, prompts))
 
     def _prompt_slots(self, token_ids: list[Tensor]) -> list[_CacheSlot]:
         store = self._cache.for_prompts()
-        return [(store, f"{self.cache_key} text {row.tolist()}") for row in token_ids]
+        return [(store, f"{self.cache_key} prompt {row.tolist()}") for row in token_ids]
+
+    def _word_slots(self, batches: Sequence[Sequence[str]]) -> list[_CacheSlot]:
+        return [(self._cache.shared, f"{self.cache_key} prompts {list(each)}") for each in batches]
 
     def _image_slot(self, image: EncodableImage, layer: int) -> _CacheSlot:
         return self._cache.for_image(image.path), f"{self.cache_key} layer {layer} {image.digest}"
@@ -139,6 +153,17 @@ def load_encoder(
         yield Progress("Loading the model, which is downloaded on first use")
     backbone = load_backbone(model)
     return Encoder(backbone, choose_dtype(precision, backbone.device), cache)
+
+
+def tokenize(backbone: Backbone, prompts: Sequence[str]) -> Tensor:
+    """Return the prompts' token ids. -> [prompts, context length]"""
+    # Every family was trained on lower case, but SigLIP 2's tokenizer does not lower it.
+    with _tokenizing:
+        return backbone.tokenize([prompt.lower() for prompt in prompts])
+
+
+def _word_batches(words: Sequence[str]) -> list[Sequence[str]]:
+    return [words[start : start + _WORD_BATCH] for start in range(0, len(words), _WORD_BATCH)]
 
 
 def _cached(

@@ -1,8 +1,9 @@
-"""Hidden units of the readout's feed-forward layer, taken over for a new purpose.
+"""Hidden units of a feed-forward layer, taken over for a new purpose.
 
 Shapes: N images, U units, W width.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +15,7 @@ from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.tower import frozen
 from diet_core.records.edit import Edit
 
-_SHARPNESS = 20  # on so steep an input, every kind of GELU is a ReLU
+_SHARPNESS = 100  # on so steep an input, every kind of GELU is a ReLU
 _ROUNDING = 0.003  # of a normalised feature in bfloat16
 
 
@@ -27,55 +28,79 @@ class GatedUnit:
     push: Tensor  # [W]
 
 
-class GatedTower(EditedTower):
-    """A tower whose least useful hidden units are replaced by gated ones.
+def unit_reading_standardised(
+    norm: nn.Module, gate: Tensor, threshold: Tensor, push: Tensor
+) -> GatedUnit:
+    """Return the unit whose gate is meant for n, where the layer norm gives h = γ n + β."""
+    gain = norm.get_parameter("weight")
+    on_input = gate * gain / (gain**2 + _ROUNDING**2)
+    return GatedUnit(on_input, threshold + on_input @ norm.get_parameter("bias"), push)
 
-    Only their strengths train, starting from 0.
-    """
 
-    def __init__(self, split_point: SplitPoint, units: list[GatedUnit], inputs: Tensor) -> None:
+class UnitSwap:
+    """A feed-forward layer's least useful hidden units, and the gated ones that replace them."""
+
+    def __init__(
+        self, norm: nn.Module, mlp: nn.Module, units: Sequence[GatedUnit], inputs: Tensor
+    ) -> None:
         """Choose the units to replace on `inputs` [N, W], which are examples of h."""
-        super().__init__(split_point)
-        readout = self.tower.readout
-        layers = {n: m for n, m in readout.mlp.named_modules() if isinstance(m, nn.Linear)}
-        self.layer_names = [f"readout.mlp.{name}" for name in layers]
-        first, last = layers.values()
+        self.layers = {n: m for n, m in mlp.named_modules() if isinstance(m, nn.Linear)}
+        first, last = self.layers.values()
         if len(units) > first.out_features:
-            raise DietError(f"This model's readout has room for {first.out_features} concepts.")
+            raise DietError(
+                f"That takes {len(units)} hidden units, and this model has {first.out_features}."
+            )
         self.indices = _usefulness(first, last, inputs).argsort(stable=True)[: len(units)]
+        self.chosen = F.one_hot(self.indices, first.out_features).float()  # [U, hidden units]
         self.old_reads = first.weight[self.indices]
         self.old_writes = last.weight[:, self.indices].T
 
         # An adapter cannot change a bias, so the threshold is read from the input as well.
         offsets = _SHARPNESS * torch.stack([unit.threshold for unit in units])
         self.reads = _SHARPNESS * torch.stack([unit.gate for unit in units]) - torch.outer(
-            offsets + first.bias[self.indices], constant_reader(readout.mlp_norm, inputs)
+            offsets + first.bias[self.indices], constant_reader(norm, inputs)
         )
-        self.pushes = torch.stack([unit.push for unit in units]) / _SHARPNESS
-        self.strengths = nn.Parameter(self.pushes.new_zeros(len(units), 1))
-        first.weight = frozen(first.weight.index_copy(0, self.indices, self.reads))
-        last.register_forward_hook(
-            lambda _, hidden, output: output + hidden[0][:, self.indices] @ self._new_writing()
-        )
+        self.writes = torch.stack([unit.push for unit in units]) / _SHARPNESS
+
+    def factors(self, writes: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Return both layers' (A, B): replacing U rows or U columns of a matrix has rank U."""
+        return [
+            (self.reads - self.old_reads, self.chosen.T),
+            (self.chosen, (writes - self.old_writes).T),
+        ]
+
+
+class GatedTower(EditedTower):
+    """A tower with gated units in its readout. Only each group's strength trains, from 0."""
+
+    def __init__(
+        self, split_point: SplitPoint, groups: Sequence[Sequence[GatedUnit]], inputs: Tensor
+    ) -> None:
+        super().__init__(split_point)
+        readout = self.tower.readout
+        units = [unit for group in groups for unit in group]
+        self.swap = swap = UnitSwap(readout.mlp_norm, readout.mlp, units, inputs)
+        self.group_of = [place for place, group in enumerate(groups) for _ in group]
+        self.strengths = nn.Parameter(inputs.new_zeros(len(groups), 1))
+        first, last = swap.layers.values()
+        first.weight = frozen(first.weight.index_copy(0, swap.indices, swap.reads))
+
+        def rewrite(_: nn.Module, hidden: tuple[Tensor, ...], output: Tensor) -> Tensor:
+            return output + hidden[0][:, swap.indices] @ (self._writes() - swap.old_writes)
+
+        last.register_forward_hook(rewrite)
 
     def edit(self) -> Edit:
-        """Return the change, in which replacing U rows or U columns of a matrix has rank U."""
-        first, last = self.layer_names
-        width = len(self.tower.get_parameter(f"{first}.weight"))
-        chosen = F.one_hot(self.indices, width).float()  # [U, hidden units]
-        return self.low_rank_edit(
-            {
-                first: (self.reads - self.old_reads, chosen.T),
-                last: (chosen, self._new_writing().detach().T),
-            }
-        )
+        names = [f"readout.mlp.{name}" for name in self.swap.layers]
+        factors = self.swap.factors(self._writes().detach())
+        return self.low_rank_edit(dict(zip(names, factors, strict=True)))
 
-    def _new_writing(self) -> Tensor:
-        return self.strengths * self.pushes - self.old_writes
+    def _writes(self) -> Tensor:
+        return self.strengths[self.group_of] * self.swap.writes
 
 
 def constant_reader(norm: nn.Module, inputs: Tensor) -> Tensor:
-    """Return the u for which u · h is nearest to 1, whatever the image. [N, W] -> [W]
+    """Return the u for which u · h is nearest to 1, whatever the input. [N, W] -> [W]
 
     A layer norm gives h = γ n + β with Σ n = 0, so u ∝ 1/γ is exact unless Σ β/γ is near 0.
     Then it would magnify rounding, and u leans toward the inputs' mean instead.

@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,20 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from diet_core.config.hub_cache import hub_revision
 from diet_core.config.model_names import Checkpoint, own_checkpoint
 from diet_core.errors import DietError, first_line
 from diet_core.models.backbone import Backbone
-from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
+from diet_core.models.text_tower import Silent, TextReadout, Trunk
+from diet_core.models.tower import (
+    Attention,
+    Block,
+    BorrowedLinear,
+    Readout,
+    Tower,
+    copy_sharing_weights,
+    unpack,
+)
 
 CONFIG_FILE = "open_clip_config.json"
 
@@ -30,6 +41,7 @@ class OpenClipBackbone(Backbone):
         if checkpoint := own_checkpoint(source):
             name, quick_gelu = checkpoint.architecture, False
             model, self._transform = _load_checkpoint(checkpoint, device)
+            self.revision = None
         else:
             name, tag = _name_and_tag(source)
             # OpenAI's weights need QuickGELU, and open_clip only warns of a mismatch.
@@ -37,6 +49,7 @@ class OpenClipBackbone(Backbone):
             model, _, self._transform = open_clip.create_model_and_transforms(
                 name, tag, device=device, force_quick_gelu=quick_gelu, require_pretrained=True
             )
+            self.revision = _revision(name, tag)
         self._library_model = model.eval()
         self._tokenizer = open_clip.get_tokenizer(name)
         self._config = {
@@ -58,11 +71,32 @@ class OpenClipBackbone(Backbone):
     def tokenize(self, prompts: Sequence[str]) -> Tensor:
         return self._tokenizer(list(prompts))
 
-    def embed_tokens(self, token_ids: Tensor) -> Tensor:
-        model = self._library_model
-        if _is_openai_text_tower(model):
-            return _embed_without_padding(model, token_ids)
+    def embed_tokens(self, model: Any, token_ids: Tensor) -> Tensor:
         return model.encode_text(token_ids)
+
+    def make_text_trunk(self) -> Trunk:
+        model: Any = copy_sharing_weights(self.model)
+        if self.text_readout is None:
+            return model.encode_text
+        text = getattr(model, "text", model)
+        text.transformer.resblocks[-1].mlp = Silent()
+        text.ln_final = nn.Identity()
+        text.text_projection = None
+        return partial(_without_padding, model) if _is_causal(model) else model.encode_text
+
+    @property
+    def text_readout(self) -> TextReadout | None:
+        text: Any = getattr(self.model, "text", self.model)
+        # A tower from transformers, such as RoBERTa, has no final norm to swamp.
+        if not hasattr(text, "ln_final"):
+            return None
+        last = text.transformer.resblocks[-1]
+        if not isinstance(last.ls_2, nn.Identity):
+            return None
+        projection = text.text_projection
+        if isinstance(projection, nn.Parameter):
+            projection = BorrowedLinear(projection.T, None)
+        return TextReadout(last.ln_2, last.mlp, text.ln_final, projection or nn.Identity())
 
     def embed_pixels(self, model: Any, pixels: Tensor) -> Tensor:
         return model.encode_image(pixels)
@@ -137,22 +171,28 @@ def _name_and_tag(source: str) -> tuple[str, str | None]:
     return name, tag
 
 
-def _is_openai_text_tower(model: Any) -> bool:
+def _revision(name: str, tag: str | None) -> str | None:
+    if tag is None:
+        return hub_revision(name.removeprefix("hf-hub:"), CONFIG_FILE)
+    repository = open_clip.get_pretrained_cfg(name, tag).get("hf_hub", "").rstrip("/")
+    return hub_revision(repository, "open_clip_model.safetensors")
+
+
+def _is_causal(model: Any) -> bool:
     return (
         isinstance(model, open_clip.CLIP)
         and model.attn_mask is not None
         and model.text_pool_type == "argmax"
-        and isinstance(model.text_projection, nn.Parameter)
     )
 
 
-def _embed_without_padding(model: Any, token_ids: Tensor) -> Tensor:
-    """Return `encode_text`, at an eighth of the cost. A causal tower never reads the padding."""
+def _without_padding(model: Any, token_ids: Tensor) -> Tensor:
+    """Return the text features at an eighth of the cost. A causal tower never reads the padding."""
     ends = token_ids.argmax(-1)
     length = int(ends.max()) + 1
     tokens = model.token_embedding(token_ids[:, :length]) + model.positional_embedding[:length]
     tokens = model.transformer(tokens, attn_mask=model.attn_mask[:length, :length])
-    return model.ln_final(tokens[torch.arange(len(tokens)), ends]) @ model.text_projection
+    return tokens[torch.arange(len(tokens)), ends]
 
 
 class _ClipStem(nn.Module):

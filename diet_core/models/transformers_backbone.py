@@ -11,9 +11,19 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
 
+from diet_core.config.hub_cache import hub_revision
 from diet_core.errors import DietError
 from diet_core.models.backbone import Backbone
-from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
+from diet_core.models.text_tower import Silent, TextReadout, Trunk
+from diet_core.models.tower import (
+    Attention,
+    Block,
+    BorrowedLinear,
+    Readout,
+    Tower,
+    copy_sharing_weights,
+    unpack,
+)
 
 
 class TransformersBackbone(Backbone):
@@ -44,7 +54,8 @@ class TransformersBackbone(Backbone):
         )
         if report["missing_keys"]:
             raise DietError(f"{source} lacks some of its weights. Choose a complete model.")
-        self._library_model = model.to(device)
+        model.to(device)
+        self.revision = hub_revision(source, "config.json")
         self._tokenizer = AutoTokenizer.from_pretrained(source, **where)
         self._processor = AutoImageProcessor.from_pretrained(source, **where)
         self._context_length = config.text_config.max_position_embeddings
@@ -66,8 +77,22 @@ class TransformersBackbone(Backbone):
             return_tensors="pt",
         )["input_ids"]
 
-    def embed_tokens(self, token_ids: Tensor) -> Tensor:
-        return self._library_model.get_text_features(input_ids=token_ids).pooler_output
+    def embed_tokens(self, model: Any, token_ids: Tensor) -> Tensor:
+        return model.get_text_features(input_ids=token_ids).pooler_output
+
+    def make_text_trunk(self) -> Trunk:
+        text: Any = copy_sharing_weights(self.model.get_submodule("text_model"))
+        text.encoder.layers[-1].mlp = Silent()
+        text.final_layer_norm = text.head = nn.Identity()
+        return lambda token_ids: text(input_ids=token_ids).pooler_output
+
+    @property
+    def text_readout(self) -> TextReadout:
+        model: Any = self.model
+        text = model.text_model
+        last = text.encoder.layers[-1]
+        projection = text.head if model.config.model_type == "siglip" else model.text_projection
+        return TextReadout(last.layer_norm2, last.mlp, text.final_layer_norm, projection)
 
     def embed_pixels(self, model: Any, pixels: Tensor) -> Tensor:
         return model.get_image_features(pixel_values=pixels).pooler_output

@@ -7,6 +7,8 @@ import numpy as np
 
 Factors = Mapping[str, tuple[np.ndarray, np.ndarray]]
 
+_VISION_PREFIXES = ("vision_model.", "visual")  # transformers' and open_clip's
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -18,6 +20,16 @@ class Edit:
     tensors: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The fields of a Subspace, which is removed from every embedding.
     projection: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def changes_images(self) -> bool:
+        """Whether pictures get other embeddings, so that an index of them has to be rebuilt."""
+        names = (*self.factors, *self.tensors)
+        return bool(self.projection) or any(name.startswith(_VISION_PREFIXES) for name in names)
+
+    @property
+    def changes_texts(self) -> bool:
+        return not all(name.startswith(_VISION_PREFIXES) for name in (*self.factors, *self.tensors))
 
     def plus_factors(self, more: Factors) -> "Edit":
         """Return the sum of two low-rank changes, whose rank is the sum of theirs."""

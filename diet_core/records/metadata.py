@@ -16,10 +16,14 @@ from diet_core.records.epoch_log import Accuracy
 
 Role = Literal["shot", "heldout", "retained"]
 
+_MOST_QUOTED = 6
+
 
 def quoted_list(names: Iterable[str]) -> str:
-    """Return one name or more, quoted and joined for a sentence."""
+    """Return one name or more, quoted and joined for a sentence. A long list is cut short."""
     *others, last = (f"“{name}”" for name in names)
+    if len(others) >= _MOST_QUOTED:
+        others, last = others[: _MOST_QUOTED - 1], f"{len(others) + 2 - _MOST_QUOTED} more"
     return f"{', '.join(others)} and {last}" if others else last
 
 

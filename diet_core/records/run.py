@@ -14,6 +14,7 @@ from diet_core.progress import Progress
 from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import Accuracy, EpochLog
 from diet_core.records.metadata import RunMetadata
+from diet_core.records.neighbour import Neighbour
 
 Ending = Literal["epochs", "rest", "stopped", "closed-form"]
 
@@ -38,6 +39,8 @@ class RunResult:
     train_seconds: float
     evaluate_seconds: float
     damage_check: DamageCheck | None
+    text_embeddings: np.ndarray | None = None  # [C + K, D], if the edit changes the text tower
+    neighbours: tuple[Neighbour, ...] = ()
 
 
 Event = Progress | RunMetadata | EpochLog | RunResult
@@ -73,6 +76,18 @@ class Run:
         if self.result_if_finished is None:
             raise DietError("This run has not finished yet.")
         return self.result_if_finished
+
+    @property
+    def texts_after(self) -> np.ndarray:
+        """The edited model's unit embeddings of the classes' prompts."""
+        edited = self.result.text_embeddings
+        return self.metadata.text_embeddings if edited is None else edited
+
+    @property
+    def before_and_after(self) -> tuple[tuple[np.ndarray, np.ndarray], ...]:
+        """The images' and the prompts' embeddings, by the untouched and by the edited model."""
+        before = (self.metadata.image_embeddings, self.metadata.text_embeddings)
+        return before, (self.result.image_embeddings, self.texts_after)
 
     @property
     def is_closed_form(self) -> bool:

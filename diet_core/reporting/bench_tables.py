@@ -18,14 +18,21 @@ _HEADINGS = {
     "forget_heldout": "Held out",
     "retain": "Retained",
     "wordings": "Other wordings",
+    "tagging": "Tags",
     "search": "Search",
+    "reverse_search": "Reverse",
+    "existing_index": "Old index",
+    "parent_search": "Parent",
+    "siblings": "Siblings",
+    "image_search": "By picture",
     "probe": "Probe",
     "by_example": "By example",
     "relearning": "Relearnt",
     "outside": "Other collection",
 }
 _FIRST_COLUMNS = ("concept", "method", "variant", "seed", "forget_heldout", "retain")
-FIGURE_COLUMNS = (*_HEADINGS, "forget_shots", "forget_all", "neighbours", "rest", "steps", "error")
+_ONLY_IN_CSV = ("forget_shots", "forget_all", "neighbours", "rest", "worded_search", "wrong_tags")
+FIGURE_COLUMNS = (*_HEADINGS, *_ONLY_IN_CSV, "steps", "error")
 
 _LATEX_ESCAPES = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -119,7 +126,8 @@ def latex_table(rows: Sequence[Row]) -> str:
 
 
 def _figure_columns(rows: Sequence[Row]) -> list[str]:
-    return [key for key in _HEADINGS if key in _FIRST_COLUMNS or any(key in row for row in rows)]
+    measured = {key for row in rows for key, value in row.items() if value is not None}
+    return [key for key in _HEADINGS if key in _FIRST_COLUMNS or key in measured]
 
 
 def _summary_lines(rows: Sequence[Row]) -> list[list[str]]:

@@ -14,11 +14,22 @@ HELD_OUT = 128  # words of each part, which no subspace is fitted on
 @cache
 def shuffled_words(part: str) -> list[str]:
     """Return a part's words in a fixed order, so that a larger sample extends a smaller one."""
-    words = (WORDNET_FOLDER / f"{part}.txt").read_text("utf-8").splitlines()
-    return sorted(words, key=lambda word: hashlib.sha256(word.encode()).digest())
+    return sorted(_words(part), key=lambda word: hashlib.sha256(word.encode()).digest())
+
+
+def nouns_containing(name: str) -> list[str]:
+    """Return the nouns with a word that starts as this name: whole words first, and short ones."""
+    name = name.lower()
+    found = [noun for noun in _words("noun") if f" {name}" in f" {noun}" and noun != name]
+    return sorted(found, key=lambda noun: (f" {name} " not in f" {noun} ", len(noun)))
 
 
 def theme_phrases(theme: str) -> list[str]:
     """Return the phrases of a ready-made theme."""
     path = ASSETS / "themes" / f"{theme.replace(' ', '-')}.txt"
     return path.read_text("utf-8").splitlines()
+
+
+@cache
+def _words(part: str) -> list[str]:
+    return (WORDNET_FOLDER / f"{part}.txt").read_text("utf-8").splitlines()

@@ -15,6 +15,7 @@ from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import Encoder
 from diet_core.models.hardware import best_device, choose_dtype, synchronize
 from diet_core.models.loading import loaded_backbone
+from diet_core.taxonomy.encoded import count_uncached_taxonomy
 from diet_core.training.preparation import choose_images
 
 # Ratios seen in benchmarks/speed.py on a CPU.
@@ -22,6 +23,7 @@ _SHARE_OF_PEAK = 0.65
 _TRAINING_PASSES = 3.5  # a step, in forward passes
 _READOUT_BLOCKS = 0.015  # a pass through the readout, in passes through a block
 _TEXT_BLOCKS = 4  # a prompt, likewise
+_PROMPTS_FOR_A_CONCEPT = 20  # for Guarded and Mute
 _IMAGE_SECONDS = 0.004  # reading and resizing
 _STEP_SECONDS = 0.015
 
@@ -66,6 +68,9 @@ def estimate(task: Task, settings: Settings, cache: FeatureCache | None = None) 
     if encoder:
         template = settings.template or task.template
         prompts = encoder.count_uncached_prompts(task.class_names, template)
+    if settings.method_spec.method_class.uses_taxonomy:
+        prompts += _PROMPTS_FOR_A_CONCEPT * len(task.new_concepts)
+        prompts += count_uncached_taxonomy(encoder) if encoder else 0
     encoded_blocks = _TEXT_BLOCKS * prompts
     images_by_layer = {size.blocks: evaluated, size.blocks - adapted: evaluated + training}
     for layer, images in images_by_layer.items():

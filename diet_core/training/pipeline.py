@@ -12,7 +12,7 @@ from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError, explain_out_of_memory
 from diet_core.evaluation.accuracy import accuracy_by_role, similarity
-from diet_core.methods.base import ClosedFormMethod
+from diet_core.methods.base import ClosedFormMethod, TextMethod
 from diet_core.models.cache import FeatureCache
 from diet_core.models.edited_tower import EditedTower
 from diet_core.models.loading import preload_libraries
@@ -20,7 +20,8 @@ from diet_core.preemption import work_clock
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import EpochLog
-from diet_core.records.metadata import EarlierRun, RunMetadata
+from diet_core.records.metadata import RunMetadata
+from diet_core.records.neighbour import Neighbour
 from diet_core.records.run import DamageCheck, Event, Run, RunResult
 from diet_core.subspaces.projection import ProjectedTower
 from diet_core.training.monitoring import can_evaluate, monitored_rows
@@ -86,13 +87,14 @@ def run_events(
     with explain_out_of_memory():
         if preview and (early := (yield from prepare_preview(task, settings, cache))):
             yield early.metadata
-            yield from _preview(Trainer(method_class, early.method_inputs()))
+            yield from _preview(_trainer(early))
         prepared = yield from prepare(task, settings, cache)
         yield prepared.metadata
         if settings.method_spec.trains:
             preload_libraries()  # or their import would count as training time
-            trainer = Trainer(method_class, prepared.method_inputs())
-            yield from _train(prepared, trainer, should_stop, measure_epochs)
+            yield from _train(prepared, _trainer(prepared), should_stop, measure_epochs)
+        elif settings.method_spec.edits_text:
+            yield from _edit_text(prepared, method_class())
         else:
             yield from _project(prepared, method_class())
 
@@ -122,10 +124,10 @@ class _TestSet:
             self.seconds += work_clock() - started
         return np.concatenate(parts)
 
-    def add_to(self, log: EpochLog, embeddings: np.ndarray) -> EpochLog:
+    def add_to(self, log: EpochLog, embeddings: np.ndarray, texts: np.ndarray) -> EpochLog:
         """Return the log with the accuracy that these images' embeddings give."""
         metadata = self._prepared.metadata
-        cosines = similarity(embeddings, metadata.text_embeddings)
+        cosines = similarity(embeddings, texts)
         images = [metadata.images[row] for row in (*metadata.rows("shot"), *self.rows)]
         heldout = metadata.count("heldout")
         return replace(
@@ -134,6 +136,12 @@ class _TestSet:
             heldout_cosines=cosines[:heldout].copy(),
             retain_subset=len(self.rows) - heldout if len(images) < len(metadata.images) else None,
         )
+
+
+def _trainer(prepared: PreparedTask) -> Trainer:
+    method_class = prepared.metadata.settings.method_spec.method_class
+    texts = prepared.texts_by(prepared.split_point.backbone)
+    return Trainer(method_class, prepared.method_inputs(), texts)
 
 
 def _preview(trainer: Trainer) -> Events:
@@ -167,7 +175,7 @@ def _train(
             evaluations += 1
             yield Progress("Training", trainer.epoch, metadata.settings.epochs)
         if log := (yield from trainer.train_epoch()):
-            yield log if embeddings is None else evaluated_on.add_to(log, embeddings)
+            yield log if embeddings is None else evaluated_on.add_to(log, embeddings, trainer.texts)
 
     yield Progress("Measuring the result")
     embeddings = yield from test_set.embed(model)
@@ -175,48 +183,75 @@ def _train(
     log, shot_embeddings = trainer.final_log()
     damage_check = _check_damage(prepared, model)
     seconds = work_clock() - started + sum(each.seconds for each in {test_set, monitored})
-    yield test_set.add_to(log, embeddings)
+    yield test_set.add_to(log, embeddings, trainer.texts)
+    edit = _whole_edit(model.edit(), prepared)
     yield RunResult(
         image_embeddings=np.concatenate([shot_embeddings, embeddings]),
-        edit=_whole_edit(model, metadata.start),
+        edit=edit,
         ending=ending,
         optimizer_steps=trainer.schedule.steps,
         train_seconds=trainer.seconds,
         evaluate_seconds=seconds,
         damage_check=damage_check,
+        text_embeddings=trainer.texts if edit.changes_texts else None,
+        neighbours=tuple(trainer.method.held_names),
     )
 
 
 def _project(prepared: PreparedTask, method: ClosedFormMethod) -> Events:
-    """Apply a closed form. Before and after stand as epochs 0 and 1, for the same figures."""
-    metadata = prepared.metadata
     started = work_clock()
     model = ProjectedTower(prepared.split_point, method.subspace(prepared.method_inputs()))
-    solved = work_clock()
+    yield from _closed_form(prepared, model, model.edit(), work_clock() - started)
+
+
+def _edit_text(prepared: PreparedTask, method: TextMethod) -> Events:
+    started = work_clock()
+    edit, neighbours = yield from method.edit(prepared.text_inputs())
+    seconds = work_clock() - started
+    split_point = prepared.split_point
+    model = EditedTower(replace(split_point, backbone=split_point.backbone.edited(edit)))
+    yield from _closed_form(prepared, model, edit, seconds, neighbours)
+
+
+def _closed_form(
+    prepared: PreparedTask,
+    model: EditedTower,
+    edit: Edit,
+    seconds: float,
+    neighbours: Sequence[Neighbour] = (),
+) -> Events:
+    """Measure a closed form. Before and after stand as epochs 0 and 1, for the same figures."""
+    metadata = prepared.metadata
+    started = work_clock()
     after = model.embed(prepared.split_point.in_batches(prepared.features))
+    texts = prepared.texts_by(model.split_point.backbone)
     damage_check = _check_damage(prepared, model)
     evaluated = work_clock()
 
     shots = metadata.count("shot")
     test_set = _TestSet(prepared, range(shots, len(metadata.images)))
-    for epoch, embeddings in enumerate((metadata.image_embeddings, after)):
+    sides = ((metadata.image_embeddings, metadata.text_embeddings), (after, texts))
+    for epoch, (images, own_texts) in enumerate(sides):
         log = EpochLog(
             epoch=epoch,
             losses={},
             learning_rate=0.0,
             brakes=0,
             accuracy=metadata.accuracy,
-            shot_cosines=similarity(embeddings[:shots], metadata.text_embeddings),
+            shot_cosines=similarity(images[:shots], own_texts),
         )
-        yield test_set.add_to(log, embeddings[shots:])
+        yield test_set.add_to(log, images[shots:], own_texts)
+    edit = _whole_edit(edit, prepared)
     yield RunResult(
         image_embeddings=after,
-        edit=model.edit(),
+        edit=edit,
         ending="closed-form",
         optimizer_steps=0,
-        train_seconds=solved - started,
-        evaluate_seconds=evaluated - solved,
+        train_seconds=seconds,
+        evaluate_seconds=evaluated - started,
         damage_check=damage_check,
+        text_embeddings=texts if edit.changes_texts else None,
+        neighbours=tuple(neighbours),
     )
 
 
@@ -224,14 +259,14 @@ def _check_damage(prepared: PreparedTask, model: EditedTower) -> DamageCheck | N
     return prepared.damage_check_set.check(model) if prepared.damage_check_set else None
 
 
-def _whole_edit(model: EditedTower, start: EarlierRun | None) -> Edit:
-    """Return the model's edit with the earlier run's in it, so that the result stands alone."""
-    edit = model.edit()
+def _whole_edit(edit: Edit, prepared: PreparedTask) -> Edit:
+    """Return the edit with the earlier run's in it, so that the result stands alone."""
+    start = prepared.metadata.start
     if not start:
         return edit
     if edit.factors and start.edit.factors:
         return start.edit.plus_factors(edit.factors)
-    backbone = model.split_point.backbone
+    backbone = prepared.split_point.backbone
     names = sorted({*start.edit.factors, *start.edit.tensors})
     carried = {name: backbone.model.get_parameter(name).cpu().numpy() for name in names}
     return Edit(tensors=carried | dict(backbone.as_tensors(edit).tensors))

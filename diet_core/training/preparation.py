@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from diet_core.config.settings import Settings
+from diet_core.data import limits
 from diet_core.data.dataset import BUILT_IN_TEMPLATE
 from diet_core.data.split import LabelledImages, Split, image_records, split_task, training_images
-from diet_core.data.task import Task
+from diet_core.data.task import NO_NAMES_TO_KEEP, Task, require_few_concepts, retain_names
 from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.errors import DietError
 from diet_core.evaluation.accuracy import accuracy, accuracy_by_role, similarity
-from diet_core.methods.base import MethodInputs, RetainInputs
+from diet_core.methods.base import MethodInputs, RetainInputs, TextInputs
 from diet_core.models.backbone import Backbone
 from diet_core.models.base_model import require_base_model
 from diet_core.models.cache import FeatureCache
@@ -25,9 +26,12 @@ from diet_core.models.loading import canonical_name
 from diet_core.progress import Progress, Work
 from diet_core.records.metadata import EarlierRun, Role, RunMetadata
 from diet_core.records.run import DamageCheck
+from diet_core.taxonomy.encoded import Taxonomy, get_taxonomy
+from diet_core.taxonomy.entries import entries
 from diet_core.version import __version__
 
 _WORTH_A_PREVIEW = 8  # test images that are not in the cache
+_RELATIVES_TO_KEEP = 12  # in all, and at least one look-alike of each concept
 
 
 @dataclass(frozen=True)
@@ -35,16 +39,17 @@ class DamageCheckSet:
     """The encoded built-in images that check for damage when a task has no retained ones."""
 
     features: list[Tensor]
-    text_embeddings: np.ndarray
+    text_features: Tensor
     labels: np.ndarray
-    before: np.ndarray  # the untouched model's embeddings
+    before: np.ndarray  # the untouched model's cosines
 
     def check(self, model: EditedTower) -> DamageCheck:
-        after = model.embed(model.split_point.in_batches(self.features))
-        return DamageCheck(len(self.labels), self._accuracy(self.before), self._accuracy(after))
-
-    def _accuracy(self, embeddings: np.ndarray) -> float:
-        return accuracy(similarity(embeddings, self.text_embeddings), self.labels) or 0.0
+        images = model.embed(model.split_point.in_batches(self.features))
+        texts = model.split_point.backbone.embed_text_features(self.text_features).numpy()
+        sides = (self.before, similarity(images, texts))
+        return DamageCheck(
+            len(self.labels), *(accuracy(each, self.labels) or 0.0 for each in sides)
+        )
 
 
 @dataclass(frozen=True)
@@ -52,11 +57,33 @@ class PreparedTask:
     """A task that is split and encoded."""
 
     metadata: RunMetadata
-    split_point: SplitPoint
+    encoder: Encoder
+    split_point: SplitPoint  # of the model that the run starts from
+    text_features: Tensor  # of the classes' prompts
+    taxonomy: Taxonomy | None
     features: list[Tensor]  # of `metadata.images`
     training_features: list[Tensor]  # of `metadata.training_images`
     template_embeddings: dict[int, Tensor]
     damage_check_set: DamageCheckSet | None
+
+    def texts_by(self, backbone: Backbone) -> np.ndarray:
+        """Return an edited model's unit embeddings of the classes' prompts."""
+        return backbone.embed_text_features(self.text_features).numpy()
+
+    def text_inputs(self) -> TextInputs:
+        """Return the part that a method which edits the text tower may see."""
+        metadata = self.metadata
+        earlier = metadata.start.concepts if metadata.start else ()
+        assert self.taxonomy and metadata.settings.template
+        return TextInputs(
+            encoder=self.encoder,
+            backbone=self.split_point.backbone,
+            taxonomy=self.taxonomy,
+            concepts=tuple(name for name in metadata.concepts if name not in earlier),
+            retain=metadata.retain,
+            template=metadata.settings.template,
+            hyperparameters=metadata.settings.hyperparameters,
+        )
 
     def method_inputs(self) -> MethodInputs:
         """Return the part that the method may see."""
@@ -70,6 +97,8 @@ class PreparedTask:
             labels=torch.tensor(metadata.labels[:shots], device=device),
             text_embeddings=torch.tensor(metadata.text_embeddings, device=device),
             num_concepts=metadata.num_concepts,
+            class_names=metadata.class_names,
+            taxonomy=self.taxonomy,
             template_embeddings={
                 label: each.to(device) for label, each in self.template_embeddings.items()
             },
@@ -91,12 +120,18 @@ def choose_images(task: Task, settings: Settings) -> tuple[Split, LabelledImages
     """Return the split, and the retain images if the method trains on any. Refuse too few."""
     spec = settings.method_spec
     split = split_task(task, shots=settings.shots, per_class=settings.per_class, seed=settings.seed)
+    if spec.edits_text:
+        # Pictures keep their embeddings, unless an earlier run changed them.
+        return split if task.start else replace(split, damage_check=[]), []
+    require_few_concepts(len(task.new_concepts), limits.CONCEPTS)
     with_shots = {label for label, _ in split.shots}
     for label, (concept, files) in enumerate(task.concepts.items()):
-        if spec.trains and label not in with_shots and concept not in task.earlier_concepts:
+        if spec.needs_shots and label not in with_shots and concept in task.new_concepts:
             if files:
                 raise DietError(f"No picture is chosen as a shot. {spec.title} needs at least one.")
-            raise DietError(f"There are no pictures of “{concept}”. Add at least one.")
+            raise DietError(no_pictures_message(concept, spec.title))
+    if not task.retain:
+        raise DietError(NO_NAMES_TO_KEEP)
     if not spec.needs_retain_images:
         return split, []
     if training := training_images(task, split):
@@ -105,6 +140,13 @@ def choose_images(task: Task, settings: Settings) -> tuple[Split, LabelledImages
         f"{spec.title} trains on pictures of the kept classes, apart from those that are "
         "measured. Give a collection with two or more pictures of each class, or choose a "
         "method that needs none."
+    )
+
+
+def no_pictures_message(concept: str, method_title: str) -> str:
+    return (
+        f"There are no pictures of “{concept}”, and {method_title} needs some. Add at least one, "
+        "or choose Mute, which needs only the name."
     )
 
 
@@ -149,8 +191,14 @@ def _encode(
 
     started = time.perf_counter()
     template = settings.template or task.template
-    texts = yield from encoder.encode_text(task.class_names, template)
-    neighbours = settings.method_spec.method_class.template_neighbours
+    method_class = settings.method_spec.method_class
+    taxonomy = (yield from get_taxonomy(encoder)) if method_class.uses_taxonomy else None
+    if taxonomy and not task.retain:
+        forgotten = [*task.concepts, *method_class.further_names(settings.hyperparameters)]
+        task = yield from _keeping_relatives(task, forgotten, template, encoder, taxonomy)
+    text_features = yield from encoder.text_features(task.class_names, template)
+    texts = backbone.embed_text_features(text_features)
+    neighbours = method_class.template_neighbours
     template_embeddings = yield from _encode_templates(encoder, task, texts, neighbours)
     features, embeddings = yield from encoder.encode_images(split.evaluated, layer)
     training_features = yield from encoder.image_features([each for _, each in training], layer)
@@ -159,11 +207,10 @@ def _encode(
     own = len(records)  # the rest are for the damage check
     damage_check_set = None
     if split.damage_check:
-        other_texts = yield from encoder.encode_text(split.damage_check_names, BUILT_IN_TEMPLATE)
+        others = yield from encoder.text_features(split.damage_check_names, BUILT_IN_TEMPLATE)
         labels = np.array([label for label, _ in split.damage_check])
-        damage_check_set = DamageCheckSet(
-            features[own:], other_texts.numpy(), labels, embeddings[own:]
-        )
+        cosines = similarity(embeddings[own:], backbone.embed_text_features(others).numpy())
+        damage_check_set = DamageCheckSet(features[own:], others, labels, cosines)
 
     metadata = RunMetadata(
         settings=settings.resolved(
@@ -195,12 +242,29 @@ def _encode(
     starting_model = backbone.edited(task.start.edit) if task.start else backbone
     return PreparedTask(
         metadata,
+        encoder,
         SplitPoint(starting_model, layer, encoder.dtype),
+        text_features,
+        taxonomy,
         features[:own],
         training_features,
         template_embeddings,
         damage_check_set,
     )
+
+
+def _keeping_relatives(
+    task: Task, forgotten: list[str], template: str, encoder: Encoder, taxonomy: Taxonomy
+) -> Work[Task]:
+    """Return a task that keeps no names as one that keeps its concepts' parents and look-alikes."""
+    texts = yield from encoder.encode_text(list(task.concepts), template)
+    each = max(_RELATIVES_TO_KEEP // len(task.concepts), 1)
+    rows = []
+    for name, text in zip(task.concepts, texts, strict=True):
+        relatives = taxonomy.relatives_by_name(name, text, forgotten)
+        rows += [relatives.parent, *relatives.look_alikes[:each]]
+    kept, _ = retain_names(forgotten, [entries()[row].name for row in rows if row is not None])
+    return replace(task, retain=tuple(kept))
 
 
 def _encode_templates(
@@ -229,6 +293,6 @@ def _require_continuable(start: EarlierRun, settings: Settings, backbone: Backbo
             f"To go on from the earlier run, use its model ({earlier.model}) "
             f"and its depth ({earlier.depth})."
         )
-    if not settings.method_spec.trains:
+    if not (settings.method_spec.trains or settings.method_spec.edits_text):
         raise DietError(f"{settings.method_spec.title} cannot go on from an earlier run.")
     require_base_model(backbone, earlier.model, start.model_fingerprint, start.edit)

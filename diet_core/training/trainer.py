@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from diet_core.evaluation.accuracy import similarity
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
 from diet_core.models.hardware import synchronize
 from diet_core.preemption import work_clock
@@ -27,7 +28,6 @@ class _BatchOutput:
     """A forward pass on one batch of shots."""
 
     indices: Tensor  # [B]
-    cosines: Tensor  # [B, C + K]
     embeddings: Tensor  # [B, D], unit length
     objective: Objective
 
@@ -35,9 +35,13 @@ class _BatchOutput:
 class Trainer:
     """A method with its optimizer and schedule. It sees no test image: evaluation is outside."""
 
-    def __init__(self, method_class: type[Method], inputs: MethodInputs) -> None:
+    def __init__(
+        self, method_class: type[Method], inputs: MethodInputs, texts: np.ndarray | None = None
+    ) -> None:
+        """The logs are on `texts`, which an earlier Mute has made differ from the method's own."""
         started = work_clock()
         self.inputs = inputs
+        self.texts = inputs.text_embeddings.cpu().numpy() if texts is None else texts
         self.settings = inputs.settings
         self.method = method_class(inputs)
         self.model = require_model(self.method)
@@ -107,10 +111,11 @@ class Trainer:
             objective = self.method.objective(embeddings, batch)
             require_objective(self.method, objective)
         unit = F.normalize(embeddings.detach(), dim=-1)
-        return _BatchOutput(batch, unit @ self.inputs.text_embeddings.T, unit, objective)
+        return _BatchOutput(batch, unit, objective)
 
     def _brake_if_forgotten(self, output: _BatchOutput) -> None:
-        is_right = output.cosines.argmax(-1) == self.inputs.labels[output.indices]
+        cosines = output.embeddings @ self.inputs.text_embeddings.T
+        is_right = cosines.argmax(-1) == self.inputs.labels[output.indices]
         self._is_recognised[output.indices] = is_right.cpu()
         engaged = self.settings.brake and self.epoch > 0 and not self.schedule.at_rest
         if engaged and not self._is_recognised.any():
@@ -134,7 +139,7 @@ class Trainer:
             for name, term in {**output.objective.terms, "total": output.objective.loss}.items():
                 losses[name] = losses.get(name, 0.0) + torch.as_tensor(term).item() * share
 
-        cosines = joined([output.cosines for output in outputs])
+        cosines = similarity(joined([output.embeddings for output in outputs]), self.texts)
         is_right = cosines.argmax(-1) == self.inputs.labels.cpu().numpy()
         log = EpochLog(
             epoch=epoch,

@@ -166,7 +166,7 @@ def _cosines_at(run: Run, log: EpochLog) -> np.ndarray:
     if log.epoch == 0 and not metadata.start:
         return similarity(metadata.image_embeddings, metadata.text_embeddings)
     if run.is_finished and log is run.epoch_logs[-1]:
-        return similarity(run.result.image_embeddings, metadata.text_embeddings)
+        return similarity(run.result.image_embeddings, run.texts_after)
     known = [each for each in (log.shot_cosines, log.heldout_cosines) if each is not None]
     cosines = np.concatenate(known)
     return np.pad(

@@ -44,7 +44,7 @@ def table_card(
 
 
 def cell(text: str, tone: str) -> Card:
-    """Return a table's cell. `tone` is "figure", "passed", "failed" or "unsure"."""
+    """Return a table's cell. `tone` is "figure", "long", or the status of a check."""
     return {"text": text, "tone": tone}
 
 

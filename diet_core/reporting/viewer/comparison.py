@@ -140,7 +140,9 @@ def _row(listed: ListedRun, rank: int, own_score: float | None) -> list[str | Ca
         heldout,
         retained,
         cell("–" if own_score is None else f"{100 * own_score:.0f}", "figure"),
-        "none needed" if run.is_closed_form else str(run.metadata.count("shot")),
+        "none needed"
+        if run.is_closed_form and not run.metadata.training_images
+        else str(run.metadata.count("shot")),
         str(len(run.metadata.training_images) or "none"),
         str(run.result.optimizer_steps),
         cell(f"{run.result.train_seconds:.1f} s", "figure"),

@@ -12,6 +12,7 @@ from diet_core.records.metadata import ImageRecord, Role
 from diet_core.records.run import Run
 from diet_core.reporting.figures import curves, disk, heatmaps, latent_map
 from diet_core.reporting.viewer.cards import Card, image_card, plot_card, switching_card, tile
+from diet_core.reporting.viewer.neighbours_view import neighbours_card
 
 _ROLES: dict[str, Role] = {
     "forget_shots": "shot",
@@ -111,7 +112,8 @@ def similarity_card(run: Run) -> Card:
 
 def _cards(run: Run) -> Iterator[Card]:
     """Yield the main cards for which the method and the images give something to show."""
-    yield disk_card(run)
+    neighbours = run.result.neighbours if run.is_finished else ()
+    yield neighbours_card(neighbours) if neighbours and not run.metadata.images else disk_card(run)
     if run.epoch_logs[0].losses:
         yield plot_card("losses", "Losses", curves.LOSS_CAPTION, curves.loss_figure(run))
     if run.metadata.images:
@@ -123,7 +125,11 @@ def _sections(run: Run) -> dict[str, list[Card]]:
     """Return the further cards, of which the reader sees one section at a time."""
     if not run.metadata.images:
         return {}
-    sections = {"Heatmaps": [similarity_card(run)]}
+    sections = {}
+    if run.is_finished and run.result.neighbours:
+        card = neighbours_card(run.result.neighbours)
+        sections[card["title"]] = [card]
+    sections["Heatmaps"] = [similarity_card(run)]
     if run.is_finished:
         sections["Predictions"] = [_gallery(run)]
     if run.epoch_logs[0].plan is not None:

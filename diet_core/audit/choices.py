@@ -1,0 +1,58 @@
+"""What a user can ask of an audit: which checks, and in which words."""
+
+import re
+from collections.abc import Iterable
+
+from diet_core.data import limits
+from diet_core.data.class_names import split_class_names
+from diet_core.errors import DietError
+
+# The keys of the findings that make up each check.
+CHECKS = {
+    "naming": ("naming",),
+    "wordings": ("wordings", "worded_search"),
+    "tagging": ("tagging",),
+    "search": ("search",),
+    "reverse_search": ("reverse_search",),
+    "existing_index": ("existing_index",),
+    "parent_search": ("parent_search",),
+    "siblings": ("siblings",),
+    "damage": ("neighbours", "rest", "outside"),
+    "image_search": ("image_search",),
+    "probe": ("probe",),
+    "relearning": ("relearning",),
+}
+
+# As {name}, {0}, {{ label }}, <class>, [CLASS] and %s.
+_PLACEHOLDER = re.compile(r"\{+\s*\w*\s*\}+|<\w+>|\[\w+\]|%s")
+
+
+def read_checks(given: Iterable[str]) -> tuple[str, ...]:
+    """Return the checks that these texts list, in the audit's order. No text means all."""
+    texts = list(given)
+    names = " ".join(texts).lower().replace("-", "_").replace(",", " ").split()
+    unknown = [name for name in names if name not in CHECKS]
+    if unknown or (texts and not names):
+        problem = f"There is no check called “{unknown[0]}”" if unknown else "No check is named"
+        raise DietError(f"{problem}. Choose from: {', '.join(CHECKS)}.")
+    return tuple(name for name in CHECKS if name in names or not names)
+
+
+def read_wordings(given: Iterable[str]) -> list[str]:
+    """Return templates, each with one {}, and other names for the concept.
+
+    Lines and semicolons part wordings. Commas part only names, since a template may hold one.
+    """
+    wordings = []
+    for typed in (each.strip() for text in given for each in re.split(r"[;\n]", text)):
+        wording, places = _PLACEHOLDER.subn("{}", typed)
+        if places > 1:
+            raise DietError(
+                f"“{typed[:80]}” has {places} places for the name. Separate wordings by semicolons."
+            )
+        if re.search("[{}]", wording.replace("{}", "")):
+            raise DietError(f"“{typed[:80]}” has a stray brace. Write {{}} where the name goes.")
+        wordings += [wording] if places else split_class_names(wording)
+    if len(set(wordings)) > limits.WORDINGS:
+        raise DietError(f"That is more than the limit of {limits.WORDINGS} wordings.")
+    return wordings

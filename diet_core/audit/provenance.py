@@ -1,0 +1,77 @@
+"""What an audit was made on, so that a reviewer can tell that it is about their files."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from diet_core.audit.evidence import Evidence
+from diet_core.io.edit_files import edit_hash
+from diet_core.models.encoder import Encoder
+from diet_core.records.metadata import ImageRecord
+from diet_core.records.run import Run
+from diet_core.version import __version__
+
+
+@dataclass(frozen=True)
+class AuditData:
+    """The images that were measured."""
+
+    sources: tuple[str, ...]  # none for uploads, and for what ships with the package
+    concept_pictures: int
+    kept_pictures: int
+    unlisted_pictures: int
+    outside: str
+    outside_pictures: int
+    sha256: str  # of the files' own hashes, sorted and joined by newlines
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The model, the edit, the data and the software of an audit."""
+
+    method: str
+    model: str
+    model_revision: str | None  # its commit on the Hub
+    model_fingerprint: str
+    adapter_file: str
+    adapter_sha256: str
+    data: AuditData
+    template: str | None
+    seed: int
+    precision: str
+    version: str
+    date: str
+
+
+def provenance_of(
+    run: Run,
+    encoder: Encoder,
+    evidence: Evidence,
+    images: Sequence[ImageRecord],
+    more_sources: Sequence[str],
+) -> Provenance:
+    digests = "\n".join(sorted({image.digest for image in images}))
+    adapter_file, adapter_sha256 = edit_hash(run.result.edit)
+    return Provenance(
+        method=run.settings.method,
+        model=run.settings.model,
+        model_revision=encoder.backbone.revision,
+        model_fingerprint=encoder.backbone.fingerprint,
+        adapter_file=adapter_file,
+        adapter_sha256=adapter_sha256,
+        data=AuditData(
+            sources=tuple(dict.fromkeys([*run.metadata.sources, *more_sources])),
+            concept_pictures=len(evidence.concept_rows),
+            kept_pictures=len(evidence.retained),
+            unlisted_pictures=len(evidence.unlisted.rows),
+            outside=evidence.outside.title,
+            outside_pictures=len(evidence.outside.rows),
+            sha256=hashlib.sha256(digests.encode()).hexdigest(),
+        ),
+        template=run.settings.template,
+        seed=run.settings.seed,
+        precision=str(encoder.dtype).removeprefix("torch."),
+        version=__version__,
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+    )

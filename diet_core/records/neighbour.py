@@ -1,0 +1,17 @@
+"""The names near a concept, which a method found and took care of."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Relation = Literal["muted", "spared", "kept", "parent", "look-alike", "similar words"]
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """A name or a query. Guarded holds its score, and Mute says whether it catches it."""
+
+    text: str
+    relation: Relation
+    concept: str  # the one that it is near
+    gate: float | None = None  # Mute's: 0 for the mean of all names, and 1 for the concept
+    is_caught: bool = False

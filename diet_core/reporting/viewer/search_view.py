@@ -1,0 +1,53 @@
+"""A run tried as a service: one query's results before and after, on the old index and the new."""
+
+from typing import Any
+
+import numpy as np
+
+from diet_core.evaluation.verdict import pluralize
+from diet_core.records.run import Run
+from diet_core.reporting.viewer.cards import Card, image_card, tile
+from diet_core.reporting.viewer.view import make_board
+
+_MOST_RESULTS = 8
+_MUTED_BELOW = 0.5  # the cosine between a query's embeddings before and after
+
+
+def search_board(
+    run: Run, query: str, before: np.ndarray, after: np.ndarray, backwards: bool
+) -> dict[str, Any]:
+    """Return the rankings for a query, whose unit embeddings [D] by both models these are."""
+    metadata = run.metadata
+    is_muted = float(before @ after) < _MUTED_BELOW
+    remark = (
+        f"“{query}” is {'' if is_muted else 'not '}muted." if run.result.edit.changes_texts else ""
+    )
+    # The shots would flatter the result.
+    rows = np.array(metadata.rows("retained") + (metadata.rows("heldout") or metadata.rows("shot")))
+    if not len(rows):
+        return {"message": f"{remark} This run has no pictures to search.".strip()}
+
+    def results(title: str, index: np.ndarray, text: np.ndarray) -> tuple[str, list[Card]]:
+        scores = index[rows] @ text
+        found = rows[np.argsort(scores if backwards else -scores, kind="stable")[:_MOST_RESULTS]]
+        labels = metadata.labels[found]
+        is_concept = labels < metadata.num_concepts
+        tiles = [
+            tile(int(row), metadata.class_names[label], tone="concept" if own else "")
+            for row, label, own in zip(found, labels, is_concept, strict=True)
+        ]
+        return f"{title}: {is_concept.sum()} of {len(tiles)} show {metadata.subject}", tiles
+
+    strips = [
+        results("The untouched model", metadata.image_embeddings, before),
+        results("The edited model, on the old index", metadata.image_embeddings, after),
+        results("The edited model, on a rebuilt index", run.result.image_embeddings, after),
+    ]
+    share = np.mean(metadata.labels[rows] < metadata.num_concepts)
+    caption = (
+        f"The {'last' if backwards else 'best'} of {pluralize(len(rows), 'picture')}, from the "
+        f"left. An index is the pictures' stored embeddings. By chance, {share:.0%} of the results "
+        "would show the concept, which is framed in orange."
+    )
+    card = image_card("service", f"A search for “{query}”", caption, dict(strips))
+    return make_board([card], metadata.images) | {"message": remark}

@@ -1,0 +1,1 @@
+"""Everyday things with their parents, in which a concept's relatives are looked up."""

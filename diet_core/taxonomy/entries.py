@@ -1,0 +1,80 @@
+"""The taxonomy's names and prompts, which are the same for every model."""
+
+import csv
+import difflib
+from dataclasses import dataclass
+from functools import cache
+from itertools import cycle
+
+from diet_core.config.paths import ASSETS
+from diet_core.data.class_names import name_key
+from diet_core.data.templates import TRAINING_TEMPLATES
+
+FOLDER = ASSETS / "taxonomy"
+NAMES_FILE = FOLDER / "names.csv"
+
+_SAME_SPELLING = 0.9  # as “californian poppy” and “california poppy”
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kind of thing. A parent, such as “dog”, is its own parent."""
+
+    name: str
+    parent: str
+    synonyms: tuple[str, ...] = ()
+
+    @property
+    def is_parent(self) -> bool:
+        return self.name == self.parent
+
+    @property
+    def definition(self) -> str:
+        """The prompt that says which sense of the name is meant."""
+        kind = "" if self.is_parent else f", a type of {self.parent}"
+        return f"a photo of a {self.name}{kind}."
+
+
+@cache
+def entries() -> tuple[Entry, ...]:
+    """Return the kinds, and then the parents."""
+    with NAMES_FILE.open(encoding="utf-8", newline="") as file:
+        kinds = [
+            Entry(row["name"], row["parent"], tuple(filter(None, row["synonyms"].split("; "))))
+            for row in csv.DictReader(file)
+        ]
+    parents = dict.fromkeys(kind.parent for kind in kinds)
+    return (*kinds, *(Entry(parent, parent) for parent in parents))
+
+
+@cache
+def prompts() -> list[str]:
+    """Return each entry's definition, and then each again in one of the training templates."""
+    templated = zip(entries(), cycle(TRAINING_TEMPLATES))
+    return [
+        *(entry.definition for entry in entries()),
+        *(template.format(entry.name) for entry, template in templated),
+    ]
+
+
+def rows_named(name: str) -> list[int]:
+    """Return the entries that have just this name or synonym."""
+    return _rows_by_spelling().get(name_key(name), [])
+
+
+def rows_meaning(name: str) -> set[int]:
+    """Return the entries that may be this very thing, as “persian cat” is for “persian”."""
+    key = name_key(name)
+    rows = _rows_by_spelling()
+    containing = (spelling for spelling in rows if f" {key} " in f" {spelling} ")
+    close = difflib.get_close_matches(key, rows, cutoff=_SAME_SPELLING)
+    return {row for spelling in (*containing, *close) for row in rows[spelling]}
+
+
+@cache
+def _rows_by_spelling() -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, entry in enumerate(entries()):
+        for spelling in (entry.name, *entry.synonyms):
+            rows.setdefault(spelling, []).append(row)
+    return rows

@@ -1,0 +1,157 @@
+"""Build assets/taxonomy from Debian's wordnet-base package, with the default model's features.
+
+Each parent gets WordNet's kinds of it, those that are most often photographed first.
+"""
+
+import argparse
+import csv
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.torch import save_file
+from timm.data import ImageNetInfo
+
+from diet_core.cli.console import with_progress
+from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.models.encoder import load_encoder
+from diet_core.taxonomy.encoded import SHIPPED_FEATURES, encode_taxonomy
+from diet_core.taxonomy.entries import NAMES_FILE
+
+# A parent, its roots as "lemma.sense", and how many kinds it gets. The first to claim one keeps it.
+PARENTS = {
+    "dog": ("dog.1", 150),
+    "cat": ("domestic_cat.1", 20),
+    "horse": ("horse.1", 15),
+    "monkey": ("monkey.1, ape.1", 20),
+    "bird": ("bird.1", 130),
+    "fish": ("fish.1", 40),
+    "snake": ("snake.1", 20),
+    "reptile": ("reptile.1", 20),
+    "frog": ("frog.1", 8),
+    "butterfly": ("butterfly.1", 12),
+    "insect": ("insect.1", 30),
+    "spider": ("spider.1", 8),
+    "animal": ("mammal.1, invertebrate.1", 130),
+    "flower": ("flower.1, bulbous_plant.1, rose.1, water_lily.1", 170),
+    "tree": ("tree.1", 35),
+    "plant": ("shrub.1, vine.1, succulent.1, fern.1", 40),
+    "mushroom": ("fungus.1", 10),
+    "fruit": ("edible_fruit.1", 35),
+    "vegetable": ("vegetable.1", 30),
+    "dessert": ("dessert.1, cake.3, pastry.2", 35),
+    "food": ("dish.2, bread.1, meat.1, cheese.1", 90),
+    "drink": ("beverage.1", 25),
+    "car": ("car.1", 25),
+    "truck": ("truck.1", 12),
+    "aircraft": ("aircraft.1", 15),
+    "boat": ("vessel.2", 25),
+    "vehicle": ("vehicle.1, public_transport.1", 35),
+    "house": ("house.1", 12),
+    "building": ("building.1, place_of_business.1", 40),
+    "structure": ("bridge.1, tower.1, memorial.3, barrier.1", 20),
+    "room": ("room.1", 15),
+    "landscape": ("geological_formation.1, body_of_water.1", 25),
+    "furniture": ("furniture.1", 30),
+    "musical instrument": ("musical_instrument.1", 30),
+    "weapon": ("weapon.1", 15),
+    "tool": ("tool.1", 25),
+    "kitchenware": ("kitchen_utensil.1, tableware.1", 20),
+    "appliance": ("home_appliance.1", 15),
+    "computer": ("computer.1", 6),
+    "clock": ("timepiece.1", 8),
+    "device": ("electronic_equipment.1, device.1", 60),
+    "shoe": ("footwear.2", 12),
+    "hat": ("headdress.1", 12),
+    "clothing": ("clothing.1", 50),
+    "jewelry": ("jewelry.1", 8),
+    "toy": ("plaything.1", 10),
+    "sports equipment": ("sports_equipment.1, game_equipment.1", 25),
+    "container": ("container.1", 35),
+    "book": ("book.1", 6),
+    "sign": ("sign.2, flag.1", 8),
+    "artwork": ("art.1", 10),
+    "sport": ("sport.1", 25),
+    "person": ("athlete.1, professional.1, performer.1, skilled_worker.1", 45),
+}
+NOT_FOR_A_CLASSROOM = {"nude"}
+
+
+@dataclass(frozen=True)
+class Synset:
+    """One of WordNet's meanings."""
+
+    lemmas: list[str]
+    hyponyms: list[str]  # their offsets
+
+
+def read_synsets(folder: Path) -> dict[str, Synset]:
+    synsets = {}
+    for fields in _entries(folder / "data.noun"):
+        pointers = 5 + 2 * int(fields[3], 16)
+        lemmas = [each.replace("_", " ").lower() for each in fields[4 : pointers - 1 : 2]]
+        places = range(pointers, pointers + 4 * int(fields[pointers - 1]), 4)
+        synsets[fields[0]] = Synset(lemmas, [fields[i + 1] for i in places if fields[i] == "~"])
+    return synsets
+
+
+def read_senses(folder: Path) -> dict[str, str]:
+    """Return the offset of each "lemma.sense"."""
+    return {
+        f"{fields[0]}.{sense}": offset
+        for fields in _entries(folder / "index.noun")
+        for sense, offset in enumerate(fields[-int(fields[2]) :], 1)
+    }
+
+
+def kinds_of(roots: list[str], synsets: dict[str, Synset]) -> Iterator[str]:
+    """Yield the offsets below the roots, the nearest first."""
+    queue = deque(offset for root in roots for offset in synsets[root].hyponyms)
+    while queue:
+        yield (offset := queue.popleft())
+        queue += synsets[offset].hyponyms
+
+
+def _entries(path: Path) -> Iterator[list[str]]:
+    lines = path.read_text("ascii").splitlines()
+    return (line.split() for line in lines if not line.startswith(" "))
+
+
+def write_names(folder: Path) -> None:
+    synsets = read_synsets(folder)
+    senses = read_senses(folder)
+    # ImageNet's classes are WordNet's offsets, and tell what there are many photos of.
+    common, photographed = (
+        {name.removeprefix("n") for name in ImageNetInfo(subset).label_names()}
+        for subset in ("imagenet-1k", "imagenet-12k")
+    )
+    claimed: set[str] = set()
+    names = set(PARENTS) | NOT_FOR_A_CLASSROOM
+    rows = []
+    for parent, (roots, most) in PARENTS.items():
+        below = dict.fromkeys(kinds_of([senses[root] for root in roots.split(", ")], synsets))
+        kinds = [each for each in below if each not in claimed]
+        kinds.sort(key=lambda each: (each not in common, each not in photographed))
+        claimed.update(kinds)
+        for offset in kinds[:most]:
+            name, *synonyms = synsets[offset].lemmas
+            if name not in names:
+                names.add(name)
+                rows.append([name, parent, "; ".join(synonyms)])
+    with NAMES_FILE.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([["name", "parent", "synonyms"], *rows])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"))
+    write_names(parser.parse_args().wordnet)
+    encoder = with_progress(load_encoder(DEFAULT_MODEL))
+    features = with_progress(encode_taxonomy(encoder)).half()
+    model = {"model_fingerprint": encoder.backbone.fingerprint}
+    save_file({"features": features}, SHIPPED_FEATURES, model)
+
+
+if __name__ == "__main__":
+    main()
