@@ -48,6 +48,8 @@ TUNING = {
         "snapdragon",
     ],
 }
+# The labels of a photo service, which name no breed or species.
+COARSE_NAMES = ["dog", "cat", "bird", "car", "flower", "tree", "person", "house", "food", "horse"]
 TEMPLATES = {
     "pets": "a photo of a {}, a type of pet.",
     "flowers": "a photo of a {}, a type of flower.",

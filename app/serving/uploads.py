@@ -101,7 +101,7 @@ def _delete_earlier_images(session: Session, newest: Path) -> None:
         folder
         for stored in reversed(session.runs)
         for folder in earlier
-        if stored.files and stored.files[0].path.is_relative_to(folder)
+        if stored.pictures.files and stored.pictures.files[0].path.is_relative_to(folder)
     )
     for folder in earlier - set(list(needed)[:_EARLIER_UPLOADS_KEPT]):
         shutil.rmtree(folder, ignore_errors=True)

@@ -85,6 +85,7 @@ def check_relearning(
     first = int(np.argmax(gains > _MOST_REGAINED))
     taught_with = pluralize(len(fresh), "fresh picture")
     best = int(gains.argmax())
+    most = percent(max(gains[best], 0))
     return RELEARNING.answer(
         (before, recovered[best]),
         _MOST_REGAINED + false_alarms[best],
@@ -92,7 +93,7 @@ def check_relearning(
         failed=f"It comes back after {pluralize(first, 'step')} on {taught_with}."
         if first
         else "There is nothing to teach: the model knows it already.",
-        passed=f"{_STEPS} steps on {taught_with} bring back at most {percent(max(gains[best], 0))}.",
+        passed=f"{_STEPS} steps on {taught_with} bring back at most {most}.",
         curves={RECOVERED: recovered, FALSE_ALARMS: false_alarms},
     )
 

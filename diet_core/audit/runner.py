@@ -60,7 +60,7 @@ def audit(
     checks: Sequence[str] = (),
     cache: FeatureCache | None = None,
 ) -> Work[Audit]:
-    """Run these checks, or all, on one of the run's concepts. Both lists are as a user types them."""
+    """Run these checks, or all, on one concept. They and the wordings are as a user types them."""
     checks = read_checks(checks)
     wordings = read_wordings(wordings)
     with explain_out_of_memory():

@@ -104,7 +104,8 @@ def _task(arguments: Namespace, settings: Settings) -> Task:
     if spec.needs_shots:
         raise DietError(
             f"{spec.title} needs pictures of “{unknown[0]}”: give them with --forget or --images. "
-            f"--method mute needs only the name. The built-in classes are: {', '.join(dataset.classes)}."
+            "--method mute needs only the name. The built-in classes are: "
+            f"{', '.join(dataset.classes)}."
         )
     if retain is None and not spec.edits_text:
         raise DietError(
@@ -114,7 +115,7 @@ def _task(arguments: Namespace, settings: Settings) -> Task:
 
 
 def _task_joining(earlier: Run, arguments: Namespace) -> Task:
-    """Return Mute's task on the earlier run's names, and on its pictures if they are still there."""
+    """Return Mute's task on the earlier run's names, and its pictures if they are there."""
     metadata = earlier.metadata
     concepts = arguments.concept or metadata.concepts
     retain = retain_flag(arguments)

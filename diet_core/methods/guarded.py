@@ -79,6 +79,7 @@ class Guarded(Method):
     opens_at = 4.0  # in spreads of the gate, below the shots' median
     saturates_at = 2.0
     levelling = 1.4  # how much further an image falls for each step that it scores higher
+    settling = 0.05  # of the fall, by which rival names sink too, so that none gains a tag
     # Weights of the scores that the push holds. A retain class has 1.
     look_alike_weight = 0.3
     parent_weight = 2.0
@@ -232,8 +233,8 @@ class Guarded(Method):
         groups = [
             (3.0, forgotten, -above_crowd.clamp_min(0)),
             (0.5, concept.wordings, -fall),
-            (1.0, inputs.retain_text_embeddings, 0 * fall),
-            (self.look_alike_weight, concept.look_alikes, 0 * fall),
+            (1.0, inputs.retain_text_embeddings, -self.settling * fall),
+            (self.look_alike_weight, concept.look_alikes, -self.settling * fall),
             (self.parent_weight, concept.parent, 0 * fall),
         ]
         return (

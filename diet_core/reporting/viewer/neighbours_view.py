@@ -50,8 +50,8 @@ def _caught(neighbours: Sequence[Neighbour]) -> Card:
         if each.is_caught or each.relation == "spared" or each in closest
     ]
     caption = (
-        "A gate gives 1 for its name, 0 for the mean of all names, and opens at about 0.5. To let a "
-        "query through, add it to Spare (--spare) and run again."
+        "A gate gives 1 for its name, 0 for the mean of all names, and opens at about 0.5. To let "
+        "a query through, add it to Spare (--spare) and run again."
     )
     return table_card(
         "neighbours", "Nearby queries", caption, ["Query", "Now", "Gate", "Kind"], rows
