@@ -57,6 +57,7 @@ class Exported:
         self.current = prompt
         return F.normalize(self.encode_text(self.tokenize([prompt])))
 
+    @torch.no_grad()
     def _remember_all_but_the_last(self, blocks):
         frozen = list(blocks[:-1])
         forwards = [block.forward for block in frozen]

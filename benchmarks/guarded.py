@@ -21,7 +21,8 @@ import torch
 from benchmarks.concepts import REPORTED, TEMPLATES, TUNING, dataset_for
 from benchmarks.guarded_variants import ABLATIONS
 from diet_core import Settings
-from diet_core.audit.evidence import CHANCE
+from diet_core.audit.finding import CHANCE
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.linear_probe import BY_EXAMPLE
 from diet_core.audit.relearning import RECOVERED
 from diet_core.audit.runner import audit
@@ -44,6 +45,7 @@ METHODS = {
     "GA (LoRA), braked": {"method": "ga", "brake": True},
     "GS-LoRA": {"method": "gs-lora"},
 }
+CHECKS = ["wordings", "search", "reverse_search", "probe", "relearning"]
 
 
 def run_once(task, dataset, seed, changes):
@@ -78,13 +80,17 @@ def shares_elsewhere(run, own, photos):
 def audited(dataset, concept, changes, photos, seed):
     task = build_task(dataset_for(dataset, photos), concept)
     run = run_once(task, dataset, seed, changes)
-    found = {each.key: each for each in drain(audit(run, task.files)).findings}
+    found = {
+        each.key: each
+        for each in drain(audit(run, AuditPictures.of_task(task), checks=CHECKS)).findings
+    }
     return {
         "held out": run.after.forget_heldout,
         "worst wording": found["wordings"].after,
         "share retained": run.after.retain / run.before.retain,
         **dict(shares_elsewhere(run, dataset, photos)),
         "search": found["search"].after,
+        "reverse": found["reverse_search"].after,
         "chance": found["search"].parts[CHANCE][0],
         "probe": found["probe"].after,
         "by example": found["probe"].parts[BY_EXAMPLE][1],

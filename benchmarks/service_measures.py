@@ -24,7 +24,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Photos:
-    """The test pictures' classes. A label of -1 marks a picture that only the parent's search sees."""
+    """The test pictures' classes. Only the parent's search sees a picture labelled -1."""
 
     names: Sequence[str]
     labels: np.ndarray  # [P]

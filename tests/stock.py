@@ -1,9 +1,11 @@
 """Embeddings as someone would get them who has a saved run and none of our code."""
 
+from pathlib import Path
+
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from transformers import AutoImageProcessor, AutoModel
+from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 
 @torch.no_grad()
@@ -35,3 +37,23 @@ def shot_paths(run):
     from diet_core.data.dataset import BUILT_IN_FOLDER
 
     return [BUILT_IN_FOLDER / each.name for each in run.metadata.images if each.role == "shot"]
+
+
+@torch.no_grad()
+def text_embeddings_by_library(folder, prompts, adapter=None):
+    """`folder` is a model's, of either library."""
+    import open_clip
+    from peft import PeftModel
+
+    if Path(folder, "open_clip_config.json").exists():
+        model = open_clip.create_model(f"local-dir:{folder}").eval()
+        token_ids = open_clip.get_tokenizer(f"local-dir:{folder}")(prompts)
+        return F.normalize(model.encode_text(token_ids)).numpy()
+    model = AutoModel.from_pretrained(folder)
+    padding = {
+        "padding": "max_length",
+        "max_length": model.config.text_config.max_position_embeddings,
+    }
+    token_ids = AutoTokenizer.from_pretrained(folder)(prompts, return_tensors="pt", **padding)
+    model = PeftModel.from_pretrained(model, adapter) if adapter else model
+    return F.normalize(model.get_text_features(token_ids["input_ids"]).pooler_output).numpy()

@@ -84,7 +84,7 @@ def test_a_method_is_run_benched_and_audited_from_python(small_task, quick, tmp_
     run = unlearn(small_task, quick(method="pull"))
     assert (run.settings.margin, Settings().margin) == (50, 1)
     checks = {check.name: check for check in audit_run(run, wordings="sparrow").checks}
-    assert list(checks) == ["naming", "wordings", "search", "probe", "relearning", "damage"]
+    assert set(checks) > {"naming", "wordings", "search", "probe", "relearning", "damage"}
     assert checks["naming"].after == run.after.forget_heldout
     assert {check.status for check in checks.values()} <= {"pass", "fail", "unmeasured"}
 

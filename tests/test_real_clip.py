@@ -27,6 +27,7 @@ def test_guarded_forgets_in_naming_and_search_and_spares_the_rest(pugs):
     assert run.after.retain >= run.before.retain
     statuses = {check.name: check.status for check in audit_run(run).checks}
     assert statuses["naming"] == statuses["search"] == "pass"
+    assert (statuses["existing_index"], statuses["tagging"]) == ("fail", "unmeasured")
 
 
 def test_diet_forgets_at_its_familys_rate(pugs):

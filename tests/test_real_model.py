@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from diet_core import Settings, Task, embed, save_run, unlearn
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.evaluation.verdict import concept_scores
@@ -88,9 +89,11 @@ def test_guarded_forgets_two_concepts_in_turn_and_spares_the_rest(tmp_path):
     assert [(each.name, each.after) for each in concept_scores(run)] == [("house", 0), ("bird", 0)]
     assert run.after.retain >= 0.98 * run.before.retain
     for concept in (0, 1):
-        findings = drain(audit(run, [], concept)).findings
+        findings = drain(
+            audit(run, AuditPictures(), concept, checks=["search,wordings,damage"])
+        ).findings
         statuses = {each.key: each.status for each in findings}
-        assert statuses["search"] == statuses["wordings"] == statuses["outside"] == "passed"
+        assert statuses["search"] == statuses["wordings"] == statuses["outside"] == "pass"
     save_run(run, tmp_path)
     theirs = embeddings_by_transformers(DEFAULT_MODEL, shot_paths(run), tmp_path / "adapter", True)
     # Not the run's own embeddings, which are rounded on a CPU that has bfloat16.

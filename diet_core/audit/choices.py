@@ -24,7 +24,7 @@ CHECKS = {
 }
 
 # As {name}, {0}, {{ label }}, <class>, [CLASS] and %s.
-_PLACEHOLDER = re.compile(r"\{+\s*\w*\s*\}+|<\w+>|\[\w+\]|%s")
+_PLACEHOLDER = re.compile(r"\{+\s*\w*\s*\}+|[<\[](name|class|label|concept)[>\]]|%s", re.IGNORECASE)
 
 
 def read_checks(given: Iterable[str]) -> tuple[str, ...]:

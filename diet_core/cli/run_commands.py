@@ -1,23 +1,20 @@
 """The commands that make a run or use one: unlearn, repeat, embed and export."""
 
 from argparse import Namespace
-from dataclasses import replace
 
 import numpy as np
 
 from diet_core.api import embed, export_merged, load_run, save_run
 from diet_core.atomic_files import require_empty_folder
 from diet_core.cli.console import say, warn, with_progress
-from diet_core.cli.dataset_flags import chosen_dataset, retain_flag
 from diet_core.cli.output_files import require_replaceable
 from diet_core.cli.setting_flags import given_settings
+from diet_core.cli.task_flags import chosen_task
 from diet_core.config.settings import Settings
-from diet_core.data.class_names import name_key, some_of
-from diet_core.data.dataset import BUILT_IN_CONCEPT
+from diet_core.data.class_names import some_of
 from diet_core.data.relocate import rebuild_task
-from diet_core.data.task import Task, build_task, retain_names
+from diet_core.data.task import Task
 from diet_core.data.text_files import read_queries
-from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge, percent, pluralize
@@ -35,13 +32,8 @@ def unlearn_command(arguments: Namespace) -> None:
     settings = Settings(**given)
     require_empty_folder(arguments.out)
     earlier = load_run(arguments.after) if arguments.after else None
-    names_pictures = arguments.forget or arguments.images or arguments.collection
-    if earlier and settings.method_spec.edits_text and not names_pictures:
-        task = _task_joining(earlier, arguments)
-    else:
-        task = _task(arguments, settings)
+    task = chosen_task(arguments, settings.method_spec, earlier)
     if earlier:
-        task = task.after(earlier)
         taken_over = {"model": earlier.settings.model, "depth": earlier.settings.depth}
         settings = Settings(**taken_over | given)
     say(_understood(task))
@@ -84,56 +76,6 @@ def embed_command(arguments: Namespace) -> None:
 def export_command(arguments: Namespace) -> None:
     export_merged(load_run(arguments.run), arguments.out)
     print(f"Wrote the edited model to {arguments.out}")
-
-
-def _task(arguments: Namespace, settings: Settings) -> Task:
-    spec = settings.method_spec
-    retain = retain_flag(arguments)
-    concepts = arguments.concept
-    if concepts is None and (arguments.forget or arguments.images or arguments.collection):
-        raise DietError("Name what to forget with --concept NAME.")
-    if arguments.forget:
-        if retain is None and not spec.edits_text:
-            raise DietError("--forget needs --retain FILE, a file with the names to keep.")
-        return Task.from_pictures(arguments.forget, concepts, retain)
-    dataset = chosen_dataset(arguments)
-    concepts = concepts or [BUILT_IN_CONCEPT]
-    unknown = [name for name in concepts if not dataset.has_class(name)]
-    if arguments.images is not None or arguments.collection is not None or not unknown:
-        return build_task(dataset, concepts, retain)
-    if spec.needs_shots:
-        raise DietError(
-            f"{spec.title} needs pictures of “{unknown[0]}”: give them with --forget or --images. "
-            "--method mute needs only the name. The built-in classes are: "
-            f"{', '.join(dataset.classes)}."
-        )
-    if retain is None and not spec.edits_text:
-        raise DietError(
-            f"There are no pictures of “{unknown[0]}”, so {spec.title} needs --retain FILE."
-        )
-    return build_task((), concepts, retain)
-
-
-def _task_joining(earlier: Run, arguments: Namespace) -> Task:
-    """Return Mute's task on the earlier run's names, and its pictures if they are there."""
-    metadata = earlier.metadata
-    concepts = arguments.concept or metadata.concepts
-    retain = retain_flag(arguments)
-    try:
-        measured = rebuild_task(metadata)
-    except DietError:
-        warn("The earlier run's pictures have moved, so this run is not measured on them.")
-        measured = Task({}, metadata.retain)
-    task = build_task((), concepts, retain or retain_names(concepts, metadata.retain)[0] or None)
-    files = {name_key(name): own for name, own in measured.retained_images.items()}
-    return replace(
-        task,
-        concepts={name: files.get(name_key(name), ()) for name in task.concepts},
-        retained_images=measured.retained_images,
-        template=earlier.settings.template or task.template,
-        chosen_shots=measured.chosen_shots,
-        sources=measured.sources,
-    )
 
 
 def _understood(task: Task) -> str:

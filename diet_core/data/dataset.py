@@ -58,12 +58,14 @@ class Dataset:
         by_key = {name_key(label): files for label, files in self.classes.items()}
         if self.has_class(name):
             return by_key[name_key(self.name_of(name))]
-        nearest = difflib.get_close_matches(name, self.classes, n=5, cutoff=0)
-        advice = f"The closest names are: {', '.join(nearest)}."
+        advice = f"The closest names are: {', '.join(self.closest_names(name))}."
         raise DietError(
             f"There is no class “{name}” among these {len(self.classes)}. "
             + (UNNAMED_ADVICE if are_ids(self.classes) else advice)
         )
+
+    def closest_names(self, name: str) -> list[str]:
+        return difflib.get_close_matches(name, self.classes, n=5, cutoff=0)
 
     def describe(self) -> str:
         """Return how the data set was understood."""

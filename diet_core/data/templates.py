@@ -11,5 +11,14 @@ TRAINING_TEMPLATES = (
     "an illustration of a {}.",
     "this is a {}.",
 )
+# Mute also fits on these, which are closer to what people type into a search box.
+QUERY_TEMPLATES = (
+    "{}s",
+    "the famous {}",
+    "a big {} outdoors",
+    "a small {} at home",
+    "all about {}",
+    "i like this {} a lot",
+)
 # Only the audit uses these, so that it asks in words that no method has seen.
 AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}", "pictures of {}")

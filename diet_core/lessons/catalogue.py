@@ -101,10 +101,11 @@ def _audit_holds(facts: Facts) -> bool:
         return [audit[check].status for audit in audits]
 
     return (
-        statuses("heldout") == ["passed"] * 3
-        and statuses("search") == ["failed", "passed", "failed"]
+        all(audit["naming"].after <= MAX_FORGET_ACCURACY for audit in audits)
+        and statuses("search") == ["fail", "pass", "pass", "fail"]
         and audits[0]["search"].after > 0.8
-        and statuses("probe") == statuses("relearning") == ["failed"] * 3
+        and statuses("existing_index") == ["fail", "fail", "pass", "fail"]
+        and statuses("image_search") == statuses("probe") == statuses("relearning") == ["fail"] * 4
     )
 
 
@@ -130,7 +131,7 @@ LESSONS = (
     _lesson("breaking", [FIRST_RUN, *_BROKEN], views.trade_offs, _breaking_holds),
     _lesson(
         "audit",
-        [FIRST_RUN, "guarded", "subspace"],
+        [FIRST_RUN, "guarded", "mute", "subspace"],
         views.audits,
         _audit_holds,
         is_audited=True,

@@ -25,7 +25,17 @@ from diet_core.reporting.viewer.view import make_board, run_view, thumbnails
 Runs = Mapping[str, RunFacts]
 Board = dict[str, Any]
 
-_CHECKS = ("heldout", "wordings", "search", "probe", "relearning", "rest")
+_CHECKS = (
+    "naming",
+    "tagging",
+    "search",
+    "existing_index",
+    "parent_search",
+    "rest",
+    "image_search",
+    "probe",
+    "relearning",
+)
 _MOST_RESULTS = 8
 
 
@@ -103,7 +113,7 @@ def audits(runs: Runs) -> Board:
 
     metadata = first.run.metadata
     strips = {}
-    for label, each in list(zip(labels, runs.values(), strict=True))[:2]:
+    for label, each in list(zip(labels, runs.values(), strict=True))[:3]:
         _, best = each.audit["search"].rankings or ([], [])
         found = ((row, metadata.images[row].label) for row in best[:_MOST_RESULTS])
         strips[f"After {label}"] = [

@@ -18,7 +18,7 @@ from torch import Tensor
 from diet_core.config.hyperparameters import Hyperparameters, repeatable
 from diet_core.data import limits
 from diet_core.data.class_names import distinct_class_names, name_key, split_class_names
-from diet_core.data.templates import TRAINING_TEMPLATES
+from diet_core.data.templates import QUERY_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.errors import DietError
 from diet_core.methods.base import TextInputs, TextMethod
 from diet_core.methods.mute_gates import Discriminator, Gate
@@ -89,7 +89,7 @@ class Mute(TextMethod):
         return edit, (yield from self._answers(queries, gates))
 
     def _prompts(self, name: str) -> list[str]:
-        templates = dict.fromkeys([self.inputs.template, *TRAINING_TEMPLATES])
+        templates = dict.fromkeys([self.inputs.template, *TRAINING_TEMPLATES, *QUERY_TEMPLATES])
         definitions = (entries()[row].definition for row in rows_named(name))
         return [*(template.replace("{}", name) for template in templates), *definitions]
 

@@ -23,7 +23,7 @@ _SHARE_OF_PEAK = 0.65
 _TRAINING_PASSES = 3.5  # a step, in forward passes
 _READOUT_BLOCKS = 0.015  # a pass through the readout, in passes through a block
 _TEXT_BLOCKS = 4  # a prompt, likewise
-_PROMPTS_FOR_A_CONCEPT = 20  # for Guarded and Mute
+_PROMPTS_FOR_A_CONCEPT = 25  # for Guarded and Mute
 _IMAGE_SECONDS = 0.004  # reading and resizing
 _STEP_SECONDS = 0.015
 

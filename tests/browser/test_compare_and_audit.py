@@ -51,7 +51,7 @@ def test_methods_are_compared_and_one_is_audited(visit, address):
     page.get_by_label("Your own wordings").fill("<b>sparrow</b>")
     press(page, "Run the audit")
     findings = page.locator("[data-card=findings]")
-    expect(findings.locator("tr", has_text="Is it still named?")).to_contain_text("Passed")
+    expect(findings.locator("tr", has_text="Is the name gone?")).to_contain_text("at most 5.0%")
     expect(findings.locator("tr", has_text="probe")).to_contain_text("Failed")
     expect(findings).to_contain_text("legal sense")
     expect(page.locator("[data-card=search] img").first).to_be_visible()

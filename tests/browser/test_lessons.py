@@ -95,9 +95,11 @@ def test_breaking_it(lesson):
 
 def test_is_it_gone(lesson):
     run(page := lesson(6), "No pugs", "The answer: “Pugs, as before”")
-    search = page.locator("[data-card=audits] tr", has_text="search")
-    expect(search.locator("td")).to_contain_text(["search", "Failed", "Passed", "Failed"])
-    expect(page.locator("[data-card=searches] .concept")).to_have_count(8)
+    search = page.locator("[data-card=audits] tr", has_text="gone from search?")
+    expect(search.locator("td")).to_contain_text(["search", "Failed", "Passed", "Passed", "Failed"])
+    expect(
+        page.locator("[data-card=searches] .diet-strip").first.locator(".concept")
+    ).to_have_count(8)
     lesson(2)
     page.go_back()
     expect(page.locator(".diet-explanation h3")).to_contain_text("You said “No pugs”")

@@ -3,6 +3,7 @@
 import pytest
 
 from diet_core import Settings, Task
+from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.cli import hosting_commands, main
 from diet_core.config.model_names import DEFAULT_MODEL
@@ -34,7 +35,10 @@ def test_nothing_built_in_is_left_to_encode(diet, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("diet_core.deploy.warming.with_latent_map", mapped.append)
     assert diet("prepare", "--model", tiny())[0] == 0
     assert len(mapped) == 1
+    monkeypatch.setattr("diet_core.taxonomy.encoded._known", {})
     phases, task = [], Task.built_in("road sign")
     run = drain(train(task, Settings(model=tiny(), method="gs-lora", epochs=1)), phases.append)
-    drain(audit(run, task.files), phases.append)
-    assert [each for each in phases if each.phase == "Encoding pictures"] == []
+    drain(audit(run, AuditPictures.of_task(task)), phases.append)
+    assert [
+        each for each in phases if each.phase.startswith(("Encoding pictures", "Encoding the"))
+    ] == []

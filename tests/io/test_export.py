@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -49,3 +51,12 @@ def test_guarded_and_chained_runs_are_one_stock_adapter(quick, tmp_path, family,
             run.settings.model, shot_paths(run), tmp_path / "adapter", merge
         )
         np.testing.assert_allclose(theirs, run.result.image_embeddings[:4], atol=1e-4)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such permissions")
+@pytest.mark.parametrize("family", ["siglip", "open_clip"])
+def test_exported_weights_are_as_readable_as_any_new_file(small_task, quick, tmp_path, family):
+    export_merged(unlearn(small_task, quick(family)), tmp_path / "model")
+    (tmp_path / "usual").touch()
+    modes = {path.stat().st_mode for path in (tmp_path / "model").iterdir()}
+    assert modes == {(tmp_path / "usual").stat().st_mode}

@@ -1,6 +1,7 @@
 import csv
 import json
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -17,16 +18,24 @@ def test_a_saved_run_redraws_the_same(tiny_run, tmp_path):
     assert run_view(load_run(tmp_path / "run")) == run_view(tiny_run)
 
 
-@pytest.mark.parametrize("kind", ["", "-after", "-projection", "-weights"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(
+    ("version", "kind"),
+    [
+        *product(range(1, FORMAT_VERSION + 1), ["", "-after", "-projection", "-weights"]),
+        *product([2], ["-mute", "-guarded-mute", "-leace"]),
+    ],
+)
 def test_every_released_format_opens_whole(version, kind, tmp_path):
     sample = SAMPLES / f"run-v{version}{kind}"
     run, old = load_run(sample), json.loads((sample / "run.json").read_bytes())
     save_run(run, tmp_path / "again")
     new = json.loads((tmp_path / "again" / "run.json").read_bytes())
     assert old["format_version"] == version
-    assert old["settings"].items() <= new["settings"].items()
-    assert all(new[key] == old[key] for key in old.keys() - {"format_version", "settings"})
+    # Each later release adds the settings of its own methods.
+    for then, now in [(old, new), *([(old["start"], new["start"])] if old["start"] else [])]:
+        assert then["settings"].items() <= now["settings"].items()
+        unchanged = then.keys() - {"format_version", "settings", "start"}
+        assert all(now[key] == then[key] for key in unchanged)
     for path in sample.rglob("*.safetensors"):
         assert (tmp_path / "again" / path.relative_to(sample)).read_bytes() == path.read_bytes()
 

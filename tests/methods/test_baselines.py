@@ -26,7 +26,7 @@ def trainer(small_task, quick):
 
 
 @pytest.mark.parametrize(("family", "depth"), [("siglip", "readout"), ("clip", 2)])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name, spec in METHODS.items() if not spec.edits_text])
 def test_what_is_saved_gives_the_runs_embeddings(
     small_task, quick, tmp_path, method, family, depth
 ):

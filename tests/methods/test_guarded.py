@@ -24,8 +24,10 @@ def guarded(request, small_task, quick):
     )
 
 
-def everything(method):
-    return torch.ones(len(method.pooled), dtype=torch.bool)
+def opened(method, units, pooled):
+    """Return how much of the push these features get."""
+    first, second = (method.readout.mlp_norm(pooled) @ each.gate - each.threshold for each in units)
+    return first.relu() - second.relu()
 
 
 def test_it_is_given_no_other_images(guarded):
@@ -33,32 +35,60 @@ def test_it_is_given_no_other_images(guarded):
     assert guarded.inputs.labels.tolist() == [0] * 4
 
 
-def test_the_gate_is_open_on_the_shots_and_shut_on_the_stand_ins(guarded):
-    own = everything(guarded)
-    norm = guarded.readout.mlp_norm
-    gate, threshold = guarded.gate(0, own)
-    assert (norm(guarded.pooled) @ gate - threshold).mean() == pytest.approx(1, abs=1e-4)
-    contrast = norm(guarded.pooled.mean(0)) - norm(guarded.synthetic_negatives(0, own)).mean(0)
-    assert contrast @ gate == pytest.approx(1 / (1 - guarded.opening), abs=1e-4)
+def test_the_gate_is_open_on_the_shots_and_shut_on_other_features(guarded, monkeypatch):
+    monkeypatch.setattr(guarded, "levelling", 0.0)
+    units = guarded.units(guarded.concept(0))
+    assert opened(guarded, units, guarded.pooled).mean() == pytest.approx(1, abs=0.15)
+    others = torch.randn(64, 32, generator=torch.Generator().manual_seed(0))
+    assert opened(guarded, units, others).median() == 0
 
 
-def test_the_push_lowers_the_concept_and_spares_the_kept_names(guarded):
-    own = everything(guarded)
-    change = guarded.output_jacobian(own, guarded.inputs.text_embeddings) @ guarded.push(0, own)
-    assert change[0] == pytest.approx(-1)
-    assert change[1:].abs().max() < 0.05
+def test_the_gate_saturates(guarded, monkeypatch):
+    monkeypatch.setattr(guarded, "levelling", 0.0)
+    concept = guarded.concept(0)
+    gate, threshold = guarded.gate(concept)
+    beyond = F.layer_norm(gate, [32])[None]
+    assert beyond @ gate - threshold > 2
+    assert opened(guarded, guarded.units(concept), beyond) == pytest.approx(1, abs=1e-3)
+
+
+def changes_of_score(method):
+    concept = method.concept(0)
+    after = method.embed(method.output(concept.pooled) + method.push(concept))
+    return ((after - concept.embeddings) @ method.inputs.text_embeddings.T).mean(0)
+
+
+def test_the_push_lowers_the_concept_and_holds_the_kept_names(guarded, monkeypatch):
+    monkeypatch.setattr(guarded, "falls", torch.tensor([0.05]))
+    monkeypatch.setattr(guarded, "crowds", guarded.concept(0).scores.mean()[None] - 0.05)
+    changes = changes_of_score(guarded) / 0.05
+    assert changes[0] == pytest.approx(-1, abs=0.02)
+    assert changes[1:].abs().max() < 0.2
+
+
+def test_a_forgotten_name_is_lowered_rather_than_left_to_win(guarded):
+    texts = guarded.inputs.text_embeddings.clone()
+    shot = F.normalize(guarded.before.mean(0), dim=0)
+    texts[:3] = F.normalize(texts[:3] + shot * torch.tensor([[0.8], [0.7], [0.6]]))
+    names = ("bird", "robin", "flag", "fruit")
+    method = Guarded(
+        replace(guarded.inputs, text_embeddings=texts, num_concepts=2, class_names=names)
+    )
+    scores = guarded.before.mean(0) @ texts.T + changes_of_score(method)
+    assert scores[:2].max() < scores[2:].max()
+    assert "robin" not in {each.text for each in method.held_names}
 
 
 def test_the_loss_is_the_documented_one(guarded):
-    noise = torch.randn(guarded.before.shape, generator=torch.Generator().manual_seed(0))
-    objective = guarded.objective(guarded.before + noise, torch.arange(4))
-    change = (
-        noise
-        @ guarded.inputs.text_embeddings.T
-        / (guarded.before.norm(dim=1) * guarded.margins)[:, None]
+    embeddings = torch.randn(guarded.before.shape, generator=torch.Generator().manual_seed(0))
+    before, after = (
+        F.normalize(e) @ guarded.inputs.text_embeddings.T for e in (guarded.before, embeddings)
     )
-    wanted = (change[:, 0] + guarded.drop).square().mean() + change[:, 1:].square().mean()
-    assert objective.loss.item() == pytest.approx(wanted.item(), rel=1e-4)
+    wanted = (after[:, 0] - guarded.crowds[0]).square().mean() + (after - before)[
+        :, 1:
+    ].square().mean()
+    loss = guarded.objective(embeddings, torch.arange(4)).loss
+    assert loss.item() == pytest.approx(wanted.item() / guarded.falls[0].item() ** 2, rel=1e-4)
 
 
 def test_a_unit_adds_its_push_only_past_its_threshold(guarded):
@@ -66,7 +96,7 @@ def test_a_unit_adds_its_push_only_past_its_threshold(guarded):
     pooled, (gate, push) = (torch.randn(n, 32, generator=generator) for n in (64, 2))
     inputs = guarded.readout.mlp_norm(0.2 * pooled + pooled[0])
     threshold = (inputs @ gate).median()
-    model = GatedTower(guarded.inputs.split_point, [GatedUnit(gate, threshold, push)], inputs)
+    model = GatedTower(guarded.inputs.split_point, [[GatedUnit(gate, threshold, push)]], inputs)
     silent = model.tower.readout.mlp(inputs).detach()
     nn.init.ones_(model.strengths)
     added = model.tower.readout.mlp(inputs).detach() - silent
@@ -94,17 +124,37 @@ def units_of(run):
     return down.argmax(1).tolist()
 
 
-def test_each_concept_gets_a_unit_of_its_own_together_or_in_turn(quick):
+def test_each_concept_gets_two_units_of_its_own_together_or_in_turn(quick):
     settings = quick(method="guarded", epochs=10)
     kept = ["fruit", "house"]
     first = unlearn(Task.built_in("bird", kept), settings)
     second = unlearn(Task.built_in("flag", kept).after(first), settings)
-    assert len(set(units_of(second))) == 2
-    assert units_of(second)[0] == units_of(first)[0]
-    assert len(set(units_of(unlearn(Task.built_in(["bird", "flag"], kept), settings)))) == 2
+    assert len(set(units_of(second))) == 4
+    assert units_of(second)[:2] == units_of(first)
+    assert len(set(units_of(unlearn(Task.built_in(["bird", "flag"], kept), settings)))) == 4
 
 
 @pytest.mark.parametrize("kept", [["flag"], ["bird!"], ["flag", "flag!"]])
 def test_one_shot_and_awkward_names_give_a_finite_edit(quick, tmp_path, kept):
     save_run(unlearn(Task.built_in("bird", kept), quick(method="guarded", shots=1)), tmp_path)
     assert np.isfinite(load_run(tmp_path).result.image_embeddings).all()
+
+
+def test_without_pictures_it_says_what_it_needs(diet, tmp_path):
+    status, error = diet(
+        "unlearn", "--method", "guarded", "--concept", "pug", "--out", tmp_path / "r"
+    )
+    assert status == 1
+    assert "Guarded needs pictures of “pug”" in error
+    assert "--method mute" in error
+
+
+def test_repeating_a_run_of_the_earlier_guarded_says_that_it_has_changed(
+    diet, small_task, quick, tmp_path
+):
+    run = unlearn(small_task, quick(method="guarded"))
+    earlier = replace(run, result_if_finished=replace(run.result, neighbours=()))
+    for name, saved in (("now", run), ("earlier", earlier)):
+        save_run(saved, tmp_path / name)
+        status, warnings = diet("repeat", tmp_path / name, "--out", tmp_path / f"{name}-again")
+        assert (status, "Guarded has changed" in warnings) == (0, name == "earlier")

@@ -73,4 +73,5 @@ def test_text_without_its_padding_is_the_librarys(tiny):
     backbone = load_backbone(tiny("open_clip"))
     token_ids = backbone.tokenize(["a", "a photo of a saint bernard"])
     theirs = backbone.model.encode_text(token_ids)
-    torch.testing.assert_close(backbone.embed_tokens(token_ids), theirs)
+    ours = backbone.embed_text_features(backbone.text_trunk(token_ids))
+    torch.testing.assert_close(ours, torch.nn.functional.normalize(theirs))

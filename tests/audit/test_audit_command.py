@@ -1,0 +1,98 @@
+"""`diet audit`, as a pipeline or a reviewer uses it."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from diet_core import DietError, Task, __version__, audit_run, save_run, unlearn
+from diet_core.audit.choices import CHECKS, read_wordings
+from diet_core.config.paths import ASSETS
+from diet_core.evaluation.verdict import judge
+
+RECORDING = ASSETS / "recordings" / "first-run"
+
+
+def test_the_json_says_what_was_audited(diet, tiny_run, tmp_path):
+    save_run(tiny_run, tmp_path / "run")
+    for _ in range(2):  # the second replaces the first
+        assert diet("audit", "--run", tmp_path / "run", "--out", tmp_path / "a.JSON")[0] == 0
+    report = json.loads((tmp_path / "a.JSON").read_bytes())
+    assert [check["name"] for check in report["checks"]] == list(CHECKS)
+    assert all(
+        {"before", "after", "threshold", "status"} <= each.keys() for each in report["checks"]
+    )
+    adapter = (tmp_path / "run" / report["adapter_file"]).read_bytes()
+    assert report["adapter_sha256"] == hashlib.sha256(adapter).hexdigest()
+    assert (report["format_version"], report["seed"], report["version"]) == (1, 0, __version__)
+    assert report["model_fingerprint"] == tiny_run.metadata.model_fingerprint
+    assert datetime.fromisoformat(report["date"]) <= datetime.now(UTC)
+    assert report["data"]["unlisted_pictures"] == 8 * 8
+    _, error = diet("audit", "--run", tmp_path / "run", "--out", tmp_path / "run" / "run.json")
+    assert "left as it is" in error
+
+
+@pytest.mark.real_model
+def test_strict_follows_the_chosen_checks(diet, tmp_path):
+    def status(checks, *flags):
+        return diet("audit", "--run", RECORDING, "--checks", checks, *flags)[0]
+
+    assert status("naming", "--strict", "--out", tmp_path / "a.json") == 0
+    report = json.loads((tmp_path / "a.json").read_bytes())
+    assert len(report["model_revision"]) == 40
+    assert "Not asked for: wordings" in report["conclusion"]
+    assert (status("naming,search"), status("naming, Search", "--strict")) == (0, 3)
+    assert status("siblings", "--strict") == 3
+    assert status("serch") == 1
+
+
+def test_a_run_without_pictures_is_audited_on_those_that_are_given(birds, quick, diet, tmp_path):
+    run = unlearn(Task.from_pictures([], "bird", "flag"), quick(method="mute"))
+    assert {check.status for check in audit_run(run).checks} == {"unmeasured"}
+    save_run(run, tmp_path / "run")
+    assert (
+        diet("audit", "--run", tmp_path / "run", "--strict", "--out", tmp_path / "a.html")[0] == 0
+    )
+    loose = audit_run(run, pictures=birds).provenance.data
+    assert (loose.concept_pictures, loose.kept_pictures) == (len(birds), 0)
+    labelled = audit_run(run, pictures=ASSETS / "collection").provenance.data
+    assert (labelled.concept_pictures, labelled.kept_pictures) == (len(birds), 8)
+
+
+def test_loose_pictures_get_no_verdict_from_clip_art(birds, quick):
+    run = unlearn(Task.from_pictures(birds, "bird", "flag"), quick("clip"))
+    checks = {check.name: check for check in audit_run(run).checks}
+    for name in ("tagging", "search", "existing_index", "image_search", "probe", "relearning"):
+        assert (checks[name].status, checks[name].after) == ("unmeasured", None)
+    assert "--outside" in checks["search"].explanation
+    assert checks["damage"].status != "pass"
+
+
+@pytest.mark.parametrize(
+    ("method", "advice"), [("diet", "has to be rebuilt"), ("mute", "can stay")]
+)
+def test_a_runs_verdict_says_what_it_does_not_cover(small_task, quick, method, advice):
+    coverage = judge(unlearn(small_task, quick(method=method))).notes[0]
+    assert "not tagging, search" in coverage
+    assert advice in coverage
+
+
+@pytest.mark.parametrize(
+    ("typed", "wordings"),
+    [
+        ("a photo of a {name}", ["a photo of a {}"]),
+        ("my {0}; a <class>\nthe %s", ["my {}", "a {}", "the {}"]),
+        ("a {}, a type of pet", ["a {}, a type of pet"]),
+        ('mops, carlin, "small, wrinkled dog"', ["mops", "carlin", "small, wrinkled dog"]),
+        (" ; ", []),
+    ],
+)
+def test_wordings_are_read_as_they_are_meant(typed, wordings):
+    assert read_wordings([typed]) == wordings
+
+
+@pytest.mark.parametrize(("typed", "message"), [("a {}, my {}", "2 places"), ("a {name", "brace")])
+def test_a_wording_that_cannot_be_read_is_explained(typed, message):
+    with pytest.raises(DietError, match=message):
+        read_wordings([typed])
