@@ -28,13 +28,13 @@ TEXT = SIZE | {
 def save_siglip(folder):
     config = hf.SiglipConfig(text_config=TEXT, vision_config=VISION)
     processor = hf.SiglipImageProcessor(size={"height": 32, "width": 32})
-    _save(hf.SiglipModel(config), processor, folder)
+    save_with_letters(_randomised(hf.SiglipModel(config)), processor, folder)
 
 
 def save_clip(folder):
     config = hf.CLIPConfig(text_config=TEXT, vision_config=VISION, projection_dim=24)
     processor = hf.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32)
-    _save(hf.CLIPModel(config), processor, folder)
+    save_with_letters(_randomised(hf.CLIPModel(config)), processor, folder)
 
 
 def save_open_clip(folder):
@@ -71,13 +71,13 @@ def _randomised(model):
     return model
 
 
-def _save(model, processor, folder):
+def save_with_letters(model, processor, folder):
     letters = Tokenizer(models.BPE({t: i for i, t in enumerate(VOCABULARY)}, [], unk_token="<unk>"))
     letters.post_processor = processors.TemplateProcessing(
         "$A <end>", special_tokens=[("<end>", 3)]
     )
     tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="<pad>")
-    for part in (_randomised(model), processor, tokenizer):
+    for part in (model, processor, tokenizer):
         part.save_pretrained(folder)
 
 
