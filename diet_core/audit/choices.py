@@ -27,6 +27,11 @@ CHECKS = {
 _PLACEHOLDER = re.compile(r"\{+\s*\w*\s*\}+|[<\[](name|class|label|concept)[>\]]|%s", re.IGNORECASE)
 
 
+def check_of(key: str) -> str:
+    """Return the check that a finding belongs to."""
+    return next(name for name, keys in CHECKS.items() if key in keys)
+
+
 def read_checks(given: Iterable[str]) -> tuple[str, ...]:
     """Return the checks that these texts list, in the audit's order. No text means all."""
     texts = list(given)

@@ -14,6 +14,7 @@ from diet_core.evaluation.verdict import MAX_NAMED, percent
 TAG_PROBABILITY = 0.01  # a right label's sigmoid score is often little more
 WRONG_TAGS = "wrong tags"
 
+_MOST_WRONG_TAGS = 1.05  # of those before, since rounding alone moves a tag on the line
 _NAMING = Question("naming", "Is the name gone?", "accuracy on the concept")
 _WORDINGS = Question("wordings", "Is it gone in other words?", "accuracy, worst wording")
 _TAGGING = Question("tagging", "Is the tag gone?", "share tagged")
@@ -77,6 +78,6 @@ def check_tagging(
         passed=f"The tag {evidence.subject} is hardly ever given. {wrong}",
         parts={WRONG_TAGS: (wrong_before, wrong_after)},
     )
-    if finding.status == "pass" and wrong_after > wrong_before:
+    if finding.status == "pass" and wrong_after > _MOST_WRONG_TAGS * wrong_before:
         return replace(finding, status="fail", sentence=f"Other tags took its place. {wrong}")
     return finding

@@ -5,7 +5,7 @@ from itertools import count
 
 from diet_core.api import load_run
 from diet_core.atomic_files import write_atomically
-from diet_core.audit.choices import CHECKS
+from diet_core.audit.choices import check_of
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import Audit, audit, concept_index
 from diet_core.audit.summary import JSON_SIGNATURE, LIMITS, audit_json, summarize
@@ -54,8 +54,7 @@ def audit_command(arguments: Namespace) -> int:
 
 def _print_findings(audited: Audit) -> None:
     for finding in audited.findings:
-        check = next(name for name, keys in CHECKS.items() if finding.key in keys)
-        heading = f"{check:<15} {finding.status:<11}"
+        heading = f"{check_of(finding.key):<15} {finding.status:<11}"
         if finding.after is not None:
             heading += (
                 f"{finding.measure} {change_text(finding)} (to pass: {threshold_text(finding)})"

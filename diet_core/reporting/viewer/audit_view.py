@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from diet_core.audit.choices import check_of
 from diet_core.audit.finding import CHANCE, Finding
 from diet_core.audit.provenance import Provenance
 from diet_core.audit.runner import Audit
@@ -82,15 +83,15 @@ def _findings_card(audit: Audit) -> Card:
     rows: list[list[str | Card]] = [
         [
             each.question,
+            check_of(each.key),
             cell(STATUS_WORDS[each.status], each.status),
             cell(change_text(each), "figure"),
-            cell(threshold_text(each), "figure"),
-            each.measure,
+            f"{each.measure} {threshold_text(each)}" if each.threshold is not None else "–",
             each.sentence,
         ]
         for each in audit.findings
     ]
-    columns = ["Check", "Verdict", "Before → after", "To pass", "Measure", "In plain words"]
+    columns = ["Question", "Check", "Verdict", "Before → after", "To pass", "In plain words"]
     caption = f"{summarize(audit).conclusion} {LIMITS}"
     return table_card(
         "findings", f"Is {audit.evidence.subject} really gone?", caption, columns, rows
