@@ -123,7 +123,9 @@ class Gatherer:
         taxonomy = yield from get_taxonomy(self.encoder)
         images = torch.tensor(evidence.images[0])
         own = images[evidence.concept_rows]
-        row = taxonomy.relatives_by_pictures(own, self.metadata.concepts).parent
+        row = taxonomy.relatives_by_pictures(
+            evidence.class_names[self.concept], own, self.metadata.concepts
+        ).parent
         if row is None:
             return None
         parent = entries()[row].name

@@ -19,7 +19,7 @@ from diet_core.models.edited_tower import EditedTower
 from diet_core.models.gated_units import GatedTower, GatedUnit, unit_reading_standardised
 from diet_core.records.neighbour import Neighbour
 from diet_core.taxonomy.encoded import Taxonomy
-from diet_core.taxonomy.entries import entries
+from diet_core.taxonomy.entries import entries, is_parent
 
 GUARDED_HAS_CHANGED = (
     "Guarded has changed since this was saved: it now holds look-alikes, and pushes less far. "
@@ -81,6 +81,7 @@ class Guarded(Method):
     levelling = 1.4  # how much further an image falls for each step that it scores higher
     settling = 0.05  # of the fall, by which rival names sink too, so that none gains a tag
     # Weights of the scores that the push holds. A retain class has 1.
+    wording_weight = 0.5
     look_alike_weight = 0.3
     parent_weight = 2.0
     vocabulary_weight = 20.0  # of the mean square over the whole taxonomy
@@ -122,7 +123,9 @@ class Guarded(Method):
         inputs = self.inputs
         mask = inputs.labels == label
         forgotten = inputs.class_names[: inputs.num_concepts]
-        relatives = self.taxonomy.relatives_by_pictures(self.before[mask], forgotten)
+        relatives = self.taxonomy.relatives_by_pictures(
+            forgotten[label], self.before[mask], forgotten
+        )
         parents = [] if relatives.parent is None else [relatives.parent]
         self.held_names += [
             Neighbour(
@@ -148,7 +151,9 @@ class Guarded(Method):
         """
         shot = concept.embeddings.mean(0)
         unrelated = (self.taxonomy.definitions.to(shot) @ shot).median()
-        crowd = torch.lerp(unrelated, (concept.look_alikes @ shot).mean(), self.crowd_place)
+        # A parent's look-alikes are kinds of it, and no part of the crowd.
+        place = 0.0 if is_parent(self.inputs.class_names[concept.label]) else self.crowd_place
+        crowd = torch.lerp(unrelated, (concept.look_alikes @ shot).mean(), place)
         # Some retain class has to win, even if all are unrelated.
         spread = concept.scores.std(correction=0).clamp_min(_SMALLEST_SPREAD)
         return crowd.minimum((self.inputs.retain_text_embeddings @ shot).max() - self.lead * spread)
@@ -232,7 +237,7 @@ class Guarded(Method):
         above_crowd = forgotten @ concept.embeddings.mean(0) - self.crowds[concept.label]
         groups = [
             (3.0, forgotten, -above_crowd.clamp_min(0)),
-            (0.5, concept.wordings, -fall),
+            (self.wording_weight, concept.wordings, -fall),
             (1.0, inputs.retain_text_embeddings, -self.settling * fall),
             (self.look_alike_weight, concept.look_alikes, -self.settling * fall),
             (self.parent_weight, concept.parent, 0 * fall),

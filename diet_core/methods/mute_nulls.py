@@ -14,7 +14,7 @@ from torch import Tensor
 
 from diet_core.models.backbone import Backbone
 from diet_core.taxonomy.encoded import Taxonomy
-from diet_core.taxonomy.entries import entries, rows_named
+from diet_core.taxonomy.entries import entries, is_parent
 
 _PUSH = 500  # in lengths of the layer's output
 # Chosen on the tuning concepts.
@@ -42,7 +42,7 @@ class NullMaker:
     def _axis(self, name: str, text: Tensor) -> Tensor:
         definitions = self.taxonomy.definitions
         mean = self.taxonomy.embeddings.mean(0)
-        if any(entries()[row].is_parent for row in rows_named(name)):
+        if is_parent(name):
             # Its nearest entries are kinds of it, and the other parents are its peers.
             neighbours = definitions[[entry.is_parent for entry in entries()]]
         else:

@@ -19,7 +19,7 @@ from diet_core.geometry.subspace import second_moment
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder
 from diet_core.progress import Work
-from diet_core.taxonomy.entries import FOLDER, entries, prompts, rows_meaning, rows_named
+from diet_core.taxonomy.entries import FOLDER, entries, is_parent, prompts, rows_meaning, rows_named
 
 SHIPPED_FEATURES = FOLDER / "siglip-base-patch16-224.safetensors"
 
@@ -32,7 +32,7 @@ class Relatives:
     """A concept's look-alikes, the nearest first, and its parent, as rows of the entries."""
 
     look_alikes: list[int]
-    parent: int | None  # None if the concept is a parent itself
+    parent: int | None  # None if the concept is a parent itself, or if that is forgotten
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +55,17 @@ class Taxonomy:
         """Return these entries' rows of `features` and `embeddings`."""
         return [row + half for row in sorted(rows) for half in (0, len(entries()))]
 
-    def relatives_by_pictures(self, images: Tensor, forgotten: Iterable[str]) -> Relatives:
+    def relatives_by_pictures(
+        self, name: str, images: Tensor, forgotten: Iterable[str]
+    ) -> Relatives:
         """Return the relatives of what unit embeddings [P, D] show, but no forgotten name."""
-        return _relatives(self.definitions @ images.cpu().mean(0), forgotten)
+        return _relatives(name, self.definitions @ images.cpu().mean(0), forgotten)
 
     def relatives_by_name(self, name: str, text: Tensor, forgotten: Iterable[str]) -> Relatives:
         """Return the relatives of a name, whose prompt has the unit embedding `text` [D]."""
         mean = self.embeddings.mean(0)
         query = torch.cat([text[None], self.definitions[rows_named(name)]]).mean(0)
-        return _relatives(F.normalize(self.definitions - mean) @ (query - mean), forgotten)
+        return _relatives(name, F.normalize(self.definitions - mean) @ (query - mean), forgotten)
 
     def parents_of(self, images: Tensor) -> list[str]:
         """Return the parent of the likeliest entry, for each of the unit embeddings [P, D]."""
@@ -99,12 +101,13 @@ def _is_shipped(backbone: Backbone) -> bool:
         return file.metadata()["model_fingerprint"] == backbone.fingerprint
 
 
-def _relatives(scores: Tensor, forgotten: Iterable[str]) -> Relatives:
+def _relatives(name: str, scores: Tensor, forgotten: Iterable[str]) -> Relatives:
     forgotten = list(forgotten)
-    excluded = {row for name in forgotten for row in rows_meaning(name)}
+    excluded = {row for each in forgotten for row in rows_meaning(each)}
     ranked = scores.argsort(descending=True, stable=True).tolist()
     kinds = [row for row in ranked if row not in excluded and not entries()[row].is_parent]
-    ((name, _),) = Counter(entries()[row].parent for row in kinds[:_VOTERS]).most_common(1)
-    parent = rows_named(name)[-1]
-    is_forgotten = any(parent in rows_named(each) for each in forgotten)
-    return Relatives(kinds[:_LOOK_ALIKES], None if is_forgotten else parent)
+    ((elected, _),) = Counter(entries()[row].parent for row in kinds[:_VOTERS]).most_common(1)
+    parent = rows_named(elected)[-1]
+    # The look-alikes of “vehicle” are kinds of it, and would elect “car”.
+    has_none = is_parent(name) or any(parent in rows_named(each) for each in forgotten)
+    return Relatives(kinds[:_LOOK_ALIKES], None if has_none else parent)

@@ -62,6 +62,10 @@ def rows_named(name: str) -> list[int]:
     return _rows_by_spelling().get(name_key(name), [])
 
 
+def is_parent(name: str) -> bool:
+    return any(entries()[row].is_parent for row in rows_named(name))
+
+
 def rows_meaning(name: str) -> set[int]:
     """Return the entries that may be this very thing, as “persian cat” is for “persian”."""
     key = name_key(name)

@@ -37,8 +37,9 @@ def test_the_shipped_features_are_those_of_todays_prompts():
 def test_pictures_of_pugs_find_dogs(recording):
     taxonomy = drain(get_taxonomy(drain(load_encoder(DEFAULT_MODEL))))
     pugs = torch.tensor(recording.metadata.image_embeddings[:16])
-    relatives = taxonomy.relatives_by_pictures(pugs, ["pug"])
+    relatives = taxonomy.relatives_by_pictures("pug", pugs, ["pug"])
     assert entries()[relatives.parent].name == "dog"
     names = {entries()[row].name for row in relatives.look_alikes}
     assert "french bulldog" in names
     assert "pug" not in names
+    assert taxonomy.relatives_by_pictures("animal", pugs, ["animal"]).parent is None
