@@ -11,7 +11,7 @@ TRAINING_TEMPLATES = (
     "an illustration of a {}.",
     "this is a {}.",
 )
-# Mute also fits on these, which are closer to what people type into a search box.
+# Guarded and Mute also fit on these, which are closer to what people type into a search box.
 QUERY_TEMPLATES = (
     "{}s",
     "the famous {}",

@@ -6,7 +6,7 @@ from diet_core.config.settings import Settings
 from diet_core.data.dataset import breeds_dataset, built_in_dataset, outside_dataset
 from diet_core.data.reader import ImageReader, LoadedImage
 from diet_core.data.task import breeds_task
-from diet_core.data.templates import AUDIT_TEMPLATES, TRAINING_TEMPLATES
+from diet_core.data.templates import AUDIT_TEMPLATES, QUERY_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
 from diet_core.models.encoder import load_encoder
@@ -27,7 +27,7 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
         yield from encoder.encode_text(list(dataset.classes), dataset.template)
     yield from encoder.image_features(images, encoder.tower.readout_layer)
     names = [name for dataset in offered for name in dataset.classes]
-    for template in ("{}", *TRAINING_TEMPLATES, *AUDIT_TEMPLATES):
+    for template in ("{}", *TRAINING_TEMPLATES, *QUERY_TEMPLATES, *AUDIT_TEMPLATES):
         yield from encoder.encode_text(names, template)
     on_stage(f"The {len(images)} built-in pictures and their names are encoded.")
 

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from diet_core.config.settings import Settings
+from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.geometry.subspace import Subspace
 from diet_core.models.backbone import Backbone
 from diet_core.models.edited_tower import EditedTower, FineTunedTower, SplitPoint
@@ -130,6 +131,7 @@ class _MethodBase(ABC):  # noqa: B024
 
     # More templates are encoded for the concepts, and for this many of the nearest retain classes.
     template_neighbours: ClassVar[int | None] = None
+    templates: ClassVar[Sequence[str]] = TRAINING_TEMPLATES
     uses_taxonomy: ClassVar[bool] = False
 
 

@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from diet_core.data.templates import QUERY_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
 from diet_core.methods.registration import register_method
 from diet_core.models.edited_tower import EditedTower
@@ -70,6 +71,7 @@ class Guarded(Method):
     """
 
     template_neighbours = 0
+    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES)
     uses_taxonomy = True
 
     # Chosen on the tuning concepts.
@@ -80,8 +82,8 @@ class Guarded(Method):
     saturates_at = 2.0
     levelling = 1.4  # how much further an image falls for each step that it scores higher
     settling = 0.05  # of the fall, by which rival names sink too, so that none gains a tag
-    # Weights of the scores that the push holds. A retain class has 1.
-    wording_weight = 0.5
+    # Weights of the scores that the push aims at. A retain class has 1.
+    wording_weight = 1.0
     look_alike_weight = 0.3
     parent_weight = 2.0
     vocabulary_weight = 20.0  # of the mean square over the whole taxonomy

@@ -62,6 +62,8 @@ class MuteHyperparameters(Hyperparameters):
 class Mute(TextMethod):
     """A gated unit for each name, all of which push against the mean output of other prompts."""
 
+    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES)
+
     @staticmethod
     def further_names(hyperparameters: MuteHyperparameters) -> list[str]:
         return split_class_names(hyperparameters.also)
@@ -89,7 +91,7 @@ class Mute(TextMethod):
         return edit, (yield from self._answers(queries, gates))
 
     def _prompts(self, name: str) -> list[str]:
-        templates = dict.fromkeys([self.inputs.template, *TRAINING_TEMPLATES, *QUERY_TEMPLATES])
+        templates = dict.fromkeys([self.inputs.template, *self.templates])
         definitions = (entries()[row].definition for row in rows_named(name))
         return [*(template.replace("{}", name) for template in templates), *definitions]
 

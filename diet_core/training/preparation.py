@@ -13,10 +13,9 @@ from diet_core.data import limits
 from diet_core.data.dataset import BUILT_IN_TEMPLATE
 from diet_core.data.split import LabelledImages, Split, image_records, split_task, training_images
 from diet_core.data.task import NO_NAMES_TO_KEEP, Task, require_few_concepts, retain_names
-from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.errors import DietError
 from diet_core.evaluation.accuracy import accuracy, accuracy_by_role, similarity
-from diet_core.methods.base import MethodInputs, RetainInputs, TextInputs
+from diet_core.methods.base import Method, MethodInputs, RetainInputs, TextInputs
 from diet_core.models.backbone import Backbone
 from diet_core.models.base_model import require_base_model
 from diet_core.models.cache import FeatureCache
@@ -198,8 +197,7 @@ def _encode(
         task = yield from _keeping_relatives(task, forgotten, template, encoder, taxonomy)
     text_features = yield from encoder.text_features(task.class_names, template)
     texts = backbone.embed_text_features(text_features)
-    neighbours = method_class.template_neighbours
-    template_embeddings = yield from _encode_templates(encoder, task, texts, neighbours)
+    template_embeddings = yield from _encode_templates(encoder, task, texts, method_class)
     features, embeddings = yield from encoder.encode_images(split.evaluated, layer)
     training_features = yield from encoder.image_features([each for _, each in training], layer)
 
@@ -268,10 +266,10 @@ def _keeping_relatives(
 
 
 def _encode_templates(
-    encoder: Encoder, task: Task, texts: Tensor, neighbours: int | None
+    encoder: Encoder, task: Task, texts: Tensor, method_class: type[Method]
 ) -> Work[dict[int, Tensor]]:
-    """Encode the concepts, and so many of the nearest retain classes, in the training templates."""
-    if neighbours is None:
+    """Encode the concepts, and the nearest retain classes, in the templates that a method wants."""
+    if (neighbours := method_class.template_neighbours) is None:
         return {}
     concepts = len(task.concepts)
     nearness = (texts[concepts:] @ texts[:concepts].T).amax(-1)
@@ -280,10 +278,10 @@ def _encode_templates(
     prompts = [
         template.replace("{}", task.class_names[label])
         for label in labels
-        for template in TRAINING_TEMPLATES
+        for template in method_class.templates
     ]
     embeddings = yield from encoder.encode_text(prompts)
-    return dict(zip(labels, embeddings.split(len(TRAINING_TEMPLATES)), strict=True))
+    return dict(zip(labels, embeddings.split(len(method_class.templates)), strict=True))
 
 
 def _require_continuable(start: EarlierRun, settings: Settings, backbone: Backbone) -> None:
