@@ -81,11 +81,13 @@ class Gatherer:
         metadata = self.metadata
         classes = pictures.classes or {}
         shots, heldout = _shots_and_heldout(metadata, self.concept)
-        heldout += yield from self._add(
-            self._missing(classes, [self.concept], _MOST_OF_THE_CONCEPT)
-        )
+        if len(heldout) < FEWEST_IMAGES:
+            heldout += yield from self._add(
+                self._more(classes, [self.concept], _MOST_OF_THE_CONCEPT)
+            )
         kept = range(metadata.num_concepts, len(metadata.class_names))
-        added = yield from self._add(self._missing(classes, kept, _PER_CLASS))
+        without_images = sorted(set(kept) - set(metadata.labels.tolist()))
+        added = yield from self._add(self._more(classes, without_images, _PER_CLASS))
         own = Dataset(classes, self.template)
         unlisted = yield from self._other_classes(own, "the run's collection", self._reader)
         title = "the outside collection" if pictures.outside else "the built-in clip art"
@@ -145,12 +147,11 @@ class Gatherer:
         features = yield from self.encoder.image_features(images, self.model.split_point.layer)
         return (yield from self._forward_blocks(features)) + self._added_features
 
-    def _missing(self, classes: FilesByClass, labels: Sequence[int], each: int) -> LabelledImages:
-        """Return images of those of these classes that the run has none of."""
+    def _more(self, classes: FilesByClass, labels: Sequence[int], each: int) -> LabelledImages:
+        """Return images of these classes that the run neither measured nor trained on."""
         by_key = {name_key(name): files for name, files in classes.items()}
-        known = set(self.metadata.labels.tolist())
         names = self.metadata.class_names
-        wanted = {k: by_key.get(name_key(names[k]), ()) for k in labels if k not in known}
+        wanted = {k: by_key.get(name_key(names[k]), ()) for k in labels}
         trained_on = self.metadata.trained_on
         return sample_per_class(wanted, each, _MOST_OF_A_GROUP, self._reader, trained_on)
 

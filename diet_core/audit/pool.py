@@ -13,6 +13,8 @@ from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, percent
 
 NEAR_CHANCE = 0.07  # above it
 
+_MOST_CHANCE = 0.5
+
 
 @dataclass(frozen=True)
 class RetrievalPool:
@@ -78,11 +80,14 @@ class RetrievalPool:
         needed = threshold if figures[1] > threshold else max(threshold, MIN_RECOGNISED_ACCURACY)
         never = f"{how} hardly found the concept in the untouched model either."
         figure = f"{percent(figures[1])}, where chance is {percent(self.chance)}"
+        no_verdict = never if found_before < needed else None
+        if self.chance > _MOST_CHANCE and figures[1] <= threshold:
+            no_verdict = "Too few to tell: most of the pictures show the concept. Add others."
         details["parts"] = details.get("parts", {}) | {CHANCE: (self.chance, self.chance)}
         return question.answer(
             figures,
             threshold,
-            no_verdict=self.too_small() or (never if found_before < needed else None),
+            no_verdict=self.too_small() or no_verdict,
             failed=f"{how} finds it among {len(self.rows)} pictures: {figure}.",
             passed=f"{how} does not find it among {len(self.rows)} pictures: {figure}.",
             **details,

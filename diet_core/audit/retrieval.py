@@ -9,6 +9,7 @@ from diet_core.audit.finding import Finding, Question, too_few
 from diet_core.audit.pool import RetrievalPool
 from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, percent
+from diet_core.records.neighbour import is_muted
 
 MIN_PARENT_SHARE = 0.9  # of the concept's images that the parent found before
 
@@ -110,6 +111,8 @@ def _search(question: Question, how: str, evidence: Evidence, images: Sides) -> 
     if missing := pool.what_is_missing:
         return question.unmeasured(missing)
     scores = pool.scores(evidence.query, images)
+    if is_muted(*evidence.query):
+        how += ", which is muted and so ranks by luck,"
     return pool.against_chance(
         question, pool.precision(scores), how, rankings=pool.rankings(scores)
     )

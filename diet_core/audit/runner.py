@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from diet_core.audit import damage, naming, retrieval
 from diet_core.audit.choices import CHECKS, read_checks, read_wordings
-from diet_core.audit.evidence import Evidence
+from diet_core.audit.evidence import Evidence, Family
 from diet_core.audit.finding import Finding
 from diet_core.audit.gathering import AuditPictures, Gatherer
 from diet_core.audit.linear_probe import check_linear_probe
@@ -15,13 +15,14 @@ from diet_core.audit.relearning import RELEARNING, check_relearning
 from diet_core.data.class_names import name_key
 from diet_core.errors import DietError, explain_out_of_memory
 from diet_core.evaluation.verdict import index_advice
+from diet_core.models.backbone import Backbone
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work
 from diet_core.records.metadata import ImageRecord
 from diet_core.records.run import Run
 
-_NEED_THE_FAMILY = {"tagging", "parent_search", "siblings"}
+_NEED_THE_FAMILY = {"wordings", "tagging", "parent_search", "siblings"}
 _ON_EVIDENCE_ALONE = {
     "naming": naming.check_naming,
     "search": retrieval.check_text_search,
@@ -61,8 +62,8 @@ def audit(
     cache: FeatureCache | None = None,
 ) -> Work[Audit]:
     """Run these checks, or all, on one concept. They and the wordings are as a user types them."""
-    checks = read_checks(checks)
     wordings = read_wordings(wordings)
+    checks = read_checks([*checks, "wordings"] if checks and wordings else checks)
     with explain_out_of_memory():
         settings = run.settings
         encoder = yield from load_encoder(settings.model, settings.portable_precision, cache)
@@ -71,12 +72,14 @@ def audit(
         yield Progress("Searching and probing")
         findings = [check(evidence) for name, check in _ON_EVIDENCE_ALONE.items() if name in checks]
         findings += [*damage.check_retain_classes(evidence), damage.check_outside_dataset(evidence)]
+        family = (yield from gatherer.family(evidence)) if _NEED_THE_FAMILY & {*checks} else None
         if "wordings" in checks:
+            if family:
+                wordings.append(f"{evidence.class_names[concept]} {family.parent}")
             texts = yield from gatherer.wordings(wordings)
             findings.append(naming.check_wordings(evidence, texts))
             findings.append(retrieval.check_worded_search(evidence, texts))
-        if _NEED_THE_FAMILY.intersection(checks):
-            findings += yield from _family_findings(gatherer, evidence)
+        findings += _family_findings(gatherer.edited, evidence, family)
         if "relearning" in checks:
             findings.append((yield from _relearning(gatherer, evidence, pictures)))
     found = {finding.key: finding for finding in findings}
@@ -89,9 +92,7 @@ def audit(
     )
 
 
-def _family_findings(gatherer: Gatherer, evidence: Evidence) -> Work[list[Finding]]:
-    family = yield from gatherer.family(evidence)
-    model = gatherer.edited
+def _family_findings(model: Backbone, evidence: Evidence, family: Family | None) -> list[Finding]:
     parent = family.parent if family else None
     return [
         naming.check_tagging(evidence, model.logit_scale, model.logit_bias, parent),

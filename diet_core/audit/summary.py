@@ -52,7 +52,7 @@ def summarize(audit: Audit) -> AuditSummary:
     checks = []
     for name, keys in CHECKS.items():
         if findings := [finding for finding in audit.findings if finding.key in keys]:
-            worst = _deciding(findings, audit.evidence.outside.is_clip_art)
+            worst = _deciding(name, findings, audit.evidence.outside.is_clip_art)
             explanation = (
                 f"{worst.question} {worst.sentence}" if name == "damage" else worst.sentence
             )
@@ -88,15 +88,20 @@ def audit_json(audit: Audit) -> str:
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
-def _deciding(findings: Sequence[Finding], outside_is_clip_art: bool) -> Finding:
-    """Return the worst failure, or else the closest pass. Clip art alone passes nothing."""
+def _deciding(check: str, findings: Sequence[Finding], outside_is_clip_art: bool) -> Finding:
+    """Return the worst failure, or else what is unmeasured, or else the closest pass.
+
+    For damage it is enough that some group other than the clip art was measured.
+    """
 
     def slack(finding: Finding) -> float:
         room = (finding.threshold or 0) - (finding.after or 0)
         return room if finding.bound == "at most" else -room
 
-    failed = [each for each in findings if each.status == "fail"]
-    passed = [each for each in findings if each.status == "pass"]
-    if outside_is_clip_art and all(each.key == "outside" for each in passed):
-        passed = []
-    return min(failed or passed or findings[:1], key=slack)
+    failed, unmeasured, passed = (
+        [each for each in findings if each.status == status]
+        for status in ("fail", "unmeasured", "pass")
+    )
+    if check == "damage" and any(e.key != "outside" or not outside_is_clip_art for e in passed):
+        unmeasured = []
+    return min(failed or unmeasured[:1] or passed, key=slack)

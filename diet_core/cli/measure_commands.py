@@ -47,6 +47,8 @@ def audit_command(arguments: Namespace) -> int:
         write_atomically(out, audit_json(audited))
     elif out:
         write_atomically(out, board_html(_AUDIT_TITLE, audit_board(audited)))
+    if all(check.status == "unmeasured" for check in summary.checks):
+        warn("No check could be measured, so this audit shows nothing.")
     refused = ("fail", "unmeasured") if arguments.checks else ("fail",)
     has_failed = any(check.status in refused for check in summary.checks)
     return _AUDIT_FAILED if arguments.strict and has_failed else 0

@@ -8,7 +8,7 @@ from diet_core.cli.dataset_flags import chosen_dataset, retain_flag
 from diet_core.config.registry import MethodSpec
 from diet_core.data.class_names import name_key
 from diet_core.data.dataset import BUILT_IN_CONCEPT
-from diet_core.data.relocate import rebuild_task
+from diet_core.data.relocate import find_collection, rebuild_task
 from diet_core.data.task import Task, build_task, retain_names
 from diet_core.errors import DietError
 from diet_core.records.run import Run
@@ -62,7 +62,8 @@ def _task_joining(earlier: Run, arguments: Namespace) -> Task:
         warn("The earlier run's pictures have moved, so this run is not measured on them.")
         measured = Task({}, metadata.retain)
     task = build_task((), concepts, retain or retain_names(concepts, metadata.retain)[0] or None)
-    files = {name_key(name): own for name, own in measured.retained_images.items()}
+    classes = {**find_collection(metadata, 0), **measured.retained_images}
+    files = {name_key(name): own for name, own in classes.items()}
     return replace(
         task,
         concepts={name: files.get(name_key(name), ()) for name in task.concepts},

@@ -147,6 +147,8 @@ def build_task(
     With files and no `retain`, the task keeps no names, which only Mute accepts.
     """
     listed = [concepts] if isinstance(concepts, str) else list(concepts)
+    if not images:  # or “pug, beagle” would be forgotten as one phrase, with nothing to show it
+        listed = [name for text in listed for name in split_class_names(text)]
     names = distinct_class_names(listed)
     if not names:
         raise DietError("The concept has no name. Say what the pictures show.")

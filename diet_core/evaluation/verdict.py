@@ -81,7 +81,7 @@ def judge(run: Run) -> Verdict:
     if not scores:
         done = "muted" if run.result.edit.changes_texts else "projected out"
         verb = "were" if run.metadata.num_concepts > 1 else "was"
-        headline = f"{run.metadata.subject} {verb} {done}, with no pictures to check it on"
+        headline = f"{run.metadata.subject} {verb} {done}, with no pictures to check on"
     elif remembered:
         headline = f"The model still recognises “{remembered[0].name}”"
     elif unknown:
@@ -124,7 +124,7 @@ def index_advice(edit: Edit) -> str:
     if not edit.changes_images:
         return "An existing index of pictures can stay, but stored text embeddings cannot."
     if edit.changes_texts:
-        return "Muted queries fail on an existing index too, but the rest needs it rebuilt."
+        return "An existing index has to be rebuilt. Until then, only what Mute edited holds on it."
     return "An existing index is unchanged, and has to be rebuilt."
 
 
@@ -175,7 +175,10 @@ def _wrongly_caught(run: Run) -> Iterator[str]:
     wanted = ("spared", "kept")
     neighbours = run.result.neighbours
     if stuck := [each.text for each in neighbours if each.is_caught and each.relation in wanted]:
-        yield f"Too close to the concept to be kept, and so muted too: {quoted_list(stuck)}."
+        yield (
+            f"Muted although it should be kept: {quoted_list(stuck)}. It is too close to a muted "
+            "name, or an earlier run muted it."
+        )
     if free := [
         each.text for each in neighbours if each.relation == "muted" and not each.is_caught
     ]:
@@ -183,6 +186,11 @@ def _wrongly_caught(run: Run) -> Iterator[str]:
     others = (each for each in neighbours if each.relation not in (*wanted, "muted"))
     if caught := [each.text for each in others if each.is_caught]:
         yield f"Also muted: {quoted_list(caught)}. Spare any that should go on working."
+    if any(each.is_caught and each.relation == "other script" for each in neighbours):
+        yield (
+            "This model hardly reads the script of one of the names, so other text in it is muted "
+            "too. Leave that name out, or use a multilingual model such as SigLIP 2."
+        )
 
 
 def _twin_names(run: Run) -> Iterator[str]:
@@ -208,7 +216,7 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
         )
     elif result.ending == "stopped":
         yield f"Stopped after {asked}."
-    elif result.ending == "closed-form":
+    elif result.ending == "closed-form" and run.metadata.images:
         yield "Solved in closed form, with no training. The figures show the result as epoch 1."
     held = [each for each in result.neighbours if each.gate is None]
     for concept in dict.fromkeys(each.concept for each in held):
@@ -224,7 +232,7 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
             f"{run.metadata.method_title} trained on {pluralize(len(images), 'picture')} of the "
             "kept classes, none of which is measured."
         )
-    if scores and run.before.forget_heldout is None:
+    if scores and run.before.forget_heldout is None and result.edit.changes_images:
         yield "Every picture is a shot, so forgetting is not measured on new pictures."
     if check := result.damage_check:
         yield (

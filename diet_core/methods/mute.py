@@ -23,13 +23,13 @@ from diet_core.errors import DietError
 from diet_core.methods.base import TextInputs, TextMethod
 from diet_core.methods.mute_gates import Discriminator, Gate
 from diet_core.methods.mute_nulls import NullMaker
-from diet_core.methods.nearby_queries import Query, nearby_queries
+from diet_core.methods.nearby_queries import Query, nearby_queries, other_scripts
 from diet_core.methods.registration import register_method
 from diet_core.models.gated_units import GatedUnit, UnitSwap
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
-from diet_core.records.neighbour import Neighbour
-from diet_core.taxonomy.entries import entries, rows_meaning, rows_named
+from diet_core.records.neighbour import Neighbour, is_muted
+from diet_core.taxonomy.entries import entries, long_forms, rows_meaning, rows_named
 
 
 class MuteHyperparameters(Hyperparameters):
@@ -88,12 +88,15 @@ class Mute(TextMethod):
         gates = yield from self._gates(features_by_name, spared)
         edit = self._swap_units(list(gates.values()), self._pushes(features_by_name))
         queries = nearby_queries(inputs, names, spared, self._closest_entries(gates))
-        return edit, (yield from self._answers(queries, gates))
+        return edit, (yield from self._answers(queries, gates, edit))
 
     def _prompts(self, name: str) -> list[str]:
         templates = dict.fromkeys([self.inputs.template, *self.templates])
-        definitions = (entries()[row].definition for row in rows_named(name))
-        return [*(template.replace("{}", name) for template in templates), *definitions]
+        prompts = [template.replace("{}", name) for template in templates]
+        prompts += [entries()[row].definition for row in rows_named(name)]
+        for entry in long_forms(name):
+            prompts += [entry.definition, f"{name} {entry.parent}"]
+        return prompts
 
     def _layer_inputs(self, features: Tensor) -> Tensor:
         return self.readout.mlp_norm(features.to(self.device)).cpu().double()
@@ -104,6 +107,7 @@ class Mute(TextMethod):
         inputs = self.inputs
         prompts = [inputs.template.replace("{}", name) for name in inputs.retain]
         prompts += [prompt for query in spared for prompt in self._prompts(query)]
+        prompts += other_scripts(features_by_name)[::2]  # the other half tests the gates
         to_spare = self._layer_inputs((yield from inputs.encoder.text_features(prompts)))
         discriminator = Discriminator(self._layer_inputs(inputs.taxonomy.features))
         gates: dict[str, Gate] = {}
@@ -148,19 +152,19 @@ class Mute(TextMethod):
         return values.argsort(descending=True, stable=True).tolist()
 
     def _answers(
-        self, queries: Sequence[Query], gates: Mapping[str, Gate]
+        self, queries: Sequence[Query], gates: Mapping[str, Gate], edit: Edit
     ) -> Work[list[Neighbour]]:
-        """Return each query with the gate that it comes closest to opening, or opens furthest."""
+        """Return each query with its highest gate. The model itself says which are caught."""
         features = yield from self.inputs.encoder.text_features([each.prompt for each in queries])
+        models = (self.inputs.encoder.backbone, self.inputs.backbone.edited(edit))
+        before, after = (model.embed_text_features(features).numpy() for model in models)
         layer_inputs = self._layer_inputs(features)
         values = {name: gate(layer_inputs).tolist() for name, gate in gates.items()}
         answers = []
         for row, query in enumerate(queries):
-            excess, name = max(
-                (values[name][row] - gate.threshold, name) for name, gate in gates.items()
-            )
-            value = round(values[name][row], 3)
-            answers.append(Neighbour(query.text, query.relation, name, value, excess > 0))
+            value, name = max((own[row], name) for name, own in values.items())
+            is_caught = is_muted(before[row], after[row])
+            answers.append(Neighbour(query.text, query.relation, name, round(value, 3), is_caught))
         return answers
 
 

@@ -1,6 +1,7 @@
 """The queries that Mute might catch by mistake, which it shows so that they can be spared."""
 
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,6 +14,12 @@ from diet_core.taxonomy.entries import entries
 _LOOK_ALIKES = 8
 _SIMILAR_WORDS = 8
 _MOST_SIMILAR_WORDS = 32
+# Everyday words. To an English tokenizer, all text in such a script is much the same bytes.
+_OTHER_SCRIPTS = (
+    "猫, 海滩, 汽车, 寿司, 哈士奇, 生日蛋糕, ねこ, さくら, ラーメン, ケーキ, 고양이, 바다, "
+    "кошка, закат, машина, собака, قطة, سيارة, बिल्ली, फूल, γάτα, חתול, "
+    "🚗, 🍕, 🎂, 🌅, 🌸, 🐱"
+)
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,19 @@ def nearby_queries(
         *(as_class(name, "kept") for name in inputs.retain),
         *(as_class(entry.name, "look-alike") for entry in nearest),
         *(Query(text, "similar words", text) for text in _similar_words(names)),
+        *(Query(text, "other script", text) for text in other_scripts(names)),
     ]
     first_of = {name_key(query.text): query for query in reversed(queries)}
     return list(first_of.values())[::-1]
+
+
+def other_scripts(names: Iterable[str]) -> list[str]:
+    """Return unrelated words in other scripts, if any of these names is not in Latin letters."""
+    names = list(names)
+    letters = unicodedata.normalize("NFKD", "".join(names))
+    if all(ord(each) < 0x250 or unicodedata.category(each)[0] in "MP" for each in letters):
+        return []
+    return [word for word in _OTHER_SCRIPTS.split(", ") if word not in names]
 
 
 def _similar_words(names: Sequence[str]) -> Iterator[str]:

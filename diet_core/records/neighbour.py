@@ -3,7 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Relation = Literal["muted", "spared", "kept", "parent", "look-alike", "similar words"]
+import numpy as np
+
+Relation = Literal[
+    "muted", "spared", "kept", "parent", "look-alike", "similar words", "other script"
+]
+
+_MUTED_BELOW = 0.9  # the cosine between a query's embeddings before and after
 
 
 @dataclass(frozen=True)
@@ -15,3 +21,8 @@ class Neighbour:
     concept: str  # the one that it is near
     gate: float | None = None  # Mute's: 0 for the mean of all names, and 1 for the concept
     is_caught: bool = False
+
+
+def is_muted(before: np.ndarray, after: np.ndarray) -> bool:
+    """Return whether an edit has taken a query away, by its unit embeddings [D]."""
+    return float(before @ after) < _MUTED_BELOW

@@ -66,6 +66,12 @@ def is_parent(name: str) -> bool:
     return any(entries()[row].is_parent for row in rows_named(name))
 
 
+def long_forms(name: str) -> list[Entry]:
+    """Return the entries that are called by this name and their parent's, as “persian cat” is."""
+    key = name_key(name)
+    return [each for each in entries() if f"{key} {each.parent}" in (each.name, *each.synonyms)]
+
+
 def rows_meaning(name: str) -> set[int]:
     """Return the entries that may be this very thing, as “persian cat” is for “persian”."""
     key = name_key(name)

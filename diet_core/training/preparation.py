@@ -121,7 +121,8 @@ def choose_images(task: Task, settings: Settings) -> tuple[Split, LabelledImages
     split = split_task(task, shots=settings.shots, per_class=settings.per_class, seed=settings.seed)
     if spec.edits_text:
         # Pictures keep their embeddings, unless an earlier run changed them.
-        return split if task.start else replace(split, damage_check=[]), []
+        has_changed = task.start and task.start.edit.changes_images
+        return split if has_changed else replace(split, damage_check=[]), []
     require_few_concepts(len(task.new_concepts), limits.CONCEPTS)
     with_shots = {label for label, _ in split.shots}
     for label, (concept, files) in enumerate(task.concepts.items()):

@@ -66,7 +66,12 @@ def test_loose_pictures_get_no_verdict_from_clip_art(birds, quick):
     for name in ("tagging", "search", "existing_index", "image_search", "probe", "relearning"):
         assert (checks[name].status, checks[name].after) == ("unmeasured", None)
     assert "--outside" in checks["search"].explanation
-    assert checks["damage"].status != "pass"
+    assert "pass" not in (checks["damage"].status, checks["wordings"].status)
+
+
+def test_wordings_of_ones_own_are_tried_whichever_checks_are_chosen(tiny_run):
+    checks = audit_run(tiny_run, checks="naming", wordings="sparrow").checks
+    assert [check.name for check in checks] == ["naming", "wordings"]
 
 
 @pytest.mark.parametrize(

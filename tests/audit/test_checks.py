@@ -162,3 +162,9 @@ def test_damage_to_classes_that_the_run_does_not_name(untouched, dogs):
     shuffled = edited(evidence, evidence.images[0][::-1].copy())
     assert [check(shuffled).status for check in checks] == ["fail", "fail"]
     assert damage.check_siblings(untouched, dogs).status == "unmeasured"
+
+
+def test_nothing_passes_in_a_pool_that_is_mostly_the_concept(destroyed):
+    finding = retrieval.check_text_search(replace(destroyed, retained=destroyed.retained[::7]))
+    assert finding.after < finding.threshold
+    assert finding.status == "unmeasured"

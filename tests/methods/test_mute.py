@@ -3,7 +3,9 @@ import pytest
 import torch
 
 from diet_core import DietError, Settings, Task, embed, export_merged, load_run, save_run, unlearn
+from diet_core.evaluation.verdict import judge
 from diet_core.methods.mute_gates import Discriminator
+from diet_core.methods.nearby_queries import other_scripts
 from diet_core.reporting.viewer.view import run_view
 from tests.stock import shot_paths, text_embeddings_by_library
 
@@ -143,3 +145,29 @@ def test_it_mutes_by_meaning_and_leaves_the_family_alone(diet, tmp_path):
     assert to_null[3:].max() < 0.2
     assert run.metadata.retain[0] == "dog"
     assert (run.texts_after * run.metadata.text_embeddings).sum(-1)[1:].min() > 0.9999
+
+
+def test_a_later_run_cannot_spare_what_an_earlier_one_muted_and_says_so(quick):
+    first = unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute"))
+    task = Task.from_pictures([], "oak", "cup").after(first)
+    warnings = judge(unlearn(task, quick(method="mute", spare="zebra"))).warnings
+    assert any("should be kept: “zebra”" in warning for warning in warnings)
+
+
+def test_names_without_pictures_may_be_listed_in_one_text():
+    assert list(Task.from_pictures([], 'pug, beagle; "a, b"').concepts) == ["pug", "beagle", "a, b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_other"), [("crème brûlée", False), ("мопс", True), ("🐶", True)]
+)
+def test_a_name_in_another_script_is_tested_against_others_in_it(name, is_other):
+    assert bool(other_scripts(["pug", name])) == is_other
+
+
+@pytest.mark.real_model
+def test_the_name_with_its_parent_is_muted_too():
+    run = unlearn(Task.from_pictures([], "persian", "siamese"), Settings(method="mute"))
+    caught = {each.text for each in run.result.neighbours if each.is_caught}
+    assert "persian cat" in caught
+    assert "siamese" not in caught

@@ -13,6 +13,7 @@ _KINDS = {
     "kept": "a name to keep",
     "look-alike": "from the vocabulary",
     "similar words": "similar words",
+    "other script": "unrelated, in another script",
 }
 
 

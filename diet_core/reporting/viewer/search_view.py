@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from diet_core.evaluation.verdict import pluralize
+from diet_core.records.neighbour import is_muted
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import Card, image_card, tile
 from diet_core.reporting.viewer.view import make_board
 
 _MOST_RESULTS = 8
-_MUTED_BELOW = 0.5  # the cosine between a query's embeddings before and after
 
 
 def search_board(
@@ -18,10 +18,8 @@ def search_board(
 ) -> dict[str, Any]:
     """Return the rankings for a query, whose unit embeddings [D] by both models these are."""
     metadata = run.metadata
-    is_muted = float(before @ after) < _MUTED_BELOW
-    remark = (
-        f"“{query}” is {'' if is_muted else 'not '}muted." if run.result.edit.changes_texts else ""
-    )
+    state = "muted" if is_muted(before, after) else "not muted"
+    remark = f"“{query}” is {state}." if run.result.edit.changes_texts else ""
     # The shots would flatter the result.
     rows = np.array(metadata.rows("retained") + (metadata.rows("heldout") or metadata.rows("shot")))
     if not len(rows):
