@@ -22,7 +22,7 @@ from diet_core import Run, Settings, load_run, unlearn
 from diet_core.data.task import breeds_task
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import drain
-from diet_core.training.preparation import choose_images
+from diet_core.training.requirements import choose_images
 from tests.browser.actions import press
 from tests.browser.driving import running_app, running_chromium
 from tests.page_client import PageClient

@@ -17,7 +17,7 @@ from diet_core.models.encoder import load_encoder
 from diet_core.models.loading import preload_libraries
 from diet_core.progress import drain
 from diet_core.taxonomy.encoded import get_taxonomy
-from diet_core.training.preparation import choose_images
+from diet_core.training.requirements import choose_images
 
 CONCEPTS = ("pug", "samoyed", "birman")
 

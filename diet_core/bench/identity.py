@@ -17,7 +17,7 @@ from diet_core.errors import DietError
 from diet_core.methods.source_digest import package_digest
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Work
-from diet_core.training.preparation import choose_images
+from diet_core.training.requirements import choose_images
 
 _LIBRARIES = ("torch", "transformers", "open_clip_torch", "peft", "POT", "pillow", "scikit-learn")
 

@@ -101,10 +101,6 @@ def _print_verdict(run: Run) -> None:
         before = getattr(run.before, name)
         if before is not None:
             print(f"  {label:<18}{percent(before):>5} -> {percent(getattr(run.after, name))}")
-    gated = [each for each in run.result.neighbours if each.gate is not None]
-    closest = sorted((each for each in gated if not each.is_caught), key=lambda e: -(e.gate or 0))
-    if closest:
-        print(f"The nearest queries that still work: {some_of([each.text for each in closest])}.")
     for note in verdict.notes:
         print(note)
     for warning in verdict.warnings:

@@ -20,5 +20,10 @@ QUERY_TEMPLATES = (
     "all about {}",
     "i like this {} a lot",
 )
+# Mute fits on these too. “Bombay” alone is a city, and its gate has to open for the cat as well.
+SENSE_TEMPLATES = tuple(
+    f"a photo of a {{}}, a type of {kind}."
+    for kind in ("cat", "dog", "bird", "flower", "food", "car")
+)
 # Only the audit uses these, so that it asks in words that no method has seen.
 AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}", "pictures of {}")

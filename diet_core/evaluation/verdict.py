@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diet_core.data.class_names import some_of
 from diet_core.evaluation.accuracy import similarity
+from diet_core.evaluation.neighbour_remarks import mute_warnings, neighbour_notes
 from diet_core.evaluation.predictions import predictions
 from diet_core.records.edit import Edit
 from diet_core.records.metadata import quoted_list
@@ -114,7 +114,13 @@ def judge(run: Run) -> Verdict:
         )
     return Verdict(
         headline,
-        (*warnings, *damage, *_wrongly_caught(run), *_twin_names(run), *run.metadata.notices),
+        (
+            *warnings,
+            *damage,
+            *mute_warnings(run.result.neighbours),
+            *_twin_names(run),
+            *run.metadata.notices,
+        ),
         (_coverage(run, scores), *_notes(run, scores)),
     )
 
@@ -160,37 +166,8 @@ def _damage(run: Run) -> Iterator[str]:
 
 
 def _coverage(run: Run, scores: list[ConceptScore]) -> str:
-    has_others = run.before.retain is not None
-    uses = (
-        "tagging, search or unnamed look-alikes" if has_others else "tagging, search or look-alikes"
-    )
-    measured = (
-        f"This measures naming, not {uses}: audit those." if scores else "Nothing is measured."
-    )
-    return f"{measured} {index_advice(run.result.edit)}"
-
-
-def _wrongly_caught(run: Run) -> Iterator[str]:
-    """Warn of the queries that Mute treats otherwise than the user may want."""
-    wanted = ("spared", "kept")
-    neighbours = run.result.neighbours
-    if stuck := [each.text for each in neighbours if each.is_caught and each.relation in wanted]:
-        yield (
-            f"Muted although it should be kept: {quoted_list(stuck)}. It is too close to a muted "
-            "name, or an earlier run muted it."
-        )
-    if free := [
-        each.text for each in neighbours if each.relation == "muted" and not each.is_caught
-    ]:
-        yield f"Too close to a kept name to be muted: {quoted_list(free)}."
-    others = (each for each in neighbours if each.relation not in (*wanted, "muted"))
-    if caught := [each.text for each in others if each.is_caught]:
-        yield f"Also muted: {quoted_list(caught)}. Spare any that should go on working."
-    if any(each.is_caught and each.relation == "other script" for each in neighbours):
-        yield (
-            "This model hardly reads the script of one of the names, so other text in it is muted "
-            "too. Leave that name out, or use a multilingual model such as SigLIP 2."
-        )
+    covered = "This measures naming, not tagging, search or unnamed look-alikes: audit those."
+    return f"{covered if scores else 'Nothing is measured.'} {index_advice(run.result.edit)}"
 
 
 def _twin_names(run: Run) -> Iterator[str]:
@@ -218,10 +195,7 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
         yield f"Stopped after {asked}."
     elif result.ending == "closed-form" and run.metadata.images:
         yield "Solved in closed form, with no training. The figures show the result as epoch 1."
-    held = [each for each in result.neighbours if each.gate is None]
-    for concept in dict.fromkeys(each.concept for each in held):
-        names = [each.text for each in held if each.concept == concept]
-        yield f"Held for “{concept}”, from the vocabulary: {some_of(names)}."
+    yield from neighbour_notes(result.neighbours)
     if run.metadata.num_concepts > 1 and scores:
         each = (f"“{s.name}” {percent(s.before)} → {percent(s.after)}" for s in scores)
         yield f"By concept: {', '.join(each)}."

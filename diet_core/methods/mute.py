@@ -18,7 +18,7 @@ from torch import Tensor
 from diet_core.config.hyperparameters import Hyperparameters, repeatable
 from diet_core.data import limits
 from diet_core.data.class_names import distinct_class_names, name_key, split_class_names
-from diet_core.data.templates import QUERY_TEMPLATES, TRAINING_TEMPLATES
+from diet_core.data.templates import QUERY_TEMPLATES, SENSE_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.errors import DietError
 from diet_core.methods.base import TextInputs, TextMethod
 from diet_core.methods.mute_gates import Discriminator, Gate
@@ -62,7 +62,7 @@ class MuteHyperparameters(Hyperparameters):
 class Mute(TextMethod):
     """A gated unit for each name, all of which push against the mean output of other prompts."""
 
-    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES)
+    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES)
 
     @staticmethod
     def further_names(hyperparameters: MuteHyperparameters) -> list[str]:

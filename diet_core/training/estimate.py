@@ -16,14 +16,14 @@ from diet_core.models.encoder import Encoder
 from diet_core.models.hardware import best_device, choose_dtype, synchronize
 from diet_core.models.loading import loaded_backbone
 from diet_core.taxonomy.encoded import count_uncached_taxonomy
-from diet_core.training.preparation import choose_images
+from diet_core.training.requirements import choose_images
 
 # Ratios seen in benchmarks/speed.py on a CPU.
 _SHARE_OF_PEAK = 0.65
 _TRAINING_PASSES = 3.5  # a step, in forward passes
 _READOUT_BLOCKS = 0.015  # a pass through the readout, in passes through a block
 _TEXT_BLOCKS = 4  # a prompt, likewise
-_PROMPTS_FOR_A_CONCEPT = 25  # for Guarded and Mute
+_PROMPTS_FOR_A_CONCEPT = 30  # for Guarded and Mute
 _IMAGE_SECONDS = 0.004  # reading and resizing
 _STEP_SECONDS = 0.015
 

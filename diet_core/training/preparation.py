@@ -9,46 +9,26 @@ import torch
 from torch import Tensor
 
 from diet_core.config.settings import Settings
-from diet_core.data import limits
 from diet_core.data.dataset import BUILT_IN_TEMPLATE
-from diet_core.data.split import LabelledImages, Split, image_records, split_task, training_images
-from diet_core.data.task import NO_NAMES_TO_KEEP, Task, require_few_concepts, retain_names
-from diet_core.errors import DietError
-from diet_core.evaluation.accuracy import accuracy, accuracy_by_role, similarity
+from diet_core.data.split import LabelledImages, Split, image_records
+from diet_core.data.task import Task, retain_names
+from diet_core.evaluation.accuracy import accuracy_by_role, similarity
 from diet_core.methods.base import Method, MethodInputs, RetainInputs, TextInputs
 from diet_core.models.backbone import Backbone
-from diet_core.models.base_model import require_base_model
 from diet_core.models.cache import FeatureCache
-from diet_core.models.edited_tower import EditedTower, SplitPoint
+from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.models.loading import canonical_name
 from diet_core.progress import Progress, Work
-from diet_core.records.metadata import EarlierRun, Role, RunMetadata
-from diet_core.records.run import DamageCheck
+from diet_core.records.metadata import Role, RunMetadata
 from diet_core.taxonomy.encoded import Taxonomy, get_taxonomy
 from diet_core.taxonomy.entries import entries
+from diet_core.training.damage_check import DamageCheckSet
+from diet_core.training.requirements import choose_images, require_continuable
 from diet_core.version import __version__
 
 _WORTH_A_PREVIEW = 8  # test images that are not in the cache
 _RELATIVES_TO_KEEP = 12  # in all, and at least one look-alike of each concept
-
-
-@dataclass(frozen=True)
-class DamageCheckSet:
-    """The encoded built-in images that check for damage when a task has no retained ones."""
-
-    features: list[Tensor]
-    text_features: Tensor
-    labels: np.ndarray
-    before: np.ndarray  # the untouched model's cosines
-
-    def check(self, model: EditedTower) -> DamageCheck:
-        images = model.embed(model.split_point.in_batches(self.features))
-        texts = model.split_point.backbone.embed_text_features(self.text_features).numpy()
-        sides = (self.before, similarity(images, texts))
-        return DamageCheck(
-            len(self.labels), *(accuracy(each, self.labels) or 0.0 for each in sides)
-        )
 
 
 @dataclass(frozen=True)
@@ -115,41 +95,6 @@ class PreparedTask:
         )
 
 
-def choose_images(task: Task, settings: Settings) -> tuple[Split, LabelledImages]:
-    """Return the split, and the retain images if the method trains on any. Refuse too few."""
-    spec = settings.method_spec
-    split = split_task(task, shots=settings.shots, per_class=settings.per_class, seed=settings.seed)
-    if spec.edits_text:
-        # Pictures keep their embeddings, unless an earlier run changed them.
-        has_changed = task.start and task.start.edit.changes_images
-        return split if has_changed else replace(split, damage_check=[]), []
-    require_few_concepts(len(task.new_concepts), limits.CONCEPTS)
-    with_shots = {label for label, _ in split.shots}
-    for label, (concept, files) in enumerate(task.concepts.items()):
-        if spec.needs_shots and label not in with_shots and concept in task.new_concepts:
-            if files:
-                raise DietError(f"No picture is chosen as a shot. {spec.title} needs at least one.")
-            raise DietError(no_pictures_message(concept, spec.title))
-    if not task.retain:
-        raise DietError(NO_NAMES_TO_KEEP)
-    if not spec.needs_retain_images:
-        return split, []
-    if training := training_images(task, split):
-        return split, training
-    raise DietError(
-        f"{spec.title} trains on pictures of the kept classes, apart from those that are "
-        "measured. Give a collection with two or more pictures of each class, or choose a "
-        "method that needs none."
-    )
-
-
-def no_pictures_message(concept: str, method_title: str) -> str:
-    return (
-        f"There are no pictures of “{concept}”, and {method_title} needs some. Add at least one, "
-        "or choose Mute, which needs only the name."
-    )
-
-
 def prepare(
     task: Task, settings: Settings, cache: FeatureCache | None = None
 ) -> Work[PreparedTask]:
@@ -187,7 +132,7 @@ def _encode(
     backbone = encoder.backbone
     layer = backbone.layer_of(settings.depth)
     if task.start:
-        _require_continuable(task.start, settings, backbone)
+        require_continuable(task.start, settings, backbone)
 
     started = time.perf_counter()
     template = settings.template or task.template
@@ -283,15 +228,3 @@ def _encode_templates(
     ]
     embeddings = yield from encoder.encode_text(prompts)
     return dict(zip(labels, embeddings.split(len(method_class.templates)), strict=True))
-
-
-def _require_continuable(start: EarlierRun, settings: Settings, backbone: Backbone) -> None:
-    earlier = start.settings
-    if (earlier.model, earlier.depth) != (canonical_name(settings.model), settings.depth):
-        raise DietError(
-            f"To go on from the earlier run, use its model ({earlier.model}) "
-            f"and its depth ({earlier.depth})."
-        )
-    if not (settings.method_spec.trains or settings.method_spec.edits_text):
-        raise DietError(f"{settings.method_spec.title} cannot go on from an earlier run.")
-    require_base_model(backbone, earlier.model, start.model_fingerprint, start.edit)

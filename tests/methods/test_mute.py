@@ -3,9 +3,11 @@ import pytest
 import torch
 
 from diet_core import DietError, Settings, Task, embed, export_merged, load_run, save_run, unlearn
+from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.verdict import judge
 from diet_core.methods.mute_gates import Discriminator
 from diet_core.methods.nearby_queries import other_scripts
+from diet_core.models.base_model import load_base_model
 from diet_core.reporting.viewer.view import run_view
 from tests.stock import shot_paths, text_embeddings_by_library
 
@@ -171,3 +173,11 @@ def test_the_name_with_its_parent_is_muted_too():
     caught = {each.text for each in run.result.neighbours if each.is_caught}
     assert "persian cat" in caught
     assert "siamese" not in caught
+
+
+@pytest.mark.real_model
+def test_a_name_that_is_better_known_for_something_else_is_muted_in_both_senses():
+    run = unlearn(Task.from_pictures([], "havana", "cat"), Settings(method="mute"))
+    backbone = load_base_model(run)
+    texts = embed_texts(backbone, run.result.edit, ["a havana, a type of pet", "streets of havana"])
+    assert (texts @ run.texts_after[0]).min() > 0.99
