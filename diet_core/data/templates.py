@@ -21,9 +21,7 @@ QUERY_TEMPLATES = (
     "i like this {} a lot",
 )
 # Mute fits on these too. “Bombay” alone is a city, and its gate has to open for the cat as well.
-SENSE_TEMPLATES = tuple(
-    f"a photo of a {{}}, a type of {kind}."
-    for kind in ("cat", "dog", "bird", "flower", "food", "car")
-)
+_KINDS = ("cat", "dog", "bird", "flower", "food", "car")
+SENSE_TEMPLATES = tuple(f"a photo of a {{}}, a type of {kind}." for kind in _KINDS)
 # Only the audit uses these, so that it asks in words that no method has seen.
 AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}", "pictures of {}")
