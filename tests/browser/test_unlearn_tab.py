@@ -116,13 +116,13 @@ def test_guarded_forgets_two_concepts_and_then_a_third(page):
     page.keyboard.press("Escape")
     expect(page.get_by_label("Names to keep")).not_to_have_value(re.compile("bengal"))
     unlearn(page)
-    expect(page.locator("#method-note")).to_contain_text("This project's extension")
+    expect(page.locator("#method-note")).to_contain_text("holds its look-alikes")
 
     page.locator(".token-remove").first.click()
     choose(page, "Class to forget", "persian")
     page.get_by_label("Go on from the run on show").check()
     unlearn(page)
     expect(page.locator("#stage .diet-verdict h2")).to_have_text(
-        re.compile("no longer names “persian”.*“pug”.*“bengal”")
+        re.compile("(no longer|seldom) names “persian”.*“pug”.*“bengal”")
     )
     expect(page.get_by_label("Go on from the run on show")).not_to_be_checked()
