@@ -98,5 +98,6 @@ def test_lost_wifi_loses_nothing(visit, address):
     page.context.set_offline(True)
     expect_status(page, "does not answer")
     page.context.set_offline(False)
-    expect_status(page, "^Playing 41 epochs")
+    # With cold caches, the playback can end before the measuring does.
+    expect_status(page, "^(Playing|Finished:) 41 epochs")
     assert page.evaluate("window.isSamePage")
