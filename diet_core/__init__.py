@@ -11,6 +11,7 @@ from diet_core.version import __version__ as __version__
 if TYPE_CHECKING:
     from diet_core.api import (
         audit_run,
+        draw,
         embed,
         export_merged,
         load_run,
@@ -27,6 +28,7 @@ __all__ = [
     "Task",
     "WordSubspace",
     "audit_run",
+    "draw",
     "embed",
     "export_merged",
     "load_run",

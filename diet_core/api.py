@@ -12,6 +12,7 @@ from diet_core.audit.runner import audit, concept_index
 from diet_core.audit.summary import AuditSummary, summarize
 from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
+from diet_core.config.drawing import DEFAULT_STEPS
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.settings import Settings
 from diet_core.data.dataset import built_in_dataset
@@ -19,6 +20,7 @@ from diet_core.data.files import StrPath
 from diet_core.data.labelling import load_dataset
 from diet_core.data.pictures import Pictures, as_picture_list, picture_files
 from diet_core.data.task import ClassNames, Task
+from diet_core.draw_request import Drawing, as_drawing, requested_sheet
 from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_files
 from diet_core.io.export import export_model
@@ -40,6 +42,7 @@ __all__ = [
     "Task",
     "WordSubspace",
     "audit_run",
+    "draw",
     "embed",
     "export_merged",
     "load_run",
@@ -151,6 +154,26 @@ def word_subspace(
         words, directions, checked.contrast, checked.space, checked.model, all_words
     )
     return drain(work)
+
+
+def draw(
+    text: str | None = None,
+    *,
+    run: Run | None = None,
+    remove: str | Iterable[str] | None = None,
+    model: str | None = None,
+    seed: int = 0,
+    steps: int = DEFAULT_STEPS,
+) -> Drawing:
+    """Draw a text with the model itself, or a run's concept before the run and after it."""
+    if text is not None:
+        _require(text, str, '"a lighthouse"')
+    if run is not None:
+        _require(run, Run, "load_run(folder)")
+    if not isinstance(remove, str | None):
+        _require(remove, Iterable, '"noun" or a list of phrases')
+        remove = _as_list(remove)
+    return as_drawing(drain(requested_sheet(text, run, remove, model, seed, steps)))
 
 
 def _as_list(texts: str | Iterable[str]) -> list[str]:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from diet_core.config.drawing import DEFAULT_STEPS, MOST_STEPS
 from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.subspaces.word_lists import THEMES
 from diet_core.version import __version__
 
 _TAKE_PLUGINS = ("unlearn", "bench", "repeat", "serve")
@@ -48,6 +50,8 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         )
     if arguments.command == "embed" and bool(arguments.paths) == bool(arguments.text):
         commands["embed"].error("give either pictures, or --text FILE")
+    if arguments.command == "draw" and arguments.text is None and not arguments.run:
+        commands["draw"].error("give a TEXT to draw, or --run RUN")
     return arguments
 
 
@@ -153,6 +157,37 @@ def _export_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
 
 
+def _draw_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "text", nargs="?", metavar="TEXT", help="what to draw; with --run, which of its concepts"
+    )
+    parser.add_argument("--run", type=Path, help="draw its concept before and after, and a control")
+    parser.add_argument(
+        "--remove",
+        metavar="noun|adjective|THEME",
+        help=f"THEME is {', '.join(THEMES)}, or your own phrases with commas between them",
+    )
+    parser.add_argument("--model", metavar="ID", help=f"default: {DEFAULT_MODEL}")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--steps",
+        type=int,
+        default=DEFAULT_STEPS,
+        metavar="N",
+        help=f"up to {MOST_STEPS} (default: {DEFAULT_STEPS})",
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="X.png",
+        help="with --run also X.html: the run's report, with the drawings in it",
+    )
+    parser.add_argument(
+        "--embedding", type=Path, metavar="X.npy", help="also save the edited text embedding"
+    )
+
+
 def _prepare_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help=f"default: those in DIET_MODELS, or else {DEFAULT_MODEL}")
     parser.add_argument(
@@ -248,6 +283,11 @@ _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]]
         "run_commands",
         "Write the whole edited model, in its own library's format.",
         _export_flags,
+    ),
+    "draw": (
+        "draw_command",
+        "Draw a text with the model itself, or a run's concept before and after.",
+        _draw_flags,
     ),
     "serve": ("hosting_commands", "Start the page.", lambda _: None),
     "prepare": (

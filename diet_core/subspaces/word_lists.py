@@ -7,7 +7,7 @@ from diet_core.config.paths import ASSETS
 
 WORDNET_FOLDER = ASSETS / "wordnet"
 PARTS_OF_SPEECH = ("noun", "adjective", "verb", "adverb")
-THEMES = ("painting styles", "colours", "weapons")
+THEMES = ("painting styles", "colours", "weapons", "artists")
 HELD_OUT = 128  # words of each part, which no subspace is fitted on
 
 

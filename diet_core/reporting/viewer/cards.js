@@ -35,6 +35,7 @@ class Card {
     this.element.style.setProperty("--span", card.span ?? "");
     if (card.choices) return this.showPlot(card.choices);
     this.caption.textContent = card.caption;
+    if (card.panels) return this.showPanels(card);
     if (card.rows) return this.body.replaceChildren(table(card));
     this.body.replaceChildren(...card.strips.flatMap((strip) => this.strip(strip)));
   }
@@ -61,6 +62,24 @@ class Card {
       button.ariaPressed = button.textContent === chosen.name;
     this.caption.textContent = chosen.caption;
     this.plot.show(chosen.figure);
+  }
+
+  // The images are kept from one frame of a live drawing to the next, or they would flicker.
+  showPanels({ panels, verdict }) {
+    if (this.row?.children.length !== panels.length) {
+      const figure = () => make("figure", {}, make("img"), make("b"), make("span"));
+      this.row = make("div", { className: "diet-panels" }, ...panels.map(figure));
+      this.row.dataset.count = panels.length;
+      this.verdict = make("p", { className: "diet-drawn-verdict" });
+      this.body.replaceChildren(this.row, this.verdict);
+    }
+    panels.forEach(({ source, label, reading }, place) => {
+      const [image, name, line] = this.row.children[place].children;
+      Object.assign(image, { src: source, alt: `Drawing: ${label}` });
+      setText(name, label);
+      setText(line, reading);
+    });
+    setText(this.verdict, verdict);
   }
 
   strip({ heading, tiles }) {

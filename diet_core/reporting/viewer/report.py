@@ -2,12 +2,15 @@
 
 import html
 import json
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
 
 from diet_core.records.run import Run
+from diet_core.records.sheet import Sheet
+from diet_core.reporting.viewer.drawing_view import sheet_card
 from diet_core.reporting.viewer.view import run_view, thumbnails
 
 PLOTLY_SCRIPT = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
@@ -22,10 +25,18 @@ def viewer_head() -> str:
     return f"<style>{_read('viewer.css')}</style><script>(() => {{\n{script}\n}})();</script>"
 
 
-def report_html(run: Run) -> str:
-    """Return a finished run's report."""
-    saved = {"view": run_view(run), "thumbnails": thumbnails(run.metadata.images)}
-    return board_html(f"forgetting {run.metadata.subject}", saved)
+def report_html(run: Run, drawings: Sequence[Sheet] = ()) -> str:
+    """Return a finished run's report, with any pictures of its forgetting."""
+    view = run_view(run)
+    if drawings:
+        cards = [sheet_card(f"drawing-{place}", each) for place, each in enumerate(drawings)]
+        view["sections"] = {"Drawings": cards} | view["sections"]
+    saved = {"view": view, "thumbnails": thumbnails(run.metadata.images)}
+    return board_html(report_title(run), saved)
+
+
+def report_title(run: Run) -> str:
+    return f"forgetting {run.metadata.subject}"
 
 
 def board_html(title: str, saved: dict[str, Any]) -> str:

@@ -1,0 +1,50 @@
+"""Drawings side by side in one image, each over its label."""
+
+import io
+import textwrap
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw, ImageFont
+
+from diet_core.records.sheet import Sheet
+
+_GAP = 6
+_LINE = 16
+_FONT_SIZE = 13
+_CHARACTER_WIDTH = 6.6
+# Pillow's own font has little more than ASCII.
+_PLAIN_QUOTES = str.maketrans("“”", '""')
+
+
+def sheet_image(sheet: Sheet) -> Image.Image:
+    """Return a sheet's panels in a row, with their labels and readings."""
+    row = [(Image.fromarray(each.pixels), [each.label, each.reading]) for each in sheet.panels]
+    return contact_sheet([row])
+
+
+def contact_sheet(rows: Sequence[Sequence[tuple[Image.Image, Sequence[str]]]]) -> Image.Image:
+    """Return square images of one size as a grid, each with its texts below it."""
+    side = rows[0][0][0].width
+    captions = [[_wrapped(texts, side) for _, texts in row] for row in rows]
+    height = side + _GAP + _LINE * max(len(lines) for row in captions for lines in row)
+    size = (max(map(len, rows)) * (side + _GAP) + _GAP, len(rows) * height + _GAP)
+    grid = Image.new("RGB", size, "white")
+    pen, font = ImageDraw.Draw(grid), ImageFont.load_default(_FONT_SIZE)
+    for down, row in enumerate(rows):
+        for across, (image, _) in enumerate(row):
+            left, top = _GAP + across * (side + _GAP), _GAP + down * height
+            grid.paste(image, (left, top))
+            for place, line in enumerate(captions[down][across]):
+                pen.text((left, top + side + place * _LINE), line, "black", font)
+    return grid
+
+
+def image_bytes(image: Image.Image, image_format: str, **options: object) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, image_format, **options)
+    return buffer.getvalue()
+
+
+def _wrapped(texts: Sequence[str], side: int) -> list[str]:
+    width = int(side / _CHARACTER_WIDTH)
+    return [line for text in texts for line in textwrap.wrap(text.translate(_PLAIN_QUOTES), width)]

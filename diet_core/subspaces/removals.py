@@ -1,0 +1,69 @@
+"""What can be taken out of a prompt's embedding: a part of speech, a theme, or chance directions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import torch
+
+from diet_core.data.class_names import name_key, split_class_names
+from diet_core.errors import DietError
+from diet_core.geometry.subspace import Subspace
+from diet_core.models.encoder import Encoder
+from diet_core.progress import Work
+from diet_core.subspaces.fitting import distinct_phrases, part_subspace, theme_subspace
+from diet_core.subspaces.vocabulary import get_vocabulary
+from diet_core.subspaces.word_lists import THEMES, theme_phrases
+
+REMOVABLE_PARTS = ("noun", "adjective")
+
+_PART_CONTRAST = 0.5
+_THEME_CONTRAST = 0.3  # at 0.5 more of an artist stays, and at 0.15 subjects begin to go
+# The paper's artists take half of the dimensions too.
+_SHARE_OF_DIMENSIONS = 0.5
+
+
+@dataclass(frozen=True)
+class Removal:
+    """A part of speech, or a theme with its phrases."""
+
+    name: str
+    phrases: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, given: str | Iterable[str]) -> "Removal":
+        """Read a name, or a theme's phrases: in a list, or in one text with separators."""
+        if not isinstance(given, str):
+            return cls("your theme", tuple(distinct_phrases(given)))
+        name = name_key(given.replace("-", " "))
+        if name in REMOVABLE_PARTS:
+            return cls(name)
+        if name in THEMES:
+            return cls(name, tuple(theme_phrases(name)))
+        if len(phrases := split_class_names(given)) > 1:
+            return cls.read(phrases)
+        raise DietError(
+            f"“{given}” is not one of {', '.join((*REMOVABLE_PARTS, *THEMES))}. For a theme of "
+            "your own, give several phrases, with commas between them."
+        )
+
+    @property
+    def label(self) -> str:
+        return f"{self.name.capitalize()}{'' if self.phrases else 's'} removed"
+
+
+def fit_removal(removal: Removal, encoder: Encoder, model: str) -> Work[Subspace]:
+    """Return the subspace to remove. A theme's is no larger than its phrases span."""
+    moments = (yield from get_vocabulary(encoder, model)).by_space["tangent"]
+    directions = round(_SHARE_OF_DIMENSIONS * encoder.backbone.dimensions)
+    if not removal.phrases:
+        return part_subspace(moments, removal.name, _PART_CONTRAST, directions)
+    phrases = yield from encoder.encode_text(removal.phrases)
+    return theme_subspace(moments, phrases, _THEME_CONTRAST, directions)
+
+
+def random_like(subspace: Subspace, seed: int) -> Subspace:
+    """Return a random subspace of the same size, in the same tangent space."""
+    directions = torch.randn(subspace.basis.shape, generator=torch.Generator().manual_seed(seed))
+    if (pole := subspace.pole) is not None:
+        directions -= torch.outer(pole, pole @ directions)
+    return replace(subspace, basis=torch.linalg.qr(directions).Q)
