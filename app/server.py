@@ -16,6 +16,7 @@ from .serving.ttl_cache import IDLE_SECONDS, SWEEP_SECONDS
 from .tabs.address_bar import AddressBar
 from .tabs.audit import AuditTab
 from .tabs.compare import CompareTab
+from .tabs.draw import DrawTab
 from .tabs.events import add_connection
 from .tabs.form_memory import FormMemory
 from .tabs.learn import LearnTab
@@ -50,8 +51,10 @@ def build(lab: Lab | None = None) -> gr.Blocks:
                 audit = AuditTab(lab)
             with address_bar.tab("Subspaces") as tab:
                 subspaces = SubspacesTab(tab, lab, unlearn)
+            with address_bar.tab("Draw") as tab:
+                draw = DrawTab(tab, lab, unlearn)
         page_footer()
-        memory = FormMemory([unlearn.task, unlearn.settings, compare, audit, subspaces])
+        memory = FormMemory([unlearn.task, unlearn.settings, compare, audit, subspaces, draw])
         address_bar.wire(tabs, unlearn, learn, memory)
         add_endpoint(lab)
         add_connection(demo, BrowserApi(lab).calls)

@@ -15,7 +15,7 @@ import open_clip
 import transformers as hf
 from safetensors.torch import save_file
 
-from diet_core import Settings, Task, audit_run, embed, export_merged, unlearn
+from diet_core import Settings, Task, audit_run, draw, embed, export_merged, unlearn
 from diet_core.methods import METHODS
 from diet_core.models import loading
 from diet_core.models.hardware import best_device
@@ -61,6 +61,7 @@ def check(folder):
     for run in (both, deep, runs["leace"]):
         assert np.isfinite([check.after or 0 for check in audit_run(run).checks]).all()
     export_merged(both, folder / "exported")
+    drawn = [draw(run=each, steps=2).embedding for each in (both, runs["leace"])]
 
     os.environ["DIET_DEVICE"] = "cpu"
     loading._loaded.clear()
@@ -68,6 +69,8 @@ def check(folder):
         on_cpu = unlearn(task, settings.changed(method=method))
         pairs = zip(on_cpu.before_and_after[1], runs[method].before_and_after[1], strict=True)
         yield f"{method}, against the CPU", min(least_cosine(*pair) for pair in pairs)
+    on_cpu = [draw(run=each, steps=2).embedding for each in (both, runs["leace"])]
+    yield "drawing's text, against the CPU", least_cosine(np.stack(on_cpu), np.stack(drawn))
     del os.environ["DIET_DEVICE"]
 
 

@@ -1,5 +1,9 @@
-"""A room of 30: all press Unlearn at once, with different settings. Some stop, and some leave."""
+"""A room of 30: all press Unlearn at once, with different settings. Some stop, and some leave.
 
+With --drawing, five of them press Draw instead, for a row of three images each.
+"""
+
+import argparse
 import sys
 import threading
 import time
@@ -24,6 +28,9 @@ from tests.page_client import PageClient
 VISITORS = 30
 MOST_GIGABYTES = 4
 MOST_SECONDS = 90
+MOST_SECONDS_BESIDE_DRAWINGS = 120
+DRAWERS = (0, 6, 12, 18, 24)
+EXPERIMENTS = ("parts", "style", "theme")
 MOST_LATENCY = 1
 CONCEPTS = ("pug", "bengal", "samoyed")
 METHODS = ("diet", "diet", "guarded", "diet", "ga")
@@ -33,6 +40,7 @@ BROWSING_SECONDS = 5  # between a waiting visitor's changes of a control
 @dataclass
 class Visit:
     number: int
+    draws: bool = False
     seconds: float = 0
     ending: dict[str, Any] = field(default_factory=dict)
     latencies: list[float] = field(default_factory=list)
@@ -41,6 +49,8 @@ class Visit:
 
     @property
     def plan(self) -> str:
+        if self.draws:
+            return "draws"
         return {3: "stops", 7: "leaves"}.get(self.number % 10, "finishes")
 
     @property
@@ -65,9 +75,13 @@ def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
     page.choose(**settings.model_dump(exclude={"method"}), Method=family)
     page.choose(**{"Class to forget": task.class_names[0], "Names to keep": ", ".join(task.retain)})
     page.choose(**{"Other method": "ga"})
+    if visit.draws:
+        turn = DRAWERS.index(visit.number)
+        page.choose(experiment=EXPERIMENTS[turn % 3], Prompt=f"a {CONCEPTS[turn % 3]} by Monet")
+        page.choose(**{"drawing-seed": turn})
     start.wait()
     started = browsed = time.perf_counter()
-    job = page.unlearn()["job"]
+    job = (page.draw() if visit.draws else page.unlearn())["job"]
     for answer in page.follow(job):
         visit.ending = answer
         if "in the queue" in answer["status"]:
@@ -105,7 +119,11 @@ def is_same(ours: Run, alone: Run) -> bool:
 
 
 def main() -> int:
-    visits = [Visit(number) for number in range(VISITORS)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--drawing", action="store_true")
+    drawers = DRAWERS if parser.parse_args().drawing else ()
+    most_seconds = MOST_SECONDS_BESIDE_DRAWINGS if drawers else MOST_SECONDS
+    visits = [Visit(number, number in drawers) for number in range(VISITORS)]
     print("Filling the feature cache", flush=True)
     for concept in CONCEPTS:
         unlearn(build_task(breeds_dataset(), concept), Settings(method="guarded", epochs=1))
@@ -119,7 +137,7 @@ def main() -> int:
         start = threading.Barrier(VISITORS, timeout=120)
         with ThreadPoolExecutor(VISITORS) as room:
             pages = list(room.map(lambda visit: attend(visit, address, start), visits))
-        staying = [visit for visit in visits if visit.plan != "leaves"]
+        staying = [visit for visit in visits if visit.plan not in ("leaves", "draws")]
         for visit in staying:
             if "run" in visit.ending:
                 visit.run = pages[visit.number].download(visit.ending["run"])
@@ -130,19 +148,24 @@ def main() -> int:
     stopped = sum(visit.run.result.ending == "stopped" for visit in made)
     latencies = [each for visit in visits for each in visit.latencies]
     median, slow = np.percentile(latencies, [50, 95])
-    last = max(visit.seconds for visit in visits)
+    last = max(visit.seconds for visit in visits if not visit.draws)
     figures = {
         f"Runs delivered: {len(made)} of {len(staying)} ({stopped} stopped early; "
-        f"{VISITORS - len(staying)} more visitors left)": len(made) == len(staying),
+        f"{VISITORS - len(drawers) - len(staying)} more visitors left)": len(made) == len(staying),
         f"Equal to the same run made alone: {same} of {len(staying)}": same == len(staying),
         f"Peak memory: {memory.gigabytes:.2f} GB (limit {MOST_GIGABYTES})": (
             memory.gigabytes < MOST_GIGABYTES
         ),
-        f"The last visitor finished after {last:.1f} s (limit {MOST_SECONDS})": last
-        <= MOST_SECONDS,
+        f"The last run finished after {last:.1f} s (limit {most_seconds})": last <= most_seconds,
         f"Light requests: {slow:.2f} s at the 95th percentile (limit {MOST_LATENCY}), "
-        f"median {median:.2f} s, of {len(latencies):,}": slow <= MOST_LATENCY,
+        f"median {median:.2f} s, slowest {max(latencies):.2f} s, of {len(latencies):,}": slow
+        <= MOST_LATENCY,
     }
+    if drawers:
+        drawn = [each.seconds for each in visits if each.draws and each.ending["state"] == "done"]
+        times = ", ".join(f"{seconds:.0f}" for seconds in sorted(drawn))
+        figure = f"Drawings completed: {len(drawn)} of {len(drawers)}, after {times} s"
+        figures[figure] = len(drawn) == len(drawers)
     print(f"{sum(bool(visit.places) for visit in visits)} visitors were shown their place")
     for figure, is_met in figures.items():
         print(f"{'ok    ' if is_met else 'FAILED'} {figure}")

@@ -10,7 +10,7 @@ from diet_core.audit.runner import concept_index
 from diet_core.config.drawing import DrawingSettings
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.errors import DietError
-from diet_core.evaluation.drawn_forgetting import draw_forgetting, drawing_settings
+from diet_core.evaluation.drawn_forgetting import draw_forgetting
 from diet_core.evaluation.drawn_removals import draw_prompt
 from diet_core.progress import Work
 from diet_core.records.run import Run
@@ -42,7 +42,8 @@ def requested_sheet(
         return draw_prompt(text or "", None if remove is None else Removal.read(remove), settings)
     if remove is not None or model is not None:
         raise DietError("A run is drawn with its own model and edit. Leave out model and remove.")
-    return draw_forgetting(run, concept_index(run, text), drawing_settings(run, seed, steps))
+    settings = DrawingSettings(model=run.settings.model, seed=seed, steps=steps)
+    return draw_forgetting(run, concept_index(run, text), settings)
 
 
 def as_drawing(sheet: Sheet) -> Drawing:

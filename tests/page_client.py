@@ -62,6 +62,13 @@ class PageClient:
     def subspaces(self):
         return self._event("subspaces", by="Phrase to search for")
 
+    def draw(self):
+        return self._event("drawing", by="Draw it")
+
+    def draw_forgetting(self, run):
+        self.choose(**{"audit-choice": {"chosen": f"{run} 0"}})
+        return self._event("forgetting", by="Draw before and after")
+
     def lesson(self, number):
         self.choose(lessons=str(number))
         return self._event("lesson", by="Run it")

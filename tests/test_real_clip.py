@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from diet_core import Settings, Task, audit_run, unlearn
+from diet_core import Settings, Task, audit_run, draw, unlearn
 from tests.stock import embeddings_by_open_clip
 
 pytestmark = pytest.mark.real_model
@@ -50,3 +50,10 @@ def test_the_exported_model_gives_open_clip_the_embeddings_of_diet_embed(
     np.testing.assert_allclose(theirs, ours, atol=1e-5)
     untouched = embeddings_by_open_clip(CLIP.model, pictures)
     assert np.abs(untouched - ours).max() > 0.01
+
+
+def test_a_drawing_has_its_subjects_colour_and_is_not_garish():
+    image = draw("a photo of a tomato", model=CLIP.model, steps=20).image
+    red, green, blue = np.array(image)[56:168, 56:168].mean((0, 1))
+    assert red > 20 + max(green, blue)
+    assert np.array(image.convert("HSV"))[..., 1].mean() < 0.5 * 255

@@ -1,6 +1,5 @@
 """What the page's scripts ask the server. They poll, so a lost connection loses nothing."""
 
-import base64
 import shutil
 import threading
 import time
@@ -18,6 +17,8 @@ from diet_core.reporting.viewer.comparison import (
 )
 from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
 
+from .board_files import board_file
+from .drawing_jobs import DRAWING, FORGETTING, drawing_answer, drawings_of
 from .job_status import job_status, run_status
 from .jobs import Job
 from .lab import GONE, Lab
@@ -98,6 +99,8 @@ class BrowserApi:
         state = job.state
         result = job.result
         answer = {"state": state, **job_status(self.lab, job, state)}
+        if job.kind in (DRAWING, FORGETTING):
+            return answer | drawing_answer(job, state, request.get("seen"))
         if run := _run_to_show(job):
             version = f"{len(run.metadata.images)} {len(run.epoch_logs)} {run.is_finished}"
             seen = str(request.get("seen") or "")
@@ -187,9 +190,9 @@ class BrowserApi:
 
     def download(self, request: Json) -> Json:
         """Return a file in the answer itself, so that no copy lies where others could fetch it."""
-        run = self.lab.stored_run(request.get("run")).run
-        name, content = run_file(run, str(request.get("kind")))
-        return {"name": name, "content": base64.b64encode(content).decode()}
+        stored = self.lab.stored_run(request.get("run"))
+        drawings = drawings_of(self._session(request), stored.id)
+        return board_file(*run_file(stored.run, str(request.get("kind")), drawings))
 
     def load_run(self, request: Json) -> Json:
         """Add a downloaded run to the visitor's own. `model` is the one that their form names."""

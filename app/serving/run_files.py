@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -17,6 +17,7 @@ from diet_core.io.edit_files import write_edit
 from diet_core.io.read_run import read_run
 from diet_core.io.schema import SUMMARY_FILE
 from diet_core.records.run import Run
+from diet_core.records.sheet import Sheet
 from diet_core.reporting.viewer.report import report_html
 from diet_core.reporting.viewer.view import run_view
 
@@ -26,11 +27,11 @@ _MOST_JSON_BYTES = 10 * MEGABYTE
 _MOST_FILES = 32
 
 
-def run_file(run: Run, kind: str) -> tuple[str, bytes]:
+def run_file(run: Run, kind: str, drawings: Sequence[Sheet] = ()) -> tuple[str, bytes]:
     """Return the name and content of a download: the "report", the "adapter" or the whole run."""
     concept = re.sub(r"\W+", "-", run.metadata.class_names[0]).strip("-")[:40] or "concept"
     if kind == "report":
-        return f"diet-{concept}.html", report_html(run).encode()
+        return f"diet-{concept}.html", report_html(run, drawings).encode()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "run")
         folder.mkdir()

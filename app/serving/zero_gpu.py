@@ -15,6 +15,7 @@ from typing import Any
 
 import gradio as gr
 
+from diet_core.config.drawing import DrawingSettings
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError
@@ -22,7 +23,8 @@ from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
 from diet_core.models.hardware import best_device
 from diet_core.models.loading import load_backbone
-from diet_core.progress import Progress
+from diet_core.progress import Progress, Work
+from diet_core.records.sheet import Sheet
 from diet_core.training.pipeline import Events, run_events
 
 from .background import in_background
@@ -31,6 +33,7 @@ from .background import in_background
 _READOUT_SECONDS = 20
 _FURTHER_READOUT_SECONDS = 3
 _DEEP_SECONDS = 60
+_DRAWING_STEP_SECONDS = 0.06  # the image prior stays on the CPU
 _MOST_SECONDS = 120  # a day's quota without a login
 
 
@@ -49,7 +52,7 @@ class ZeroGpu:
         import spaces  # installed by Hugging Face, and imported by Gradio before CUDA can start
 
         os.environ["DIET_DEVICE"] = "cpu"
-        self._in_worker = spaces.GPU(duration=_seconds)(_in_worker)
+        self._in_worker = spaces.GPU(duration=lambda _model, _work, seconds: seconds)(_in_worker)
 
     def run_events(
         self, task: Task, settings: Settings, should_stop: Callable[[], bool], cache: FeatureCache
@@ -68,11 +71,22 @@ class ZeroGpu:
         self, runs: Sequence[Settings], work: Callable[[], Generator[Any, None, Any]]
     ) -> Generator[Any, None, Any]:
         """Do picklable work on these runs in one call: yield its events, and return its result."""
-        yield from load_encoder(runs[0].model)  # before the fork, so that it costs no quota
+        return self._call(runs[0].model, work, _seconds(runs))
+
+    def lend_for_drawing(
+        self, settings: DrawingSettings, images: int, work: Callable[[], Work[Sheet]]
+    ) -> Work[Sheet]:
+        seconds = _READOUT_SECONDS + round(images * settings.steps * _DRAWING_STEP_SECONDS)
+        return self._call(settings.model, work, min(seconds, _MOST_SECONDS))
+
+    def _call(
+        self, model: str, work: Callable[[], Generator[Any, None, Any]], seconds: int
+    ) -> Generator[Any, None, Any]:
+        yield from load_encoder(model)  # before the fork, so that it costs no quota
         yield Progress("Waiting for a GPU")
         end = _End()
         try:
-            with closing(in_background(self._in_worker(runs, work))) as events:
+            with closing(in_background(self._in_worker(model, work, seconds))) as events:
                 for event in events:
                     if isinstance(event, _End):
                         end = event
@@ -85,18 +99,18 @@ class ZeroGpu:
         return end.result
 
 
-def _seconds(runs: Sequence[Settings], _: object) -> int:
+def _seconds(runs: Sequence[Settings]) -> int:
     deep = sum(settings.depth != "readout" for settings in runs)
     shallow = _READOUT_SECONDS + _FURTHER_READOUT_SECONDS * (len(runs) - 1)
     return min(deep * _DEEP_SECONDS or shallow, _MOST_SECONDS)
 
 
 def _in_worker(
-    runs: Sequence[Settings], work: Callable[[], Generator[Any, None, Any]]
+    model: str, work: Callable[[], Generator[Any, None, Any]], _seconds: int
 ) -> Iterator[Any]:
     os.environ.pop("DIET_DEVICE", None)
     try:
-        load_backbone(runs[0].model).move_to(best_device())
+        load_backbone(model).move_to(best_device())
         yield _End((yield from work()))
     except DietError as error:
         yield _End(error=str(error))

@@ -1,6 +1,6 @@
 // The browser's history, links in and out, and the form's return. See tabs/address_bar.py.
 
-const TABS = ["unlearn", "learn", "compare", "audit", "subspaces"];
+const TABS = ["unlearn", "learn", "compare", "audit", "subspaces", "draw"];
 
 class Router {
   place = { tab: "unlearn", lesson: "1" };

@@ -79,12 +79,18 @@ class Board {
   }
 
   show({ cards = [], thumbnails = [], message, files = {} }) {
-    const offer = ([label, file]) => Diet.make("button", { onclick: () => saveFile(file) }, label);
+    const save = (file) => (file.run ? download(file.run, file.kind, this.status) : saveFile(file));
+    const offer = ([label, file]) => Diet.make("button", { onclick: () => save(file) }, label);
     this.files.replaceChildren(...Object.entries(files).map(offer));
     this.follower.job = null;
     this.deck.element.ariaBusy = false;
     this.status.show({ status: message });
     this.deck.thumbnails = thumbnails;
+    this.deck.show(cards);
+  }
+
+  showFrame(cards) {
+    this.deck.element.ariaBusy = false;
     this.deck.show(cards);
   }
 
@@ -97,6 +103,7 @@ class Board {
   follow(job) {
     this.deck.element.ariaBusy = true;
     this.follower.follow(job, (answer) => {
+      if (answer.frame) this.showFrame(answer.frame);
       if (isActive(answer)) return this.status.show(answer);
       this.show(answer.board ?? {});
       if (!answer.board) this.status.show(answer);
@@ -116,7 +123,7 @@ class Board {
 
 // A board of some `kind` finds its job again after a reload, and a `choice` says what it is about.
 // Its `submit` event says that a job has ended.
-function board(host, { options: { kind, choice }, trigger }) {
+function board(host, { options: { kind, choice, scrolls }, trigger }) {
   const shown = new Board(() => dietVisitor.refresh().then(() => trigger("submit")));
   host.append(shown.element);
   const catchUp = () => shown.belongTo(kind, choice ? dietVisitor.chosen[choice] : "");
@@ -129,7 +136,7 @@ function board(host, { options: { kind, choice }, trigger }) {
     if (job && choice) dietVisitor.remember(choice, dietVisitor.chosen[choice]);
     if (error) shown.refuse(error);
     else if (!job) shown.show(ready);
-    else if (kind) dietVisitor.refresh();
+    else if (kind) dietVisitor.refresh().then(() => scrolls && shown.status.bringIntoSight());
     else shown.follow(job);
   };
 }

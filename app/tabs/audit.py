@@ -1,6 +1,7 @@
 """Is it really gone? The audit of one of this visitor's runs, or of the recording."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -9,18 +10,22 @@ from diet_core.audit.choices import CHECKS
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import Audit
 from diet_core.audit.summary import audit_json
+from diet_core.config.drawing import DrawingSettings
 from diet_core.data.relocate import find_collection
 from diet_core.errors import DietError
+from diet_core.evaluation.drawn_forgetting import draw_forgetting
 from diet_core.progress import Work
 from diet_core.reporting.viewer.audit_view import audit_board
 
+from ..serving.board_files import board_file
+from ..serving.drawing_jobs import FORGETTING
 from ..serving.jobs import Job
 from ..serving.lab import Lab
 from ..serving.sessions import Session, StoredRun
 from .events import on
 from .form import files_on_server
 from .form_memory import Remembered
-from .widgets import board_file, note, refusing, widget
+from .widgets import note, refusing, widget
 
 _INTRODUCTION = (
     "The paper asks only whether the model still gives the concept's name. The audit also tags, "
@@ -45,10 +50,13 @@ class AuditTab(Remembered):
                 scale=3,
             )
             start = gr.Button("Run the audit", variant="primary")
+            draw = gr.Button("Draw before and after")
         listed = [(name.replace("_", " ").capitalize(), name) for name in CHECKS]
         checks = gr.CheckboxGroup(
             listed, value=list(CHECKS), label="Checks", container=False, elem_id="checks"
         )
+        options = {"kind": FORGETTING, "choice": _KIND}
+        drawings = widget("board", options=options, elem_id="forgetting")
         board = widget("board", options={"kind": _KIND, "choice": _KIND}, elem_id="audit")
         self.remembered = {"wordings": wordings, "checks": checks}
         on(
@@ -58,23 +66,36 @@ class AuditTab(Remembered):
             board,
             through_queue=lab.hosting.is_zero_gpu,
         )
+        on(draw.click, self._draw, choice, drawings, through_queue=lab.hosting.is_zero_gpu)
 
     @refusing
     def _audit(
         self, choice: Any, wordings: str | None, checks: list[str], request: gr.Request
     ) -> dict[str, Any]:
-        """Queue the audit. `choice` holds "<run id> <concept index>"."""
         if not checks:
             raise DietError("Tick at least one check.")
-        about = (choice or {}).get("chosen") or f"{self.lab.recording.id} 0"
-        run_id, _, concept = about.partition(" ")
+        about, stored, concept = self._chosen(choice)
         session = self.lab.session(request)
-        stored = self.lab.usable_run(run_id)
         expected_seconds = 20 if stored.run.settings.depth == "readout" else 120
-        pictures = _pictures_of(stored, int(concept), session)
-        audit = self.lab.engine.audit(stored.run, pictures, int(concept), wordings or "", checks)
+        pictures = _pictures_of(stored, concept, session)
+        audit = self.lab.engine.audit(stored.run, pictures, concept, wordings or "", checks)
         job = Job(lambda _: _as_board(stored, audit), expected_seconds, _KIND, about)
         return {"job": self.lab.submit(session, job).id}
+
+    @refusing
+    def _draw(self, choice: Any, request: gr.Request) -> dict[str, Any]:
+        about, stored, concept = self._chosen(choice)
+        settings = DrawingSettings(model=stored.run.settings.model)
+        drawing = partial(draw_forgetting, stored.run, concept)
+        work, seconds = self.lab.engine.draw(drawing, settings, images=4)
+        job = Job(lambda _: work, seconds, FORGETTING, about)
+        return {"job": self.lab.submit(self.lab.session(request), job).id}
+
+    def _chosen(self, choice: Any) -> tuple[str, StoredRun, int]:
+        """Return the choice as "<run id> <concept index>", and then the two themselves."""
+        about = (choice or {}).get("chosen") or f"{self.lab.recording.id} 0"
+        run_id, _, concept = about.partition(" ")
+        return about, self.lab.usable_run(run_id), int(concept)
 
 
 def _as_board(stored: StoredRun, audit: Work[Audit]) -> Work[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""Six lessons. Each runs live when the server is ready and idle, and from its recording if not."""
+"""The lessons. Each runs live when the server is ready and idle, and from its recording if not."""
 
 import threading
 from typing import Any
@@ -119,6 +119,8 @@ class LearnTab:
         return {"job": self.lab.submit(self.lab.session(request), job).id}
 
     def _reason_to_replay(self, lesson: Lesson) -> str:
+        if lesson.drawings:
+            return "The Draw and Audit tabs make such drawings live."
         if self.lab.hosting.is_zero_gpu:
             return "It costs none of your GPU quota."
         if self.lab.start_up.is_active:

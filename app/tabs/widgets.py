@@ -3,7 +3,6 @@
 Values never pass through the shell's template, which would run users' text as code.
 """
 
-import base64
 import functools
 import json
 import secrets
@@ -111,11 +110,6 @@ def widget(
 def note(text: str = "", is_warning: bool = False) -> dict[str, Any]:
     """Return the value of a "note" widget."""
     return {"text": text, "warning": is_warning}
-
-
-def board_file(name: str, content: bytes) -> dict[str, str]:
-    """Return a file for a board's `files`, which it offers as buttons by their labels."""
-    return {"name": name, "content": base64.b64encode(content).decode()}
 
 
 def refusal(error: DietError) -> dict[str, Any]:

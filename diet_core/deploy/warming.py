@@ -1,16 +1,20 @@
 """Do now all that would make a first visitor wait, or need a network."""
 
 from collections.abc import Callable
+from itertools import chain
 
 from diet_core.config.settings import Settings
 from diet_core.data.dataset import breeds_dataset, built_in_dataset, outside_dataset
 from diet_core.data.reader import ImageReader, LoadedImage
 from diet_core.data.task import breeds_task
 from diet_core.data.templates import AUDIT_TEMPLATES, QUERY_TEMPLATES, TRAINING_TEMPLATES
+from diet_core.drawing.inversion import AVOIDED
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work, map_progress
+from diet_core.subspaces.vocabulary import get_vocabulary
+from diet_core.subspaces.word_lists import THEMES, theme_phrases
 from diet_core.taxonomy.encoded import get_taxonomy
 from diet_core.training.pipeline import train
 
@@ -33,6 +37,10 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
 
     yield from get_taxonomy(encoder)
     on_stage("The vocabulary of Guarded, Mute and the audit is encoded.")
+
+    yield from get_vocabulary(encoder, settings.model)
+    yield from encoder.encode_text([*AVOIDED, *chain(*map(theme_phrases, THEMES))])
+    on_stage("The words and themes of the Subspaces and Draw tabs are encoded.")
 
     run = yield from map_progress(
         train(breeds_task(), settings), lambda _: Progress("Making a trial run")

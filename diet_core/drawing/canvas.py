@@ -74,7 +74,7 @@ class Canvas:
     def _denoised(self, noisy: Tensor, strength: Tensor) -> Tensor:
         """Return the image with less total variation, which flattens grain and keeps edges.
 
-        This is Chambolle's dual projection. A few iterations do, as they go on from the last step's.
+        This is Chambolle's projection. A few iterations do, as they go on from the last step's.
         """
         across, down = self._edges
         for _ in range(_SMOOTHING_ITERATIONS):

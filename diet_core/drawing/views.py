@@ -17,7 +17,7 @@ from diet_core.models.tower import copy_sharing_weights
 # Leaving patches out makes a view cheaper, and spreads the subject over the image.
 _KEPT_SHARE = 0.6
 # Four views on a model with patches of 32 pixels, and one with patches of 16.
-TOKENS_PER_STEP = 120
+_TOKENS_PER_STEP = 120
 
 _WIDTHS = (0.85, 1.35)  # of a view, as a share of the image's
 _SHIFT = 0.2  # of half the image
@@ -43,7 +43,7 @@ class ViewEmbedder:
             backbone.preprocess(Image.new("RGB", (32, 32), shade)) for shade in ("black", "white")
         )
         self._kept_tokens = round(_KEPT_SHARE * backbone.token_shape[0])
-        self._views = min(4, max(1, round(TOKENS_PER_STEP / self._kept_tokens)))
+        self._views = min(4, max(1, round(_TOKENS_PER_STEP / self._kept_tokens)))
         for block in self._tower.blocks:
             use_fast_gelu(block.get_submodule("mlp"))
         for name, layer in list(self._tower.stem.named_modules()):

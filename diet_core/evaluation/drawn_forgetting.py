@@ -7,7 +7,6 @@ from functools import partial
 import torch
 
 from diet_core.config.drawing import DrawingSettings
-from diet_core.data.class_names import name_key
 from diet_core.drawing.inversion import Target, as_image, draw_sheet
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.evaluation.verdict import percent
@@ -21,20 +20,10 @@ from diet_core.subspaces.projection import apply_projection
 
 # Further answers for the untouched model, so that a drawing of nothing need not pass for a class.
 _NOTHING = ("abstract pattern", "blur")
-# For a run that lists no names to keep.
-_SPARE_CONTROLS = ("teapot", "lighthouse")
 _LEGEND = (
     "“Seen as” is the untouched model's best guess among the run's names. It shares most weights "
     "with the model that drew, so it is more lenient than a person."
 )
-
-
-def drawing_settings(run: Run, seed: int, steps: int) -> DrawingSettings:
-    """Return the settings for drawing with a run's own model."""
-    own = run.settings
-    return DrawingSettings(
-        model=own.model, precision=own.portable_precision, seed=seed, steps=steps
-    )
 
 
 def draw_forgetting(
@@ -44,7 +33,7 @@ def draw_forgetting(
     encoder = yield from load_encoder(settings.model, settings.precision, cache)
     untouched, edit = load_base_model(run), run.result.edit
     edited = untouched.edited(edit)
-    names = _names(run)
+    names = run.metadata.class_names
     features = yield from encoder.text_features(names, run.settings.template or "{}")
     texts, edited_texts = (each.embed_text_features(features) for each in (untouched, edited))
     embedder = edited_embedder = ViewEmbedder(untouched, encoder.dtype)
@@ -85,11 +74,3 @@ def forgetting_verdict(concept: str, control: str, recognised: Sequence[bool]) -
     if control_before:
         return f"{gone}, but neither does it draw “{control}”, which it should have kept."
     return f"{gone}. The control says nothing, as “{control}” is not recognised before or after."
-
-
-def _names(run: Run) -> tuple[str, ...]:
-    """Return the concepts, and then at least one name that was to be kept."""
-    metadata = run.metadata
-    forgotten = set(map(name_key, metadata.concepts))
-    spare = tuple(name for name in _SPARE_CONTROLS if name not in forgotten)
-    return metadata.concepts + (metadata.retain or spare or ("thing",))

@@ -53,11 +53,12 @@ def draw_removals(
     targets = [Target(AS_IT_IS, embedding[0], embedder)]
     for removal in removals:
         subspace = yield from fit_removal(removal, encoder, settings.model)
-        size = f"(k = {subspace.basis.shape[1]})"
-        targets.append(Target(f"{removal.label} {size}", subspace.remove(embedding)[0], embedder))
+        size = subspace.basis.shape[1]
+        label = f"{removal.label} (k = {size})"
+        targets.append(Target(label, subspace.remove(embedding)[0], embedder))
         if removal.phrases:
             control = random_like(subspace, settings.seed).remove(embedding)[0]
-            targets.append(Target(f"Control: random directions {size}", control, embedder))
+            targets.append(Target(f"Control: {size} random directions", control, embedder))
     sheet = yield from draw_sheet(f"“{prompt}”", targets, encoder, settings)
     if not removals:
         return sheet
@@ -84,6 +85,8 @@ def with_verdict(sheet: Sheet, removals: Sequence[Removal], gains: Sequence[floa
             outcome = "the paper's effect does not appear, as random directions take as much away"
         else:
             outcome = f"the drawing loses {percent(1 - share)} of its match"
+            if removal.phrases:
+                outcome += f", where the control loses {percent(max(0, 1 - control))}"
         sentences.append(f"{removal.label}: {outcome}.")
     return replace(sheet, panels=panels, verdict=" ".join(sentences), legend=_LEGEND)
 

@@ -1,4 +1,4 @@
-"""The six lessons: their words, their runs, their figures, and what their explanations claim."""
+"""The lessons: their words, their runs, their figures, and what their explanations claim."""
 
 import json
 import tomllib
@@ -9,10 +9,11 @@ from typing import Any
 from diet_core.config.paths import ASSETS
 from diet_core.evaluation.verdict import MAX_FORGET_ACCURACY
 from diet_core.lessons import recordings, views
+from diet_core.lessons.drawings import recorded_sheet
 from diet_core.lessons.facts import PlaneFacts, RunFacts
 from diet_core.lessons.recordings import FIRST_RUN
 
-# RunFacts by the name of the run, and PlaneFacts under PLANE.
+# RunFacts by the name of the run, a Sheet by that of the drawing, and PlaneFacts under PLANE.
 Facts = Mapping[str, Any]
 
 PLANE = "plane"
@@ -38,6 +39,7 @@ class Lesson:
     explanation: str  # a format string over the facts, in paragraphs
     is_audited: bool = False
     is_in_the_plane: bool = False
+    drawings: Sequence[str] = ()  # always recorded, as they take minutes
 
     def recorded(self) -> Facts:
         """Return the facts of the recordings."""
@@ -47,7 +49,7 @@ class Lesson:
             facts[name] = RunFacts(recordings.recorded_run(name), findings)
         if self.is_in_the_plane:
             facts[PLANE] = PlaneFacts(json.loads(recordings.PLANE_FILE.read_bytes()))
-        return facts
+        return facts | {name: recorded_sheet(name) for name in self.drawings}
 
     def explain(self, facts: Facts) -> list[str]:
         """Return the explanation's paragraphs, with these facts filled in."""
@@ -109,6 +111,11 @@ def _audit_holds(facts: Facts) -> bool:
     )
 
 
+def _drawing_holds(facts: Facts) -> bool:
+    diet, mute, style = ([panel.shows_text for panel in each.panels] for each in facts.values())
+    return diet == [True] * 4 and mute == [True, False, True, True] and style[:2] == [True, False]
+
+
 def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **kind: Any) -> Lesson:
     words = tomllib.loads((ASSETS / "lessons" / f"{file}.toml").read_text("utf-8"))
     return Lesson(runs, figures, holds, **words, **kind)
@@ -135,5 +142,12 @@ LESSONS = (
         views.audits,
         _audit_holds,
         is_audited=True,
+    ),
+    _lesson(
+        "drawing",
+        [],
+        views.drawings,
+        _drawing_holds,
+        drawings=["after-diet", "after-mute", "style"],
     ),
 )

@@ -7,6 +7,7 @@ from diet_core.evaluation.verdict import percent
 from diet_core.lessons.facts import RunFacts
 from diet_core.lessons.recordings import EXPERIMENTS, FIRST_RUN
 from diet_core.records.run import Run
+from diet_core.records.sheet import Sheet
 from diet_core.reporting.figures import heatmaps, trade_off
 from diet_core.reporting.viewer.audit_view import STATUS_WORDS, change_text
 from diet_core.reporting.viewer.cards import (
@@ -20,6 +21,7 @@ from diet_core.reporting.viewer.cards import (
     tile,
 )
 from diet_core.reporting.viewer.comparison import trade_off_path
+from diet_core.reporting.viewer.drawing_view import sheet_card
 from diet_core.reporting.viewer.view import make_board, run_view, thumbnails
 
 Runs = Mapping[str, RunFacts]
@@ -122,6 +124,11 @@ def audits(runs: Runs) -> Board:
     caption = "Best first, with the concept framed in orange."
     search = image_card("searches", f"A search for {metadata.subject}", caption, strips)
     return make_board([table, search], metadata.images)
+
+
+def drawings(sheets: Mapping[str, Sheet]) -> Board:
+    """Show each row of drawings."""
+    return {"cards": [sheet_card(name, sheet) for name, sheet in sheets.items()]}
 
 
 def _results(runs: Runs) -> Card:

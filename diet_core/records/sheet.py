@@ -36,7 +36,7 @@ class Sheet:
         """A sentence with what it takes to draw it again."""
         done = f"{self.steps_done} of " if self.steps_done < self.steps else ""
         steps = f"{done}{self.steps} step{'' if self.steps == 1 else 's'}"
-        return f"Optimised by {self.model}, from seed {self.seed}, in {steps}."
+        return f"Not a diffusion model's: optimised on {self.model}, seed {self.seed}, {steps}."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""What can be taken out of a prompt's embedding: a part of speech, a theme, or chance directions."""
+"""What can be taken out of a prompt's embedding: a part of speech, a theme, or a control."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -7,6 +7,7 @@ from functools import cache
 import torch
 import torch.nn.functional as F
 
+from diet_core.config.drawing import DrawingSettings
 from diet_core.config.settings import Depth, Settings
 from diet_core.data.task import Task
 from diet_core.methods.base import BATCH_SIZE
@@ -26,6 +27,7 @@ _TEXT_BLOCKS = 4  # a prompt, likewise
 _PROMPTS_FOR_A_CONCEPT = 30  # for Guarded and Mute
 _IMAGE_SECONDS = 0.004  # reading and resizing
 _STEP_SECONDS = 0.015
+_DRAWING_STEP_OPERATIONS = 4e10
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ def estimate(task: Task, settings: Settings, cache: FeatureCache | None = None) 
         passes * (adapted + _READOUT_BLOCKS) * block_seconds + epochs * _STEP_SECONDS,
         backbone is not None,
     )
+
+
+def drawing_seconds(settings: DrawingSettings, images: int) -> float:
+    """Return roughly how long so many drawings take, on a model of the listed ones' size."""
+    device = best_device()
+    speed = _SHARE_OF_PEAK * matmul_speed(device, choose_dtype(settings.precision, device))
+    return images * settings.steps * (_DRAWING_STEP_OPERATIONS / speed + _STEP_SECONDS)
 
 
 @cache

@@ -105,6 +105,12 @@ def test_is_it_gone(lesson):
     expect(page.locator(".diet-explanation h3")).to_contain_text("You said “No pugs”")
 
 
+def test_drawing(lesson):
+    run(page := lesson(7), "A pug, as before", "Right", "^Recording of a real run")
+    images = page.locator("#lesson .diet-panels img")
+    assert images.evaluate_all("all => all.map((each) => each.naturalWidth)") == [224] * 11
+
+
 def test_a_late_answer_is_not_shown_under_the_next_lesson(lesson, page_without_model):
     page_without_model.reload()
     expect_tab(page_without_model, "Learn")

@@ -7,6 +7,7 @@ from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.cli import hosting_commands, main
 from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.draw_request import requested_sheet
 from diet_core.progress import drain
 from diet_core.training.pipeline import train
 
@@ -39,6 +40,8 @@ def test_nothing_built_in_is_left_to_encode(diet, tiny, tmp_path, monkeypatch):
     phases, task = [], Task.built_in("road sign")
     run = drain(train(task, Settings(model=tiny(), method="gs-lora", epochs=1)), phases.append)
     drain(audit(run, AuditPictures.of_task(task)), phases.append)
+    drain(requested_sheet("a hen", None, "artists", tiny(), 0, 1), phases.append)
+    assert all(each.total < 400 for each in phases if each.phase == "Encoding names")
     assert [
         each for each in phases if each.phase.startswith(("Encoding pictures", "Encoding the"))
     ] == []

@@ -99,6 +99,13 @@ def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
     assert int(asked["/allow"]["pid"]) != space[1].pid
 
 
+def test_a_drawing_is_made_in_a_fork(page, scheduler):
+    scheduler.calls.clear()
+    page.choose(steps=2)
+    assert page.finish(page.draw())["board"]["message"].startswith("Drawn")
+    assert [path for path, _ in scheduler.calls].count("/schedule") == 1
+
+
 def test_a_comparison_is_one_call(page, scheduler):
     scheduler.calls.clear()
     assert page.finish(page.compare_shots("diet"))["board"]["message"].startswith("Finished 5")

@@ -1,0 +1,29 @@
+"""Rebuild assets/recordings/drawings, with the default seed and steps. Run record_runs first."""
+
+import sys
+
+from diet_core.config.drawing import DrawingSettings
+from diet_core.evaluation.drawn_forgetting import draw_forgetting
+from diet_core.evaluation.drawn_removals import draw_removals
+from diet_core.lessons.catalogue import LESSONS
+from diet_core.lessons.drawings import DRAWN_RUNS, EXAMPLE_MODEL, EXAMPLES, write_sheet
+from diet_core.lessons.recordings import recorded_run
+from diet_core.progress import drain
+from diet_core.subspaces.removals import Removal
+
+
+def main() -> None:
+    for name, run_name in DRAWN_RUNS.items():
+        run = recorded_run(run_name)
+        settings = DrawingSettings(model=run.settings.model)
+        write_sheet(drain(draw_forgetting(run, 0, settings)), name)
+    for name, example in EXAMPLES.items():
+        removals = list(map(Removal.read, example.removals))
+        work = draw_removals(example.prompt, removals, DrawingSettings(model=EXAMPLE_MODEL))
+        write_sheet(drain(work), name)
+    if wrong := [lesson.title for lesson in LESSONS if not lesson.holds(lesson.recorded())]:
+        sys.exit(f"The new recordings contradict these lessons: {'; '.join(wrong)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.actions import choose, open_tab, press, set_number
+
+pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+
+
+def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
+    open_tab(page, "Draw")
+    expect(page.locator("#examples img")).to_have_count(9)
+    page.get_by_label("Remove a theme", exact=True).check()
+    prompt = page.get_by_label("Prompt", exact=True)
+    expect(prompt).to_have_value("a red teapot")
+    choose(page, "Theme to remove", "my own")
+    page.get_by_label("Phrases to remove").fill("red, blue")
+    set_number(page, "steps", 400)
+    prompt.fill("a <b>red</b> hen")
+    press(page, "Draw it")
+    board = page.locator("#drawing")
+    expect(board.locator("h3")).to_have_text("“a <b>red</b> hen”")
+    earlier = board.locator("img").first.get_attribute("src")
+
+    page.reload()
+    expect(page.get_by_label("Phrases to remove")).to_be_visible()
+    expect(board.locator("img").first).not_to_have_attribute("src", earlier)
+    board.get_by_role("button", name="Stop").click()
+    expect(board).to_contain_text("Stopped at step")
+    expect(board.locator("img")).to_have_count(3)
+    with page.expect_download() as download:
+        board.get_by_role("button", name="Your theme removed (k = 2)").click()
+    assert np.load(download.value.path()).shape == (768,)

@@ -1,0 +1,164 @@
+"""`draw`, `diet draw`, and what they say of a drawing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from diet_core import DietError, Task, draw, save_run, unlearn, word_subspace
+from diet_core.config.drawing import DrawingSettings
+from diet_core.evaluation.drawn_forgetting import draw_forgetting, forgetting_verdict
+from diet_core.evaluation.drawn_removals import draw_removals, with_verdict
+from diet_core.lessons.drawings import recorded_sheet
+from diet_core.models.loading import load_backbone
+from diet_core.progress import drain
+from diet_core.subspaces.removals import Removal
+
+
+def pixels(drawing):
+    return np.array(drawing.image)
+
+
+@pytest.fixture
+def quickly(tiny):
+    return lambda text="a hen", **more: draw(text, **{"model": tiny(), "steps": 2} | more)
+
+
+def test_the_seed_alone_fixes_the_image(quickly, tiny):
+    first = quickly()
+    torch.manual_seed(5)
+    with torch.no_grad():
+        assert np.array_equal(pixels(quickly("  A  hen\n")), pixels(first))
+    assert not np.array_equal(pixels(quickly(seed=1)), pixels(first))
+    assert all(each.grad is None for each in load_backbone(tiny()).model.parameters())
+
+
+def test_the_embedding_is_the_text_without_the_subspace(quickly, tiny):
+    plain = quickly().embedding
+    nouns = word_subspace("noun", len(plain) // 2, model=tiny())
+    np.testing.assert_allclose(quickly(remove="noun").embedding, nouns.remove(plain), atol=1e-5)
+    listed, typed = (quickly(remove=each) for each in (["red", "blue"], "red, blue"))
+    assert np.array_equal(listed.embedding, typed.embedding)
+    assert not np.allclose(listed.embedding, plain, atol=1e-3)
+
+
+def test_a_row_holds_the_images_that_are_drawn_alone_and_a_control(quickly, tiny):
+    settings = DrawingSettings(model=tiny(), steps=2)
+    sheet = drain(draw_removals("a hen", [Removal.read(["red", "blue"])], settings))
+    plain, removed, control = sheet.panels
+    assert np.array_equal(plain.pixels, pixels(quickly()))
+    assert np.array_equal(removed.pixels, pixels(quickly(remove=["red", "blue"])))
+    assert control.label == "Control: 2 random directions"
+    assert np.linalg.norm(control.embedding) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["painting styles", "Painting-Styles", "painting_styles"])
+def test_a_theme_is_found_however_it_is_spelt(name):
+    assert "cubism" in Removal.read(name).phrases
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"text": " \n"}, "The prompt is empty"),
+        ({"text": None}, "The prompt is empty"),
+        ({"text": "hen " * 80}, "has 319 characters. Shorten it to 200"),
+        ({"text": "a " * 99}, "too long: this model reads .* tokens"),
+        ({"text": "hen\udcff"}, "bytes that are not text"),
+        ({"text": 7}, "A str is needed"),
+        ({"remove": "gore"}, "“gore” is not one of noun, adjective, .*artists"),
+        ({"remove": []}, "The theme has no phrases"),
+        ({"remove": 3}, "Iterable is needed"),
+        ({"steps": 401}, "steps cannot be '401': .* 400"),
+        ({"steps": 0}, "steps cannot be '0'"),
+        ({"seed": -1}, "seed cannot be '-1'"),
+    ],
+)
+def test_bad_input_is_named(quickly, given, message):
+    with pytest.raises(DietError, match=message):
+        quickly(**given)
+
+
+@pytest.mark.parametrize("method", ["diet", "subspace", "mute"])
+def test_a_run_changes_the_drawings_that_its_edit_reaches(small_task, quick, method):
+    run = unlearn(small_task, quick(method=method))
+    settings = DrawingSettings(model=run.settings.model, precision="float32", steps=2)
+    before, after, control, _ = drain(draw_forgetting(run, 0, settings)).panels
+    assert control.label == "Control: “flag”, before"
+    assert not np.array_equal(before.pixels, after.pixels)
+    np.testing.assert_allclose(before.embedding, run.metadata.text_embeddings[0], atol=1e-5)
+    np.testing.assert_allclose(after.embedding, run.texts_after[0], atol=1e-5)
+
+
+def test_a_run_from_names_alone_draws_the_chosen_one_beside_a_relative(quick):
+    run = unlearn(Task.from_pictures([], ["teapot", "hen"]), quick(method="mute"))
+    sheet = drain(draw_forgetting(run, 1, DrawingSettings(model=run.settings.model, steps=1)))
+    assert [each.label for each in sheet.panels[::2]] == [
+        "“hen”, before",
+        "Control: “tool”, before",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("recognised", "verdict"),
+    [
+        ("0011", "This shows nothing"),
+        ("1111", "No forgetting shows here"),
+        ("1011", "no longer draws “a”, and still draws “b”"),
+        ("1010", "neither does it draw “b”"),
+        ("1000", "The control says nothing"),
+    ],
+)
+def test_the_verdict_on_forgetting(recognised, verdict):
+    assert verdict in forgetting_verdict("a", "b", [each == "1" for each in recognised])
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict"),
+    [
+        ([0.2, 0.05, 0.18], "loses 75% of its match, where the control loses 10%"),
+        ([0.2, 0.19, 0.2], "does not appear, as the drawing still matches"),
+        ([0.2, 0.1, 0.09], "does not appear, as random directions"),
+        ([0.001, 0, 0], "hardly matches"),
+    ],
+)
+def test_it_says_where_the_papers_effect_does_not_appear(gains, verdict):
+    sheet = replace(recorded_sheet("theme"), verdict="")
+    assert verdict in with_verdict(sheet, [Removal.read("colours")], gains).verdict
+
+
+def test_the_command_writes_what_the_function_returns(diet, quickly, tiny, tmp_path):
+    out, saved = tmp_path / "hen.png", tmp_path / "hen.npy"
+    command = ["draw", "a hen", "--model", tiny(), "--steps", 2, "--remove", "adjective"]
+    for seed in (0, 3):  # the second replaces the first
+        assert diet(*command, "--seed", seed, "--out", out, "--embedding", saved) == (0, "")
+    expected = quickly(remove="adjective", seed=3)
+    with Image.open(out) as written:
+        assert np.array_equal(written, pixels(expected))
+        assert "seed 3, 2 steps" in written.info["Description"]
+    assert np.array_equal(np.load(saved), expected.embedding)
+
+
+def test_the_command_leaves_other_files_alone(diet, tmp_path):
+    Image.new("RGB", (4, 4)).save(photo := tmp_path / "photo.png")
+    content = photo.read_bytes()
+    assert "is not an earlier drawing" in diet("draw", "a hen", "--out", photo)[1]
+    new = tmp_path / "new.png"
+    assert "name for --embedding" in diet("draw", "hen", "--out", new, "--embedding", photo)[1]
+    assert "Name a .png file" in diet("draw", "a hen", "--out", tmp_path / "hen.jpg")[1]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
+
+
+def test_a_run_is_drawn_as_a_row_or_into_its_report(diet, tiny_run, tmp_path):
+    save_run(tiny_run, run := tmp_path / "run")
+    command = ["draw", "--run", run, "--steps", 1, "--out"]
+    assert diet(*command, tmp_path / "row.png") == (0, "")
+    with Image.open(tmp_path / "row.png") as row:
+        assert np.array_equal(row, pixels(draw(run=tiny_run, steps=1)))
+    assert '"Drawings"' not in (run / "report.html").read_text("utf-8")
+    assert diet(*command, run / "report.html") == (0, "")
+    assert '"Drawings"' in (run / "report.html").read_text("utf-8")
+    assert "and not “flag”" in diet(*command, tmp_path / "row.png", "flag")[1]
+    assert "its own model" in diet(*command, tmp_path / "row.png", "--remove", "noun")[1]

@@ -1,0 +1,51 @@
+"""The image prior and the views, with no trained model."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+from diet_core.drawing.canvas import SIDE, Canvas
+from diet_core.drawing.inversion import Inversion, Target, as_image
+from diet_core.drawing.views import ViewEmbedder
+from diet_core.models.loading import load_backbone
+from tests.tiny_models import SAVERS
+
+
+def test_white_noise_as_a_gradient_gives_the_statistics_of_a_photo():
+    generator = torch.Generator().manual_seed(0)
+    canvas = Canvas()
+    for _ in range(10):
+        canvas.ascend(torch.randn(3, SIDE, SIDE, generator=generator), 1)
+    image = canvas.rgb()
+    assert image.std() > 0.05
+    assert image.diff(dim=2).std() < 0.3 * image.std()  # in the noise it is 1.4
+    assert image.flatten(1).corrcoef().min() > 0.5
+
+
+def test_a_steady_push_never_burns_out_and_none_leaves_grey():
+    pushed, left = Canvas(), Canvas()
+    for _ in range(40):
+        pushed.ascend(torch.ones(3, SIDE, SIDE), 1)
+    left.ascend(torch.zeros(3, SIDE, SIDE), 1)
+    assert 0.8 < pushed.rgb().mean() < 0.99
+    assert torch.equal(left.rgb(), torch.full((3, SIDE, SIDE), 0.5))
+
+
+@pytest.mark.parametrize("family", SAVERS)
+def test_the_embedder_agrees_with_the_library_and_drawing_approaches_the_target(tiny, family):
+    backbone = load_backbone(tiny(family))
+    embedder = ViewEmbedder(backbone, torch.float32)
+    side = backbone.preprocess(Image.new("RGB", (8, 8))).shape[-1]
+    shades = [Image.radial_gradient("L"), Image.linear_gradient("L"), Image.new("L", (256, 256))]
+    picture = Image.merge("RGB", shades).resize((side, side))
+    theirs = backbone.embed_pixels(backbone.model, backbone.preprocess(picture)[None])
+    target = embedder.embed_whole(as_image(np.array(picture)))
+    torch.testing.assert_close(target, F.normalize(theirs)[0], atol=1e-4, rtol=0)
+
+    inversion = Inversion(Target("", target, embedder), torch.zeros_like(target), seed=0)
+    blank = embedder.embed_whole(as_image(inversion.panel().pixels))
+    for _ in range(10):
+        inversion.step(1)
+    assert embedder.embed_whole(as_image(inversion.panel().pixels)) @ target > blank @ target
