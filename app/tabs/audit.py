@@ -50,7 +50,7 @@ class AuditTab(Remembered):
                 scale=3,
             )
             start = gr.Button("Run the audit", variant="primary")
-            draw = gr.Button("Draw before and after")
+            draw = gr.Button("Draw before and after", min_width=240)
         listed = [(name.replace("_", " ").capitalize(), name) for name in CHECKS]
         checks = gr.CheckboxGroup(
             listed, value=list(CHECKS), label="Checks", container=False, elem_id="checks"

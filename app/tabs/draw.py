@@ -28,7 +28,10 @@ _PLAIN = "plain"
 _OWN_THEME = "my own"
 _EXPERIMENTS = [(each.title, name) for name, each in EXAMPLES.items()] + [("Just draw it", _PLAIN)]
 _PROMPTS = {name: each.prompt for name, each in EXAMPLES.items()} | {_PLAIN: "a photo of an owl"}
-_MODEL_NOTE = "The model is that of the Unlearn tab. CLIP B/32 draws the clearest pictures."
+_MODEL_NOTE = (
+    "The model is that of the Unlearn tab, under More settings. The recordings are CLIP B/32's, "
+    "which draws more clearly than the other listed ones."
+)
 
 
 class DrawTab(Remembered):
