@@ -161,7 +161,7 @@ def draw(
     *,
     run: Run | None = None,
     remove: str | Iterable[str] | None = None,
-    model: str | None = None,
+    model: StrPath | None = None,
     seed: int = 0,
     steps: int = DEFAULT_STEPS,
 ) -> Drawing:

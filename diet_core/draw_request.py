@@ -9,6 +9,7 @@ from PIL import Image
 from diet_core.audit.runner import concept_index
 from diet_core.config.drawing import DrawingSettings
 from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.data.files import StrPath
 from diet_core.errors import DietError
 from diet_core.evaluation.drawn_forgetting import draw_forgetting
 from diet_core.evaluation.drawn_removals import draw_prompt
@@ -32,13 +33,13 @@ def requested_sheet(
     text: str | None,
     run: Run | None,
     remove: str | Iterable[str] | None,
-    model: str | None,
+    model: StrPath | None,
     seed: int,
     steps: int,
 ) -> Work[Sheet]:
     """Return the work that draws a text. With a run, the text says which of its concepts."""
     if run is None:
-        settings = DrawingSettings(model=model or DEFAULT_MODEL, seed=seed, steps=steps)
+        settings = DrawingSettings(model=str(model or DEFAULT_MODEL), seed=seed, steps=steps)
         return draw_prompt(text or "", None if remove is None else Removal.read(remove), settings)
     if remove is not None or model is not None:
         raise DietError("A run is drawn with its own model and edit. Leave out model and remove.")

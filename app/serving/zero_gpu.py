@@ -106,8 +106,9 @@ def _seconds(runs: Sequence[Settings]) -> int:
 
 
 def _in_worker(
-    model: str, work: Callable[[], Generator[Any, None, Any]], _seconds: int
+    model: str, work: Callable[[], Generator[Any, None, Any]], _duration: int
 ) -> Iterator[Any]:
+    """Do the work. ZeroGPU reads the call's duration from these arguments."""
     os.environ.pop("DIET_DEVICE", None)
     try:
         load_backbone(model).move_to(best_device())

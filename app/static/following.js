@@ -125,7 +125,10 @@ class Board {
 // Its `submit` event says that a job has ended.
 function board(host, { options: { kind, choice, scrolls }, trigger }) {
   const shown = new Board(() => dietVisitor.refresh().then(() => trigger("submit")));
-  host.append(shown.element);
+  // A job that is under way, or its result, outlives a press that is refused.
+  const refusal = Diet.make("p", { className: "diet-warning", role: "alert", hidden: true });
+  const warn = (text) => Object.assign(refusal, { textContent: text ?? "", hidden: !text });
+  host.append(refusal, shown.element);
   const catchUp = () => shown.belongTo(kind, choice ? dietVisitor.chosen[choice] : "");
   if (kind) {
     listen("work", catchUp);
@@ -134,7 +137,9 @@ function board(host, { options: { kind, choice, scrolls }, trigger }) {
   }
   return ({ job, error, ...ready }) => {
     if (job && choice) dietVisitor.remember(choice, dietVisitor.chosen[choice]);
-    if (error) shown.refuse(error);
+    warn(kind && error);
+    if (error && kind) refusal.scrollIntoView({ block: "nearest" });
+    else if (error) shown.refuse(error);
     else if (!job) shown.show(ready);
     else if (kind) dietVisitor.refresh().then(() => scrolls && shown.status.bringIntoSight());
     else shown.follow(job);

@@ -85,11 +85,15 @@ class AuditTab(Remembered):
     @refusing
     def _draw(self, choice: Any, request: gr.Request) -> dict[str, Any]:
         about, stored, concept = self._chosen(choice)
+        session = self.lab.session(request)
+        earlier = session.jobs.get((FORGETTING, about))
+        if earlier and earlier.state in ("waiting", "running", "done"):
+            return {"job": earlier.id}  # the seed is fixed, so another would be the same
         settings = DrawingSettings(model=stored.run.settings.model)
         drawing = partial(draw_forgetting, stored.run, concept)
         work, seconds = self.lab.engine.draw(drawing, settings, images=4)
         job = Job(lambda _: work, seconds, FORGETTING, about)
-        return {"job": self.lab.submit(self.lab.session(request), job).id}
+        return {"job": self.lab.submit(session, job).id}
 
     def _chosen(self, choice: Any) -> tuple[str, StoredRun, int]:
         """Return the choice as "<run id> <concept index>", and then the two themselves."""

@@ -9,7 +9,7 @@ import gradio as gr
 from diet_core.config.drawing import DEFAULT_STEPS, MOST_STEPS, DrawingSettings
 from diet_core.data.class_names import split_class_names
 from diet_core.drawing.prompts import read_prompt
-from diet_core.evaluation.drawn_removals import draw_removals
+from diet_core.evaluation.drawn_removals import count_images, draw_removals
 from diet_core.lessons.drawings import EXAMPLES, recorded_sheet
 from diet_core.reporting.viewer.drawing_view import OPTIMISED, sheet_card
 from diet_core.subspaces.removals import Removal
@@ -27,7 +27,13 @@ _THEME = "theme"
 _PLAIN = "plain"
 _OWN_THEME = "my own"
 _EXPERIMENTS = [(each.title, name) for name, each in EXAMPLES.items()] + [("Just draw it", _PLAIN)]
-_PROMPTS = {name: each.prompt for name, each in EXAMPLES.items()} | {_PLAIN: "a photo of an owl"}
+# By experiment, or by theme: a prompt needs something to remove.
+_PROMPTS = {name: each.prompt for name, each in EXAMPLES.items()} | {
+    _PLAIN: "a photo of an owl",
+    "painting styles": "a cubist teapot",
+    "weapons": "a knight with a sword",
+    "artists": EXAMPLES["style"].prompt,
+}
 _MODEL_NOTE = (
     "The model is that of the Unlearn tab, under More settings. The recordings are CLIP B/32's, "
     "which draws more clearly than the other listed ones."
@@ -104,7 +110,9 @@ class DrawTab(Remembered):
         """Show the experiment's controls, and its example unless the visitor has typed a prompt."""
         updates = self.restoring(values, request)
         if (values[self.prompt] or "").strip() in ("", *_PROMPTS.values()):
-            updates[self.prompt] = _PROMPTS[values[self.experiment]]
+            experiment, theme = values[self.experiment], values[self.theme]
+            has_own = experiment == _THEME and theme in _PROMPTS
+            updates[self.prompt] = _PROMPTS[theme if has_own else experiment]
         return updates
 
     @refusing
@@ -118,7 +126,7 @@ class DrawTab(Remembered):
             steps=values[self.steps],
         )
         drawing = partial(draw_removals, prompt, removals)
-        work, seconds = self.lab.engine.draw(drawing, settings, images=3 if removals else 1)
+        work, seconds = self.lab.engine.draw(drawing, settings, count_images(removals))
         job = Job(lambda _: work, seconds, DRAWING)
         return {"job": self.lab.submit(self.lab.session(request), job).id}
 

@@ -11,14 +11,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from diet_core.drawing.recipes import Recipe
+
 SIDE = 224
 
 _OPPONENT_TO_RGB = torch.tensor([[1, 1, 1], [1, 0, -1], [-0.5, 1, -0.5]])
-# In photos brightness varies most, and green against magenta least.
-_CHANNEL_SPREAD = torch.tensor([1, 0.42, 0.21])[:, None, None]
 _LOWEST_FREQUENCY = 2  # in cycles across the image, as below
 _SPECTRAL_SLOPE = 1.1
-_FINEST_DETAIL = torch.tensor([70, 24, 24])[:, None, None]
+_FINEST_DETAIL = 70
 _RIM_ATTENTION = 0.6
 _MIRROR_SHARE = 0.15
 _LOUDNESS_CELL = 16  # pixels
@@ -35,22 +35,23 @@ _AVERAGING = 0.7
 class Canvas:
     """An image that starts grey, and is changed only in ways that photos vary."""
 
-    def __init__(self) -> None:
+    def __init__(self, recipe: Recipe) -> None:
+        self._spread = torch.tensor(recipe.channel_spread)[:, None, None]
         self._channels = torch.zeros(3, SIDE, SIDE)
         self._average = torch.zeros(3, SIDE, SIDE)
         self._velocity = torch.zeros(3, SIDE, SIDE)
         self._edges = torch.zeros(2, 3, SIDE, SIDE)
         self._cosines = _cosine_transform()
-        self._spectrum = _natural_spectrum()
+        self._spectrum = _natural_spectrum(recipe.finest_colour)
         self._attention = _centre_weights()
 
     def rgb(self) -> Tensor:
         """Return the image to take the next gradient at, from 0 to 1. -> [3, S, S]"""
-        return _to_rgb(self._channels)
+        return _to_rgb(self._channels * self._spread)
 
     def steadied_rgb(self) -> Tensor:
         """Return the average of the last few steps, which has less of each step's noise."""
-        return _to_rgb(self._average)
+        return _to_rgb(self._average * self._spread)
 
     def ascend(self, rgb_gradient: Tensor, rate: float) -> None:
         """Step up a gradient [3, S, S], and then restore the prior. `rate` is at most 1."""
@@ -86,7 +87,7 @@ class Canvas:
 
 
 def _to_rgb(channels: Tensor) -> Tensor:
-    return (2 * torch.einsum("chw,cr->rhw", channels * _CHANNEL_SPREAD, _OPPONENT_TO_RGB)).sigmoid()
+    return (2 * torch.einsum("chw,cr->rhw", channels, _OPPONENT_TO_RGB)).sigmoid()
 
 
 def _evened(gradient: Tensor) -> Tensor:
@@ -106,12 +107,13 @@ def _cosine_transform() -> Tensor:
     return F.normalize(torch.cos(math.pi * places[:, None] * (places + 0.5) / SIDE), dim=1)
 
 
-def _natural_spectrum() -> Tensor:
+def _natural_spectrum(finest_colour: float) -> Tensor:
     """Return amplitudes [3, S, S] that fall as about 1 / f, and for colour end sooner."""
     cycles = torch.arange(SIDE) / 2
     frequency = torch.hypot(cycles[:, None], cycles)
     falling = (_LOWEST_FREQUENCY**2 + frequency**2) ** (-_SPECTRAL_SLOPE / 2)
-    return falling * torch.exp(-((frequency / _FINEST_DETAIL) ** 2))
+    finest = torch.tensor([_FINEST_DETAIL, finest_colour, finest_colour])[:, None, None]
+    return falling * torch.exp(-((frequency / finest) ** 2))
 
 
 def _centre_weights() -> Tensor:

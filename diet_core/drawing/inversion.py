@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -38,7 +37,7 @@ class Inversion:
         self._target = target
         self._direction = target.embedding - _AVOIDANCE * avoided
         self._generator = torch.Generator().manual_seed(seed)
-        self._canvas = Canvas()
+        self._canvas = Canvas(target.embedder.recipe)
 
     @torch.enable_grad()
     def step(self, rate: float) -> None:
@@ -60,7 +59,8 @@ def draw_sheet(
     """Draw the targets in step, so that they can be compared wherever they are stopped."""
     avoided = F.normalize((yield from encoder.encode_text(AVOIDED)).mean(0), dim=0)
     inversions = [Inversion(target, avoided, settings.seed) for target in targets]
-    sheet = Sheet(title, (), settings.model, settings.seed, settings.steps, 0)
+    precision = str(encoder.dtype).removeprefix("torch.")
+    sheet = Sheet(title, (), settings.model, precision, settings.seed, settings.steps, 0)
     for step in range(settings.steps):
         with explain_out_of_memory():
             for inversion in inversions:
@@ -69,8 +69,3 @@ def draw_sheet(
         sheet = replace(sheet, panels=panels, steps_done=step + 1)
         yield Frame("Drawing", step + 1, settings.steps, sheet=sheet)
     return sheet
-
-
-def as_image(pixels: np.ndarray) -> Tensor:
-    """Return a panel's pixels from 0 to 1. [side, side, 3] -> [3, side, side]"""
-    return torch.tensor(pixels).permute(2, 0, 1) / 255

@@ -10,14 +10,10 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
+from diet_core.drawing.recipes import recipe_for
 from diet_core.models.backbone import Backbone
 from diet_core.models.gelu import use_fast_gelu
 from diet_core.models.tower import copy_sharing_weights
-
-# Leaving patches out makes a view cheaper, and spreads the subject over the image.
-_KEPT_SHARE = 0.6
-# Four views on a model with patches of 32 pixels, and one with patches of 16.
-_TOKENS_PER_STEP = 120
 
 _WIDTHS = (0.85, 1.35)  # of a view, as a share of the image's
 _SHIFT = 0.2  # of half the image
@@ -42,8 +38,8 @@ class ViewEmbedder:
         self._black, self._white = (
             backbone.preprocess(Image.new("RGB", (32, 32), shade)) for shade in ("black", "white")
         )
-        self._kept_tokens = round(_KEPT_SHARE * backbone.token_shape[0])
-        self._views = min(4, max(1, round(_TOKENS_PER_STEP / self._kept_tokens)))
+        self.recipe = recipe_for(backbone)
+        self._kept_tokens = round(self.recipe.kept_patches * backbone.token_shape[0])
         for block in self._tower.blocks:
             use_fast_gelu(block.get_submodule("mlp"))
         for name, layer in list(self._tower.stem.named_modules()):
@@ -52,9 +48,10 @@ class ViewEmbedder:
 
     def embed_views(self, image: Tensor, generator: torch.Generator) -> Tensor:
         """Return the unit embeddings of random views. [3, side, side] -> [V, D]"""
-        shape = [self._views, *self._black.shape]
-        grid = F.affine_grid(_random_affines(self._views, generator), shape, align_corners=False)
-        copies = image.expand(self._views, -1, -1, -1)
+        count = self.recipe.views
+        shape = [count, *self._black.shape]
+        grid = F.affine_grid(_random_affines(count, generator), shape, align_corners=False)
+        copies = image.expand(count, -1, -1, -1)
         views = F.grid_sample(copies, grid, padding_mode="border", align_corners=False)
         tokens = self._tokens(views + _NOISE * _uniform(shape, generator))
         return self._embed(self._some_of(tokens, generator))

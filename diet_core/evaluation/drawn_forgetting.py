@@ -7,7 +7,8 @@ from functools import partial
 import torch
 
 from diet_core.config.drawing import DrawingSettings
-from diet_core.drawing.inversion import Target, as_image, draw_sheet
+from diet_core.drawing.inversion import Target, draw_sheet
+from diet_core.drawing.matching import LEAST_GAIN, embed_pixels, gains_over_blank
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.evaluation.verdict import percent
 from diet_core.models.base_model import load_base_model
@@ -18,11 +19,11 @@ from diet_core.records.run import Run
 from diet_core.records.sheet import Sheet
 from diet_core.subspaces.projection import apply_projection
 
-# Further answers for the untouched model, so that a drawing of nothing need not pass for a class.
-_NOTHING = ("abstract pattern", "blur")
+_STILL_DRAWN = 0.5  # of the match before
 _LEGEND = (
-    "“Seen as” is the untouched model's best guess among the run's names. It shares most weights "
-    "with the model that drew, so it is more lenient than a person."
+    "The untouched model picks the nearest of the run's names. The match is its score for the name "
+    "that was drawn, where a blank image has 0% and the drawing before 100%. It shares most "
+    "weights with the model that drew, so it is more lenient than a person."
 )
 
 
@@ -49,28 +50,40 @@ def draw_forgetting(
     title = f"What the model draws for “{names[concept]}”, before and after "
     sheet = yield from draw_sheet(title + run.metadata.method_title, targets, encoder, settings)
 
-    answers = torch.cat([texts, (yield from encoder.encode_text(_NOTHING))])
+    drawn = torch.stack([embed_pixels(panel.pixels, embedder) for panel in sheet.panels])
+    seen = (drawn @ texts.T).argmax(1).tolist()
+    wanted = [concept, concept, control, control]
+    gains = gains_over_blank(drawn, texts[wanted], embedder).diagonal().tolist()
+    return with_verdict(sheet, [names[k] for k in wanted], [names[k] for k in seen], gains)
+
+
+def with_verdict(
+    sheet: Sheet, wanted: Sequence[str], seen: Sequence[str], gains: Sequence[float]
+) -> Sheet:
+    """Say which of the four drawings show their name, and what follows.
+
+    Some name always wins, even for a drawing of nothing. So its match has to hold up too.
+    """
     panels = []
-    for panel, wanted in zip(sheet.panels, (concept, concept, control, control), strict=True):
-        cosines = answers @ embedder.embed_whole(as_image(panel.pixels))
-        probability, seen = (untouched.logit_scale * cosines).softmax(0).max(0)
-        reading = f"Seen as: {(*names, *_NOTHING)[seen]} {percent(float(probability))}"
-        panels.append(replace(panel, reading=reading, shows_text=int(seen) == wanted))
-    recognised = [bool(panel.shows_text) for panel in panels]
-    verdict = forgetting_verdict(names[concept], names[control], recognised)
-    return replace(sheet, panels=tuple(panels), verdict=verdict, legend=_LEGEND)
-
-
-def forgetting_verdict(concept: str, control: str, recognised: Sequence[bool]) -> str:
-    """Return what follows from which of the four drawings the untouched model recognises."""
-    before, after, control_before, control_after = recognised
-    if not before:
-        return f"This shows nothing: even the drawing from before is not seen as “{concept}”."
-    if after:
-        return f"No forgetting shows here: the edited model still draws “{concept}”."
+    for place, panel in enumerate(sheet.panels):
+        gain_before = gains[place - place % 2]
+        share = max(0, gains[place]) / max(gain_before, LEAST_GAIN)
+        is_shown = seen[place] == wanted[place] and share >= _STILL_DRAWN
+        reading = f"Nearest name: {seen[place]}. Match: {percent(share)}"
+        panels.append(replace(panel, reading=reading, shows_text=is_shown))
+    concept, _, control, _ = wanted
+    before, after, control_before, control_after = (panel.shows_text for panel in panels)
     gone = f"The edited model no longer draws “{concept}”"
-    if control_after:
-        return f"{gone}, and still draws “{control}”."
-    if control_before:
-        return f"{gone}, but neither does it draw “{control}”, which it should have kept."
-    return f"{gone}. The control says nothing, as “{control}” is not recognised before or after."
+    if not before:
+        verdict = f"This shows nothing: even the drawing from before is not seen as “{concept}”."
+    elif after and seen[2] == concept:
+        verdict = f"This shows nothing: even the drawing of “{control}” is seen as “{concept}”."
+    elif after:
+        verdict = f"No forgetting shows here: the edited model still draws “{concept}”."
+    elif control_after:
+        verdict = f"{gone}, and still draws “{control}”."
+    elif control_before:
+        verdict = f"{gone}, but neither does it draw “{control}”, which it should have kept."
+    else:
+        verdict = f"{gone}. The control says nothing, as “{control}” is never recognised."
+    return replace(sheet, panels=tuple(panels), verdict=verdict, legend=_LEGEND)

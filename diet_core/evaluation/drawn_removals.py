@@ -7,25 +7,25 @@ import torch
 from torch import Tensor
 
 from diet_core.config.drawing import DrawingSettings
-from diet_core.drawing.canvas import SIDE
-from diet_core.drawing.inversion import Target, as_image, draw_sheet
+from diet_core.drawing.inversion import Target, draw_sheet
+from diet_core.drawing.matching import LEAST_GAIN, embed_pixels, gains_over_blank
 from diet_core.drawing.prompts import read_prompt, require_readable
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.evaluation.verdict import percent
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.progress import Work
-from diet_core.records.sheet import Panel, Sheet
+from diet_core.records.sheet import Sheet
 from diet_core.subspaces.removals import Removal, fit_removal, random_like
 
 AS_IT_IS = "As it is"
 
-# From this share of the match, a drawing differs about as much as one from another seed.
+# The match varies from seed to seed, so smaller differences are not called an effect.
 _UNCHANGED = 0.85
-_LEAST_GAIN = 0.02  # in cosine over a blank image, below which nothing was drawn
+_BELOW_CONTROL = 0.1
 _LEGEND = (
-    "The match is the model's own score for the whole prompt, from a blank image (0%) to the first "
-    "drawing (100%). It says how much went, and only your eyes can say what."
+    "The match is the model's own score for the whole prompt, where a blank image has 0% and the "
+    "first drawing 100%. It says how much went, and only your eyes can say what."
 )
 
 
@@ -62,12 +62,20 @@ def draw_removals(
     sheet = yield from draw_sheet(f"“{prompt}”", targets, encoder, settings)
     if not removals:
         return sheet
-    return with_verdict(sheet, removals, _gains(sheet.panels, embedding[0], embedder))
+    drawn = torch.stack([embed_pixels(panel.pixels, embedder) for panel in sheet.panels])
+    return with_verdict(
+        sheet, removals, gains_over_blank(drawn, embedding, embedder)[:, 0].tolist()
+    )
+
+
+def count_images(removals: Sequence[Removal]) -> int:
+    """Return how many images `draw_removals` makes."""
+    return 1 + sum(2 if removal.phrases else 1 for removal in removals)
 
 
 def with_verdict(sheet: Sheet, removals: Sequence[Removal], gains: Sequence[float]) -> Sheet:
     """Say how much of the first panel's match each one keeps, and where nothing happened."""
-    if gains[0] < _LEAST_GAIN:
+    if gains[0] < LEAST_GAIN:
         return replace(sheet, verdict="Even the first drawing hardly matches. Try more steps.")
     shares = [max(0, gain / gains[0]) for gain in gains]
     panels = tuple(
@@ -78,17 +86,21 @@ def with_verdict(sheet: Sheet, removals: Sequence[Removal], gains: Sequence[floa
     remaining = iter(shares[1:])
     for removal in removals:
         share = next(remaining)
-        control = next(remaining) if removal.phrases else 1
-        if share >= _UNCHANGED:
-            outcome = "the paper's effect does not appear, as the drawing still matches the prompt"
-        elif share >= control:
-            outcome = "the paper's effect does not appear, as random directions take as much away"
-        else:
-            outcome = f"the drawing loses {percent(1 - share)} of its match"
-            if removal.phrases:
-                outcome += f", where the control loses {percent(max(0, 1 - control))}"
-        sentences.append(f"{removal.label}: {outcome}.")
+        control = next(remaining) if removal.phrases else None
+        sentences.append(f"{removal.label}: {_outcome(share, control)}.")
     return replace(sheet, panels=panels, verdict=" ".join(sentences), legend=_LEGEND)
+
+
+def _outcome(share: float, control: float | None) -> str:
+    if share >= _UNCHANGED:
+        return "the paper's effect does not appear, as the drawing still matches the prompt"
+    loss = f"the drawing loses {percent(1 - share)} of its match"
+    if control is None:
+        return loss
+    both = f"{loss}, where the control loses {percent(max(0, 1 - control))}"
+    if share > control - _BELOW_CONTROL:
+        return f"{both}, so this score shows no effect of the theme itself"
+    return both
 
 
 def _encode(
@@ -97,10 +109,3 @@ def _encode(
     encoder = yield from load_encoder(settings.model, settings.precision, cache)
     require_readable(prompt, encoder.backbone)
     return encoder, (yield from encoder.encode_text([prompt]))
-
-
-def _gains(panels: Sequence[Panel], prompt: Tensor, embedder: ViewEmbedder) -> list[float]:
-    """Return how much each drawing's cosine to the prompt exceeds a blank image's."""
-    blank = embedder.embed_whole(torch.full((3, SIDE, SIDE), 0.5))
-    drawn = (embedder.embed_whole(as_image(panel.pixels)) for panel in panels)
-    return [float((embedding - blank) @ prompt) for embedding in drawn]

@@ -25,6 +25,7 @@ class Sheet:
     title: str
     panels: tuple[Panel, ...]
     model: str
+    precision: str
     seed: int
     steps: int
     steps_done: int
@@ -33,10 +34,11 @@ class Sheet:
 
     @property
     def origin(self) -> str:
-        """A sentence with what it takes to draw it again."""
+        """A sentence on how it was drawn."""
         done = f"{self.steps_done} of " if self.steps_done < self.steps else ""
         steps = f"{done}{self.steps} step{'' if self.steps == 1 else 's'}"
-        return f"Not a diffusion model's: optimised on {self.model}, seed {self.seed}, {steps}."
+        drawn_on = f"{self.model} in {self.precision}"
+        return f"Not a diffusion model's: optimised on {drawn_on}, seed {self.seed}, {steps}."
 
 
 @dataclass(frozen=True, kw_only=True)

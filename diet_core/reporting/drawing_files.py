@@ -9,12 +9,11 @@ from PIL.PngImagePlugin import PngInfo
 from diet_core.records.sheet import Sheet
 from diet_core.reporting.figures.contact_sheet import image_bytes
 
-PNG_SIGNATURE = b"\x89PNG"
 SOFTWARE = "DIET Lab"
 
 
 def png_bytes(image: Image.Image, sheet: Sheet) -> bytes:
-    """Return a PNG that says how to draw it again."""
+    """Return a PNG that says how it was drawn."""
     notes = PngInfo()
     notes.add_text("Software", SOFTWARE)
     notes.add_text("Title", f"{sheet.title}: {'; '.join(each.label for each in sheet.panels)}")

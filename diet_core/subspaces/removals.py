@@ -14,8 +14,8 @@ from diet_core.subspaces.fitting import distinct_phrases, part_subspace, theme_s
 from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import THEMES, theme_phrases
 
-REMOVABLE_PARTS = ("noun", "adjective")
-
+_PARTS = ("noun", "adjective")
+_NAMES = (*_PARTS, *THEMES)
 _PART_CONTRAST = 0.5
 _THEME_CONTRAST = 0.3  # at 0.5 more of an artist stays, and at 0.15 subjects begin to go
 # The paper's artists take half of the dimensions too.
@@ -33,18 +33,27 @@ class Removal:
     def read(cls, given: str | Iterable[str]) -> "Removal":
         """Read a name, or a theme's phrases: in a list, or in one text with separators."""
         if not isinstance(given, str):
-            return cls("your theme", tuple(distinct_phrases(given)))
-        name = name_key(given.replace("-", " "))
-        if name in REMOVABLE_PARTS:
+            return cls._of_phrases(distinct_phrases(given))
+        name = _as_name(given)
+        if name in _PARTS:
             return cls(name)
         if name in THEMES:
             return cls(name, tuple(theme_phrases(name)))
-        if len(phrases := split_class_names(given)) > 1:
+        if len(phrases := split_class_names(given)) > 1 or "," in given:
             return cls.read(phrases)
         raise DietError(
-            f"“{given}” is not one of {', '.join((*REMOVABLE_PARTS, *THEMES))}. For a theme of "
-            "your own, give several phrases, with commas between them."
+            f"“{given}” is not one of {', '.join(_NAMES)}. For a theme of "
+            "your own, give its phrases, with a comma after each."
         )
+
+    @classmethod
+    def _of_phrases(cls, phrases: list[str]) -> "Removal":
+        if all(_as_name(phrase) in _NAMES for phrase in phrases):
+            raise DietError(
+                f"A list holds a theme's own phrases. To remove “{phrases[0]}”, give that name "
+                "alone: one is removed at a time."
+            )
+        return cls("your theme", tuple(phrases))
 
     @property
     def label(self) -> str:
@@ -67,3 +76,7 @@ def random_like(subspace: Subspace, seed: int) -> Subspace:
     if (pole := subspace.pole) is not None:
         directions -= torch.outer(pole, pole @ directions)
     return replace(subspace, basis=torch.linalg.qr(directions).Q)
+
+
+def _as_name(typed: str) -> str:
+    return name_key(typed.replace("-", " "))

@@ -27,7 +27,7 @@ _TEXT_BLOCKS = 4  # a prompt, likewise
 _PROMPTS_FOR_A_CONCEPT = 30  # for Guarded and Mute
 _IMAGE_SECONDS = 0.004  # reading and resizing
 _STEP_SECONDS = 0.015
-_DRAWING_STEP_OPERATIONS = 4e10
+_DRAWING_STEP_OPERATIONS = 6e10
 
 
 @dataclass(frozen=True)

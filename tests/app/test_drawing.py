@@ -2,11 +2,13 @@
 
 import base64
 import io
+from functools import partial
 
 import numpy as np
 import pytest
 
 from diet_core import draw
+from diet_core.config.drawing import DrawingSettings
 
 
 def embeddings_in(board):
@@ -53,10 +55,12 @@ def test_bad_input_is_refused_before_the_queue(visit, choices, message):
     assert message in visit(**choices).draw()["error"]
 
 
-def test_the_report_has_the_drawings_once_they_are_asked_for(visit):
+def test_the_report_has_the_drawings_once_they_are_asked_for(visit, monkeypatch):
+    monkeypatch.setattr("app.tabs.audit.DrawingSettings", partial(DrawingSettings, steps=2))
     page = visit()
     run = page.finish(page.unlearn())["run"]
     assert b'"Drawings"' not in page.zip_of(run, "report")
-    (card,) = page.finish(page.draw_forgetting(run))["board"]["cards"]
+    (card,) = page.finish(started := page.draw_forgetting(run))["board"]["cards"]
+    assert page.draw_forgetting(run) == started
     assert card["panels"][1]["label"] == "“pug”, after"
     assert card["panels"][1]["source"].encode() in page.zip_of(run, "report")

@@ -21,6 +21,10 @@ def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
     board = page.locator("#drawing")
     expect(board.locator("h3")).to_have_text("“a <b>red</b> hen”")
     earlier = board.locator("img").first.get_attribute("src")
+    prompt.fill("")
+    press(page, "Draw it")
+    expect(board.get_by_role("alert")).to_contain_text("The prompt is empty")
+    expect(board.get_by_role("button", name="Stop")).to_be_visible()
 
     page.reload()
     expect(page.get_by_label("Phrases to remove")).to_be_visible()

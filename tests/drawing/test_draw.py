@@ -1,7 +1,5 @@
 """`draw`, `diet draw`, and what they say of a drawing."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -9,9 +7,8 @@ from PIL import Image
 
 from diet_core import DietError, Task, draw, save_run, unlearn, word_subspace
 from diet_core.config.drawing import DrawingSettings
-from diet_core.evaluation.drawn_forgetting import draw_forgetting, forgetting_verdict
-from diet_core.evaluation.drawn_removals import draw_removals, with_verdict
-from diet_core.lessons.drawings import recorded_sheet
+from diet_core.evaluation.drawn_forgetting import draw_forgetting
+from diet_core.evaluation.drawn_removals import draw_removals
 from diet_core.models.loading import load_backbone
 from diet_core.progress import drain
 from diet_core.subspaces.removals import Removal
@@ -69,6 +66,8 @@ def test_a_theme_is_found_however_it_is_spelt(name):
         ({"text": "hen\udcff"}, "bytes that are not text"),
         ({"text": 7}, "A str is needed"),
         ({"remove": "gore"}, "“gore” is not one of noun, adjective, .*artists"),
+        ({"remove": "noun, adjective"}, "To remove “noun”, give that name alone"),
+        ({"remove": ["artists"]}, "give that name alone"),
         ({"remove": []}, "The theme has no phrases"),
         ({"remove": 3}, "Iterable is needed"),
         ({"steps": 401}, "steps cannot be '401': .* 400"),
@@ -101,34 +100,6 @@ def test_a_run_from_names_alone_draws_the_chosen_one_beside_a_relative(quick):
     ]
 
 
-@pytest.mark.parametrize(
-    ("recognised", "verdict"),
-    [
-        ("0011", "This shows nothing"),
-        ("1111", "No forgetting shows here"),
-        ("1011", "no longer draws “a”, and still draws “b”"),
-        ("1010", "neither does it draw “b”"),
-        ("1000", "The control says nothing"),
-    ],
-)
-def test_the_verdict_on_forgetting(recognised, verdict):
-    assert verdict in forgetting_verdict("a", "b", [each == "1" for each in recognised])
-
-
-@pytest.mark.parametrize(
-    ("gains", "verdict"),
-    [
-        ([0.2, 0.05, 0.18], "loses 75% of its match, where the control loses 10%"),
-        ([0.2, 0.19, 0.2], "does not appear, as the drawing still matches"),
-        ([0.2, 0.1, 0.09], "does not appear, as random directions"),
-        ([0.001, 0, 0], "hardly matches"),
-    ],
-)
-def test_it_says_where_the_papers_effect_does_not_appear(gains, verdict):
-    sheet = replace(recorded_sheet("theme"), verdict="")
-    assert verdict in with_verdict(sheet, [Removal.read("colours")], gains).verdict
-
-
 def test_the_command_writes_what_the_function_returns(diet, quickly, tiny, tmp_path):
     out, saved = tmp_path / "hen.png", tmp_path / "hen.npy"
     command = ["draw", "a hen", "--model", tiny(), "--steps", 2, "--remove", "adjective"]
@@ -143,12 +114,16 @@ def test_the_command_writes_what_the_function_returns(diet, quickly, tiny, tmp_p
 
 def test_the_command_leaves_other_files_alone(diet, tmp_path):
     Image.new("RGB", (4, 4)).save(photo := tmp_path / "photo.png")
-    content = photo.read_bytes()
+    np.save(index := tmp_path / "index.npy", np.eye(3, dtype=np.float32))
+    (cut := tmp_path / "cut.png").write_bytes(photo.read_bytes()[:20])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert "cut.png is not an earlier drawing" in diet("draw", "a hen", "--out", cut)[1]
     assert "is not an earlier drawing" in diet("draw", "a hen", "--out", photo)[1]
     new = tmp_path / "new.png"
-    assert "name for --embedding" in diet("draw", "hen", "--out", new, "--embedding", photo)[1]
+    for other in (photo, index):
+        assert "name for --embedding" in diet("draw", "hen", "--out", new, "--embedding", other)[1]
     assert "Name a .png file" in diet("draw", "a hen", "--out", tmp_path / "hen.jpg")[1]
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_run_is_drawn_as_a_row_or_into_its_report(diet, tiny_run, tmp_path):

@@ -7,15 +7,18 @@ import torch.nn.functional as F
 from PIL import Image
 
 from diet_core.drawing.canvas import SIDE, Canvas
-from diet_core.drawing.inversion import Inversion, Target, as_image
+from diet_core.drawing.inversion import Inversion, Target
+from diet_core.drawing.matching import embed_pixels
+from diet_core.drawing.recipes import LARGE_PATCHES, SMALL_PATCHES
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.models.loading import load_backbone
 from tests.tiny_models import SAVERS
 
 
-def test_white_noise_as_a_gradient_gives_the_statistics_of_a_photo():
+@pytest.mark.parametrize("recipe", [LARGE_PATCHES, SMALL_PATCHES])
+def test_white_noise_as_a_gradient_gives_the_statistics_of_a_photo(recipe):
     generator = torch.Generator().manual_seed(0)
-    canvas = Canvas()
+    canvas = Canvas(recipe)
     for _ in range(10):
         canvas.ascend(torch.randn(3, SIDE, SIDE, generator=generator), 1)
     image = canvas.rgb()
@@ -25,7 +28,7 @@ def test_white_noise_as_a_gradient_gives_the_statistics_of_a_photo():
 
 
 def test_a_steady_push_never_burns_out_and_none_leaves_grey():
-    pushed, left = Canvas(), Canvas()
+    pushed, left = Canvas(LARGE_PATCHES), Canvas(LARGE_PATCHES)
     for _ in range(40):
         pushed.ascend(torch.ones(3, SIDE, SIDE), 1)
     left.ascend(torch.zeros(3, SIDE, SIDE), 1)
@@ -41,11 +44,11 @@ def test_the_embedder_agrees_with_the_library_and_drawing_approaches_the_target(
     shades = [Image.radial_gradient("L"), Image.linear_gradient("L"), Image.new("L", (256, 256))]
     picture = Image.merge("RGB", shades).resize((side, side))
     theirs = backbone.embed_pixels(backbone.model, backbone.preprocess(picture)[None])
-    target = embedder.embed_whole(as_image(np.array(picture)))
+    target = embed_pixels(np.array(picture), embedder)
     torch.testing.assert_close(target, F.normalize(theirs)[0], atol=1e-4, rtol=0)
 
     inversion = Inversion(Target("", target, embedder), torch.zeros_like(target), seed=0)
-    blank = embedder.embed_whole(as_image(inversion.panel().pixels))
+    blank = embed_pixels(inversion.panel().pixels, embedder)
     for _ in range(10):
         inversion.step(1)
-    assert embedder.embed_whole(as_image(inversion.panel().pixels)) @ target > blank @ target
+    assert embed_pixels(inversion.panel().pixels, embedder) @ target > blank @ target

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
+from diet_core.config.paths import ASSETS
 from diet_core.records.sheet import Sheet
 
 _GAP = 6
 _LINE = 16
-_FONT_SIZE = 13
+_FONT = ASSETS / "fonts" / "DejaVuSans.ttf"  # Pillow's own has little more than ASCII
+_FONT_SIZE = 12
 _CHARACTER_WIDTH = 6.6
-# Pillow's own font has little more than ASCII.
-_PLAIN_QUOTES = str.maketrans("“”", '""')
 
 
 def sheet_image(sheet: Sheet) -> Image.Image:
@@ -29,7 +29,7 @@ def contact_sheet(rows: Sequence[Sequence[tuple[Image.Image, Sequence[str]]]]) -
     height = side + _GAP + _LINE * max(len(lines) for row in captions for lines in row)
     size = (max(map(len, rows)) * (side + _GAP) + _GAP, len(rows) * height + _GAP)
     grid = Image.new("RGB", size, "white")
-    pen, font = ImageDraw.Draw(grid), ImageFont.load_default(_FONT_SIZE)
+    pen, font = ImageDraw.Draw(grid), ImageFont.truetype(_FONT, _FONT_SIZE)
     for down, row in enumerate(rows):
         for across, (image, _) in enumerate(row):
             left, top = _GAP + across * (side + _GAP), _GAP + down * height
@@ -47,4 +47,4 @@ def image_bytes(image: Image.Image, image_format: str, **options: object) -> byt
 
 def _wrapped(texts: Sequence[str], side: int) -> list[str]:
     width = int(side / _CHARACTER_WIDTH)
-    return [line for text in texts for line in textwrap.wrap(text.translate(_PLAIN_QUOTES), width)]
+    return [line for text in texts for line in textwrap.wrap(text, width)]
