@@ -70,7 +70,8 @@ class Canvas:
         gradient = gradient + _MIRROR_SHARE * gradient.flip(-1)
         frequencies = self._cosines @ gradient @ self._cosines.T
         gradient = self._cosines.T @ (frequencies * self._spectrum) @ self._cosines
-        return SIDE * F.normalize(gradient * self._attention, dim=(1, 2))
+        gradient *= self._attention
+        return SIDE * (gradient / gradient.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12))
 
     def _denoised(self, noisy: Tensor, strength: Tensor) -> Tensor:
         """Return the image with less total variation, which flattens grain and keeps edges.
