@@ -95,9 +95,8 @@ class DrawTab(Remembered):
         self.prompt = gr.Textbox(_PROMPTS[first], label="Prompt", max_lines=1, container=False)
         step_heading(3, "The drawing")
         self.seed = gr.Number(0, label="Drawing's seed", elem_id="drawing-seed")
-        self.steps = gr.Slider(
-            1, MOST_STEPS, DEFAULT_STEPS, step=1, label="Steps", elem_id="steps", buttons=[]
-        )
+        # Not a slider, which would silently change a typed number that is too large.
+        self.steps = gr.Number(DEFAULT_STEPS, label=f"Steps, at most {MOST_STEPS}", elem_id="steps")
 
     def restoring(self, values: Values, request: gr.Request) -> Updates:
         has_theme = values[self.experiment] == _THEME
@@ -123,7 +122,7 @@ class DrawTab(Remembered):
             model=self.lab.hosting.settings({"model": values[self.model]}).model,
             precision=values[self.precision],
             seed=values[self.seed] or 0,
-            steps=values[self.steps],
+            steps=DEFAULT_STEPS if values[self.steps] is None else values[self.steps],
         )
         drawing = partial(draw_removals, prompt, removals)
         work, seconds = self.lab.engine.draw(drawing, settings, count_images(removals))

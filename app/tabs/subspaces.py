@@ -29,6 +29,7 @@ _INTRODUCTION = (
     "The model and the collection are those of the Unlearn tab."
 )
 _NO_THEME = "none"
+_LISTED_PHRASES = 48
 _OWN_THEME = "my own"
 _KIND = "subspaces"
 
@@ -164,7 +165,10 @@ def _searched(form: Form) -> tuple[Dataset, str]:
 
 
 def _theme_note(theme: str) -> dict[str, Any]:
-    return note(join_class_names(theme_phrases(theme)) if theme in THEMES else "")
+    phrases = theme_phrases(theme) if theme in THEMES else []
+    unlisted = len(phrases[_LISTED_PHRASES:])
+    listed = join_class_names(phrases[:_LISTED_PHRASES])
+    return note(f"{listed}, and {unlisted} more" if unlisted else listed)
 
 
 def _slider(label: str, name: str, low: int, high: int, value: float, step: float = 1) -> gr.Slider:

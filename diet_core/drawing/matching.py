@@ -8,6 +8,8 @@ from diet_core.drawing.canvas import SIDE
 from diet_core.drawing.views import ViewEmbedder
 
 LEAST_GAIN = 0.02  # below this, nothing of the text was drawn
+FEWEST_STEPS = 20  # before that, drawings differ more by chance than by their texts
+TOO_FEW_STEPS = f"These are too few steps to compare the drawings. Take {FEWEST_STEPS} or more."
 
 
 def embed_pixels(pixels: np.ndarray, embedder: ViewEmbedder) -> Tensor:

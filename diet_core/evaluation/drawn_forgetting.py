@@ -8,7 +8,13 @@ import torch
 
 from diet_core.config.drawing import DrawingSettings
 from diet_core.drawing.inversion import Target, draw_sheet
-from diet_core.drawing.matching import LEAST_GAIN, embed_pixels, gains_over_blank
+from diet_core.drawing.matching import (
+    FEWEST_STEPS,
+    LEAST_GAIN,
+    TOO_FEW_STEPS,
+    embed_pixels,
+    gains_over_blank,
+)
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.evaluation.verdict import percent
 from diet_core.models.base_model import load_base_model
@@ -64,6 +70,8 @@ def with_verdict(
 
     Some name always wins, even for a drawing of nothing. So its match has to hold up too.
     """
+    if sheet.steps < FEWEST_STEPS:
+        return replace(sheet, verdict=TOO_FEW_STEPS)
     panels = []
     for place, panel in enumerate(sheet.panels):
         gain_before = gains[place - place % 2]

@@ -8,7 +8,13 @@ from torch import Tensor
 
 from diet_core.config.drawing import DrawingSettings
 from diet_core.drawing.inversion import Target, draw_sheet
-from diet_core.drawing.matching import LEAST_GAIN, embed_pixels, gains_over_blank
+from diet_core.drawing.matching import (
+    FEWEST_STEPS,
+    LEAST_GAIN,
+    TOO_FEW_STEPS,
+    embed_pixels,
+    gains_over_blank,
+)
 from diet_core.drawing.prompts import read_prompt, require_readable
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.evaluation.verdict import percent
@@ -75,6 +81,8 @@ def count_images(removals: Sequence[Removal]) -> int:
 
 def with_verdict(sheet: Sheet, removals: Sequence[Removal], gains: Sequence[float]) -> Sheet:
     """Say how much of the first panel's match each one keeps, and where nothing happened."""
+    if sheet.steps < FEWEST_STEPS:
+        return replace(sheet, verdict=TOO_FEW_STEPS)
     if gains[0] < LEAST_GAIN:
         return replace(sheet, verdict="Even the first drawing hardly matches. Try more steps.")
     shares = [max(0, gain / gains[0]) for gain in gains]

@@ -52,3 +52,6 @@ def test_every_tab_is_accessible_and_fits_a_phone(visit):
     press(page, "Run the audit")
     page.wait_for_selector("[data-card=findings]")
     check()
+    open_tab(page, "Draw")
+    expect(page.locator("#examples img")).to_have_count(9)
+    check()

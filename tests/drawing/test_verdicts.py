@@ -1,5 +1,7 @@
 """What is said of a row of drawings."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -40,6 +42,14 @@ def test_the_verdict_on_forgetting(seen, gains, verdict):
 def test_it_says_where_the_papers_effect_does_not_appear(gains, ending):
     sheet = drawn_removals.with_verdict(recorded_sheet("theme"), [Removal.read("colours")], gains)
     assert sheet.verdict.endswith(ending)
+
+
+def test_a_few_steps_give_no_verdict():
+    removal, run = (replace(recorded_sheet(name), steps=5) for name in ("theme", "after-diet"))
+    removal = drawn_removals.with_verdict(removal, [Removal.read("colours")], [0.2, 0.05, 0.18])
+    run = drawn_forgetting.with_verdict(run, "aabb", "abbb", [0.2] * 4)
+    assert "too few steps" in removal.verdict
+    assert "too few steps" in run.verdict
 
 
 def test_labels_beyond_ascii_are_not_all_one_box():
