@@ -6,6 +6,7 @@ Run it again to resume. The prior and the subspaces were tuned on other subjects
 """
 
 import argparse
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +21,17 @@ from diet_core.drawing.views import ViewEmbedder
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import drain
 from diet_core.reporting.figures.contact_sheet import contact_sheet, image_bytes
-from diet_core.subspaces.removals import Removal, fit_removal, random_like
+from diet_core.subspaces.removals import (
+    ARTIST_TEMPLATE,
+    Removal,
+    artists_subspace,
+    fit_removal,
+    random_like,
+)
+from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import theme_phrases
+from diet_core.taxonomy.encoded import get_taxonomy
+from diet_core.taxonomy.entries import prompts
 
 MODEL = "ViT-B-32-quickgelu/openai"
 SUBJECTS = [
@@ -80,11 +90,23 @@ class Drawer:
             write_atomically(path, image_bytes(Image.fromarray(panel.pixels), "PNG"))
         return Image.open(path)
 
+    def subspace(self, theme):
+        """Fit the theme as the product does, but on nothing that names a member or a subject."""
+        encoder = self.encoder
+        fitted = [each for each in theme_phrases(theme.name) if each not in theme.members]
+        if theme.name != "artists":
+            return drain(fit_removal(Removal.read(fitted), encoder, MODEL))
+        naming = re.compile(rf"\b({'|'.join(CROSSED_SUBJECTS)})s?\b", re.IGNORECASE)
+        unrelated = [not naming.search(prompt) for prompt in prompts()]
+        things = drain(get_taxonomy(encoder)).embeddings[unrelated]
+        frame = drain(get_vocabulary(encoder, MODEL)).by_space["tangent"].frame
+        paintings = drain(encoder.encode_text(fitted, ARTIST_TEMPLATE))
+        return artists_subspace(frame, paintings, things)
+
     def crossed(self, theme):
         """Return the images by member, subject and condition."""
-        fitted = [each for each in theme_phrases(theme.name) if each not in theme.members]
-        subspace = drain(fit_removal(Removal.read(fitted), self.encoder, MODEL))
-        print(f"{theme.name}: {len(fitted)} phrases, k = {subspace.basis.shape[1]}", flush=True)
+        subspace = self.subspace(theme)
+        print(f"{theme.name}: k = {subspace.basis.shape[1]}", flush=True)
         images = {}
         pairs = [(member, subject) for member in theme.members for subject in CROSSED_SUBJECTS]
         for seed, (member, subject) in enumerate(pairs):
@@ -133,8 +155,9 @@ def judge_theme(judge, theme, images):
         seen_subject = judge.name(embedding, SUBJECTS)
         right[condition][0] += seen_member == member
         right[condition][1] += seen_subject == subject
-        asked = f"{member.split()[-1]}, {subject}: {condition}"
-        rows[member].append(tile(image, asked, f"> {seen_member.split()[-1]}, {seen_subject}"))
+        asked = f"{member.split()[-1]}, {subject}"
+        judged = f"→ {seen_member.split()[-1]}, {seen_subject}"
+        rows[member].append(tile(image, asked, condition, judged))
     count = len(images) // len(CONDITIONS)
     for condition, (members, subjects) in right.items():
         print(f"{theme.name}, {condition}: member {members}, subject {subjects}, of {count}")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.settings import Precision, explain_bad_settings
 
-DEFAULT_STEPS = 80
+DEFAULT_STEPS = 70  # two slow cores draw with CLIP B/32 in under 30 s, in float32
 MOST_STEPS = 400
 
 

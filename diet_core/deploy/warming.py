@@ -13,6 +13,7 @@ from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work, map_progress
+from diet_core.subspaces.removals import ARTIST_TEMPLATE
 from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import THEMES, theme_phrases
 from diet_core.taxonomy.encoded import get_taxonomy
@@ -40,6 +41,7 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
 
     yield from get_vocabulary(encoder, settings.model)
     yield from encoder.encode_text([*AVOIDED, *chain(*map(theme_phrases, THEMES))])
+    yield from encoder.encode_text(theme_phrases("artists"), ARTIST_TEMPLATE)
     on_stage("The words and themes of the Subspaces and Draw tabs are encoded.")
 
     run = yield from map_progress(

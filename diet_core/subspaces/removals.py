@@ -4,22 +4,27 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import torch
+from torch import Tensor
 
 from diet_core.data.class_names import name_key, split_class_names
 from diet_core.errors import DietError
-from diet_core.geometry.subspace import Subspace
+from diet_core.geometry.subspace import Subspace, second_moment, theme_directions
 from diet_core.models.encoder import Encoder
 from diet_core.progress import Work
 from diet_core.subspaces.fitting import distinct_phrases, part_subspace, theme_subspace
 from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import THEMES, theme_phrases
+from diet_core.taxonomy.encoded import get_taxonomy
 
 _PARTS = ("noun", "adjective")
 _NAMES = (*_PARTS, *THEMES)
 _PART_CONTRAST = 0.5
-_THEME_CONTRAST = 0.3  # at 0.5 more of an artist stays, and at 0.15 subjects begin to go
-# The paper's artists take half of the dimensions too.
+_THEME_CONTRAST = 0.3
 _SHARE_OF_DIMENSIONS = 0.5
+
+ARTIST_TEMPLATE = "a painting by {}"
+_ARTISTS_CONTRAST = 0.5
+_ARTISTS_SHARE = 3 / 8  # with less, the artist stays, and with more, the subject goes too
 
 
 @dataclass(frozen=True)
@@ -63,11 +68,25 @@ class Removal:
 def fit_removal(removal: Removal, encoder: Encoder, model: str) -> Work[Subspace]:
     """Return the subspace to remove. A theme's is no larger than its phrases span."""
     moments = (yield from get_vocabulary(encoder, model)).by_space["tangent"]
+    if removal.name == "artists":
+        paintings = yield from encoder.encode_text(removal.phrases, ARTIST_TEMPLATE)
+        things = (yield from get_taxonomy(encoder)).embeddings
+        return artists_subspace(moments.frame, paintings, things)
     directions = round(_SHARE_OF_DIMENSIONS * encoder.backbone.dimensions)
     if not removal.phrases:
         return part_subspace(moments, removal.name, _PART_CONTRAST, directions)
     phrases = yield from encoder.encode_text(removal.phrases)
     return theme_subspace(moments, phrases, _THEME_CONTRAST, directions)
+
+
+def artists_subspace(frame: Subspace, paintings: Tensor, things: Tensor) -> Subspace:
+    """Return the subspace of artists' paintings [N, D] against everyday things [M, D].
+
+    Bare names against the parts of speech, as in the paper, take more of the subject with them.
+    """
+    spared = second_moment(frame.offsets(things))
+    ranked = theme_directions(frame, paintings, [spared], _ARTISTS_CONTRAST)
+    return replace(frame, basis=ranked[:, : round(_ARTISTS_SHARE * len(ranked))])
 
 
 def random_like(subspace: Subspace, seed: int) -> Subspace:

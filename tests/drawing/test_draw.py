@@ -9,9 +9,10 @@ from diet_core import DietError, Task, draw, save_run, unlearn, word_subspace
 from diet_core.config.drawing import DrawingSettings
 from diet_core.evaluation.drawn_forgetting import draw_forgetting
 from diet_core.evaluation.drawn_removals import draw_removals
+from diet_core.geometry.subspace import fit_frame
 from diet_core.models.loading import load_backbone
 from diet_core.progress import drain
-from diet_core.subspaces.removals import Removal
+from diet_core.subspaces.removals import Removal, artists_subspace
 
 
 def pixels(drawing):
@@ -49,6 +50,15 @@ def test_a_row_holds_the_images_that_are_drawn_alone_and_a_control(quickly, tiny
     assert np.array_equal(removed.pixels, pixels(quickly(remove=["red", "blue"])))
     assert control.label == "Control: 2 random directions"
     assert np.linalg.norm(control.embedding) == pytest.approx(1, abs=1e-5)
+
+
+def test_the_artists_subspace_spares_what_they_share_with_things():
+    generator = torch.Generator().manual_seed(0)
+    # Paintings vary most in the first two dimensions, where things do too, and then in three more.
+    spreads = torch.tensor([[3, 3, 2, 2, 2, 0.1, 0.1, 0.1], [4, 4, 0.1, 0.1, 0.1, 1, 1, 1]])
+    paintings, things = torch.randn(2, 500, 8, generator=generator) * spreads[:, None]
+    basis = artists_subspace(fit_frame(things, tangent=False), paintings, things).basis
+    assert basis.square().sum(1).round().tolist() == [0, 0, 1, 1, 1, 0, 0, 0]
 
 
 @pytest.mark.parametrize("name", ["painting styles", "Painting-Styles", "painting_styles"])
