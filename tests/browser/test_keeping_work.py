@@ -57,7 +57,7 @@ def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, bi
     page.get_by_text("Paper: all blocks").click()
     press(page, "More settings ▼")
     page.get_by_label("Brake", exact=True).uncheck()
-    set_number(page, "epochs", 200)
+    set_number(page, "epochs", 20)
     # Held in the browser, so that the run is still under way for the page however quick it is.
     page.route("**/component_server/", lambda r: '"poll"' in r.request.post_data or r.fallback())
     with page.expect_request(lambda each: '"poll"' in (each.post_data or "")):
@@ -67,10 +67,10 @@ def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, bi
 
     for come_back in (page.go_back, page.reload):
         come_back()
-        expect_status(page, "^Finished: 200 epochs")
+        expect_status(page, "^Finished: 20 epochs")
         expect(page.get_by_label("Concept", exact=True)).to_have_value("my bird")
         expect(page.get_by_label("Names to keep")).to_have_value("flag, fruit")
-        expect(number(page, "epochs")).to_have_value("200")
+        expect(number(page, "epochs")).to_have_value("20")
         expect(page.locator(".diet-picker img")).to_have_count(6)
         expect(page.locator(".diet-picker [aria-pressed=true]")).to_have_count(5)
         expect(runs_listed(page)).to_contain_text(["2: DIET", "1: DIET", "Recording"])

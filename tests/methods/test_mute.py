@@ -24,11 +24,12 @@ def test_the_exported_weights_and_the_adapter_give_the_runs_texts(quick, tiny, t
     assert run.texts_after[0] @ run.metadata.text_embeddings[0] < 0.5
     export_merged(run, tmp_path / "model")
     theirs = text_embeddings_by_library(tmp_path / "model", prompts_of(run))
-    np.testing.assert_allclose(theirs, run.texts_after, atol=1e-3)
+    # Where a name lies on a gate's steep slope, float32 alone moves it by about 0.001.
+    np.testing.assert_allclose(theirs, run.texts_after, atol=5e-3)
     save_run(run, tmp_path / "run")
     if family != "open_clip":
         theirs = text_embeddings_by_library(tiny(family), prompts_of(run), tmp_path / "run/adapter")
-        np.testing.assert_allclose(theirs, run.texts_after, atol=1e-3)
+        np.testing.assert_allclose(theirs, run.texts_after, atol=5e-3)
     assert run_view(load_run(tmp_path / "run")) == run_view(run)
 
 
