@@ -146,7 +146,8 @@ def main() -> int:
     made = [visit for visit in staying if visit.run]
     same = sum(is_same(visit.run, made_alone(visit)) for visit in made)
     stopped = sum(visit.run.result.ending == "stopped" for visit in made)
-    latencies = [each for visit in visits for each in visit.latencies]
+    # Those who draw go on polling an emptied room, which would flatter the percentile.
+    latencies = [each for visit in visits if not visit.draws for each in visit.latencies]
     median, slow = np.percentile(latencies, [50, 95])
     last = max(visit.seconds for visit in visits if not visit.draws)
     figures = {

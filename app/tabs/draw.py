@@ -36,7 +36,7 @@ _PROMPTS = {name: each.prompt for name, each in EXAMPLES.items()} | {
 }
 _MODEL_NOTE = (
     "The model is that of the Unlearn tab, under More settings. The recordings are CLIP B/32's, "
-    "which draws more clearly than the other listed ones."
+    "which draws faster than the other listed ones."
 )
 
 
