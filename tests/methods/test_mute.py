@@ -29,7 +29,7 @@ def test_the_exported_weights_and_the_adapter_give_the_runs_texts(quick, tiny, t
     save_run(run, tmp_path / "run")
     if family != "open_clip":
         theirs = text_embeddings_by_library(tiny(family), prompts_of(run), tmp_path / "run/adapter")
-        np.testing.assert_allclose(theirs, run.texts_after, atol=5e-3)
+        np.testing.assert_allclose(theirs, run.texts_after, atol=1e-3)
     assert run_view(load_run(tmp_path / "run")) == run_view(run)
 
 
