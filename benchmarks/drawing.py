@@ -30,8 +30,8 @@ from diet_core.subspaces.removals import (
 )
 from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import theme_phrases
-from diet_core.taxonomy.encoded import get_taxonomy
-from diet_core.taxonomy.entries import prompts
+from diet_core.words.entries import prompts
+from diet_core.words.taxonomy import get_taxonomy
 
 MODEL = "ViT-B-32-quickgelu/openai"
 SUBJECTS = [

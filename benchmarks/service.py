@@ -25,7 +25,7 @@ from diet_core.config.registry import method_spec
 from diet_core.data.split import split_task
 from diet_core.data.task import build_task
 from diet_core.models.loading import load_backbone
-from diet_core.taxonomy.entries import rows_meaning
+from diet_core.words.entries import rows_meaning
 
 CATS = {
     *("abyssinian", "bengal", "birman", "bombay", "british shorthair", "egyptian mau"),

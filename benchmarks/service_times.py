@@ -16,8 +16,8 @@ from diet_core.data.task import build_task
 from diet_core.models.encoder import load_encoder
 from diet_core.models.loading import preload_libraries
 from diet_core.progress import drain
-from diet_core.taxonomy.encoded import get_taxonomy
 from diet_core.training.requirements import choose_images
+from diet_core.words.taxonomy import get_taxonomy
 
 CONCEPTS = ("pug", "samoyed", "birman")
 

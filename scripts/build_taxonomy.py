@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetensors.torch import save_file
 from timm.data import ImageNetInfo
 
 from diet_core.cli.console import with_progress
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.encoder import load_encoder
-from diet_core.taxonomy.encoded import SHIPPED_FEATURES, encode_taxonomy
-from diet_core.taxonomy.entries import NAMES_FILE
+from diet_core.words.entries import NAMES_FILE
+from diet_core.words.kinds import KINDS_FILE
+from diet_core.words.taxonomy import VOCABULARY
 
 # A parent, its roots as "lemma.sense", and how many kinds it gets. The first to claim one keeps it.
 PARENTS = {
@@ -77,12 +77,25 @@ PARENTS = {
 }
 NOT_FOR_A_CLASSROOM = {"nude"}
 
+# A category is its name's first sense. A parent is its roots above, unless it is wider than they.
+WIDER_ROOTS = {
+    "animal": "animal.1",
+    "building": "building.1",
+    "food": "food.2, dish.2",
+    "insect": "insect.1",
+    "plant": "plant.2",
+}
+YOUNG = {"cat": "kitten", "horse": "foal", "bird": "chick"}  # which WordNet files elsewhere
+THINGS = {"05", "06", "13", "20"}  # WordNet's files of animals, artefacts, foods and plants
+MOST_FURTHER_KINDS = 24  # of a category, beyond the vocabulary's, as Mute has to encode them
+
 
 @dataclass(frozen=True)
 class Synset:
     """One of WordNet's meanings."""
 
     lemmas: list[str]
+    file: str  # the number of its broad subject
     hyponyms: list[str]  # their offsets
 
 
@@ -92,7 +105,8 @@ def read_synsets(folder: Path) -> dict[str, Synset]:
         pointers = 5 + 2 * int(fields[3], 16)
         lemmas = [each.replace("_", " ").lower() for each in fields[4 : pointers - 1 : 2]]
         places = range(pointers, pointers + 4 * int(fields[pointers - 1]), 4)
-        synsets[fields[0]] = Synset(lemmas, [fields[i + 1] for i in places if fields[i] == "~"])
+        hyponyms = [fields[i + 1] for i in places if fields[i] == "~"]
+        synsets[fields[0]] = Synset(lemmas, fields[1], hyponyms)
     return synsets
 
 
@@ -118,14 +132,17 @@ def _entries(path: Path) -> Iterator[list[str]]:
     return (line.split() for line in lines if not line.startswith(" "))
 
 
-def write_names(folder: Path) -> None:
+def imagenet_offsets(subset: str) -> set[str]:
+    """Return ImageNet's classes, which tell what there are many photos of."""
+    return {name.removeprefix("n") for name in ImageNetInfo(subset).label_names()}
+
+
+def write_names(folder: Path) -> set[str]:
+    """Write the vocabulary, and return its offsets."""
     synsets = read_synsets(folder)
     senses = read_senses(folder)
-    # ImageNet's classes are WordNet's offsets, and tell what there are many photos of.
-    common, photographed = (
-        {name.removeprefix("n") for name in ImageNetInfo(subset).label_names()}
-        for subset in ("imagenet-1k", "imagenet-12k")
-    )
+    common, photographed = map(imagenet_offsets, ("imagenet-1k", "imagenet-12k"))
+    written = set()
     claimed: set[str] = set()
     names = set(PARENTS) | NOT_FOR_A_CLASSROOM
     rows = []
@@ -138,19 +155,67 @@ def write_names(folder: Path) -> None:
             name, *synonyms = synsets[offset].lemmas
             if name not in names:
                 names.add(name)
+                written.add(offset)
                 rows.append([name, parent, "; ".join(synonyms)])
     with NAMES_FILE.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([["name", "parent", "synonyms"], *rows])
+    return written
+
+
+def write_kinds(folder: Path, in_vocabulary: set[str]) -> None:
+    """Write each category's kinds: the vocabulary's, and others that go by a name of their own."""
+    synsets = read_synsets(folder)
+    senses = read_senses(folder)
+    photographed = imagenet_offsets("imagenet-12k")
+    # How often a word was met in WordNet's corpus, in the sense that comes first.
+    uses = {
+        fields[0].partition("%")[0].replace("_", " "): int(fields[2])
+        for fields in _entries(folder / "cntlist.rev")
+        if "%1:" in fields[0] and fields[1] == "1"
+    }
+
+    def own_name(offset: str) -> str | None:
+        name = synsets[offset].lemmas[0]
+        return name if senses[f"{name.replace(' ', '_')}.1"] == offset else None
+
+    roots = {
+        key.removesuffix(".1").replace("_", " "): [offset]
+        for key, offset in senses.items()
+        if key.endswith(".1") and synsets[offset].file in THINGS
+    }
+    for parent, (own, _) in PARENTS.items():
+        roots[parent] = [senses[root] for root in WIDER_ROOTS.get(parent, own).split(", ")]
+
+    names_by_kinds: dict[str, list[str]] = {}
+    for category, offsets in roots.items():
+        below = dict.fromkeys(kinds_of(offsets, synsets))
+        listed = [synsets[each].lemmas[0] for each in below if each in in_vocabulary]
+        further = [
+            name
+            for each in below
+            if each not in in_vocabulary
+            and (name := own_name(each))
+            and (each in photographed or name in uses or name in PARENTS)
+        ]
+        further.sort(key=lambda name: (name not in PARENTS, -uses.get(name, 0)))
+        young = [YOUNG[category]] if category in YOUNG else []
+        kinds = dict.fromkeys([*young, *further[:MOST_FURTHER_KINDS], *listed])
+        if (
+            len(names := [name for name in kinds if name not in {category, *NOT_FOR_A_CLASSROOM}])
+            > 1
+        ):
+            names_by_kinds.setdefault("; ".join(names), []).append(category)
+    rows = [["; ".join(names), kinds] for kinds, names in names_by_kinds.items()]
+    with KINDS_FILE.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([["names", "kinds"], *rows])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"))
-    write_names(parser.parse_args().wordnet)
-    encoder = with_progress(load_encoder(DEFAULT_MODEL))
-    features = with_progress(encode_taxonomy(encoder)).half()
-    model = {"model_fingerprint": encoder.backbone.fingerprint}
-    save_file({"features": features}, SHIPPED_FEATURES, model)
+    folder = parser.parse_args().wordnet
+    write_kinds(folder, write_names(folder))
+    with_progress(VOCABULARY.write_features(with_progress(load_encoder(DEFAULT_MODEL))))
 
 
 if __name__ == "__main__":

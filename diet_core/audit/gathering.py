@@ -26,8 +26,8 @@ from diet_core.progress import Progress, Work
 from diet_core.records.metadata import ImageRecord, RunMetadata
 from diet_core.records.run import Run
 from diet_core.subspaces.projection import apply_projection
-from diet_core.taxonomy.encoded import get_taxonomy
-from diet_core.taxonomy.entries import entries
+from diet_core.words.entries import entries
+from diet_core.words.taxonomy import get_taxonomy
 
 _PER_CLASS = 8
 _MOST_OF_THE_CONCEPT = 32

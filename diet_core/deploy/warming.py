@@ -16,8 +16,8 @@ from diet_core.progress import Progress, Work, map_progress
 from diet_core.subspaces.removals import ARTIST_TEMPLATE
 from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import THEMES, theme_phrases
-from diet_core.taxonomy.encoded import get_taxonomy
 from diet_core.training.pipeline import train
+from diet_core.words.taxonomy import get_taxonomy
 
 
 def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[None]:

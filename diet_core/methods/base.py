@@ -23,7 +23,7 @@ from diet_core.models.lora import LoraTarget, LoraTower
 from diet_core.progress import Work
 from diet_core.records.edit import Edit
 from diet_core.records.neighbour import Neighbour
-from diet_core.taxonomy.encoded import Taxonomy
+from diet_core.words.taxonomy import Taxonomy
 
 BATCH_SIZE = 32
 

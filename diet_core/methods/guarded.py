@@ -19,8 +19,8 @@ from diet_core.methods.registration import register_method
 from diet_core.models.edited_tower import EditedTower
 from diet_core.models.gated_units import GatedTower, GatedUnit, unit_reading_standardised
 from diet_core.records.neighbour import Neighbour
-from diet_core.taxonomy.encoded import Taxonomy
-from diet_core.taxonomy.entries import entries, is_parent
+from diet_core.words.entries import entries, is_parent
+from diet_core.words.taxonomy import Taxonomy
 
 GUARDED_HAS_CHANGED = (
     "Guarded has changed since this was saved: it now holds look-alikes, and pushes less far. "

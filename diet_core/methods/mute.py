@@ -29,7 +29,7 @@ from diet_core.models.gated_units import GatedUnit, UnitSwap
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.neighbour import Neighbour, is_muted
-from diet_core.taxonomy.entries import entries, long_forms, rows_meaning, rows_named
+from diet_core.words.entries import entries, long_forms, rows_meaning, rows_named
 
 
 class MuteHyperparameters(Hyperparameters):

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from diet_core.models.backbone import Backbone
-from diet_core.taxonomy.encoded import Taxonomy
-from diet_core.taxonomy.entries import entries, is_parent
+from diet_core.words.entries import entries, is_parent
+from diet_core.words.taxonomy import Taxonomy
 
 _PUSH = 500  # in lengths of the layer's output
 # Chosen on the tuning concepts.

@@ -9,7 +9,7 @@ from diet_core.data.class_names import name_key
 from diet_core.methods.base import TextInputs
 from diet_core.records.neighbour import Relation
 from diet_core.subspaces.word_lists import nouns_containing
-from diet_core.taxonomy.entries import entries
+from diet_core.words.entries import entries
 
 _LOOK_ALIKES = 8
 _SIMILAR_WORDS = 8

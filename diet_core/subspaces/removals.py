@@ -14,7 +14,7 @@ from diet_core.progress import Work
 from diet_core.subspaces.fitting import distinct_phrases, part_subspace, theme_subspace
 from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import THEMES, theme_phrases
-from diet_core.taxonomy.encoded import get_taxonomy
+from diet_core.words.taxonomy import get_taxonomy
 
 _PARTS = ("noun", "adjective")
 _NAMES = (*_PARTS, *THEMES)

@@ -21,11 +21,11 @@ from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.models.loading import canonical_name
 from diet_core.progress import Progress, Work
 from diet_core.records.metadata import Role, RunMetadata
-from diet_core.taxonomy.encoded import Taxonomy, get_taxonomy
-from diet_core.taxonomy.entries import entries
 from diet_core.training.damage_check import DamageCheckSet
 from diet_core.training.requirements import choose_images, require_continuable
 from diet_core.version import __version__
+from diet_core.words.entries import entries
+from diet_core.words.taxonomy import Taxonomy, get_taxonomy
 
 _WORTH_A_PREVIEW = 8  # test images that are not in the cache
 _RELATIVES_TO_KEEP = 12  # in all, and at least one look-alike of each concept

@@ -36,7 +36,7 @@ def test_nothing_built_in_is_left_to_encode(diet, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("diet_core.deploy.warming.with_latent_map", mapped.append)
     assert diet("prepare", "--model", tiny())[0] == 0
     assert len(mapped) == 1
-    monkeypatch.setattr("diet_core.taxonomy.encoded._known", {})
+    monkeypatch.setattr("diet_core.words.taxonomy._known", {})
     phases, task = [], Task.built_in("road sign")
     run = drain(train(task, Settings(model=tiny(), method="gs-lora", epochs=1)), phases.append)
     drain(audit(run, AuditPictures.of_task(task)), phases.append)

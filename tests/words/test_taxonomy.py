@@ -4,8 +4,8 @@ import torch
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import drain
-from diet_core.taxonomy.encoded import count_uncached_taxonomy, get_taxonomy
-from diet_core.taxonomy.entries import entries, prompts, rows_meaning
+from diet_core.words.entries import entries, prompts, rows_meaning
+from diet_core.words.taxonomy import VOCABULARY, get_taxonomy
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def test_a_name_is_told_from_its_relatives(name, same, other):
 @pytest.mark.real_model
 def test_the_shipped_features_are_those_of_todays_prompts():
     encoder = drain(load_encoder(DEFAULT_MODEL))
-    assert count_uncached_taxonomy(encoder) == 0
+    assert VOCABULARY.count_uncached(encoder) == 0
     shipped = drain(get_taxonomy(encoder)).embeddings
     assert len(shipped) == len(prompts())
     rows = [0, 900, 1700, 2600, -1]

@@ -11,17 +11,16 @@ from weakref import WeakKeyDictionary
 
 import torch
 import torch.nn.functional as F
-from safetensors import safe_open
-from safetensors.torch import load_file
 from torch import Tensor
 
 from diet_core.geometry.subspace import second_moment
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder
 from diet_core.progress import Work
-from diet_core.taxonomy.entries import FOLDER, entries, is_parent, prompts, rows_meaning, rows_named
+from diet_core.words.entries import entries, is_parent, prompts, rows_meaning, rows_named
+from diet_core.words.shipped import SharedPrompts
 
-SHIPPED_FEATURES = FOLDER / "siglip-base-patch16-224.safetensors"
+VOCABULARY = SharedPrompts("names", "the vocabulary", prompts)
 
 _LOOK_ALIKES = 20
 _VOTERS = 10  # the nearest look-alikes, which choose the parent
@@ -76,29 +75,12 @@ _known: WeakKeyDictionary[Backbone, dict[torch.dtype, Taxonomy]] = WeakKeyDictio
 
 
 def get_taxonomy(encoder: Encoder) -> Work[Taxonomy]:
-    """Return the model's taxonomy: remembered, shipped, cached on disk, or else encoded now."""
+    """Return the model's taxonomy, which is made once."""
     known = _known.setdefault(encoder.backbone, {})
     if encoder.dtype not in known:
-        if _is_shipped(encoder.backbone):
-            features = load_file(SHIPPED_FEATURES)["features"].float()
-        else:
-            features = yield from encode_taxonomy(encoder)
+        features = yield from VOCABULARY.features(encoder)
         known[encoder.dtype] = Taxonomy(features, encoder.backbone.embed_text_features(features))
     return known[encoder.dtype]
-
-
-def encode_taxonomy(encoder: Encoder) -> Work[Tensor]:
-    return encoder.word_features(prompts(), "Encoding the vocabulary, once for this model")
-
-
-def count_uncached_taxonomy(encoder: Encoder) -> int:
-    """Return how many prompts `get_taxonomy` would have to encode."""
-    return 0 if _is_shipped(encoder.backbone) else encoder.count_uncached_words(prompts())
-
-
-def _is_shipped(backbone: Backbone) -> bool:
-    with safe_open(SHIPPED_FEATURES, "pt") as file:
-        return file.metadata()["model_fingerprint"] == backbone.fingerprint
 
 
 def _relatives(name: str, scores: Tensor, forgotten: Iterable[str]) -> Relatives:

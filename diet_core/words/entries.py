@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import cycle
 
-from diet_core.config.paths import ASSETS
 from diet_core.data.class_names import name_key
 from diet_core.data.templates import TRAINING_TEMPLATES
+from diet_core.words.shipped import FOLDER
 
-FOLDER = ASSETS / "taxonomy"
 NAMES_FILE = FOLDER / "names.csv"
 
 _SAME_SPELLING = 0.9  # as “californian poppy” and “california poppy”

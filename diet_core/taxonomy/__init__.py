@@ -1,1 +1,0 @@
-"""Everyday things with their parents, in which a concept's relatives are looked up."""

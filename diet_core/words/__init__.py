@@ -1,0 +1,1 @@
+"""The words that ship: everyday things and their kinds, well-known names, and sentences."""

@@ -1,0 +1,50 @@
+"""Everyday sentences: some that an edit is fitted to leave alone, and others that test that."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+
+from diet_core.words.kinds import related_words
+from diet_core.words.shipped import SharedPrompts, read_lines
+
+CHANGED_BELOW = 0.99  # the cosine between an embedding and its untouched self
+MOST_CHANGED = 0.003  # of unrelated sentences
+
+
+@cache
+def _fitting() -> list[str]:
+    return read_lines("fitting-sentences.txt") + read_lines("queries.txt")
+
+
+@cache
+def _held_out() -> list[str]:
+    return read_lines("heldout-sentences.txt")
+
+
+FITTING = SharedPrompts("fitting-sentences", "everyday sentences", _fitting)
+HELD_OUT = SharedPrompts("heldout-sentences", "held-out sentences", _held_out)
+
+
+def mentioning(texts: Sequence[str], phrases: Iterable[str]) -> np.ndarray:
+    """Return which texts have one of these phrases in them, as whole words."""
+    wanted = {_words(phrase) for phrase in phrases} - {()}
+    lengths = set(map(len, wanted))
+    return np.array(
+        [
+            any(own[i : i + n] in wanted for n in lengths for i in range(len(own) - n + 1))
+            for own in map(_words, texts)
+        ],
+        dtype=bool,
+    )
+
+
+def unrelated_rows(sentences: Sequence[str], names: Iterable[str]) -> np.ndarray:
+    """Return the sentences that have none of these names in them, in any form, nor their kinds."""
+    phrases = (word for name in names for word in related_words(name))
+    return np.flatnonzero(~mentioning(sentences, phrases))
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", text.casefold()))

@@ -1,0 +1,69 @@
+"""Long lists of prompts that every run shares, and their text features.
+
+Shapes: P prompts, W width.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from diet_core.config.paths import ASSETS
+from diet_core.models.backbone import Backbone
+from diet_core.models.encoder import Encoder
+from diet_core.progress import Work
+
+FOLDER = ASSETS / "taxonomy"
+
+
+@dataclass(frozen=True, eq=False)
+class SharedPrompts:
+    """A list of prompts. The default model's features ship, and another's are encoded once."""
+
+    name: str
+    title: str  # for a sentence
+    prompts: Callable[[], Sequence[str]]
+    _known: WeakKeyDictionary[Backbone, dict[torch.dtype, Tensor]] = field(
+        default_factory=WeakKeyDictionary, repr=False
+    )
+
+    def features(self, encoder: Encoder) -> Work[Tensor]:  # [P, W]
+        """Return the features: remembered, shipped, cached on disk, or else encoded now."""
+        known = self._known.setdefault(encoder.backbone, {})
+        if encoder.dtype not in known:
+            if self._is_shipped(encoder.backbone):
+                known[encoder.dtype] = load_file(self._file)["features"].float()
+            else:
+                known[encoder.dtype] = yield from self._encode(encoder)
+        return known[encoder.dtype]
+
+    def count_uncached(self, encoder: Encoder) -> int:
+        """Return how many prompts `features` would have to encode."""
+        is_shipped = self._is_shipped(encoder.backbone)
+        return 0 if is_shipped else encoder.count_uncached_words(self.prompts())
+
+    def write_features(self, encoder: Encoder) -> Work[None]:
+        """Make this model's features the ones that ship."""
+        features = yield from self._encode(encoder)
+        model = {"model_fingerprint": encoder.backbone.fingerprint}
+        save_file({"features": features.half()}, self._file, model)
+
+    @property
+    def _file(self) -> Path:
+        return FOLDER / f"{self.name}.safetensors"
+
+    def _encode(self, encoder: Encoder) -> Work[Tensor]:
+        return encoder.word_features(self.prompts(), f"Encoding {self.title}, once for this model")
+
+    def _is_shipped(self, backbone: Backbone) -> bool:
+        with safe_open(self._file, "pt") as file:
+            return file.metadata()["model_fingerprint"] == backbone.fingerprint
+
+
+def read_lines(file: str) -> list[str]:
+    return (FOLDER / file).read_text("utf-8").splitlines()
