@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from diet_core import register_method
-from diet_core.methods.leace import fit_eraser
+from diet_core.methods.baselines.leace import fit_eraser
 from diet_core.models.edited_tower import EditedTower
 from diet_core.plugins import ClosedFormMethod, Subspace
 

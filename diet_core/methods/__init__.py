@@ -3,7 +3,9 @@
 # Menus and tables list the methods in the order of these imports.
 # isort: skip_file
 from diet_core.config.registry import METHODS
-from diet_core.methods import diet, guarded, mute, gradient_ascent, fine_tuning, salun  # noqa: F401
-from diet_core.methods import scissorhands, gs_lora, null_space, theme_subspace, leace  # noqa: F401
+from diet_core.methods import diet, guarded, mute  # noqa: F401
+from diet_core.methods.baselines import gradient_ascent, fine_tuning, salun  # noqa: F401
+from diet_core.methods.baselines import scissorhands, gs_lora  # noqa: F401
+from diet_core.methods.baselines import null_space, theme_subspace, leace  # noqa: F401
 
 __all__ = ["METHODS"]

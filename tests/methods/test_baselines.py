@@ -9,8 +9,8 @@ import torch
 from diet_core import DietError, Task, embed, export_merged, load_run, save_run, unlearn
 from diet_core.methods import METHODS
 from diet_core.methods.base import RetainInputs
-from diet_core.methods.saliency import forget_gradients
-from diet_core.methods.scissorhands import TRIMMED_SHARE, without_conflict
+from diet_core.methods.baselines.saliency import forget_gradients
+from diet_core.methods.baselines.scissorhands import TRIMMED_SHARE, without_conflict
 from diet_core.progress import drain
 from tests.stock import shot_paths
 from tests.trainers import train_to_the_end, trainer_for
@@ -127,7 +127,7 @@ def test_gs_loras_penalty_starts_after_a_fifth_of_the_steps(trainer, method):
 
 
 def test_gs_loras_penalty_shrinks_whole_groups(trainer, monkeypatch):
-    monkeypatch.setattr("diet_core.methods.gs_lora._FORGET_WEIGHT", 0)
+    monkeypatch.setattr("diet_core.methods.baselines.gs_lora._FORGET_WEIGHT", 0)
     sparse = trainer("gs-lora-star", depth="all", epochs=40, learning_rate=0.01)
     before = sparse.method.group_norms()
     train_to_the_end(sparse)

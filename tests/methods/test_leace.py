@@ -1,6 +1,6 @@
 import torch
 
-from diet_core.methods.leace import fit_eraser
+from diet_core.methods.baselines.leace import fit_eraser
 
 
 def erased(eraser, points):

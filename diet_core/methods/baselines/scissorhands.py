@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from diet_core.methods.base import Method, Objective, RetainInputs
+from diet_core.methods.baselines.saliency import forget_gradients, top_masks
 from diet_core.methods.registration import register_method
-from diet_core.methods.saliency import forget_gradients, top_masks
 
 TRIMMED_SHARE = 0.03
 _FORGET_WEIGHT = 0.05

@@ -1,0 +1,1 @@
+"""The published methods that DIET is compared with, one in each file."""
