@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from diet_core.config.settings import Settings
+from diet_core.data.split import TRAINING_PER_CLASS
 from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.geometry.subspace import Subspace
 from diet_core.models.backbone import Backbone
@@ -59,9 +60,11 @@ class MethodInputs:
         """Return each embedding's cosine to each class's prompt. [B, D] -> [B, C + K]"""
         return F.normalize(embeddings, dim=-1) @ self.text_embeddings.T
 
-    def cross_entropy(self, embeddings: Tensor, labels: Tensor) -> Tensor:
-        """Return the cross-entropy of the zero-shot logits over all classes."""
-        logits = self.split_point.backbone.logit_scale * self.cosines(embeddings)
+    def cross_entropy(
+        self, embeddings: Tensor, labels: Tensor, logit_scale: float | None = None
+    ) -> Tensor:
+        """Return the cross-entropy over all classes, by default at the model's own logit scale."""
+        logits = (logit_scale or self.split_point.backbone.logit_scale) * self.cosines(embeddings)
         return F.cross_entropy(logits, labels)
 
     def lora_tower(
@@ -89,10 +92,11 @@ class RetainInputs(MethodInputs):
     retain_images: Tensor  # [R, T, W]
     retain_labels: Tensor  # [R]
 
-    def retain_loss(self, model: EditedTower) -> Tensor:
+    def retain_loss(self, model: EditedTower, logit_scale: float | None = None) -> Tensor:
         """Return CE_r, the cross-entropy on a fresh random batch of retain images."""
         batch = torch.randperm(len(self.retain_labels), generator=self.generator)[:BATCH_SIZE]
-        return self.cross_entropy(model(self.retain_images[batch]), self.retain_labels[batch])
+        embeddings = model(self.retain_images[batch])
+        return self.cross_entropy(embeddings, self.retain_labels[batch], logit_scale)
 
 
 @dataclass(frozen=True)
@@ -134,12 +138,18 @@ class _MethodBase(ABC):  # noqa: B024
     templates: ClassVar[Sequence[str]] = TRAINING_TEMPLATES
     uses_taxonomy: ClassVar[bool] = False
 
+    @staticmethod
+    def retain_per_class(hyperparameters: Any) -> int:
+        """Return how many images of each retain class it wants, if it needs retain images."""
+        return TRAINING_PER_CLASS
+
 
 class Method(_MethodBase):
     """A method that trains. Its constructor takes the inputs, and sets the `model` to train."""
 
     model: EditedTower
     held_names: Sequence[Neighbour] = ()
+    has_constant_rate: bool = False  # in place of the cosine decay
 
     @abstractmethod
     def __init__(self, inputs: MethodInputs) -> None: ...
