@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +43,7 @@ class MethodSpec:
     learning_rates: LearningRates | None  # None for a closed form
     epochs: int
     brake: bool
+    all_blocks_defaults: Mapping[str, Any]  # the settings whose defaults differ at depth "all"
     needs_retain_images: bool
     edits_text: bool  # from names alone
     plugin_digest: str | None  # of a plug-in's source code; None for a built-in method

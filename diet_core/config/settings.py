@@ -104,8 +104,11 @@ class Settings(CommonSettings):
     def __init__(self, /, **values: Any) -> None:
         spec = method_spec(values.get("method", DEFAULT_METHOD))
         defaults: dict[str, Any] = {"epochs": spec.epochs, "brake": spec.brake}
+        if values.get("depth") == "all":
+            defaults |= spec.all_blocks_defaults
+        filled = defaults | values
         with explain_bad_settings():
-            super().__init__(**defaults | values | _all_hyperparameters(spec, values))
+            super().__init__(**filled | _all_hyperparameters(spec, filled))
         self.model_fields_set.intersection_update(values)
 
     if TYPE_CHECKING:

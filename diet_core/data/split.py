@@ -20,13 +20,14 @@ from diet_core.records.metadata import ImageRecord, Role
 
 LabelledImages = list[tuple[int, LoadedImage]]  # each with the index of its class
 
+TRAINING_PER_CLASS = 4  # set aside, and never test images
+
 _USUAL_SHOTS = 16
 _MOST_SHOTS = 256
 _ENOUGH_HELDOUT = 8
 _MOST_HELDOUT = 256
 _MOST_TEST_IMAGES = 1024
-_MOST_TRAINING_IMAGES = 256
-_TRAINING_PER_CLASS = 4
+_TRAINING_CLASSES_IN_FULL = 64  # with more classes, each gives fewer images
 _DAMAGE_CHECK_PER_CLASS = 4
 
 
@@ -101,14 +102,21 @@ def split_task(task: Task, *, shots: int, per_class: int, seed: int) -> Split:
     return Split(all_shots, heldout, retained, damage_check, names, notices + reader.notices)
 
 
-def training_images(task: Task, split: Split) -> LabelledImages:
-    """Return the retain images that are set aside for methods that need them."""
+def training_images(
+    task: Task, split: Split, per_class: int = TRAINING_PER_CLASS
+) -> LabelledImages:
+    """Return retain images for a method that needs them. None is a test image.
+
+    A method that wants more than are set aside gets those that the test set has left over too.
+    """
     concept_files = (file for files in task.concepts.values() for file in files)
     # The reader passes over copies of these.
     taken = [*ImageReader().read(concept_files), *(image for _, image in split.retained)]
     reader = ImageReader(seen={image.digest for image in taken})
-    _, training_files = _retain_files(task)
-    return sample_per_class(training_files, _TRAINING_PER_CLASS, _MOST_TRAINING_IMAGES, reader)
+    test_files, files = _retain_files(task)
+    if per_class > TRAINING_PER_CLASS and task.training_images is None:
+        files = {label: [*test_files[label], *aside] for label, aside in files.items()}
+    return sample_per_class(files, per_class, per_class * _TRAINING_CLASSES_IN_FULL, reader)
 
 
 def reserved_for_shots(images: int, compared_shots: Iterable[int] = ()) -> int:
@@ -200,7 +208,7 @@ def _retain_files(
             test[label] = files
             training[label] = task.training_images.get(name, ())
         else:
-            aside = min(max(len(files) // 4, 1), _TRAINING_PER_CLASS) if len(files) > 1 else 0
+            aside = min(max(len(files) // 4, 1), TRAINING_PER_CLASS) if len(files) > 1 else 0
             test[label] = files[: len(files) - aside]
             training[label] = files[len(files) - aside :]
     return test, training

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from diet_core.config.hyperparameters import Hyperparameters
@@ -30,13 +30,15 @@ def register_method(
     all_blocks_learning_rate: float | None = None,
     epochs: int = 10,
     brake: bool = False,
+    all_blocks_defaults: Mapping[str, Any] | None = None,
     needs_retain_images: bool = False,
 ) -> Callable[[MethodT], MethodT]:
     """Return a class decorator that makes a method available under `name`.
 
     `learning_rate` is the default at the readout. Unless they are given, the rate with the brake
-    is the same, and the rate at depth "all" is a quarter of it. Registering a name again replaces
-    an earlier plug-in, as when a notebook's cell is run twice.
+    is the same, and the rate at depth "all" is a quarter of it. `all_blocks_defaults` holds the
+    epochs, brake or hyperparameters whose defaults differ at that depth. Registering a name again
+    replaces an earlier plug-in, as when a notebook's cell is run twice.
     """
     _check_name(name)
     _check_hyperparameters(name, hyperparameters)
@@ -49,6 +51,10 @@ def register_method(
         for rate in vars(rates).values():
             CommonSettings.model_validate({"epochs": epochs, "brake": brake, "learning_rate": rate})
 
+    all_blocks = dict(all_blocks_defaults or {})
+    if unknown := all_blocks.keys() - {"epochs", "brake", *hyperparameters.model_fields}:
+        raise DietError(f"{name} has no setting {min(unknown)} to put in all_blocks_defaults.")
+
     def register(method_class: MethodT) -> MethodT:
         _check_class(name, method_class)
         is_built_in = method_class.__module__.startswith("diet_core.methods.")
@@ -60,6 +66,7 @@ def register_method(
             learning_rates=rates if issubclass(method_class, Method) else None,
             epochs=epochs,
             brake=brake,
+            all_blocks_defaults=all_blocks,
             needs_retain_images=needs_retain_images,
             edits_text=issubclass(method_class, TextMethod),
             plugin_digest=None if is_built_in else plugin_digest(method_class, hyperparameters),

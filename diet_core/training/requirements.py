@@ -35,7 +35,8 @@ def choose_images(task: Task, settings: Settings) -> tuple[Split, LabelledImages
         raise DietError(NO_NAMES_TO_KEEP)
     if not spec.needs_retain_images:
         return split, []
-    if training := training_images(task, split):
+    per_class = spec.method_class.retain_per_class(settings.hyperparameters)
+    if training := training_images(task, split, per_class):
         return split, training
     raise DietError(
         f"{spec.title} trains on pictures of the kept classes, apart from those that are "

@@ -49,7 +49,8 @@ class Trainer:
             self.model.trainable(), weight_decay=self.model.weight_decay, fused=True
         )
         steps = self.settings.epochs * math.ceil(len(inputs.shots) / BATCH_SIZE)
-        self.schedule = Schedule(self.settings.starting_rate or 0.0, steps)
+        rate = self.settings.starting_rate or 0.0
+        self.schedule = Schedule(rate, steps, is_constant=self.method.has_constant_rate)
         self.epoch = 0
         self.seconds = work_clock() - started
         self._is_recognised = torch.ones(len(inputs.shots), dtype=torch.bool)

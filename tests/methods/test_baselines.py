@@ -128,7 +128,7 @@ def test_gs_loras_penalty_starts_after_a_fifth_of_the_steps(trainer, method):
 
 def test_gs_loras_penalty_shrinks_whole_groups(trainer, monkeypatch):
     monkeypatch.setattr("diet_core.methods.baselines.gs_lora._FORGET_WEIGHT", 0)
-    sparse = trainer("gs-lora-star", depth="all", epochs=40, learning_rate=0.01)
+    sparse = trainer("gs-lora-star", depth="all", recipe="original", epochs=40, learning_rate=0.01)
     before = sparse.method.group_norms()
     train_to_the_end(sparse)
     assert len(before) == 4

@@ -2,15 +2,16 @@
 
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, lora_rank
+from diet_core.config.hyperparameters import lora_rank
 from diet_core.methods.base import Method, MethodInputs, Objective, RetainInputs
+from diet_core.methods.baselines.recipes import AS_PUBLISHED, RecipeHyperparameters
 from diet_core.methods.registration import register_method
 
 _LORA_ALPHA = 4
 
 
-class AscentHyperparameters(Hyperparameters):
-    """The size of the adapters."""
+class AscentHyperparameters(RecipeHyperparameters):
+    """The recipe, and the size of the adapters."""
 
     rank: int = lora_rank(4)
 
@@ -23,14 +24,22 @@ class AscentHyperparameters(Hyperparameters):
     learning_rate=1e-3,
     braked_learning_rate=6e-3,
     all_blocks_learning_rate=2e-4,
+    all_blocks_defaults=AS_PUBLISHED,
     epochs=30,
 )
 class GradientAscent(Method):
-    """Gradient ascent on LoRA adapters of q, k and v:  L = −CE_f."""
+    """Gradient ascent on LoRA adapters of q, k and v:  L = −CE_f.
+
+    DIET's released code scales the adapters by α/√r in place of α/r, and keeps the rate constant.
+    """
 
     def __init__(self, inputs: MethodInputs) -> None:
         self.inputs = inputs
-        self.model = inputs.lora_tower(rank=inputs.hyperparameters.rank, alpha=_LORA_ALPHA)
+        config: AscentHyperparameters = inputs.hyperparameters
+        self.model = inputs.lora_tower(
+            rank=config.rank, alpha=_LORA_ALPHA, use_rslora=config.is_released
+        )
+        self.has_constant_rate = config.is_released
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
         forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch])

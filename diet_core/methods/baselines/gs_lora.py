@@ -1,7 +1,8 @@
 """GS-LoRA: Zhao et al., "Continual Forgetting for Pre-trained Vision Models".
 
-The adapters sit on the feed-forward layers, as in that paper. DIET's released code looks for
-them there without installing them, so its penalty is always zero.
+That paper has its adapters on the feed-forward layers. DIET's released code puts them on q, k and
+v, so its penalty, which looks for them on the feed-forward layers, is always zero. It also takes
+the logit scale's parameter without its exponential, and has 16 retain images of each class.
 """
 
 import math
@@ -9,8 +10,9 @@ import math
 import torch
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, lora_rank
+from diet_core.config.hyperparameters import lora_rank
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, RetainInputs
+from diet_core.methods.baselines.recipes import AS_PUBLISHED, RecipeHyperparameters
 from diet_core.methods.registration import register_method
 
 _LORA_ALPHA = 4
@@ -18,10 +20,11 @@ _BOUND = 100
 _FORGET_WEIGHT = 0.3
 _SPARSITY_WEIGHT = 0.1
 _SHARE_BEFORE_SPARSITY = 0.2
+_RELEASED_RETAIN_PER_CLASS = 16
 
 
-class GsLoraHyperparameters(Hyperparameters):
-    """The size of the adapters."""
+class GsLoraHyperparameters(RecipeHyperparameters):
+    """The recipe, and the size of the adapters."""
 
     rank: int = lora_rank(2)
 
@@ -34,6 +37,7 @@ class GsLoraHyperparameters(Hyperparameters):
     learning_rate=1.6e-2,
     braked_learning_rate=8e-3,
     all_blocks_learning_rate=2e-3,
+    all_blocks_defaults=AS_PUBLISHED,
     epochs=20,
     needs_retain_images=True,
 )
@@ -45,19 +49,35 @@ class GsLora(Method):
 
     def __init__(self, inputs: MethodInputs) -> None:
         self.inputs = inputs
-        rank = inputs.hyperparameters.rank
-        self.model = inputs.lora_tower(rank=rank, alpha=_LORA_ALPHA, target="mlp")
+        config: GsLoraHyperparameters = inputs.hyperparameters
+        self.has_penalty = not config.is_released
+        self.model = inputs.lora_tower(
+            rank=config.rank,
+            alpha=_LORA_ALPHA,
+            target="qkv" if config.is_released else "mlp",
+            use_rslora=config.is_released,
+        )
+        own_scale = inputs.split_point.backbone.logit_scale
+        self.logit_scale = math.log(own_scale) if config.is_released else own_scale
         steps = inputs.settings.epochs * math.ceil(len(inputs.shots) / BATCH_SIZE)
         self.steps_to_sparsity = round(_SHARE_BEFORE_SPARSITY * steps)
 
+    @staticmethod
+    def retain_per_class(hyperparameters: GsLoraHyperparameters) -> int:
+        if hyperparameters.is_released:
+            return _RELEASED_RETAIN_PER_CLASS
+        return Method.retain_per_class(hyperparameters)
+
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch])
-        terms = {"forget": forget, "sparsity": self.group_norms().sum()}
+        forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch], self.logit_scale)
+        terms = {"forget": forget}
         loss = _FORGET_WEIGHT * torch.relu(_BOUND - forget)
-        if self.steps_to_sparsity <= 0:
-            loss = loss + _SPARSITY_WEIGHT * terms["sparsity"]
+        if self.has_penalty:
+            terms["sparsity"] = self.group_norms().sum()
+            if self.steps_to_sparsity <= 0:
+                loss = loss + _SPARSITY_WEIGHT * terms["sparsity"]
         if isinstance(self.inputs, RetainInputs):
-            terms["retain"] = self.inputs.retain_loss(self.model)
+            terms["retain"] = self.inputs.retain_loss(self.model, self.logit_scale)
             loss = loss + terms["retain"]
         return Objective(loss, terms)
 
@@ -82,6 +102,7 @@ class GsLora(Method):
     learning_rate=1e-3,
     braked_learning_rate=4e-3,
     all_blocks_learning_rate=2e-3,
+    all_blocks_defaults=AS_PUBLISHED,
     epochs=20,
 )
 class GsLoraStar(GsLora):
