@@ -7,7 +7,7 @@ from typing import Any
 
 from diet_core.config.settings import Settings
 from diet_core.data.class_names import distinct_class_names
-from diet_core.data.dataset import Dataset
+from diet_core.data.dataset import Dataset, outside_dataset
 from diet_core.data.task import ClassNames, Task, build_task
 from diet_core.errors import DietError
 from diet_core.methods import METHODS
@@ -32,11 +32,15 @@ class Cell:
 
 @dataclass(frozen=True)
 class Bench:
-    """The cells to run, and whether each is audited, with `outside` for its damage check."""
+    """The cells to run, and whether each is audited, and the collection for general utility."""
 
     cells: list[Cell]
     audited: bool = False
     outside: Dataset | None = None
+
+    @property
+    def unrelated(self) -> Dataset:
+        return self.outside or outside_dataset()
 
 
 def plan_cells(

@@ -11,7 +11,6 @@ from itertools import chain
 from diet_core.bench.grid import Bench, Cell
 from diet_core.config.registry import MethodSpec
 from diet_core.config.settings import Precision
-from diet_core.data.dataset import outside_dataset
 from diet_core.data.files import ImageFile
 from diet_core.errors import DietError
 from diet_core.methods.source_digest import package_digest
@@ -48,20 +47,23 @@ class CellHasher:
                 "settings": settings.used(),
                 "classes": [cell.task.class_names, cell.task.template],
                 "images": [[(label, image.digest) for label, image in group] for group in groups],
-                "audit": self._audited_files(cell) if self._bench.audited else None,
+                "outside": self._outside_digest,
+                "audit": self._unlisted_digest(cell) if self._bench.audited else None,
             }
         )
 
-    def _audited_files(self, cell: Cell) -> list[str]:
+    def _unlisted_digest(self, cell: Cell) -> str:
         task = cell.task
         unlisted = (
             own for name, own in task.retained_images.items() if name not in task.class_names
         )
-        return [self._outside_digest, _files_digest(unlisted)]
+        return _files_digest(unlisted)
 
     @cached_property
     def _outside_digest(self) -> str:
-        return _files_digest((self._bench.outside or outside_dataset()).classes.values())
+        dataset = self._bench.unrelated
+        files = _files_digest(dataset.classes.values())
+        return _digest([list(dataset.classes), dataset.template, files])
 
 
 def _files_digest(classes: Iterable[Sequence[ImageFile]]) -> str:

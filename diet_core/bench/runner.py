@@ -15,6 +15,7 @@ from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.linear_probe import BY_EXAMPLE
 from diet_core.audit.naming import WRONG_TAGS
 from diet_core.audit.runner import audit
+from diet_core.bench.general_utility import general_utility
 from diet_core.bench.grid import Bench, Cell
 from diet_core.bench.identity import CellHasher, code_digest
 from diet_core.config.paths import PACKAGE
@@ -89,6 +90,7 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
         "forget_all": _with_shots(run, run.after),
         "forget_all_before": _with_shots(run, run.before),
     }
+    figures |= yield from general_utility(run, bench.unrelated)
     figures |= {"steps": run.result.optimizer_steps, "train_seconds": run.result.train_seconds}
     if bench.audited:
         audited = yield from audit(run, AuditPictures.of_task(cell.task, bench.outside))

@@ -2,9 +2,14 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from statistics import mean
 from typing import Any
 
+from diet_core.reporting.bench_intervals import (
+    Unit,
+    describe_intervals,
+    estimate,
+    sampling_unit,
+)
 from diet_core.reporting.bench_tables import (
     Row,
     concept_tables,
@@ -13,12 +18,13 @@ from diet_core.reporting.bench_tables import (
     latex_table,
     markdown_table,
     needs_retain_images,
+    untouched_rows,
 )
 from diet_core.reporting.figures.trade_off import (
     TRADE_OFF_CAPTION,
-    Point,
+    EstimatedPoint,
+    means_figure,
     method_mark,
-    trade_off_figure,
 )
 from diet_core.reporting.viewer.cards import plot_card
 from diet_core.reporting.viewer.report import board_html
@@ -29,40 +35,48 @@ _VECTOR_FORMATS = ("pdf", "svg")
 
 def bench_files(rows: Sequence[Row]) -> dict[str, str | bytes]:
     """Return each file's content by its name."""
-    points: dict[str, Point] = {}
+    unit = sampling_unit(rows)
+    note = describe_intervals(rows)
+    points: dict[str, EstimatedPoint] = {}
     retaining = []
     for label, group in group_rows(rows).items():
-        if point := _mean_point(group):
+        if point := _mean_point(group, unit):
             points[label] = point
             if needs_retain_images(group):
                 retaining.append(label)
+    untouched = _mean_point(untouched_rows(rows), unit, "_before")
     return {
         "results.csv": csv_table(rows),
         "results.md": markdown_table(rows),
         "concepts.md": concept_tables(rows),
         "results.tex": latex_table(rows),
-        "chart.html": _interactive_chart(points, retaining),
-        **_vector_charts(points, retaining, _mean_point(rows, "_before")),
+        "chart.html": _interactive_chart(points, retaining, note),
+        **_vector_charts(points, retaining, untouched, note),
     }
 
 
-def _mean_point(rows: Sequence[Row], suffix: str = "") -> Point | None:
-    pairs = [(row.get(f"forget_heldout{suffix}"), row.get(f"retain{suffix}")) for row in rows]
-    known = [(x, y) for x, y in pairs if x is not None and y is not None]
-    return (mean(x for x, _ in known), mean(y for _, y in known)) if known else None
+def _mean_point(rows: Sequence[Row], unit: Unit, suffix: str = "") -> EstimatedPoint | None:
+    forget = estimate(rows, f"forget_heldout{suffix}", unit)
+    retain = estimate(rows, f"retain{suffix}", unit)
+    return (forget, retain) if forget and retain else None
 
 
-def _interactive_chart(points: Mapping[str, Point], retaining: Sequence[str]) -> str:
+def _interactive_chart(
+    points: Mapping[str, EstimatedPoint], retaining: Sequence[str], note: str
+) -> str:
     cards = []
     if points:
-        figure = trade_off_figure({label: [point] for label, point in points.items()}, retaining)
-        caption = f"Means over concepts and seeds. {TRADE_OFF_CAPTION}"
+        figure = means_figure(points, retaining)
+        caption = f"{note} {TRADE_OFF_CAPTION}"
         cards.append(plot_card("trade-off", _TITLE, caption, figure))
     return board_html("benchmark", {"cards": cards, "thumbnails": []})
 
 
 def _vector_charts(
-    points: Mapping[str, Point], retaining: Sequence[str], untouched: Point | None
+    points: Mapping[str, EstimatedPoint],
+    retaining: Sequence[str],
+    untouched: EstimatedPoint | None,
+    note: str,
 ) -> dict[str, bytes]:
     """Draw with Matplotlib, since Plotly needs a browser to export a figure."""
     import matplotlib  # slow to import
@@ -76,9 +90,15 @@ def _vector_charts(
         marks = []
         for place, (label, (forget, retain)) in enumerate(points.items()):
             colour, is_open = method_mark(place)
+            x, y = 100 * forget.mean, 100 * retain.mean
+            bar: Any = {"color": colour, "alpha": 0.5, "linewidth": 1}
+            if forget.interval:
+                axes.hlines(y, *(100 * end for end in forget.interval), **bar)
+            if retain.interval:
+                axes.vlines(x, *(100 * end for end in retain.interval), **bar)
             marks += axes.plot(
-                100 * forget,
-                100 * retain,
+                x,
+                y,
                 "s" if label in retaining else "o",
                 color=colour,
                 fillstyle="none" if is_open else "full",
@@ -88,9 +108,10 @@ def _vector_charts(
             )
         labels = list(points)
         if untouched:
-            marks += axes.plot(100 * untouched[0], 100 * untouched[1], "x", color="black")
+            marks += axes.plot(*(100 * each.mean for each in untouched), "x", color="black")
             labels.append("Untouched")
         axes.set_title("Top left is best", loc="left", fontsize="small")
+        figure.text(0, -0.06, note, fontsize="x-small")
         axes.set_xlim(-4, 104)
         axes.set_xlabel("Accuracy on the concept, held out (%)")
         axes.set_ylabel("Accuracy on the kept classes (%)")

@@ -5,10 +5,10 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from statistics import mean, pstdev
 from typing import Any
 
 from diet_core.methods import METHODS
+from diet_core.reporting.bench_intervals import describe_intervals, estimate, sampling_unit
 from diet_core.reporting.predictions_table import spreadsheet_cell
 
 Row = dict[str, Any]
@@ -17,6 +17,7 @@ Row = dict[str, Any]
 _HEADINGS = {
     "forget_heldout": "Held out",
     "retain": "Retained",
+    "general": "General",
     "wordings": "Other wordings",
     "tagging": "Tags",
     "search": "Search",
@@ -28,10 +29,12 @@ _HEADINGS = {
     "probe": "Probe",
     "by_example": "By example",
     "relearning": "Relearnt",
-    "outside": "Other collection",
 }
 _FIRST_COLUMNS = ("concept", "method", "variant", "seed", "forget_heldout", "retain")
-_ONLY_IN_CSV = ("forget_shots", "forget_all", "neighbours", "rest", "worded_search", "wrong_tags")
+_ONLY_IN_CSV = (
+    *("forget_shots", "forget_all"),
+    *("neighbours", "rest", "outside", "worded_search", "wrong_tags"),
+)
 FIGURE_COLUMNS = (*_HEADINGS, *_ONLY_IN_CSV, "steps", "error")
 
 _LATEX_ESCAPES = {
@@ -42,7 +45,6 @@ _LATEX_ESCAPES = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "±": r"$\pm$",
     "–": "--",
 }
 
@@ -71,6 +73,12 @@ def _is_read(assignment: str, row: Row) -> bool:
     return "=" in assignment and (name in row or f"setting_{name}" in row)
 
 
+def untouched_rows(rows: Sequence[Row]) -> Sequence[Row]:
+    """Return the rows whose figures from before the edit stand for the untouched model."""
+    groups = group_rows(rows).values()
+    return next((group for group in groups if not any("error" in row for row in group)), rows)
+
+
 def needs_retain_images(group: Sequence[Row]) -> bool:
     return METHODS[group[0]["method"]].needs_retain_images
 
@@ -90,29 +98,26 @@ def csv_table(rows: Sequence[Row]) -> str:
 
 def markdown_table(rows: Sequence[Row]) -> str:
     """Return the means over all concepts and seeds."""
-    note = "Percentages: the mean ± the standard deviation over concepts and seeds."
-    return f"{_markdown(rows)}\n{note}\n"
+    return f"{_markdown(rows)}\n{_note(rows)}\n"
 
 
 def concept_tables(rows: Sequence[Row]) -> str:
     """Return a Markdown table for each concept."""
-    sections = ["Percentages: the mean ± the standard deviation over seeds.\n"]
+    sections = []
     for concept in dict.fromkeys(row["concept"] for row in rows):
         own = [row for row in rows if row["concept"] == concept]
-        sections.append(f"## {_markdown_text(concept)}\n\n{_markdown(own)}")
+        sections.append(f"## {_markdown_text(concept)}\n\n{markdown_table(own)}")
     return "\n".join(sections)
 
 
 def latex_table(rows: Sequence[Row]) -> str:
     """Return the means over all concepts and seeds, as a tabular for the booktabs package."""
     heading, untouched, *body = (
-        " & ".join(cell.translate(str.maketrans(_LATEX_ESCAPES)) for cell in line) + r" \\"
-        for line in _summary_lines(rows)
+        " & ".join(map(_latex_text, line)) + r" \\" for line in _summary_lines(rows)
     )
     figures = len(_figure_columns(rows))
     lines = [
         r"% Needs \usepackage{booktabs}.",
-        "% Percentages: the mean and the standard deviation over concepts and seeds.",
         rf"\begin{{tabular}}{{lc{'r' * (figures + 1)}}}",
         r"\toprule",
         heading,
@@ -120,9 +125,14 @@ def latex_table(rows: Sequence[Row]) -> str:
         untouched,
         *body,
         r"\bottomrule",
+        rf"\multicolumn{{{figures + 3}}}{{l}}{{\footnotesize {_latex_text(_note(rows))}}} \\",
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _note(rows: Sequence[Row]) -> str:
+    return f"Percentages. {describe_intervals(rows)}"
 
 
 def _figure_columns(rows: Sequence[Row]) -> list[str]:
@@ -133,28 +143,24 @@ def _figure_columns(rows: Sequence[Row]) -> list[str]:
 def _summary_lines(rows: Sequence[Row]) -> list[list[str]]:
     columns = _figure_columns(rows)
     groups = group_rows(rows)
-    complete = (group for group in groups.values() if not any("error" in row for row in group))
-    reference = next(complete, rows)
+    unit = sampling_unit(rows)
+
+    def figures(group: Sequence[Row], suffix: str = "") -> list[str]:
+        return [str(estimate(group, key + suffix, unit) or "–") for key in columns]
+
     lines = [
         ["Method", "Retain pictures", *(_HEADINGS[key] for key in columns), "Runs"],
-        [
-            "Untouched",
-            "",
-            *(_mean_and_deviation(reference, f"{key}_before") for key in columns),
-            "",
-        ],
+        ["Untouched", "", *figures(untouched_rows(rows), "_before"), ""],
     ]
     for label, group in groups.items():
         failed = sum("error" in row for row in group)
         runs = f"{len(group) - failed}, {failed} failed" if failed else str(len(group))
-        figures = [_mean_and_deviation(group, key) for key in columns]
-        lines.append([label, "yes" if needs_retain_images(group) else "no", *figures, runs])
+        lines.append([label, "yes" if needs_retain_images(group) else "no", *figures(group), runs])
     return lines
 
 
-def _mean_and_deviation(rows: Sequence[Row], key: str) -> str:
-    values = [100 * row[key] for row in rows if row.get(key) is not None]
-    return f"{mean(values):.1f} ± {pstdev(values):.1f}" if values else "–"
+def _latex_text(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX_ESCAPES))
 
 
 def _markdown(rows: Sequence[Row]) -> str:

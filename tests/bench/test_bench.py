@@ -1,10 +1,17 @@
 import csv
+import shutil
 
 import pytest
 
-from diet_core import Settings
+from diet_core import Settings, unlearn
 from diet_core.bench import runner
+from diet_core.bench.general_utility import general_utility
 from diet_core.cli import main
+from diet_core.data.dataset import BUILT_IN_FOLDER, outside_dataset
+from diet_core.evaluation.embedding import embed_files, embed_texts
+from diet_core.models.base_model import load_base_model
+from diet_core.progress import drain
+from diet_core.records.edit import Edit
 
 
 @pytest.fixture
@@ -67,7 +74,40 @@ def test_each_row_carries_its_settings_and_each_concept_has_a_table(bench, tmp_p
     sections = (out / "concepts.md").read_text("utf-8").split("## ")[1:]
     for section, row in zip(sections, rows[::2], strict=True):
         assert section.startswith(row["concept"])
-        assert f"rank=3 | no | {100 * float(row['forget_heldout']):.1f} ± 0.0" in section
+        assert f"rank=3 | no | {100 * float(row['forget_heldout']):.1f} | " in section
+        assert "no confidence interval" in section
     assert (out / "chart.pdf").read_bytes().startswith(b"%PDF")
     assert "GA (LoRA), rank=3</text>" in (out / "chart.svg").read_text("utf-8")
-    assert (out / "results.tex").read_text("ascii").count(r"$\pm$") == 6
+    assert (out / "results.tex").read_text("ascii").count(" to ") == 9
+    for name in ("results.md", "results.tex", "chart.svg", "chart.html"):
+        assert "confidence intervals over 2 concepts" in (out / name).read_text("utf-8")
+
+
+@pytest.mark.parametrize(("method", "depth"), [("ga", 1), ("subspace", "readout")])
+def test_general_utility_is_the_edited_models_accuracy_on_other_pictures(
+    tiny, small_task, method, depth
+):
+    settings = Settings(model=tiny(), method=method, depth=depth, learning_rate=0.1, brake=False)
+    run = unlearn(small_task, settings.changed(epochs=3, per_class=1, precision="float32"))
+    outside = outside_dataset()
+    figures = drain(general_utility(run, outside))
+
+    files = [file for own in outside.classes.values() for file in own]
+    labels = [label for label, own in enumerate(outside.classes.values()) for _ in own]
+    prompts = [outside.template.format(name) for name in outside.classes]
+    model = load_base_model(run)
+    for key, edit in (("general_before", Edit()), ("general", run.result.edit)):
+        cosines = embed_files(model, edit, files) @ embed_texts(model, edit, prompts).T
+        assert figures[key] == pytest.approx((cosines.argmax(-1) == labels).mean())
+    assert figures["general_test_images"] == len(files)
+
+
+def test_general_utility_leaves_out_the_tasks_classes_and_follows_outside(bench, tmp_path):
+    def test_images(*names):
+        for name in names:
+            shutil.copytree(BUILT_IN_FOLDER / "house", tmp_path / "other" / name)
+        _, rows = bench("--methods", "null-space", "--outside", str(tmp_path / "other"))
+        return rows[0]["general_test_images"], bool(rows[0]["general"])
+
+    assert test_images("bird", "hut") == ("0", False)
+    assert test_images("villa") == ("16", True)

@@ -47,7 +47,7 @@ def test_another_version_of_our_code(diet, tiny, tmp_path):
     first = only_row(tmp_path / "out")["train_seconds"]
     shutil.copytree(ROOT / "diet_core", tmp_path / "diet_core")
     (tmp_path / "assets").symlink_to(ROOT / "assets")
-    with open(tmp_path / "diet_core" / "methods" / "null_space.py", "a") as source:
+    with open(tmp_path / "diet_core" / "methods" / "baselines" / "null_space.py", "a") as source:
         source.write("CHANGED = True\n")
     command = [sys.executable, "-m", "diet_core.cli", "bench", *flags]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)

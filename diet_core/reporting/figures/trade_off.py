@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from diet_core.evaluation.verdict import pluralize
+from diet_core.reporting.bench_intervals import Estimate
 from diet_core.reporting.figures import style
 from diet_core.reporting.figures.style import Figure, Trace, axis, numbers, scatter
 
 Point = tuple[float, float]  # accuracy on the concept, and on the kept classes
+EstimatedPoint = tuple[Estimate, Estimate]
 
 TRADE_OFF_CAPTION = (
     "Top left is best: the concept is gone and the rest is kept. A mark with four corners needed "
@@ -45,10 +47,36 @@ def trade_off_figure(paths: Mapping[str, Sequence[Point]], retaining: Sequence[s
             scatter("markers", name=name, x=x[-1:], y=y[-1:], marker=marker, customdata=tips[-1:])
         )
         lines[-1]["legendgroup"] = ends[-1]["legendgroup"] = str(place)
-    lowest = min(kept for path in paths.values() for _, kept in path)
+    return _on_trade_off_axes(lines + ends, min(y for path in paths.values() for _, y in path))
+
+
+def means_figure(points: Mapping[str, EstimatedPoint], retaining: Sequence[str]) -> Figure:
+    """Draw each method's mean, with a bar for each confidence interval."""
+    traces = []
+    for place, (label, (forget, kept)) in enumerate(points.items()):
+        marker = _marker(place, is_square=label in retaining)
+        trace = scatter(
+            "markers",
+            name=style.label(label, 36),
+            x=[forget.mean],
+            y=[kept.mean],
+            marker=marker,
+            customdata=[[None, f"{label}\nIn %: concept {forget}, kept {kept}"]],
+        )
+        for key, each in (("error_x", forget), ("error_y", kept)):
+            if each.interval:
+                low, high = each.interval
+                lengths = {"array": [high - each.mean], "arrayminus": [each.mean - low]}
+                trace[key] = lengths | {"color": marker["color"], "thickness": 1}
+        traces.append(trace)
+    lowest = min(kept.interval[0] if kept.interval else kept.mean for _, kept in points.values())
+    return _on_trade_off_axes(traces, lowest)
+
+
+def _on_trade_off_axes(traces: list[Trace], lowest: float) -> Figure:
     zoomable = {"tickformat": ".0%", "fixedrange": False}
     return style.figure(
-        lines + ends,
+        traces,
         xaxis=axis(title={"text": "accuracy on the concept"}, range=[-0.04, 1.04], **zoomable),
         yaxis=axis(
             title={"text": "accuracy on the kept classes"}, range=[lowest - 0.04, 1.009], **zoomable
