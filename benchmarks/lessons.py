@@ -12,10 +12,8 @@ from diet_core.audit.runner import audit
 from diet_core.data.task import breeds_task
 from diet_core.lessons.catalogue import LESSONS
 from diet_core.lessons.facts import RunFacts
-from diet_core.lessons.recordings import EXPERIMENTS
+from diet_core.lessons.recordings import EXPERIMENTS, SEEDS
 from diet_core.progress import drain
-
-SEEDS = range(5)
 
 
 def facts_of(name: str, seed: int, precision: str) -> RunFacts:

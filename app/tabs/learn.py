@@ -12,7 +12,7 @@ from diet_core.errors import DietError
 from diet_core.lessons import plane
 from diet_core.lessons.catalogue import LESSONS, PLANE, Facts, Lesson
 from diet_core.lessons.facts import PlaneFacts, RunFacts
-from diet_core.lessons.recordings import EXPERIMENTS
+from diet_core.lessons.recordings import EXPERIMENTS, live_settings, recorded_seed
 from diet_core.lessons.views import task_board
 from diet_core.models.loading import loaded_backbone
 from diet_core.progress import Work
@@ -101,7 +101,7 @@ class LearnTab:
         if reason := self._reason_to_replay(lesson):
             if lesson.title not in self._recorded:
                 self._recorded[lesson.title] = _results(lesson, lesson.recorded())
-            source = f"Recording of a real run. {reason}"
+            source = f"Recording of a real run{_seed_of(lesson)}. {reason}"
             return _shown(lesson, self._recorded[lesson.title], guess, source)
         if lesson.is_in_the_plane:
             moved = shown or {}
@@ -145,12 +145,18 @@ class LearnTab:
 
         experiments = {name: EXPERIMENTS[name] for name in lesson.runs}
         orders = [
-            Order(each.label, each.settings, lesson.is_audited) for each in experiments.values()
+            Order(each.label, live_settings(name), lesson.is_audited)
+            for name, each in experiments.items()
         ]
         yield from self.lab.engine.run_series(breeds_task(), orders, keep)
         facts = {name: found[each.label] for name, each in experiments.items()}
         self._live[lesson.title] = _results(lesson, facts)
         return _shown(lesson, self._live[lesson.title], guess, _LIVE)
+
+
+def _seed_of(lesson: Lesson) -> str:
+    has_runs = lesson.runs and not lesson.is_in_the_plane
+    return f", with seed {recorded_seed()}" if has_runs else ""
 
 
 def _shown(lesson: Lesson, results: Shown, guess: str | None, source: str) -> Shown:
@@ -168,7 +174,7 @@ def _shown(lesson: Lesson, results: Shown, guess: str | None, source: str) -> Sh
 def _results(lesson: Lesson, facts: Facts) -> Shown:
     links = {
         EXPERIMENTS[name].label: str(
-            Link(carried_settings(EXPERIMENTS[name].settings, DEFAULT_MODEL), BREEDS)
+            Link(carried_settings(live_settings(name), DEFAULT_MODEL), BREEDS)
         )
         for name in lesson.runs
         if not lesson.is_in_the_plane

@@ -10,6 +10,7 @@ from diet_core.config.hyperparameters import field_title, is_repeatable
 from diet_core.config.model_names import LISTED_MODELS
 from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields
 from diet_core.config.settings import Settings
+from diet_core.lessons.recordings import recorded_seed
 from diet_core.methods import METHODS
 from diet_core.models.hardware import best_device
 
@@ -71,7 +72,7 @@ class SettingsPanel(Remembered):
 
     def _add_built_in_controls(self) -> None:
         fields = Settings.model_fields | hyperparameter_fields(built_in_only=True)
-        defaults = self.hosting.settings({}).model_dump()
+        defaults = self._opening_settings().model_dump()
         self.controls: dict[str, Any] = {}
         self._rows = {}
         for pair in _IN_SIGHT:
@@ -131,6 +132,10 @@ class SettingsPanel(Remembered):
         filled = {name: value for name, value in given.items() if value not in ("", None)}
         return self.hosting.settings(filled | {"method": method})
 
+    def _opening_settings(self, **given: Any) -> Settings:
+        """Return the defaults with the recording's seed, so that Unlearn makes that run again."""
+        return self.hosting.settings({"seed": recorded_seed(), **given})
+
     def _controls_of(self, method: str) -> dict[str, Any]:
         return self.controls | self.plugin_controls.get(method, {})
 
@@ -139,7 +144,7 @@ class SettingsPanel(Remembered):
 
     def _defaults(self, values: Values) -> Updates:
         method = self._method_defaults(values).method
-        return self.showing(self.hosting.settings({"method": method}))
+        return self.showing(self._opening_settings(method=method))
 
     def _change_method(self, values: Values) -> Updates:
         earlier = Settings(method=values[self.method_note]["method"])

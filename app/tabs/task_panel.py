@@ -12,6 +12,7 @@ from diet_core.data import hub, limits
 from diet_core.data.class_names import join_class_names, name_key
 from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT, breeds_dataset
 from diet_core.errors import DietError
+from diet_core.lessons.recordings import recorded_seed
 
 from ..serving.lab import Lab
 from ..serving.sessions import Session
@@ -47,7 +48,7 @@ class TaskPanel(Remembered):
             self.typed_concept = gr.Textbox(
                 label="Concept", placeholder="what they show", visible=False, min_width=120
             )
-        self.picker = widget("picker", first.picker(Settings().shots, Settings().seed))
+        self.picker = widget("picker", first.picker(Settings().shots, recorded_seed()))
         self.source_note = widget("note", note(first.about_source()), elem_id="source-note")
         self.download = gr.Button("Download", size="sm", visible=False)
         buttons = {"Upload pictures or a zip": "files", "Upload a folder": "folder"}

@@ -15,8 +15,10 @@ from diet_core.records.run import Run
 FOLDER = ASSETS / "recordings"
 PLANE_FILE = FOLDER / "plane.json"
 FIRST_RUN = "first-run"
+SEEDS = range(5)  # the lessons hold for all, and the recordings have the typical one
 
 _AUDIT_FILE = "audit.json"
+_BRAKED_ASCENT = Settings(method="ga", brake=True)
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Experiment:
     """A run that a lesson shows."""
 
     label: str
-    settings: Settings
+    settings: Settings  # without the seed
 
 
 EXPERIMENTS = {
@@ -32,11 +34,11 @@ EXPERIMENTS = {
     "sharp-plan": Experiment("ε = 0.001", Settings(epsilon=0.001)),
     "random-targets": Experiment("Random targets", Settings(targets="random")),
     "no-brake": Experiment("No brake", Settings(brake=False)),
-    "braked-ascent": Experiment("Ascent, braked", Settings(method="ga", brake=True)),
+    "braked-ascent": Experiment("Ascent, braked", _BRAKED_ASCENT),
     # At the braked one's rate, so that only the brake differs.
     "ascent": Experiment(
         "Ascent, no brake",
-        Settings(method="ga", learning_rate=Settings(method="ga", brake=True).starting_rate),
+        Settings(method="ga", brake=False, learning_rate=_BRAKED_ASCENT.starting_rate),
     ),
     "random-prototypes": Experiment("Random prototypes", Settings(prototypes="random")),
     "one-shot": Experiment("One shot", Settings(shots=1)),
@@ -50,6 +52,16 @@ EXPERIMENTS = {
 def recorded_run(name: str) -> Run:
     """Return an experiment's recording."""
     return read_run(FOLDER / name)
+
+
+def recorded_seed() -> int:
+    """Return the seed that all recordings share. scripts/record_runs.py has the rule for it."""
+    return recorded_run(FIRST_RUN).settings.seed
+
+
+def live_settings(name: str) -> Settings:
+    """Return the settings that make an experiment's recording again."""
+    return EXPERIMENTS[name].settings.changed(seed=recorded_seed())
 
 
 def recorded_findings(name: str) -> list[Finding]:

@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from diet_core.lessons.recordings import recorded_seed
 from tests.browser.actions import expect_status, press, set_number, unlearn
 from tests.page_client import PageClient
 
@@ -34,7 +35,7 @@ def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
     unlearn(page)
     press(page, "Link")
     expect(page.get_by_label("Link", exact=True)).to_have_value(
-        re.compile("seed=0.*targets=random")
+        re.compile(f"seed={recorded_seed()}.*targets=random")
     )
 
     link = page.get_by_label("Link", exact=True).input_value()

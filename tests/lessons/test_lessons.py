@@ -4,7 +4,7 @@ import pytest
 from diet_core.lessons import plane
 from diet_core.lessons.catalogue import LESSONS, PLANE
 from diet_core.lessons.facts import PlaneFacts
-from diet_core.lessons.recordings import EXPERIMENTS, recorded_run
+from diet_core.lessons.recordings import EXPERIMENTS, live_settings, recorded_run
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.title)
@@ -24,7 +24,7 @@ def test_other_results_would_contradict_it(lesson):
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_a_recording_has_the_settings_that_a_live_run_would(name):
-    wanted = EXPERIMENTS[name].settings
+    wanted = live_settings(name)
     filled_in = {"template", "precision", "learning_rate"}
     recorded = recorded_run(name).settings
     assert recorded.model_dump(exclude=filled_in) == wanted.model_dump(exclude=filled_in)
