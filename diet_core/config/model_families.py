@@ -1,46 +1,17 @@
-"""A model's family, and the learning rates that are tuned for it."""
+"""A model's family, by which methods choose their learning rates."""
 
 import json
 import re
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from diet_core.config.hub_cache import cached_hub_file
 from diet_core.config.model_names import own_checkpoint
-from diet_core.config.registry import LearningRates
 
 Family = Literal["siglip", "siglip2", "clip", "clip-32"]
 
 _SIGLIP_2_VOCABULARY = 256_000
-
-# At the readout, without and with the brake, from `python -m benchmarks.tuning --model`.
-# A method that is not listed has the rates that it registers, which are those for SigLIP.
-_CLIP_RATES = {
-    "diet": (3e-3, 3e-3),
-    "ga": (1e-3, 3e-3),
-    "ga-weights": (5e-4, 2.5e-5),
-    "ft": (1.5e-3, 1.875e-4),
-    "salun": (1.875e-5, 1e-4),
-    "salun-star": (2.5e-5, 1e-4),
-    "scissorhands": (5e-5, 2.5e-5),
-    "gs-lora": (8e-3, 4e-3),
-    "gs-lora-star": (5e-4, 1e-3),
-}
-_TUNED_RATES: dict[Family, dict[str, tuple[float, float]]] = {
-    "siglip": {},
-    "siglip2": {"diet": (2.25e-3, 2.25e-3)},
-    "clip": _CLIP_RATES,
-    "clip-32": _CLIP_RATES | {"diet": (2e-3, 2e-3)},
-}
-
-
-def tuned_rates(model: str, method: str, registered: LearningRates) -> LearningRates:
-    """Return a method's rates on a model. Those at depth "all" are the same for every family."""
-    if tuned := _TUNED_RATES[model_family(model)].get(method):
-        return replace(registered, readout=tuned[0], readout_braked=tuned[1])
-    return registered
 
 
 def model_family(model: str) -> Family:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from diet_core.config.hyperparameters import Hyperparameters
+from diet_core.config.model_families import Family
 from diet_core.errors import DietError
 
 TRAINING_SETTINGS = ("epochs", "learning_rate", "brake")
@@ -40,7 +41,7 @@ class MethodSpec:
     title: str
     summary: str
     hyperparameters: type[Hyperparameters]
-    learning_rates: LearningRates | None  # None for a closed form
+    learning_rates: Mapping[Family, LearningRates] | None  # None for a closed form
     epochs: int
     brake: bool
     all_blocks_defaults: Mapping[str, Any]  # the settings whose defaults differ at depth "all"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from diet_core.config.hyperparameters import Hyperparameters
-from diet_core.config.model_families import tuned_rates
+from diet_core.config.model_families import model_family
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.registry import (
     METHODS,
@@ -173,8 +173,8 @@ class Settings(CommonSettings):
     @property
     def default_rate(self) -> float | None:
         """The method's learning rate for this model, depth and brake. None for a closed form."""
-        if registered := self.method_spec.learning_rates:
-            return tuned_rates(self.model, self.method, registered).at(self.depth, self.brake)
+        if rates := self.method_spec.learning_rates:
+            return rates[model_family(self.model)].at(self.depth, self.brake)
         return None
 
     @property

@@ -128,6 +128,7 @@ class DietLoss:
     hyperparameters=DietHyperparameters,
     learning_rate=6e-3,
     all_blocks_learning_rate=9e-4,
+    family_rates={"siglip2": (2.25e-3, 2.25e-3), "clip": (3e-3, 3e-3), "clip-32": (2e-3, 2e-3)},
     epochs=30,
     brake=True,
 )

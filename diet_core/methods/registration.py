@@ -3,9 +3,11 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar, get_args
 
 from diet_core.config.hyperparameters import Hyperparameters
+from diet_core.config.model_families import Family
 from diet_core.config.registry import METHODS, LearningRates, MethodSpec
 from diet_core.config.settings import CommonSettings, Settings, explain_bad_settings
 from diet_core.errors import DietError
@@ -28,6 +30,7 @@ def register_method(
     learning_rate: float = 1e-3,
     braked_learning_rate: float | None = None,
     all_blocks_learning_rate: float | None = None,
+    family_rates: Mapping[Family, tuple[float, float]] | None = None,
     epochs: int = 10,
     brake: bool = False,
     all_blocks_defaults: Mapping[str, Any] | None = None,
@@ -36,9 +39,11 @@ def register_method(
     """Return a class decorator that makes a method available under `name`.
 
     `learning_rate` is the default at the readout. Unless they are given, the rate with the brake
-    is the same, and the rate at depth "all" is a quarter of it. `all_blocks_defaults` holds the
-    epochs, brake or hyperparameters whose defaults differ at that depth. Registering a name again
-    replaces an earlier plug-in, as when a notebook's cell is run twice.
+    is the same, and the rate at depth "all" is a quarter of it. `family_rates` holds the readout's
+    rates, without and with the brake, for the model families that need others.
+    `all_blocks_defaults` holds the epochs, brake or hyperparameters whose defaults differ at depth
+    "all". Registering a name again replaces an earlier plug-in, as when a notebook's cell is run
+    twice.
     """
     _check_name(name)
     _check_hyperparameters(name, hyperparameters)
@@ -47,8 +52,9 @@ def register_method(
         readout_braked=braked_learning_rate or learning_rate,
         all_blocks=all_blocks_learning_rate or learning_rate / 4,
     )
+    by_family = _rates_by_family(rates, family_rates or {})
     with explain_bad_settings():
-        for rate in vars(rates).values():
+        for rate in {rate for own in by_family.values() for rate in vars(own).values()}:
             CommonSettings.model_validate({"epochs": epochs, "brake": brake, "learning_rate": rate})
 
     all_blocks = dict(all_blocks_defaults or {})
@@ -63,7 +69,7 @@ def register_method(
             title=title or name,
             summary=summary or (method_class.__doc__ or "").strip().partition("\n")[0],
             hyperparameters=hyperparameters,
-            learning_rates=rates if issubclass(method_class, Method) else None,
+            learning_rates=by_family if issubclass(method_class, Method) else None,
             epochs=epochs,
             brake=brake,
             all_blocks_defaults=all_blocks,
@@ -74,6 +80,21 @@ def register_method(
         return method_class
 
     return register
+
+
+def _rates_by_family(
+    usual: LearningRates, tuned: Mapping[Family, tuple[float, float]]
+) -> dict[Family, LearningRates]:
+    rates = dict.fromkeys(get_args(Family), usual)
+    for family, own in tuned.items():
+        if family not in rates or not isinstance(own, tuple) or len(own) != 2:
+            raise DietError(
+                f"family_rates takes a pair of rates, without and with the brake, for any of "
+                f"{', '.join(rates)}."
+            )
+        rates[family] = replace(usual, readout=own[0], readout_braked=own[1])
+    # Patches of 32 are CLIP too, unless they have rates of their own.
+    return rates if "clip-32" in tuned else rates | {"clip-32": rates["clip"]}
 
 
 def _check_name(name: object) -> None:

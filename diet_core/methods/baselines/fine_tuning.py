@@ -13,6 +13,7 @@ from diet_core.methods.registration import register_method
     learning_rate=3e-3,
     braked_learning_rate=6e-3,
     all_blocks_learning_rate=1e-5,
+    family_rates={"clip": (1.5e-3, 1.875e-4)},
     needs_retain_images=True,
 )
 class FineTuning(Method):

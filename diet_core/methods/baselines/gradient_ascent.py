@@ -24,6 +24,7 @@ class AscentHyperparameters(RecipeHyperparameters):
     learning_rate=1e-3,
     braked_learning_rate=6e-3,
     all_blocks_learning_rate=2e-4,
+    family_rates={"clip": (1e-3, 3e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=30,
 )
@@ -53,6 +54,7 @@ class GradientAscent(Method):
     learning_rate=1e-3,
     braked_learning_rate=1e-4,
     all_blocks_learning_rate=1e-5,
+    family_rates={"clip": (5e-4, 2.5e-5)},
     needs_retain_images=True,
 )
 class GradientAscentOnWeights(Method):

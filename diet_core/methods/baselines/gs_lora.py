@@ -37,6 +37,7 @@ class GsLoraHyperparameters(RecipeHyperparameters):
     learning_rate=1.6e-2,
     braked_learning_rate=8e-3,
     all_blocks_learning_rate=2e-3,
+    family_rates={"clip": (8e-3, 4e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=20,
     needs_retain_images=True,
@@ -102,6 +103,7 @@ class GsLora(Method):
     learning_rate=1e-3,
     braked_learning_rate=4e-3,
     all_blocks_learning_rate=2e-3,
+    family_rates={"clip": (5e-4, 1e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=20,
 )

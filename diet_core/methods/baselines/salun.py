@@ -17,6 +17,7 @@ _SALIENT_SHARE = 0.5
     learning_rate=7.5e-5,
     braked_learning_rate=1e-4,
     all_blocks_learning_rate=1e-5,
+    family_rates={"clip": (1.875e-5, 1e-4)},
     needs_retain_images=True,
 )
 class Salun(Method):
@@ -60,6 +61,7 @@ class Salun(Method):
     learning_rate=5e-5,
     braked_learning_rate=1e-4,
     all_blocks_learning_rate=1e-5,
+    family_rates={"clip": (2.5e-5, 1e-4)},
 )
 class SalunStar(Salun):
     """SalUn without CE_r, as it is given no retain images."""

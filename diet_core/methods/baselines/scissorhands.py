@@ -18,6 +18,7 @@ _FORGET_WEIGHT = 0.05
     learning_rate=2e-4,
     braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
+    family_rates={"clip": (5e-5, 2.5e-5)},
     needs_retain_images=True,
 )
 class Scissorhands(Method):
