@@ -200,10 +200,8 @@ def write_kinds(folder: Path, in_vocabulary: set[str]) -> None:
         further.sort(key=lambda name: (name not in PARENTS, -uses.get(name, 0)))
         young = [YOUNG[category]] if category in YOUNG else []
         kinds = dict.fromkeys([*young, *further[:MOST_FURTHER_KINDS], *listed])
-        if (
-            len(names := [name for name in kinds if name not in {category, *NOT_FOR_A_CLASSROOM}])
-            > 1
-        ):
+        names = [name for name in kinds if name not in {category, *NOT_FOR_A_CLASSROOM}]
+        if len(names) > 1:
             names_by_kinds.setdefault("; ".join(names), []).append(category)
     rows = [["; ".join(names), kinds] for kinds, names in names_by_kinds.items()]
     with KINDS_FILE.open("w", encoding="utf-8", newline="") as file:
