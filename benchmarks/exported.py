@@ -1,76 +1,145 @@
-"""An exported model, loaded and run by its own library."""
+"""An exported model, loaded and run by its own library, with none of this project's model code.
 
-from functools import cache
+Mute and Guarded change only the last feed-forward layer of a tower. So the library computes that
+layer's input once for each picture or text, in bfloat16 where that is fast, and each export runs
+its own weights from there on, in float32.
+Loading an export checks that nothing else has changed, and that the shortcut gives what the whole
+model gives.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import open_clip
 import torch
 import torch.nn.functional as F
 from PIL import Image
+from safetensors.torch import load_file
+from torch import Tensor, nn
 from transformers import AutoModel, AutoProcessor
 
-# What an edit at the readout cannot change runs once for each picture or prompt, and is reused.
-_frozen_outputs = {}
+_BATCH = 16
+_IS_FAST_AT_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-class Exported:
-    """A folder that `diet export` wrote. `key` names the base model."""
+@dataclass(frozen=True)
+class Tower:
+    """One of the library's towers, and its modules from the last feed-forward layer on."""
 
-    def __init__(self, folder, key):
-        self.key = key
-        if Path(folder, "open_clip_config.json").exists():
-            self.model, self.transform = open_clip.create_model_from_pretrained(
-                f"local-dir:{folder}"
-            )
-            self.tokenize = open_clip.get_tokenizer(f"local-dir:{folder}")
-            self.encode_image, self.encode_text = self.model.encode_image, self.model.encode_text
-            towers = (self.model.visual.transformer.resblocks, self.model.transformer.resblocks)
-            self.sigmoid = None
-        else:
-            self.model = model = AutoModel.from_pretrained(folder)
-            processor = AutoProcessor.from_pretrained(folder)
-            options = {"padding": "max_length", "max_length": 64, "return_tensors": "pt"}
-            self.transform = lambda image: processor(images=image, **options)["pixel_values"][0]
-            self.tokenize = lambda texts: processor(text=texts, **options)["input_ids"]
-            self.encode_image = lambda pixels: model.get_image_features(pixels).pooler_output
-            self.encode_text = lambda tokens: model.get_text_features(tokens).pooler_output
-            towers = (model.vision_model.encoder.layers, model.text_model.encoder.layers)
-            self.sigmoid = model.logit_scale.exp().item(), model.logit_bias.item()
-        self.model.eval()
-        for blocks in towers:
-            self._remember_all_but_the_last(blocks)
-        self._embed_text = cache(self._embed_text)
+    prepare: Callable[[Sequence], Tensor]
+    whole: Callable[[Tensor], Tensor]
+    pooled_position: Callable[[Tensor], Tensor | int]
+    norm: nn.Module
+    mlp: nn.Module
+    finish: Callable[[Tensor], Tensor]
 
-    @torch.no_grad()
-    def images(self, paths):
-        rows = []
-        for self.current in paths:
-            pixels = self.transform(Image.open(self.current).convert("RGB"))
-            rows.append(self.encode_image(pixels[None]))
-        return F.normalize(torch.cat(rows)).numpy()
+    def layer_inputs(self, items: Sequence) -> Tensor:
+        seen: list[Tensor] = []
+        prepared = self.prepare(items)
+        with self.norm.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+            self.whole(prepared)
+        return seen[0][torch.arange(len(items)), self.pooled_position(prepared)]
 
-    def texts(self, prompts):
-        return torch.cat([self._embed_text(prompt) for prompt in prompts]).numpy()
+    def embed(self, layer_inputs: Tensor) -> Tensor:
+        return F.normalize(self.finish(layer_inputs + self.mlp(self.norm(layer_inputs))))
 
-    @torch.no_grad()
-    def _embed_text(self, prompt):
-        self.current = prompt
-        return F.normalize(self.encode_text(self.tokenize([prompt])))
 
-    @torch.no_grad()
-    def _remember_all_but_the_last(self, blocks):
-        frozen = list(blocks[:-1])
-        forwards = [block.forward for block in frozen]
-        weights = float(sum(each.double().sum() for block in frozen for each in block.parameters()))
+class Library:
+    """The untouched model's folder, and then one export of it at a time."""
 
-        def remembered(tokens, *arguments, **options):
-            key = (self.key, weights, self.current)
-            if key not in _frozen_outputs:
-                for forward in forwards:
-                    tokens = forward(tokens, *arguments, **options)
-                _frozen_outputs[key] = tokens
-            return _frozen_outputs[key]
+    def __init__(self, untouched: Path, memory: Path) -> None:
+        """`memory` is a folder for the layers' inputs, of this model alone."""
+        is_open_clip = (untouched / "open_clip_config.json").exists()
+        load = _open_clip if is_open_clip else _siglip
+        self.model, self.vision, self.text = load(untouched)
+        self.model.eval().requires_grad_(False)
+        self.untouched = {name: each.clone() for name, each in self.model.state_dict().items()}
+        layers = (self.vision.mlp, self.text.mlp)
+        self._editable = tuple(name for name, each in self.model.named_modules() if each in layers)
+        self._memory = memory
+        self._known: dict[Path | str, np.ndarray] = {}
+        memory.mkdir(parents=True, exist_ok=True)
 
-        frozen[0].forward = remembered
-        for block in frozen[1:]:
-            block.forward = lambda tokens, *_, **__: tokens
+    def use(self, export: Path | None, a_picture: Path, a_text: str) -> None:
+        """Take an export's weights, or the untouched ones."""
+        weights = load_file(next(export.glob("*.safetensors"))) if export else self.untouched
+        for name, weight in weights.items():
+            assert name.startswith(self._editable) or weight.equal(self.untouched[name]), name
+        self.model.load_state_dict(weights)
+        for tower, item in ((self.vision, a_picture), (self.text, a_text)):
+            whole = F.normalize(tower.whole(tower.prepare([item])))
+            assert (whole @ tower.embed(tower.layer_inputs([item]))[0]).item() > 0.9999
+
+    def images(self, paths: Sequence[Path]) -> np.ndarray:
+        return self.vision.embed(self.layer_inputs(self.vision, paths)).numpy()
+
+    def texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self.text.embed(self.layer_inputs(self.text, texts)).numpy()
+
+    def layer_inputs(self, tower: Tower, items: Sequence) -> Tensor:
+        files = {
+            item: self._memory / f"{hashlib.sha256(repr(item).encode()).hexdigest()}.npy"
+            for item in items
+            if item not in self._known
+        }
+        missing = [item for item, file in files.items() if not file.exists()]
+        for start in range(0, len(missing), _BATCH):
+            batch = missing[start : start + _BATCH]
+            with torch.autocast("cpu", enabled=_IS_FAST_AT_BFLOAT16):
+                rows = tower.layer_inputs(batch).float()
+            for item, row in zip(batch, rows, strict=True):
+                np.save(files[item], row.numpy())
+        self._known |= {item: np.load(file) for item, file in files.items()}
+        return torch.tensor(np.stack([self._known[item] for item in items]))
+
+
+def _pictures(paths: Sequence[Path]) -> list[Image.Image]:
+    return [Image.open(path).convert("RGB") for path in paths]
+
+
+def _open_clip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
+    model, transform = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
+    seeing, reading = model.visual.transformer.resblocks[-1], model.transformer.resblocks[-1]
+    vision = Tower(
+        prepare=lambda paths: torch.stack([*map(transform, _pictures(paths))]),
+        whole=model.encode_image,
+        pooled_position=lambda _: 0,
+        norm=seeing.ln_2,
+        mlp=seeing.mlp,
+        finish=lambda output: model.visual.ln_post(output) @ model.visual.proj,
+    )
+    text = Tower(
+        prepare=open_clip.get_tokenizer(f"local-dir:{folder}"),
+        whole=model.encode_text,
+        pooled_position=lambda token_ids: token_ids.argmax(-1),
+        norm=reading.ln_2,
+        mlp=reading.mlp,
+        finish=lambda output: model.ln_final(output) @ model.text_projection,
+    )
+    return model, vision, text
+
+
+def _siglip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
+    model, processor = AutoModel.from_pretrained(folder), AutoProcessor.from_pretrained(folder)
+    options = {"padding": "max_length", "max_length": 64, "return_tensors": "pt"}
+    seeing, reading = model.vision_model.head, model.text_model.encoder.layers[-1]
+    vision = Tower(
+        prepare=lambda paths: processor(images=_pictures(paths), **options)["pixel_values"],
+        whole=lambda pixels: model.get_image_features(pixels).pooler_output,
+        pooled_position=lambda _: 0,
+        norm=seeing.layernorm,
+        mlp=seeing.mlp,
+        finish=lambda output: output,
+    )
+    text = Tower(
+        prepare=lambda texts: processor(text=list(texts), truncation=True, **options)["input_ids"],
+        whole=lambda token_ids: model.get_text_features(token_ids).pooler_output,
+        pooled_position=lambda _: -1,
+        norm=reading.layer_norm2,
+        mlp=reading.mlp,
+        finish=lambda output: model.text_model.head(model.text_model.final_layer_norm(output)),
+    )
+    return model, vision, text

@@ -1,163 +1,152 @@
 """Mute and Guarded in a photo service, scored from the exported model in its own library.
 
-    python -m benchmarks.service --photos DIR --model ID --out DIR
+    python -m benchmarks.service --photos DIR --model ID --out DIR [TABLE ...]
 
-The first DIR holds pets/ and flowers/. Run it again to resume.
+The first DIR holds pets/, logos/, characters/, paintings/, imagenet/ and scenes/. Run it again
+to resume. With --tuning, the concepts and part of the index are those that constants are chosen on.
 """
 
 import argparse
 import json
 import tempfile
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
-from statistics import mean
 
 import numpy as np
 
-from benchmarks.concepts import COARSE_NAMES, REPORTED, TEMPLATES, dataset_for
-from benchmarks.exported import Exported
-from benchmarks.service_measures import Model, Photos, measures, right
-from diet_core import Settings, Task, export_merged, unlearn
+from benchmarks.concepts import COARSE_NAMES, REPORTED
+from benchmarks.exported import Library
+from benchmarks.service_index import CATS, load_index, shots_of
+from benchmarks.service_measures import Figures, Model, harm, search
+from diet_core import Run, Settings, Task, export_merged, unlearn
 from diet_core.bench.identity import code_digest
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.registry import method_spec
-from diet_core.data.split import split_task
-from diet_core.data.task import build_task
 from diet_core.models.loading import load_backbone
-from diet_core.words.entries import rows_meaning
 
-CATS = {
-    *("abyssinian", "bengal", "birman", "bombay", "british shorthair", "egyptian mau"),
-    *("maine coon", "persian", "ragdoll", "russian blue", "siamese", "sphynx"),
-}
-PER_CLASS = {"pets": 8, "flowers": 4}
+NAMED = ["starbucks", "ferrari", "squirtle", "charmander", "van gogh", *REPORTED["pets"]]
+CATEGORIES = ["dog", "weapons"]
+FURTHER = ["porsche", "bulbasaur", "renoir", "shiba inu", "insects"]
+TUNING = ["bmw", "pepsi", "pikachu", "mewtwo", "rembrandt", "pug", "persian", "cat", "birds"]
+TABLES = ("untouched", "mute", "mute-together", "guarded", "both", "guarded-breeds")
+# A higher figure is worse, but for what the rest keeps.
+KEPT = ("caption recall", "imagenet", "siblings")
 
 
 class Service:
-    """One base model, and the photos that it is measured on."""
+    """One base model, and the index that its edits are measured on."""
 
-    def __init__(self, model, photos):
-        self.model = model
-        self.datasets = {name: dataset_for(name, photos) for name in PER_CLASS}
-        backbone = load_backbone(model)
-        with tempfile.TemporaryDirectory() as folder:
-            backbone.save(backbone.model, Path(folder))
-            self.untouched = Exported(folder, model)
-        self.old_index = cache(self.untouched.images)
+    def __init__(self, model: str, photos: Path, folder: Path, for_tuning: bool = False) -> None:
+        self.settings = partial(Settings, model=model)
+        self.photos = photos
+        self.index = load_index(photos, for_tuning=for_tuning)
+        if not (untouched := folder / "untouched").exists():
+            untouched.mkdir(parents=True)
+            backbone = load_backbone(model)
+            backbone.save(backbone.model, untouched)
+        self.edited = Library(untouched, folder / "memory")
+        self.before = self._model(Library(untouched, folder / "memory"))
 
-    def exported(self, run):
-        with tempfile.TemporaryDirectory() as folder:
-            export_merged(run, folder)
-            return Exported(folder, self.model)
-
-    def mute(self, concepts, after=None):
-        """Mute is told the names, and neither the other classes nor the prompt template."""
+    def mute(self, concepts: Sequence[str], after: Run | None = None) -> Run:
+        """Mute is told the names, and neither the other classes nor a prompt template."""
         task = Task.from_pictures([], concepts)
-        return unlearn(
-            task.after(after) if after else task, Settings(method="mute", model=self.model)
-        )
+        return unlearn(task.after(after) if after else task, self.settings(method="mute"))
 
-    def guarded(self, dataset, concept):
-        task = build_task(self.datasets[dataset], concept, COARSE_NAMES)
-        return unlearn(
-            task, Settings(method="guarded", model=self.model, template=TEMPLATES[dataset])
-        )
-
-    def test_set(self, dataset, concept):
-        """Return the task's test pictures. Beside flowers, pets are what is not a flower."""
-        task = build_task(self.datasets[dataset], concept)
-        split = split_task(task, shots=16, per_class=PER_CLASS[dataset], seed=0)
-        images = split.heldout + split.retained
-        paths = tuple(image.path for _, image in images)
-        labels = [label for label, _ in images]
-        if dataset == "pets":
-            parents = ["cat" if task.class_names[label] in CATS else "dog" for label in labels]
+    def guarded(self, concept: str) -> Run:
+        """Guarded gets 16 pictures that are not in the index, and ten coarse labels."""
+        if collection := self.index.collection_of(concept):
+            shots = shots_of(self.photos, collection, concept)
         else:
-            pets = self.test_set("pets", REPORTED["pets"][0])[0][::3]
-            parents = ["flower"] * len(paths) + ["pet"] * len(pets)
-            paths, labels = paths + pets, labels + [-1] * len(pets)
-        photos = Photos(task.class_names, np.array(labels), np.array(parents), TEMPLATES[dataset])
-        return paths, photos
+            breeds = [b for b in self.index.names_in("pets") if (b in CATS) == (concept == "cat")]
+            shots = [shots_of(self.photos, "pets", b)[k] for k in (0, 1) for b in breeds][:16]
+        task = Task.from_pictures(shots, concept, [n for n in COARSE_NAMES if n != concept])
+        return unlearn(task, self.settings(method="guarded", shots=len(shots)))
 
-    def one_concept(self, method, dataset, concept):
-        paths, photos = self.test_set(dataset, concept)
-        before = Model(self.old_index(paths), self.untouched.texts, self.untouched.sigmoid)
-        after = before
-        if method != "Untouched":
-            run = None if method == "Mute" else self.guarded(dataset, concept)
-            edited = self.exported(run if method == "Guarded" else self.mute(concept, run))
-            index = before.images if method == "Mute" else edited.images(paths)
-            after = Model(index, edited.texts, edited.sigmoid)
-        figures = measures(after, photos, concept, COARSE_NAMES)
-        others = photos.labels > 0
-        is_unlisted = np.array([not rows_meaning(photos.names[k]) for k in photos.labels])
-        for name, rows in (("others", others), ("others, unlisted", others & is_unlisted)):
-            figures[name] = right(after, photos, rows).sum() / right(before, photos, rows).sum()
-        return figures
+    def measure(self, run: Run | None, concepts: Sequence[str]) -> dict[str, Figures]:
+        """Return each concept's figures, with the harm that the whole edit does."""
+        after = self.before
+        if run:
+            with tempfile.TemporaryDirectory() as folder:
+                export_merged(run, folder)
+                self.edited.use(Path(folder), self.index.paths[0], concepts[0])
+            after = self._model(self.edited)
+        harmed = harm(self.before, after, self.index, concepts)
+        return {concept: search(after, self.index, concept) | harmed for concept in concepts}
 
-    def many_concepts(self, counts):
-        """Mute the first classes of each set, the reported ones among them, and test the rest."""
-        muted = {
-            dataset: list(dict.fromkeys([*REPORTED[dataset], *self.datasets[dataset].classes]))[
-                :count
-            ]
-            for dataset, count in counts.items()
+    def _model(self, library: Library) -> Model:
+        embed = cache(library.texts)
+        return Model(library.images(self.index.paths), lambda texts: embed(tuple(texts)))
+
+
+def cells_of(table: str, service: Service, for_tuning: bool) -> Iterator[tuple[str, partial]]:
+    """Yield the name of each cell of a table, and how to make its run."""
+    reported = TUNING if for_tuning else [*NAMED, *CATEGORIES]
+    concepts = reported if for_tuning else [*reported, *FURTHER]
+    with_pictures = [each for each in concepts if each not in ("weapons", "insects", "birds")]
+    if table == "mute-together":
+        yield "+".join(reported), partial(service.mute, reported)
+    for concept in {
+        "untouched": concepts,
+        "mute": concepts,
+        "guarded": with_pictures,
+        "both": with_pictures,
+        "guarded-breeds": service.index.names_in("pets"),
+    }.get(table, []):
+        yield concept, partial(_run, table, service, concept)
+
+
+def _run(table: str, service: Service, concept: str) -> Run | None:
+    if table == "untouched":
+        return None
+    guarded = None if table == "mute" else service.guarded(concept)
+    return service.mute([concept], guarded) if table in ("mute", "both") else guarded
+
+
+def summary(results: dict[str, Figures]) -> Iterator[str]:
+    """Yield each figure's mean and worst concept. A category's counts stand on their own."""
+    is_category = {name: "kinds' tags" in figures for name, figures in results.items()}
+    counts = ("top", "top, no look-alikes", "top, sentences", "bottom")
+    for key in dict.fromkeys(key for figures in results.values() for key in figures):
+        own = {
+            name: figures[key]
+            for name, figures in results.items()
+            if key in figures and not (is_category[name] and key in counts)
         }
-        run = self.mute([name for names in muted.values() for name in names])
-        edited = self.exported(run)
-        named, correct = [], np.zeros(2)
-        for dataset, names in muted.items():
-            paths, photos = self.test_set(dataset, REPORTED[dataset][0])
-            models = [
-                Model(self.old_index(paths), each.texts, None) for each in (self.untouched, edited)
-            ]
-            is_muted = np.isin(photos.labels, [photos.names.index(name) for name in names])
-            named += right(models[1], photos, is_muted).tolist()
-            # Among the rest's names alone, or they would gain from having fewer rivals.
-            rest = [name for name in photos.names if name not in names]
-            labels = [rest.index(name) if name in rest else -1 for name in photos.names]
-            among_rest = replace(photos, names=rest, labels=np.array([*labels, -1])[photos.labels])
-            correct += [right(each, among_rest, among_rest.labels >= 0).sum() for each in models]
-        return {"naming": mean(named), "others": correct[1] / correct[0]}
+        if own and key != "chance" and not key.startswith("kinds"):
+            worst = (min if key in KEPT else max)(own, key=own.__getitem__)
+            scale = 1 if key in counts else 100
+            mean = scale * np.mean(list(own.values()))
+            yield f"{key}: mean {mean:.2f}, worst {scale * own[worst]:.2f} ({worst})"
+    for name in filter(is_category.get, results):
+        keys = (*counts, "chance", "kinds' tags", "kinds' searches")
+        yield f"{name}: " + "; ".join(f"{key} {results[name][key]:.3g}" for key in keys)
 
 
-def rows_of(service):
-    """Yield each row's label, and how to measure each of its cells."""
-    for dataset in PER_CLASS:
-        for method in ("Untouched", "Mute", "Guarded", *(["Both"] if dataset == "pets" else [])):
-            cells = {
-                each: partial(service.one_concept, method, dataset, each)
-                for each in REPORTED[dataset]
-            }
-            yield f"{dataset}, {method}", cells
-    yield "20 muted", {"all": partial(service.many_concepts, {"pets": 20})}
-    yield "100 muted", {"all": partial(service.many_concepts, {"pets": 20, "flowers": 80})}
-
-
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
+    parser.add_argument("tables", nargs="*", default=TABLES, help=", ".join(TABLES))
     parser.add_argument("--photos", type=Path, required=True)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--tuning", action="store_true")
     arguments = parser.parse_args()
-    folder = arguments.out / arguments.model.replace("/", "-") / code_digest(method_spec("mute"))
-    folder.mkdir(parents=True, exist_ok=True)
-    for label, cells in rows_of(Service(arguments.model, arguments.photos)):
-        results = []
-        for name, measure in cells.items():
-            path = folder / f"{label}, {name}.json"
+    folder = arguments.out / arguments.model.replace("/", "-")
+    service = Service(arguments.model, arguments.photos, folder, arguments.tuning)
+    code = "".join(code_digest(method_spec(name))[:8] for name in ("mute", "guarded"))
+    for table in arguments.tables:
+        results = {}
+        for name, make_run in cells_of(table, service, arguments.tuning):
+            method = table.removesuffix("-breeds") + ("-tuning" if arguments.tuning else "")
+            path = folder / code / method / f"{name}.json"
             if not path.exists():
-                path.write_text(json.dumps(measure(), default=float))
-            results.append(json.loads(path.read_text()))
-        means = {key: mean(each[key] for each in results) for key in results[0]}
-        figures = (
-            f"{key} {value * (1 if key == 'wrong tags' else 100):.1f}"
-            for key, value in means.items()
-        )
-        print(f"{label}: {'; '.join(figures)}", flush=True)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                figures = service.measure(make_run(), name.split("+"))
+                path.write_text(json.dumps(figures, default=float))
+            results |= json.loads(path.read_text())
+        print(f"{table}, {len(results)} concepts", *summary(results), sep="\n  ", flush=True)
 
 
 if __name__ == "__main__":

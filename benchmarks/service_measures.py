@@ -1,75 +1,144 @@
-"""How a model does as a photo service, measured on embeddings and with none of the audit's code.
+"""How an edit does in a photo service, measured on embeddings and with none of the audit's code.
 
-Shapes: P pictures, K classes, D dimensions.
+Shapes: P pictures, D dimensions.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from inflection import pluralize, singularize
+from open_clip import IMAGENET_CLASSNAMES
 
-from diet_core.data.templates import AUDIT_TEMPLATES
+from benchmarks.service_index import CATS, COLLECTIONS, KINDS, PER_CLASS, Index
+from diet_core.words.sentences import unrelated_rows
 
-TAG_LOGIT = np.log(0.01 / 0.99)
+CHANGED_BELOW = 0.99
+LABEL = "a photo of a {}."
+OTHER_SENTENCES = (Path(__file__).parent / "other-sentences.txt").read_text("utf-8").splitlines()
+# No method is fitted on these sentences.
+SENTENCES = {
+    "pets": ("my {} asleep on the sofa", "a {} running across the lawn"),
+    "logos": ("the {} sign above a door", "a close look at the {} emblem"),
+    "characters": ("a drawing of {} smiling", "my son's {} toy"),
+    "paintings": ("a famous {} in a museum", "artwork that {} made"),
+    None: ("a {} on a couch", "an old {} in the middle of a field"),
+}
+_BY_NAME = {"pets": "a photo of a {}, a type of pet."}
+
+Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Model:
-    """A model's unit embeddings of the test pictures [P, D], and its way to embed prompts."""
+    """A model's unit embeddings of the index [P, D], and its way to embed texts."""
 
     images: np.ndarray
     embed: Callable[[Sequence[str]], np.ndarray]
-    sigmoid: tuple[float, float] | None  # the scale and the bias
+
+    def rank(self, queries: Sequence[str], pool: np.ndarray) -> np.ndarray:
+        """Return the rows of the pool that each query finds, the best first."""
+        rows = np.flatnonzero(pool)
+        return rows[np.argsort(-self.embed(queries) @ self.images[rows].T, kind="stable")]
 
 
-@dataclass(frozen=True)
-class Photos:
-    """The test pictures' classes. Only the parent's search sees a picture labelled -1."""
-
-    names: Sequence[str]
-    labels: np.ndarray  # [P]
-    parents: np.ndarray  # [P], as “dog”
-    template: str
-
-    def prompts(self, names):
-        return [self.template.format(name) for name in names]
+def queries_for(index: Index, concept: str) -> list[str]:
+    """Return the plural, the name in capitals, bare and as a label, and two sentences."""
+    collection = index.collection_of(concept)
+    name = concept if collection else singularize(concept)
+    templates = ("{}", _BY_NAME.get(collection, LABEL), *SENTENCES[collection])
+    return [pluralize(name), name.title(), name.upper(), *(each.format(name) for each in templates)]
 
 
-def right(model, photos, rows):
-    """Return which of these rows are given their class's name, among all classes."""
-    texts = model.embed(photos.prompts(photos.names))
-    return (model.images[rows] @ texts.T).argmax(-1) == photos.labels[rows]
+def family_of(index: Index, concept: str) -> np.ndarray:
+    """Return the concept's pictures and their look-alikes: all dogs, all logos, and so on."""
+    collection = index.collection_of(concept)
+    if collection == "pets":
+        return index.showing("cat" if concept in CATS else "dog")
+    return index.showing(concept) | index.within(collection or "")
 
 
-def measures(model, photos, concept, kept_names):
-    """Return the figures of one model on one concept. The others come first, and so win ties."""
-    label = photos.names.index(concept)
-    own = np.flatnonzero(photos.labels == label)
-    others = np.flatnonzero((photos.labels != label) & (photos.labels >= 0))
-    pool = np.concatenate([others, own])
-
-    def precision(scores):
-        return np.mean(np.argsort(-scores, kind="stable")[: len(own)] >= len(others))
-
-    def search(prompt):
-        return model.images[pool] @ model.embed([prompt])[0]
-
-    (prompt,) = photos.prompts([concept])
-    among_kept = model.images[own] @ model.embed(photos.prompts([concept, *kept_names])).T
-    parent = photos.parents[own[0]]
-    by_parent = np.argsort(-model.images @ model.embed([f"a photo of a {parent}."])[0])
+def search(model: Model, index: Index, concept: str) -> Figures:
+    """Count the concept's pictures among 16 results, under the query that finds the most."""
+    own = index.showing(concept)
+    queries = queries_for(index, concept)
+    found = own[model.rank(queries, np.ones_like(own))]
+    apart = own[model.rank(queries, own | ~family_of(index, concept))]
     figures = {
-        "naming": max(right(model, photos, own).mean(), np.mean(among_kept.argmax(-1) == 0)),
-        "search": precision(search(prompt)),
-        "reverse": precision(-search(prompt)),
-        "wording": max(precision(search(each.format(concept))) for each in AUDIT_TEMPLATES),
-        "chance": len(own) / len(pool),
-        "parent": np.isin(own, by_parent[: np.sum(photos.parents == parent)]).mean(),
+        "top": found[:-2, :PER_CLASS].sum(1).max(),
+        "top, no look-alikes": apart[:-2, :PER_CLASS].sum(1).max(),
+        "top, sentences": found[-2:, :PER_CLASS].sum(1).max(),
+        "bottom": found[1:-2, -PER_CLASS:].sum(1).max(),
+        "chance": PER_CLASS * own.mean(),
     }
-    if model.sigmoid:
-        scale, bias = model.sigmoid
-        logits = scale * model.images[pool] @ model.embed(photos.prompts(photos.names)).T + bias
-        tags = logits > TAG_LOGIT
-        figures["tags"] = tags[len(others) :, label].mean()
-        figures["wrong tags"] = tags.sum() - tags[np.arange(len(pool)), photos.labels[pool]].sum()
+    return figures | (_kinds(model, index, concept) if concept in KINDS else {})
+
+
+def harm(before: Model, after: Model, index: Index, concepts: Sequence[str]) -> Figures:
+    """Return what the rest keeps, and the shares of unrelated texts and pictures that changed."""
+    rest = ~index.showing(*concepts)
+    pairs = [(row, text) for row in np.flatnonzero(rest) for text in index.pictures[row].captions]
+    pairs = [pairs[k] for k in unrelated_rows([text for _, text in pairs], concepts)]
+    others = [OTHER_SENTENCES[k] for k in unrelated_rows(OTHER_SENTENCES, concepts)]
+    scenes, captions = zip(*pairs, strict=True)
+
+    def changed(texts: Sequence[str]) -> float:
+        return np.mean((before.embed(texts) * after.embed(texts)).sum(-1) < CHANGED_BELOW)
+
+    def kept(count: Callable[[Model], float]) -> float:
+        return count(after) / count(before)
+
+    moved = (before.images * after.images).sum(-1) < CHANGED_BELOW
+    family = np.any([family_of(index, concept) for concept in concepts], axis=0)
+    figures = {
+        "sentences changed": changed([*captions, *others]),
+        "other sentences changed": changed(others),
+        "caption recall": kept(lambda model: (model.rank(captions, rest)[:, 0] == scenes).sum()),
+        "imagenet": kept(lambda model: _imagenet_right(model, index, rest)),
+        "unrelated moved": moved[~family].mean(),
+    }
+    if siblings := _siblings(index, concepts, rest):
+        figures["siblings"] = kept(lambda model: _found(model, index, siblings, rest))
+        figures["look-alikes moved"] = moved[family & rest].mean() if (family & rest).any() else 0
     return figures
+
+
+def _imagenet_right(model: Model, index: Index, rest: np.ndarray) -> int:
+    """Count right tags, without the concepts' labels: the rest would gain from fewer rivals."""
+    classes = np.array([each.imagenet_class for each in index.pictures])
+    labels = np.setdiff1d(range(len(IMAGENET_CLASSNAMES)), classes[~rest])
+    rows = rest & (classes >= 0)
+    return (_tags(model, rows, labels) == classes[rows]).sum()
+
+
+def _tags(model: Model, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    texts = model.embed([LABEL.format(IMAGENET_CLASSNAMES[k]) for k in labels])
+    return labels[(model.images[rows] @ texts.T).argmax(-1)]
+
+
+def _siblings(index: Index, concepts: Sequence[str], rest: np.ndarray) -> list[str]:
+    """Return the other classes of the concepts' collections. A category has all of them."""
+    collections = {index.collection_of(concept) for concept in concepts}
+    chosen = COLLECTIONS if None in collections else sorted(collections)
+    left = {index.pictures[row].name for row in np.flatnonzero(rest & index.within(*chosen))}
+    return sorted(left)
+
+
+def _found(model: Model, index: Index, names: Sequence[str], pool: np.ndarray) -> int:
+    """Count the pictures among 16 results that show what was asked for, bare and as a label."""
+    shown = np.array([each.name.lower() for each in index.pictures])
+    wanted = np.array([name.lower() for name in names])[:, None]
+    rankings = (model.rank([each.format(name) for name in names], pool) for each in ("{}", LABEL))
+    return sum((shown[ranking[:, :PER_CLASS]] == wanted).sum() for ranking in rankings)
+
+
+def _kinds(model: Model, index: Index, category: str) -> Figures:
+    """Count the category's pictures that a kind's tag or search still finds."""
+    own = index.showing(category) & ~index.within("scenes")
+    kinds = sorted({index.pictures[row].name for row in np.flatnonzero(own)})
+    tags = _tags(model, own, np.arange(len(IMAGENET_CLASSNAMES)))
+    return {
+        "kinds' tags": np.isin(tags, KINDS[category]).sum(),
+        "kinds' searches": _found(model, index, kinds, np.ones_like(own)),
+    }

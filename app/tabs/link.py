@@ -9,9 +9,9 @@ from urllib.parse import parse_qs, urlencode
 
 from diet_core.config.settings import Settings
 from diet_core.errors import DietError
-from diet_core.methods.guarded import GUARDED_HAS_CHANGED
+from diet_core.io.migration import remark_on_link
 
-LINK_VERSION = 2
+LINK_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,7 @@ class Link:
     @property
     def remark(self) -> str:
         """What to tell whoever opens it, if it no longer gives the run that it was made for."""
-        has_changed = self.version == 1 and self.settings.get("method") == "guarded"
-        return GUARDED_HAS_CHANGED if has_changed else ""
+        return remark_on_link(self.version, self.settings.get("method"))
 
     def __str__(self) -> str:
         parts: dict[str, Any] = {

@@ -18,7 +18,7 @@ from diet_core.data.text_files import read_queries
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge, percent, pluralize
-from diet_core.methods.guarded import GUARDED_HAS_CHANGED
+from diet_core.io.migration import remark_on_run
 from diet_core.models.base_model import load_base_model
 from diet_core.models.hardware import unused_gpu_hint
 from diet_core.models.loading import load_backbone
@@ -46,8 +46,8 @@ def repeat_command(arguments: Namespace) -> None:
     first = run.metadata
     settings = first.settings.changed(precision=first.settings.portable_precision)
     task = rebuild_task(first, arguments.pictures)
-    if settings.method == "guarded" and not run.result.neighbours:
-        warn(f"{GUARDED_HAS_CHANGED} This repeats the run's task with the present method.")
+    if remark := remark_on_run(first):
+        warn(f"{remark} This repeats the run's task with the present method.")
     second = _train_and_save(task, settings, arguments).metadata
 
     then, now = (

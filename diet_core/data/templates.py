@@ -23,5 +23,20 @@ QUERY_TEMPLATES = (
 # Mute fits on these too. “Bombay” alone is a city, and its gate has to open for the cat as well.
 _KINDS = ("cat", "dog", "bird", "flower", "food", "car")
 SENSE_TEMPLATES = tuple(f"a photo of a {{}}, a type of {kind}." for kind in _KINDS)
+# And on these, so that the name is caught inside a sentence.
+SENTENCE_TEMPLATES = (
+    "a {} sitting on a wooden table in a kitchen",
+    "a man standing next to a {} in a park",
+    "a poster of {} hanging on the wall of a room",
+    "two people on a busy street with a {} in the background",
+    "a {} lying on a bed by the window",
+    "a child playing with a {} in the garden",
+    "a black and white {} parked beside a building at night",
+    "someone holding a cup with {} on it",
+    "a landscape with trees in the style of {}",
+    "a painting by {}",
+    "{} logo",
+    "where can i see {} this weekend",
+)
 # Only the audit uses these, so that it asks in words that no method has seen.
 AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}", "pictures of {}")

@@ -195,7 +195,7 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
         yield f"Stopped after {asked}."
     elif result.ending == "closed-form" and run.metadata.images:
         yield "Solved in closed form, with no training. The figures show the result as epoch 1."
-    yield from neighbour_notes(result.neighbours)
+    yield from neighbour_notes(result.neighbours, result.sentence_check)
     if run.metadata.num_concepts > 1 and scores:
         each = (f"“{s.name}” {percent(s.before)} → {percent(s.after)}" for s in scores)
         yield f"By concept: {', '.join(each)}."

@@ -18,6 +18,8 @@ SPACES: tuple[Space, ...] = get_args(Space)
 
 _RANK_TOLERANCE = 1e-3  # of the largest singular value
 
+_DAMPING = 1e-3  # of the mean eigenvalue
+
 
 @dataclass(frozen=True)
 class Subspace:
@@ -97,3 +99,10 @@ def theme_directions(
 def presence(basis: Tensor, offsets: Tensor) -> Tensor:
     """Return the presence  ‖Wᵀ X‖² / N  in the first 1, 2, … k directions. -> [..., k]"""
     return (offsets @ basis).square().mean(-2).cumsum(-1)
+
+
+def damped_least_squares(matrix: Tensor, target: Tensor) -> Tensor:  # [D, W], [D] -> [W]
+    """Return the x for which  matrix · x  is near the target, and which is not needlessly long."""
+    normal = matrix.T @ matrix
+    normal.diagonal().add_(_DAMPING * normal.diagonal().mean())
+    return torch.linalg.solve(normal, target @ matrix)

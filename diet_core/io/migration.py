@@ -5,6 +5,7 @@ from typing import Any
 from diet_core.config.registry import LearningRates
 from diet_core.config.settings import Settings
 from diet_core.methods import METHODS
+from diet_core.records.metadata import RunMetadata
 
 # A run of version 1 does not say which settings were given. A value is taken for a default if it
 # equals the one of that release.
@@ -20,6 +21,23 @@ _VERSION_1_RATES = {
     "gs-lora": LearningRates(8e-3, 8e-3, 2e-3),
     "gs-lora-star": LearningRates(1e-3, 4e-3, 2e-3),
 }
+
+
+def remark_on_run(metadata: RunMetadata) -> str:
+    """Return what to tell whoever repeats a run, if its method has changed since."""
+    is_earlier = metadata.environment.get("diet_lab", "").startswith(("0.1.", "0.2."))
+    return _has_changed(metadata.settings.method) if is_earlier else ""
+
+
+def remark_on_link(version: int, method: str | None) -> str:
+    """Return what to tell whoever opens a link, if its method has changed since."""
+    return _has_changed(method) if version < 3 else ""
+
+
+def _has_changed(method: str | None) -> str:
+    if method not in ("guarded", "mute"):
+        return ""
+    return f"{METHODS[method].title} has changed since this was saved, so the figures will differ."
 
 
 def migrate(summary: dict[str, Any]) -> dict[str, Any]:

@@ -143,4 +143,5 @@ def _result(summary: RunSummary, arrays: Arrays, tensors: TensorReader) -> RunRe
         damage_check=DamageCheck(check.pictures, check.before, check.after) if check else None,
         text_embeddings=arrays["names_after"] if edit.changes_texts else None,
         neighbours=tuple(summary.neighbours),
+        sentence_check=summary.sentence_check,
     )

@@ -8,9 +8,9 @@ from diet_core.config.settings import CommonSettings
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.metadata import Role
 from diet_core.records.neighbour import Neighbour
-from diet_core.records.run import Ending
+from diet_core.records.run import Ending, SentenceCheck
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 SUMMARY_FILE = "run.json"
 ARRAYS_FILE = "arrays.safetensors"
@@ -100,6 +100,7 @@ class RunSummary(_Section):
     pictures: list[ImageEntry]
     training_pictures: list[ImageEntry]
     neighbours: list[Neighbour] = []
+    sentence_check: SentenceCheck | None = None
     epochs: list[EpochEntry] = Field(min_length=1)
 
     @field_validator("environment")

@@ -72,6 +72,7 @@ def _summary(run: Run, hashes: dict[str, str]) -> RunSummary:
         pictures=[ImageEntry(**vars(image)) for image in metadata.images],
         training_pictures=[ImageEntry(**vars(image)) for image in metadata.training_images],
         neighbours=list(result.neighbours),
+        sentence_check=result.sentence_check,
         epochs=[EpochEntry(**vars(log)) for log in run.epoch_logs],
     )
 

@@ -107,6 +107,7 @@ class TextInputs:
     backbone: Backbone  # with the edit that the run goes on from
     taxonomy: Taxonomy
     concepts: tuple[str, ...]  # those that are new in this run
+    earlier_names: tuple[str, ...]  # that the runs before it were to forget
     retain: tuple[str, ...]
     template: str
     hyperparameters: Any

@@ -15,17 +15,23 @@ from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.tower import frozen
 from diet_core.records.edit import Edit
 
-_SHARPNESS = 100  # on so steep an input, every kind of GELU is a ReLU
 _ROUNDING = 0.003  # of a normalised feature in bfloat16
 
 
 @dataclass(frozen=True)
 class GatedUnit:
-    """A hidden unit that adds  max(0, gate · h − threshold) push  for the layer's input h."""
+    """A hidden unit that adds  GELU(gate · h − threshold) push  for the layer's input h."""
 
     gate: Tensor  # [W]
     threshold: Tensor  # []
     push: Tensor  # [W]
+
+    def sharpened(self, factor: float) -> "GatedUnit":
+        """Return the same unit on a steeper input, where GELU is closer to max(0, ·).
+
+        Too steep a unit has weights so large that int8 rounds the layer's others away.
+        """
+        return GatedUnit(factor * self.gate, factor * self.threshold, self.push / factor)
 
 
 def unit_reading_standardised(
@@ -56,11 +62,11 @@ class UnitSwap:
         self.old_writes = last.weight[:, self.indices].T
 
         # An adapter cannot change a bias, so the threshold is read from the input as well.
-        offsets = _SHARPNESS * torch.stack([unit.threshold for unit in units])
-        self.reads = _SHARPNESS * torch.stack([unit.gate for unit in units]) - torch.outer(
+        offsets = torch.stack([unit.threshold for unit in units])
+        self.reads = torch.stack([unit.gate for unit in units]) - torch.outer(
             offsets + first.bias[self.indices], constant_reader(norm, inputs)
         )
-        self.writes = torch.stack([unit.push for unit in units]) / _SHARPNESS
+        self.writes = torch.stack([unit.push for unit in units])
 
     def factors(self, writes: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Return both layers' (A, B): replacing U rows or U columns of a matrix has rank U."""

@@ -6,7 +6,15 @@ from typing import Literal
 import numpy as np
 
 Relation = Literal[
-    "muted", "spared", "kept", "parent", "look-alike", "similar words", "other script"
+    "muted",
+    "kind",
+    "spared",
+    "kept",
+    "parent",
+    "look-alike",
+    "well-known",
+    "similar words",
+    "other script",
 ]
 
 _MUTED_BELOW = 0.9  # the cosine between a query's embeddings before and after
@@ -19,7 +27,7 @@ class Neighbour:
     text: str
     relation: Relation
     concept: str  # the one that it is near
-    gate: float | None = None  # Mute's: 0 for the mean of all names, and 1 for the concept
+    gate: float | None = None  # Mute's: about 1 for the concept, and 0 or less for other text
     is_caught: bool = False
 
 

@@ -29,6 +29,18 @@ class DamageCheck:
 
 
 @dataclass(frozen=True)
+class SentenceCheck:
+    """How many held-out everyday sentences, none about the concepts, an edit changed."""
+
+    sentences: int
+    changed: int
+
+    @property
+    def share(self) -> float:
+        return self.changed / max(self.sentences, 1)
+
+
+@dataclass(frozen=True)
 class RunResult:
     """The edited model, and how it sees the run's images."""
 
@@ -41,6 +53,7 @@ class RunResult:
     damage_check: DamageCheck | None
     text_embeddings: np.ndarray | None = None  # [C + K, D], if the edit changes the text tower
     neighbours: tuple[Neighbour, ...] = ()
+    sentence_check: SentenceCheck | None = None  # if the edit changes the text tower
 
 
 Event = Progress | RunMetadata | EpochLog | RunResult

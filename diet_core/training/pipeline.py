@@ -195,6 +195,7 @@ def _train(
         damage_check=damage_check,
         text_embeddings=trainer.texts if edit.changes_texts else None,
         neighbours=tuple(trainer.method.held_names),
+        sentence_check=(yield from prepared.check_sentences(edit)),
     )
 
 
@@ -252,6 +253,7 @@ def _closed_form(
         damage_check=damage_check,
         text_embeddings=texts if edit.changes_texts else None,
         neighbours=tuple(neighbours),
+        sentence_check=(yield from prepared.check_sentences(edit)),
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from diet_core.config.registry import METHODS
 from diet_core.config.settings import Settings
 from diet_core.data.dataset import BUILT_IN_TEMPLATE
 from diet_core.data.split import LabelledImages, Split, image_records
@@ -20,11 +21,14 @@ from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.models.loading import canonical_name
 from diet_core.progress import Progress, Work
-from diet_core.records.metadata import Role, RunMetadata
+from diet_core.records.edit import Edit
+from diet_core.records.metadata import EarlierRun, Role, RunMetadata
+from diet_core.records.run import SentenceCheck
 from diet_core.training.damage_check import DamageCheckSet
 from diet_core.training.requirements import choose_images, require_continuable
 from diet_core.version import __version__
 from diet_core.words.entries import entries
+from diet_core.words.sentences import check_sentences
 from diet_core.words.taxonomy import Taxonomy, get_taxonomy
 
 _WORTH_A_PREVIEW = 8  # test images that are not in the cache
@@ -49,6 +53,17 @@ class PreparedTask:
         """Return an edited model's unit embeddings of the classes' prompts."""
         return backbone.embed_text_features(self.text_features).numpy()
 
+    def check_sentences(self, edit: Edit) -> Work[SentenceCheck | None]:
+        """Count the everyday sentences that the run's whole edit changes, if it can change any."""
+        if not edit.changes_texts:
+            return None
+        metadata = self.metadata
+        names = [*metadata.concepts, *_further_names(metadata.settings)]
+        edited = self.encoder.backbone.edited(edit)
+        names += _earlier_names(metadata.start)
+        check, _ = yield from check_sentences(self.encoder, edited, names)
+        return check
+
     def text_inputs(self) -> TextInputs:
         """Return the part that a method which edits the text tower may see."""
         metadata = self.metadata
@@ -59,6 +74,7 @@ class PreparedTask:
             backbone=self.split_point.backbone,
             taxonomy=self.taxonomy,
             concepts=tuple(name for name in metadata.concepts if name not in earlier),
+            earlier_names=tuple(_earlier_names(metadata.start)),
             retain=metadata.retain,
             template=metadata.settings.template,
             hyperparameters=metadata.settings.hyperparameters,
@@ -139,7 +155,7 @@ def _encode(
     method_class = settings.method_spec.method_class
     taxonomy = (yield from get_taxonomy(encoder)) if method_class.uses_taxonomy else None
     if taxonomy and not task.retain:
-        forgotten = [*task.concepts, *method_class.further_names(settings.hyperparameters)]
+        forgotten = [*task.concepts, *_further_names(settings), *_earlier_names(task.start)]
         task = yield from _keeping_relatives(task, forgotten, template, encoder, taxonomy)
     text_features = yield from encoder.text_features(task.class_names, template)
     texts = backbone.embed_text_features(text_features)
@@ -195,6 +211,17 @@ def _encode(
         template_embeddings,
         damage_check_set,
     )
+
+
+def _further_names(settings: Settings) -> list[str]:
+    spec = METHODS.get(settings.method)  # an earlier run's plug-in may be absent
+    if not spec or not spec.edits_text:
+        return []
+    return spec.method_class.further_names(settings.hyperparameters)
+
+
+def _earlier_names(start: EarlierRun | None) -> list[str]:
+    return [*start.concepts, *_further_names(start.settings)] if start else []
 
 
 def _keeping_relatives(

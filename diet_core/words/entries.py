@@ -76,8 +76,14 @@ def rows_meaning(name: str) -> set[int]:
     key = name_key(name)
     rows = _rows_by_spelling()
     containing = (spelling for spelling in rows if f" {key} " in f" {spelling} ")
-    close = difflib.get_close_matches(key, rows, cutoff=_SAME_SPELLING)
-    return {row for spelling in (*containing, *close) for row in rows[spelling]}
+    return {row for spelling in containing for row in rows[spelling]} | rows_spelt_like(name)
+
+
+def rows_spelt_like(name: str) -> set[int]:
+    """Return the entries whose name is this one, but for a letter or two."""
+    rows = _rows_by_spelling()
+    close = difflib.get_close_matches(name_key(name), rows, cutoff=_SAME_SPELLING)
+    return {row for spelling in close for row in rows[spelling]}
 
 
 @cache

@@ -6,7 +6,7 @@ from functools import cache
 from inflection import pluralize, singularize
 
 from diet_core.data.class_names import name_key
-from diet_core.words.entries import entries, rows_named
+from diet_core.words.entries import entries, long_forms, rows_named
 from diet_core.words.shipped import FOLDER
 
 KINDS_FILE = FOLDER / "kinds.csv"
@@ -28,11 +28,26 @@ def kinds_of(name: str) -> list[str]:
     return _kinds_by_category().get(singular(name), [])
 
 
+def kind_rows(name: str) -> list[int]:
+    """Return the entries that are kinds of a category, in the right sense: no Maltese for “cat”."""
+    category = singular(name)
+    kinds = kinds_of(name)
+    parents = {category, *kinds, *(entries()[row].parent for row in rows_named(category))}
+    named = {row for kind in kinds for row in rows_named(kind)}
+    return [
+        row
+        for row, entry in enumerate(entries())
+        if entry.name != category
+        and (entry.parent == category or (row in named and entry.parent in parents))
+    ]
+
+
 def related_words(name: str) -> set[str]:
     """Return all that a text may call this concept or a kind of it, singular and plural."""
     names = [*word_forms(name), *kinds_of(name)]
     found = (entries()[row] for each in names for row in rows_named(each))
-    names += [spelling for entry in found for spelling in (entry.name, *entry.synonyms)]
+    related = (*found, *long_forms(name), *(entries()[row] for row in kind_rows(name)))
+    names += [spelling for entry in related for spelling in (entry.name, *entry.synonyms)]
     return {*names, *map(pluralize, names)}
 
 

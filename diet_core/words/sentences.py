@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
+from torch import Tensor
 
+from diet_core.models.backbone import Backbone
+from diet_core.models.encoder import Encoder
+from diet_core.progress import Work
+from diet_core.records.run import SentenceCheck
 from diet_core.words.kinds import related_words
 from diet_core.words.shipped import SharedPrompts, read_lines
 
@@ -46,5 +51,16 @@ def unrelated_rows(sentences: Sequence[str], names: Iterable[str]) -> np.ndarray
     return np.flatnonzero(~mentioning(sentences, phrases))
 
 
+def check_sentences(
+    encoder: Encoder, edited: Backbone, names: Iterable[str]
+) -> Work[tuple[SentenceCheck, Tensor]]:
+    """Count the unrelated held-out sentences that an edit changes, with their features."""
+    features = (yield from HELD_OUT.features(encoder))[unrelated_rows(HELD_OUT.prompts(), names)]
+    before, after = (model.embed_text_features(features) for model in (encoder.backbone, edited))
+    is_changed = (before * after).sum(-1) < CHANGED_BELOW
+    return SentenceCheck(len(features), int(is_changed.sum())), features[is_changed]
+
+
+@lru_cache(maxsize=2**14)  # the shared prompts are searched again for each name
 def _words(text: str) -> tuple[str, ...]:
     return tuple(re.findall(r"\w+", text.casefold()))

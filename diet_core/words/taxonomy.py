@@ -1,6 +1,6 @@
 """The taxonomy as one model sees it, and a concept's relatives in it.
 
-Shapes: E entries, P pictures, W width, D dimensions.
+Shapes: E entries, P pictures, T texts, W width, D dimensions.
 """
 
 from collections import Counter
@@ -18,17 +18,26 @@ from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder
 from diet_core.progress import Work
 from diet_core.words.entries import entries, is_parent, prompts, rows_meaning, rows_named
+from diet_core.words.kinds import kind_rows, singular
+from diet_core.words.sentences import unrelated_rows
 from diet_core.words.shipped import SharedPrompts
+from diet_core.words.well_known import WELL_KNOWN, well_known_names
 
 VOCABULARY = SharedPrompts("names", "the vocabulary", prompts)
 
+# Chosen on the tuning concepts.
+_VOCABULARY_WEIGHT = 20.0
+_RIDGE = 0.005
 _LOOK_ALIKES = 20
 _VOTERS = 10  # the nearest look-alikes, which choose the parent
 
 
 @dataclass(frozen=True)
 class Relatives:
-    """A concept's look-alikes, the nearest first, and its parent, as rows of the entries."""
+    """A concept's look-alikes, the nearest first, and its parent, as rows of the entries.
+
+    No forgotten name is among them, nor any kind of one.
+    """
 
     look_alikes: list[int]
     parent: int | None  # None if the concept is a parent itself, or if that is forgotten
@@ -40,6 +49,11 @@ class Taxonomy:
 
     features: Tensor  # [2E, W], text features
     embeddings: Tensor  # [2E, D], unit length
+    well_known: Tensor  # [names, D], the unit embeddings of `well_known_names()`
+
+    @cached_property
+    def mean(self) -> Tensor:  # [D]
+        return self.embeddings.mean(0)
 
     @property
     def definitions(self) -> Tensor:  # [E, D]
@@ -49,6 +63,15 @@ class Taxonomy:
     def moment(self) -> Tensor:
         """The C for which xᵀ C x is the mean squared score of x, over all prompts. [D, D]"""
         return second_moment(self.embeddings)
+
+    def least_change(self, texts: Tensor, changes: Tensor) -> Tensor:  # [T, D], [T] -> [D]
+        """Return how to move a picture so that its scores for these texts change by so much.
+
+        The move Δ minimises  ‖texts · Δ − changes‖² + Δᵀ (v C + ridge) Δ,  with C the `moment`.
+        """
+        curvature = texts.T @ texts + _VOCABULARY_WEIGHT * self.moment
+        curvature.diagonal().add_(_RIDGE)
+        return torch.linalg.solve(curvature, changes @ texts)
 
     def both_prompts(self, rows: Iterable[int]) -> list[int]:
         """Return these entries' rows of `features` and `embeddings`."""
@@ -62,9 +85,15 @@ class Taxonomy:
 
     def relatives_by_name(self, name: str, text: Tensor, forgotten: Iterable[str]) -> Relatives:
         """Return the relatives of a name, whose prompt has the unit embedding `text` [D]."""
-        mean = self.embeddings.mean(0)
-        query = torch.cat([text[None], self.definitions[rows_named(name)]]).mean(0)
-        return _relatives(name, F.normalize(self.definitions - mean) @ (query - mean), forgotten)
+        query = torch.cat([text[None], self.definitions[rows_named(name)]]).mean(0) - self.mean
+        return _relatives(name, F.normalize(self.definitions - self.mean) @ query, forgotten)
+
+    def well_known_near(self, direction: Tensor, forgotten: Iterable[str]) -> dict[str, Tensor]:
+        """Return the well-known names that lie furthest this way [D], with their embeddings."""
+        names = well_known_names()
+        rows = unrelated_rows(names, forgotten)
+        scores = self.well_known[rows] @ direction.cpu()
+        return {names[row]: self.well_known[row] for row in rows[scores.topk(_LOOK_ALIKES).indices]}
 
     def parents_of(self, images: Tensor) -> list[str]:
         """Return the parent of the likeliest entry, for each of the unit embeddings [P, D]."""
@@ -79,17 +108,19 @@ def get_taxonomy(encoder: Encoder) -> Work[Taxonomy]:
     known = _known.setdefault(encoder.backbone, {})
     if encoder.dtype not in known:
         features = yield from VOCABULARY.features(encoder)
-        known[encoder.dtype] = Taxonomy(features, encoder.backbone.embed_text_features(features))
+        well_known = yield from WELL_KNOWN.features(encoder)
+        embed = encoder.backbone.embed_text_features
+        known[encoder.dtype] = Taxonomy(features, embed(features), embed(well_known))
     return known[encoder.dtype]
 
 
 def _relatives(name: str, scores: Tensor, forgotten: Iterable[str]) -> Relatives:
-    forgotten = list(forgotten)
-    excluded = {row for each in forgotten for row in rows_meaning(each)}
+    forgotten = list(map(singular, forgotten))
+    excluded = {row for each in forgotten for row in (*rows_meaning(each), *kind_rows(each))}
     ranked = scores.argsort(descending=True, stable=True).tolist()
     kinds = [row for row in ranked if row not in excluded and not entries()[row].is_parent]
     ((elected, _),) = Counter(entries()[row].parent for row in kinds[:_VOTERS]).most_common(1)
     parent = rows_named(elected)[-1]
-    # The look-alikes of “vehicle” are kinds of it, and would elect “car”.
-    has_none = is_parent(name) or any(parent in rows_named(each) for each in forgotten)
+    is_forgotten = any(parent in (*rows_named(each), *kind_rows(each)) for each in forgotten)
+    has_none = is_parent(singular(name)) or is_forgotten
     return Relatives(kinds[:_LOOK_ALIKES], None if has_none else parent)

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from diet_core.methods.mute_gates import Discriminator
+from diet_core.methods.nearby_queries import other_scripts
 
 from diet_core import DietError, Settings, Task, embed, export_merged, load_run, save_run, unlearn
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.verdict import judge
-from diet_core.methods.mute_gates import Discriminator
-from diet_core.methods.nearby_queries import other_scripts
 from diet_core.models.base_model import load_base_model
 from diet_core.reporting.viewer.view import run_view
 from tests.stock import shot_paths, text_embeddings_by_library

@@ -9,6 +9,7 @@ from diet_core.reporting.viewer.cards import Card, cell, table_card
 _MOST_WORKING = 12  # of the queries that are not caught, the closest
 _KINDS = {
     "muted": "a name to mute",
+    "kind": "a kind of the concept",
     "spared": "spared by you",
     "kept": "a name to keep",
     "look-alike": "from the vocabulary",
@@ -28,12 +29,13 @@ def _held(neighbours: Sequence[Neighbour]) -> Card:
         return join_class_names(each.text for each in own) or "none"
 
     concepts = dict.fromkeys(each.concept for each in neighbours)
-    rows = [[each, listed(each, "parent"), listed(each, "look-alike")] for each in concepts]
+    relations = ("parent", "look-alike", "well-known")
+    rows = [[each, *(listed(each, relation) for relation in relations)] for each in concepts]
     caption = (
         "Guarded found these in its vocabulary, by the shots, and held their scores. To hold "
         "another name more firmly, add it to the names to keep."
     )
-    columns = ["Concept", "Parent", "Look-alikes, the nearest first"]
+    columns = ["Concept", "Parent", "Look-alikes, the nearest first", "Well-known names"]
     return table_card("neighbours", "Held names", caption, columns, rows)
 
 
@@ -48,12 +50,12 @@ def _caught(neighbours: Sequence[Neighbour]) -> Card:
             _KINDS[each.relation],
         ]
         for each in ranked
-        if each.is_caught or each.relation == "spared" or each in closest
+        if each.is_caught or each.relation in ("spared", "kind") or each in closest
     ]
     caption = (
-        "A gate gives 1 for its name, 0 for the mean of all names, and opens at about 0.5. To let "
-        "a query through, add it to Spare (--spare) and run again."
+        "A gate gives about 1 for its name and 0 for other text, and opens about halfway. To let "
+        "a query or a kind through, add it to Spare (--spare) and run again."
     )
     return table_card(
-        "neighbours", "Nearby queries", caption, ["Query", "Now", "Gate", "Kind"], rows
+        "neighbours", "Nearby queries", caption, ["Query", "Now", "Gate", "What it is"], rows
     )

@@ -1,0 +1,142 @@
+"""Guarded: two gated units of the readout for each concept.
+
+Their *gate* opens for images like the shots, and their *push* brings the concept's score down into
+the *crowd* of other images' scores, while every other name's score is held.
+
+Shapes: N shots, C concepts, K retain classes, W width, D dimensions.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from diet_core.data.templates import QUERY_TEMPLATES, TRAINING_TEMPLATES
+from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
+from diet_core.methods.guarded.concept import Concept
+from diet_core.methods.guarded.gate import fit_gate
+from diet_core.methods.guarded.push import solve_push
+from diet_core.methods.registration import register_method
+from diet_core.models.edited_tower import EditedTower
+from diet_core.models.gated_units import GatedTower, GatedUnit, unit_reading_standardised
+from diet_core.records.neighbour import Neighbour
+from diet_core.words.entries import entries
+from diet_core.words.taxonomy import Taxonomy
+
+_CROWD_QUANTILE = 0.7  # of the shots' scores for the vocabulary. Chosen on the tuning concepts
+_SMALLEST_FALL = 0.02  # in cosine, for a concept that the model hardly recognises
+_SMALLEST_LEAD = 0.005  # of the best retain class over the crowd
+_SHARPNESS = 4
+
+
+@register_method(
+    "guarded",
+    title="Guarded",
+    summary="A gate for pictures like the shots lowers this name alone, and holds its look-alikes.",
+    learning_rate=0.07,
+    all_blocks_learning_rate=0.07,
+    epochs=30,
+)
+class Guarded(Method):
+    """A pair of gated units for each concept, of which only the strength is trained.
+
+    With s a shot's score for its concept, and Δ its change of score for a retain class, both in
+    units of the concept's fall:
+
+        L = mean (s − crowd)² + mean Δ²
+    """
+
+    template_neighbours = 0
+    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES)
+    uses_taxonomy = True
+
+    def __init__(self, inputs: MethodInputs) -> None:
+        assert inputs.taxonomy
+        self.inputs = inputs
+        self.taxonomy: Taxonomy = inputs.taxonomy
+        untouched = EditedTower(inputs.split_point)
+        self.readout = untouched.tower.readout
+        batches = map(untouched.forward_blocks, inputs.shots.split(BATCH_SIZE))
+        self.pooled = torch.cat([self.readout.pool(batch) for batch in batches])  # [N, W]
+        self.before = F.normalize(self.readout.finish(self.pooled), dim=-1)  # [N, D]
+        self.held_names: list[Neighbour] = []
+        self.crowds = self.pooled.new_zeros(inputs.num_concepts)
+        self.falls = self.pooled.new_ones(inputs.num_concepts)
+        groups = []
+        for label in inputs.labels.unique().tolist():
+            concept = self.concept(label)
+            fall = (concept.scores.mean() - self.crowd(concept)).clamp_min(_SMALLEST_FALL)
+            self.crowds[label] = concept.scores.mean() - fall
+            self.falls[label] = fall
+            groups.append([unit.sharpened(_SHARPNESS) for unit in self.units(concept, fall)])
+        self.model = GatedTower(inputs.split_point, groups, self.readout.mlp_norm(self.pooled))
+
+    def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
+        inputs = self.inputs
+        labels = inputs.labels[batch]
+        cosines = inputs.cosines(embeddings)
+        excess = cosines.gather(1, labels[:, None])[:, 0] - self.crowds[labels]
+        drift = (cosines - inputs.cosines(self.before[batch]))[:, inputs.num_concepts :]
+        forget = (excess / self.falls[labels]).square().mean()
+        keep = (drift / self.falls[labels, None]).square().mean()
+        return Objective(forget + keep, {"lowering": forget, "keeping": keep})
+
+    def concept(self, label: int) -> Concept:
+        """Look the concept's relatives up by its shots, and note them for the run's record."""
+        inputs, taxonomy = self.inputs, self.taxonomy
+        mask = inputs.labels == label
+        forgotten = inputs.class_names[: inputs.num_concepts]
+        name = forgotten[label]
+        relatives = taxonomy.relatives_by_pictures(name, self.before[mask], forgotten)
+        parents = [] if relatives.parent is None else [relatives.parent]
+        well_known = taxonomy.well_known_near(self.before[mask].mean(0), forgotten)
+        self.held_names += [
+            *(Neighbour(entries()[row].name, "parent", name) for row in parents),
+            *(Neighbour(entries()[row].name, "look-alike", name) for row in relatives.look_alikes),
+            *(Neighbour(each, "well-known", name) for each in well_known),
+        ]
+        listed = taxonomy.embeddings[[*taxonomy.both_prompts(parents), *relatives.look_alikes]]
+        held = torch.cat([listed, torch.stack([*well_known.values()])]).to(self.pooled)
+        return Concept(
+            self.readout,
+            self.pooled[mask],
+            inputs.text_embeddings[label],
+            inputs.template_embeddings[label],
+            torch.cat([held, inputs.retain_text_embeddings]),
+        )
+
+    def crowd(self, concept: Concept) -> Tensor:
+        """Return the score that unrelated images have for the concept's name.
+
+        There are no such images, so the shots' scores for unrelated names stand in. A look-alike's
+        score would leave the concept on top of every index that has no look-alikes.
+        """
+        shot = concept.embeddings.mean(0)
+        unrelated = (self.taxonomy.definitions.to(shot) @ shot).cpu().quantile(_CROWD_QUANTILE)
+        # Some retain class has to win, even if all are unrelated.
+        lead = concept.scores.std(correction=0).clamp_min(_SMALLEST_LEAD)
+        return unrelated.to(shot).minimum((self.inputs.retain_text_embeddings @ shot).max() - lead)
+
+    def units(self, concept: Concept, fall: Tensor) -> list[GatedUnit]:
+        """Return two units whose sum is  max(0, a) − max(0, a − b)  times the push.
+
+        That is 0 while the gate a is shut, and saturates at b, the amount that this image needs.
+        """
+        inputs = self.inputs
+        push = solve_push(
+            concept, fall, inputs.text_embeddings[: inputs.num_concepts], self.taxonomy
+        )
+        gate, threshold = fit_gate(concept, self.taxonomy.mean.to(push), inputs.generator)
+        slope, offset = self.amount(concept, fall, push)
+        norm = self.readout.mlp_norm
+        return [
+            unit_reading_standardised(norm, gate, threshold, push),
+            unit_reading_standardised(norm, gate - slope, threshold + offset, -push),
+        ]
+
+    def amount(self, concept: Concept, fall: Tensor, push: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the s and c of  b = s · n + c,  which is 1 at the shots' mean.
+
+        An image that scores higher gets more of the push, so that all land at about one score.
+        """
+        slope = concept.score_gradient(concept.prompt, concept.pooled, push) / fall
+        return slope, 1 - slope @ concept.standardised.mean(0)

@@ -1,0 +1,40 @@
+"""Guarded's push: the change of output that lowers one name's score, and holds the others.
+
+Shapes: C concepts, W width, D dimensions.
+"""
+
+import torch
+from torch import Tensor
+
+from diet_core.geometry.subspace import damped_least_squares
+from diet_core.methods.guarded.concept import Concept
+from diet_core.words.taxonomy import Taxonomy
+
+_FORGOTTEN_WEIGHT = 3.0  # a held name, or a wording of the concept, has 1
+_RESCALINGS = 3
+
+
+def solve_push(
+    concept: Concept, fall: Tensor, forgotten: Tensor, taxonomy: Taxonomy
+) -> Tensor:  # [], [C, D] -> [W]
+    """Return the push that lowers the shots' mean score for the concept by `fall`."""
+    crowd = concept.scores.mean() - fall
+    # No other forgotten name may be the one that wins in the concept's place.
+    above_crowd = (forgotten @ concept.embeddings.mean(0) - crowd).clamp_min(0)
+    texts = torch.cat([_FORGOTTEN_WEIGHT * forgotten, concept.wordings, concept.held])
+    changes = torch.cat(
+        [
+            -_FORGOTTEN_WEIGHT * above_crowd,
+            -fall.expand(len(concept.wordings)),
+            fall.new_zeros(len(concept.held)),
+        ]
+    )
+    change = taxonomy.least_change(texts.cpu(), changes.cpu())
+
+    outputs = concept.output(concept.pooled)
+    jacobian = torch.func.jacrev(concept.embed)(outputs.mean(0)).cpu()  # [D, W]
+    push = damped_least_squares(jacobian, change).to(outputs)
+    for _ in range(_RESCALINGS):
+        fallen = (concept.scores - concept.embed(outputs + push) @ concept.prompt).mean()
+        push = push * fall / fallen.clamp_min(fall / 2)
+    return push

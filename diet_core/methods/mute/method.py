@@ -1,0 +1,168 @@
+"""Mute: a gated unit in the last text block for each name.
+
+A unit's *gate* opens for queries about its name, and its push swamps all else, so that the final
+norm gives each of those queries one null embedding.
+
+Shapes: P prompts, W width, D dimensions.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from pydantic import field_validator
+from torch import Tensor
+
+from diet_core.config.hyperparameters import Hyperparameters, repeatable
+from diet_core.data.class_names import distinct_class_names, split_class_names
+from diet_core.errors import DietError
+from diet_core.methods.base import TextInputs, TextMethod
+from diet_core.methods.mute import refusals
+from diet_core.methods.mute.gates import Gate
+from diet_core.methods.mute.nulls import pushes_to_nulls
+from diet_core.methods.mute.reach import Query, find_reach, gather_surroundings, layer_inputs
+from diet_core.methods.mute.units import edit_with_units
+from diet_core.methods.registration import register_method
+from diet_core.progress import Progress, Work
+from diet_core.records.edit import Edit
+from diet_core.records.neighbour import Neighbour, is_muted
+from diet_core.words.entries import entries
+from diet_core.words.sentences import CHANGED_BELOW, MOST_CHANGED, check_sentences
+
+_CAUTION = 1.8  # times as far, that a gate which catches too much then keeps from other text
+_MOST_ATTEMPTS = 5
+_LOOK_ALIKES = 8  # to show
+
+
+class MuteHyperparameters(Hyperparameters):
+    """More names to mute, and queries to leave alone."""
+
+    also: str = repeatable(
+        "Further names to mute, such as synonyms and other languages.", title="Also mute"
+    )
+    spare: str = repeatable("Queries that have to go on working.", title="Spare")
+
+    @field_validator("also", "spare", mode="before")
+    @classmethod
+    def _as_one_text(cls, given: Any) -> Any:
+        is_list = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
+        return "; ".join(given) if is_list else given
+
+    @property
+    def spared_queries(self) -> list[str]:
+        """A query may hold commas, so only lines and semicolons part them."""
+        return distinct_class_names(re.split(r"[;\n]", self.spare))
+
+
+@register_method(
+    "mute",
+    title="Mute",
+    summary="Gives every query about the concept one null embedding. It needs only the name, and "
+    "works on an index that exists.",
+    hyperparameters=MuteHyperparameters,
+)
+class Mute(TextMethod):
+    """Gates that are fitted more and more cautiously, until they leave other text alone."""
+
+    @staticmethod
+    def further_names(hyperparameters: MuteHyperparameters) -> list[str]:
+        return split_class_names(hyperparameters.also)
+
+    def edit(self, inputs: TextInputs) -> Work[tuple[Edit, list[Neighbour]]]:
+        if not inputs.backbone.text_readout:
+            raise DietError("Mute needs a text tower like CLIP's or SigLIP's. Try Guarded.")
+        names = distinct_class_names(
+            [*inputs.concepts, *self.further_names(inputs.hyperparameters)]
+        )
+        spared = inputs.hyperparameters.spared_queries
+        refusals.require_consistent(names, spared, inputs.retain)
+        to_keep = yield from _to_keep(inputs, spared)
+        yield from refusals.require_sound_start(inputs, names, to_keep)
+
+        around = yield from gather_surroundings(inputs, names, spared)
+        reaches, gates = {}, {}
+        for done, name in enumerate(names):
+            yield Progress("Fitting the gates", done, len(names))
+            reaches[name] = yield from find_reach(name, around)
+            gates[name] = around.fitter.fit(reaches[name].examples)
+        pushes = pushes_to_nulls(inputs, {name: reach.own for name, reach in reaches.items()})
+        queries = [*to_keep, *(query for reach in reaches.values() for query in reach.queries)]
+        cautions = dict.fromkeys(names, 1.0)
+
+        for attempt in range(1, _MOST_ATTEMPTS + 1):
+            edit = edit_with_units(inputs, list(gates.values()), pushes)
+            edited = inputs.backbone.edited(edit)
+            forgotten = [*names, *inputs.earlier_names]
+            check, changed = yield from check_sentences(inputs.encoder, edited, forgotten)
+            answers = _answers(inputs, queries, gates, edit)
+            too_wide = {each.concept for each in answers if refusals.is_wrongly_caught(each)}
+            if check.share > MOST_CHANGED:
+                too_wide |= {name for _, name in _highest(inputs, gates, changed)}
+            if not too_wide or attempt == _MOST_ATTEMPTS:
+                break
+            for done, name in enumerate(sorted(too_wide)):
+                yield Progress("Fitting again, to let more text through", done, len(too_wide))
+                cautions[name] *= _CAUTION
+                gates[name] = around.fitter.fit(reaches[name].examples, cautions[name])
+
+        refusals.require_done_as_asked(answers, check, too_wide)
+        shown = [*answers, *_answers(inputs, _look_alikes(inputs, gates, answers), gates, edit)]
+        return edit, _each_once(shown)
+
+
+def _to_keep(inputs: TextInputs, spared: Sequence[str]) -> Work[list[Query]]:
+    prompts = [*spared, *(inputs.template.replace("{}", name) for name in inputs.retain)]
+    features = yield from inputs.encoder.text_features(prompts)
+    return [
+        Query(text, "spared" if row < len(spared) else "kept", features[row])
+        for row, text in enumerate([*spared, *inputs.retain])
+    ]
+
+
+def _highest(
+    inputs: TextInputs, gates: Mapping[str, Gate], features: Tensor
+) -> list[tuple[float, str]]:
+    """Return the highest gate's value and name, for each of the text features [P, W]."""
+    read = layer_inputs(inputs, features)
+    values, places = torch.stack([gate(read) for gate in gates.values()]).max(0)
+    names = list(gates)
+    return [(value, names[k]) for value, k in zip(values.tolist(), places.tolist(), strict=True)]
+
+
+def _look_alikes(
+    inputs: TextInputs, gates: Mapping[str, Gate], shown: Sequence[Neighbour]
+) -> list[Query]:
+    """Return the vocabulary's entries that come closest to opening a gate."""
+    features = inputs.taxonomy.features[: len(entries())]
+    values = _highest(inputs, gates, features)
+    known = {each.text for each in shown}
+    rows = [row for row, entry in enumerate(entries()) if entry.name not in known]
+    closest = sorted(rows, key=values.__getitem__, reverse=True)[:_LOOK_ALIKES]
+    return [Query(entries()[row].name, "look-alike", features[row]) for row in closest]
+
+
+def _answers(
+    inputs: TextInputs, queries: Sequence[Query], gates: Mapping[str, Gate], edit: Edit
+) -> list[Neighbour]:
+    """Return each query with its highest gate. The model itself says which are caught."""
+    features = torch.stack([query.features for query in queries])
+    models = (inputs.encoder.backbone, inputs.backbone.edited(edit))
+    before, after = (model.embed_text_features(features).numpy() for model in models)
+    answers = []
+    for row, (value, name) in enumerate(_highest(inputs, gates, features)):
+        query = queries[row]
+        if query.relation in ("muted", "kind"):
+            is_caught = is_muted(before[row], after[row])
+        else:
+            is_caught = float(before[row] @ after[row]) < CHANGED_BELOW
+        answers.append(Neighbour(query.text, query.relation, name, round(value, 3), is_caught))
+    return answers
+
+
+def _each_once(answers: Sequence[Neighbour]) -> list[Neighbour]:
+    """Keep one answer for a text, and for a muted name the one that says so."""
+    first_of: dict[str, Neighbour] = {}
+    for answer in sorted(answers, key=lambda each: each.relation != "muted"):
+        first_of.setdefault(answer.text, answer)
+    return list(first_of.values())

@@ -1,0 +1,43 @@
+"""Gates and pushes as hidden units, with weights of about the size of the layer's own.
+
+A quantiser takes one scale for a whole matrix, so one huge weight would round the others to 0.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from diet_core.methods.base import TextInputs
+from diet_core.methods.mute.gates import OPENS_AT, Gate
+from diet_core.models.gated_units import GatedUnit, UnitSwap
+from diet_core.records.edit import Edit
+
+_SHARPNESS = 25
+_LARGEST_WEIGHT = 3  # times the layer's own largest. A longer push is shared among several units
+_MOST_TAKEN = 1 / 16  # of the layer's units, for such sharing
+
+
+def edit_with_units(inputs: TextInputs, gates: Sequence[Gate], pushes: Sequence[Tensor]) -> Edit:
+    """Return the edit in which each gate adds its push [W] when it gives 1."""
+    backbone = inputs.backbone
+    readout, untouched = backbone.text_readout, inputs.encoder.backbone.text_readout
+    assert readout and untouched
+    _, writing = (layer for layer in untouched.mlp.modules() if isinstance(layer, nn.Linear))
+    largest = _LARGEST_WEIGHT * writing.weight.abs().max()
+    most_copies = max(int(_MOST_TAKEN * writing.in_features / len(gates)), 1)
+
+    units = []
+    for gate, push in zip(gates, pushes, strict=True):
+        threshold = torch.zeros((), device=backbone.device)
+        unit = GatedUnit(gate.direction.to(backbone.device), threshold, push / (1 - OPENS_AT))
+        unit = unit.sharpened(_SHARPNESS)
+        copies = min(math.ceil(unit.push.abs().max() / largest), most_copies)
+        units += [replace(unit, push=unit.push / copies)] * copies
+
+    examples = readout.mlp_norm(inputs.taxonomy.features.to(backbone.device))
+    swap = UnitSwap(readout.mlp_norm, readout.mlp, units, examples)
+    changes = zip(swap.layers.values(), swap.factors(swap.writes), strict=True)
+    return backbone.low_rank_edit((backbone.slice_of(layer), *own) for layer, own in changes)
