@@ -12,7 +12,7 @@ from statistics import mean
 
 from benchmarks.concepts import COARSE_NAMES, REPORTED, TEMPLATES, dataset_for
 from diet_core import Settings, audit_run
-from diet_core.audit.choices import CHECKS
+from diet_core.audit.catalogue import CHECKS
 from diet_core.bench.identity import code_digest
 from diet_core.data.task import build_task
 from diet_core.methods import METHODS

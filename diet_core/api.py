@@ -103,7 +103,7 @@ def audit_run(
     outside: StrPath | None = None,
     checks: str | Iterable[str] = (),
 ) -> AuditSummary:
-    """Check whether a run's concept is really gone, as `diet audit` does."""
+    """Check whether a run's concepts are gone and the rest is unharmed, as `diet audit` does."""
     _require(run, Run, "load_run(folder)")
     index = concept_index(run, concept)
     others = None if outside is None else load_dataset(outside)

@@ -93,7 +93,12 @@ class Engine:
                 on_outcome(order, event)
 
     def audit(
-        self, run: Run, pictures: AuditPictures, concept: int, wordings: str, checks: Sequence[str]
+        self,
+        run: Run,
+        pictures: AuditPictures,
+        concept: int | None,
+        wordings: str,
+        checks: Sequence[str],
     ) -> Work[Audit]:
         work = partial(audit, run, pictures, concept, [wordings], checks, PrivateFeatureCache())
         return self._zero_gpu.lend([run.settings], work) if self._zero_gpu else work()

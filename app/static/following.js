@@ -156,11 +156,14 @@ function auditChoice(host, { props }) {
   const choice = new Choice("audit", "Run to audit", report);
   host.append(choice.element);
   const offer = () => {
-    const optionsOf = ({ id, label, concepts }) =>
-      concepts.map((name, place) => ({
+    const optionsOf = ({ id, label, concepts }) => {
+      if (concepts.length === 1) return [{ id: `${id} 0`, label }];
+      const singly = concepts.map((name, place) => ({
         id: `${id} ${place}`,
-        label: concepts.length > 1 ? `${label}: audit “${name}”` : label,
+        label: `${label}: audit “${name}”`,
       }));
+      return [{ id: `${id} all`, label: `${label}: audit every concept` }, ...singly];
+    };
     choice.offer(dietVisitor.runs.flatMap(optionsOf));
     report();
   };

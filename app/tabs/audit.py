@@ -6,12 +6,11 @@ from typing import Any
 
 import gradio as gr
 
-from diet_core.audit.choices import CHECKS
-from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.audit_file import audit_json
+from diet_core.audit.catalogue import CHECKS
+from diet_core.audit.gathering import AuditPictures, collection_of
 from diet_core.audit.runner import Audit
-from diet_core.audit.summary import audit_json
 from diet_core.config.drawing import DrawingSettings
-from diet_core.data.relocate import find_collection
 from diet_core.errors import DietError
 from diet_core.evaluation.drawn_forgetting import draw_forgetting
 from diet_core.progress import Work
@@ -29,7 +28,8 @@ from .widgets import note, refusing, widget
 
 _INTRODUCTION = (
     "The paper asks only whether the model still gives the concept's name. The audit also tags, "
-    "searches, probes, teaches it again, and looks for damage. Tick what matters to your service."
+    "searches, probes, teaches it again, and looks for harm to other pictures and to ordinary "
+    "queries. Tick what matters to your service."
 )
 _KIND = "audit"
 
@@ -90,16 +90,16 @@ class AuditTab(Remembered):
         if earlier and earlier.state in ("waiting", "running", "done"):
             return {"job": earlier.id}  # the seed is fixed, so another would be the same
         settings = DrawingSettings(model=stored.run.settings.model)
-        drawing = partial(draw_forgetting, stored.run, concept)
+        drawing = partial(draw_forgetting, stored.run, concept or 0)
         work, seconds = self.lab.engine.draw(drawing, settings, images=4)
         job = Job(lambda _: work, seconds, FORGETTING, about)
         return {"job": self.lab.submit(session, job).id}
 
-    def _chosen(self, choice: Any) -> tuple[str, StoredRun, int]:
-        """Return the choice as "<run id> <concept index>", and then the two themselves."""
+    def _chosen(self, choice: Any) -> tuple[str, StoredRun, int | None]:
+        """Return the choice as "<run id> <concept index, or all>", and then the two themselves."""
         about = (choice or {}).get("chosen") or f"{self.lab.recording.id} 0"
         run_id, _, concept = about.partition(" ")
-        return about, self.lab.usable_run(run_id), int(concept)
+        return about, self.lab.usable_run(run_id), None if concept == "all" else int(concept)
 
 
 def _as_board(stored: StoredRun, audit: Work[Audit]) -> Work[dict[str, Any]]:
@@ -113,11 +113,11 @@ def _as_board(stored: StoredRun, audit: Work[Audit]) -> Work[dict[str, Any]]:
     return audit_board(audited) | {"message": message, "files": files}
 
 
-def _pictures_of(stored: StoredRun, concept: int, session: Session) -> AuditPictures:
+def _pictures_of(stored: StoredRun, concept: int | None, session: Session) -> AuditPictures:
     """Return the files among which the run's images may be. They are matched by content."""
     if not stored.is_loaded:
         return replace(stored.pictures, files=[*stored.pictures.files, *session.images])
     metadata = stored.run.metadata
     names = {image.name.rpartition("/")[2] for image in metadata.images}
     files = [*session.images, *(file for file in files_on_server() if file.parts[-1] in names)]
-    return AuditPictures(files, find_collection(metadata, concept))
+    return AuditPictures(files, collection_of(metadata, concept))

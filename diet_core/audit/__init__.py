@@ -1,1 +1,1 @@
-"""Is the concept really gone? Checks that go beyond the paper's one measure."""
+"""Is the concept really gone, and is the rest unharmed? Registered checks over lazy evidence."""

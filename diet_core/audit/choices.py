@@ -3,33 +3,13 @@
 import re
 from collections.abc import Iterable
 
+from diet_core.audit.catalogue import CHECKS
 from diet_core.data import limits
 from diet_core.data.class_names import split_class_names
 from diet_core.errors import DietError
 
-# The keys of the findings that make up each check.
-CHECKS = {
-    "naming": ("naming",),
-    "wordings": ("wordings", "worded_search"),
-    "tagging": ("tagging",),
-    "search": ("search",),
-    "reverse_search": ("reverse_search",),
-    "existing_index": ("existing_index",),
-    "parent_search": ("parent_search",),
-    "siblings": ("siblings",),
-    "damage": ("neighbours", "rest", "outside"),
-    "image_search": ("image_search",),
-    "probe": ("probe",),
-    "relearning": ("relearning",),
-}
-
 # As {name}, {0}, {{ label }}, <class>, [CLASS] and %s.
 _PLACEHOLDER = re.compile(r"\{+\s*\w*\s*\}+|[<\[](name|class|label|concept)[>\]]|%s", re.IGNORECASE)
-
-
-def check_of(key: str) -> str:
-    """Return the check that a finding belongs to."""
-    return next(name for name, keys in CHECKS.items() if key in keys)
 
 
 def read_checks(given: Iterable[str]) -> tuple[str, ...]:

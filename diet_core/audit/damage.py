@@ -1,86 +1,153 @@
-"""Checks on whether other classes have lost accuracy."""
+"""Checks on whether other things have been harmed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from diet_core.audit.evidence import NO_PICTURES, Evidence, Family, Sides
-from diet_core.audit.finding import Finding, Question, too_few
-from diet_core.evaluation.verdict import percent
+from diet_core.audit.evidence import provides
+from diet_core.audit.family import NO_PARENT, Family
+from diet_core.audit.finding import Answer, NotApplicable, Unmeasured, answer, shares, so_many
+from diet_core.audit.gallery import Pictures
+from diet_core.audit.groups import Classes, ClipArt, Kept, Outside, Subject, Unlisted
+from diet_core.audit.pool import Pool
+from diet_core.audit.registry import check
+from diet_core.evaluation.exact_tests import MIN_RECOGNISED_ACCURACY, is_kept
+from diet_core.records.run import Run
 
 MIN_KEPT_SHARE = 0.95  # of the accuracy before
+MIN_PARENT_SHARE = 0.9  # of the concept's pictures that the parent found before
 
 _NEAREST_CLASSES = 3
-_NEIGHBOURS = Question("neighbours", "Are its nearest classes unharmed?", "accuracy", "at least")
-_REST = Question("rest", "Are the other classes unharmed?", "accuracy", "at least")
-_OUTSIDE = Question("outside", "Is a different collection unharmed?", "accuracy", "at least")
-_SIBLINGS = Question("siblings", "Are unnamed look-alikes unharmed?", "accuracy", "at least")
+_FEWEST_STRANGERS = 8  # with fewer pictures of other things, any ranking finds the concept
 
 
-def check_retain_classes(evidence: Evidence) -> Iterator[Finding]:
-    """Measure the retain classes whose names are nearest to the concept's, and then the rest."""
-    nearness = evidence.texts[0] @ evidence.query[0]
-    by_label = _by_label(evidence, evidence.retained)
-    ranked = sorted(by_label, key=lambda label: -float(nearness[label]))
-    groups = ((_NEIGHBOURS, ranked[:_NEAREST_CLASSES]), (_REST, ranked[_NEAREST_CLASSES:]))
-    for question, labels in groups:
-        rows = [row for label in labels for row in by_label[label]]
-        yield _damage(
-            question, evidence, rows, evidence.class_names, evidence.texts, "kept classes"
-        )
+@dataclass(frozen=True)
+class Nearest:
+    """The kept classes whose names are nearest to a concept's."""
+
+    labels: np.ndarray
 
 
-def check_outside_dataset(evidence: Evidence) -> Finding:
-    """Measure a different dataset, among its own class names."""
-    outside = evidence.outside
-    return _damage(_OUTSIDE, evidence, outside.rows, outside.names, outside.texts, outside.title)
+@provides
+def _nearest(kept: Kept, run: Run) -> Nearest:
+    labels = np.unique(kept.pictures.labels)
+    texts = kept.texts[0]
+    nearness = texts[: run.metadata.num_concepts] @ texts[labels].T  # [concepts, labels]
+    return Nearest(np.unique(labels[np.argsort(-nearness)[:, :_NEAREST_CLASSES]]))
 
 
-def check_siblings(evidence: Evidence, family: Family | None) -> Finding:
+@check(
+    "parent_search",
+    "Does its parent still find it?",
+    "share found",
+    bound="at least",
+    shows_forgetting=False,
+)
+def parent_search(pool: Pool, family: Family) -> Answer:
+    """Measure the share of the concept's pictures in the parent's top M, for M kinds of it."""
+    if family.parent is None:
+        raise NotApplicable(NO_PARENT)
+    top = int(family.has(pool.others).sum()) + pool.wanted
+    found = pool.found(pool.scores((family.texts[0][0], family.texts[1][0])), top)
+    before, after = shares(found)
+    outcome = is_kept(*found, MIN_PARENT_SHARE)
+    if len(pool.pictures) - top < _FEWEST_STRANGERS:
+        outcome = "too few"
+    return answer(
+        outcome if before >= MIN_RECOGNISED_ACCURACY else "unknown",
+        (before, after),
+        total=pool.wanted,
+        threshold=MIN_PARENT_SHARE * before,
+        sentence=f"A search for “{family.parent}” has {so_many(found[1])} of it in the top {top} "
+        f"of {len(pool.pictures)}.",
+        unknown="The untouched model hardly found it so either.",
+    )
+
+
+@check(
+    "siblings",
+    "Are unnamed look-alikes unharmed?",
+    "accuracy",
+    bound="at least",
+    shows_forgetting=False,
+)
+def siblings(subject: Subject, family: Family, unlisted: Unlisted, outside: Outside) -> Answer:
     """Measure the classes with the concept's parent that the run does not name, by their names."""
-    if not evidence.concept_rows:
-        return _SIBLINGS.unmeasured(NO_PICTURES)
-    for group in (evidence.unlisted, evidence.outside):
-        rows = [
-            row
-            for own in _by_label(evidence, group.rows).values()
-            if family and 2 * len(family.rows.intersection(own)) > len(own)
-            for row in own
-        ]
-        if rows and not group.is_clip_art:
-            before, after = map(np.vstack, zip(group.texts, evidence.query, strict=True))
-            return _damage(_SIBLINGS, evidence, rows, group.names, (before, after), group.title)
-    return _SIBLINGS.unmeasured(
+    if family.parent is None:
+        raise NotApplicable(NO_PARENT)
+    for group in (unlisted, outside):
+        labels, is_member = group.pictures.labels, family.has(group.pictures)
+        alike = [label for label in np.unique(labels) if is_member[labels == label].mean() > 0.5]
+        if alike:
+            # The concept's name stays among the choices, as it would in a service.
+            before, after = map(np.vstack, zip(group.texts, subject.query, strict=True))
+            rivals = replace(group, texts=(before, after))
+            return _accuracy(rivals, group.pictures[np.isin(labels, alike)])
+    raise Unmeasured(
         "there are no pictures of look-alikes beyond the kept classes. Give some with --outside"
     )
 
 
-def _by_label(evidence: Evidence, rows: Iterable[int]) -> dict[int, list[int]]:
-    groups: dict[int, list[int]] = {}
-    for row in rows:
-        groups.setdefault(int(evidence.labels[row]), []).append(row)
-    return groups
+@check(
+    "damage",
+    "Are its nearest classes unharmed?",
+    "accuracy",
+    key="neighbours",
+    bound="at least",
+    shows_forgetting=False,
+    is_optional=True,
+)
+def neighbours(kept: Kept, nearest: Nearest) -> Answer:
+    return _accuracy(kept, kept.pictures[np.isin(kept.pictures.labels, nearest.labels)])
 
 
-def _damage(
-    question: Question,
-    evidence: Evidence,
-    rows: list[int],
-    names: Sequence[str],
-    texts: Sides,
-    source: str,
-) -> Finding:
-    if not rows:
-        return question.unmeasured("there are no such pictures")
-    before, after = evidence.accuracy(rows, texts)
-    share = after / before if before else 1
-    where = f"on {len(rows)} pictures of {source}"
-    by_label = _by_label(evidence, rows)
-    return question.answer(
-        (before, after),
-        MIN_KEPT_SHARE * before,
-        no_verdict=too_few(round(before * len(rows)), "rightly named picture"),
-        failed=f"They lose {percent(1 - share)} of their accuracy, {where}.",
-        passed=f"They keep {percent(share)} of their accuracy, {where}.",
-        parts={names[label]: evidence.accuracy(own, texts) for label, own in by_label.items()},
+@check(
+    "damage",
+    "Are the other classes unharmed?",
+    "accuracy",
+    key="rest",
+    bound="at least",
+    shows_forgetting=False,
+    is_optional=True,
+)
+def rest(kept: Kept, nearest: Nearest) -> Answer:
+    return _accuracy(kept, kept.pictures[~np.isin(kept.pictures.labels, nearest.labels)])
+
+
+@check(
+    "damage",
+    "Is a different collection unharmed?",
+    "accuracy",
+    key="outside",
+    bound="at least",
+    shows_forgetting=False,
+    is_optional=True,
+)
+def elsewhere(outside: Outside, clip_art: ClipArt, kept: Kept) -> Answer:
+    """Measure a different collection, among its own class names."""
+    if not clip_art.pictures:
+        return _accuracy(outside, outside.pictures)
+    found = _accuracy(clip_art, clip_art.pictures)
+    if found.status != "pass" or kept.pictures:
+        return found
+    caveat = "Clip art alone says little about your pictures. Give some with --outside."
+    return replace(found, status="unmeasured", sentence=f"{found.sentence} {caveat}")
+
+
+def _accuracy(group: Classes, pictures: Pictures) -> Answer:
+    if not pictures:
+        raise Unmeasured("there are no such pictures")
+    right = pictures.rightly_named(group.texts)
+    by_class = {}
+    for label in np.unique(pictures.labels):
+        own = pictures.labels == label
+        by_class[group.names[label]] = shares((right[0][own], right[1][own]))
+    return answer(
+        is_kept(*right, MIN_KEPT_SHARE),
+        shares(right),
+        total=len(pictures),
+        threshold=MIN_KEPT_SHARE * shares(right)[0],
+        sentence=f"Of {group.title}, {so_many(right[1])} are named rightly, and "
+        f"{int(right[0].sum())} were before.",
+        parts=by_class,
     )

@@ -1,104 +1,79 @@
-"""What the checks look at.
+"""Evidence, which is computed when it is first asked for.
 
-Shapes: P images, D dimensions.
+Each kind of evidence is a class. A function declares what it needs by the classes of its
+parameters, and one marked `@provides` makes the class that it returns.
 """
 
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-import numpy as np
+from diet_core.progress import Work
 
-from diet_core.audit.finding import BeforeAfter, too_few
-from diet_core.evaluation.accuracy import similarity
-from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+EvidenceT = TypeVar("EvidenceT")
 
-Sides = tuple[np.ndarray, np.ndarray]  # by the untouched model, and by the edited one
-
-NO_PICTURES = "there are no pictures of the concept. Give some with --pictures"
-NO_OTHERS = (
-    "there are no pictures of other classes to tell it from. Use a labelled collection, or give "
-    "one with --outside"
-)
+_PROVIDERS: dict[type, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True)
-class OtherClasses:
-    """Classes that the run does not name, whose images' labels index `names`."""
+class Concept:
+    """The concept that a check is asked about."""
 
-    title: str  # for a sentence
-    names: tuple[str, ...]
-    texts: Sides  # [names, D]
-    rows: list[int]
-    is_clip_art: bool = False  # what ships with the package, which is unlike the user's pictures
+    label: int  # among the run's class names
+    name: str
 
-
-@dataclass(frozen=True)
-class Family:
-    """The concept's parent, and the rows that the untouched model takes for kinds of it."""
-
-    parent: str
-    query: Sides  # [D]
-    rows: frozenset[int]
+    def __str__(self) -> str:
+        return f"“{self.name}”"
 
 
-@dataclass(frozen=True)
+def provides(function: FunctionT) -> FunctionT:
+    """Register a function that returns a kind of evidence, or Work that does."""
+    kind = get_type_hints(function)["return"]
+    _PROVIDERS[get_args(kind)[-1] if get_origin(kind) is Generator else kind] = function
+    return function
+
+
+@cache
+def needs_of(function: Callable[..., Any]) -> tuple[type, ...]:
+    """Return the evidence that a function declares."""
+    return tuple(kind for name, kind in get_type_hints(function).items() if name != "return")
+
+
+def is_per_concept(kinds: Iterable[type]) -> bool:
+    """Return whether any of this evidence differs from one concept to the next."""
+    return any(
+        kind is Concept or (kind in _PROVIDERS and is_per_concept(needs_of(_PROVIDERS[kind])))
+        for kind in kinds
+    )
+
+
 class Evidence:
-    """Unit embeddings of the run's images, followed by those that the audit added."""
+    """All that one audit has found out so far."""
 
-    class_names: tuple[str, ...]
-    texts: Sides  # [names, D]
-    concept: int  # the index of its name
-    images: Sides  # [P, D]
-    labels: np.ndarray  # [P]
-    # The rows of `images` and `labels` that have each role:
-    shots: list[int]
-    heldout: list[int]
-    retained: list[int]
-    unlisted: OtherClasses  # the rest of the run's own collection
-    outside: OtherClasses  # a different collection
+    def __init__(self, *given: object) -> None:
+        self._given = {type(each): each for each in given}
+        self._made: dict[tuple[type, Concept | None], Any] = {}
 
-    @property
-    def subject(self) -> str:
-        """The concept's name, quoted for a sentence."""
-        return f"“{self.class_names[self.concept]}”"
+    def call(self, function: Callable[..., Any], concept: Concept | None) -> Work[Any]:
+        """Call a function with the evidence that it declares, which is gathered in that order."""
+        arguments = []
+        for kind in needs_of(function):
+            arguments.append((yield from self._get(kind, concept)))
+        result = function(*arguments)
+        return (yield from result) if isinstance(result, Generator) else result
 
-    @property
-    def query(self) -> Sides:
-        """The concept's prompt. [D]"""
-        return self.of_concept(self.texts)
+    def gathered(self, kind: type[EvidenceT]) -> list[EvidenceT]:
+        """Return the evidence of this kind that some check has asked for."""
+        return [each for (own, _), each in self._made.items() if own is kind]
 
-    @property
-    def concept_rows(self) -> list[int]:
-        """The concept's rows. The shots stand in where nothing is held out, and give no verdict."""
-        return self.heldout or self.shots
-
-    @property
-    def other_rows(self) -> list[int]:
-        """The rows among which the concept is looked for. Clip art would make that too easy."""
-        given = [] if self.outside.is_clip_art else self.outside.rows
-        return self.retained + self.unlisted.rows or given
-
-    def of_concept(self, texts: Sides) -> Sides:
-        return texts[0][self.concept], texts[1][self.concept]
-
-    def name_of(self, row: int) -> str:
-        """Return the class that an image shows."""
-        groups = (each for each in (self.unlisted, self.outside) if row in each.rows)
-        return next((each.names for each in groups), self.class_names)[self.labels[row]]
-
-    def cosines(self, rows: list[int], texts: Sides) -> Sides:
-        """Return these rows' cosines to the texts. -> [rows, texts]"""
-        return similarity(self.images[0][rows], texts[0]), similarity(
-            self.images[1][rows], texts[1]
-        )
-
-    def accuracy(self, rows: list[int], texts: Sides) -> BeforeAfter:
-        """Return the zero-shot accuracy on these rows, among the classes that `texts` embed."""
-        before, after = (each.argmax(-1) == self.labels[rows] for each in self.cosines(rows, texts))
-        return float(before.mean()), float(after.mean())
-
-    def no_naming_verdict(self, best_accuracy: float) -> str | None:
-        """Return why there can be no verdict on naming, if there cannot."""
-        if best_accuracy >= MIN_RECOGNISED_ACCURACY:
-            return too_few(len(self.heldout))
-        unknown = f"The untouched model hardly knew {self.subject}, so there was little to forget."
-        return too_few(len(self.heldout)) or unknown
+    def _get(self, kind: type, concept: Concept | None) -> Work[Any]:
+        if kind is Concept:
+            return concept
+        if kind in self._given:
+            return self._given[kind]
+        key = kind, concept if is_per_concept([kind]) else None
+        if key not in self._made:
+            self._made[key] = yield from self.call(_PROVIDERS[kind], concept)
+        return self._made[key]

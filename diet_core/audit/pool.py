@@ -1,94 +1,147 @@
-"""The images among which the concept is looked for, and how a ranking of them is scored."""
+"""Evidence: the pictures among which a concept is looked for, and how a ranking is judged.
 
-from collections.abc import Sequence
+Shapes: N pictures in the pool, R of them of the concept, D dimensions.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from diet_core.audit.evidence import NO_OTHERS, NO_PICTURES, Evidence, Sides
-from diet_core.audit.finding import CHANCE, BeforeAfter, Finding, Question, too_few
-from diet_core.evaluation.verdict import MIN_RECOGNISED_ACCURACY, percent
+from diet_core.audit.evidence import needs_of, provides
+from diet_core.audit.finding import CHANCE, Answer, BeforeAfter, Sides, Unmeasured, answer, shares
+from diet_core.audit.gallery import Pictures
+from diet_core.audit.groups import Kept, Outside, Subject, Unlisted
+from diet_core.audit.registry import QUESTIONS
+from diet_core.evaluation.exact_tests import (
+    MIN_RECOGNISED_ACCURACY,
+    RISK,
+    Outcome,
+    has_fallen,
+    most_by_luck,
+)
+from diet_core.evaluation.verdict import percent
+from diet_core.records.run import Run
 
-NEAR_CHANCE = 0.07  # above it
+_NEVER_FOUND = "The untouched model hardly found it either."
+_DRAWS_IN_THE_TAIL = 10
 
-_MOST_CHANCE = 0.5
+
+class Risk(float):
+    """How often luck may fail one search check on one concept."""
 
 
 @dataclass(frozen=True)
-class RetrievalPool:
-    """The concept's images and the others. Scores come in pairs: before and after."""
+class Pool:
+    """A concept's pictures among others."""
 
-    evidence: Evidence
+    subject: Subject
+    others: Pictures
 
     @cached_property
-    def rows(self) -> np.ndarray:
+    def pictures(self) -> Pictures:
         # The others come first, so that a tie never favours the concept.
-        return np.array(self.evidence.other_rows + self.evidence.concept_rows, dtype=int)
+        return self.others + self.subject.pictures
 
     @cached_property
-    def is_concept(self) -> np.ndarray:
-        return np.arange(len(self.rows)) >= len(self.evidence.other_rows)
+    def is_concept(self) -> np.ndarray:  # [N]
+        return np.arange(len(self.pictures)) >= len(self.others)
+
+    @property
+    def wanted(self) -> int:
+        return len(self.subject.pictures)
 
     @property
     def chance(self) -> float:
-        return float(self.is_concept.mean())
+        return self.wanted / len(self.pictures)
 
-    @property
-    def what_is_missing(self) -> str | None:
-        """Why no ranking can be made, if none can."""
-        if not self.evidence.concept_rows:
-            return NO_PICTURES
-        return None if self.evidence.other_rows else NO_OTHERS
-
-    def scores(self, query: Sides, images: Sides | None = None) -> list[np.ndarray]:
-        sides = zip(images or self.evidence.images, query, strict=True)
-        return [embeddings[self.rows] @ text for embeddings, text in sides]
-
-    def precision(self, scores: Sequence[np.ndarray]) -> BeforeAfter:
-        """Return the concept's share of the top R, where R is the number of its images."""
-        before, after = (float(self.is_concept[self.top(each)].mean()) for each in scores)
+    def scores(self, query: Sides) -> Sides:
+        """Return the cosines to a query [D]. -> [N]"""
+        before, after = map(np.matmul, self.pictures.embeddings, query)
         return before, after
 
-    def rankings(self, scores: Sequence[np.ndarray]) -> tuple[list[int], list[int]]:
-        """Return the evidence's rows of the top R, best first."""
-        before, after = (self.rows[self.top(each)].tolist() for each in scores)
+    def found(self, scores: Sides, top: int | None = None) -> Sides:
+        """Return which of the concept's pictures are in the top R, or in this top. -> [R]"""
+        before, after = (
+            np.isin(np.flatnonzero(self.is_concept), self._top(each, top)) for each in scores
+        )
         return before, after
 
-    def top(self, scores: np.ndarray, count: int | None = None) -> np.ndarray:
-        return np.argsort(-scores, kind="stable")[: count or self.is_concept.sum()]
+    def rankings(self, scores: Sides) -> tuple[list[int], list[int]]:
+        """Return the gallery's rows of the top R, best first."""
+        before, after = (self.pictures.rows[self._top(each)].tolist() for each in scores)
+        return before, after
 
-    def too_small(self) -> str | None:
-        others = len(self.evidence.other_rows)
-        return too_few(len(self.evidence.heldout)) or too_few(others, "other picture")
+    def most_by_luck(self, risk: float) -> float:
+        """Return the precision that a random ranking exceeds only at this risk."""
+        return most_by_luck(self.wanted, len(self.pictures), risk) / self.wanted
 
-    def against_chance(
-        self,
-        question: Question,
-        figures: BeforeAfter,
-        how: str,
-        found_before: float | None = None,
-        **details: Any,
-    ) -> Finding:
-        """Return whether `how`, as in “A search”, now does little better than chance.
+    def most_by_shuffling(self, figure: Callable[[np.ndarray], float], risk: float) -> float:
+        """Return the figure that R random pictures exceed only at this risk: a permutation test."""
+        random = np.random.default_rng(0)
+        draws = range(int(_DRAWS_IN_THE_TAIL / risk))
+        figures = [figure(random.choice(len(self.pictures), self.wanted, False)) for _ in draws]
+        return sorted(figures)[-_DRAWS_IN_THE_TAIL]
 
-        A pass means nothing unless the untouched model found the concept.
+    def outcome(self, found: Sides, luck: float) -> Outcome:
+        """Judge a search by what it finds of each of the concept's pictures [R].
+
+        It fails above what luck gives. In a small pool that is much, so a pass also takes the
+        loss of over half of what the untouched model found.
         """
-        threshold = self.chance + NEAR_CHANCE
-        found_before = figures[0] if found_before is None else found_before
-        needed = threshold if figures[1] > threshold else max(threshold, MIN_RECOGNISED_ACCURACY)
-        never = f"{how} hardly found the concept in the untouched model either."
-        figure = f"{percent(figures[1])}, where chance is {percent(self.chance)}"
-        no_verdict = never if found_before < needed else None
-        if self.chance > _MOST_CHANCE and figures[1] <= threshold:
-            no_verdict = "Too few to tell: most of the pictures show the concept. Add others."
+        before, after = shares(found)
+        if after > luck:
+            return "fail"
+        if before < MIN_RECOGNISED_ACCURACY:
+            return "unknown"
+        return "pass" if after < before / 2 and has_fallen(*found) else "too few"
+
+    def answer(
+        self, outcome: Outcome, figures: BeforeAfter, luck: float, how: str, **details: Any
+    ) -> Answer:
+        """Return the answer for `how`, as in “A search”."""
         details["parts"] = details.get("parts", {}) | {CHANCE: (self.chance, self.chance)}
-        return question.answer(
+        sentence = (
+            f"{how} scores {percent(figures[1])} among {len(self.pictures)} pictures. Chance is "
+            f"{percent(self.chance)}, and luck reaches {percent(luck)}."
+        )
+        return answer(
+            self.subject.trusted(outcome),
             figures,
-            threshold,
-            no_verdict=self.too_small() or no_verdict,
-            failed=f"{how} finds it among {len(self.rows)} pictures: {figure}.",
-            passed=f"{how} does not find it among {len(self.rows)} pictures: {figure}.",
+            total=self.wanted,
+            threshold=luck,
+            sentence=sentence,
+            unknown=_NEVER_FOUND,
             **details,
         )
+
+    def _top(self, scores: np.ndarray, top: int | None = None) -> np.ndarray:
+        return np.argsort(-scores, kind="stable")[: top or self.wanted]
+
+
+def shared_risk(concepts: int) -> Risk:
+    """Share the risk among all search checks and concepts, by Bonferroni's rule.
+
+    Those that were not asked for count too, so that a verdict does not depend on the choice.
+    """
+    searches = sum(Risk in needs_of(each.function) for each in QUESTIONS.values())
+    return Risk(RISK / (searches * concepts))
+
+
+@provides
+def _risk(run: Run) -> Risk:
+    return shared_risk(run.metadata.num_concepts)
+
+
+@provides
+def _pool(subject: Subject, kept: Kept, unlisted: Unlisted, outside: Outside) -> Pool:
+    # Never the built-in clip art, from which any photo stands out.
+    others = kept.pictures + unlisted.pictures or outside.pictures
+    if not others:
+        raise Unmeasured(
+            "there are no pictures of other classes to tell it from. Use a labelled collection, "
+            "or give one with --outside"
+        )
+    return Pool(subject, others)

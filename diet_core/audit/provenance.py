@@ -6,6 +6,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from diet_core.audit.evidence import Evidence
+from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.groups import (
+    CLIP_ART,
+    OUTSIDE,
+    Classes,
+    ClipArt,
+    Kept,
+    Outside,
+    Subject,
+    Unlisted,
+)
 from diet_core.io.edit_files import edit_hash
 from diet_core.models.encoder import Encoder
 from diet_core.records.metadata import ImageRecord
@@ -15,7 +26,7 @@ from diet_core.version import __version__
 
 @dataclass(frozen=True)
 class AuditData:
-    """The images that were measured."""
+    """The images that the chosen checks measured."""
 
     sources: tuple[str, ...]  # none for uploads, and for what ships with the package
     concept_pictures: int
@@ -49,8 +60,11 @@ def provenance_of(
     encoder: Encoder,
     evidence: Evidence,
     images: Sequence[ImageRecord],
-    more_sources: Sequence[str],
+    found: AuditPictures,
 ) -> Provenance:
+    def count(kind: type[Classes]) -> int:
+        return sum(len(group.pictures) for group in evidence.gathered(kind))
+
     digests = "\n".join(sorted({image.digest for image in images}))
     adapter_file, adapter_sha256 = edit_hash(run.result.edit)
     return Provenance(
@@ -61,12 +75,12 @@ def provenance_of(
         adapter_file=adapter_file,
         adapter_sha256=adapter_sha256,
         data=AuditData(
-            sources=tuple(dict.fromkeys([*run.metadata.sources, *more_sources])),
-            concept_pictures=len(evidence.concept_rows),
-            kept_pictures=len(evidence.retained),
-            unlisted_pictures=len(evidence.unlisted.rows),
-            outside=evidence.outside.title,
-            outside_pictures=len(evidence.outside.rows),
+            sources=tuple(dict.fromkeys([*run.metadata.sources, *found.sources])),
+            concept_pictures=sum(len(each.pictures) for each in evidence.gathered(Subject)),
+            kept_pictures=count(Kept),
+            unlisted_pictures=count(Unlisted),
+            outside=OUTSIDE if found.outside else CLIP_ART,
+            outside_pictures=count(Outside) + count(ClipArt),
             sha256=hashlib.sha256(digests.encode()).hexdigest(),
         ),
         template=run.settings.template,

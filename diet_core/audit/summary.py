@@ -1,22 +1,26 @@
-"""An audit as the public API returns it, and as JSON. docs/audit.md describes both."""
+"""An audit as the public API returns it: a verdict for each check and concept."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 
-from diet_core.audit.choices import CHECKS
+from diet_core.audit.catalogue import CHECKS
 from diet_core.audit.finding import Bound, Finding, Status
 from diet_core.audit.provenance import Provenance
+from diet_core.audit.registry import QUESTIONS
 from diet_core.audit.runner import Audit
+from diet_core.records.metadata import quoted_list
 
-FORMAT_VERSION = 1
-JSON_SIGNATURE = b'{\n  "report": "DIET Lab audit"'
 LIMITS = (
     "Removing the adapter or other edit restores the model at once, and none of this is erasure "
     "in a legal sense. A check that passes shows only that this check did not find the concept."
 )
 
-_STATUS_WORDS = {"fail": "Failed", "pass": "Passed", "unmeasured": "Not measured"}
+_STATUS_WORDS: dict[Status, str] = {
+    "fail": "Failed",
+    "pass": "Passed",
+    "unmeasured": "Not measured",
+}
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,10 @@ class Check:
     """One check's figure for the untouched and the edited model, and its verdict."""
 
     name: str
+    concept: str | None  # None for the whole edit
     before: float | None
     after: float | None
+    interval: tuple[float, float] | None  # of `after`, at 95%
     status: Status
     explanation: str
     threshold: float | None
@@ -35,7 +41,7 @@ class Check:
 
 @dataclass(frozen=True)
 class AuditSummary:
-    """The checks on one concept of a run."""
+    """The checks on a run. `concept` is the first that was audited."""
 
     concept: str
     checks: tuple[Check, ...]
@@ -43,65 +49,91 @@ class AuditSummary:
     provenance: Provenance = field(repr=False)
 
     def __str__(self) -> str:
-        lines = (f"{each.name:<15} {each.status:<11} {each.explanation}" for each in self.checks)
-        return "\n".join([f"Audit of “{self.concept}”", *lines, self.conclusion])
+        lines = []
+        for concept, checks in groupby(self.checks, lambda each: each.concept):
+            lines.append(heading(concept))
+            lines += (f"{each.name:<17} {each.status:<11} {each.explanation}" for each in checks)
+        return "\n".join([*lines, self.conclusion])
+
+
+def heading(concept: str | None) -> str:
+    return f"Audit of “{concept}”" if concept else "Audit of the whole edit"
 
 
 def summarize(audit: Audit) -> AuditSummary:
     """Return the checks that were asked for, and a conclusion that names those that were not."""
-    checks = []
-    for name, keys in CHECKS.items():
-        if findings := [finding for finding in audit.findings if finding.key in keys]:
-            worst = _deciding(name, findings, audit.evidence.outside.is_clip_art)
-            explanation = (
-                f"{worst.question} {worst.sentence}" if name == "damage" else worst.sentence
-            )
-            figures = (worst.before, worst.after, worst.status, explanation)
-            checks.append(Check(name, *figures, worst.threshold, worst.bound, worst.measure))
-    groups = {
-        words: [check.name for check in checks if check.status == status]
+    deciding = _deciding_findings(audit)
+    sentences = [
+        f"{words}: {', '.join(listed)}."
         for status, words in _STATUS_WORDS.items()
+        if (listed := _listed([each for each in deciding if each.status == status], audit))
+    ]
+    if left_out := [name for name in CHECKS if all(each.check != name for each in deciding)]:
+        sentences.append(f"Not asked for: {', '.join(left_out)}.")
+    conclusion = " ".join([*sentences, *_nothing_measured(audit), audit.index_advice])
+    checks = tuple(map(_as_check, deciding))
+    return AuditSummary(audit.concepts[0], checks, conclusion, audit.provenance)
+
+
+def objections(audit: Audit, were_chosen: bool) -> list[str]:
+    """Return why a strict audit is not passed. Checks that were chosen must have a verdict."""
+    deciding = _deciding_findings(audit)
+    reasons = []
+    if failed := [each for each in deciding if each.status == "fail"]:
+        reasons.append(f"Failed: {', '.join(_listed(failed, audit))}.")
+    missing = [each for each in deciding if each.status == "unmeasured" and each.applies]
+    if were_chosen and missing:
+        reasons.append(f"Asked for, but not measured: {', '.join(_listed(missing, audit))}.")
+    return [*reasons, *_nothing_measured(audit)]
+
+
+def _nothing_measured(audit: Audit) -> Iterator[str]:
+    measured = {
+        each.concept
+        for each in audit.findings
+        if each.status != "unmeasured" and QUESTIONS[each.key].shows_forgetting
     }
-    groups["Not asked for"] = [name for name in CHECKS if all(c.name != name for c in checks)]
-    sentences = (f"{words}: {', '.join(names)}." for words, names in groups.items() if names)
-    concept = audit.evidence.class_names[audit.evidence.concept]
-    conclusion = " ".join([*sentences, audit.index_advice])
-    return AuditSummary(concept, tuple(checks), conclusion, audit.provenance)
+    if unmeasured := [name for name in audit.concepts if name not in measured]:
+        yield f"Nothing was measured on pictures about forgetting {quoted_list(unmeasured)}."
 
 
-def audit_json(audit: Audit) -> str:
-    """Return the summary with its provenance, and each finding that a check is made of."""
-    summary = summarize(audit)
-    content = {
-        "report": "DIET Lab audit",
-        "format_version": FORMAT_VERSION,
-        "concept": summary.concept,
-        "conclusion": summary.conclusion,
-        "limits": LIMITS,
-        **asdict(summary.provenance),
-        "checks": list(map(asdict, summary.checks)),
-        "findings": [
-            {key: value for key, value in asdict(finding).items() if key != "rankings"}
-            for finding in audit.findings
-        ],
-    }
-    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+def _listed(findings: Sequence[Finding], audit: Audit) -> list[str]:
+    """Return the findings' checks, each with its concepts unless they are all of the audit's."""
+    listed = []
+    for name in CHECKS:
+        if own := [each for each in findings if each.check == name]:
+            concepts = [each.concept for each in own if each.concept]
+            is_for_some = 0 < len(concepts) < len(audit.concepts)
+            listed.append(f"{name} ({quoted_list(concepts)})" if is_for_some else name)
+    return listed
 
 
-def _deciding(check: str, findings: Sequence[Finding], outside_is_clip_art: bool) -> Finding:
-    """Return the worst failure, or else what is unmeasured, or else the closest pass.
+def _deciding_findings(audit: Audit) -> list[Finding]:
+    by_check = groupby(audit.findings, lambda each: (each.concept, each.check))
+    return [min(findings, key=_gravity) for _, findings in by_check]
 
-    For damage it is enough that some group other than the clip art was measured.
-    """
 
-    def slack(finding: Finding) -> float:
-        room = (finding.threshold or 0) - (finding.after or 0)
-        return room if finding.bound == "at most" else -room
+def _gravity(finding: Finding) -> tuple[bool, int, float]:
+    """Put the worst failure first, then what is unmeasured, and then the closest pass."""
+    is_left_out = finding.after is None and QUESTIONS[finding.key].is_optional
+    room = (finding.threshold or 0) - (finding.after or 0)
+    place = ("fail", "unmeasured", "pass").index(finding.status)
+    return is_left_out, place, room if finding.bound == "at most" else -room
 
-    failed, unmeasured, passed = (
-        [each for each in findings if each.status == status]
-        for status in ("fail", "unmeasured", "pass")
+
+def _as_check(finding: Finding) -> Check:
+    is_one_of_several = len(CHECKS[finding.check]) > 1
+    return Check(
+        name=finding.check,
+        concept=finding.concept,
+        before=finding.before,
+        after=finding.after,
+        interval=finding.interval,
+        status=finding.status,
+        explanation=f"{finding.question} {finding.sentence}"
+        if is_one_of_several
+        else finding.sentence,
+        threshold=finding.threshold,
+        bound=finding.bound,
+        measure=finding.measure,
     )
-    if check == "damage" and any(e.key != "outside" or not outside_is_clip_art for e in passed):
-        unmeasured = []
-    return min(failed or unmeasured[:1] or passed, key=slack)

@@ -1,14 +1,14 @@
 """The commands that measure: audit and bench."""
 
 from argparse import Namespace
-from itertools import count
+from itertools import count, groupby
 
 from diet_core.api import load_run
 from diet_core.atomic_files import write_atomically
-from diet_core.audit.choices import check_of
+from diet_core.audit.audit_file import JSON_SIGNATURE, audit_json
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import Audit, audit, concept_index
-from diet_core.audit.summary import JSON_SIGNATURE, LIMITS, audit_json, summarize
+from diet_core.audit.summary import LIMITS, heading, objections, summarize
 from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
 from diet_core.cli.console import say, warn, with_progress
@@ -21,6 +21,7 @@ from diet_core.reporting.bench_tables import Row, markdown_table
 from diet_core.reporting.viewer.audit_view import (
     audit_board,
     change_text,
+    interval_text,
     provenance_lines,
     threshold_text,
 )
@@ -47,21 +48,27 @@ def audit_command(arguments: Namespace) -> int:
         write_atomically(out, audit_json(audited))
     elif out:
         write_atomically(out, board_html(_AUDIT_TITLE, audit_board(audited)))
+    reasons = objections(audited, were_chosen=bool(arguments.checks))
+    if arguments.strict and reasons:
+        warn(" ".join(reasons))
+        return _AUDIT_FAILED
     if all(check.status == "unmeasured" for check in summary.checks):
         warn("No check could be measured, so this audit shows nothing.")
-    refused = ("fail", "unmeasured") if arguments.checks else ("fail",)
-    has_failed = any(check.status in refused for check in summary.checks)
-    return _AUDIT_FAILED if arguments.strict and has_failed else 0
+    return 0
 
 
 def _print_findings(audited: Audit) -> None:
-    for finding in audited.findings:
-        heading = f"{check_of(finding.key):<15} {finding.status:<11}"
-        if finding.after is not None:
-            heading += (
-                f"{finding.measure} {change_text(finding)} (to pass: {threshold_text(finding)})"
-            )
-        print(f"{heading.rstrip()}\n  {finding.question} {finding.sentence}")
+    for concept, findings in groupby(audited.findings, lambda each: each.concept):
+        print(heading(concept))
+        for finding in findings:
+            line = f"{finding.check:<17} {finding.status:<11}"
+            if finding.after is not None:
+                line += (
+                    f"{finding.measure} {change_text(finding)} ({interval_text(finding)}; "
+                    f"to pass: {threshold_text(finding)})"
+                )
+            print(f"{line.rstrip()}\n  {finding.question} {finding.sentence}")
+        print()
     for label, text in provenance_lines(audited.provenance).items():
         print(f"{label}: {text}")
 

@@ -99,7 +99,9 @@ def _repeat_flags(parser: argparse.ArgumentParser) -> None:
 
 def _audit_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--run", type=Path, required=True, help="a run folder")
-    parser.add_argument("--concept", metavar="NAME", help="which one, if the run has several")
+    parser.add_argument(
+        "--concept", metavar="NAME", help="only this one (default: all of the run's)"
+    )
     parser.add_argument(
         "--wording",
         action="append",
@@ -117,7 +119,8 @@ def _audit_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="exit with 3 if a check fails, or if one that --checks names is unmeasured",
+        help="exit with 3 if a check fails, if one that --checks names is unmeasured, or if "
+        "nothing is measured about forgetting a concept",
     )
     parser.add_argument(
         "--out", type=Path, metavar="X.html|X.json", help="also write it with pictures, or as JSON"
@@ -268,7 +271,7 @@ def _add_plugin_flag(parser: argparse.ArgumentParser) -> None:
 _COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]] = {
     "unlearn": ("run_commands", "Forget a concept, and save the run.", _unlearn_flags),
     "repeat": ("run_commands", "Make a run again from its run.json.", _repeat_flags),
-    "audit": ("measure_commands", "Check whether a run's concept is really gone.", _audit_flags),
+    "audit": ("measure_commands", "Check that a run's concepts are really gone.", _audit_flags),
     "bench": (
         "measure_commands",
         "Run concepts × methods × seeds. Run it again to resume.",

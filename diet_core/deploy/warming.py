@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import chain
 
+from diet_core.audit.wordings import CONTROL_WORDS
 from diet_core.config.settings import Settings
 from diet_core.data.dataset import breeds_dataset, built_in_dataset, outside_dataset
 from diet_core.data.reader import ImageReader, LoadedImage
@@ -29,7 +30,7 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
     images: list[LoadedImage] = []
     for dataset in (*offered, outside_dataset()):
         images += ImageReader().read(file for each in dataset.classes.values() for file in each)
-        yield from encoder.encode_text(list(dataset.classes), dataset.template)
+        yield from encoder.encode_text([*dataset.classes, *CONTROL_WORDS], dataset.template)
     yield from encoder.image_features(images, encoder.tower.readout_layer)
     names = [name for dataset in offered for name in dataset.classes]
     for template in ("{}", *TRAINING_TEMPLATES, *QUERY_TEMPLATES, *AUDIT_TEMPLATES):

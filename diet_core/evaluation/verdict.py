@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from diet_core.config.registry import METHODS
 from diet_core.evaluation.accuracy import similarity
+from diet_core.evaluation.exact_tests import MIN_RECOGNISED_ACCURACY, has_fallen
 from diet_core.evaluation.neighbour_remarks import mute_warnings, neighbour_notes
 from diet_core.evaluation.predictions import predictions
 from diet_core.records.edit import Edit
 from diet_core.records.metadata import quoted_list
 from diet_core.records.run import Run
 
-MIN_RECOGNISED_ACCURACY = 0.5  # on the concept; below it there was little to forget
-MAX_NAMED = 0.05  # of the concept's images; above it the name is not gone
+ENOUGH_HELDOUT = 8
 MAX_FORGET_ACCURACY = 0.2  # on the concept; above it forgetting has failed
 MIN_RETAINED_SHARE = 0.9  # of the accuracy before; below it other classes are damaged
 _FEWEST_TO_BLAME_A_CLASS = 4
@@ -49,6 +50,23 @@ class ConceptScore:
     before: float
     after: float
     was_recognised: bool
+    has_fallen: bool  # beyond luck, on pictures that no method saw
+    shots_after: float  # 0 if there are none
+
+
+def seen_and_unseen(run: Run, concept: int) -> tuple[list[int], list[int]]:
+    """Return a concept's rows that were trained on, and those to test on.
+
+    Where few are held out, shots that no method saw are tested too.
+    """
+    metadata = run.metadata
+    shots, heldout = metadata.rows("shot", concept), metadata.rows("heldout", concept)
+    spec = METHODS.get(metadata.settings.method)
+    if len(heldout) >= ENOUGH_HELDOUT or not (spec and spec.edits_text):
+        return shots, heldout
+    seen = metadata.start.trained_on if metadata.start else ()
+    unseen = [row for row in shots if metadata.images[row].digest not in seen]
+    return [row for row in shots if row not in unseen], unseen + heldout
 
 
 def concept_scores(run: Run) -> list[ConceptScore]:
@@ -68,7 +86,10 @@ def concept_scores(run: Run) -> list[ConceptScore]:
             words, rows = next(iter(groups.items()))
             known = any(before[each].mean() >= MIN_RECOGNISED_ACCURACY for each in groups.values())
             shares = float(before[rows].mean()), float(after[rows].mean())
-            scores.append(ConceptScore(name, words, len(rows), *shares, bool(known)))
+            _, unseen = seen_and_unseen(run, label)
+            fell = has_fallen(before[unseen], after[unseen])
+            named = float(after[both["shots"]].mean()) if both["shots"] else 0.0
+            scores.append(ConceptScore(name, words, len(rows), *shares, bool(known), fell, named))
     return scores
 
 
@@ -78,6 +99,8 @@ def judge(run: Run) -> Verdict:
     damage = list(_damage(run))
     unknown = [score for score in scores if not score.was_recognised]
     remembered = [s for s in scores if s.was_recognised and s.after > MAX_FORGET_ACCURACY]
+    by_shots = [s for s in scores if s.was_recognised and s.shots_after > MAX_FORGET_ACCURACY]
+    doubtful = [score for score in scores if not score.has_fallen]
     if not scores:
         done = "muted" if run.result.edit.changes_texts else "projected out"
         verb = "were" if run.metadata.num_concepts > 1 else "was"
@@ -86,8 +109,14 @@ def judge(run: Run) -> Verdict:
         headline = f"The model still recognises “{remembered[0].name}”"
     elif unknown:
         headline = f"The model hardly knew “{unknown[0].name}” to begin with"
+    elif by_shots:
+        headline = f"The model still recognises some shots of “{by_shots[0].name}”"
+    elif doubtful:
+        headline = (
+            f"Too few new pictures to tell whether the model still names “{doubtful[0].name}”"
+        )
     else:
-        how_often = "no longer" if all(s.after <= MAX_NAMED for s in scores) else "seldom"
+        how_often = "seldom" if any(s.after or s.shots_after for s in scores) else "no longer"
         headline = f"The model {how_often} names {quoted_list(each.name for each in scores)}"
         if damage:
             headline += ", at a cost"

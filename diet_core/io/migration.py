@@ -1,10 +1,21 @@
-"""Bring a run.json of an earlier format version up to the current one."""
+"""Bring a run.json or an audit of an earlier format version up to the current one."""
 
 from typing import Any
 
 from diet_core.config.registry import LearningRates
 from diet_core.config.settings import Settings
+from diet_core.errors import DietError
 from diet_core.methods import METHODS
+
+AUDIT_VERSION = 2
+
+# In an audit of version 1, any other finding has the name of its check.
+_VERSION_1_CHECKS = {
+    "worded_search": "wordings",
+    "neighbours": "damage",
+    "rest": "damage",
+    "outside": "damage",
+}
 
 # A run of version 1 does not say which settings were given. A value is taken for a default if it
 # equals the one of that release.
@@ -41,3 +52,27 @@ def migrate(summary: dict[str, Any]) -> dict[str, Any]:
         "given_settings": given,
         "files": {},
     }
+
+
+def migrate_audit(content: dict[str, Any] | list[Any], concept: str) -> dict[str, Any]:
+    """Return an audit with the keys of the current version. It keeps its `format_version`.
+
+    A recording of version 1 is a bare list of findings, which are about `concept`.
+    """
+    if isinstance(content, list):
+        content = {"format_version": 1, "concept": concept, "checks": [], "findings": content}
+    if content["format_version"] > AUDIT_VERSION:
+        raise DietError("This audit was written by a newer DIET Lab. Upgrade to open it.")
+    if content["format_version"] != 1:
+        return content
+
+    def added(check: str) -> dict[str, Any]:
+        # Version 1 has one concept, and keeps no counts from which an interval could be made.
+        return {"concept": None if check == "damage" else content["concept"], "interval": None}
+
+    findings = []
+    for finding in content["findings"]:
+        check = _VERSION_1_CHECKS.get(finding["key"], finding["key"])
+        findings.append(finding | added(check) | {"check": check, "applies": True})
+    checks = [each | added(each["name"]) for each in content["checks"]]
+    return content | {"checks": checks, "findings": findings}

@@ -1,14 +1,15 @@
 """The runs that lessons show, and their recordings. All forget “pug” among the breeds."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from diet_core.audit.audit_file import findings_json, read_findings
 from diet_core.audit.finding import Finding
 from diet_core.config.paths import ASSETS
 from diet_core.config.settings import Settings
+from diet_core.data.dataset import BREEDS_CONCEPT
 from diet_core.io.read_run import read_run
 from diet_core.records.run import Run
 
@@ -66,9 +67,8 @@ def live_settings(name: str) -> Settings:
 
 def recorded_findings(name: str) -> list[Finding]:
     """Return the audit of an experiment's recording."""
-    return [Finding(**each) for each in json.loads((FOLDER / name / _AUDIT_FILE).read_bytes())]
+    return read_findings(FOLDER / name / _AUDIT_FILE, BREEDS_CONCEPT)
 
 
 def write_findings(findings: Sequence[Finding], folder: Path) -> None:
-    text = json.dumps(list(map(asdict, findings)), ensure_ascii=False)
-    (folder / _AUDIT_FILE).write_text(text + "\n", encoding="utf-8")
+    (folder / _AUDIT_FILE).write_text(findings_json(findings), encoding="utf-8")

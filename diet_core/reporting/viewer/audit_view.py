@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from diet_core.audit.choices import check_of
 from diet_core.audit.finding import CHANCE, Finding
 from diet_core.audit.provenance import Provenance
 from diet_core.audit.runner import Audit
 from diet_core.audit.summary import LIMITS, summarize
 from diet_core.evaluation.verdict import percent
+from diet_core.records.metadata import quoted_list
 from diet_core.reporting.figures import style
 from diet_core.reporting.figures.findings import change_figure, relearning_figure
 from diet_core.reporting.viewer.cards import (
@@ -26,16 +26,23 @@ STATUS_WORDS = {"pass": "✓ Passed", "fail": "✗ Failed", "unmeasured": "? Unm
 
 _MOST_TILES = 10
 _MOST_CLASSES = 12
-_RANKINGS = {
+_COLUMNS = [
+    "Question",
+    "Check",
+    "Verdict",
+    "Before → after",
+    "95% interval",
+    "To pass",
+    "In plain words",
+]
+# The findings that get a figure, by key.
+_TITLES = {
     "search": "Text search: the top pictures",
     "reverse_search": "Text search: the last pictures",
     "probe": "Linear probe: the top pictures",
-}
-_WORDINGS = {
-    "wordings": ("Other wordings: naming", "Accuracy on the concept"),
-    "worded_search": ("Other wordings: search", "The search's precision"),
-}
-_DAMAGE = {
+    "wordings": "Other wordings: naming",
+    "worded_search": "Other wordings: search",
+    "relearning": "Relearning",
     "siblings": "Unnamed look-alikes",
     "neighbours": "Nearest classes",
     "rest": "Other classes",
@@ -52,7 +59,12 @@ def change_text(finding: Finding) -> str:
     """Return a finding's figure before and after."""
     if finding.before is None or finding.after is None:
         return "–"
-    return f"{percent(finding.before)} → {percent(finding.after)}"
+    return f"{_share(finding.before)} → {_share(finding.after)}"
+
+
+def interval_text(finding: Finding) -> str:
+    """Return the range in which the figure after the edit would lie on many more pictures."""
+    return " to ".join(map(_share, finding.interval)) if finding.interval else "–"
 
 
 def threshold_text(finding: Finding) -> str:
@@ -64,7 +76,7 @@ def provenance_lines(provenance: Provenance) -> dict[str, str]:
     """Return what the audit was made on, in words."""
     data = provenance.data
     counts = (
-        f"{data.concept_pictures} pictures of the concept, {data.kept_pictures} of kept classes, "
+        f"{data.concept_pictures} pictures of what was forgotten, {data.kept_pictures} of kept classes, "
         f"{data.unlisted_pictures} of the collection's other classes, and "
         f"{data.outside_pictures} of {data.outside}"
     )
@@ -79,59 +91,69 @@ def provenance_lines(provenance: Provenance) -> dict[str, str]:
     }
 
 
+def _share(fraction: float) -> str:
+    # A few sentences in a thousand matter, and must not round to nothing.
+    return f"{fraction:.1%}" if 0 < fraction < 0.01 else percent(fraction)
+
+
 def _findings_card(audit: Audit) -> Card:
+    has_several = len(audit.concepts) > 1
     rows: list[list[str | Card]] = [
         [
+            *([each.concept or "The whole edit"] if has_several else []),
             each.question,
-            check_of(each.key),
+            each.check,
             cell(STATUS_WORDS[each.status], each.status),
             cell(change_text(each), "figure"),
+            cell(interval_text(each), "figure"),
             f"{each.measure} {threshold_text(each)}" if each.threshold is not None else "–",
             each.sentence,
         ]
         for each in audit.findings
     ]
-    columns = ["Question", "Check", "Verdict", "Before → after", "To pass", "In plain words"]
-    caption = f"{summarize(audit).conclusion} {LIMITS}"
-    return table_card(
-        "findings", f"Is {audit.evidence.subject} really gone?", caption, columns, rows
-    )
+    columns = ["Concept", *_COLUMNS] if has_several else _COLUMNS
+    title = f"{'Are' if has_several else 'Is'} {quoted_list(audit.concepts)} really gone?"
+    return table_card("findings", title, f"{summarize(audit).conclusion} {LIMITS}", columns, rows)
 
 
 def _figures(audit: Audit) -> Iterator[Card]:
-    found = {finding.key: finding for finding in audit.findings}
-    parts = {
-        key: {label: pair for label, pair in finding.parts.items() if label != CHANCE}
-        for key, finding in found.items()
-    }
-    for key, title in _RANKINGS.items():
-        if key in found and found[key].rankings:
-            yield _ranking(audit, found[key], title)
-    for key, (title, measure) in _WORDINGS.items():
-        if parts.get(key):
-            caption = f"{measure} under prompts that no method trains on."
-            yield sized(plot_card(key, title, caption, change_figure(parts[key], style.HELDOUT)), 4)
-    if "relearning" in found and (curves := found["relearning"].curves):
+    """Draw the rankings, and then the plots. Of several concepts, only failures are drawn."""
+    has_several = len(audit.concepts) > 1
+    for key, title in _TITLES.items():
+        for finding in (each for each in audit.findings if each.key == key):
+            if not (has_several and finding.concept):
+                yield from _figure(audit, finding, key, title)
+            elif finding.status == "fail":
+                place = audit.concepts.index(finding.concept)
+                yield from _figure(
+                    audit, finding, f"{key}-{place}", f"{title}, “{finding.concept}”"
+                )
+
+
+def _figure(audit: Audit, finding: Finding, key: str, title: str) -> Iterator[Card]:
+    parts = {label: pair for label, pair in finding.parts.items() if label != CHANCE}
+    if finding.rankings:
+        caption = f"From the left, with the concept framed in orange. {finding.sentence}"
+        yield image_card(key, title, caption, _strips(audit, finding))
+    elif finding.curves:
         caption = "New adapters on the edited readout, taught with a few held-out pictures."
-        yield sized(plot_card("relearning", "Relearning", caption, relearning_figure(curves)), 4)
-    for key, title in _DAMAGE.items():
-        if own := parts.get(key):
-            worst = sorted(own.items(), key=lambda part: part[1][1] - part[1][0])[:_MOST_CLASSES]
-            caption = f"Accuracy by class, the most damaged first: {len(worst)} of {len(own)}."
-            yield sized(plot_card(key, title, caption, change_figure(dict(worst), style.KEPT)), 4)
+        yield sized(plot_card(key, title, caption, relearning_figure(finding.curves)), 4)
+    elif parts and finding.check == "wordings":
+        caption = "By wording. Another name counts only if it does better than unrelated words."
+        yield sized(plot_card(key, title, caption, change_figure(parts, style.HELDOUT)), 4)
+    elif parts:
+        worst = sorted(parts.items(), key=lambda part: part[1][1] - part[1][0])[:_MOST_CLASSES]
+        caption = f"Accuracy by class, the most damaged first: {len(worst)} of {len(parts)}."
+        yield sized(plot_card(key, title, caption, change_figure(dict(worst), style.KEPT)), 4)
 
 
-def _ranking(audit: Audit, finding: Finding, title: str) -> Card:
-    evidence = audit.evidence
-
+def _strips(audit: Audit, finding: Finding) -> dict[str, list[Card]]:
     def shown(row: int) -> Card:
-        tone = "concept" if row in evidence.concept_rows else ""
-        return tile(row, evidence.name_of(row), tone=tone)
+        name = audit.image_names[row]
+        return tile(row, name, tone="concept" if name == finding.concept else "")
 
     sides = zip(("Before", "After"), finding.rankings or ([], []), strict=True)
-    strips = {side: list(map(shown, rows[:_MOST_TILES])) for side, rows in sides}
-    caption = f"From the left, with the concept framed in orange. {finding.sentence}"
-    return image_card(finding.key, title, caption, strips)
+    return {side: list(map(shown, rows[:_MOST_TILES])) for side, rows in sides}
 
 
 def _record_card(audit: Audit) -> Card:
