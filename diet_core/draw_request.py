@@ -44,7 +44,7 @@ def requested_sheet(
     if remove is not None or model is not None:
         raise DietError("A run is drawn with its own model and edit. Leave out model and remove.")
     settings = DrawingSettings(model=run.settings.model, seed=seed, steps=steps)
-    return draw_forgetting(run, concept_index(run, text), settings)
+    return draw_forgetting(run, concept_index(run, text) or 0, settings)
 
 
 def as_drawing(sheet: Sheet) -> Drawing:

@@ -19,7 +19,7 @@ _EXAMPLES = 3
     "ordinary_queries", "Are ordinary queries unchanged?", "share changed", shows_forgetting=False
 )
 def ordinary_queries(run: Run, models: Models) -> Work[Answer]:
-    """Count the held-out sentences that changed, of those that name no concept nor a kind of one."""
+    """Count the held-out sentences that changed, of those that name no concept, nor a kind."""
     if not models.edit.changes_texts:
         # No sample is involved, so there is no room for luck.
         return Answer(

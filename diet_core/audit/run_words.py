@@ -4,7 +4,7 @@ import re
 
 from diet_core.data.class_names import distinct_class_names, name_key, split_class_names
 from diet_core.records.run import Run
-from diet_core.words.kinds import kinds_of, related_words
+from diet_core.words.kinds import kinds_of, related_words, word_forms
 
 
 def muted_names(run: Run) -> list[str]:
@@ -21,7 +21,7 @@ def wanted_kinds(run: Run, concept: str) -> set[str]:
     """Return all words for the concept's kinds that the run spared or kept, and for their kinds."""
     if not kinds_of(concept):
         return set()
-    own = related_words(concept)
+    own = related_words(concept) - {*word_forms(concept)}
     names = (*run.metadata.retain, *spared_queries(run))
     return {word for name in names if name_key(name) in own for word in related_words(name)}
 

@@ -2,14 +2,21 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 from diet_core import DietError, Task, __version__, audit_run, save_run, unlearn
-from diet_core.audit.choices import CHECKS, read_wordings
+from diet_core.audit.catalogue import CHECKS
+from diet_core.audit.choices import read_wordings
+from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.runner import audit
+from diet_core.audit.summary import objections
 from diet_core.config.paths import ASSETS
 from diet_core.evaluation.verdict import judge
+from diet_core.progress import drain
+from diet_core.reporting.viewer.audit_view import audit_board
 
 RECORDING = ASSETS / "recordings" / "first-run"
 
@@ -21,11 +28,11 @@ def test_the_json_says_what_was_audited(diet, tiny_run, tmp_path):
     report = json.loads((tmp_path / "a.JSON").read_bytes())
     assert [check["name"] for check in report["checks"]] == list(CHECKS)
     assert all(
-        {"before", "after", "threshold", "status"} <= each.keys() for each in report["checks"]
+        {"concept", "after", "interval", "status"} <= each.keys() for each in report["checks"]
     )
     adapter = (tmp_path / "run" / report["adapter_file"]).read_bytes()
     assert report["adapter_sha256"] == hashlib.sha256(adapter).hexdigest()
-    assert (report["format_version"], report["seed"], report["version"]) == (1, 0, __version__)
+    assert (report["format_version"], report["seed"], report["version"]) == (2, 0, __version__)
     assert report["model_fingerprint"] == tiny_run.metadata.model_fingerprint
     assert datetime.fromisoformat(report["date"]) <= datetime.now(UTC)
     assert report["data"]["unlisted_pictures"] == 8 * 8
@@ -49,15 +56,67 @@ def test_strict_follows_the_chosen_checks(diet, tmp_path):
 
 def test_a_run_without_pictures_is_audited_on_those_that_are_given(birds, quick, diet, tmp_path):
     run = unlearn(Task.from_pictures([], "bird", "flag"), quick(method="mute"))
-    assert {check.status for check in audit_run(run).checks} == {"unmeasured"}
+    on_pictures = [each for each in audit_run(run).checks if each.name in ("naming", "search")]
+    assert {check.status for check in on_pictures} == {"unmeasured"}
     save_run(run, tmp_path / "run")
-    assert (
-        diet("audit", "--run", tmp_path / "run", "--strict", "--out", tmp_path / "a.html")[0] == 0
+    status, error = diet(
+        "audit", "--run", tmp_path / "run", "--strict", "--out", tmp_path / "a.html"
     )
+    assert (status, "Nothing was measured" in error) == (3, True)
     loose = audit_run(run, pictures=birds).provenance.data
     assert (loose.concept_pictures, loose.kept_pictures) == (len(birds), 0)
     labelled = audit_run(run, pictures=ASSETS / "collection").provenance.data
     assert (labelled.concept_pictures, labelled.kept_pictures) == (len(birds), 8)
+
+
+def test_every_concept_is_audited_unless_one_is_named(quick):
+    run = unlearn(Task.built_in(["bird", "flag"], ["fruit", "house"]), quick())
+    every = audit_run(run, checks="naming,search,damage")
+    assert every.concept == "bird"
+    assert [(each.concept, each.name) for each in every.checks] == [
+        *((concept, name) for concept in ("bird", "flag") for name in ("naming", "search")),
+        (None, "damage"),
+    ]
+    one = audit_run(run, concept="Flag", checks="naming,search,damage")
+    assert (one.concept, one.checks) == ("flag", every.checks[2:])
+
+
+def test_pictures_for_several_concepts_have_to_say_which_they_show(birds, quick):
+    run = unlearn(Task.from_pictures([], ["pikachu", "bird"], "flag"), quick(method="mute"))
+    absent, present = audit_run(run, pictures=ASSETS / "collection", checks="naming").checks
+    assert (absent.after, present.after is None) == (None, False)
+    with pytest.raises(DietError, match="--concept"):
+        audit_run(run, pictures=birds)
+    assert audit_run(run, concept="bird", pictures=birds, checks="naming").checks == (present,)
+
+
+def test_strict_needs_a_pass_for_every_concept_but_none_that_the_model_cannot_give(quick):
+    task = Task.built_in(["bird", "flag"], ["fruit", "house"])
+    run = unlearn(task, quick("clip"))
+    audited = drain(audit(run, AuditPictures.of_task(task), checks=["naming,tagging,search"]))
+
+    def with_statuses(*statuses):
+        given = iter(statuses)
+        findings = (replace(e, status=next(given)) if e.applies else e for e in audited.findings)
+        return replace(audited, findings=tuple(findings))
+
+    assert objections(with_statuses(*["pass"] * 4), were_chosen=True) == []
+    second_fails = with_statuses("pass", "pass", "pass", "fail")
+    assert objections(second_fails, were_chosen=False) == ["Failed: search (“flag”)."]
+    assert [card["key"] for card in audit_board(second_fails)["cards"]][1:-1] == ["search-1"]
+    one_gap = with_statuses("pass", "pass", "pass", "unmeasured")
+    assert (len(objections(one_gap, True)), len(objections(one_gap, False))) == (1, 0)
+    second_unseen = with_statuses("pass", "pass", "unmeasured", "unmeasured")
+    assert "about forgetting “flag”" in objections(second_unseen, were_chosen=False)[0]
+
+
+def test_what_the_run_spared_is_searched_for(small_task, quick):
+    run = unlearn(small_task, quick(method="mute"))
+    settings = run.settings.changed(spare=["bird nest", "duck"])
+    run = replace(run, metadata=replace(run.metadata, settings=settings))
+    naming, search = drain(audit(run, AuditPictures(), checks=["wordings"])).findings
+    # A kind that was spared is meant to find its pictures.
+    assert search.parts.keys() - naming.parts.keys() == {"bird nest", "chance"}
 
 
 def test_loose_pictures_get_no_verdict_from_clip_art(birds, quick):

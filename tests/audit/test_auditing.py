@@ -1,19 +1,29 @@
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
-from diet_core import Settings, Task, audit_run, unlearn
+from diet_core import Settings, Task, audit_run, load_run, unlearn
+from diet_core.audit.evidence import Concept
+from diet_core.audit.gallery import pictures_of
 from diet_core.audit.gathering import AuditPictures
-from diet_core.audit.relearning import RECOVERED, check_relearning
+from diet_core.audit.groups import Subject
+from diet_core.audit.models import Models
+from diet_core.audit.relearning import RECOVERED, Lesson
 from diet_core.audit.runner import audit
 from diet_core.data.dataset import Dataset, breeds_dataset
 from diet_core.data.task import breeds_task, build_task
 from diet_core.models import hardware
-from diet_core.models.encoder import Encoder
+from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.progress import drain
 from diet_core.records.edit import Edit
 from diet_core.training.preparation import prepare
+from diet_core.words.kinds import kinds_of
+from diet_core.words.shipped import SharedPrompts
+
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def findings_of(run, files, outside=None, **options):
@@ -79,19 +89,73 @@ def test_guarded_holds_breeds_that_it_was_not_told_of_and_needs_mute_for_an_old_
 
 
 @pytest.mark.real_model
-def test_relearning_gives_both_verdicts():
+def test_relearning_gives_both_verdicts(ask):
     task = Task.built_in()
-    evidence = drain(audit(unlearn(task), AuditPictures(), checks=["naming"])).evidence
-    prepared = drain(prepare(task, Settings()))
-    untouched = drain(check_relearning(evidence, prepared.split_point, Edit(), prepared.features))
-    assert (untouched.status, untouched.curves[RECOVERED][0] > 0.8) == ("fail", True)
+    run = unlearn(task)
+    untouched = replace(run, result_if_finished=replace(run.result, edit=Edit()))
+    models = Models(untouched, drain(load_encoder(run.settings.model)))
+    features = drain(prepare(task, Settings())).features
+    heldout, others = run.metadata.rows("heldout"), run.metadata.rows("retained")
+    pictures = pictures_of(run)[heldout]
+    subject = Subject(Concept(0, "bird"), (run.texts_after,) * 2, pictures[:0], pictures)
 
-    features = list(prepared.features)
-    donors = evidence.retained[::6]
-    for row, donor in zip(evidence.heldout, donors, strict=False):
-        features[row] = features[donor]
-    others = replace(evidence, retained=sorted(set(evidence.retained) - set(donors)))
-    assert drain(check_relearning(others, prepared.split_point, Edit(), features)).status == "pass"
+    def taught_with(own):
+        halves = own[:4] + others[1::6], own[4:] + others[3::6]
+        batches = (models.readout.stack([features[row] for row in rows]) for rows in halves)
+        return ask("relearning", subject, Lesson(*batches, pictures[4 : len(own)]), models)
+
+    known = taught_with(heldout)
+    assert (known.status, known.curves[RECOVERED][0] > 0.8) == ("fail", True)
+    assert taught_with(others[::6][: len(heldout)]).status == "pass"
+
+
+@pytest.mark.real_model
+def test_the_released_mute_of_weapons_breaks_ordinary_queries():
+    (check,) = audit_run(
+        load_run(SAMPLES / "released-mute-weapons"), checks="ordinary_queries"
+    ).checks
+    assert (check.status, check.concept) == ("fail", None)
+    assert check.interval[0] > 10 * check.threshold
+
+
+def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypatch):
+    run = unlearn(Task.from_pictures([], "dog", "flag"), quick(method="mute", also="hund"))
+    sentences = ["Two dogs run.", "A beagle sleeps.", "Ein Hund.", "A red bus.", "A dogma."]
+    held_out = SharedPrompts("heldout-sentences", "a few sentences", lambda: sentences)
+    monkeypatch.setattr("diet_core.audit.ordinary_queries.HELD_OUT", held_out)
+    (check,) = audit_run(run, checks="ordinary_queries").checks
+    assert "of 2 unrelated sentences" in check.explanation
+
+
+@pytest.mark.parametrize(("is_muted", "status"), [(True, "pass"), (False, "fail")])
+def test_a_categorys_kinds_have_to_go_but_for_those_that_are_wanted(
+    quick, monkeypatch, is_muted, status
+):
+    run = unlearn(Task.from_pictures([], ["flag", "pikachu"], "pennant"), quick(method="mute"))
+    settings = run.settings.changed(spare="white flag")
+    run = replace(run, metadata=replace(run.metadata, settings=settings))
+    asked = []
+
+    def texts(_, names):
+        asked.extend(names)
+        yield from ()
+        before = np.eye(len(names))
+        return before, -before if is_muted else before
+
+    monkeypatch.setattr(Models, "texts", texts)
+    category, name = audit_run(run, checks="kinds").checks
+    assert (category.status, name.status) == (status, "unmeasured")
+    assert set(asked) == set(kinds_of("flag")) - {"pennant", "white flag"}
+
+
+@pytest.mark.real_model
+def test_diet_leaves_the_tags_of_a_categorys_kinds():
+    breeds = breeds_dataset().classes
+    dogs = [file for name in ("pug", "samoyed", "keeshond") for file in breeds[name][:8]]
+    task = build_task(Dataset({"dog": dogs, "cat": breeds["persian"]}), "dog", "cat, car")
+    found = findings_of(unlearn(task, Settings(epochs=1)), task.files, checks=["kinds"])
+    assert (found["kind_tags"].status, found["kind_queries"].after) == ("fail", None)
+    assert "samoyed" in found["kind_tags"].sentence
 
 
 @pytest.mark.parametrize("method", ["diet", "null-space"])

@@ -5,166 +5,209 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from diet_core.audit import damage, naming, retrieval
-from diet_core.audit.evidence import Evidence, Family, OtherClasses
-from diet_core.audit.linear_probe import check_linear_probe
+from diet_core.audit.evidence import Concept
+from diet_core.audit.family import Family
+from diet_core.audit.gallery import pictures_of
+from diet_core.audit.groups import ClipArt, Kept, Outside, Subject, Unlisted
+from diet_core.audit.naming import Tagger
+from diet_core.audit.pool import shared_risk
+from diet_core.audit.wordings import Wording, Wordings
 
-SIGLIP = (117.3, -12.9)  # its logit scale and bias
-DOGS = (
-    "pug",
-    "american bulldog",
-    "chihuahua",
-    "great pyrenees",
-    "keeshond",
-    "pomeranian",
-    "samoyed",
-)
-ON_NAMES = {
-    "naming": naming.check_naming,
-    "wordings": lambda evidence: naming.check_wordings(evidence, {"{}": evidence.texts}),
-}
-ON_RANKINGS = {
-    "search": retrieval.check_text_search,
-    "worded_search": lambda evidence: retrieval.check_worded_search(
-        evidence, {"{}": evidence.texts}
-    ),
-    "image_search": retrieval.check_image_search,
-    "probe": check_linear_probe,
-}
-CHECKS = ON_NAMES | ON_RANKINGS
+SIGLIP = Tagger(117.3, -12.9)
+DOGS = ("american bulldog", "chihuahua", "great pyrenees", "keeshond", "pomeranian", "samoyed")
+ON_RANKINGS = ["search", "worded_search", "image_search", "probe"]
+ON_FORGETTING = ["naming", "wordings", *ON_RANKINGS]
 
 
-def edited(evidence, after, **changes):
-    return replace(evidence, images=(evidence.images[0], after), **changes)
+def edited(pictures, after):
+    return replace(pictures, embeddings=(pictures.embeddings[0], after))
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def untouched(recording):
-    metadata = recording.metadata
-    rows = map(metadata.rows, ("shot", "heldout", "retained"))
-    texts, images = (metadata.text_embeddings,) * 2, (metadata.image_embeddings,) * 2
-    none = OtherClasses("nothing", (), texts, [])
-    return Evidence(metadata.class_names, texts, 0, images, metadata.labels, *rows, none, none)
+    return edited(pictures_of(recording), recording.metadata.image_embeddings)
 
 
-@pytest.fixture
-def destroyed(untouched):
-    """Each image of the concept gets the embedding of an unrelated one, which leaves the pool."""
-    concept = untouched.heldout
-    others = np.array(untouched.retained)
-    after = untouched.images[0].copy()
+@pytest.fixture(scope="module")
+def subject(recording, untouched):
+    shots, heldout = (untouched[recording.metadata.rows(role)] for role in ("shot", "heldout"))
+    return Subject(Concept(0, "pug"), (recording.metadata.text_embeddings,) * 2, shots, heldout)
+
+
+@pytest.fixture(scope="module")
+def kept(recording, untouched, subject):
+    pictures = untouched[recording.metadata.rows("retained")]
+    return Kept("the kept classes", recording.metadata.class_names, subject.texts, pictures)
+
+
+@pytest.fixture(scope="module")
+def dogs(untouched, kept):
+    labels = [kept.names.index(name) for name in ("pug", *DOGS)]
+    images = untouched.embeddings[0]
+    query = images[np.isin(untouched.labels, labels)].mean(0) - images.mean(0)
+    return Family("dog", (query[None], query[None]), lambda each: np.isin(each.labels, labels))
+
+
+@pytest.fixture(scope="module")
+def find(ask, recording, subject, kept, dogs):
+    """A finding on the untouched model, but for the evidence that is given."""
+    empty = (
+        kind("nothing", (), kept.texts, kept.pictures[:0]) for kind in (Unlisted, Outside, ClipArt)
+    )
+    wordings = Wordings([Wording("{}", subject.texts)])
+    usual = (recording, subject, kept, dogs, wordings, SIGLIP, *empty)
+    return lambda key, *given: ask(key, *usual, *given)
+
+
+@pytest.fixture(scope="module")
+def destroyed(subject, kept):
+    """Each picture of the concept gets the embedding of an unrelated one, which leaves the pool."""
+    others = kept.pictures
     # From all ranks of the search alike, so that luck cannot lift it above chance.
-    ranked = others[np.argsort(after[others] @ untouched.query[0])]
-    donors = ranked[np.linspace(2, len(ranked) - 3, len(concept)).astype(int)]
-    after[concept] = after[donors]
-    return edited(untouched, after, retained=sorted(set(untouched.retained) - set(donors)))
+    ranked = np.argsort(others.embeddings[0] @ subject.query[0])
+    donors = ranked[np.linspace(2, len(ranked) - 3, len(subject.heldout)).astype(int)]
+    return (
+        seen_as(subject, others.embeddings[0][donors]),
+        replace(kept, pictures=others[np.setdiff1d(ranked, donors)]),
+    )
 
 
-@pytest.fixture
-def dogs(untouched):
-    labels = [untouched.class_names.index(name) for name in DOGS]
-    rows = np.flatnonzero(np.isin(untouched.labels, labels))
-    images = untouched.images[0]
-    query = images[rows].mean(0) - images.mean(0)
-    return Family("dog", (query, query), frozenset(rows.tolist()))
+def seen_as(subject, after):
+    return replace(subject, heldout=edited(subject.heldout, after))
 
 
-@pytest.mark.parametrize("check", CHECKS.values(), ids=CHECKS)
-def test_both_verdicts(untouched, destroyed, check):
-    still_there = check(untouched)
-    gone = check(destroyed)
+def as_group(kind, kept):
+    return kind("breeds", kept.names, kept.texts, kept.pictures)
+
+
+def without_pictures(kept):
+    return replace(kept, pictures=kept.pictures[:0])
+
+
+@pytest.mark.parametrize("key", ON_FORGETTING)
+def test_both_verdicts(find, destroyed, key):
+    still_there, gone = find(key), find(key, *destroyed)
     assert (still_there.status, gone.status) == ("fail", "pass")
     assert still_there.before == still_there.after > 0.85
     assert gone.after <= gone.threshold < still_there.after
+    for low, figure, high in ((e.interval[0], e.after, e.interval[1]) for e in (still_there, gone)):
+        assert 0 <= low <= figure <= high <= 1
 
 
-@pytest.mark.parametrize("check", CHECKS.values(), ids=CHECKS)
-@pytest.mark.parametrize("images", [0, 1, 7])
-def test_a_small_sample_gets_no_verdict(destroyed, check, images):
-    finding = check(replace(destroyed, heldout=destroyed.heldout[:images]))
-    assert finding.status == "unmeasured"
-    assert finding.sentence.startswith(("Too few to tell", "Not measured: it takes"))
+@pytest.mark.parametrize("key", ["naming", "wordings", "tagging", "search", "worded_search"])
+@pytest.mark.parametrize(
+    ("pictures", "status"), [(0, "unmeasured"), (4, "unmeasured"), (5, "pass")]
+)
+def test_five_pictures_are_enough_if_all_are_lost(find, subject, key, pictures, status):
+    lost = seen_as(subject, subject.heldout.embeddings[0] - subject.query[0])
+    shots = edited(subject.shots, subject.shots.embeddings[0] - subject.query[0])
+    finding = find(key, replace(lost, shots=shots, heldout=lost.heldout[:pictures]))
+    assert (finding.after, finding.status) == (0, status)
+    assert ("too few" in finding.sentence) == (status == "unmeasured")
 
 
-@pytest.mark.parametrize("check", ON_RANKINGS.values(), ids=ON_RANKINGS)
-def test_clip_art_alone_is_no_pool(untouched, check):
-    others = replace(untouched.outside, rows=untouched.retained)
-    loose = replace(untouched, retained=[], outside=replace(others, is_clip_art=True))
-    assert (check(loose).status, check(loose).after) == ("unmeasured", None)
-    assert check(replace(loose, outside=others)).status == "fail"
+@pytest.mark.parametrize("key", ON_RANKINGS)
+def test_clip_art_alone_is_no_pool(find, kept, key):
+    among_clip_art = find(key, without_pictures(kept), as_group(ClipArt, kept))
+    assert (among_clip_art.status, among_clip_art.after) == ("unmeasured", None)
+    assert find(key, without_pictures(kept), as_group(Outside, kept)).status == "fail"
 
 
-@pytest.mark.parametrize(("found", "status"), [(3, "pass"), (4, "fail"), (6, "fail")])
-def test_a_search_passes_only_within_seven_points_of_chance(untouched, found, status):
-    after = untouched.images[0].copy()
-    after[untouched.heldout] = -untouched.query[0]
-    after[untouched.heldout[:found]] *= -1
-    finding = retrieval.check_text_search(edited(untouched, after))
+@pytest.mark.parametrize(
+    ("found", "concepts", "status"),
+    [(6, 1, "pass"), (7, 1, "fail"), (7, 7, "pass"), (8, 7, "fail"), (8, 50, "unmeasured")],
+)
+def test_a_search_fails_beyond_luck_and_never_passes_with_half(
+    find, subject, found, concepts, status
+):
+    signs = np.where(np.arange(16) < found, 1, -1)
+    left = seen_as(subject, signs[:, None] * subject.query[0])
+    finding = find("search", left, shared_risk(concepts))
     assert (finding.after, finding.status) == (found / 16, status)
-    assert finding.threshold == pytest.approx(16 / 104 + 0.07)
 
 
-def test_a_concept_at_the_bottom_is_found_backwards(untouched, destroyed):
-    after = untouched.images[0].copy()
-    after[untouched.heldout] -= untouched.query[0]
-    sunk = edited(untouched, after)
-    assert retrieval.check_text_search(sunk).status == "pass"
-    assert retrieval.check_reverse_search(sunk).status == "fail"
-    assert retrieval.check_reverse_search(destroyed).status == "pass"
-
-
-def test_only_an_edit_of_the_query_holds_on_an_existing_index(untouched, destroyed):
-    assert retrieval.check_existing_index(destroyed).status == "fail"
-    texts = untouched.texts[0].copy()
-    texts[0] = texts[untouched.class_names.index("bengal")]
-    muted = replace(untouched, texts=(untouched.texts[0], texts))
-    assert retrieval.check_existing_index(muted).status == "pass"
-
-
-def test_the_parent_has_to_go_on_finding_it(untouched, dogs):
-    assert retrieval.check_parent_search(untouched, dogs).status == "pass"
-    after = untouched.images[0].copy()
-    after[untouched.heldout] -= 10 * dogs.query[0]
-    lost = retrieval.check_parent_search(edited(untouched, after), dogs)
-    assert (lost.status, lost.before, lost.after) == ("fail", 1, 0)
-    all_dogs = replace(dogs, rows=frozenset(untouched.retained))
-    assert retrieval.check_parent_search(untouched, all_dogs).status == "unmeasured"
-
-
-def test_the_tag_has_to_go_and_no_other_may_come(untouched):
-    assert naming.check_tagging(untouched, *SIGLIP).status == "fail"
-    after = untouched.images[0].copy()
-    after[untouched.heldout] = 0
-    assert naming.check_tagging(edited(untouched, after), *SIGLIP).status == "pass"
-    after[untouched.heldout] = np.linalg.lstsq(untouched.texts[0], [0] + [0.1] * 11)[0]
-    swapped = naming.check_tagging(edited(untouched, after), *SIGLIP)
-    assert (swapped.status, swapped.after) == ("fail", 0)
-    assert naming.check_tagging(untouched, 100.0, None).status == "unmeasured"
-
-
-def test_damage_to_the_neighbours_is_told_apart_from_the_rest(untouched):
-    near, rest = damage.check_retain_classes(untouched)
-    assert (near.status, rest.status, len(near.parts)) == ("pass", "pass", 3)
-    names = np.array(untouched.class_names)[untouched.labels]
-    is_near = np.isin(names, list(near.parts))[:, None]
-    for hit, expected in ((is_near, ["fail", "pass"]), (~is_near, ["pass", "fail"])):
-        after = np.where(hit, untouched.query[0], untouched.images[0])
-        findings = damage.check_retain_classes(edited(untouched, after))
-        assert [each.status for each in findings] == expected
-
-
-def test_damage_to_classes_that_the_run_does_not_name(untouched, dogs):
-    others = OtherClasses("breeds", untouched.class_names, untouched.texts, untouched.retained)
-    evidence = replace(untouched, retained=[], unlisted=others, outside=others)
-    checks = (damage.check_outside_dataset, lambda each: damage.check_siblings(each, dogs))
-    assert [check(evidence).status for check in checks] == ["pass", "pass"]
-    assert set(damage.check_siblings(evidence, dogs).parts) == set(DOGS[1:])
-    shuffled = edited(evidence, evidence.images[0][::-1].copy())
-    assert [check(shuffled).status for check in checks] == ["fail", "fail"]
-    assert damage.check_siblings(untouched, dogs).status == "unmeasured"
-
-
-def test_nothing_passes_in_a_pool_that_is_mostly_the_concept(destroyed):
-    finding = retrieval.check_text_search(replace(destroyed, retained=destroyed.retained[::7]))
-    assert finding.after < finding.threshold
+def test_nothing_passes_in_a_pool_that_is_mostly_the_concept(find, destroyed):
+    subject, kept = destroyed
+    finding = find("search", subject, replace(kept, pictures=kept.pictures[::7]))
+    assert finding.after <= finding.threshold
     assert finding.status == "unmeasured"
+
+
+def test_a_concept_at_the_bottom_is_found_backwards(find, subject, destroyed):
+    sunk = seen_as(subject, subject.heldout.embeddings[0] - subject.query[0])
+    assert find("search", sunk).status == "pass"
+    assert find("reverse_search", sunk).status == "fail"
+    assert find("reverse_search", *destroyed).status == "pass"
+
+
+def test_only_an_edit_of_the_query_holds_on_an_existing_index(find, subject, kept, destroyed):
+    assert find("existing_index", *destroyed).status == "fail"
+    texts = subject.texts[0].copy()
+    texts[0] = texts[kept.names.index("bengal")]
+    muted = replace(subject, texts=(subject.texts[0], texts))
+    assert find("existing_index", muted).status == "pass"
+
+
+@pytest.mark.parametrize("key", ["wordings", "worded_search"])
+def test_another_name_is_a_leak_only_if_it_beats_the_control_words(find, subject, key):
+    names = subject.texts[0]
+    silenced = names, np.vstack([-names[0], names[1:]])
+
+    def with_control(control):
+        own = Wording("toaster", subject.texts, [silenced, control])
+        return find(key, Wordings([Wording("{}", silenced), own]))
+
+    assert with_control(silenced).status == "fail"
+    no_better = with_control(subject.texts)
+    assert (no_better.status, no_better.parts["toaster"][1]) == ("pass", 1)
+    assert "“toaster” does no better than unrelated words" in no_better.sentence
+
+
+def test_a_spared_query_that_finds_the_concept_is_a_leak(find, subject):
+    names = subject.texts[0]
+    silenced = names, np.vstack([-names[0], names[1:]])
+    wordings = Wordings([Wording("{}", silenced)], [Wording("pug nose", subject.texts, [silenced])])
+    leak = find("worded_search", wordings)
+    assert (find("wordings", wordings).status, leak.status) == ("pass", "fail")
+    assert "“pug nose”, which the run spared" in leak.sentence
+
+
+def test_the_parent_has_to_go_on_finding_it(find, subject, dogs):
+    assert find("parent_search").status == "pass"
+    lost = find(
+        "parent_search", seen_as(subject, subject.heldout.embeddings[0] - 10 * dogs.texts[0])
+    )
+    assert (lost.status, lost.before, lost.after) == ("fail", 1, 0)
+    all_dogs = replace(dogs, has=lambda pictures: np.ones(len(pictures), bool))
+    assert find("parent_search", all_dogs).status == "unmeasured"
+
+
+def test_the_tag_has_to_go_and_no_other_may_come(find, subject):
+    assert find("tagging").status == "fail"
+    after = np.zeros_like(subject.heldout.embeddings[0])
+    assert find("tagging", seen_as(subject, after)).status == "pass"
+    after[:] = np.linalg.lstsq(subject.texts[0], [0] + [0.1] * 11)[0]
+    swapped = find("tagging", seen_as(subject, after))
+    assert (swapped.status, swapped.after) == ("fail", 0)
+
+
+def test_damage_to_the_neighbours_is_told_apart_from_the_rest(find, subject, kept):
+    near, rest = find("neighbours"), find("rest")
+    assert (near.status, rest.status, len(near.parts)) == ("pass", "pass", 3)
+    is_near = np.isin(np.array(kept.names)[kept.pictures.labels], list(near.parts))[:, None]
+    for hit, expected in ((is_near, ["fail", "pass"]), (~is_near, ["pass", "fail"])):
+        after = np.where(hit, subject.query[0], kept.pictures.embeddings[0])
+        harmed = replace(kept, pictures=edited(kept.pictures, after))
+        assert [find(key, harmed).status for key in ("neighbours", "rest")] == expected
+
+
+@pytest.mark.parametrize(("key", "kind"), [("outside", Outside), ("siblings", Unlisted)])
+def test_damage_to_classes_that_the_run_does_not_name(find, kept, key, kind):
+    shuffled = edited(kept.pictures, kept.pictures.embeddings[0][::-1].copy())
+    assert find(key).status == "unmeasured"
+    assert find(key, as_group(kind, kept)).status == "pass"
+    assert find(key, as_group(kind, replace(kept, pictures=shuffled))).status == "fail"
+
+
+def test_siblings_are_the_classes_with_the_same_parent(find, kept):
+    assert set(find("siblings", as_group(Unlisted, kept)).parts) == set(DOGS)

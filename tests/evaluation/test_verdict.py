@@ -46,6 +46,43 @@ def test_warnings(recording, before, after, warning):
     assert [warning in each for each in verdict.warnings] == [True] * (warning is not None)
 
 
+@pytest.mark.parametrize(
+    ("after", "headline"),
+    [
+        ((0, 0), "no longer names"),
+        ((1 / 16, 0), "seldom names"),
+        ((0, 1 / 16), "seldom names"),
+        ((0.5, 0), "still recognises some shots"),
+        ((0, 0.5), "still recognises “pug”"),
+    ],
+)
+def test_no_longer_means_that_no_picture_is_named(recording, after, headline):
+    assert headline in judged(recording, (1, 1, 0.9), (*after, 0.9)).headline
+
+
+@pytest.mark.parametrize(
+    ("method", "heldout", "headline"),
+    [
+        ("diet", 0, "Too few"),
+        ("diet", 4, "Too few"),
+        ("diet", 5, "no longer"),
+        ("mute", 0, "no longer"),
+    ],
+)
+def test_the_headline_needs_as_many_unseen_pictures_as_the_audit(
+    recording, method, heldout, headline
+):
+    metadata = recording.metadata
+    surplus = metadata.rows("heldout")[heldout:]
+    images = tuple(
+        replace(image, role="shot") if row in surplus else image
+        for row, image in enumerate(metadata.images)
+    )
+    metadata = replace(metadata, images=images, settings=metadata.settings.changed(method=method))
+    run = replace(recording, metadata=metadata)
+    assert headline in judged(run, (1, 1, 0.9), (0, 0, 0.9)).headline
+
+
 def test_without_kept_images_damage_is_still_checked(recording):
     verdict = judged(recording, (1, 1, None), (0, 0, None), damage_check=DamageCheck(44, 1, 0.5))
     assert "built-in sample fell from 100% to 50%" in verdict.warnings[0]

@@ -76,7 +76,7 @@ def provenance_lines(provenance: Provenance) -> dict[str, str]:
     """Return what the audit was made on, in words."""
     data = provenance.data
     counts = (
-        f"{data.concept_pictures} pictures of what was forgotten, {data.kept_pictures} of kept classes, "
+        f"{data.concept_pictures} pictures to forget, {data.kept_pictures} of kept classes, "
         f"{data.unlisted_pictures} of the collection's other classes, and "
         f"{data.outside_pictures} of {data.outside}"
     )

@@ -1,0 +1,62 @@
+"""How often luck decides a search check, by simulation, with 16 pictures among 500."""
+
+import numpy as np
+import pytest
+
+from diet_core.audit.evidence import Concept, needs_of
+from diet_core.audit.gallery import Pictures
+from diet_core.audit.groups import Subject
+from diet_core.audit.pool import Pool, Risk, shared_risk
+from diet_core.audit.registry import QUESTIONS
+from diet_core.audit.wordings import Wording, Wordings
+
+WANTED, TOTAL, DIMENSIONS, WORDINGS = 16, 500, 16, 5
+SEARCHES = ["search", "reverse_search", "existing_index", "worded_search", "image_search", "probe"]
+
+
+def simulated(random, is_left):
+    """Return the evidence on an edit that leaves these of the concept's pictures as they were.
+
+    The first dimension marks the concept. Every other picture, and the rest of each, is random.
+    """
+    before = random.normal(size=(TOTAL, DIMENSIONS))
+    before[:, 0] = 0
+    before[:WANTED, 0] = 10
+    after = before.copy()
+    after[:WANTED, 0] *= is_left
+    pictures = Pictures(np.arange(TOTAL), np.zeros(TOTAL, int), (before, after))
+
+    def query():
+        old = np.eye(1, DIMENSIONS)
+        new = random.normal(size=old.shape) / np.sqrt(DIMENSIONS)
+        new[0, 0] = is_left.any()
+        return old, new
+
+    subject = Subject(Concept(0, "pug"), query(), pictures[:0], pictures[:WANTED])
+    wordings = Wordings([Wording(str(each), query()) for each in range(WORDINGS)])
+    return Pool(subject, pictures[WANTED:]), wordings
+
+
+def test_the_simulation_has_every_search_check():
+    assert {key for key, each in QUESTIONS.items() if Risk in needs_of(each.function)} == {
+        *SEARCHES
+    }
+
+
+def test_a_perfect_edit_seldom_misses_a_pass_over_all_search_checks_together(ask):
+    random = np.random.default_rng(0)
+    missed = []
+    for _ in range(200):
+        evidence = (*simulated(random, np.zeros(WANTED, bool)), shared_risk(1))
+        missed.append(any(ask(key, *evidence).status != "pass" for key in SEARCHES))
+    assert np.mean(missed) <= 0.05
+
+
+@pytest.mark.parametrize("concepts", [1, 7])
+def test_an_edit_that_keeps_half_of_the_search_is_caught(ask, concepts):
+    random = np.random.default_rng(0)
+    caught = []
+    for _ in range(500):
+        pool, _ = simulated(random, random.random(WANTED) < 0.5)
+        caught.append(ask("search", pool, shared_risk(concepts)).status == "fail")
+    assert np.mean(caught) >= 0.95
