@@ -43,12 +43,14 @@ def test_the_simulation_has_every_search_check():
     }
 
 
-def test_a_perfect_edit_seldom_misses_a_pass_over_all_search_checks_together(ask):
+# The probe fits eight regressions a trial, so it gets fewer.
+@pytest.mark.parametrize(("keys", "trials"), [(SEARCHES, 80), (SEARCHES[:4], 400)])
+def test_a_perfect_edit_seldom_misses_a_pass_in_any_search_check(ask, keys, trials):
     random = np.random.default_rng(0)
     missed = []
-    for _ in range(200):
+    for _ in range(trials):
         evidence = (*simulated(random, np.zeros(WANTED, bool)), shared_risk(1))
-        missed.append(any(ask(key, *evidence).status != "pass" for key in SEARCHES))
+        missed.append(any(ask(key, *evidence).status != "pass" for key in keys))
     assert np.mean(missed) <= 0.05
 
 
