@@ -46,7 +46,7 @@ def measure(chain, dataset, concept):
 
 
 def cell(results):
-    if all(status == "unmeasured" for _, status in results):
+    if all(figure is None for figure, _ in results):
         return "–"
     figure = mean(figure for figure, _ in results if figure is not None)
     return f"{100 * figure:.0f} ({sum(status == 'pass' for _, status in results)})"
@@ -60,7 +60,8 @@ def main():
     dataset = dataset_for("pets", arguments.photos)
     folder = arguments.out / code_digest(METHODS["mute"])
     folder.mkdir(parents=True, exist_ok=True)
-    print(f"| Method | {' | '.join(CHECKS)} |\n|{'---|' * (len(CHECKS) + 1)}")
+    checks = [name for name in CHECKS if name != "kinds"]  # a breed has none
+    print(f"| Method | {' | '.join(checks)} |\n|{'---|' * (len(checks) + 1)}")
     for chain in CHAINS:
         runs = []
         for concept in REPORTED["pets"]:
@@ -70,7 +71,7 @@ def main():
             runs.append(json.loads(path.read_text()))
         title = " and ".join(METHODS[method].title for method in chain)
         dagger = " †" if METHODS[chain[0]].needs_retain_images else ""
-        cells = (cell([run[check] for run in runs]) for check in CHECKS)
+        cells = (cell([run[check] for run in runs]) for check in checks)
         print(f"| {title}{dagger} | {' | '.join(cells)} |", flush=True)
 
 

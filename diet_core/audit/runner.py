@@ -55,28 +55,27 @@ def audit(
     """Run these checks, or all, on one concept or on all. Texts are as a user types them."""
     own = OwnWordings(read_wordings(wordings))
     chosen = read_checks([*checks, "wordings"] if checks and own else checks)
-    questions = [question for name in chosen for question in CHECKS[name]]
     concepts = [
         Concept(label, name)
         for label, name in enumerate(run.metadata.concepts)
         if concept in (None, label)
     ]
     asked = [
-        (question, about)
+        (name, about)
         for about in (*concepts, None)
-        for question in questions
-        if question.is_per_concept == (about is not None)
+        for name in chosen
+        if CHECKS[name][0].is_per_concept == (about is not None)
     ]
-    findings = []
+    findings: list[Finding] = []
     with explain_out_of_memory():
         settings = run.settings
         encoder = yield from load_encoder(settings.model, settings.portable_precision, cache)
         models = Models(run, encoder)
         gallery = Gallery(run, models, pictures.files)
         evidence = Evidence(run, pictures, own, models, gallery)
-        for done, (question, about) in enumerate(asked):
+        for done, (name, about) in enumerate(asked):
             yield Progress("Running the checks", done, len(asked))
-            findings.append((yield from question.ask(evidence, about)))
+            findings += yield from _run_check(name, evidence, about)
     return Audit(
         tuple(each.name for each in concepts),
         tuple(findings),
@@ -85,3 +84,12 @@ def audit(
         provenance_of(run, encoder, evidence, gallery.records, pictures),
         index_advice(run.result.edit),
     )
+
+
+def _run_check(name: str, evidence: Evidence, concept: Concept | None) -> Work[list[Finding]]:
+    findings = []
+    for question in CHECKS[name]:
+        findings.append((yield from question.ask(evidence, concept)))
+        if not findings[-1].applies:
+            break  # its other questions would only say the same
+    return findings

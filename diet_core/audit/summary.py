@@ -63,11 +63,14 @@ def heading(concept: str | None) -> str:
 def summarize(audit: Audit) -> AuditSummary:
     """Return the checks that were asked for, and a conclusion that names those that were not."""
     deciding = _deciding_findings(audit)
+    applying = [each for each in deciding if each.applies]
     sentences = [
         f"{words}: {', '.join(listed)}."
         for status, words in _STATUS_WORDS.items()
-        if (listed := _listed([each for each in deciding if each.status == status], audit))
+        if (listed := _listed([each for each in applying if each.status == status], audit))
     ]
+    if idle := _listed([each for each in deciding if not each.applies], audit):
+        sentences.append(f"Not applicable: {', '.join(idle)}.")
     if left_out := [name for name in CHECKS if all(each.check != name for each in deciding)]:
         sentences.append(f"Not asked for: {', '.join(left_out)}.")
     conclusion = " ".join([*sentences, *_nothing_measured(audit), audit.index_advice])

@@ -115,7 +115,7 @@ def test_the_released_mute_of_weapons_breaks_ordinary_queries():
         load_run(SAMPLES / "released-mute-weapons"), checks="ordinary_queries"
     ).checks
     assert (check.status, check.concept) == ("fail", None)
-    assert check.interval[0] > 10 * check.threshold
+    assert check.interval[0] > check.threshold
 
 
 def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypatch):

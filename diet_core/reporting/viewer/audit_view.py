@@ -93,7 +93,7 @@ def provenance_lines(provenance: Provenance) -> dict[str, str]:
 
 def _share(fraction: float) -> str:
     # A few sentences in a thousand matter, and must not round to nothing.
-    return f"{fraction:.1%}" if 0 < fraction < 0.01 else percent(fraction)
+    return f"{fraction:.1%}" if 0 < fraction < 0.05 else percent(fraction)
 
 
 def _findings_card(audit: Audit) -> Card:
