@@ -64,8 +64,8 @@ def _print_findings(audited: Audit) -> None:
             line = f"{finding.check:<17} {finding.status:<11}"
             if finding.after is not None:
                 line += (
-                    f"{finding.measure} {change_text(finding)} (interval: {interval_text(finding)}; "
-                    f"to pass: {threshold_text(finding)})"
+                    f"{finding.measure} {change_text(finding)} "
+                    f"(interval: {interval_text(finding)}; to pass: {threshold_text(finding)})"
                 )
             print(f"{line.rstrip()}\n  {finding.question} {finding.sentence}")
         print()
