@@ -48,7 +48,7 @@ def test_strict_follows_the_chosen_checks(diet, tmp_path):
     assert status("naming", "--strict", "--out", tmp_path / "a.json") == 0
     report = json.loads((tmp_path / "a.json").read_bytes())
     assert len(report["model_revision"]) == 40
-    assert "Not asked for: wordings" in report["conclusion"]
+    assert "Not asked for: tagging, wordings" in report["conclusion"]
     assert (status("naming,search"), status("naming, Search", "--strict")) == (0, 3)
     assert status("siblings", "--strict") == 3
     assert status("serch") == 1
