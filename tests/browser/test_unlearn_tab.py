@@ -10,6 +10,7 @@ from tests.browser.actions import (
     DOTS,
     choose,
     expect_status,
+    open_tab,
     press,
     set_number,
     unlearn,
@@ -126,3 +127,9 @@ def test_guarded_forgets_two_concepts_and_then_a_third(page):
         re.compile("(no longer|seldom) names “persian”.*“pug”.*“bengal”")
     )
     expect(page.get_by_label("Go on from the run on show")).not_to_be_checked()
+
+    open_tab(page, "Audit")
+    expect(page.get_by_label("Run to audit").locator(":checked")).to_contain_text("every concept")
+    press(page, "Run the audit")
+    naming = page.locator("[data-card=findings] tr", has_text="Is the name gone?")
+    expect(naming).to_contain_text(["persian", "pug", "bengal"])
