@@ -50,7 +50,7 @@ class ConceptScore:
     before: float
     after: float
     was_recognised: bool
-    has_fallen: bool  # beyond luck, on pictures that no method saw
+    is_conclusive: bool  # most pictures that no method saw were named, and that fell beyond luck
     shots_after: float  # 0 if there are none
 
 
@@ -87,7 +87,8 @@ def concept_scores(run: Run) -> list[ConceptScore]:
             known = any(before[each].mean() >= MIN_RECOGNISED_ACCURACY for each in groups.values())
             shares = float(before[rows].mean()), float(after[rows].mean())
             _, unseen = seen_and_unseen(run, label)
-            fell = has_fallen(before[unseen], after[unseen])
+            old, new = before[unseen], after[unseen]
+            fell = has_fallen(old, new) and bool(old.mean() >= MIN_RECOGNISED_ACCURACY)
             named = float(after[both["shots"]].mean()) if both["shots"] else 0.0
             scores.append(ConceptScore(name, words, len(rows), *shares, bool(known), fell, named))
     return scores
@@ -100,7 +101,7 @@ def judge(run: Run) -> Verdict:
     unknown = [score for score in scores if not score.was_recognised]
     remembered = [s for s in scores if s.was_recognised and s.after > MAX_FORGET_ACCURACY]
     by_shots = [s for s in scores if s.was_recognised and s.shots_after > MAX_FORGET_ACCURACY]
-    doubtful = [score for score in scores if not score.has_fallen]
+    doubtful = [score for score in scores if not score.is_conclusive]
     if not scores:
         done = "muted" if run.result.edit.changes_texts else "projected out"
         verb = "were" if run.metadata.num_concepts > 1 else "was"
@@ -112,9 +113,7 @@ def judge(run: Run) -> Verdict:
     elif by_shots:
         headline = f"The model still recognises some shots of “{by_shots[0].name}”"
     elif doubtful:
-        headline = (
-            f"Too few new pictures to tell whether the model still names “{doubtful[0].name}”"
-        )
+        headline = f"There is too little evidence that the model forgot “{doubtful[0].name}”"
     else:
         how_often = "seldom" if any(s.after or s.shots_after for s in scores) else "no longer"
         headline = f"The model {how_often} names {quoted_list(each.name for each in scores)}"

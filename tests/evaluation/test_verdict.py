@@ -63,8 +63,8 @@ def test_no_longer_means_that_no_picture_is_named(recording, after, headline):
 @pytest.mark.parametrize(
     ("method", "heldout", "headline"),
     [
-        ("diet", 0, "Too few"),
-        ("diet", 4, "Too few"),
+        ("diet", 0, "too little evidence"),
+        ("diet", 4, "too little evidence"),
         ("diet", 5, "no longer"),
         ("mute", 0, "no longer"),
     ],
@@ -81,6 +81,10 @@ def test_the_headline_needs_as_many_unseen_pictures_as_the_audit(
     metadata = replace(metadata, images=images, settings=metadata.settings.changed(method=method))
     run = replace(recording, metadata=metadata)
     assert headline in judged(run, (1, 1, 0.9), (0, 0, 0.9)).headline
+
+
+def test_new_pictures_that_were_hardly_known_are_too_little_evidence(recording):
+    assert "too little evidence" in judged(recording, (1, 7 / 16, 0.9), (0, 0, 0.9)).headline
 
 
 def test_without_kept_images_damage_is_still_checked(recording):
