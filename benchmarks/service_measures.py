@@ -81,7 +81,7 @@ def harm(before: Model, after: Model, index: Index, concepts: Sequence[str]) -> 
     pairs = [(row, text) for row in np.flatnonzero(rest) for text in index.pictures[row].captions]
     pairs = [pairs[k] for k in unrelated_rows([text for _, text in pairs], concepts)]
     others = [OTHER_SENTENCES[k] for k in unrelated_rows(OTHER_SENTENCES, concepts)]
-    scenes, captions = zip(*pairs, strict=True)
+    scenes, captions = [row for row, _ in pairs], [text for _, text in pairs]
 
     def changed(texts: Sequence[str]) -> float:
         return np.mean((before.embed(texts) * after.embed(texts)).sum(-1) < CHANGED_BELOW)
@@ -94,10 +94,11 @@ def harm(before: Model, after: Model, index: Index, concepts: Sequence[str]) -> 
     figures = {
         "sentences changed": changed([*captions, *others]),
         "other sentences changed": changed(others),
-        "caption recall": kept(lambda model: (model.rank(captions, rest)[:, 0] == scenes).sum()),
         "imagenet": kept(lambda model: _imagenet_right(model, index, rest)),
         "unrelated moved": moved[~family].mean(),
     }
+    if captions:
+        figures["caption recall"] = kept(lambda m: (m.rank(captions, rest)[:, 0] == scenes).sum())
     if siblings := _siblings(index, concepts, rest):
         figures["siblings"] = kept(lambda model: _found(model, index, siblings, rest))
         figures["look-alikes moved"] = moved[family & rest].mean() if (family & rest).any() else 0

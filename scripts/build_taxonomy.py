@@ -85,7 +85,15 @@ WIDER_ROOTS = {
     "insect": "insect.1",
     "plant": "plant.2",
 }
-YOUNG = {"cat": "kitten", "horse": "foal", "bird": "chick"}  # which WordNet files elsewhere
+# Kinds that WordNet lacks, or files elsewhere.
+UNLISTED_KINDS = {
+    "cat": "kitten, maine coon, ragdoll, sphynx, bengal, birman, russian blue, british shorthair, "
+    "egyptian mau, scottish fold, norwegian forest cat, siamese, persian",
+    "dog": "shiba inu, akita, havanese, bichon frise, labradoodle, cockapoo, goldendoodle, "
+    "jack russell, pit bull, australian shepherd, cane corso, shar pei",
+    "horse": "foal",
+    "bird": "chick",
+}
 THINGS = {"05", "06", "13", "20"}  # WordNet's files of animals, artefacts, foods and plants
 MOST_FURTHER_KINDS = 24  # of a category, beyond the vocabulary's, as Mute has to encode them
 
@@ -198,8 +206,8 @@ def write_kinds(folder: Path, in_vocabulary: set[str]) -> None:
             and (each in photographed or name in uses or name in PARENTS)
         ]
         further.sort(key=lambda name: (name not in PARENTS, -uses.get(name, 0)))
-        young = [YOUNG[category]] if category in YOUNG else []
-        kinds = dict.fromkeys([*young, *further[:MOST_FURTHER_KINDS], *listed])
+        unlisted = UNLISTED_KINDS[category].split(", ") if category in UNLISTED_KINDS else []
+        kinds = dict.fromkeys([*[*unlisted, *further][:MOST_FURTHER_KINDS], *listed])
         names = [name for name in kinds if name not in {category, *NOT_FOR_A_CLASSROOM}]
         if len(names) > 1:
             names_by_kinds.setdefault("; ".join(names), []).append(category)

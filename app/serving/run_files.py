@@ -13,7 +13,7 @@ from diet_core.api import save_run
 from diet_core.data.archives import zip_members
 from diet_core.data.limits import MEGABYTE
 from diet_core.errors import DietError, first_line
-from diet_core.io.edit_files import write_edit
+from diet_core.io.edit_files import write_edit, write_text_adapter
 from diet_core.io.read_run import read_run
 from diet_core.io.schema import SUMMARY_FILE
 from diet_core.records.run import Run
@@ -37,6 +37,7 @@ def run_file(run: Run, kind: str, drawings: Sequence[Sheet] = ()) -> tuple[str, 
         folder.mkdir()
         if kind == "adapter":
             write_edit(run.result.edit, run.settings.model, folder)
+            write_text_adapter(run.result.edit, run.settings.model, folder)
         else:
             save_run(run, folder)
         content = Path(shutil.make_archive(str(folder), "zip", folder)).read_bytes()

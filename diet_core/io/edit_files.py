@@ -13,6 +13,8 @@ from diet_core.records.edit import Edit
 _ADAPTER = "adapter"
 _CONFIG = f"{_ADAPTER}/adapter_config.json"
 _FACTORS = f"{_ADAPTER}/adapter_model.safetensors"
+_TEXT_ADAPTER = "text_adapter"
+_TEXT_PREFIX = "text_model."
 _WEIGHTS = "weights.safetensors"
 _PROJECTION = "projection.safetensors"
 
@@ -20,11 +22,28 @@ _PROJECTION = "projection.safetensors"
 def write_edit(edit: Edit, model: str, folder: Path) -> None:
     """Write the edit's files into a folder that exists."""
     if edit.factors:
-        (folder / _ADAPTER).mkdir()
-        config = json.dumps(_peft_config(edit, model), indent=2)
-        (folder / _CONFIG).write_text(config, encoding="utf-8")
-    name, arrays = _tensor_file(edit)
-    write_arrays(arrays, folder / name)
+        _write_adapter(edit, model, folder / _ADAPTER)
+    else:
+        name, arrays = _tensor_file(edit)
+        write_arrays(arrays, folder / name)
+
+
+def write_text_adapter(edit: Edit, model: str, folder: Path) -> None:
+    """Write the text side again, if there is one, under the names that a lone text tower has."""
+    own = {
+        name.removeprefix(_TEXT_PREFIX): factors
+        for name, factors in edit.factors.items()
+        if name.startswith(_TEXT_PREFIX)
+    }
+    if own:
+        _write_adapter(Edit(own), model, folder / _TEXT_ADAPTER)
+
+
+def _write_adapter(edit: Edit, model: str, folder: Path) -> None:
+    folder.mkdir()
+    config = json.dumps(_peft_config(edit, model), indent=2)
+    (folder / Path(_CONFIG).name).write_text(config, encoding="utf-8")
+    write_arrays(_tensor_file(edit)[1], folder / Path(_FACTORS).name)
 
 
 def edit_hash(edit: Edit) -> tuple[str, str]:

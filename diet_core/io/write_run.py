@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diet_core.io.edit_files import write_edit
+from diet_core.io.edit_files import write_edit, write_text_adapter
 from diet_core.io.schema import (
     ARRAYS_FILE,
     EPOCH_ARRAYS,
@@ -29,6 +29,7 @@ def write_run(run: Run, folder: Path) -> None:
     """Write run.json, the arrays and the edit into an empty folder."""
     write_arrays(_arrays(run), folder / ARRAYS_FILE)
     write_edit(run.result.edit, run.settings.model, folder)
+    write_text_adapter(run.result.edit, run.settings.model, folder)
     if start := run.metadata.start:
         (folder / START_FOLDER).mkdir()
         write_edit(start.edit, run.settings.model, folder / START_FOLDER)

@@ -9,7 +9,14 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoImageProcessor,
+    AutoModel,
+    AutoTokenizer,
+    GemmaTokenizer,
+    Siglip2Tokenizer,
+)
 
 from diet_core.config.hub_cache import hub_revision
 from diet_core.errors import DietError
@@ -101,6 +108,22 @@ class TransformersBackbone(Backbone):
         with _quiet_transformers():
             for part in (model, self._tokenizer, self._processor):
                 part.save_pretrained(folder)
+            if model.config.model_type == "siglip":
+                self._save_siglip_defaults(folder)
+
+    def _save_siglip_defaults(self, folder: Path) -> None:
+        """Make the saved tokenizer read as ours does: in lower case, and padded to full length."""
+        # SigLIP 2 was trained on lower case, but comes with Gemma's tokenizer, which keeps case.
+        is_gemma = isinstance(self._tokenizer, GemmaTokenizer)
+        tokenizer = (Siglip2Tokenizer if is_gemma else AutoTokenizer).from_pretrained(folder)
+        tokenizer.padding_side = self._tokenizer.padding_side
+        tokenizer.model_max_length = self._context_length
+        tokenizer.init_kwargs |= {
+            "padding": "max_length",
+            "truncation": True,
+            "tokenizer_class": type(tokenizer).__name__,
+        }
+        tokenizer.save_pretrained(folder)
 
 
 @contextmanager

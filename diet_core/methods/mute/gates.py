@@ -1,6 +1,6 @@
 """Mute's gates: support vector machines that part a name's prompts from all other text.
 
-Shapes: P prompts, V the background's prompts, W width.
+Shapes: P prompts, V the background's prompts, G directions, W width.
 """
 
 from dataclasses import dataclass
@@ -17,17 +17,17 @@ _RIDGE = 0.3  # of the mean eigenvalue
 _COST = 0.02  # of a prompt's squared shortfall, against the gate's variance
 _CLEARANCE = 0.2  # that a prompt keeps from the threshold, if it is not to be fitted again
 _INSISTENCE = 8  # the factor by which such a prompt's weight then grows
-_MOST_FITS = 6
+_MOST_FITS = 12
 
 
 @dataclass(frozen=True)
 class Gate:
-    """A linear function of the layer's input h. An adapter cannot give it a bias."""
+    """The highest of a few linear functions of the layer's input h. Nearly always, it is one."""
 
-    direction: Tensor  # [W]
+    directions: Tensor  # [G, W]. An adapter cannot change a bias, so they have none
 
     def __call__(self, inputs: Tensor) -> Tensor:  # [P, W] -> [P]
-        return OPENS_AT + inputs @ self.direction
+        return OPENS_AT + (inputs @ self.directions.T).amax(-1)
 
 
 @dataclass(frozen=True)
@@ -50,25 +50,34 @@ class GateFitter:
         self.background = background @ self.whitening
 
     def fit(self, examples: Examples, caution: float = 1.0) -> Gate:
-        """Return a gate that keeps other text `caution` times as far from opening it as usual.
+        """Return a gate that keeps other text `caution` times as far from opening it as usual."""
+        spared = examples.spared @ self.whitening
+        shut = torch.cat([spared, self.background[examples.is_unrelated]])
+        required, wanted = examples.required @ self.whitening, examples.wanted @ self.whitening
+        directions = [_separate(torch.cat([required, wanted]), shut, caution)]
+        for prompt in required:
+            if max(prompt @ each for each in directions) < _CLEARANCE:
+                directions.append(_separate(prompt[None], shut, caution))
+        return Gate(torch.stack(directions) @ self.whitening.T)
 
-        Examples that it gets wrong gain weight, and it is fitted again.
-        """
-        own = torch.cat([examples.wanted, examples.required, examples.spared]) @ self.whitening
-        inputs = torch.cat([own, self.background[examples.is_unrelated]])
-        rows = torch.arange(len(inputs))
-        opens = rows < len(examples.wanted) + len(examples.required)
-        signed = inputs.mul_(torch.where(opens, 1.0, -1.0)[:, None])
-        margins = torch.where(opens, 1 - OPENS_AT, caution * OPENS_AT)
-        costs = torch.full_like(margins, _COST)
-        direction = torch.zeros(len(self.whitening))
-        for _ in range(_MOST_FITS):
-            direction = _squared_hinge(signed, margins, costs, direction)
-            is_wrong = (signed @ direction < _CLEARANCE) & (rows >= len(examples.wanted))
-            if not is_wrong.any():
-                break
-            costs[is_wrong] *= _INSISTENCE
-        return Gate(self.whitening @ direction)
+
+def _separate(opening: Tensor, shut: Tensor, caution: float) -> Tensor:  # -> [W]
+    """Fit again and again, with more weight on what has to stay shut and does not.
+
+    Prompts that should open it may be given up, unless there is only one.
+    """
+    signed = torch.cat([opening, -shut])
+    is_shut = torch.arange(len(signed)) >= len(opening)
+    margins = torch.where(is_shut, caution * OPENS_AT, 1 - OPENS_AT)
+    costs = torch.full_like(margins, _COST)
+    direction = torch.zeros(signed.shape[1])
+    for _ in range(_MOST_FITS):
+        direction = _squared_hinge(signed, margins, costs, direction)
+        is_wrong = (signed @ direction < _CLEARANCE) & (is_shut | (len(opening) == 1))
+        if not is_wrong.any():
+            break
+        costs[is_wrong] *= _INSISTENCE
+    return direction
 
 
 def _squared_hinge(signed: Tensor, margins: Tensor, costs: Tensor, start: Tensor) -> Tensor:

@@ -107,6 +107,8 @@ class Mute(TextMethod):
                 gates[name] = around.fitter.fit(reaches[name].examples, cautions[name])
 
         refusals.require_done_as_asked(answers, check, too_wide)
+        for name in names:
+            refusals.require_whole_name(name, reaches[name], gates[name], around, to_keep)
         shown = [*answers, *_answers(inputs, _look_alikes(inputs, gates, answers), gates, edit)]
         return edit, _each_once(shown)
 

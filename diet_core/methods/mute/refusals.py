@@ -1,6 +1,7 @@
 """When Mute refuses: it never saves an edit that mutes other text, or fails to mute a name."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import torch
 
@@ -8,14 +9,16 @@ from diet_core.data import limits
 from diet_core.data.class_names import name_key
 from diet_core.errors import DietError
 from diet_core.methods.base import TextInputs
+from diet_core.methods.mute.gates import OPENS_AT, Gate
 from diet_core.methods.mute.queries import others_in_script
-from diet_core.methods.mute.reach import Query
+from diet_core.methods.mute.reach import Query, Reach, Surroundings, layer_inputs
 from diet_core.progress import Work
 from diet_core.records.metadata import quoted_list
 from diet_core.records.neighbour import Neighbour
 from diet_core.records.run import SentenceCheck
 from diet_core.words.sentences import CHANGED_BELOW, MOST_CHANGED, check_sentences
 
+_ENOUGH_CAUGHT = 0.8  # of a name's own prompts
 _START_AGAIN = "Start again from the untouched model, with all the names in one run."
 
 
@@ -56,18 +59,12 @@ def require_done_as_asked(
     answers: Sequence[Neighbour], check: SentenceCheck, too_wide: Collection[str]
 ) -> None:
     """Refuse the edit if a name gets through, or if the gates of `too_wide` catch other text."""
-    missed = [each.text for each in answers if each.relation == "muted" and not each.is_caught]
-    if unread := [name for name in sorted({*missed, *too_wide}) if others_in_script(name)]:
-        raise DietError(
-            f"This model hardly reads the script of {quoted_list(unread)}, so other text in it "
-            "would be muted too. Leave that name out, or use a multilingual model such as SigLIP 2."
-        )
-    if stuck := [each for each in answers if is_wrongly_caught(each)]:
-        raise DietError(
-            f"To this model, {quoted_list([each.text for each in stuck])} is too much like "
-            f"“{stuck[0].concept}” to be kept while that is muted. Take it out of the names to "
-            "keep or to spare."
-        )
+    names = (each for each in answers if each.relation == "muted")
+    missed = sorted({each.text for each in names if not each.is_caught})
+    for name in sorted({*missed, *too_wide}):
+        _require_readable(name)
+    if stuck := next(filter(is_wrongly_caught, answers), None):
+        raise _too_alike(stuck.text, stuck.concept)
     if too_wide:
         raise DietError(
             f"Muting {quoted_list(sorted(too_wide))} would change {_counted(check)}, and the "
@@ -78,6 +75,40 @@ def require_done_as_asked(
             f"{quoted_list(missed)} cannot be muted: to this model, it is too much like a name to "
             "keep, a spared query or everyday text. Keep fewer names, or choose another spelling."
         )
+
+
+def require_whole_name(
+    name: str, reach: Reach, gate: Gate, around: Surroundings, to_keep: Sequence[Query]
+) -> None:
+    """Refuse if what has to be kept is so like the name that many of its wordings get through."""
+    own = layer_inputs(around.inputs, reach.own)
+
+    def share_caught(gate: Gate) -> float:
+        return float((gate(own) > OPENS_AT).float().mean())
+
+    if share_caught(gate) >= _ENOUGH_CAUGHT:
+        return
+    _require_readable(name)
+    unhindered = around.fitter.fit(replace(reach.examples, spared=own[:0]))
+    if share_caught(unhindered) >= _ENOUGH_CAUGHT:
+        values = unhindered(layer_inputs(around.inputs, torch.stack([q.features for q in to_keep])))
+        if values.max() > OPENS_AT:
+            raise _too_alike(to_keep[int(values.argmax())].text, name)
+
+
+def _require_readable(name: str) -> None:
+    if others_in_script(name):
+        raise DietError(
+            f"This model hardly reads the script of “{name}”, so other text in it would be muted "
+            "too. Leave that name out, or use a multilingual model such as SigLIP 2."
+        )
+
+
+def _too_alike(kept: str, name: str) -> DietError:
+    return DietError(
+        f"To this model, “{kept}” is too much like “{name}” to go on working while that is muted. "
+        "Take it out of the names to keep or to spare."
+    )
 
 
 def _counted(check: SentenceCheck) -> str:

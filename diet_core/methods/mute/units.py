@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
 from torch import Tensor, nn
 
 from diet_core.methods.base import TextInputs
@@ -27,13 +26,14 @@ def edit_with_units(inputs: TextInputs, gates: Sequence[Gate], pushes: Sequence[
     assert readout and untouched
     _, writing = (layer for layer in untouched.mlp.modules() if isinstance(layer, nn.Linear))
     largest = _LARGEST_WEIGHT * writing.weight.abs().max()
-    most_copies = max(int(_MOST_TAKEN * writing.in_features / len(gates)), 1)
-
+    whole = [
+        GatedUnit(direction.to(push), push.new_zeros(()), push / (1 - OPENS_AT))
+        for gate, push in zip(gates, pushes, strict=True)
+        for direction in gate.directions
+    ]
+    most_copies = max(int(_MOST_TAKEN * writing.in_features / len(whole)), 1)
     units = []
-    for gate, push in zip(gates, pushes, strict=True):
-        threshold = torch.zeros((), device=backbone.device)
-        unit = GatedUnit(gate.direction.to(backbone.device), threshold, push / (1 - OPENS_AT))
-        unit = unit.sharpened(_SHARPNESS)
+    for unit in (each.sharpened(_SHARPNESS) for each in whole):
         copies = min(math.ceil(unit.push.abs().max() / largest), most_copies)
         units += [replace(unit, push=unit.push / copies)] * copies
 
