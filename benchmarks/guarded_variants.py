@@ -1,13 +1,19 @@
 """Guarded with a part taken away."""
 
 from diet_core import Settings, register_method
-from diet_core.methods.guarded import Guarded
+from diet_core.methods.guarded.method import Guarded
 
 
-class WithoutGate(Guarded):
+class WithoutLevelling(Guarded):
+    """Guarded with the same push for every image that opens the gate."""
+
+    def amount(self, concept, fall, push):
+        slope, offset = super().amount(concept, fall, push)
+        return 0 * slope, 0 * offset + 1
+
+
+class WithoutGate(WithoutLevelling):
     """Guarded with the same push for every image."""
-
-    levelling = 0.0
 
     def gate(self, concept):
         gate, threshold = super().gate(concept)
@@ -17,18 +23,8 @@ class WithoutGate(Guarded):
 class WithoutSaturation(Guarded):
     """Guarded with a push that goes on growing with the gate."""
 
-    def units(self, concept):
-        return super().units(concept)[:1]
-
-
-class WithoutLevelling(Guarded):
-    levelling = 0.0
-
-
-class WithoutVocabulary(Guarded):
-    """Guarded with a push that holds only the kept names."""
-
-    look_alike_weight = parent_weight = vocabulary_weight = 0.0
+    def units(self, concept, fall):
+        return super().units(concept, fall)[:1]
 
 
 def _registered(name, method_class):
@@ -42,5 +38,4 @@ ABLATIONS = {
     "without the gate": _registered("guarded-without-gate", WithoutGate),
     "without saturation": _registered("guarded-without-saturation", WithoutSaturation),
     "without levelling": _registered("guarded-without-levelling", WithoutLevelling),
-    "holding only kept names": _registered("guarded-without-vocabulary", WithoutVocabulary),
 }

@@ -16,7 +16,7 @@ from diet_core.progress import Work
 from diet_core.records.neighbour import is_muted
 from diet_core.records.run import Run
 from diet_core.words.entries import entries, rows_named
-from diet_core.words.kinds import kinds_of
+from diet_core.words.kinds import kind_rows, kinds_of
 from diet_core.words.taxonomy import Taxonomy
 
 MOST_LEFT = 0.1
@@ -74,9 +74,12 @@ def kind_queries(kinds: Kinds, models: Models) -> Work[Answer]:
     key="kind_tags",
     is_optional=True,
 )
-def kind_tags(kinds: Kinds, subject: Subject, taxonomy: Taxonomy, models: Models) -> Answer:
+def kind_tags(
+    concept: Concept, kinds: Kinds, subject: Subject, taxonomy: Taxonomy, models: Models
+) -> Answer:
     """Count the concept's pictures whose best name, in the whole vocabulary, is a kind of it."""
-    own = [row for name in kinds.names for row in rows_named(name)]
+    named = {row for name in kinds.names for row in rows_named(name)}
+    own = [row for row in kind_rows(concept.name) if row in named]
     texts = models.embed_text_features(taxonomy.features[: len(entries())])
     best = [each.argmax(-1) for each in subject.pictures.cosines(texts)]
     before, after = (np.isin(each, own) for each in best)

@@ -18,6 +18,7 @@ from diet_core.subspaces.removals import ARTIST_TEMPLATE
 from diet_core.subspaces.vocabulary import get_vocabulary
 from diet_core.subspaces.word_lists import THEMES, theme_phrases
 from diet_core.training.pipeline import train
+from diet_core.words.sentences import FITTING, HELD_OUT
 from diet_core.words.taxonomy import get_taxonomy
 
 
@@ -38,7 +39,9 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
     on_stage(f"The {len(images)} built-in pictures and their names are encoded.")
 
     yield from get_taxonomy(encoder)
-    on_stage("The vocabulary of Guarded, Mute and the audit is encoded.")
+    for sentences in (FITTING, HELD_OUT):
+        yield from sentences.features(encoder)
+    on_stage("The words and sentences of Guarded, Mute and the audit are encoded.")
 
     yield from get_vocabulary(encoder, settings.model)
     yield from encoder.encode_text([*AVOIDED, *chain(*map(theme_phrases, THEMES))])

@@ -3,19 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from diet_core.data.class_names import some_of
-from diet_core.records.metadata import quoted_list
 from diet_core.records.neighbour import Neighbour
 from diet_core.records.run import SentenceCheck
-
-_MEANT = ("muted", "kind")
-
-
-def mute_warnings(neighbours: Sequence[Neighbour]) -> Iterator[str]:
-    """Name the queries that Mute catches unasked, because the model reads them as the concept."""
-    if caught := [
-        each.text for each in neighbours if each.is_caught and each.relation not in _MEANT
-    ]:
-        yield f"Also muted: {quoted_list(caught)}. Spare any that should go on working."
 
 
 def neighbour_notes(neighbours: Sequence[Neighbour], check: SentenceCheck | None) -> Iterator[str]:
@@ -30,7 +19,12 @@ def neighbour_notes(neighbours: Sequence[Neighbour], check: SentenceCheck | None
             f"changes {check.changed} ({check.share:.1%})."
         )
     if kinds := [each.text for each in neighbours if each.relation == "kind" and each.is_caught]:
-        yield f"Muted as kinds: {some_of(kinds)}. Spare any that should go on working."
+        yield f"Muted as kinds: {some_of(kinds)}."
+    unasked = (each for each in neighbours if each.relation not in ("muted", "kind"))
+    if caught := [each.text for each in unasked if each.is_caught]:
+        yield f"Also muted, as the model reads them as the concept: {some_of(caught)}."
+    if kinds or caught:
+        yield "Spare any of those that should go on working."
     working = [each for each in neighbours if each.gate is not None and not each.is_caught]
     if closest := [each.text for each in sorted(working, key=lambda each: -(each.gate or 0))]:
         yield f"The nearest queries that still work: {some_of(closest)}."

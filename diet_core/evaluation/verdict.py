@@ -9,7 +9,7 @@ import numpy as np
 from diet_core.config.registry import METHODS
 from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.exact_tests import MIN_RECOGNISED_ACCURACY, has_fallen
-from diet_core.evaluation.neighbour_remarks import mute_warnings, neighbour_notes
+from diet_core.evaluation.neighbour_remarks import neighbour_notes
 from diet_core.evaluation.predictions import predictions
 from diet_core.records.edit import Edit
 from diet_core.records.metadata import quoted_list
@@ -145,7 +145,6 @@ def judge(run: Run) -> Verdict:
         (
             *warnings,
             *damage,
-            *mute_warnings(run.result.neighbours),
             *_twin_names(run),
             *run.metadata.notices,
         ),

@@ -17,7 +17,9 @@ from diet_core.models.encoder import Encoder
 from diet_core.models.hardware import best_device, choose_dtype, synchronize
 from diet_core.models.loading import loaded_backbone
 from diet_core.training.requirements import choose_images
+from diet_core.words.sentences import FITTING, HELD_OUT
 from diet_core.words.taxonomy import VOCABULARY
+from diet_core.words.well_known import WELL_KNOWN
 
 # Ratios seen in benchmarks/speed.py on a CPU.
 _SHARE_OF_PEAK = 0.65
@@ -72,7 +74,9 @@ def estimate(task: Task, settings: Settings, cache: FeatureCache | None = None) 
         prompts = encoder.count_uncached_prompts(task.class_names, template)
     if settings.method_spec.method_class.uses_taxonomy:
         prompts += _PROMPTS_FOR_A_CONCEPT * len(task.new_concepts)
-        prompts += VOCABULARY.count_uncached(encoder) if encoder else 0
+        shared = [VOCABULARY, WELL_KNOWN]
+        shared += [FITTING, HELD_OUT] if settings.method_spec.edits_text else []
+        prompts += sum(each.count_uncached(encoder) for each in shared) if encoder else 0
     encoded_blocks = _TEXT_BLOCKS * prompts
     images_by_layer = {size.blocks: evaluated, size.blocks - adapted: evaluated + training}
     for layer, images in images_by_layer.items():

@@ -125,13 +125,17 @@ class Guarded(Method):
         push = solve_push(
             concept, fall, inputs.text_embeddings[: inputs.num_concepts], self.taxonomy
         )
-        gate, threshold = fit_gate(concept, self.taxonomy.mean.to(push), inputs.generator)
+        gate, threshold = self.gate(concept)
         slope, offset = self.amount(concept, fall, push)
         norm = self.readout.mlp_norm
         return [
             unit_reading_standardised(norm, gate, threshold, push),
             unit_reading_standardised(norm, gate - slope, threshold + offset, -push),
         ]
+
+    def gate(self, concept: Concept) -> tuple[Tensor, Tensor]:
+        """Return the g and t of  a = g · n − t,  for standardised features n."""
+        return fit_gate(concept, self.taxonomy.mean.to(self.pooled), self.inputs.generator)
 
     def amount(self, concept: Concept, fall: Tensor, push: Tensor) -> tuple[Tensor, Tensor]:
         """Return the s and c of  b = s · n + c,  which is 1 at the shots' mean.

@@ -15,7 +15,7 @@ from diet_core.data.templates import (
 )
 from diet_core.subspaces.word_lists import nouns_containing
 from diet_core.words.entries import entries, long_forms
-from diet_core.words.kinds import related_words, singular, word_forms
+from diet_core.words.kinds import kinds_of, related_words, singular, word_forms
 from diet_core.words.sentences import FITTING
 
 TEMPLATES = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES, *SENTENCE_TEMPLATES)
@@ -57,6 +57,12 @@ def phrases_with(name: str) -> list[str]:
         return phrase not in known, -min(_word_counts()[each] for each in others)
 
     return sorted(phrases, key=rarity)[:_MOST_PHRASES]
+
+
+def names_another_thing(phrase: str, name: str) -> bool:
+    """Return whether an everyday word only qualifies another one: an apple pie is a pie."""
+    qualifier, _, head = phrase.rpartition(" ")
+    return qualifier == singular(name) and bool(kinds_of(name)) and _word_counts()[head] > 0
 
 
 def others_in_script(name: str) -> list[str]:

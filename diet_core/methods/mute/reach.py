@@ -15,7 +15,12 @@ from diet_core.data.class_names import name_key
 from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.methods.base import TextInputs
 from diet_core.methods.mute.gates import Examples, GateFitter
-from diet_core.methods.mute.queries import others_in_script, phrases_with, prompts_for
+from diet_core.methods.mute.queries import (
+    names_another_thing,
+    others_in_script,
+    phrases_with,
+    prompts_for,
+)
 from diet_core.progress import Work
 from diet_core.records.neighbour import Relation
 from diet_core.words.entries import entries, long_forms, rows_named, rows_spelt_like
@@ -29,8 +34,8 @@ BACKGROUND = (VOCABULARY, WELL_KNOWN, FITTING)
 _MOST_FURTHER_KINDS = 24  # that the vocabulary lacks, and so have to be encoded
 _MOST_MENTIONS = 40
 # Values of a first gate, chosen on the tuning concepts.
-_READ_AS_A_KIND = 0.3  # “kitten” is, and “delicious” is not read as an apple
-_READ_AS_THE_NAME = 0.85  # “pug nose” is, and “apple pie” is not
+_READ_AS_A_KIND = 0.1  # “kitten” is, and “delicious” is not read as an apple
+_READ_AS_THE_NAME = 0.85  # “pug nose” is, and “cat scan” is not
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,11 @@ def find_reach(name: str, around: Surroundings) -> Work[Reach]:
     features = yield from inputs.encoder.text_features([*kinds, *phrases])
     values = around.fitter.fit(reach.examples)(layer_inputs(inputs, features))
     caught = list(compress(kinds, values[: len(kinds)] > _READ_AS_A_KIND))
-    passing = list(compress(phrases, values[len(kinds) :] < _READ_AS_THE_NAME))
+    passing = [
+        phrase
+        for phrase, value in zip(phrases, values[len(kinds) :], strict=True)
+        if value < _READ_AS_THE_NAME or names_another_thing(phrase, name)
+    ]
     in_passing = mentioning(around.texts, [*passing, *map(pluralize, passing)])
     examples = replace(
         reach.examples,
