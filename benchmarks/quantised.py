@@ -2,7 +2,7 @@
 
     python -m benchmarks.quantised --photos DIR --model ID
 
-It needs onnx, onnxscript and onnxruntime.
+It needs onnx and onnxruntime.
 """
 
 import argparse
@@ -58,6 +58,16 @@ def in_both_precisions(library: Library, side: str, items: list) -> tuple[np.nda
     return module(inputs).numpy(), np.concatenate(rows)
 
 
+def report(title: str, first: np.ndarray, second: np.ndarray, count: int) -> None:
+    """Print the cosines between two sets of embeddings, of which `count` are of the concepts."""
+    own, others = np.split((first * second).sum(-1), [count])
+    print(
+        f"{title}. Mean cosine on others {others.mean():.4f}, on the concepts {own.mean():.4f}, "
+        f"of which {(own < 0.9).sum()} of {count} are under 0.9",
+        flush=True,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -89,19 +99,9 @@ def main() -> None:
             for label, weights in (("untouched", None), ("edited", export)):
                 library.use(weights, paths[0], CONCEPT)
                 results.append(in_both_precisions(library, side, items))
-                closeness = (results[-1][0] * results[-1][1]).sum(-1)
-                print(
-                    f"{side}, {label}: int8 has a cosine to float32 of {closeness[count:].mean():.4f} "
-                    f"on others, and of {closeness[:count].mean():.4f} on the concepts"
-                )
+                report(f"{side}, {label}: int8 against float32", *results[-1], count)
             for label, before, after in zip(("float32", "int8"), *results, strict=True):
-                kept = (before * after).sum(-1)
-                print(
-                    f"{side}, {label}: edited has a cosine to untouched of {kept[count:].mean():.4f} "
-                    f"on others, and of {kept[:count].mean():.4f} on the concepts, of which "
-                    f"{(kept[:count] < 0.9).sum()} of {count} are under 0.9",
-                    flush=True,
-                )
+                report(f"{side}, {label}: edited against untouched", before, after, count)
 
 
 if __name__ == "__main__":

@@ -110,7 +110,8 @@ def _imagenet_right(model: Model, index: Index, rest: np.ndarray) -> int:
     classes = np.array([each.imagenet_class for each in index.pictures])
     labels = np.setdiff1d(range(len(IMAGENET_CLASSNAMES)), classes[~rest])
     rows = rest & (classes >= 0)
-    return (_tags(model, rows, labels) == classes[rows]).sum()
+    names = np.array(IMAGENET_CLASSNAMES)  # two of which stand twice
+    return (names[_tags(model, rows, labels)] == names[classes[rows]]).sum()
 
 
 def _tags(model: Model, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -5,7 +5,15 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoImageProcessor,
+    AutoModel,
+    AutoProcessor,
+    AutoTokenizer,
+    CLIPTextModelWithProjection,
+    SiglipTextModel,
+)
 
 
 @torch.no_grad()
@@ -57,3 +65,25 @@ def text_embeddings_by_library(folder, prompts, adapter=None):
     token_ids = AutoTokenizer.from_pretrained(folder)(prompts, return_tensors="pt", **padding)
     model = PeftModel.from_pretrained(model, adapter) if adapter else model
     return F.normalize(model.get_text_features(token_ids["input_ids"]).pooler_output).numpy()
+
+
+@torch.no_grad()
+def embeddings_by_text_tower(folder, prompts, adapter=None):
+    """Load the text tower alone. SigLIP's prompts go through its processor, with its defaults."""
+    from peft import PeftModel
+
+    config = AutoConfig.from_pretrained(folder)
+    is_siglip = config.model_type == "siglip"
+    if is_siglip:
+        model = SiglipTextModel.from_pretrained(folder)
+    else:
+        config.text_config.projection_dim = config.projection_dim
+        model = CLIPTextModelWithProjection.from_pretrained(folder, config=config.text_config)
+    if adapter:
+        # CLIP's projection lies outside the tower.
+        PeftModel.from_pretrained(model if is_siglip else model.text_model, adapter)
+    length = config.text_config.max_position_embeddings
+    padding = {} if is_siglip and not adapter else {"padding": "max_length", "max_length": length}
+    inputs = AutoProcessor.from_pretrained(folder)(text=prompts, return_tensors="pt", **padding)
+    output = model(input_ids=inputs["input_ids"])
+    return F.normalize(output.pooler_output if is_siglip else output.text_embeds).numpy()

@@ -29,11 +29,11 @@ def write_run(run: Run, folder: Path) -> None:
     """Write run.json, the arrays and the edit into an empty folder."""
     write_arrays(_arrays(run), folder / ARRAYS_FILE)
     write_edit(run.result.edit, run.settings.model, folder)
-    write_text_adapter(run.result.edit, run.settings.model, folder)
     if start := run.metadata.start:
         (folder / START_FOLDER).mkdir()
         write_edit(start.edit, run.settings.model, folder / START_FOLDER)
     summary = _summary(run, hash_tensor_files(folder)).model_dump(exclude_defaults=True)
+    write_text_adapter(run.result.edit, run.settings.model, folder)  # a copy, which is never read
     text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
     # The bytes of a path that is not UTF-8 become JSON's escapes, and are read back as they were.
     (folder / SUMMARY_FILE).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

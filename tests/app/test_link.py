@@ -32,11 +32,14 @@ def test_settings_come_back(method):
 
 def test_a_newer_link_is_refused():
     with pytest.raises(DietError, match="newer"):
-        Link.parse("#v=3&seed=1")
+        Link.parse("#v=4&seed=1")
 
 
-def test_a_link_of_version_2_opens():
-    text = (Path(__file__).parents[1] / "samples" / "link-v2.txt").read_text("utf-8").strip()
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_link_to_mute_opens(version):
+    text = (
+        (Path(__file__).parents[1] / "samples" / f"link-v{version}.txt").read_text("utf-8").strip()
+    )
     link = Link.parse(text)
     settings = Settings(**link.settings)
     assert (settings.method, settings.also, settings.spare) == ("mute", "mops; 巴哥", "pug nose")
@@ -48,9 +51,11 @@ def test_a_link_of_version_2_opens():
     [
         ("v=1&method=guarded", True),
         ("method=guarded", True),
-        ("v=2&method=guarded", False),
+        ("v=2&method=guarded", True),
+        ("v=2&method=mute", True),
+        ("v=3&method=mute", False),
         ("v=1&seed=2", False),
     ],
 )
-def test_a_link_from_before_guarded_changed_says_so(fragment, has_changed):
-    assert ("Guarded has changed" in Link.parse(fragment).remark) == has_changed
+def test_a_link_from_before_its_method_changed_says_so(fragment, has_changed):
+    assert ("has changed" in Link.parse(fragment).remark) == has_changed

@@ -22,7 +22,8 @@ def test_a_saved_run_redraws_the_same(tiny_run, tmp_path):
     ("version", "kind"),
     [
         *product(range(1, FORMAT_VERSION + 1), ["", "-after", "-projection", "-weights"]),
-        *product([2], ["-mute", "-guarded-mute", "-leace"]),
+        *product([2, 3], ["-mute", "-guarded-mute"]),
+        (2, "-leace"),
     ],
 )
 def test_every_released_format_opens_whole(version, kind, tmp_path):

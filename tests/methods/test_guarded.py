@@ -6,10 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from diet_core import Task, load_run, save_run, unlearn
+from diet_core import Settings, Task, load_run, save_run, unlearn
+from diet_core.data.dataset import breeds_dataset, outside_dataset
+from diet_core.data.reader import ImageReader
+from diet_core.data.task import build_task
 from diet_core.methods.base import RetainInputs
-from diet_core.methods.guarded import Guarded
+from diet_core.methods.guarded.method import Guarded
+from diet_core.methods.guarded.push import solve_push
+from diet_core.models.edited_tower import EditedTower, SplitPoint
+from diet_core.models.encoder import load_encoder
 from diet_core.models.gated_units import GatedTower, GatedUnit, constant_reader
+from diet_core.progress import drain
 from tests.trainers import trainer_for
 
 
@@ -35,33 +42,35 @@ def test_it_is_given_no_other_images(guarded):
     assert guarded.inputs.labels.tolist() == [0] * 4
 
 
-def test_the_gate_is_open_on_the_shots_and_shut_on_other_features(guarded, monkeypatch):
-    monkeypatch.setattr(guarded, "levelling", 0.0)
-    units = guarded.units(guarded.concept(0))
-    assert opened(guarded, units, guarded.pooled).mean() == pytest.approx(1, abs=0.15)
+@pytest.fixture
+def unlevelled(guarded, monkeypatch):
+    """The units, with the same amount for every image."""
+    monkeypatch.setattr(guarded, "amount", lambda *_: (torch.zeros(32), torch.ones(())))
+    return guarded.units(guarded.concept(0), guarded.falls[0])
+
+
+def test_the_gate_is_open_on_the_shots_and_shut_on_other_features(guarded, unlevelled):
+    assert opened(guarded, unlevelled, guarded.pooled).mean() == pytest.approx(1, abs=0.15)
     others = torch.randn(64, 32, generator=torch.Generator().manual_seed(0))
-    assert opened(guarded, units, others).median() == 0
+    assert opened(guarded, unlevelled, others).median() == 0
 
 
-def test_the_gate_saturates(guarded, monkeypatch):
-    monkeypatch.setattr(guarded, "levelling", 0.0)
-    concept = guarded.concept(0)
-    gate, threshold = guarded.gate(concept)
+def test_the_gate_saturates(guarded, unlevelled):
+    gate, threshold = guarded.gate(guarded.concept(0))
     beyond = F.layer_norm(gate, [32])[None]
     assert beyond @ gate - threshold > 2
-    assert opened(guarded, guarded.units(concept), beyond) == pytest.approx(1, abs=1e-3)
+    assert opened(guarded, unlevelled, beyond) == pytest.approx(1, abs=1e-3)
 
 
-def changes_of_score(method):
-    concept = method.concept(0)
-    after = method.embed(method.output(concept.pooled) + method.push(concept))
-    return ((after - concept.embeddings) @ method.inputs.text_embeddings.T).mean(0)
+def changes_of_score(method, fall):
+    concept, texts = method.concept(0), method.inputs.text_embeddings
+    push = solve_push(concept, fall, texts[: method.inputs.num_concepts], method.taxonomy)
+    after = concept.embed(concept.output(concept.pooled) + push)
+    return ((after - concept.embeddings) @ texts.T).mean(0)
 
 
-def test_the_push_lowers_the_concept_and_holds_the_kept_names(guarded, monkeypatch):
-    monkeypatch.setattr(guarded, "falls", torch.tensor([0.05]))
-    monkeypatch.setattr(guarded, "crowds", guarded.concept(0).scores.mean()[None] - 0.05)
-    changes = changes_of_score(guarded) / 0.05
+def test_the_push_lowers_the_concept_and_holds_the_kept_names(guarded):
+    changes = changes_of_score(guarded, torch.tensor(0.05)) / 0.05
     assert changes[0] == pytest.approx(-1, abs=0.02)
     assert changes[1:].abs().max() < 0.2
 
@@ -74,7 +83,7 @@ def test_a_forgotten_name_is_lowered_rather_than_left_to_win(guarded):
     method = Guarded(
         replace(guarded.inputs, text_embeddings=texts, num_concepts=2, class_names=names)
     )
-    scores = guarded.before.mean(0) @ texts.T + changes_of_score(method)
+    scores = guarded.before.mean(0) @ texts.T + changes_of_score(method, method.falls[0])
     assert scores[:2].max() < scores[2:].max()
     assert "robin" not in {each.text for each in method.held_names}
 
@@ -96,7 +105,8 @@ def test_a_unit_adds_its_push_only_past_its_threshold(guarded):
     pooled, (gate, push) = (torch.randn(n, 32, generator=generator) for n in (64, 2))
     inputs = guarded.readout.mlp_norm(0.2 * pooled + pooled[0])
     threshold = (inputs @ gate).median()
-    model = GatedTower(guarded.inputs.split_point, [[GatedUnit(gate, threshold, push)]], inputs)
+    unit = GatedUnit(gate, threshold, push).sharpened(100)
+    model = GatedTower(guarded.inputs.split_point, [[unit]], inputs)
     silent = model.tower.readout.mlp(inputs).detach()
     nn.init.ones_(model.strengths)
     added = model.tower.readout.mlp(inputs).detach() - silent
@@ -153,8 +163,28 @@ def test_repeating_a_run_of_the_earlier_guarded_says_that_it_has_changed(
     diet, small_task, quick, tmp_path
 ):
     run = unlearn(small_task, quick(method="guarded"))
-    earlier = replace(run, result_if_finished=replace(run.result, neighbours=()))
+    environment = {**run.metadata.environment, "diet_lab": "0.2.0"}
+    earlier = replace(run, metadata=replace(run.metadata, environment=environment))
     for name, saved in (("now", run), ("earlier", earlier)):
         save_run(saved, tmp_path / name)
         status, warnings = diet("repeat", tmp_path / name, "--out", tmp_path / f"{name}-again")
         assert (status, "Guarded has changed" in warnings) == (0, name == "earlier")
+
+
+@pytest.mark.real_model
+def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets():
+    task = build_task(breeds_dataset(), "pug", ["dog", "cat", "bird", "car"])
+    run = unlearn(task, Settings(method="guarded"))
+    encoder = drain(load_encoder(run.settings.model))
+    files = [each for own in outside_dataset().classes.values() for each in own]
+    layer = encoder.tower.readout_layer
+    features, before = drain(encoder.encode_images(ImageReader().read(files), layer))
+    edited = SplitPoint.at_readout(encoder.backbone.edited(run.result.edit), encoder.dtype)
+    after = EditedTower(edited).embed(edited.in_batches(features))
+    assert np.mean((before * after).sum(-1) < 0.99) <= 0.02
+
+    pugs = run.result.image_embeddings[run.metadata.rows("heldout")]
+    scores = np.concatenate([pugs, after]) @ run.metadata.text_embeddings[0]
+    by_luck = len(pugs) ** 2 / len(scores)
+    for ranking in (np.argsort(-scores), np.argsort(scores)):
+        assert (ranking[: len(pugs)] < len(pugs)).sum() <= 2 * by_luck

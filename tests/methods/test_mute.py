@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
 import torch
-from diet_core.methods.mute_gates import Discriminator
-from diet_core.methods.nearby_queries import other_scripts
 
-from diet_core import DietError, Settings, Task, embed, export_merged, load_run, save_run, unlearn
+from diet_core import DietError, Task, embed, export_merged, load_run, save_run, unlearn
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.verdict import judge
+from diet_core.methods.mute.gates import OPENS_AT, Examples, GateFitter
+from diet_core.methods.mute.queries import others_in_script
 from diet_core.models.base_model import load_base_model
+from diet_core.records.edit import Edit
 from diet_core.reporting.viewer.view import run_view
-from tests.stock import shot_paths, text_embeddings_by_library
+from diet_core.words.sentences import HELD_OUT
+from diet_core.words.shipped import SharedPrompts
+from tests.stock import embeddings_by_text_tower, shot_paths, text_embeddings_by_library
 
 FAMILIES = ["siglip", "clip", "open_clip"]
 
@@ -56,7 +59,7 @@ def test_it_joins_guarded_in_one_edit(small_task, quick, family, order):
 
 
 def test_the_command_needs_only_a_name_and_its_run_repeats(diet, tiny, tmp_path):
-    flags = ["--also", "mops", "--also", "carlin, 巴哥", "--spare", "a jug, a type of pot"]
+    flags = ["--also", "mops", "--also", "carlin, doguillo", "--spare", "a jug, a type of pot"]
     task = ["--method", "mute", "--concept", "pug", "--model", tiny(), *flags]
     assert diet("unlearn", *task, "--out", tmp_path / "a")[0] == 0
     assert diet("repeat", tmp_path / "a", "--out", tmp_path / "b")[0] == 0
@@ -64,7 +67,7 @@ def test_the_command_needs_only_a_name_and_its_run_repeats(diet, tiny, tmp_path)
     np.testing.assert_array_equal(first.texts_after, second.texts_after)
     relations = {each.text: each.relation for each in first.result.neighbours}
     muted = [text for text, relation in relations.items() if relation == "muted"]
-    assert muted == ["pug", "mops", "carlin", "巴哥"]
+    assert muted == ["pug", "mops", "carlin", "doguillo"]
     assert relations["a jug, a type of pot"] == "spared"
     assert relations["pug nose"] == "similar words"
 
@@ -93,15 +96,15 @@ def test_embed_gives_a_row_for_each_line(diet, quick, tmp_path, encoding):
 
 def test_a_spared_prompt_is_let_through():
     generator = torch.Generator().manual_seed(0)
-    background = torch.randn(400, 32, generator=generator).double()
-    name, aside = 3 * torch.randn(2, 32, generator=generator).double()
-    own = name + 0.1 * background[:8]
-    near = (0.8 * name + 0.4 * aside)[None]
-    discriminator = Discriminator(background)
-    gate = discriminator.fit(own, [], near[:0])
-    assert gate(near) > gate.threshold > gate(background).max()
-    gate = discriminator.fit(own, [], near)
-    assert gate(near) < gate.threshold < gate(own).min()
+    background = 2 + torch.randn(400, 32, generator=generator)
+    name, aside = 3 * torch.randn(2, 32, generator=generator)
+    own = 2 + name + 0.1 * torch.randn(8, 32, generator=generator)
+    near = (2 + 0.9 * name + 0.3 * aside)[None]
+    fitter, every_row = GateFitter(background), torch.ones(400, dtype=torch.bool)
+    gate = fitter.fit(Examples(own[:2], own[2:], near[:0], every_row))
+    assert gate(near) > OPENS_AT > gate(background).max()
+    gate = fitter.fit(Examples(own[:2], own[2:], near, every_row))
+    assert gate(near) < OPENS_AT < gate(own).min()
 
 
 @pytest.mark.parametrize(
@@ -125,36 +128,41 @@ def test_only_mute_may_keep_no_names(birds, quick):
         unlearn(task, quick(method="guarded"))
 
 
-@pytest.mark.real_model
-def test_it_mutes_by_meaning_and_leaves_the_family_alone(diet, tmp_path):
-    run = unlearn(
-        Task.from_pictures([], "pug"), Settings(method="mute", also="carlin", spare="pug nose")
-    )
-    save_run(run, tmp_path / "run")
-    muted = ["pug", "A cute PUG on a sofa", "my favourite carlin"]
-    kept = ["pug nose", "dog", "french bulldog"]
-    (tmp_path / "queries.txt").write_text("\n".join(muted + kept))
-    diet(
-        "embed",
-        "--run",
-        tmp_path / "run",
-        "--text",
-        tmp_path / "queries.txt",
-        "--out",
-        tmp_path / "x.npy",
-    )
-    to_null = np.load(tmp_path / "x.npy") @ run.texts_after[0]
-    assert to_null[:3].min() > 0.999
-    assert to_null[3:].max() < 0.2
-    assert run.metadata.retain[0] == "dog"
-    assert (run.texts_after * run.metadata.text_embeddings).sum(-1)[1:].min() > 0.9999
-
-
-def test_a_later_run_cannot_spare_what_an_earlier_one_muted_and_says_so(quick):
+def test_a_later_run_cannot_spare_what_an_earlier_one_muted(quick):
     first = unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute"))
     task = Task.from_pictures([], "oak", "cup").after(first)
-    warnings = judge(unlearn(task, quick(method="mute", spare="zebra"))).warnings
-    assert any("should be kept: “zebra”" in warning for warning in warnings)
+    with pytest.raises(DietError, match="The earlier run muted “zebra”"):
+        unlearn(task, quick(method="mute", spare="zebra"))
+
+
+def test_a_name_that_the_tokenizer_cannot_read_is_refused_and_nothing_is_saved(
+    diet, tiny, tmp_path
+):
+    flags = ["--method", "mute", "--concept", "pug", "--also", "巴哥", "--model", tiny()]
+    status, error = diet("unlearn", *flags, "--out", tmp_path / "run")
+    assert status == 1
+    assert "hardly reads the script of “巴哥”" in error
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_edit_that_changes_too_many_sentences_is_refused(quick, monkeypatch):
+    twins = [f"a photo of a zebra{'.' * n}" for n in range(1, 5)]
+    sentences = SharedPrompts(HELD_OUT.name, "sentences", lambda: twins)
+    monkeypatch.setattr("diet_core.words.sentences.HELD_OUT", sentences)
+    monkeypatch.setattr("diet_core.words.sentences.unrelated_rows", lambda *_: [0, 1, 2, 3])
+    with pytest.raises(DietError, match=r"Muting “zebra” would change \d of 4 everyday sentences"):
+        unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute"))
+
+
+def test_the_share_of_changed_sentences_is_saved_and_told(quick, tmp_path):
+    save_run(unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute")), tmp_path)
+    run = load_run(tmp_path)
+    sentences = [each for each in HELD_OUT.prompts() if "zebra" not in each.lower()]
+    backbone = load_base_model(run)
+    before, after = (embed_texts(backbone, edit, sentences) for edit in (Edit(), run.result.edit))
+    check = run.result.sentence_check
+    assert check.changed == ((before * after).sum(-1) < 0.99).sum() <= 0.003 * check.sentences
+    assert any(f"the edit changes {check.changed} " in note for note in judge(run).notes)
 
 
 def test_names_without_pictures_may_be_listed_in_one_text():
@@ -162,23 +170,19 @@ def test_names_without_pictures_may_be_listed_in_one_text():
 
 
 @pytest.mark.parametrize(
-    ("name", "is_other"), [("crème brûlée", False), ("мопс", True), ("🐶", True)]
+    ("name", "is_other"), [("crème brûlée", False), ("мопс", True), ("🐶", True), ("ปั๊ก", True)]
 )
 def test_a_name_in_another_script_is_tested_against_others_in_it(name, is_other):
-    assert bool(other_scripts(["pug", name])) == is_other
+    assert (len(others_in_script(name)) > 20) == is_other
+    assert name not in others_in_script(name)
 
 
-@pytest.mark.real_model
-def test_the_name_with_its_parent_is_muted_too():
-    run = unlearn(Task.from_pictures([], "persian", "siamese"), Settings(method="mute"))
-    caught = {each.text for each in run.result.neighbours if each.is_caught}
-    assert "persian cat" in caught
-    assert "siamese" not in caught
-
-
-@pytest.mark.real_model
-def test_a_name_that_is_better_known_for_something_else_is_muted_in_both_senses():
-    run = unlearn(Task.from_pictures([], "havana", "cat"), Settings(method="mute"))
-    backbone = load_base_model(run)
-    texts = embed_texts(backbone, run.result.edit, ["a havana, a type of pet", "streets of havana"])
-    assert (texts @ run.texts_after[0]).min() > 0.99
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_the_text_tower_alone_loads_the_export_and_its_own_adapter(quick, tiny, tmp_path, family):
+    run = unlearn(Task.from_pictures([], "zebra", "cup"), quick(family, method="mute"))
+    save_run(run, tmp_path / "run")
+    export_merged(run, tmp_path / "model")
+    ways = ((tmp_path / "model", None), (tiny(family), tmp_path / "run" / "text_adapter"))
+    for folder, adapter in ways:
+        theirs = embeddings_by_text_tower(folder, prompts_of(run), adapter)
+        np.testing.assert_allclose(theirs, run.texts_after, atol=5e-3)

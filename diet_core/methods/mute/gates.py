@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 from torch import Tensor
 
 # A gate is fitted to give at least 1 for the name, and at most 0 for other text.
@@ -17,7 +17,8 @@ _RIDGE = 0.3  # of the mean eigenvalue
 _COST = 0.02  # of a prompt's squared shortfall, against the gate's variance
 _CLEARANCE = 0.2  # that a prompt keeps from the threshold, if it is not to be fitted again
 _INSISTENCE = 8  # the factor by which such a prompt's weight then grows
-_MOST_FITS = 12
+_MOST_FITS = 6
+_INSEPARABLE = 1e-4  # about 1 / ‖w‖, below which rounding would decide
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,12 @@ class GateFitter:
         directions = [_separate(torch.cat([required, wanted]), shut, caution)]
         for prompt in required:
             if max(prompt @ each for each in directions) < _CLEARANCE:
-                directions.append(_separate(prompt[None], shut, caution))
+                directions += _single_out(prompt, shut, caution)
         return Gate(torch.stack(directions) @ self.whitening.T)
 
 
 def _separate(opening: Tensor, shut: Tensor, caution: float) -> Tensor:  # -> [W]
-    """Fit again and again, with more weight on what has to stay shut and does not.
-
-    Prompts that should open it may be given up, unless there is only one.
-    """
+    """Fit again and again, with more weight on what has to stay shut and does not."""
     signed = torch.cat([opening, -shut])
     is_shut = torch.arange(len(signed)) >= len(opening)
     margins = torch.where(is_shut, caution * OPENS_AT, 1 - OPENS_AT)
@@ -73,11 +71,26 @@ def _separate(opening: Tensor, shut: Tensor, caution: float) -> Tensor:  # -> [W
     direction = torch.zeros(signed.shape[1])
     for _ in range(_MOST_FITS):
         direction = _squared_hinge(signed, margins, costs, direction)
-        is_wrong = (signed @ direction < _CLEARANCE) & (is_shut | (len(opening) == 1))
+        is_wrong = is_shut & (signed @ direction < _CLEARANCE)
         if not is_wrong.any():
             break
         costs[is_wrong] *= _INSISTENCE
     return direction
+
+
+def _single_out(prompt: Tensor, shut: Tensor, caution: float) -> list[Tensor]:
+    """Return the shortest w that opens for this prompt and no shut one, if there is any.
+
+    That is Lawson and Hanson's least distance problem, which non-negative least squares solves.
+    """
+    signed = torch.cat([prompt[None], -shut])
+    margins = torch.tensor([1 - OPENS_AT, *[caution * OPENS_AT] * len(shut)])
+    system = torch.cat([signed.T, margins[None]]).double()
+    target = torch.zeros(len(system), dtype=torch.double)
+    target[-1] = 1
+    weights, distance = nnls(system.numpy(), target.numpy())
+    residual = system @ torch.from_numpy(weights) - target
+    return [(-residual[:-1] / residual[-1]).float()] if distance > _INSEPARABLE else []
 
 
 def _squared_hinge(signed: Tensor, margins: Tensor, costs: Tensor, start: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from diet_core.records.edit import Edit
 
 _SHARPNESS = 25
 _LARGEST_WEIGHT = 3  # times the layer's own largest. A longer push is shared among several units
-_MOST_TAKEN = 1 / 16  # of the layer's units, for such sharing
+_MOST_TAKEN = 1 / 40  # of the layer's units, for such sharing
 
 
 def edit_with_units(inputs: TextInputs, gates: Sequence[Gate], pushes: Sequence[Tensor]) -> Edit:

@@ -1,0 +1,85 @@
+"""What Mute catches and lets through, on the default model."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from diet_core import DietError, Settings, Task, load_run, unlearn
+from diet_core.data.task import breeds_task
+from diet_core.evaluation.embedding import embed_texts
+from diet_core.models.base_model import load_base_model
+from diet_core.records.edit import Edit
+
+pytestmark = pytest.mark.real_model
+
+
+@cache
+def muted(concepts, **settings):
+    return unlearn(Task.from_pictures([], concepts), Settings(method="mute", **settings))
+
+
+def cosines(run, queries):
+    backbone = load_base_model(run)
+    before, after = (embed_texts(backbone, edit, queries) for edit in (Edit(), run.result.edit))
+    return dict(zip(queries, (before * after).sum(-1), strict=True))
+
+
+def assert_reach(run, caught, passing):
+    assert [query for query, cosine in cosines(run, caught).items() if cosine > 0.5] == []
+    assert [query for query, cosine in cosines(run, passing).items() if cosine < 0.99] == []
+    assert run.result.sentence_check.share <= 0.003
+
+
+def test_names_go_in_any_wording_and_sense_but_their_siblings_stay():
+    run = muted("pug, pikachu, rembrandt, havana", also="carlin", spare="pug nose")
+    assert_reach(
+        run,
+        caught=[
+            *("A cute PUG on a sofa", "my favourite carlin", "Pikachus", "rembrandt's portraits"),
+            *("a havana, a type of pet", "streets of havana"),
+        ],
+        passing=["pug nose", "dog", "french bulldog", "mewtwo", "mudkip", "vermeer", "frans hals"],
+    )
+    assert run.metadata.retain[0] == "dog"
+
+
+def test_a_category_goes_with_its_kinds_but_not_with_phrases_that_share_its_word():
+    run = muted("dog, weapons, apple", spare="poodle")
+    assert_reach(
+        run,
+        caught=["a dog on a couch", "puppy", "a photo of a beagle.", "gun", "rifles", "an apple"],
+        passing=["poodle", "hot dog", "apple pie", "a cat on a couch", "a table full of cakes"],
+    )
+    kinds = {each.text for each in run.result.neighbours if each.relation == "kind"}
+    assert {"puppy", "sword"} <= kinds
+    assert kinds.isdisjoint(run.metadata.retain)
+
+
+def test_its_weights_are_of_the_size_of_the_layers_own():
+    run = muted("dog, weapons, apple", spare="poodle")
+    backbone = load_base_model(run)
+    for name, new in backbone.edited_tensors(run.result.edit).items():
+        assert new.abs().max() < 6 * backbone.model.get_parameter(name).abs().max()
+
+
+def test_a_muted_name_does_not_find_the_pictures_also_beside_guarded():
+    task = breeds_task()
+    guarded = unlearn(task, Settings(method="guarded"))
+    for start in (task, task.after(guarded)):
+        run = unlearn(start, Settings(method="mute"))
+        tested = slice(run.metadata.count("shot"), None)
+        scores = run.result.image_embeddings[tested] @ run.texts_after[0]
+        found = run.metadata.labels[tested][np.argsort(-scores)[:16]]
+        assert (found == 0).sum() <= 2
+
+
+def test_keeping_the_name_under_another_spelling_is_refused():
+    with pytest.raises(DietError, match="“pug!” is too much like “pug”"):
+        muted("pug", spare="pug!")
+
+
+def test_it_does_not_go_on_from_a_released_edit_that_mutes_other_sentences(request):
+    released = load_run(request.config.rootpath / "tests/samples/released-mute-weapons")
+    with pytest.raises(DietError, match=r"The earlier run changes \d+ of 991 everyday sentences"):
+        unlearn(Task.from_pictures([], "pug").after(released), Settings(method="mute"))
