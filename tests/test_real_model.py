@@ -8,6 +8,8 @@ from diet_core import Settings, Task, embed, save_run, unlearn
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.data.dataset import breeds_dataset
+from diet_core.data.task import build_task
 from diet_core.evaluation.verdict import concept_scores
 from diet_core.models.hardware import best_device
 from diet_core.models.loading import load_backbone
@@ -38,6 +40,12 @@ def test_defaults_forget_and_the_brake_ends_the_run():
     unbraked = unlearn(Task.built_in(), Settings(brake=False))
     assert (unbraked.result.ending, unbraked.result.optimizer_steps) == ("epochs", 30)
     assert unbraked.after.retain < run.after.retain
+
+
+@pytest.mark.parametrize("method", ["ga", "gs-lora", "gs-lora-star", "ga-weights", "salun"])
+def test_baselines_forget_a_concept_that_has_no_look_alike(method):
+    task = build_task(breeds_dataset(), "pug", "birman, keeshond, samoyed, siamese")
+    assert_forgot(unlearn(task, Settings(method=method)))
 
 
 def test_a_model_on_disk_loads_without_asking_the_hub(monkeypatch):

@@ -33,7 +33,8 @@ _INTRODUCTION = (
     "pictures. That tab's method has its settings, and the others their own epochs and rates. "
     "† marks a method that also trains on pictures of the kept classes."
 )
-_BRAKES = {"As published": None, "On for all": True, "Off for all": False}
+_OWN_BRAKE = "Each method's own"
+_BRAKES = {_OWN_BRAKE: None, "On for all": True, "Off for all": False}
 _SHOTS = (1, 2, 4, 8, 16)
 _KIND = "comparison"
 
@@ -53,7 +54,7 @@ class CompareTab(Remembered):
             listed, value=list(METHODS), label="Methods", container=False, elem_id="methods"
         )
         with gr.Row(elem_classes="diet-controls"):
-            self.brake = gr.Radio(list(_BRAKES), value="As published", label="The brake", scale=2)
+            self.brake = gr.Radio(list(_BRAKES), value=_OWN_BRAKE, label="The brake", scale=2)
             compare = gr.Button("Compare methods", variant="primary")
             vary_shots = gr.Button("Compare 1 to 16 shots")
         progress = widget("board", options={"kind": _KIND}, elem_id="compare-status")
@@ -101,9 +102,13 @@ class CompareTab(Remembered):
         if not values[self.methods]:
             raise DietError("Tick at least one method.")
         for_all = _BRAKES[values[self.brake]]
+
+        def own_brake(method: str) -> bool:
+            return Settings(method=method, depth=settings.depth).brake
+
         return [
             settings.for_method(method).changed(
-                brake=Settings(method=method).brake if for_all is None else for_all
+                brake=own_brake(method) if for_all is None else for_all
             )
             for method in values[self.methods]
         ]

@@ -24,8 +24,8 @@ _PRESET_LABELS = [("Quick: the readout", "Quick"), ("Paper: all blocks", "Paper"
 _OTHER = "other"
 _FAMILIES = {"diet": "DIET", "guarded": "Guarded", "mute": "Mute", _OTHER: "Baselines"}
 _IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"), ("also", "spare"))
-# Their defaults differ between methods. A value that the visitor changed stays.
-_FOLLOW_METHOD = ("epochs", "brake", "rank")
+# Their defaults differ between methods, or at depth "all". A value that the visitor changed stays.
+_FOLLOW_METHOD = ("epochs", "brake", "rank", "recipe")
 
 
 class SettingsPanel(Remembered):
@@ -39,7 +39,8 @@ class SettingsPanel(Remembered):
         self.other_method = gr.Dropdown(
             others, label="Other method", container=False, filterable=False, visible=False
         )
-        self.method_note = widget("note", _method_note(Settings()), elem_id="method-note")
+        opening_note = _method_note(Settings(depth=_PRESETS[preset]))
+        self.method_note = widget("note", opening_note, elem_id="method-note")
         self.preset = switch("Preset", _PRESET_LABELS, preset)
         self._add_plugin_controls()
         self._add_built_in_controls()
@@ -54,7 +55,7 @@ class SettingsPanel(Remembered):
         depth = self.controls["depth"]
         on(self.preset.input, lambda preset: _PRESETS[preset], self.preset, depth, **latest)
         on(depth.change, _preset_of, depth, self.preset, **latest)
-        triggers = [self.family.input, self.other_method.input]
+        triggers = [self.family.input, self.other_method.input, depth.change]
         on(triggers, self._change_method, self.inputs | {self.method_note}, self.outputs, **latest)
         on(self._reset.click, self._defaults, self.inputs, self.outputs, **latest)
 
@@ -140,21 +141,23 @@ class SettingsPanel(Remembered):
         return self.controls | self.plugin_controls.get(method, {})
 
     def _method_defaults(self, values: Values) -> Settings:
-        return Settings(method=_method(values[self.family], values[self.other_method]))
+        method = _method(values[self.family], values[self.other_method])
+        return _defaults_of(method, values[self.controls["depth"]])
 
     def _defaults(self, values: Values) -> Updates:
         method = self._method_defaults(values).method
         return self.showing(self._opening_settings(method=method))
 
     def _change_method(self, values: Values) -> Updates:
-        earlier = Settings(method=values[self.method_note]["method"])
+        earlier_note = values[self.method_note]
+        earlier = _defaults_of(earlier_note["method"], earlier_note["depth"])
         defaults = self._method_defaults(values)
         updates = self._method_updates(defaults)
         for name in _FOLLOW_METHOD:
-            was_left_alone = values[self._controls_of(earlier.method)[name]] == getattr(
-                earlier, name
-            )
-            if was_left_alone and name not in self.plugin_controls.get(defaults.method, {}):
+            shown = values[self._controls_of(earlier.method)[name]]
+            is_own = name in self.plugin_controls.get(defaults.method, {})
+            is_outdated = values[self.controls[name]] != getattr(defaults, name)
+            if shown == getattr(earlier, name) and is_outdated and not is_own:
                 updates[self.controls[name]] |= {"value": getattr(defaults, name)}
         return updates
 
@@ -179,6 +182,11 @@ def _method(family: str, other: str) -> str:
     return other if family == _OTHER else family
 
 
+def _defaults_of(method: str, depth: object) -> Settings:
+    """Return a method's defaults. The depth is as typed, and only "all" has defaults of its own."""
+    return Settings(method=method, depth="all" if depth == "all" else "readout")
+
+
 def _family(method: str) -> str:
     return method if method in _FAMILIES else _OTHER
 
@@ -193,11 +201,11 @@ def _preset_of(depth: object) -> str | None:
 
 
 def _method_note(settings: Settings) -> dict[str, Any]:
-    """Return the method's summary. The note also records which method the controls are set for."""
+    """Return the method's summary. The note also records what the controls are set for."""
     spec = settings.method_spec
     needs = " It needs pictures of the kept classes." if spec.needs_retain_images else ""
     words = "" if settings.method == "diet" else spec.summary + needs
-    return note(words) | {"method": settings.method}
+    return note(words) | {"method": settings.method, "depth": settings.depth}
 
 
 def _control(name: str, declared: FieldInfo, value: Any, **options: Any) -> Component:

@@ -24,11 +24,27 @@ _VERSION_1_RATES = {
 
 def migrate(summary: dict[str, Any]) -> dict[str, Any]:
     """Return the summary with the keys of the current version. It keeps its `format_version`."""
-    if summary["format_version"] != 1:
-        return summary
+    if summary["format_version"] == 1:
+        summary = _from_version_1(summary)
+    summary = _with_recipe(summary)
+    if summary.get("start"):
+        summary["start"] = _with_recipe(summary["start"])
+    return summary
+
+
+def _with_recipe(run: dict[str, Any]) -> dict[str, Any]:
+    """Name the recipe of a run from when GA and GS-LoRA had only the original one."""
+    spec = METHODS.get(run["settings"]["method"])
+    if not (spec and spec.is_built_in):
+        return run
+    return run | {"settings": {"recipe": "original"} | run["settings"]}
+
+
+def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     settings = Settings(**summary["settings"])
     method_defaults = Settings(method=settings.method)
-    defaults = method_defaults.model_dump(include={"epochs", "brake", "rank"})
+    defaults = method_defaults.model_dump(include={"epochs", "rank"})
+    defaults["brake"] = settings.method == "diet"
     rates = _VERSION_1_RATES.get(settings.method)
     defaults["learning_rate"] = rates.at(settings.depth, settings.brake) if rates else None
     given = [

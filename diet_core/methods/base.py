@@ -139,7 +139,7 @@ class _MethodBase(ABC):  # noqa: B024
     uses_taxonomy: ClassVar[bool] = False
 
     @staticmethod
-    def retain_per_class(hyperparameters: Any) -> int:
+    def retain_per_class(settings: Settings) -> int:
         """Return how many images of each retain class it wants, if it needs retain images."""
         return TRAINING_PER_CLASS
 

@@ -35,7 +35,7 @@ def choose_images(task: Task, settings: Settings) -> tuple[Split, LabelledImages
         raise DietError(NO_NAMES_TO_KEEP)
     if not spec.needs_retain_images:
         return split, []
-    per_class = spec.method_class.retain_per_class(settings.hyperparameters)
+    per_class = spec.method_class.retain_per_class(settings)
     if training := training_images(task, split, per_class):
         return split, training
     raise DietError(

@@ -1,14 +1,22 @@
+import pytest
+
+
 def results(page, place=-1):
     task = page.call("comparison")["tasks"][place]["id"]
     return {card["key"]: card for card in page.call("comparison", task=task)["cards"]}
 
 
-def test_as_published_ignores_the_unlearn_tabs_brake(visit, lab):
-    for method, brake in (("diet", False), ("other", True)):
-        page = visit(Method=method, brake=brake, **{"Other method": "ga"})
-        page.finish(page.compare("diet", "ga"))
-        runs = lab.sessions.get(page.visitor).runs
-        assert [stored.run.settings.brake for stored in runs] == [True, False]
+@pytest.mark.parametrize(
+    ("method", "brake", "depth", "expected"),
+    [("diet", False, "readout", [True, True]), ("other", True, "all", [True, False])],
+)
+def test_each_methods_own_brake_ignores_the_unlearn_tabs(
+    visit, lab, method, brake, depth, expected
+):
+    page = visit(Method=method, brake=brake, depth=depth, **{"Other method": "ga"})
+    page.finish(page.compare("diet", "ga"))
+    runs = lab.sessions.get(page.visitor).runs
+    assert [stored.run.settings.brake for stored in runs] == expected
 
 
 def test_each_task_has_its_own_ranking_and_a_run_can_be_removed(visit):

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import tuning
+from benchmarks import concepts, tuning
+from diet_core.data.dataset import breeds_dataset
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
 
@@ -16,9 +17,16 @@ def test_the_grid_grows_until_the_best_rate_is_inside_it(optimum):
     assert min(trials) < best < max(trials)
 
 
+def test_the_best_rate_is_not_at_the_edge_of_a_cliff():
+    def try_rate(rate):
+        return tuning.Trial(heldout=rate < 1e-3, share_retained=1 - rate)
+
+    best, _ = tuning.search(1e-3, try_rate)
+    assert best == 2e-3
+
+
 def test_a_new_method_can_be_tuned(tiny, registry, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(tuning, "MARGIN", 1)
-    monkeypatch.setitem(tuning.TUNING, "built-in", ["flag"])
+    monkeypatch.setattr(concepts, "BASELINE_TUNING", [("built-in", ["flag"], ["bird", "fruit"])])
     flags = ["--plugin", EXAMPLE, "--methods", "away", "--model", tiny(), "--out", tmp_path]
     tuning.main(list(map(str, flags)))
     output = capsys.readouterr()
@@ -27,3 +35,9 @@ def test_a_new_method_can_be_tuned(tiny, registry, tmp_path, capsys, monkeypatch
         ["| away", "on"],
     ]
     assert output.err == ""
+
+
+def test_no_tuning_task_names_a_concept_that_is_reported():
+    for collection, forgotten, classes in concepts.BASELINE_TUNING:
+        reported = {*concepts.REPORTED[collection], *breeds_dataset().classes}
+        assert not reported & {*forgotten, *(classes or ())}

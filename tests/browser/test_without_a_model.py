@@ -72,6 +72,21 @@ def test_what_the_visitor_set_outlives_another_method_seed_and_preset(page):
         expect(link).to_have_value(re.compile(part))
 
 
+def test_a_baselines_recipe_and_brake_follow_the_method_and_the_preset(page):
+    press(page, "More settings ▼")
+    brake = page.get_by_label("Brake", exact=True)
+    released = page.locator("#recipe").get_by_label("released")
+    page.get_by_text("Baselines", exact=True).click()
+    for title, is_released in (("GS-LoRA", True), ("GA (LoRA)", False)):
+        page.get_by_label("Other method").click()
+        page.get_by_role("option", name=title, exact=True).click()
+        expect(released).to_be_checked(checked=is_released)
+    expect(brake).to_be_checked()
+    page.get_by_text("Paper: all blocks").click()
+    expect(released).to_be_checked()
+    expect(brake).not_to_be_checked()
+
+
 def test_an_uploaded_folder_of_classes_is_a_dataset(page, birds, tmp_path):
     for name, path in zip(["hen", "owl", "sea_gull"], birds, strict=False):
         (tmp_path / name).mkdir()

@@ -47,6 +47,17 @@ def test_a_version_1_runs_defaults_are_told_from_what_was_given():
     assert (changed.rank, changed.learning_rate, changed.epochs) == (2, None, settings.epochs)
 
 
+def test_a_run_from_before_the_recipes_has_the_original_one():
+    start = load_run(SAMPLES / "run-v2-after").metadata.start
+    assert (start.settings.method, start.settings.recipe) == ("gs-lora", "original")
+
+
+def test_a_version_1_baseline_does_not_switch_off_diets_brake():
+    settings = load_run(SAMPLES / "run-v1-weights").settings
+    assert not settings.brake
+    assert settings.changed(method="diet").brake
+
+
 def test_saving_never_overwrites_or_leaves_half(tiny_run, tmp_path, monkeypatch):
     save_run(tiny_run, tmp_path / "run")
     with pytest.raises(DietError, match="already exists"):

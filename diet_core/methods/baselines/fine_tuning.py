@@ -11,7 +11,7 @@ from diet_core.methods.registration import register_method
     title="FT",
     summary="Fine-tunes the weights on retain pictures alone, in the hope that the concept fades.",
     learning_rate=3e-3,
-    braked_learning_rate=6e-3,
+    braked_learning_rate=3e-3,
     all_blocks_learning_rate=1e-5,
     family_rates={"clip": (1.5e-3, 1.875e-4)},
     needs_retain_images=True,

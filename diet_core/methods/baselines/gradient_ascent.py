@@ -1,5 +1,7 @@
 """Gradient ascent on the concept's cross-entropy CE_f."""
 
+import math
+
 from torch import Tensor
 
 from diet_core.config.hyperparameters import lora_rank
@@ -21,12 +23,13 @@ class AscentHyperparameters(RecipeHyperparameters):
     title="GA (LoRA)",
     summary="Gradient ascent: adapters make the concept's name as wrong as they can.",
     hyperparameters=AscentHyperparameters,
-    learning_rate=1e-3,
+    learning_rate=2e-3,
     braked_learning_rate=6e-3,
     all_blocks_learning_rate=2e-4,
     family_rates={"clip": (1e-3, 3e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=30,
+    brake=True,
 )
 class GradientAscent(Method):
     """Gradient ascent on LoRA adapters of q, k and v:  L = −CE_f.
@@ -51,20 +54,25 @@ class GradientAscent(Method):
     "ga-weights",
     title="GA (weights)",
     summary="Gradient ascent on the weights, while retain pictures hold the other classes.",
-    learning_rate=1e-3,
+    learning_rate=1e-4,
     braked_learning_rate=1e-4,
     all_blocks_learning_rate=1e-5,
-    family_rates={"clip": (5e-4, 2.5e-5)},
+    family_rates={"clip": (5e-5, 5e-5)},
     needs_retain_images=True,
 )
 class GradientAscentOnWeights(Method):
-    """Gradient ascent on the weights, held back by retain images:  L = CE_r − CE_f."""
+    """Gradient ascent on the weights, held back by retain images:  L = CE_r − CE_f.
+
+    CE_f takes the logarithm of the logit scale, as in GS-LoRA. At the model's own scale, CE_r
+    drowns its gradient wherever the concept has no look-alike.
+    """
 
     def __init__(self, inputs: RetainInputs) -> None:
         self.inputs = inputs
         self.model = inputs.fine_tuned_tower()
+        self.forget_scale = math.log(inputs.split_point.backbone.logit_scale)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch])
+        forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch], self.forget_scale)
         retain = self.inputs.retain_loss(self.model)
         return Objective(retain - forget, {"forget": forget, "retain": retain})

@@ -3,6 +3,9 @@
 That paper has its adapters on the feed-forward layers. DIET's released code puts them on q, k and
 v, so its penalty, which looks for them on the feed-forward layers, is always zero. It also takes
 the logit scale's parameter without its exponential, and has 16 retain images of each class.
+
+The release's version is the default at every depth. At the model's own logit scale, CE_f of a
+concept without look-alikes is as small as 1e-6, and the penalty undoes the ascent before it starts.
 """
 
 import math
@@ -11,8 +14,14 @@ import torch
 from torch import Tensor
 
 from diet_core.config.hyperparameters import lora_rank
+from diet_core.config.settings import Settings
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, RetainInputs
-from diet_core.methods.baselines.recipes import AS_PUBLISHED, RecipeHyperparameters
+from diet_core.methods.baselines.recipes import (
+    AS_PUBLISHED,
+    Recipe,
+    RecipeHyperparameters,
+    recipe_setting,
+)
 from diet_core.methods.registration import register_method
 
 _LORA_ALPHA = 4
@@ -26,26 +35,30 @@ _RELEASED_RETAIN_PER_CLASS = 16
 class GsLoraHyperparameters(RecipeHyperparameters):
     """The recipe, and the size of the adapters."""
 
+    recipe: Recipe = recipe_setting("released")
     rank: int = lora_rank(2)
 
 
 @register_method(
     "gs-lora",
     title="GS-LoRA",
-    summary="Bounded ascent and retain pictures, on sparse adapters of the feed-forward layers.",
+    summary="Bounded ascent on small adapters, while retain pictures hold the other classes.",
     hyperparameters=GsLoraHyperparameters,
-    learning_rate=1.6e-2,
+    learning_rate=8e-3,
     braked_learning_rate=8e-3,
     all_blocks_learning_rate=2e-3,
-    family_rates={"clip": (8e-3, 4e-3)},
+    family_rates={"clip": (4e-3, 4e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=20,
+    brake=True,
     needs_retain_images=True,
 )
 class GsLora(Method):
     """Bounded ascent with a group-sparsity penalty, which starts after a fifth of the steps.
 
     L = 0.3 max(0, 100 − CE_f) + 0.1 Σ_blocks √(‖A‖² + ‖B‖²) + CE_r
+
+    The released recipe has no penalty.
     """
 
     def __init__(self, inputs: MethodInputs) -> None:
@@ -64,10 +77,11 @@ class GsLora(Method):
         self.steps_to_sparsity = round(_SHARE_BEFORE_SPARSITY * steps)
 
     @staticmethod
-    def retain_per_class(hyperparameters: GsLoraHyperparameters) -> int:
-        if hyperparameters.is_released:
+    def retain_per_class(settings: Settings) -> int:
+        # At other depths it gets the same retain images as its rivals.
+        if settings.recipe == "released" and settings.depth == "all":
             return _RELEASED_RETAIN_PER_CLASS
-        return Method.retain_per_class(hyperparameters)
+        return Method.retain_per_class(settings)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
         forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch], self.logit_scale)
@@ -100,12 +114,13 @@ class GsLora(Method):
     title="GS-LoRA*",
     summary="GS-LoRA without retain pictures.",
     hyperparameters=GsLoraHyperparameters,
-    learning_rate=1e-3,
+    learning_rate=2e-3,
     braked_learning_rate=4e-3,
     all_blocks_learning_rate=2e-3,
-    family_rates={"clip": (5e-4, 1e-3)},
+    family_rates={"clip": (1e-3, 4e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=20,
+    brake=True,
 )
 class GsLoraStar(GsLora):
     """GS-LoRA without CE_r, as it is given no retain images."""

@@ -14,10 +14,10 @@ _SALIENT_SHARE = 0.5
     "salun",
     title="SalUn",
     summary="Teaches the most salient half of the weights wrong names for the shots.",
-    learning_rate=7.5e-5,
-    braked_learning_rate=1e-4,
+    learning_rate=1.5e-4,
+    braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
-    family_rates={"clip": (1.875e-5, 1e-4)},
+    family_rates={"clip": (7.5e-5, 1e-4)},
     needs_retain_images=True,
 )
 class Salun(Method):
@@ -58,10 +58,12 @@ class Salun(Method):
     "salun-star",
     title="SalUn*",
     summary="SalUn without retain pictures.",
-    learning_rate=5e-5,
-    braked_learning_rate=1e-4,
+    learning_rate=1e-4,
+    braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
     family_rates={"clip": (2.5e-5, 1e-4)},
+    brake=True,
+    all_blocks_defaults={"brake": False},
 )
 class SalunStar(Salun):
     """SalUn without CE_r, as it is given no retain images."""
