@@ -26,7 +26,7 @@ class AscentHyperparameters(RecipeHyperparameters):
     learning_rate=2e-3,
     braked_learning_rate=6e-3,
     all_blocks_learning_rate=2e-4,
-    family_rates={"clip": (1e-3, 3e-3)},
+    family_rates={"clip": (1e-3, 1.5e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=30,
     brake=True,

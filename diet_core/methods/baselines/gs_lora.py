@@ -117,7 +117,7 @@ class GsLora(Method):
     learning_rate=2e-3,
     braked_learning_rate=4e-3,
     all_blocks_learning_rate=2e-3,
-    family_rates={"clip": (1e-3, 4e-3)},
+    family_rates={"clip": (1e-3, 2e-3)},
     all_blocks_defaults=AS_PUBLISHED,
     epochs=20,
     brake=True,

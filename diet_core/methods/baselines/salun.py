@@ -17,7 +17,7 @@ _SALIENT_SHARE = 0.5
     learning_rate=1.5e-4,
     braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
-    family_rates={"clip": (7.5e-5, 1e-4)},
+    family_rates={"clip": (1.5e-4, 1e-4)},
     needs_retain_images=True,
 )
 class Salun(Method):
@@ -61,7 +61,7 @@ class Salun(Method):
     learning_rate=1e-4,
     braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
-    family_rates={"clip": (2.5e-5, 1e-4)},
+    family_rates={"clip": (2.5e-5, 5e-5)},
     brake=True,
     all_blocks_defaults={"brake": False},
 )
