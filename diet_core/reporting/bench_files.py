@@ -93,9 +93,11 @@ def _vector_charts(
             x, y = 100 * forget.mean, 100 * retain.mean
             bar: Any = {"color": colour, "alpha": 0.5, "linewidth": 1}
             if forget.interval:
-                axes.hlines(y, *(100 * end for end in forget.interval), **bar)
+                low, high = forget.interval
+                axes.hlines(y, 100 * low, 100 * high, **bar)
             if retain.interval:
-                axes.vlines(x, *(100 * end for end in retain.interval), **bar)
+                low, high = retain.interval
+                axes.vlines(x, 100 * low, 100 * high, **bar)
             marks += axes.plot(
                 x,
                 y,

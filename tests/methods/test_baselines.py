@@ -117,7 +117,7 @@ def test_scissorhands_removes_a_conflict_and_leaves_agreement():
 
 @pytest.mark.parametrize("method", ["gs-lora", "gs-lora-star"])
 def test_gs_loras_penalty_starts_after_a_fifth_of_the_steps(trainer, method):
-    for step in train_to_the_end(trainer(method, epochs=10)):
+    for step in train_to_the_end(trainer(method, recipe="original", epochs=10)):
         losses = step.losses
         expected = 0.3 * (100 - losses["forget"]) + losses.get("retain", 0)
         assert losses["sparsity"] > 0
