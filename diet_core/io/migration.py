@@ -32,22 +32,24 @@ _VERSION_1_RATES = {
     "gs-lora": LearningRates(8e-3, 8e-3, 2e-3),
     "gs-lora-star": LearningRates(1e-3, 4e-3, 2e-3),
 }
+_CHANGED_METHODS = ("guarded", "mute", "ga-weights")  # since release 0.2
 
 
 def remark_on_run(metadata: RunMetadata) -> str:
     """Return what to tell whoever repeats a run, if its method has changed since."""
     is_earlier = metadata.environment.get("diet_lab", "").startswith(("0.1.", "0.2."))
-    return _has_changed(metadata.settings.method) if is_earlier else ""
+    method = metadata.settings.method
+    return _has_changed(method) if is_earlier and method in _CHANGED_METHODS else ""
 
 
 def remark_on_link(version: int, method: str | None) -> str:
     """Return what to tell whoever opens a link, if its method has changed since."""
-    return _has_changed(method) if version < 3 else ""
+    # Unlike a run, an earlier link is not given its recipe.
+    changed = (*_CHANGED_METHODS, "gs-lora", "gs-lora-star")
+    return _has_changed(method) if version < 3 and method in changed else ""
 
 
-def _has_changed(method: str | None) -> str:
-    if method not in ("guarded", "mute"):
-        return ""
+def _has_changed(method: str) -> str:
     return f"{METHODS[method].title} has changed since this was saved, so the figures will differ."
 
 

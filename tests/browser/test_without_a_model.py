@@ -73,8 +73,10 @@ def test_what_the_visitor_set_outlives_another_method_seed_and_preset(page):
 
 
 def test_a_baselines_recipe_and_brake_follow_the_method_and_the_preset(page):
-    press(page, "More settings ▼")
     brake = page.get_by_label("Brake", exact=True)
+    if not brake.is_visible():
+        press(page, "More settings ▼")
+    page.get_by_text("Quick: the readout").click()
     released = page.locator("#recipe").get_by_label("released")
     page.get_by_text("Baselines", exact=True).click()
     for title, is_released in (("GS-LoRA", True), ("GA (LoRA)", False)):
