@@ -19,6 +19,7 @@ _HEADINGS = {
     "retain": "Retained",
     "general": "General",
     "wordings": "Other wordings",
+    "kinds": "Kinds",
     "tagging": "Tags",
     "search": "Search",
     "reverse_search": "Reverse",
@@ -29,6 +30,7 @@ _HEADINGS = {
     "probe": "Probe",
     "by_example": "By example",
     "relearning": "Relearnt",
+    "ordinary_queries": "Queries changed",
 }
 _FIRST_COLUMNS = ("concept", "method", "variant", "seed", "forget_heldout", "retain")
 _ONLY_IN_CSV = (
