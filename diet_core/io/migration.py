@@ -32,32 +32,50 @@ _VERSION_1_RATES = {
     "gs-lora": LearningRates(8e-3, 8e-3, 2e-3),
     "gs-lora-star": LearningRates(1e-3, 4e-3, 2e-3),
 }
+_CHANGED_METHODS = ("guarded", "mute", "ga-weights")  # since release 0.2
 
 
 def remark_on_run(metadata: RunMetadata) -> str:
     """Return what to tell whoever repeats a run, if its method has changed since."""
     is_earlier = metadata.environment.get("diet_lab", "").startswith(("0.1.", "0.2."))
-    return _has_changed(metadata.settings.method) if is_earlier else ""
+    method = metadata.settings.method
+    return _has_changed(method) if is_earlier and method in _CHANGED_METHODS else ""
 
 
 def remark_on_link(version: int, method: str | None) -> str:
     """Return what to tell whoever opens a link, if its method has changed since."""
-    return _has_changed(method) if version < 3 else ""
+    # Unlike a run, an earlier link is not given its recipe.
+    changed = (*_CHANGED_METHODS, "gs-lora", "gs-lora-star")
+    return _has_changed(method) if version < 3 and method in changed else ""
 
 
-def _has_changed(method: str | None) -> str:
-    if method not in ("guarded", "mute"):
-        return ""
+def _has_changed(method: str) -> str:
     return f"{METHODS[method].title} has changed since this was saved, so the figures will differ."
 
 
 def migrate(summary: dict[str, Any]) -> dict[str, Any]:
     """Return the summary with the keys of the current version. It keeps its `format_version`."""
-    if summary["format_version"] != 1:
-        return summary
+    if summary["format_version"] == 1:
+        summary = _from_version_1(summary)
+    summary = _with_recipe(summary)
+    if summary.get("start"):
+        summary["start"] = _with_recipe(summary["start"])
+    return summary
+
+
+def _with_recipe(run: dict[str, Any]) -> dict[str, Any]:
+    """Name the recipe of a run from when GA and GS-LoRA had only the original one."""
+    spec = METHODS.get(run["settings"]["method"])
+    if not (spec and spec.is_built_in):
+        return run
+    return run | {"settings": {"recipe": "original"} | run["settings"]}
+
+
+def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     settings = Settings(**summary["settings"])
     method_defaults = Settings(method=settings.method)
-    defaults = method_defaults.model_dump(include={"epochs", "brake", "rank"})
+    defaults = method_defaults.model_dump(include={"epochs", "rank"})
+    defaults["brake"] = settings.method == "diet"
     rates = _VERSION_1_RATES.get(settings.method)
     defaults["learning_rate"] = rates.at(settings.depth, settings.brake) if rates else None
     given = [
