@@ -1,9 +1,14 @@
 import os
+import shutil
+import string
 
 import numpy as np
 import pytest
+from transformers import AutoProcessor, GemmaTokenizer
 
 from diet_core import Task, embed, export_merged, load_run, save_run, unlearn
+from diet_core.models.base_model import load_base_model
+from diet_core.models.encoder import tokenize
 from tests.stock import embeddings_by_open_clip, embeddings_by_transformers, shot_paths
 
 
@@ -60,3 +65,15 @@ def test_exported_weights_are_as_readable_as_any_new_file(small_task, quick, tmp
     (tmp_path / "usual").touch()
     modes = {path.stat().st_mode for path in (tmp_path / "model").iterdir()}
     assert modes == {(tmp_path / "usual").stat().st_mode}
+
+
+def test_a_siglip_2_export_lowers_case_and_pads_as_we_do(quick, tiny, tmp_path):
+    shutil.copytree(tiny(), tmp_path / "base")
+    tokens = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "▁", ".", *string.ascii_letters]
+    gemma = GemmaTokenizer({token: k for k, token in enumerate(tokens)}, [], padding_side="right")
+    gemma.save_pretrained(tmp_path / "base")
+    assert gemma("Pug") != gemma("pug")
+    run = unlearn(Task.built_in("bird", ["flag"]), quick(model=str(tmp_path / "base")))
+    export_merged(run, tmp_path / "model")
+    theirs = AutoProcessor.from_pretrained(tmp_path / "model")(text=["A Pug."])["input_ids"]
+    assert theirs == tokenize(load_base_model(run), ["a pug."]).tolist()
