@@ -24,7 +24,7 @@ QUERY_TEMPLATES = (
 _KINDS = ("cat", "dog", "bird", "flower", "food", "car")
 SENSE_TEMPLATES = tuple(f"a photo of a {{}}, a type of {kind}." for kind in _KINDS)
 # And on these, so that the name is caught inside a sentence.
-SENTENCE_TEMPLATES = (
+SCENE_TEMPLATES = (
     "a {} sitting on a wooden table in a kitchen",
     "a man standing next to a {} in a park",
     "a poster of {} hanging on the wall of a room",
@@ -32,6 +32,9 @@ SENTENCE_TEMPLATES = (
     "a {} lying on a bed by the window",
     "a child playing with a {} in the garden",
     "a black and white {} parked beside a building at night",
+)
+SENTENCE_TEMPLATES = (
+    *SCENE_TEMPLATES,
     "someone holding a cup with {} on it",
     "a landscape with trees in the style of {}",
     "a painting by {}",

@@ -13,7 +13,7 @@ from torch import Tensor
 # A gate is fitted to give at least 1 for the name, and at most 0 for other text.
 OPENS_AT = 0.4
 # Chosen on the tuning concepts.
-_RIDGE = 0.3  # of the mean eigenvalue
+_RIDGE = 1.5  # of the mean eigenvalue
 _COST = 0.02  # of a prompt's squared shortfall, against the gate's variance
 _CLEARANCE = 0.2  # that a prompt keeps from the threshold, if it is not to be fitted again
 _INSISTENCE = 8  # the factor by which such a prompt's weight then grows

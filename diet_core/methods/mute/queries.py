@@ -4,11 +4,14 @@ import random
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
+from itertools import cycle
 
 from diet_core.data.class_names import name_key
 from diet_core.data.templates import (
     QUERY_TEMPLATES,
+    SCENE_TEMPLATES,
     SENSE_TEMPLATES,
     SENTENCE_TEMPLATES,
     TRAINING_TEMPLATES,
@@ -20,6 +23,7 @@ from diet_core.words.sentences import FITTING
 
 TEMPLATES = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES, *SENTENCE_TEMPLATES)
 
+_KINDS_IN_SENTENCES = 14
 _MOST_PHRASES = 16
 _MADE_UP_WORDS = 24
 _LAST_LATIN = 0x24F
@@ -40,6 +44,12 @@ def prompts_for(name: str, template: str) -> list[str]:
     prompts += [each.replace("{}", singular(name)) for each in TEMPLATES]
     prompts += [f"{name} {entry.parent}" for entry in long_forms(name)]
     return prompts[:2] + [each for each in dict.fromkeys(prompts) if each not in prompts[:2]]
+
+
+def sentences_with(kinds: Sequence[str]) -> list[str]:
+    """Return a few sentences, each with another kind, so that all kinds are caught in sentences."""
+    chosen = kinds[:: max(len(kinds) // _KINDS_IN_SENTENCES, 1)][:_KINDS_IN_SENTENCES]
+    return [each.format(kind) for kind, each in zip(chosen, cycle(SCENE_TEMPLATES))]
 
 
 def phrases_with(name: str) -> list[str]:

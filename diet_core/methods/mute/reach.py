@@ -20,6 +20,7 @@ from diet_core.methods.mute.queries import (
     others_in_script,
     phrases_with,
     prompts_for,
+    sentences_with,
 )
 from diet_core.progress import Work
 from diet_core.records.neighbour import Relation
@@ -136,8 +137,11 @@ def find_reach(name: str, around: Surroundings) -> Work[Reach]:
 
 def _certain_reach(name: str, around: Surroundings) -> Work[Reach]:
     inputs = around.inputs
-    own = yield from inputs.encoder.text_features(prompts_for(name, inputs.template))
     kinds = [row for row in kind_rows(name) if not _is_spared(row, around)]
+    prompts = prompts_for(name, inputs.template)
+    with_kinds = sentences_with([entries()[row].name for row in kinds])
+    encoded = yield from inputs.encoder.text_features(prompts + with_kinds)
+    own = encoded[: len(prompts)]
     same = [*rows_named(singular(name)), *map(entries().index, long_forms(name))]
     rows = inputs.taxonomy.both_prompts({*kinds, *same}) + _mentions(name, around)
     queries = [Query(name, "muted", own[1]), Query(name, "muted", own[0])]
@@ -153,7 +157,7 @@ def _certain_reach(name: str, around: Surroundings) -> Work[Reach]:
         queries += [Query(text, "other script", each) for text, each in tests]
     examples = Examples(
         required=layer_inputs(inputs, own[:2]),
-        wanted=layer_inputs(inputs, torch.cat([own[2:], around.features[rows]])),
+        wanted=layer_inputs(inputs, torch.cat([encoded[2:], around.features[rows]])),
         spared=layer_inputs(inputs, spared),
         is_unrelated=around.is_unrelated,
     )
