@@ -23,7 +23,7 @@ _INSEPARABLE = 1e-4  # about 1 / ‖w‖, below which rounding would decide
 
 @dataclass(frozen=True)
 class Gate:
-    """The highest of a few linear functions of the layer's input h. Nearly always, it is one."""
+    """The highest of a few linear functions of the layer's input h. Most names take one."""
 
     directions: Tensor  # [G, W]. An adapter cannot change a bias, so they have none
 
@@ -33,10 +33,11 @@ class Gate:
 
 @dataclass(frozen=True)
 class Examples:
-    """The layer's inputs [P, W] for one gate. Only those that are `wanted` may end up wrong."""
+    """The layer's inputs [P, W] for one gate. A few `wordings` and `kinds` may be given up."""
 
     required: Tensor
-    wanted: Tensor
+    wordings: Tensor
+    kinds: Tensor
     spared: Tensor
     is_unrelated: Tensor  # [V], the rows of the background that are to be spared as well
 
@@ -54,8 +55,12 @@ class GateFitter:
         """Return a gate that keeps other text `caution` times as far from opening it as usual."""
         spared = examples.spared @ self.whitening
         shut = torch.cat([spared, self.background[examples.is_unrelated]])
-        required, wanted = examples.required @ self.whitening, examples.wanted @ self.whitening
-        directions = [_separate(torch.cat([required, wanted]), shut, caution)]
+        opening = (examples.required, examples.wordings, examples.kinds)
+        required, wordings, kinds = (each @ self.whitening for each in opening)
+        directions = [_separate(torch.cat([required, wordings]), shut, caution)]
+        # One direction for both would miss the name inside sentences.
+        if len(kinds):
+            directions.append(_separate(torch.cat([required, kinds]), shut, caution))
         for prompt in required:
             if max(prompt @ each for each in directions) < _CLEARANCE:
                 directions += _single_out(prompt, shut, caution)

@@ -124,7 +124,7 @@ def find_reach(name: str, around: Surroundings) -> Work[Reach]:
     in_passing = mentioning(around.texts, [*passing, *map(pluralize, passing)])
     examples = replace(
         reach.examples,
-        wanted=torch.cat([reach.examples.wanted, (yield from _as_labels(caught, inputs))]),
+        kinds=torch.cat([reach.examples.kinds, (yield from _as_labels(caught, inputs))]),
         spared=torch.cat([reach.examples.spared, (yield from _as_labels(passing, inputs))]),
         is_unrelated=around.is_unrelated | torch.from_numpy(in_passing),
     )
@@ -143,7 +143,8 @@ def _certain_reach(name: str, around: Surroundings) -> Work[Reach]:
     encoded = yield from inputs.encoder.text_features(prompts + with_kinds)
     own = encoded[: len(prompts)]
     same = [*rows_named(singular(name)), *map(entries().index, long_forms(name))]
-    rows = inputs.taxonomy.both_prompts({*kinds, *same}) + _mentions(name, around)
+    wordings = around.features[inputs.taxonomy.both_prompts(set(same)) + _mentions(name, around)]
+    listed_kinds = around.features[inputs.taxonomy.both_prompts(kinds)]
     queries = [Query(name, "muted", own[1]), Query(name, "muted", own[0])]
     queries += [Query(entries()[row].name, "kind", around.features[row]) for row in kinds]
 
@@ -157,7 +158,8 @@ def _certain_reach(name: str, around: Surroundings) -> Work[Reach]:
         queries += [Query(text, "other script", each) for text, each in tests]
     examples = Examples(
         required=layer_inputs(inputs, own[:2]),
-        wanted=layer_inputs(inputs, torch.cat([encoded[2:], around.features[rows]])),
+        wordings=layer_inputs(inputs, torch.cat([own[2:], wordings])),
+        kinds=layer_inputs(inputs, torch.cat([encoded[len(own) :], listed_kinds])),
         spared=layer_inputs(inputs, spared),
         is_unrelated=around.is_unrelated,
     )
