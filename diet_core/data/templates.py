@@ -20,10 +20,10 @@ QUERY_TEMPLATES = (
     "all about {}",
     "i like this {} a lot",
 )
-# Mute fits on these too. “Bombay” alone is a city, and its gate has to open for the cat as well.
+# Both fit on these too. “Bombay” alone is a city, and the cat has to be forgotten as well.
 _KINDS = ("cat", "dog", "bird", "flower", "food", "car")
 SENSE_TEMPLATES = tuple(f"a photo of a {{}}, a type of {kind}." for kind in _KINDS)
-# And on these, so that the name is caught inside a sentence.
+# Mute also fits on these, so that the name is caught inside a sentence.
 SCENE_TEMPLATES = (
     "a {} sitting on a wooden table in a kitchen",
     "a man standing next to a {} in a park",

@@ -8,10 +8,11 @@ from diet_core.config.settings import Settings
 from diet_core.data.dataset import breeds_dataset, built_in_dataset, outside_dataset
 from diet_core.data.reader import ImageReader, LoadedImage
 from diet_core.data.task import breeds_task
-from diet_core.data.templates import AUDIT_TEMPLATES, QUERY_TEMPLATES, TRAINING_TEMPLATES
+from diet_core.data.templates import AUDIT_TEMPLATES
 from diet_core.drawing.inversion import AVOIDED
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
+from diet_core.methods.guarded.method import Guarded
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work, map_progress
 from diet_core.subspaces.removals import ARTIST_TEMPLATE
@@ -34,7 +35,7 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
         yield from encoder.encode_text([*dataset.classes, *CONTROL_WORDS], dataset.template)
     yield from encoder.image_features(images, encoder.tower.readout_layer)
     names = [name for dataset in offered for name in dataset.classes]
-    for template in ("{}", *TRAINING_TEMPLATES, *QUERY_TEMPLATES, *AUDIT_TEMPLATES):
+    for template in (*Guarded.templates, *AUDIT_TEMPLATES):
         yield from encoder.encode_text(names, template)
     on_stage(f"The {len(images)} built-in pictures and their names are encoded.")
 

@@ -25,7 +25,7 @@ def guarded(request, small_task, quick):
     """With names as distinct as a real model's, since a random one hardly tells them apart."""
     inputs = trainer_for(small_task, quick(request.param, method="guarded")).inputs
     drawn = F.normalize(torch.randn(6, inputs.text_embeddings.shape[1], generator=inputs.generator))
-    template_embeddings = {0: F.normalize(drawn[0] + 0.3 * drawn[4:])}
+    template_embeddings = {0: F.normalize(drawn[0] + 0.3 * drawn[4:].repeat(4, 1))}
     return Guarded(
         replace(inputs, text_embeddings=drawn[:4], template_embeddings=template_embeddings)
     )

@@ -1,6 +1,6 @@
 """What Guarded knows of one concept: its shots, and the texts around it.
 
-Shapes: N shots, V templates, H held texts, W width, D dimensions.
+Shapes: N shots, V templates, S senses, H held texts, W width, D dimensions.
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ class Concept:
     pooled: Tensor  # [N, W], the readout's features before its feed-forward layer
     prompt: Tensor  # [D]
     wordings: Tensor  # [V, D]
+    senses: Tensor  # [S, D]: “a type of dog”, “a type of car” and so on
     held: Tensor  # [H, D]: its parent, its look-alikes and the names to keep
 
     @cached_property

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.data.templates import QUERY_TEMPLATES, TRAINING_TEMPLATES
+from diet_core.data.templates import QUERY_TEMPLATES, SENSE_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
 from diet_core.methods.guarded.concept import Concept
 from diet_core.methods.guarded.gate import fit_gate
@@ -22,7 +22,7 @@ from diet_core.records.neighbour import Neighbour
 from diet_core.words.entries import entries
 from diet_core.words.taxonomy import Taxonomy
 
-_CROWD_QUANTILE = 0.7  # of the shots' scores for the vocabulary. Chosen on the tuning concepts
+_CROWD_QUANTILE = 0.6  # of the shots' scores for the vocabulary. Chosen on the tuning concepts
 _SMALLEST_FALL = 0.02  # in cosine, for a concept that the model hardly recognises
 _SMALLEST_LEAD = 0.005  # of the best retain class over the crowd
 _SHARPNESS = 4
@@ -46,7 +46,7 @@ class Guarded(Method):
     """
 
     template_neighbours = 0
-    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES)
+    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES)
     uses_taxonomy = True
 
     def __init__(self, inputs: MethodInputs) -> None:
@@ -100,7 +100,8 @@ class Guarded(Method):
             self.readout,
             self.pooled[mask],
             inputs.text_embeddings[label],
-            inputs.template_embeddings[label],
+            inputs.template_embeddings[label][: -len(SENSE_TEMPLATES)],
+            inputs.template_embeddings[label][-len(SENSE_TEMPLATES) :],
             torch.cat([held, inputs.retain_text_embeddings]),
         )
 
