@@ -28,6 +28,7 @@ from diet_core.training.damage_check import DamageCheckSet
 from diet_core.training.requirements import choose_images, require_continuable
 from diet_core.version import __version__
 from diet_core.words.entries import entries
+from diet_core.words.kinds import related_words
 from diet_core.words.sentences import check_sentences
 from diet_core.words.taxonomy import Taxonomy, get_taxonomy
 
@@ -230,10 +231,13 @@ def _keeping_relatives(
     """Return a task that keeps no names as one that keeps its concepts' parents and look-alikes."""
     texts = yield from encoder.encode_text(list(task.concepts), template)
     each = max(_RELATIVES_TO_KEEP // len(task.concepts), 1)
+    # Keeping the cat called “maltese” would spare the dog of that name too.
+    taken = {word for name in forgotten for word in related_words(name)}
     rows = []
     for name, text in zip(task.concepts, texts, strict=True):
         relatives = taxonomy.relatives_by_name(name, text, forgotten)
-        rows += [relatives.parent, *relatives.look_alikes[:each]]
+        look_alikes = [row for row in relatives.look_alikes if entries()[row].name not in taken]
+        rows += [relatives.parent, *look_alikes[:each]]
     kept, _ = retain_names(forgotten, [entries()[row].name for row in rows if row is not None])
     return replace(task, retain=tuple(kept))
 

@@ -10,6 +10,7 @@ from diet_core.data.task import breeds_task
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.models.base_model import load_base_model
 from diet_core.records.edit import Edit
+from diet_core.words.kinds import related_words
 
 pytestmark = pytest.mark.real_model
 
@@ -54,6 +55,12 @@ def test_a_category_goes_with_its_kinds_but_not_with_phrases_that_share_its_word
     kinds = {each.text for each in run.result.neighbours if each.relation == "kind"}
     assert {"puppy", "sword"} <= kinds
     assert kinds.isdisjoint(run.metadata.retain)
+
+
+def test_no_name_is_kept_unasked_that_a_kind_also_goes_by():
+    run = muted("dog, havanese, bombay")
+    assert related_words("dog").isdisjoint(run.metadata.retain)
+    assert_reach(run, caught=["a photo of a maltese."], passing=["cat"])
 
 
 def test_its_weights_are_of_the_size_of_the_layers_own():
