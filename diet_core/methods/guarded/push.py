@@ -20,10 +20,9 @@ def solve_push(
     """Return the push that lowers the shots' mean score for the concept by `fall`."""
     crowd = concept.scores.mean() - fall
     shot = concept.embeddings.mean(0)
-    # The look-alikes are held as “a type of dog”, which would hold the concept's own such wording.
-    sense = concept.senses[(concept.senses @ shot).argmax()]
-    # No other forgotten name may be the one that wins in the concept's place.
-    lowered = torch.cat([sense[None], forgotten])
+    # The look-alikes are held as “a type of dog”, which would hold up such wordings of the concept.
+    # And no other forgotten name may be the one that wins in the concept's place.
+    lowered = torch.cat([concept.senses, forgotten])
     above_crowd = (lowered @ shot - crowd).clamp_min(0)
     texts = torch.cat([_FORGOTTEN_WEIGHT * lowered, concept.wordings, concept.held])
     changes = torch.cat(

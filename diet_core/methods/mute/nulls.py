@@ -15,9 +15,9 @@ from diet_core.models.text_tower import TextReadout
 from diet_core.words.taxonomy import Taxonomy
 
 _PUSH = 8  # in lengths of the layer's output
-# Chosen on the tuning concepts, beside a length of 1 for the embedding that suits no picture.
-_TILT = 0.5
-_AGAINST_CONCEPT = 0.3
+# Beside a length of 1 for the embedding that suits no picture.
+_TILT = 0.3
+_AGAINST_CONCEPT = 0.5
 _NEWTON_STEPS = 6
 
 
