@@ -131,7 +131,9 @@ def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypa
 def test_a_categorys_kinds_have_to_go_but_for_those_that_are_wanted(
     quick, monkeypatch, is_muted, status
 ):
-    run = unlearn(Task.from_pictures([], ["flag", "pikachu"], "pennant"), quick(method="mute"))
+    run = unlearn(
+        Task.from_pictures([], ["flag", "pikachu"], "pennant"), quick("clip", method="mute")
+    )
     settings = run.settings.changed(spare="white flag")
     run = replace(run, metadata=replace(run.metadata, settings=settings))
     asked = []

@@ -1,7 +1,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from diet_core.lessons.recordings import recorded_seed
 from tests.browser.actions import choose, expect_status, open_tab, press
 
 pytestmark = [pytest.mark.browser, pytest.mark.real_model]
@@ -23,9 +22,9 @@ def test_methods_are_compared_and_one_is_audited(visit, address):
     scores = [int(row.locator("td").nth(4).inner_text()) for row in rows.all()]
     assert scores == sorted(scores, reverse=True)
     expect(page.locator("[data-card=trade-off] .legendtext")).to_have_count(3)
-    expect(
-        page.locator(f".diet-side .diet-caption:has-text('seed {recorded_seed()}')")
-    ).to_contain_text(["DIET", "Null space"])
+    expect(page.locator(".diet-side .diet-caption:has-text('seed 0')")).to_contain_text(
+        ["DIET", "Null space"]
+    )
 
     page.get_by_label("Right run").select_option(label="2: GS-LoRA")
     page.locator("#methods input[name=gs-lora]").uncheck()

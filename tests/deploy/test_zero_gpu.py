@@ -15,6 +15,7 @@ import pytest
 from diet_core import Settings, unlearn
 from diet_core.data.task import breeds_task
 from diet_core.deploy.space import assemble_space
+from diet_core.lessons.recordings import recorded_seed
 from tests.browser.driving import running_app
 from tests.page_client import PageClient
 
@@ -88,7 +89,8 @@ def page(space):
 
 def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
     run = page.finish(page.unlearn())["run"]
-    alone = unlearn(breeds_task(), Settings(model=tiny(), epochs=3, per_class=2, brake=False))
+    settings = Settings(model=tiny(), epochs=3, per_class=2, brake=False, seed=recorded_seed())
+    alone = unlearn(breeds_task(), settings)
     assert np.array_equal(page.download(run).result.image_embeddings, alone.result.image_embeddings)
     assert page.finish(page.audit(run))["board"]["message"].startswith("Audited")
 

@@ -60,7 +60,11 @@ def test_a_zeroed_file_is_refused(folder, uses, name, last_bytes):
 
 @pytest.mark.parametrize(
     "path",
-    [path.relative_to(SAMPLES) for path in sorted(SAMPLES.rglob("*.safetensors"))],
+    [
+        path.relative_to(SAMPLES)
+        for path in sorted(SAMPLES.rglob("*.safetensors"))
+        if path.parent.name != "text_adapter"  # a copy, which is never read
+    ],
     ids=Path.as_posix,
 )
 def test_a_zeroed_file_of_any_kind_and_version_is_refused(tmp_path, path):

@@ -10,6 +10,7 @@ from diet_core import Settings, Task, load_run, save_run, unlearn
 from diet_core.data.dataset import breeds_dataset, outside_dataset
 from diet_core.data.reader import ImageReader
 from diet_core.data.task import build_task
+from diet_core.data.templates import SENSE_TEMPLATES
 from diet_core.methods.base import RetainInputs
 from diet_core.methods.guarded.method import Guarded
 from diet_core.methods.guarded.push import solve_push
@@ -25,7 +26,8 @@ def guarded(request, small_task, quick):
     """With names as distinct as a real model's, since a random one hardly tells them apart."""
     inputs = trainer_for(small_task, quick(request.param, method="guarded")).inputs
     drawn = F.normalize(torch.randn(6, inputs.text_embeddings.shape[1], generator=inputs.generator))
-    template_embeddings = {0: F.normalize(drawn[0] + 0.3 * drawn[4:].repeat(4, 1))}
+    wordings = F.normalize(drawn[0] + 0.3 * drawn[4:])
+    template_embeddings = {0: torch.cat([wordings, drawn[0].expand(len(SENSE_TEMPLATES), -1)])}
     return Guarded(
         replace(inputs, text_embeddings=drawn[:4], template_embeddings=template_embeddings)
     )

@@ -23,7 +23,7 @@ def prompts_of(run):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_exported_weights_and_the_adapter_give_the_runs_texts(quick, tiny, tmp_path, family):
-    run = unlearn(Task.from_pictures([], "zebra", "cup, oak"), quick(family, method="mute"))
+    run = unlearn(Task.from_pictures([], "pug", "cup, oak"), quick(family, method="mute"))
     assert run.texts_after[0] @ run.metadata.text_embeddings[0] < 0.5
     export_merged(run, tmp_path / "model")
     theirs = text_embeddings_by_library(tmp_path / "model", prompts_of(run))

@@ -79,6 +79,6 @@ def test_no_two_of_a_visitors_runs_share_a_mark():
 
 
 def test_the_ranking_puts_forgetting_with_least_damage_first():
-    names = ["ascent", "one-shot", "guarded", "no-brake"]
+    names = ["ascent", "one-shot", "guarded", "first-run"]
     ranking, _ = comparison_cards([ListedRun(n, n, recorded_run(n)) for n in names], {})
-    assert [row[1] for row in ranking["rows"]] == ["guarded", "no-brake", "one-shot", "ascent"]
+    assert [row[1] for row in ranking["rows"]] == ["guarded", "first-run", "one-shot", "ascent"]
