@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from diet_core.atomic_files import write_atomically
+from diet_core.atomic_files import write_files
 from diet_core.config.drawing import DrawingSettings
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.drawing.inversion import Target, draw_sheet
@@ -87,7 +87,7 @@ class Drawer:
             target = Target(name, embedding[0], self.embedder)
             settings = DrawingSettings(model=MODEL, seed=seed)
             (panel,) = drain(draw_sheet(name, [target], self.encoder, settings)).panels
-            write_atomically(path, image_bytes(Image.fromarray(panel.pixels), "PNG"))
+            write_files({path: image_bytes(Image.fromarray(panel.pixels), "PNG")}, force=True)
         return Image.open(path)
 
     def subspace(self, theme):

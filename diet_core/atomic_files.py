@@ -1,33 +1,64 @@
-"""Write a file or a folder whole or not at all, through a hidden draft beside it."""
+"""The one writer of outputs: whole or not at all, and never over a file unasked.
+
+Each is written as a hidden draft beside its place, and then renamed.
+"""
 
 import hashlib
 import os
 import re
 import shutil
-import signal
 import socket
-import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NoReturn
 
 import psutil
 
 from diet_core.errors import DietError
+from diet_core.scratch import stopping_cleanly
 
 _HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
 _DRAFT_NAME = re.compile(rf"\.draft-{_HOST}-(?P<pid>\d+)-[0-9a-f]{{32}}")
+# safetensors and tokenizers are written in Rust, and have the system's error only in their text.
+_RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
+
+
+def require_file_place(file: Path, *, force: bool) -> None:
+    """Refuse a place that cannot become a file, or without `force`, one that is taken."""
+    parent = file.resolve().parent
+    if (file.exists() and not file.is_file()) or not parent.is_dir():
+        raise DietError(f"Cannot write {file}. Name a file in a folder that exists.")
+    if file.exists() and not force:
+        raise DietError(
+            f"{file} already exists and is left as it is. Choose another name, or add --force."
+        )
+    _require_writable(file, parent)
 
 
 def require_empty_folder(folder: Path) -> None:
     """Refuse a place that holds something already, or that cannot become a folder."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DietError(f"{folder} already exists and is left as it is. Choose a new folder.")
-    parent = next(path for path in folder.resolve().parents if path.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise DietError(f"Cannot write {folder}: {parent} is not a writable folder.")
+    _require_writable(folder, next(path for path in folder.resolve().parents if path.exists()))
+
+
+def write_files(contents: Mapping[Path, str | bytes], *, force: bool) -> None:
+    """Write all the files, or none. One that is replaced keeps its mode, and a link its target."""
+    with ExitStack() as stack:
+        drafts = {}
+        for file, content in contents.items():
+            drafts[file] = stack.enter_context(_draft_for(file))
+            with drafts[file].open("xb") as draft:
+                if file.exists():
+                    shutil.copymode(file, drafts[file])
+                draft.write(content.encode() if isinstance(content, str) else content)
+                draft.flush()
+                os.fsync(draft.fileno())  # a network drive reports a full disk only now
+        for file in contents:
+            require_file_place(file, force=force)  # it may have been taken during a long job
+        for file, path in drafts.items():
+            path.replace(file.resolve())
 
 
 @contextmanager
@@ -35,61 +66,39 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
     """Yield a draft that becomes `folder` in one step, or vanishes if writing it fails."""
     require_empty_folder(folder)
     target = folder.resolve()
-    try:
-        with _draft_beside(target) as draft:
-            draft.mkdir(parents=True)
-            yield draft
-            # Both calls fail on a folder that someone else has filled in the meantime.
-            if target.exists():
-                target.rmdir()
-            draft.rename(target)
-    except OSError as error:
-        raise DietError(f"Cannot write {folder}: {error.strerror or error}.") from error
+    with _draft_for(folder) as draft:
+        draft.mkdir(parents=True)
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        # Both calls fail on a folder that someone else has filled in the meantime.
+        if target.exists():
+            target.rmdir()
+        draft.rename(target)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Replace a file in one step, so that no reader ever finds half of it."""
-    with _draft_beside(path) as draft:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
+def _require_writable(output: Path, parent: Path) -> None:
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise DietError(f"Cannot write {output}: {parent} is not a writable folder.")
 
 
 @contextmanager
-def _draft_beside(target: Path) -> Iterator[Path]:
-    _remove_abandoned_drafts(target.parent)
-    draft = target.with_name(f".draft-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}")
-    with _unwinding_on_sigterm():
+def _draft_for(output: Path) -> Iterator[Path]:
+    """Yield a draft's path. An error of the system, such as a full disk, names the output."""
+    parent = output.resolve().parent
+    _remove_abandoned_drafts(parent)
+    draft = parent / f".draft-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}"
+    with stopping_cleanly():
         try:
             yield draft
+        except OSError as error:
+            raise DietError(f"Cannot write {output}: {error.strerror or error}.") from error
+        except Exception as error:
+            if number := _RUST_OS_ERROR.search(str(error)):
+                raise DietError(f"Cannot write {output}: {os.strerror(int(number[1]))}.") from error
+            raise
         finally:
             _remove(draft)
-
-
-class _Terminated(BaseException):
-    """SIGTERM, raised so that `finally` blocks run."""
-
-
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """Let the block clean up before SIGTERM ends the process, which Python does at once."""
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    if not is_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
-
-    def unwind(*_: object) -> NoReturn:
-        raise _Terminated
-
-    signal.signal(signal.SIGTERM, unwind)
-    try:
-        yield
-    except _Terminated:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGTERM)
-        # A container's first process ignores the signal's default action.
-        raise SystemExit(128 + signal.SIGTERM) from None
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Sequence
 
 from diet_core import Run, unlearn
-from diet_core.atomic_files import atomic_folder, write_atomically
+from diet_core.atomic_files import atomic_folder, write_files
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.data.task import breeds_task
@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(f"The typical seed is now {seed}, so every run is recorded again.")
             names = list(EXPERIMENTS)
         record(FIRST_RUN, first)
-        write_atomically(recordings.PLANE_FILE, json.dumps(plane.descend()) + "\n")
+        write_files({recordings.PLANE_FILE: json.dumps(plane.descend()) + "\n"}, force=True)
     else:
         seed = recordings.recorded_seed()
     for name in names:

@@ -12,8 +12,6 @@ from diet_core.audit.runner import Audit
 from diet_core.audit.summary import LIMITS, summarize
 from diet_core.io.migration import AUDIT_VERSION, migrate_audit
 
-JSON_SIGNATURE = b'{\n  "report": "DIET Lab audit"'
-
 
 def audit_json(audit: Audit) -> str:
     """Return the summary with its provenance, and each finding that a check is made of."""

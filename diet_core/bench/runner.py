@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from diet_core.atomic_files import write_atomically
+from diet_core.atomic_files import write_files
 from diet_core.audit.finding import CHANCE, Finding
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.linear_probe import BY_EXAMPLE
 from diet_core.audit.naming import WRONG_TAGS
 from diet_core.audit.runner import audit
+from diet_core.bench.folder import open_cells, write_tables
 from diet_core.bench.general_utility import general_utility
 from diet_core.bench.grid import Bench, Cell
 from diet_core.bench.identity import CellHasher, code_digest
@@ -23,11 +24,8 @@ from diet_core.errors import DietError, first_line
 from diet_core.progress import Progress, Work, map_progress
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.run import Run
-from diet_core.reporting.bench_files import bench_files
 from diet_core.reporting.bench_tables import FIGURE_COLUMNS, Row
 from diet_core.training.pipeline import train
-
-_CELLS_FOLDER = "cells"
 
 
 def run_and_report(
@@ -43,9 +41,7 @@ def run_and_report(
     try:
         yield from run_cells(bench, folder, add)
     finally:
-        if rows:
-            for name, content in bench_files(rows).items():
-                write_atomically(folder / name, content)
+        write_tables(folder, rows, is_complete=len(rows) == len(bench.cells))
     if all("error" in row for row in rows):
         raise DietError(f"Every cell failed. {rows[0]['error']}")
     return rows
@@ -53,10 +49,7 @@ def run_and_report(
 
 def run_cells(bench: Bench, folder: Path, on_row: Callable[[Row], None]) -> Work[None]:
     """Give `on_row` a row for each cell in order. A failed cell is tried again next time."""
-    saved_cells = folder / _CELLS_FOLDER
-    if folder.exists() and not saved_cells.is_dir() and any(folder.iterdir()):
-        raise DietError(f"{folder} holds something other than a benchmark. Choose a new folder.")
-    saved_cells.mkdir(parents=True, exist_ok=True)
+    saved_cells = open_cells(folder)
     hasher = CellHasher(bench)
     for number, cell in enumerate(bench.cells, 1):
         heading = f"{number} of {len(bench.cells)}, {cell.concept} by {cell.settings.method}"
@@ -78,7 +71,7 @@ def _saved_or_measured(
         saved = json.loads(path.read_bytes())
         return saved["figures"], saved["settings"]
     figures, settings = yield from _measure(bench, cell)
-    write_atomically(path, json.dumps({"figures": figures, "settings": settings}))
+    write_files({path: json.dumps({"figures": figures, "settings": settings})}, force=True)
     return figures, settings
 
 

@@ -11,6 +11,7 @@ from importlib import import_module
 from diet_core.cli.console import show_warnings_plainly
 from diet_core.cli.parser import parse_arguments
 from diet_core.errors import DietError
+from diet_core.scratch import stopping_cleanly, sweep_scratch
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     atexit.register(gc.freeze)  # or Python spends seconds collecting torch's objects as it ends
     try:
-        with show_warnings_plainly():
+        with stopping_cleanly(), show_warnings_plainly():
+            sweep_scratch()
             arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
             # Only now, since it imports torch, which --help can do without.
             commands = import_module(f"diet_core.cli.{arguments.module}")

@@ -14,6 +14,7 @@ from diet_core.config.settings import Settings
 from diet_core.deploy.machine import check_machine
 from diet_core.deploy.space import HubSpace, assemble_space
 from diet_core.deploy.warming import warm_caches
+from diet_core.scratch import scratch_folder
 
 
 def serve_command(_: Namespace) -> None:
@@ -44,7 +45,7 @@ def space_command(arguments: Namespace) -> None:
         arguments.update,
         os.environ.get("DIET_PASSWORD", ""),
     )
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
         folder = arguments.out or Path(scratch, "space")
         assemble_space(folder)
         say(space.describe(folder))

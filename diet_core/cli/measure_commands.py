@@ -4,8 +4,8 @@ from argparse import Namespace
 from itertools import count, groupby
 
 from diet_core.api import load_run
-from diet_core.atomic_files import write_atomically
-from diet_core.audit.audit_file import JSON_SIGNATURE, audit_json
+from diet_core.atomic_files import require_file_place, write_files
+from diet_core.audit.audit_file import audit_json
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import Audit, audit, concept_index
 from diet_core.audit.summary import LIMITS, heading, objections, summarize
@@ -13,7 +13,6 @@ from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
 from diet_core.cli.console import say, warn, with_progress
 from diet_core.cli.dataset_flags import chosen_dataset, outside_flag, retain_flag
-from diet_core.cli.output_files import require_replaceable
 from diet_core.cli.setting_flags import given_settings
 from diet_core.data.class_names import split_class_names
 from diet_core.models.hardware import unused_gpu_hint
@@ -25,18 +24,15 @@ from diet_core.reporting.viewer.audit_view import (
     provenance_lines,
     threshold_text,
 )
-from diet_core.reporting.viewer.report import board_html, html_signature
+from diet_core.reporting.viewer.report import board_html
 
-_AUDIT_TITLE = "audit"
 _AUDIT_FAILED = 3  # 1 is an error, and 2 a wrong flag
 
 
 def audit_command(arguments: Namespace) -> int:
     out = arguments.out
-    as_json = out is not None and out.suffix.lower() == ".json"
     if out:
-        signature = JSON_SIGNATURE if as_json else html_signature(_AUDIT_TITLE)
-        require_replaceable(out, signature, "an earlier audit")
+        require_file_place(out, force=arguments.force)
     run = load_run(arguments.run)
     concept = concept_index(run, arguments.concept)
     pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
@@ -44,10 +40,10 @@ def audit_command(arguments: Namespace) -> int:
     summary = summarize(audited)
     _print_findings(audited)
     print(f"{summary.conclusion}\n{LIMITS}")
-    if as_json:
-        write_atomically(out, audit_json(audited))
-    elif out:
-        write_atomically(out, board_html(_AUDIT_TITLE, audit_board(audited)))
+    if out:
+        as_json = out.suffix.lower() == ".json"
+        content = audit_json(audited) if as_json else board_html("audit", audit_board(audited))
+        write_files({out: content}, force=arguments.force)
     reasons = objections(audited, were_chosen=bool(arguments.checks))
     if arguments.strict and reasons:
         warn(" ".join(reasons))

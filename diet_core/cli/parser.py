@@ -125,6 +125,7 @@ def _audit_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="X.html|X.json", help="also write it with pictures, or as JSON"
     )
+    _add_force_flag(parser)
     _add_images_flag(parser)
     _add_outside_flag(parser)
 
@@ -153,6 +154,7 @@ def _embed_flags(parser: argparse.ArgumentParser) -> None:
         "--text", type=Path, metavar="FILE", help="in place of pictures: a query on each line"
     )
     parser.add_argument("--out", type=Path, required=True, metavar="X.npy")
+    _add_force_flag(parser)
 
 
 def _export_flags(parser: argparse.ArgumentParser) -> None:
@@ -189,6 +191,7 @@ def _draw_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--embedding", type=Path, metavar="X.npy", help="also save the edited text embedding"
     )
+    _add_force_flag(parser)
 
 
 def _prepare_flags(parser: argparse.ArgumentParser) -> None:
@@ -249,6 +252,10 @@ def _add_outside_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--outside", metavar="DIR", help="a different collection on which to measure damage"
     )
+
+
+def _add_force_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace a file that exists")
 
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:

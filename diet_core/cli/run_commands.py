@@ -2,12 +2,9 @@
 
 from argparse import Namespace
 
-import numpy as np
-
 from diet_core.api import embed, export_merged, load_run, save_run
-from diet_core.atomic_files import require_empty_folder
+from diet_core.atomic_files import require_empty_folder, require_file_place, write_files
 from diet_core.cli.console import say, warn, with_progress
-from diet_core.cli.output_files import require_replaceable
 from diet_core.cli.setting_flags import given_settings
 from diet_core.cli.task_flags import chosen_task
 from diet_core.config.settings import Settings
@@ -24,6 +21,7 @@ from diet_core.models.hardware import unused_gpu_hint
 from diet_core.models.loading import load_backbone
 from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.run import Run
+from diet_core.reporting.drawing_files import npy_bytes
 from diet_core.training.pipeline import train
 
 
@@ -60,16 +58,14 @@ def repeat_command(arguments: Namespace) -> None:
 
 
 def embed_command(arguments: Namespace) -> None:
-    require_replaceable(arguments.out, np.lib.format.MAGIC_PREFIX, "a NumPy file")
+    require_file_place(arguments.out, force=arguments.force)
     run = load_run(arguments.run)
     if arguments.text:
         queries = read_queries(arguments.text)
         embeddings = embed_texts(load_base_model(run), run.result.edit, queries)
     else:
         embeddings = embed(run, arguments.paths)
-    # Given a name, NumPy would add ".npy" to it.
-    with arguments.out.open("wb") as file:
-        np.save(file, embeddings)
+    write_files({arguments.out: npy_bytes(embeddings)}, force=arguments.force)
     print(f"Wrote {len(embeddings)} × {embeddings.shape[1]} embeddings to {arguments.out}")
 
 

@@ -23,8 +23,7 @@ RECORDING = ASSETS / "recordings" / "first-run"
 
 def test_the_json_says_what_was_audited(diet, tiny_run, tmp_path):
     save_run(tiny_run, tmp_path / "run")
-    for _ in range(2):  # the second replaces the first
-        assert diet("audit", "--run", tmp_path / "run", "--out", tmp_path / "a.JSON")[0] == 0
+    assert diet("audit", "--run", tmp_path / "run", "--out", tmp_path / "a.JSON")[0] == 0
     report = json.loads((tmp_path / "a.JSON").read_bytes())
     assert [check["name"] for check in report["checks"]] == list(CHECKS)
     assert all(

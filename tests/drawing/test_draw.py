@@ -127,18 +127,18 @@ def test_the_command_leaves_other_files_alone(diet, tmp_path):
     np.save(index := tmp_path / "index.npy", np.eye(3, dtype=np.float32))
     (cut := tmp_path / "cut.png").write_bytes(photo.read_bytes()[:20])
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert "cut.png is not an earlier drawing" in diet("draw", "a hen", "--out", cut)[1]
-    assert "is not an earlier drawing" in diet("draw", "a hen", "--out", photo)[1]
+    for other in (cut, photo):
+        assert "left as it is" in diet("draw", "a hen", "--out", other)[1]
     new = tmp_path / "new.png"
     for other in (photo, index):
-        assert "name for --embedding" in diet("draw", "hen", "--out", new, "--embedding", other)[1]
+        assert "left as it is" in diet("draw", "hen", "--out", new, "--embedding", other)[1]
     assert "Name a .png file" in diet("draw", "a hen", "--out", tmp_path / "hen.jpg")[1]
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_a_run_is_drawn_as_a_row_or_into_its_report(diet, tiny_run, tmp_path):
     save_run(tiny_run, run := tmp_path / "run")
-    command = ["draw", "--run", run, "--steps", 1, "--out"]
+    command = ["draw", "--run", run, "--steps", 1, "--force", "--out"]
     assert diet(*command, tmp_path / "row.png") == (0, "")
     with Image.open(tmp_path / "row.png") as row:
         assert np.array_equal(row, pixels(draw(run=tiny_run, steps=1)))

@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from diet_core import DietError, load_run, save_run, unlearn
@@ -144,23 +143,6 @@ def test_the_same_weights_pass_with_another_configuration(
     config = json.loads((model / "preprocessor_config.json").read_bytes())
     (model / "preprocessor_config.json").write_text(json.dumps(config | {"new_key": 1}))
     assert diet("embed", "--run", tmp_path / "run", birds[0], "--out", tmp_path / "x") == (0, "")
-
-
-def test_out_never_overwrites_a_file_of_another_kind(folder, diet, birds, tmp_path):
-    photo = Path(shutil.copy(birds[0], tmp_path / "photo.jpg"))
-    for precious in (photo, folder / "run.json", folder / "report.html"):
-        content = precious.read_bytes()
-        for command in (["embed", photo], ["audit"]):
-            status, error = diet(*command, "--run", folder, "--out", precious)
-            assert (status, "left as it is" in error) == (1, True)
-            assert precious.read_bytes() == content
-
-
-def test_out_replaces_an_earlier_output(folder, diet, birds, tmp_path):
-    for count in (1, 2):
-        assert diet("embed", *birds[:count], "--run", folder, "--out", tmp_path / "x")[0] == 0
-        assert diet("audit", "--run", folder, "--out", tmp_path / "audit.html")[0] == 0
-    assert len(np.load(tmp_path / "x")) == 2
 
 
 KILLED_WHILE_SAVING = """

@@ -32,11 +32,7 @@ def report_html(run: Run, drawings: Sequence[Sheet] = ()) -> str:
         cards = [sheet_card(f"drawing-{place}", each) for place, each in enumerate(drawings)]
         view["sections"] = {"Drawings": cards} | view["sections"]
     saved = {"view": view, "thumbnails": thumbnails(run.metadata.images)}
-    return board_html(report_title(run), saved)
-
-
-def report_title(run: Run) -> str:
-    return f"forgetting {run.metadata.subject}"
+    return board_html(f"forgetting {run.metadata.subject}", saved)
 
 
 def board_html(title: str, saved: dict[str, Any]) -> str:
@@ -48,12 +44,6 @@ def board_html(title: str, saved: dict[str, Any]) -> str:
         # A name could otherwise close the script.
         data=json.dumps(saved, allow_nan=False).replace("<", "\\u003c"),
     )
-
-
-def html_signature(title: str) -> bytes:
-    """Return how every file of `board_html` with this title starts."""
-    start, end_of_title, _ = _read("report.html").partition("</title>")
-    return (Template(start).substitute(title=html.escape(title)) + end_of_title).encode()
 
 
 def _read(name: str) -> str:
