@@ -78,11 +78,11 @@ def load_run(folder: StrPath) -> Run:
 def embed(run: Run, paths: Pictures) -> np.ndarray:
     """Return unit float32 embeddings from the edited model, a row per file, in order.
 
-    A folder or archive gives its files by name. An unreadable file is an error, since
+    A folder or archive gives its pictures by name. An unreadable picture is an error, since
     skipping it would shift the rows.
     """
     _require(run, Run, "load_run(folder)")
-    files = picture_files(as_picture_list(paths))
+    files = [file for file in picture_files(as_picture_list(paths)) if file.is_picture]
     if not files:
         raise DietError("There are no pictures to embed.")
     return embed_files(load_base_model(run), run.result.edit, files)

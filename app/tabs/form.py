@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
 from typing import Any
 
 from diet_core.data import hub
@@ -136,7 +135,7 @@ class Form:
         files = in_seeded_order(self.files, seed)
         images = [
             {"id": each.digest, "name": each.file.name, "source": thumbnail_uri(each.thumbnail)}
-            for each in islice(reader.read(files), _MOST_OFFERED)
+            for each in reader.read_all(files[:_MOST_OFFERED])
         ]
         return {
             "key": self._picker_key,

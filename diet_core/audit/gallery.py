@@ -69,7 +69,7 @@ class Gallery:
         self._models = models
         self._files = files
         self._trained_on = metadata.trained_on
-        self._reader = ImageReader(seen={image.digest for image in metadata.images})
+        self._reader = ImageReader(metadata.images)
         self._added: dict[int, LoadedImage] = {}
 
     def add(
@@ -97,6 +97,6 @@ class Gallery:
         found = locate_images(list(own.values()), self._files)
         if any(image.digest not in found for image in own.values()):
             raise Unmeasured("the run's pictures are no longer where they were")
-        located = {row: LoadedImage(found[e.digest], e.digest, b"") for row, e in own.items()}
+        located = {row: LoadedImage(found[e.digest], e.digest) for row, e in own.items()}
         images = located | self._added
         return [images[row] for row in pictures.rows]

@@ -1,103 +1,118 @@
-"""List the members of zip and tar archives."""
+"""The files inside zip, tar and Parquet archives. A reader yields each one's name and content."""
 
-import shutil
+import io
+import json
+import os
 import tarfile
-import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import quote_from_bytes
+from typing import IO, Any
+
+import pyarrow
+import pyarrow.parquet
+from cachetools import LRUCache, cached
 
 from diet_core.data import limits
-from diet_core.errors import DietError, first_line
+from diet_core.errors import DietError
+from diet_core.locks import fork_safe_lock
 
-# It opens a name whose encoding is unknown. That harms nothing, unless it is a class's name.
-UNDECODED = "\ufffd"
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip", ".7z", ".rar")
 
-_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_ZIP_START = b"PK\x03\x04"
 _ENCRYPTED_FLAG = 0x1
 _UTF8_FLAG = 0x800
 
 
-def is_tar(name: str) -> bool:
-    return name.lower().endswith(_TAR_SUFFIXES)
-
-
 def is_zip(path: Path, name: str) -> bool:
     with path.open("rb") as file:
-        return name.lower().endswith(".zip") or file.read(len(_ZIP_START)) == _ZIP_START
+        return name.lower().endswith(".zip") or file.read(4) == b"PK\x03\x04"
 
 
-def is_archive_name(name: str) -> bool:
-    return is_tar(name) or name.lower().endswith((".zip", ".7z", ".rar"))
-
-
-def nested_archive_hint(name: str) -> str:
-    return f"{name} is an archive that is not opened here. Unpack it first."
-
-
-def undecoded(name: bytes) -> str:
-    """Return a path of unknown encoding as text, with a mark on each part that is not ASCII."""
-    parts = name.split(b"/")
-    return "/".join(p.decode() if p.isascii() else UNDECODED + quote_from_bytes(p) for p in parts)
-
-
-def zip_members(path: Path, zip_name: str) -> Iterator[tuple[str, str]]:
-    """Yield each file's name, and what zipfile calls it."""
+def zip_members(path: Path, zip_name: str) -> Iterator[tuple[bytes, str]]:
+    """Yield each file's name as it is stored, and what zipfile calls it."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
+        members = open_zip(path).infolist()
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
         raise DietError(f"{zip_name} is not a complete zip file. Make it again.") from error
-    _require_room(zip_name, sum(member.file_size for member in members), limits.UNPACKED_BYTES)
+    require_room(zip_name, sum(member.file_size for member in members), limits.UNPACKED_BYTES)
     if any(member.flag_bits & _ENCRYPTED_FLAG for member in members):
         raise DietError(f"{zip_name} is protected by a password. Zip the pictures without one.")
-    for name, member in zip(_zip_names(members), members, strict=True):
-        if not name.endswith("/"):
-            yield name, member.filename
+    for member in members:
+        if not (name := member.filename.replace("\\", "/")).endswith("/"):
+            # macOS writes UTF-8 without the flag, and zipfile then reads it as cp437.
+            yield (
+                name.encode("utf-8" if member.flag_bits & _UTF8_FLAG else "cp437"),
+                member.filename,
+            )
 
 
-def unpack_tar(path: Path, tar_name: str, parent: Path, room: int) -> Iterator[tuple[str, Path]]:
-    """Copy each file into a new folder in `parent`, and yield its name and its place.
-
-    A compressed tar can only be read from its start. The copies are numbered, so that no name in
-    the archive decides where anything is written.
-    """
-    folder = Path(tempfile.mkdtemp(dir=parent))
-    size = 0
-    try:
-        with tarfile.open(path, encoding="utf-8") as archive:
-            for number, member in enumerate(archive):
-                size += max(member.size, tarfile.BLOCKSIZE)
-                _require_room(tar_name, size, room)
-                if member.isfile() and (content := archive.extractfile(member)):
-                    with (folder / str(number)).open("wb") as copy:
-                        shutil.copyfileobj(content, copy)
-                    yield member.name, folder / str(number)
-    except DietError:
-        raise
-    except Exception as error:  # each compression format has errors of its own
-        cause = getattr(error, "strerror", None) or first_line(error).rstrip(":")
-        raise DietError(f"{tar_name} cannot be unpacked ({cause}). Is it complete?") from error
+@cached(
+    LRUCache(10 * limits.FILES, getsizeof=lambda archive: len(archive.infolist()) + 1),
+    key=lambda path: (path, path.stat().st_mtime_ns, path.stat().st_size, os.getpid()),
+    lock=fork_safe_lock(),
+)
+def open_zip(path: Path) -> zipfile.ZipFile:
+    """Return a zip whose directory is read only once, since that takes as long as it has files."""
+    return zipfile.ZipFile(_ClosedBetweenReads(path))
 
 
-def _zip_names(members: Sequence[zipfile.ZipInfo]) -> list[str]:
-    """Return the members' names. macOS writes UTF-8 without saying so, and Windows a code page."""
-    stored = [
-        member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8_FLAG else "cp437")
-        for member in members
-    ]
-    try:
-        return [name.decode().replace("\\", "/") for name in stored]
-    except UnicodeDecodeError:
-        # Then the others are not UTF-8 either: GBK's cat would read as "è".
-        return [
-            member.filename if member.flag_bits & _UTF8_FLAG else undecoded(name)
-            for member, name in zip(members, stored, strict=True)
-        ]
+def tar_members(path: Path) -> Iterator[tuple[str, IO[bytes], int]]:
+    """Yield each file's name, content and size."""
+    with tarfile.open(path, encoding="utf-8") as archive:
+        for member in archive:
+            if member.isfile() and (content := archive.extractfile(member)):
+                yield member.name, content, member.size
 
 
-def _require_room(name: str, size: int, room: int) -> None:
+def parquet_pictures(source: Path | IO[bytes]) -> Iterator[tuple[str, bytes]]:
+    """Yield each row's label and picture, from a Parquet file as the Hub's data sets have them."""
+    table = pyarrow.parquet.ParquetFile(source)
+    picture, label, names = parquet_columns(table.schema_arrow)
+    for batch in table.iter_batches(64, columns=list(filter(None, [picture, label]))):
+        for row in batch.to_pylist() if picture else ():
+            own = row.get(label)
+            name = "" if own in (None, -1) else names[own] if names else str(own)
+            yield name, row[picture]["bytes"]
+
+
+def parquet_columns(schema: pyarrow.Schema) -> tuple[str, str, list[str]]:
+    """Return the columns of the pictures and of their labels, if any, and the labels' names."""
+    notes = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = notes.get("info", {}).get("features", {})
+    labels = [name for name in schema.names if "names" in features.get(name, ())]
+    if "label" in schema.names:
+        labels = ["label"]
+    if len(labels) > 1:
+        raise ValueError(f"the labels could be {' or '.join(labels)}: name one column “label”")
+    pictures = (each.name for each in schema if str(each.type).startswith("struct<bytes"))
+    label = next(iter(labels), "")
+    return next(pictures, ""), label, features.get(label, {}).get("names", [])
+
+
+def require_room(name: str, size: int, room: int) -> None:
     if size > room:
         raise DietError(f"{name} unpacks to more than the limit of {room // limits.MEGABYTE:,} MB.")
+
+
+class _ClosedBetweenReads(io.RawIOBase):
+    """A file that holds no handle, which would keep a deleted upload on the disk."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        size = self._path.stat().st_size if whence == io.SEEK_END else 0
+        self._position = max(offset + (0, self._position, size)[whence], 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            count = file.readinto(buffer)
+        self._position += count
+        return count

@@ -4,18 +4,22 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from inflection import singularize
+
 from diet_core.data import limits
 from diet_core.errors import DietError
 
 # Python holds the bytes of an argument or a file name that are not text as these.
 SURROGATE = re.compile("[\ud800-\udfff]")
+# A label that says nothing to a model: a number, or an id of WordNet or Open Images.
+ID = re.compile(r"n\d{8}|/[mg]/\w+|(c|class[ _]?)?\d+", re.IGNORECASE)
 
 # A quoted cell may hold separators, as spreadsheets and programs write it.
 _CELL = re.compile(
     r"""
-      [ ]* "((?:[^"\n]|"")*)" [ ]* (?=[,;\t\n]|$)
-    | [ ]* ['‘“]([^\n]{1,250}?)['’”] [ ]* (?=[,;\t\n]|$)
-    | ([^,;\t\n，；、،]+)
+      [ ]* "((?:[^"\n]|"")*)" [ ]* (?=[,;|\t\n]|$)
+    | [ ]* ['‘“]([^\n]{1,250}?)['’”] [ ]* (?=[,;|\t\n]|$)
+    | ([^,;|\t\n，；、،]+)
     """,
     re.VERBOSE,
 )
@@ -28,23 +32,37 @@ _SCENE_PATH = re.compile(r"/[a-z]/(\S+)(?:\s+\d+)?\s*")  # as Places and SUN lis
 _NUMBERED = re.compile(r"\s*(\d{1,6})(?:[.):](?!\d)\s*|(\s+))(.+)")
 _FEWEST_BARE_NUMBERS = 4  # "1 cent" and "2 cents" are names
 _EXCEL_SEPARATOR_HINT = re.compile(r"\Asep=.\n", re.IGNORECASE)
-_NEEDS_QUOTES = re.compile(r"""[,;"=，；、،]|^[-*•'‘“/\[({]|^n\d{8}""")
+_NEEDS_QUOTES = re.compile(r"""[,;|"=，；、،]|^[-*•'‘“/\[({]|^n\d{8}""")
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u00ad]")
+_FULL_WIDTH = re.compile("[\uff01-\uff9f]+")  # and half-width kana
 
 
 def normalize_name(name: str) -> str:
-    """Return the name with underscores as spaces, and without invisible characters."""
+    """Return the name with underscores as spaces, in letters of the usual width, all visible."""
     visible = _INVISIBLE.sub("", unicodedata.normalize("NFC", name))
-    return " ".join(visible.replace("_", " ").split())
+    narrow = _FULL_WIDTH.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), visible)
+    return " ".join(narrow.replace("_", " ").split())
+
+
+def as_class_name(text: str) -> str:
+    """Return the normalised name without a stray full stop. "U.S.A." keeps its own."""
+    return re.sub(r"\A([^.]*[^. ]) ?[.。]\Z", r"\1", normalize_name(text))
 
 
 def name_key(name: str) -> str:
     """Return a key that is equal for all spellings of a name."""
-    return normalize_name(name).casefold()
+    return as_class_name(name).casefold()
+
+
+def spellings_in(name: str) -> set[str]:
+    """Return the synonyms in a name such as "Pugs, pug-dog", each as bare singular letters."""
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name_key(name)))
+    parts = (re.sub("^(an?|the) ", "", part.strip()) for part in re.split(r"[,;/]| or ", plain))
+    return {re.sub(r"""[\s.!?'’"-]""", "", singularize(part)) for part in parts} - {""}
 
 
 def split_class_names(text: str) -> list[str]:
-    """Split by line, comma, semicolon or tab, and tidy. Repeats are left in."""
+    """Split by line, comma, semicolon, bar or tab, and tidy. Repeats are left in."""
     text = _EXCEL_SEPARATOR_HINT.sub("", "\n".join(text.lstrip("\ufeff").splitlines()))
     if literal := _LIST_LITERAL.fullmatch(text.strip()):
         text = literal[1]
@@ -73,7 +91,7 @@ def some_of(names: Sequence[str], most: int = 8) -> str:
 def distinct_class_names(names: Iterable[str]) -> list[str]:
     """Return the names normalised and without repeats. The first spelling is kept."""
     by_key: dict[str, str] = {}
-    for name in filter(None, map(normalize_name, names)):
+    for name in filter(None, map(as_class_name, names)):
         if len(name) > limits.NAME_CHARACTERS:
             raise DietError(
                 f"The name “{name[:40]}…” is longer than the limit of {limits.NAME_CHARACTERS} "

@@ -1,30 +1,30 @@
-"""Class names from a file, as editors, spreadsheets and data sets save them."""
+"""Class names from a file: JSON or YAML, a table, or a plain list. Each has its own marks."""
 
+import json
 import re
-from contextlib import suppress
+from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from diet_core.data import limits
-from diet_core.data.class_names import name_key, normalize_name, split_class_names
-from diet_core.data.text_files import (
-    BLANK,
-    data_lines,
-    decode_text,
-    has_structured_suffix,
-    structured_data,
-    table_rows,
-)
+from diet_core.data.class_names import ID, name_key, normalize_name, split_class_names
+from diet_core.data.text_files import BLANK, TITLE_LINES, data_lines, decode_text, table_rows
 from diet_core.errors import DietError
 
-_TITLE_LINES = 6
+Entry = tuple[str, str]  # a label, which may be empty, and its name
+Column = tuple[str, ...]
+
+_STRUCTURED = re.compile(r"\A\s*(\{|\[[\s\[{]*\")|^names: *(\[|#|\r?$)", re.MULTILINE)
+_UNREAD = {"a TensorFlow label map (.pbtxt)": r"^\s*item\s*:?\s*\{", "XML": r"\A\s*<\??\w.*\n\s*<"}
 _HEADING = re.compile(
-    r"(class|category|label) ?(names?)?|names?|classes|labels|categories|id2label"
+    r"(class|category|label|display) ?(names?)?|names?|classes|labels|categories|id2label"
 )
 _ALSO_CLASSES = ("name", "label", "class", "category")
-_COUNTER_HEADINGS = ("", "id", "index")
-_STRUCTURED = re.compile(r"\A\s*[\[{]|^names: *(\[|#|\r?$)", re.MULTILINE)
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]+%?\s*")
+_NUMBER = re.compile(r"[-+]?[\d.,]+%?")
+_LABELLED_LINE = re.compile(r"\s*([^\s,;:]+?)[.):]?[\s,;]+(.+)")
 
 
 def read_class_names(path: Path, file_name: str | None = None) -> list[str]:
@@ -35,99 +35,130 @@ def read_class_names(path: Path, file_name: str | None = None) -> list[str]:
     if path.stat().st_size > limits.NAMES_FILE_BYTES:
         megabytes = limits.NAMES_FILE_BYTES // limits.MEGABYTE
         raise DietError(f"{file_name} is larger than the limit of {megabytes} MB for names.")
-    return class_names_in(decode_text(path.read_bytes(), file_name), file_name)
+    return [name for _, name in read_entries(path.read_bytes(), file_name)]
 
 
-def class_names_in(text: str, file_name: str) -> list[str]:
-    """Return the names in a file's text, in its order."""
-    if (data := structured_entries(text, file_name)) is not None:
-        return _structured_names(data, file_name)
+def read_entries(content: bytes, file_name: str, labels: Sequence[str] = ()) -> list[Entry]:
+    """Return a file's names in its order. Lines that start with `labels` give those their names."""
+    text = decode_text(content, file_name)
+    for kind, mark in _UNREAD.items():
+        if re.search(mark, text, re.MULTILINE):
+            raise DietError(f"{file_name} is {kind}, which is not read. List a name a line.")
     lines = data_lines(text)
-    filled = [line for line in lines if line.strip(BLANK)]
-    if len(filled) == 1 and all(map(_is_heading, table_rows(filled)[0])):
-        return []
-    names = _named_column(lines, file_name.lower().endswith(".txt"))
-    if names is None:
-        names = _text_column(filled, file_name) or split_class_names("\n".join(filled))
-    return names
+    if file_name.lower().endswith((".json", ".yaml", ".yml")) or _STRUCTURED.search(text):
+        entries = _structured(text, file_name)
+    elif heading := _heading_line(lines, file_name):
+        entries = _headed_table(lines[heading - 1 :], file_name, labels)
+    else:
+        entries = _labelled_lines(lines, labels) or _bare_table(lines, file_name) or _listed(lines)
+    return [(label, tidy) for label, name in entries if (tidy := normalize_name(name))]
 
 
-def structured_entries(text: str, file_name: str) -> Any:
-    """Return JSON or YAML data, or its part under a key such as "names". None for other text."""
-    if has_structured_suffix(file_name):
-        return _under_heading(structured_data(text, file_name)) or []
-    if _STRUCTURED.search(text):
-        with suppress(DietError):  # a plain list may start with "[background]"
-            return _under_heading(structured_data(text, file_name))
-    return None
+def _listed(lines: list[str]) -> list[Entry]:
+    return [("", name) for name in split_class_names("\n".join(lines))]
 
 
-def entry_name(entry: Any) -> Any:
-    """Return the name in an entry, which may be ImageNet's [id, name] or COCO's {"name": …}."""
-    return entry[-1] if entry and isinstance(entry, list) else _under_heading(entry)
+def _labelled_lines(lines: list[str], labels: Sequence[str]) -> list[Entry]:
+    """Read lines such as "17 pug" or "a, pug", if there is one for every label."""
+    matches = filter(None, map(_LABELLED_LINE.fullmatch, lines))
+    entries = [(line[1], name) for line in matches for name in split_class_names(line[2])[:1]]
+    return entries if labels and set(labels) <= {label for label, _ in entries} else []
 
 
-def _is_heading(cell: str) -> bool:
-    return name_key(cell) in _COUNTER_HEADINGS or bool(_HEADING.fullmatch(name_key(cell)))
-
-
-def _named_column(lines: list[str], is_text_file: bool) -> list[str] | None:
-    """Return the column headed "name" or the like, if there is one."""
-    filled = [place for place, line in enumerate(lines) if line.strip(BLANK)]
-    for place in filled[: min(_TITLE_LINES, len(filled) - 1)]:
-        heading, *rows = table_rows(lines[place:])
-        cells = list(map(name_key, heading))
-        headed = [index for index, cell in enumerate(cells) if _HEADING.fullmatch(cell)]
-        if headed and len(cells) > 1:
-            # Beside a "name" column, "label" and "class" tend to be numbers.
-            column = max(headed, key=lambda index: "name" in cells[index])
-            names = _column(rows, column)
-            return names if "name" in cells[column] or not all(map(str.isdigit, names)) else None
+def _heading_line(lines: list[str], file_name: str) -> int | None:
+    """Return the number of the line with a heading such as "name", below any title."""
+    filled = [number for number, line in enumerate(lines, 1) if line.strip(BLANK)]
+    for number in filled[:TITLE_LINES]:
+        cells = list(map(name_key, table_rows([lines[number - 1]])[0]))
+        if not any(map(_HEADING.fullmatch, cells)):
+            continue
+        if number == filled[-1]:  # "label, bottle" are names, and "id,name" is an empty table
+            words = [cell for cell in cells if cell not in ("", "id", "index")]
+            return number if len(filled) == 1 and all(map(_HEADING.fullmatch, words)) else None
         # In a plain list "name" is a class, except at the top of a spreadsheet's column.
-        is_at_top = place == filled[0] or ("name" in cells[0] and place - 1 not in filled)
-        if headed and is_at_top and not (is_text_file and cells[0] in _ALSO_CLASSES):
-            return split_class_names("\n".join(lines[place + 1 :]))
+        is_at_top = number == filled[0] or ("name" in cells[0] and number - 1 not in filled)
+        is_class = file_name.lower().endswith(".txt") and cells[0] in _ALSO_CLASSES
+        if len(cells) > 1 or (is_at_top and not is_class):
+            return number
     return None
 
 
-def _text_column(lines: list[str], file_name: str) -> list[str] | None:
-    """Return the one column of text in a table whose other columns are numbers."""
-    rows = table_rows(lines) if len(lines) > 1 else [[]]
-    if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) != len(rows[0]) for row in rows):
-        return None
-    columns = [i for i in range(len(rows[0])) if _column(rows, i)]
-    numbers = [i for i in columns if all(_NUMBER.fullmatch(row[i]) for row in rows[1:])]
-    if not numbers:
-        return None
-    texts = [i for i in columns if i not in numbers]
-    if len(texts) != 1:
-        raise DietError(f"{file_name} is a table. Head the column of the names with “name”.")
-    has_heading = not _NUMBER.fullmatch(rows[0][numbers[0]])
-    return _column(rows[1:] if has_heading else rows, texts[0])
+def _headed_table(lines: list[str], file_name: str, labels: Sequence[str]) -> list[Entry]:
+    heading, *rows = table_rows(lines)
+    if len(heading) == 1 or not rows:
+        return _listed(lines[1:])
+    columns = list(zip(map(name_key, heading), zip(*rows, strict=True), strict=True))
+    keys = [cells for _, cells in columns if labels and set(labels) <= set(cells)]
+    ids = [cells for _, cells in columns if _holds_ids(cells)]
+    # Beside a column headed "name", one headed "label" tends to hold numbers.
+    headed = [(title, cells) for title, cells in columns if _HEADING.fullmatch(title)]
+    named = [cells for title, cells in headed if "name" in title]
+    for group in (named, [cells for _, cells in headed], [cells for _, cells in columns]):
+        if texts := [cells for cells in group if any(cells) and cells not in ids]:
+            return _one_column(texts, keys + ids, file_name)
+    return _one_column(named or ids, [], file_name)
 
 
-def _column(rows: list[list[str]], index: int) -> list[str]:
-    return [name for row in rows if (name := normalize_name("".join(row[index : index + 1])))]
+def _bare_table(lines: list[str], file_name: str) -> list[Entry]:
+    """Read a spreadsheet without such a heading, or any table with a column of numbers or ids."""
+    filled = [line for line in lines if line.strip(BLANK)]
+    if len(filled) < 2 or any(sum(map(bool, row)) < 2 for row in table_rows(filled)):
+        return []
+    columns = [cells for cells in zip(*table_rows(filled), strict=True) if any(cells)]
+    if any(_holds_ids(cells[1:]) and not _holds_ids(cells) for cells in columns):
+        columns = [cells[1:] for cells in columns]  # the first row is a heading
+    ids = list(filter(_holds_ids, columns))
+    if not ids and not file_name.lower().endswith((".csv", ".tsv", ".xlsx")):
+        return []
+    return _one_column([cells for cells in columns if cells not in ids], ids, file_name)
 
 
-def _structured_names(data: Any, file_name: str) -> list[str]:
-    """Return the names in a list or an index."""
-    if isinstance(data, dict) and _is_index(data):
-        data = list(data.values() if all(key.isdigit() for key in data) else data)
-    names = list(map(entry_name, data)) if isinstance(data, list) else []
-    if not names or not all(isinstance(name, str) for name in names):
+def _one_column(names: list[Column], labels: list[Column], file_name: str) -> list[Entry]:
+    if len(set(names)) > 1:
+        starts = " or ".join(f"“{cells[0]}”" for cells in names)
+        raise DietError(
+            f"{file_name} is a table, and its names could be the column with {starts}. "
+            "Head the column of the names alone with “name”, or list a name a line."
+        )
+    return list(zip_longest(labels[0] if labels else (), names[0], fillvalue="")) if names else []
+
+
+def _holds_ids(cells: Column) -> bool:
+    return any(cells) and all(_NUMBER.fullmatch(c) or ID.fullmatch(c) for c in cells if c)
+
+
+def _structured(text: str, file_name: str) -> list[Entry]:
+    """Read a list or a mapping, alone or under a key such as "names"."""
+    try:
+        is_json = re.match(r'\s*[\[{][\s\[{]*"', text)
+        data = json.loads(text) if is_json else yaml.load(text, yaml.BaseLoader)  # all stays text
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise DietError(f"{file_name} is damaged: it is not valid JSON or YAML.") from error
+    data = _under_heading(data) or []
+    entries: list[Any] = []
+    if isinstance(data, list):
+        entries = [_entry("", each) for each in data]
+    elif isinstance(data, dict) and all(map(ID.fullmatch, data)):
+        entries = [_entry(label, each) for label, each in data.items()]
+    elif isinstance(data, dict) and all(str(number).isdigit() for number in data.values()):
+        entries = [(str(number), name) for name, number in data.items()]
+    if data and not (entries and all(isinstance(name, str) for _, name in entries)):
         raise DietError(f"{file_name} holds no list of names. Give a file with a name a line.")
-    return list(filter(None, map(normalize_name, names)))
+    return entries
+
+
+def _entry(label: str, value: Any) -> tuple[str, Any]:
+    """Read a name, ImageNet's [id, name], or COCO's {"id": …, "name": …}."""
+    if isinstance(value, dict):
+        return str(value.get("id", label)), _under_heading(value)
+    return (label, value[-1]) if value and isinstance(value, list) else (label, value)
 
 
 def _under_heading(data: Any) -> Any:
-    if not isinstance(data, dict) or _is_index(data):
+    if not isinstance(data, dict):
         return data
-    keys = [key for key in data if _HEADING.fullmatch(name_key(key))]
+    # In {"name": 0, "face": 1}, "name" is a class.
+    keys = [
+        key for key in data if _HEADING.fullmatch(name_key(key)) and not str(data[key]).isdigit()
+    ]
     return data[max(keys, key=lambda key: "name" in key.lower())] if keys else data
-
-
-def _is_index(mapping: dict[str, Any]) -> bool:
-    """Return whether all the mapping's keys, or all its values, are whole numbers."""
-    sides = (mapping, mapping.values())
-    return any(all(isinstance(x, int | str) and str(x).isdigit() for x in side) for side in sides)

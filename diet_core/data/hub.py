@@ -1,10 +1,10 @@
 """The paper's four photo sets, fetched from the Hub and unpacked into a folder per class."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from diet_core.atomic_files import atomic_folder
 from diet_core.config.paths import cache_folder
+from diet_core.data.archives import parquet_columns, parquet_pictures
 from diet_core.data.dataset import Dataset, class_folders
 from diet_core.data.limits import MEGABYTE
 from diet_core.errors import DietError, first_line
@@ -101,33 +102,27 @@ def open_fetched(hub_dataset: HubDataset) -> Dataset:
 def unpack(tables: Sequence[Path], folder: Path) -> Iterator[Progress]:
     """Write the `image` column of Parquet files into a folder for each `label`."""
     try:
-        opened = [pyarrow.parquet.ParquetFile(path) for path in tables]
-        total = sum(table.metadata.num_rows for table in opened)
-        done = 0
+        total = sum(pyarrow.parquet.read_metadata(table).num_rows for table in tables)
+        _require_names(pyarrow.parquet.read_schema(tables[0]))
+        rows = (row for table in tables for row in parquet_pictures(table))
         with atomic_folder(folder) as draft:
-            for table in opened:
-                names = list(map(_folder_name, _label_names(table)))
-                for batch in table.iter_batches(64, columns=["image", "label"]):
+            for done, (label, picture) in enumerate(rows):
+                if done % 64 == 0:
                     yield Progress("Unpacking pictures", done, total)
-                    for row in batch.to_pylist():
-                        class_folder = draft / names[row["label"]]
-                        class_folder.mkdir(exist_ok=True)
-                        (class_folder / f"{done:06}.jpg").write_bytes(row["image"]["bytes"])
-                        done += 1
-    except (IndexError, KeyError, TypeError, pyarrow.ArrowException) as error:
+                (draft / _folder_name(label)).mkdir(exist_ok=True)
+                (draft / _folder_name(label) / f"{done:06}.jpg").write_bytes(picture)
+    except (IndexError, TypeError, ValueError, pyarrow.ArrowException) as error:
         cause = first_line(error)
         raise DietError(f"The data set is not a table of images and labels ({cause}).") from error
 
 
-def _label_names(table: pyarrow.parquet.ParquetFile) -> list[str]:
-    features = json.loads(table.schema_arrow.metadata[b"huggingface"])["info"]["features"]
-    names = features["label"]["names"]
+def _require_names(schema: pyarrow.Schema) -> None:
+    _, _, names = parquet_columns(schema)
     if all(name.isdigit() for name in names):
         raise DietError(
             "This data set numbers its classes and does not name them, and DIET needs names. "
             "Use a copy with one named folder per class."
         )
-    return names
 
 
 def _folder_name(name: str) -> str:
@@ -162,6 +157,10 @@ def _download(hub_dataset: HubDataset) -> Work[list[Path]]:
         wanted = [name for name in listed if any(fnmatch(name, each) for each in hub_dataset.files)]
         if not wanted:
             raise FileNotFoundError(f"it has no {hub_dataset.files[0]}")
+        # A Parquet file's footer has the labels, so a set without names can be refused at once.
+        address = f"datasets/{hub_dataset.repository}/{wanted[0]}"
+        with suppress(OSError), huggingface_hub.HfFileSystem().open(address) as remote:
+            _require_names(pyarrow.parquet.read_schema(remote))
         return [
             Path(
                 huggingface_hub.hf_hub_download(
@@ -177,7 +176,7 @@ def _download(hub_dataset: HubDataset) -> Work[list[Path]]:
     while not wait([future], timeout=0.2).done:
         megabytes = min(received // MEGABYTE, hub_dataset.megabytes)
         yield Progress(f"Downloading {hub_dataset.title} (MB)", megabytes, hub_dataset.megabytes)
-    if error := future.exception():
+    if (error := future.exception()) and not isinstance(error, DietError):
         raise DietError(
             f"{hub_dataset.title} could not be downloaded. Check the internet connection, or use "
             f"the built-in collection or your own pictures. ({first_line(error)})"

@@ -6,16 +6,19 @@ from contextlib import suppress
 
 import numpy as np
 import pillow_heif
+import rawpy
 from PIL import Image, ImageCms, ImageOps, ImageStat
 
 from diet_core.data import limits
-from diet_core.data.archives import is_archive_name, nested_archive_hint
+from diet_core.data.archives import ARCHIVE_SUFFIXES
 from diet_core.data.files import ImageFile
 from diet_core.errors import DietError
 
 pillow_heif.register_heif_opener()
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP", "PPM", "JPEG2000", "ICO")
+# Most of these are TIFF files, in which Pillow would find only a small preview.
+RAW_SUFFIXES = (".dng", ".nef", ".nrw", ".cr2", ".cr3", ".arw", ".raf", ".orf", ".rw2", ".pef")
 _WORKING_SIDE = 1024  # far above any model's input, far below a modern photo
 _JPEG_START = b"\xff\xd8"
 _JPEG_END = b"\xff\xd9"
@@ -45,13 +48,16 @@ def thumbnail_uri(thumbnail: bytes) -> str:
 
 def decode_image(content: bytes, name: str) -> Image.Image:
     """Return the image in a file's bytes, reduced if it is huge. `name` is for error messages."""
-    if is_archive_name(name):
-        raise DietError(nested_archive_hint(name))
+    if name.lower().endswith(ARCHIVE_SUFFIXES):
+        raise DietError(f"{name} is an archive that is not opened here. Unpack it first.")
     too_large = f"{name} has more than the limit of {limits.IMAGE_PIXELS // 10**6} megapixels."
     # Viewers show a JPEG that lacks its last bytes. Given an end marker, so does Pillow.
     is_unfinished = content.startswith(_JPEG_START) and not content.endswith(_JPEG_END)
     try:
-        image = Image.open(io.BytesIO(content + _JPEG_END * is_unfinished), formats=_FORMATS)
+        if name.lower().endswith(RAW_SUFFIXES):
+            image = _developed(content, too_large)
+        else:
+            image = Image.open(io.BytesIO(content + _JPEG_END * is_unfinished), formats=_FORMATS)
         if image.width * image.height > limits.IMAGE_PIXELS:
             raise DietError(too_large)
         image.draft(None, (_WORKING_SIDE, _WORKING_SIDE))
@@ -68,6 +74,13 @@ def decode_image(content: bytes, name: str) -> Image.Image:
     except Exception as error:  # Pillow's decoders raise many kinds on a damaged file
         raise DietError(f"{name} is damaged or incomplete.") from error
     return rgb.reduce(max(1, min(rgb.size) // _WORKING_SIDE))
+
+
+def _developed(content: bytes, too_large: str) -> Image.Image:
+    with rawpy.imread(io.BytesIO(content)) as raw:
+        if raw.sizes.width * raw.sizes.height > limits.IMAGE_PIXELS:
+            raise DietError(too_large)
+        return Image.fromarray(raw.postprocess(half_size=True, use_camera_wb=True))
 
 
 def _ends_in_filler(jpeg: Image.Image) -> bool:

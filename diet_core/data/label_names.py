@@ -3,30 +3,27 @@
 import re
 from collections.abc import Collection, Sequence
 
-from diet_core.data.class_names import name_key, normalize_name, split_class_names
-from diet_core.data.class_names_file import class_names_in, entry_name, structured_entries
+from diet_core.data.class_names import ID, as_class_name, name_key
+from diet_core.data.class_names_file import read_entries
 from diet_core.data.files import ImageFile
-from diet_core.data.text_files import data_lines, decode_text
 from diet_core.errors import DietError
 
 _SYNSET = re.compile(r"n\d{8}")
-_ID = re.compile(r"n\d{8}|(c|class ?)?\d+", re.IGNORECASE)
 _PREFIXED = re.compile(r"(n\d{8}|\d+)([ _.)-]+)(?!\d)(.+)")
 _CAMEL_CASE = re.compile(r"[A-Za-z][a-z]{2,}([A-Z][a-z]+)+")  # but not iPhone or McLaren
-_PAIR = re.compile(r"""\s*"?([^\s,;:"]+?)[.)]?"?[\s,;:]+(.+)""")
 _FEWEST_BARE_NUMBERS = 3  # "1 cent" and "2 euros" are names
 
 
 def are_ids(labels: Collection[str]) -> bool:
     """Return whether the labels are numbers or the like, which say nothing to a model."""
-    return all(_ID.fullmatch(normalize_name(label)) for label in labels)
+    return all(ID.fullmatch(name_key(label)) for label in labels)
 
 
 def names_from_labels(labels: Sequence[str]) -> dict[str, str]:
     """Return each label's name, as far as the labels alone tell it."""
     if all(map(_SYNSET.fullmatch, labels)):
         return _wordnet_names(labels)
-    names = list(map(normalize_name, _without_numbering(labels)))
+    names = list(map(as_class_name, _without_numbering(labels)))
     if not any(" " in name for name in names):
         names = [
             re.sub("(?<=[a-z])(?=[A-Z])", " ", name) if _CAMEL_CASE.fullmatch(name) else name
@@ -37,57 +34,35 @@ def names_from_labels(labels: Sequence[str]) -> dict[str, str]:
 
 def names_from_file(labels: Sequence[str], file: ImageFile) -> dict[str, str]:
     """Return each label's name from a file that pairs them, or that lists the names in order."""
-    text = decode_text(file.read(), file.name)
-    paired = _pairs(text, file.name)
+    entries = read_entries(file.read(), file.name, labels)
+    paired = {_id_key(label): name for label, name in reversed(entries)}
     missing = [label for label in labels if _id_key(label) not in paired]
     if not missing:
         names = [paired[_id_key(label)] for label in labels]
     elif len(missing) < len(labels) and are_ids(labels):
         raise DietError(f"{file.name} has no name for the class {missing[0]}.")
     else:
-        names = _listed_names(labels, class_names_in(text, file.name), file.name)
-    return dict(zip(labels, map(normalize_name, _without_numbering(names)), strict=True))
+        names = _listed_names(labels, [name for _, name in entries], file.name)
+    return dict(zip(labels, map(as_class_name, _without_numbering(names)), strict=True))
 
 
 def _listed_names(labels: Sequence[str], listed: Sequence[str], file_name: str) -> list[str]:
     spellings = {name_key(name): name for name in listed}
-    own = [name_key(name) for name in names_from_labels(labels).values()]
-    if all(key in spellings for key in own):
-        return [spellings[key] for key in own]
-    if len(listed) == len(labels):
-        by_label = dict(zip(sorted(labels, key=_natural_order), listed, strict=True))
-        return [by_label[label] for label in labels]
+    own = {
+        label: spellings.get(name_key(name)) for label, name in names_from_labels(labels).items()
+    }
+    if all(own.values()):
+        return list(filter(None, own.values()))
+    by_place = dict(zip(sorted(labels, key=_natural_order), listed, strict=False))
+    if len(listed) == len(labels) and all(own[each] in (None, by_place[each]) for each in labels):
+        return [by_place[label] for label in labels]
     numbers = [int(label) for label in labels if label.isdecimal()]
     if len(numbers) == len(labels) and min(numbers) == 0 and max(numbers) < len(listed):
         return [listed[number] for number in numbers]
     raise DietError(
-        f"{file_name} lists {len(listed)} names for {len(labels)} classes. Give one for each, "
-        f"or write each after its label, as in “{labels[0]}, pug”."
+        f"{file_name} lists {len(listed)} names for {len(labels)} classes. Give one for each, in "
+        f"the labels' order, or write each after its label, as in “{labels[0]}, pug”."
     )
-
-
-def _pairs(text: str, file_name: str) -> dict[str, str]:
-    """Return the names by label, whichever of the two comes first in the file."""
-    data = structured_entries(text, file_name)
-    if data is None:
-        matches = filter(None, map(_PAIR.fullmatch, data_lines(text)))
-        pairs = [(match[1], _first_cell(match[2])) for match in matches]
-        ends = (re.fullmatch(r"(.*?)[,;\t ]+(\d+)\s*", line) for line in data_lines(text))
-        pairs += [(end[2], _first_cell(end[1])) for end in ends if end and end[1]]
-    elif isinstance(data, dict):
-        pairs = [(key, entry_name(entry)) for key, entry in data.items()]
-        pairs += [(str(entry), key) for key, entry in data.items()]
-        pairs += [(e[0], e[-1]) for e in data.values() if e and isinstance(e, list)]
-    else:
-        entries = [e for e in data if isinstance(e, dict)] if isinstance(data, list) else []
-        pairs = [(str(entry.get("id")), entry_name(entry)) for entry in entries]
-    named = ((label, name) for label, name in reversed(pairs) if isinstance(name, str) and name)
-    return {_id_key(str(label)): name for label, name in named}
-
-
-def _first_cell(text: str) -> str:
-    """Return the name without the columns or synonyms that follow it."""
-    return next(iter(split_class_names(text)), "")
 
 
 def _id_key(label: str) -> str:
@@ -107,9 +82,9 @@ def _without_numbering(labels: Sequence[str]) -> Sequence[str]:
         return labels
     if any(number.startswith("n") for number in numbers):
         return rests
-    is_marked = any(each[1].startswith("0") or each[2].strip(" _-") for each in prefixed)
+    is_marked = any(each[1].startswith("0") or each[2].strip() for each in prefixed)
     counts_up = len(labels) >= _FEWEST_BARE_NUMBERS and max(map(int, numbers)) == len(labels)
-    are_distinct = len(set(map(name_key, rests))) == len(labels)
+    are_distinct = len({name_key(rest).rstrip("s") for rest in rests}) == len(labels)
     return rests if are_distinct and (is_marked or counts_up) else labels
 
 

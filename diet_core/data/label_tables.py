@@ -10,16 +10,28 @@ from unicodedata import normalize
 from diet_core.data import limits
 from diet_core.data.class_names import name_key
 from diet_core.data.files import ImageFile
-from diet_core.data.layouts import Labels
-from diet_core.data.text_files import BLANK, data_lines, decode_text, table_rows
+from diet_core.data.layouts import Labels, are_splits
+from diet_core.data.text_files import (
+    BLANK,
+    DELIMITERS,
+    TITLE_LINES,
+    Rows,
+    data_lines,
+    decode_text,
+    table_rows,
+)
 from diet_core.errors import DietError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
-
+_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
+# A competition's sample submission holds only placeholders.
+_NO_TABLE = re.compile("submission|readme|licen[cs]e", re.IGNORECASE)
 _LABEL_HEADING = re.compile(r"(label|class|category|breed|species|target)s? ?(name|id)?")
-_TITLE_LINES = 6
+_NO_LABEL = ("", "na", "n/a", "nan", "null", "-1")
+_ONE_HOT = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
 
-Rows = list[list[str]]
+
+def is_label_table(file: ImageFile) -> bool:
+    return file.name.lower().endswith(_SUFFIXES) and not _NO_TABLE.search(file.parts[-1])
 
 
 def picture_index(pictures: Sequence[ImageFile]) -> dict[str, list[ImageFile]]:
@@ -33,8 +45,10 @@ def picture_index(pictures: Sequence[ImageFile]) -> dict[str, list[ImageFile]]:
     return dict(index)
 
 
-def labels_from_table(table: ImageFile, index: Mapping[str, list[ImageFile]]) -> Labels:
-    """Return the labels in a table, or none if it has no clear columns of files and of labels."""
+def labels_from_table(
+    table: ImageFile, index: Mapping[str, list[ImageFile]], needs_heading: bool = False
+) -> Labels:
+    """Return the labels in a table, or none if it has no columns of files and of labels."""
 
     def picture(cell: str) -> ImageFile | None:
         path = PurePosixPath(normalize("NFC", cell).replace("\\", "/").casefold())
@@ -42,33 +56,44 @@ def labels_from_table(table: ImageFile, index: Mapping[str, list[ImageFile]]) ->
         candidates = (index.get(str(key), []) for key in (beside, path, path.name))
         return next((found[0] for found in candidates if len(found) == 1), None)
 
-    rows = _rows(table)
-    if not rows:
+    columns = list(zip(*_rows(table), strict=True))
+    found = [list(map(picture, column)) for column in columns]
+    files = max(found, key=lambda column: len(set(column) - {None}), default=[])
+    if not any(files):
         return {}
-    columns = [list(map(picture, column)) for column in zip(*rows, strict=True)]
-    found = [len(set(column) - {None}) for column in columns]
-    file_column = found.index(max(found))
-    label_column = _label_column(rows, file_column)
-    if label_column is None:
-        return {}
+    del columns[found.index(files)]
     labels = defaultdict(set)
-    for file, row in zip(columns[file_column], rows, strict=True):
-        if file and row[label_column]:
-            labels[file].add(row[label_column])
+    for column in _label_columns(columns, table.name, needs_heading):
+        for file, label in zip(files, column, strict=True):
+            if file and label.lower() not in _NO_LABEL:
+                labels[file].add(label)
+    if "test" in table.parts[-1].lower() and len(set().union(*labels.values())) == 1:
+        return {}  # placeholders again
     # A picture of two classes measures neither.
-    return {file: min(own) for file, own in labels.items() if len(own) == 1}
+    return {file: min(own) for file, own in labels.items() if len(set(map(name_key, own))) == 1}
 
 
-def _label_column(rows: Rows, file_column: int) -> int | None:
-    """Return the column that is headed "label" or the like, or the only one whose cells repeat."""
-    others = [column for column in range(len(rows[0])) if column != file_column]
-    headed = [each for each in others if _LABEL_HEADING.fullmatch(name_key(rows[0][each]))]
-    if headed:
-        return min(headed, key=lambda column: rows[-1][column].isdigit())
-    repeating = [
-        each for each in others if 1 < len({row[each] for row in rows[1:]}) < len(rows) - 1
-    ]
-    return repeating[0] if len(repeating) == 1 else None
+def _label_columns(
+    columns: Sequence[Sequence[str]], name: str, needs_heading: bool
+) -> Sequence[Sequence[str]]:
+    """Return the column headed like "label", one-hot columns, or the only one that repeats."""
+    headed = [each for each in columns if _LABEL_HEADING.fullmatch(name_key(each[0]))]
+    named = [each for each in headed if not each[-1].isdigit()] or headed
+    chosen = [each for each in named if name_key(each[0]) == "label"] or named
+    if not chosen and not needs_heading:
+        flags = [each for each in columns if all(cell.lower() in _ONE_HOT for cell in each[1:])]
+        if len(flags) > 1:
+            return [
+                [each[0] * _ONE_HOT.get(cell.lower(), False) for cell in each] for each in flags
+            ]
+        repeating = (each for each in columns if 1 < len(set(each[1:])) < len(each) - 1)
+        chosen = [each for each in repeating if not are_splits(set(map(name_key, each[1:])))]
+    if len({len(set(cells)) for cells in (*chosen, zip(*chosen, strict=True))}) > 1:
+        raise DietError(
+            f"The labels in {name} could be the column {' or '.join(f'“{c[0]}”' for c in chosen)}. "
+            "Head the right one “label”."
+        )
+    return chosen[:1]
 
 
 def _rows(table: ImageFile) -> Rows:
@@ -82,12 +107,10 @@ def _rows(table: ImageFile) -> Rows:
         return []
     if table.name.lower().endswith(".jsonl"):
         return _json_rows(lines, table.name)
-    delimiters = ",;\t" if re.search("[,;\t]", lines[len(lines) // 2]) else " "
-    for start in range(min(_TITLE_LINES, len(lines))):
-        if sum(bool(cell.strip()) for cell in table_rows([lines[start]], delimiters)[0]) > 1:
-            rows = [[cell.strip() for cell in row] for row in table_rows(lines[start:], delimiters)]
-            width = len(rows[0])
-            return [(row + [""] * width)[:width] for row in rows]
+    delimiters = DELIMITERS if set(DELIMITERS) & set(lines[len(lines) // 2]) else " "
+    for start, line in enumerate(lines[:TITLE_LINES]):
+        if sum(map(bool, table_rows([line], delimiters)[0])) > 1:
+            return table_rows(lines[start:], delimiters)
     return []
 
 
@@ -97,5 +120,5 @@ def _json_rows(lines: Sequence[str], name: str) -> Rows:
     except (TypeError, ValueError, RecursionError) as error:
         raise DietError(f"{name} is damaged: each line should be a JSON object.") from error
     heading = list(records[0])
-    rows = [[str(record.get(key, "")) for key in heading] for record in records]
-    return [heading, *rows] if heading else []
+    cells = ([record.get(key) for key in heading] for record in records)
+    return [heading, *(["" if each is None else str(each) for each in row] for row in cells)]

@@ -1,32 +1,26 @@
-"""Find each picture's label in a data set: from its folder, a table or its own name."""
+"""Labels from where the pictures lie: their folders, or their own names."""
 
 import re
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
-from diet_core.data.archives import is_archive_name
 from diet_core.data.class_names import name_key
 from diet_core.data.files import ImageFile
 
 Labels = dict[ImageFile, str]
 
-# Pictures are known by their content, so only what is surely something else is listed.
-_OTHER_SUFFIXES = re.compile(r"\.(txt|csv|tsv|jsonl?|ya?ml|xlsx?|xml|md|mat|pdf|html|py|names)")
 _PICTURE_FOLDER = re.compile(r"images?|imgs?|jpegimages|jpg")
 _SIDE_FOLDER = re.compile(r"annotations?|meta(data)?|labels?|masks?|seg(mim|mentation.*)|lists?")
 _SPLIT_WORD = re.compile(
-    r"(?<![a-z])(train(ing|val)?|val(id(ation)?)?|test(ing)?|dev|eval|pred|unlabell?ed|part ?\d+)"
-    r"(?![a-z])"
+    r"(?<![a-z])(train(ing|val)?|val(id(ation)?)?|test(ing)?|dev|eval|pred|unlabell?ed"
+    r"|(part|shard|batch|chunk|fold|images)[ -]?\d+|\d{3}(apple|canon|nikon|andro))(?![a-z])"
 )
+# As photo libraries export them: 2023, 2023-05-14, "Photos from 2023" or "Fotos von 2023".
+_DATE_FOLDER = re.compile(r"((ph|f)otos? (\w+ )?)?(19|20)\d\d([ .-]\d\d){0,2}")
 _NUMBERED_FILE = re.compile(r"(.*?[^\W\d_])[ _.(-]*\d+\)?")
 _NO_LABEL = re.compile(
     r"img|im|image|dsc[a-z]?|pxl|p|photo|pic(ture)?|frame|scan|download|untitled|.*\d{4}.*"
 )
-
-
-def is_picture(file: ImageFile) -> bool:
-    suffix = PurePosixPath(file.name).suffix.lower()
-    return not (_OTHER_SUFFIXES.fullmatch(suffix) or is_archive_name(file.name))
 
 
 def without_annotations(pictures: Sequence[ImageFile]) -> list[ImageFile]:
@@ -42,14 +36,18 @@ def without_annotations(pictures: Sequence[ImageFile]) -> list[ImageFile]:
 
 
 def labels_from_folders(pictures: Sequence[ImageFile]) -> Labels:
-    """Return the first level of folders that differ, passing over wrappers and splits."""
+    """Return the first level of folders that differ, passing over wrappers, splits and dates."""
     below = {file: file.parts[:-1] for file in pictures}
     while below := {file: folders for file, folders in below.items() if folders}:
-        names = {name_key(name) for name in {folders[0] for folders in below.values()}}
-        if len(names) > 1 and not _are_splits(names):
+        firsts = {folders[0] for folders in below.values()}
+        dates = {name for name in firsts if _DATE_FOLDER.fullmatch(name_key(name))}
+        if any(map(str.isdigit, firsts - dates)):  # then 2023 is a class's number too
+            dates = set()
+        names = set(map(name_key, firsts - dates))
+        if len(names) > 1 and not are_splits(names):
             if all(map(_is_under_its_initial, below.values())):
                 return {file: " ".join(folders[1:]) for file, folders in below.items()}
-            return {file: folders[0] for file, folders in below.items()}
+            return {file: folders[0] for file, folders in below.items() if folders[0] not in dates}
         below = {file: _inside(folders, len(names) > 1) for file, folders in below.items()}
     return {}
 
@@ -62,10 +60,10 @@ def labels_from_file_names(pictures: Sequence[ImageFile]) -> Labels:
         if not numbered or _NO_LABEL.fullmatch(name_key(numbered[1])):
             return {}
         labels[file] = numbered[1]
-    return {} if _are_splits(set(map(name_key, labels.values()))) else labels
+    return {} if are_splits(set(map(name_key, labels.values()))) else labels
 
 
-def _are_splits(names: Collection[str]) -> bool:
+def are_splits(names: Collection[str]) -> bool:
     """Return whether the names differ in a word such as "train" alone, as two trains do not."""
     rests = {_SPLIT_WORD.sub("", name).strip(" -0123456789") for name in names}
     words = {found[0] for name in names if (found := _SPLIT_WORD.search(name))}

@@ -2,25 +2,29 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from cachetools import LRUCache, cached
 from PIL import Image
 
 from diet_core.config.paths import ASSETS
 from diet_core.data import limits
+from diet_core.data.archives import open_zip
 from diet_core.data.files import ImageFile
-from diet_core.data.images import decode_image, open_image
+from diet_core.data.images import RAW_SUFFIXES, decode_image, open_image
+from diet_core.data.near_copies import NearCopies, views_of
 from diet_core.errors import DietError
 from diet_core.locks import fork_safe_lock
+from diet_core.records.metadata import ImageRecord
 
 _THUMBNAIL_SIDE = 96
 _LISTED_BY_NAME = 20
 
 _lock = fork_safe_lock()
+_digests: LRUCache[int, str] = LRUCache(limits.FILES)  # by the hash of a file that has been read
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,8 @@ class LoadedImage:
 
     file: ImageFile
     digest: str
-    thumbnail: bytes
+    thumbnail: bytes = b""
+    size: int = 0  # of the file
 
     @property
     def path(self) -> Path:
@@ -39,33 +44,7 @@ class LoadedImage:
         return open_image(self.file)
 
 
-@dataclass
-class ImageReader:
-    """A reader that passes over unreadable files and copies, and remembers which those were."""
-
-    seen: set[str] = field(default_factory=set)  # digests
-    unreadable: list[str] = field(default_factory=list)
-    copies: list[str] = field(default_factory=list)
-
-    def read(self, files: Iterable[ImageFile]) -> Iterator[LoadedImage]:
-        for file in files:
-            try:
-                image = load_image(file)
-            except DietError as error:
-                self.unreadable.append(f"Skipped: {error}")
-                continue
-            if image.digest in self.seen:
-                self.copies.append(f"Skipped: {file.name} is a copy of another picture.")
-            else:
-                self.seen.add(image.digest)
-                yield image
-
-    @property
-    def notices(self) -> list[str]:
-        skipped = self.unreadable + self.copies
-        if len(skipped) <= _LISTED_BY_NAME:
-            return skipped
-        return [*skipped[:_LISTED_BY_NAME], f"Skipped {len(skipped) - _LISTED_BY_NAME} more files."]
+Loader = Callable[[ImageFile], LoadedImage]
 
 
 def load_image(file: ImageFile) -> LoadedImage:
@@ -73,14 +52,91 @@ def load_image(file: ImageFile) -> LoadedImage:
     return _load_shipped(file) if file.path.is_relative_to(ASSETS) else _load(file)
 
 
-def clear_thumbnail_cache() -> None:
-    _thumbnail.cache_clear()
+def without_reading(file: ImageFile) -> LoadedImage:
+    """Return what is known of a file, for an estimate. One that was never read counts as new."""
+    if file.path.is_relative_to(ASSETS):
+        return LoadedImage(file, _load_shipped(file).digest)
+    with _lock:
+        return LoadedImage(file, _digests.get(hash(file), str(hash(file))))
+
+
+class ImageReader:
+    """A reader that passes over unreadable files and copies, and remembers which those were."""
+
+    def __init__(
+        self, seen: Iterable[LoadedImage | ImageRecord] = (), load: Loader = load_image
+    ) -> None:
+        self._load = load
+        self._digests: set[str] = set()
+        self._near_copies = NearCopies()
+        self._skipped: list[str] = []
+        for image in seen:
+            self._remember(image)
+
+    def read(self, files: Iterable[ImageFile]) -> Iterator[LoadedImage]:
+        """Read only as far as is asked. Of several copies, the first is kept."""
+        return filter(self._is_new, self._readable(files))
+
+    def read_all(
+        self, files: Iterable[ImageFile], preferred: Set[str] = frozenset()
+    ) -> list[LoadedImage]:
+        """Of several copies, keep the one with a preferred digest, or else the largest file."""
+        images = list(self._readable(files))
+        ranked = sorted(images, key=lambda image: (image.digest not in preferred, -image.size))
+        kept = set(map(id, filter(self._is_new, ranked)))
+        return [image for image in images if id(image) in kept]
+
+    @property
+    def notices(self) -> list[str]:
+        more = len(self._skipped) - _LISTED_BY_NAME
+        return self._skipped[:_LISTED_BY_NAME] + [f"Skipped {more} more files."] * (more > 0)
+
+    def _readable(self, files: Iterable[ImageFile]) -> Iterator[LoadedImage]:
+        listed = list(files)
+        # A camera's JPEG has other tones than its RAW file, and would not be seen as a copy.
+        jpegs = {_stem(file) for file in listed if file.name.lower().endswith((".jpg", ".jpeg"))}
+        for file in listed:
+            if file.name.lower().endswith(RAW_SUFFIXES) and _stem(file) in jpegs:
+                self._skip_copy(file)
+                continue
+            try:
+                yield self._load(file)
+            except DietError as error:
+                self._skipped.append(f"Skipped: {error}")
+
+    def _is_new(self, image: LoadedImage) -> bool:
+        if image.digest in self._digests or image.thumbnail in self._near_copies:
+            self._skip_copy(image.file)
+            return False
+        self._remember(image)
+        return True
+
+    def _skip_copy(self, file: ImageFile) -> None:
+        self._skipped.append(f"Skipped: {file.name} is a copy of another picture.")
+
+    def _remember(self, image: LoadedImage | ImageRecord) -> None:
+        self._digests.add(image.digest)
+        self._near_copies.add(image.thumbnail)
+
+
+def forget_pictures() -> None:
+    """Clear all that this process remembers of the files that it has read."""
+    for remembered in (_thumbnail, views_of, open_zip):
+        remembered.cache_clear()
+    with _lock:
+        _digests.clear()
+
+
+def _stem(file: ImageFile) -> str:
+    return PurePosixPath(file.name).stem
 
 
 def _load(file: ImageFile) -> LoadedImage:
     content = file.read()
     digest = hashlib.sha256(content).hexdigest()
-    return LoadedImage(file, digest, _thumbnail(digest, content, file.name))
+    with _lock:
+        _digests[hash(file)] = digest
+    return LoadedImage(file, digest, _thumbnail(digest, content, file.name), len(content))
 
 
 # The package's own files never change.

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 
 from diet_core.data.dataset import built_in_dataset
 from diet_core.data.files import ImageFile
-from diet_core.data.reader import ImageReader, LoadedImage
+from diet_core.data.reader import ImageReader, LoadedImage, Loader, load_image
 from diet_core.data.task import Task, retain_names
 from diet_core.errors import DietError
 from diet_core.records.metadata import ImageRecord, Role
@@ -60,15 +60,19 @@ class Split:
         )
 
 
-def split_task(task: Task, *, shots: int, per_class: int, seed: int) -> Split:
+def split_task(
+    task: Task, *, shots: int, per_class: int, seed: int, load: Loader = load_image
+) -> Split:
     """Choose the shots and the test images. The seed chooses only among a concept's images."""
     trained_on = task.start.trained_on if task.start else frozenset()
-    reader = ImageReader()
+    reader = ImageReader(load=load)
     all_shots: LabelledImages = []
     heldout_by_concept: list[LabelledImages] = []
     notices: list[str] = []
     for label, (concept, files) in enumerate(task.concepts.items()):
-        images = list(reader.read(in_seeded_order(files, seed)))
+        images = reader.read_all(
+            in_seeded_order(files, seed), trained_on | (task.chosen_shots or set())
+        )
         own_shots: list[LoadedImage] = []
         if concept in task.earlier_concepts:
             rest = images
@@ -90,20 +94,19 @@ def split_task(task: Task, *, shots: int, per_class: int, seed: int) -> Split:
     room = _MOST_TEST_IMAGES - len(heldout)
     test_files, _ = _retain_files(task)
     retained = sample_per_class(test_files, per_class, room, reader, trained_on)
+    notices += reader.notices
     names: list[str] = []
     damage_check: LabelledImages = []
     if not retained:
         built_in = built_in_dataset().classes
         names, _ = retain_names(task.concepts, built_in)
         classes = {label: built_in[name] for label, name in enumerate(names)}
-        damage_check = sample_per_class(
-            classes, _DAMAGE_CHECK_PER_CLASS, room, ImageReader(reader.seen), trained_on
-        )
-    return Split(all_shots, heldout, retained, damage_check, names, notices + reader.notices)
+        damage_check = sample_per_class(classes, _DAMAGE_CHECK_PER_CLASS, room, reader, trained_on)
+    return Split(all_shots, heldout, retained, damage_check, names, notices)
 
 
 def training_images(
-    task: Task, split: Split, per_class: int = TRAINING_PER_CLASS
+    task: Task, split: Split, per_class: int = TRAINING_PER_CLASS, load: Loader = load_image
 ) -> LabelledImages:
     """Return retain images for a method that needs them. None is a test image.
 
@@ -111,8 +114,8 @@ def training_images(
     """
     concept_files = (file for files in task.concepts.values() for file in files)
     # The reader passes over copies of these.
-    taken = [*ImageReader().read(concept_files), *(image for _, image in split.retained)]
-    reader = ImageReader(seen={image.digest for image in taken})
+    taken = [*ImageReader(load=load).read_all(concept_files), *split.evaluated]
+    reader = ImageReader(taken, load)
     test_files, files = _retain_files(task)
     if per_class > TRAINING_PER_CLASS and task.training_images is None:
         files = {label: [*test_files[label], *aside] for label, aside in files.items()}

@@ -8,7 +8,7 @@ from diet_core.data import limits
 from diet_core.data.class_names import (
     distinct_class_names,
     name_key,
-    normalize_name,
+    spellings_in,
     split_class_names,
 )
 from diet_core.data.dataset import (
@@ -162,15 +162,16 @@ def build_task(
 
 def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str], list[str]]:
     """Return the names as understood, and a notice for each concept that was among them."""
+    forgotten = {spelling for concept in concepts for spelling in spellings_in(concept)}
     names = distinct_class_names(_listed(retain))
-    concept_by_key = {name_key(concept): normalize_name(concept) for concept in concepts}
-    kept = [name for name in names if name_key(name) not in concept_by_key]
-    notices = [
-        f"“{concept_by_key[key]}” is the concept, so it was left out of the names to keep."
-        for key in map(name_key, names)
-        if key in concept_by_key
+    kept = [name for name in names if forgotten.isdisjoint(spellings_in(name))]
+    return kept, [
+        left_out_notice(name) for name in names if not forgotten.isdisjoint(spellings_in(name))
     ]
-    return kept, notices
+
+
+def left_out_notice(name: str) -> str:
+    return f"“{name}” is the concept, so it was left out of the names to keep."
 
 
 def require_few_concepts(count: int, most: int) -> None:

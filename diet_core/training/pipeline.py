@@ -26,6 +26,7 @@ from diet_core.records.run import DamageCheck, Event, Run, RunResult
 from diet_core.subspaces.projection import ProjectedTower
 from diet_core.training.monitoring import can_evaluate, monitored_rows
 from diet_core.training.preparation import PreparedTask, prepare, prepare_preview
+from diet_core.training.requirements import without_synonyms
 from diet_core.training.trainer import Trainer
 
 Events = Generator[Event, None, None]
@@ -83,6 +84,7 @@ def run_events(
     With `preview`, training may first be shown on the shots alone, while the test images are yet
     to be encoded: RunMetadata with `pending`, and EpochLogs. The seed makes the run repeat it.
     """
+    task = without_synonyms(task)
     method_class = settings.method_spec.method_class
     with explain_out_of_memory():
         if preview and (early := (yield from prepare_preview(task, settings, cache))):

@@ -71,6 +71,14 @@ def long_forms(name: str) -> list[Entry]:
     return [each for each in entries() if f"{key} {each.parent}" in (each.name, *each.synonyms)]
 
 
+def longer_spellings(name: str) -> set[str]:
+    """Return what the thing is also called with its name in it, as “pug dog”, without hyphens."""
+    key = name_key(name)
+    own = [entries()[row] for row in rows_named(name)] or long_forms(name)
+    spellings = (each.replace("-", " ") for entry in own for each in (entry.name, *entry.synonyms))
+    return {spelling for spelling in spellings if spelling.startswith(f"{key} ")}
+
+
 def rows_meaning(name: str) -> set[int]:
     """Return the entries that may be this very thing, as “persian cat” is for “persian”."""
     key = name_key(name)

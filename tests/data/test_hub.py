@@ -15,6 +15,9 @@ from diet_core.data import hub
 @pytest.fixture
 def pets(tmp_path, monkeypatch):
     monkeypatch.setenv("DIET_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        huggingface_hub.HfFileSystem, "open", lambda *_: (tmp_path / "test.parquet").open("rb")
+    )
     return hub.HUB_DATASETS["pets"]
 
 
@@ -40,6 +43,19 @@ def test_a_set_is_downloaded_once_and_unpacked_by_class(pets, birds, tmp_path, m
     assert {name: len(files) for name, files in classes.items()} == {"Ram C-V?": 2, "great dane": 1}
     assert classes["great dane"][0].read() == birds[1].read_bytes()
     assert not any("?" in path.name for path in pets.folder.iterdir())  # Windows refuses it
+
+
+def test_a_set_with_numbered_labels_is_refused_before_its_download(pets, tmp_path, monkeypatch):
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": {"names": ["1", "2"]}}}})}
+    pyarrow.parquet.write_table(
+        pyarrow.table({"label": [0]}, metadata=metadata), tmp_path / "test.parquet"
+    )
+    monkeypatch.setattr(
+        huggingface_hub, "list_repo_files", lambda *_, **__: ["data/test-0.parquet"]
+    )
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+    with pytest.raises(DietError, match="numbers its classes"):
+        list(hub.fetch(pets))
 
 
 def test_offline_says_what_to_do_and_leaves_nothing(pets, monkeypatch):

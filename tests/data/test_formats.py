@@ -1,0 +1,182 @@
+"""Data sets, photo libraries and label files in the shapes that people have them."""
+
+import io
+import json
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from app.serving.uploads import uploaded_dataset, uploaded_files
+from diet_core import DietError, Task, unlearn
+from diet_core.data.class_names_file import read_class_names
+from diet_core.data.labelling import load_dataset
+from tests.data.test_layouts import BREEDS, RIGHT, ROWS, TABLE, contents, layout, pack, write
+
+LOOSE = layout("IMG_{b}{i}.jpg")
+LABELS = f"file_name,label\n{ROWS}"
+
+
+def one_hot(on, off):
+    rows = [[name, *(on if own == each else off for each in BREEDS)] for name, own in TABLE]
+    return "\n".join(map(", ".join, [["filename", *BREEDS], *rows]))
+
+
+def parquet():
+    features = {"image": {"_type": "Image"}, "label": {"names": BREEDS}}
+    rows = [{"image": {"bytes": b.encode()}, "label": BREEDS.index(b)} for _, b in TABLE]
+    table = pyarrow.Table.from_pylist([*rows, {"image": {"bytes": b"unlabelled"}, "label": -1}])
+    notes = {"huggingface": json.dumps({"info": {"features": features}})}
+    pyarrow.parquet.write_table(table.replace_schema_metadata(notes), buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def readers(tmp_path, files):
+    """Functions that read the files as a folder, and as an uploaded zip."""
+    folder = write(tmp_path / "set", files)
+    upload = [(pack(folder, tmp_path / "set.zip"), "set.zip")]
+    return lambda: load_dataset(folder), lambda: uploaded_dataset(uploaded_files(upload, 10**6))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        layout("train/IMG_{b}{i}.jpg")
+        | {"train.csv": LABELS, "test/7.jpg": "", "test/8.jpg": ""}
+        | {"SampleSubmission.csv": "id,label\n7,pug\n8,beagle", "test.csv": "id,label\n7,pug"},
+        layout("0000{i}/IMG_{b}{i}.jpg") | {"metadata.csv": LABELS},
+        layout("shard_{i}/IMG_{b}{i}.jpg") | {"metadata.csv": LABELS},
+        layout("batch{i}/{name}/1.jpg"),
+        layout("{name}/{split}{b}.jpg")
+        | {
+            "splits.csv": "file,set\n"
+            + "".join(f"{s}{b},{s}\n" for s in ("train", "test") for b in "123")
+        },
+        LOOSE | {"_classes.csv": one_hot("1", "0")},
+        LOOSE | {"truth.csv": one_hot("1.0", "0.0")},
+        LOOSE | {"a.csv": LABELS.replace(",", "|").upper()},
+        LOOSE
+        | {"a.csv": LABELS.replace("1.jpg,pug", "1.jpg,Pug.").replace("beagle", "ｂｅａｇｌｅ", 1)},
+        LOOSE | {"a.csv": LABELS + "odd.jpg,NaN", "odd.jpg": ""},
+        {"data/train-00000-of-00001.parquet": parquet(), "README.md": ""},
+        layout("{name}/{i}.jpg") | {"notes.csv": "猫,犬\n".encode("cp932"), "broken.jsonl": "{"},
+        layout("{b}/{i}.jpg")
+        | {"names.csv": "mid,id,name\n/m/b,2,beagle\n/m/p,1,pug\n/m/s,3,saint bernard"},
+        layout("4{b}_{snake}/{i}.jpg"),
+        layout("Photos/{name}/{i}.jpg") | layout("Photos/Photos from 2023/{b}{i}.jpg"),
+        layout("202{i}/{name}/1.jpg"),
+        layout("{name}/{i}.jpg") | layout("@eaDir/{name}/{i}.jpg/SYNOPHOTO_THUMB_M.jpg"),
+    ],
+)
+def test_a_format_is_read_exactly(tmp_path, files):
+    for read in readers(tmp_path, files):
+        assert contents(read()) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (layout("images/cam{z}x_{i}.jpg") | {"labels/cam0x_1.txt": "0 0.5 0.5 0.8 0.8\n"}, "YOLO"),
+        (LOOSE | {"a.json": '{"annotations": [{"category_id": 1}]}'}, "COCO"),
+        (LOOSE | {"IMG_11.cls": "0"}, "WebDataset"),
+        (
+            {f"{'indoors' if n < 3 else 'garden'}/{name}": "" for n, (name, _) in enumerate(TABLE)}
+            | {"a.csv": LABELS},
+            "By the folders, .* By a.csv",
+        ),
+        (
+            LOOSE | {"a.csv": LABELS, "b.csv": LABELS.replace("pug", "puppy", 1)},
+            "By a.csv.*By b.csv",
+        ),
+        (
+            LOOSE | {"a.csv": "file,breed,species\n" + ROWS.replace("\n", ",dog\n")},
+            "“breed” or “species”",
+        ),
+        (
+            layout("{z}/{i}.jpg") | {"classes.txt": "a\nb\nc", "labels.txt": "c\nb\na"},
+            "“a” by classes.txt or “c” by labels.txt",
+        ),
+    ],
+)
+def test_what_is_not_read_or_has_two_readings_is_named(tmp_path, files, message):
+    for read in readers(tmp_path, files):
+        with pytest.raises(DietError, match=message):
+            read()
+
+
+def test_a_misspelt_name_does_not_shift_the_others(tmp_path):
+    write(tmp_path, layout("set/{name}/{i}.jpg") | {"names.txt": "pug\nbeagle\nst bernard"})
+    with pytest.raises(DietError, match="in the labels' order"):
+        load_dataset(tmp_path / "set", tmp_path / "names.txt")
+
+
+def test_links_back_up_are_not_followed(tmp_path):
+    folder = write(tmp_path / "set", layout("{name}/{i}.jpg"))
+    for name, target in {"again": folder, "pug/up": tmp_path, "pug/self": folder / "pug"}.items():
+        (folder / name).symlink_to(target)
+    assert contents(load_dataset(folder)) == RIGHT
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "LabelName,DisplayName\n/m/01x7q,beagle\n/m/02x7q,samoyed",
+        "/m/01x7q,beagle\n/m/02x7q,samoyed",
+        "{0: 'beagle',\n 1: 'samoyed'}",
+        "beagle|samoyed",
+        "ｂｅａｇｌｅ\nsamoyed.",
+    ],
+)
+def test_names_files(tmp_path, text):
+    write(tmp_path, {"names.csv": text})
+    assert Task.built_in("bird", read_class_names(tmp_path / "names.csv")).retain == (
+        "beagle",
+        "samoyed",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("item {\n  id: 1\n  name: 'pug'\n}", "label map"),
+        ("<labels>\n<label>pug</label>\n</labels>", "XML"),
+        ("breed,owner\npug,x\nboxer,y", "“breed” or “owner”"),
+    ],
+)
+def test_names_files_that_are_refused(tmp_path, text, message):
+    with pytest.raises(DietError, match=message):
+        read_class_names(write(tmp_path, {"names.csv": text}) / "names.csv")
+
+
+NAMES = ["café", "crème brûlée", "Schäferhund", "piñata", "coração", "cat’s eye"]
+# No single Chinese character: its two bytes may be valid UTF-8 too, which no reader can tell.
+NAMES += ["żółw", "kuş", "кот", "σκύλος", "كلب", "小狗", "パグ", "퍼그", "🐶"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+LEGACY = ["cp1250", "cp1251", "cp1253", "cp1254", "cp1256", "cp932", "gbk", "big5", "cp949"]
+
+
+@pytest.mark.parametrize(
+    "encoding", [*UNICODE, "cp1252", *LEGACY, "mac_roman", "cp850", "utf-16-le"]
+)
+def test_a_name_in_any_encoding_is_right_or_refused(tmp_path, encoding):
+    for name in NAMES:
+        content = f"pug\n{name}\n".encode(encoding, "ignore")
+        if name in content.decode(encoding):
+            try:
+                read = read_class_names(write(tmp_path, {"a.txt": content}) / "a.txt")
+            except DietError as error:
+                assert "encoding" in str(error)
+                assert encoding not in [*UNICODE, "cp1252"], name
+            else:
+                assert read == ["pug", name]
+
+
+def test_the_concept_under_another_spelling_is_never_kept(birds, quick):
+    spellings = ["pug, pug-dog", "Pugs", "a pug", "ＰＵＧ!", "carlin/pug", "pug-dog", "Pug Dog"]
+    run = unlearn(Task.from_pictures(birds[:2], "pug", [*spellings, "pug nose"]), quick())
+    assert run.metadata.retain == ("pug nose",)
+    assert sum("is the concept" in each for each in run.metadata.notices) == len(spellings)
+    others = ("tiger cat", "tiger shark")
+    assert (
+        unlearn(Task.from_pictures(birds[:2], "tiger", others), quick()).metadata.retain == others
+    )
