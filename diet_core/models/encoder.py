@@ -19,6 +19,7 @@ from diet_core.models.cache import DiskCache, FeatureCache
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.hardware import autocast, choose_dtype
 from diet_core.models.loading import load_backbone, loaded_backbone
+from diet_core.models.tower import Tower
 from diet_core.progress import Progress, Work
 
 # Raise this when decoding or the tower changes what an image's features are.
@@ -53,10 +54,13 @@ class Encoder:
     ) -> None:
         self.backbone = backbone
         self.dtype = dtype
-        self.tower = backbone.tower_in(dtype)
         self._cache = cache or FeatureCache()
         self._image_batch = 8 if backbone.device.type == "cpu" else 32
         self.cache_key = f"{_FEATURES_VERSION} {backbone.cache_key} {backbone.device.type} {dtype}"
+
+    @property
+    def tower(self) -> Tower:
+        return self.backbone.tower_in(self.dtype)
 
     def image_features(self, images: Sequence[EncodableImage], layer: int) -> Work[list[Tensor]]:
         """Return each image's tokens [T, W] at a layer of the tower."""

@@ -12,6 +12,7 @@ from diet_core.models.hardware import best_device
 from diet_core.preemption import preemptible
 
 _MODEL_FILES = ("*.safetensors", "*.bin", "*config.json")
+_SENTENCE_TRANSFORMERS_CLIP = "0_CLIPModel"
 
 _loaded: dict[Hashable, Backbone] = {}
 _loading = fork_safe_lock()
@@ -22,6 +23,8 @@ def canonical_name(model: str) -> str:
     if checkpoint := own_checkpoint(model):
         return f"{checkpoint.architecture}/{checkpoint.path.resolve()}"
     folder = Path(model).expanduser()
+    if (folder / _SENTENCE_TRANSFORMERS_CLIP).is_dir():
+        folder /= _SENTENCE_TRANSFORMERS_CLIP
     return str(folder.resolve()) if folder.is_dir() else model.strip()
 
 
@@ -37,6 +40,8 @@ def load_backbone(model: str) -> Backbone:
     with _loading, preemptible(None):
         if identity not in _loaded:
             backbone = _load(source)
+            # Both use the device, which another thread that asks for them must not.
+            _ = backbone.cache_key, backbone.token_shape
             # Dropped only now, so that a mistyped name does not cost the model that works.
             _loaded.clear()
             _loaded[identity] = backbone

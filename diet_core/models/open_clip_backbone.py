@@ -2,7 +2,9 @@
 
 import json
 import pickle
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from diet_core.config.hub_cache import hub_revision
+from diet_core.config.hub_cache import hub_offline, hub_revision
 from diet_core.config.model_names import Checkpoint, own_checkpoint
 from diet_core.errors import DietError, first_line
 from diet_core.models.backbone import Backbone
@@ -27,8 +29,11 @@ from diet_core.models.tower import (
     copy_sharing_weights,
     unpack,
 )
+from diet_core.scratch import scratch_folder
 
 CONFIG_FILE = "open_clip_config.json"
+
+_WEIGHTS_KEYS = ("model_state_dict", "model")  # open_clip itself looks under "state_dict"
 
 
 class OpenClipBackbone(Backbone):
@@ -38,6 +43,13 @@ class OpenClipBackbone(Backbone):
     takes_peft_adapters = False
 
     def __init__(self, source: str, device: torch.device) -> None:
+        # What is on disk comes first: without a network, asking the Hub ends in long timeouts.
+        with suppress(OSError, RuntimeError, TypeError, ValueError), hub_offline():
+            self._load(source, device)
+            return
+        self._load(source, device)
+
+    def _load(self, source: str, device: torch.device) -> None:
         if checkpoint := own_checkpoint(source):
             name, quick_gelu = checkpoint.architecture, False
             model, self._transform = _load_checkpoint(checkpoint, device)
@@ -143,9 +155,10 @@ def _load_checkpoint(checkpoint: Checkpoint, device: torch.device) -> tuple[Any,
     keys = ("mean", "std", "interpolation", "resize_mode")
     preparation = {f"image_{key}": release.get(key) for key in keys}
     try:
-        model, _, transform = open_clip.create_model_and_transforms(
-            name, str(path), device=device, weights_only=True, **preparation
-        )
+        with _weights_alone(path) as weights:
+            model, _, transform = open_clip.create_model_and_transforms(
+                name, str(weights), device=device, weights_only=True, **preparation
+            )
     except pickle.UnpicklingError as error:
         raise DietError(
             f"{path} is damaged, or holds pickled code, which is never run. Save the model's "
@@ -156,6 +169,19 @@ def _load_checkpoint(checkpoint: Checkpoint, device: torch.device) -> tuple[Any,
             f"{path} does not hold the weights of a {name} ({first_line(error)})."
         ) from error
     return model, transform
+
+
+@contextmanager
+def _weights_alone(path: Path) -> Iterator[Path]:
+    """Yield the checkpoint, or a copy without what a training loop saved around its weights."""
+    saved = {} if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+    if key := next((each for each in _WEIGHTS_KEYS if each in saved), None):
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+            torch.save(saved[key], Path(folder, "weights.pt"))
+            yield Path(folder, "weights.pt")
+    else:
+        del saved
+        yield path
 
 
 def _name_and_tag(source: str) -> tuple[str, str | None]:

@@ -64,6 +64,9 @@ class TransformersBackbone(Backbone):
         model.to(device)
         self.revision = hub_revision(source, "config.json")
         self._tokenizer = AutoTokenizer.from_pretrained(source, **where)
+        # Without its files, CLIP's tokenizer loads all the same, and reads every name alike.
+        if set(self._tokenizer.get_vocab()) <= set(self._tokenizer.all_special_tokens):
+            raise ValueError("its tokenizer's files are missing")
         self._processor = AutoImageProcessor.from_pretrained(source, **where)
         self._context_length = config.text_config.max_position_embeddings
         super().__init__(model, self.tower_over(model), self._processor.to_json_string())

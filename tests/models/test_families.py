@@ -1,10 +1,12 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 
-from diet_core import Settings, Task, unlearn
+from diet_core import DietError, Settings, Task, unlearn
 from diet_core.config.model_families import model_family
+from diet_core.models.loading import load_backbone
 
 
 @pytest.mark.parametrize(
@@ -55,3 +57,18 @@ def test_letter_case_never_changes_a_run(quick, method):
 
     assert np.array_equal(embeddings(str.lower), embeddings(str.title))
     assert np.array_equal(embeddings(str.lower), embeddings(str.upper))
+
+
+def test_a_folder_without_its_tokenizer_is_refused(tiny, tmp_path):
+    shutil.copytree(
+        tiny("clip"),
+        tmp_path / "model",
+        ignore=shutil.ignore_patterns("tokenizer*", "vocab*", "merges*"),
+    )
+    with pytest.raises(DietError, match="tokenizer's files are missing"):
+        load_backbone(str(tmp_path / "model"))
+
+
+def test_a_folder_of_sentence_transformers_is_its_clip(tiny, tmp_path):
+    shutil.copytree(tiny("clip"), tmp_path / "0_CLIPModel")
+    assert load_backbone(str(tmp_path)).fingerprint == load_backbone(tiny("clip")).fingerprint

@@ -1,7 +1,10 @@
 import json
 import os
+import shutil
+import socket
 from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import open_clip
 import pytest
@@ -28,8 +31,17 @@ def save_as_training_does(weights, path):
     torch.save({"epoch": 3, "name": "mine", "state_dict": state, "optimizer": {}}, path)
 
 
+def save_as_tutorials_do(weights, path):
+    torch.save({"epoch": 3, "model_state_dict": weights, "loss": 0.1}, path)
+
+
 @pytest.mark.parametrize(
-    ("file", "save"), [("a.safetensors", save_file), ("a.pt", save_as_training_does)]
+    ("file", "save"),
+    [
+        ("a.safetensors", save_file),
+        ("a.pt", save_as_training_does),
+        ("a.pth", save_as_tutorials_do),
+    ],
 )
 def test_a_checkpoint_is_its_model(weights, file, save, small_task, quick, birds, tmp_path):
     save(weights, file)
@@ -67,6 +79,17 @@ def test_a_wrong_checkpoint_is_explained(weights, model, message):
     torch.save(dict(list(weights.items())[1:]), "part.pt")
     with pytest.raises(DietError, match=message):
         load_backbone(model)
+
+
+def test_a_downloaded_model_loads_without_asking_the_hub(weights, tiny, tmp_path, monkeypatch):
+    repository = tmp_path / "models--lab--tiny"
+    shutil.copytree(tiny("open_clip"), repository / "snapshots" / (40 * "a"))
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(40 * "a")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("It asked the Hub."))
+    assert load_backbone("hf-hub:lab/tiny").revision == 40 * "a"
+    assert not huggingface_hub.constants.HF_HUB_OFFLINE
 
 
 def test_text_without_its_padding_is_the_librarys(tiny):
