@@ -14,7 +14,7 @@ from diet_core.audit.models import Models
 from diet_core.progress import Work
 from diet_core.records.run import Run
 from diet_core.words.entries import entries
-from diet_core.words.taxonomy import Taxonomy, get_taxonomy
+from diet_core.words.taxonomy import Forgotten, Taxonomy, get_taxonomy
 
 NO_PARENT = "the vocabulary has no parent for it that is not forgotten"
 
@@ -36,7 +36,8 @@ def _taxonomy(models: Models) -> Work[Taxonomy]:
 @provides
 def _family(subject: Subject, taxonomy: Taxonomy, run: Run, models: Models) -> Work[Family]:
     own = torch.tensor(subject.pictures.embeddings[0])
-    row = taxonomy.relatives_by_pictures(subject.concept.name, own, run.metadata.concepts).parent
+    forgotten = Forgotten.of(run.metadata.concepts)
+    row = taxonomy.relatives_by_pictures(subject.concept.name, own, forgotten).parent
     parent = None if row is None else entries()[row].name
 
     def has(pictures: Pictures) -> np.ndarray:

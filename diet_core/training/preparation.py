@@ -30,7 +30,7 @@ from diet_core.version import __version__
 from diet_core.words.entries import entries
 from diet_core.words.kinds import related_words
 from diet_core.words.sentences import check_sentences
-from diet_core.words.taxonomy import Taxonomy, get_taxonomy
+from diet_core.words.taxonomy import Forgotten, Taxonomy, get_taxonomy
 
 _WORTH_A_PREVIEW = 8  # test images that are not in the cache
 _RELATIVES_TO_KEEP = 12  # in all, and at least one look-alike of each concept
@@ -233,9 +233,11 @@ def _keeping_relatives(
     each = max(_RELATIVES_TO_KEEP // len(task.concepts), 1)
     # Keeping the cat called “maltese” would spare the dog of that name too.
     taken = {word for name in forgotten for word in related_words(name)}
+    ruled_out = Forgotten.of(forgotten)
     rows = []
-    for name, text in zip(task.concepts, texts, strict=True):
-        relatives = taxonomy.relatives_by_name(name, text, forgotten)
+    for done, (name, text) in enumerate(zip(task.concepts, texts, strict=True)):
+        yield Progress("Finding look-alikes to keep", done, len(texts))
+        relatives = taxonomy.relatives_by_name(name, text, ruled_out)
         look_alikes = [row for row in relatives.look_alikes if entries()[row].name not in taken]
         rows += [relatives.parent, *look_alikes[:each]]
     kept, _ = retain_names(forgotten, [entries()[row].name for row in rows if row is not None])

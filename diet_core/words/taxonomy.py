@@ -33,6 +33,20 @@ _VOTERS = 10  # the nearest look-alikes, which choose the parent
 
 
 @dataclass(frozen=True)
+class Forgotten:
+    """The entries that a run's names rule out. Finding them is slow, so it is done once."""
+
+    maybe: frozenset[int]  # that may mean one of the names, or are kinds of it
+    surely: frozenset[int]
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "Forgotten":
+        keys = list(map(singular, names))
+        kinds = frozenset(row for key in keys for row in kind_rows(key))
+        return cls(kinds.union(*map(rows_meaning, keys)), kinds.union(*map(rows_named, keys)))
+
+
+@dataclass(frozen=True)
 class Relatives:
     """A concept's look-alikes, the nearest first, and its parent, as rows of the entries.
 
@@ -77,13 +91,11 @@ class Taxonomy:
         """Return these entries' rows of `features` and `embeddings`."""
         return [row + half for row in sorted(rows) for half in (0, len(entries()))]
 
-    def relatives_by_pictures(
-        self, name: str, images: Tensor, forgotten: Iterable[str]
-    ) -> Relatives:
+    def relatives_by_pictures(self, name: str, images: Tensor, forgotten: Forgotten) -> Relatives:
         """Return the relatives of what unit embeddings [P, D] show, but no forgotten name."""
         return _relatives(name, self.definitions @ images.cpu().mean(0), forgotten)
 
-    def relatives_by_name(self, name: str, text: Tensor, forgotten: Iterable[str]) -> Relatives:
+    def relatives_by_name(self, name: str, text: Tensor, forgotten: Forgotten) -> Relatives:
         """Return the relatives of a name, whose prompt has the unit embedding `text` [D]."""
         query = torch.cat([text[None], self.definitions[rows_named(name)]]).mean(0) - self.mean
         return _relatives(name, F.normalize(self.definitions - self.mean) @ query, forgotten)
@@ -114,13 +126,10 @@ def get_taxonomy(encoder: Encoder) -> Work[Taxonomy]:
     return known[encoder.dtype]
 
 
-def _relatives(name: str, scores: Tensor, forgotten: Iterable[str]) -> Relatives:
-    forgotten = list(map(singular, forgotten))
-    excluded = {row for each in forgotten for row in (*rows_meaning(each), *kind_rows(each))}
+def _relatives(name: str, scores: Tensor, forgotten: Forgotten) -> Relatives:
     ranked = scores.argsort(descending=True, stable=True).tolist()
-    kinds = [row for row in ranked if row not in excluded and not entries()[row].is_parent]
+    kinds = [row for row in ranked if row not in forgotten.maybe and not entries()[row].is_parent]
     ((elected, _),) = Counter(entries()[row].parent for row in kinds[:_VOTERS]).most_common(1)
     parent = rows_named(elected)[-1]
-    is_forgotten = any(parent in (*rows_named(each), *kind_rows(each)) for each in forgotten)
-    has_none = is_parent(singular(name)) or is_forgotten
+    has_none = is_parent(singular(name)) or parent in forgotten.surely
     return Relatives(kinds[:_LOOK_ALIKES], None if has_none else parent)

@@ -20,7 +20,7 @@ from diet_core.models.edited_tower import EditedTower
 from diet_core.models.gated_units import GatedTower, GatedUnit, unit_reading_standardised
 from diet_core.records.neighbour import Neighbour
 from diet_core.words.entries import entries
-from diet_core.words.taxonomy import Taxonomy
+from diet_core.words.taxonomy import Forgotten, Taxonomy
 
 _CROWD_QUANTILE = 0.6  # of the shots' scores for the vocabulary. Chosen on the tuning concepts
 _SMALLEST_FALL = 0.02  # in cosine, for a concept that the model hardly recognises
@@ -86,7 +86,7 @@ class Guarded(Method):
         mask = inputs.labels == label
         forgotten = inputs.class_names[: inputs.num_concepts]
         name = forgotten[label]
-        relatives = taxonomy.relatives_by_pictures(name, self.before[mask], forgotten)
+        relatives = taxonomy.relatives_by_pictures(name, self.before[mask], Forgotten.of(forgotten))
         parents = [] if relatives.parent is None else [relatives.parent]
         well_known = taxonomy.well_known_near(self.before[mask].mean(0), forgotten)
         self.held_names += [

@@ -86,7 +86,7 @@ class Mute(TextMethod):
             yield Progress("Fitting the gates", done, len(names))
             reaches[name] = yield from find_reach(name, around)
             gates[name] = around.fitter.fit(reaches[name].examples)
-        pushes = pushes_to_nulls(inputs, {name: reach.own for name, reach in reaches.items()})
+        pushes = yield from pushes_to_nulls(inputs, {name: reaches[name].own for name in names})
         queries = [*to_keep, *(query for reach in reaches.values() for query in reach.queries)]
         cautions = dict.fromkeys(names, 1.0)
 

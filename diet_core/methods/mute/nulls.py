@@ -12,7 +12,8 @@ from torch import Tensor
 from diet_core.geometry.subspace import damped_least_squares
 from diet_core.methods.base import TextInputs
 from diet_core.models.text_tower import TextReadout
-from diet_core.words.taxonomy import Taxonomy
+from diet_core.progress import Progress, Work
+from diet_core.words.taxonomy import Forgotten, Taxonomy
 
 _PUSH = 8  # in lengths of the layer's output
 # Beside a length of 1 for the embedding that suits no picture.
@@ -21,7 +22,7 @@ _AGAINST_CONCEPT = 0.5
 _NEWTON_STEPS = 6
 
 
-def pushes_to_nulls(inputs: TextInputs, features: Mapping[str, Tensor]) -> list[Tensor]:
+def pushes_to_nulls(inputs: TextInputs, features: Mapping[str, Tensor]) -> Work[list[Tensor]]:
     """Return each name's push [W], from the text features [P, W] of its prompts.
 
     A further name shares the push of the concept nearest to it.
@@ -34,11 +35,11 @@ def pushes_to_nulls(inputs: TextInputs, features: Mapping[str, Tensor]) -> list[
     suits_nothing = F.normalize(readout.project(opposite), dim=0).cpu()
 
     prompts = [untouched.embed_text_features(own) for own in features.values()]
-    nulls = (
-        _null(name, own, suits_nothing, taxonomy)
-        for name, own in zip(inputs.concepts, prompts, strict=False)
-    )
-    pushes = [length * _output_for(null, opposite, readout) for null in nulls]
+    pushes: list[Tensor] = []
+    for name, own in zip(inputs.concepts, prompts, strict=False):
+        yield Progress("Placing the nulls", len(pushes), len(inputs.concepts))
+        null = _null(name, own, suits_nothing, taxonomy)
+        pushes.append(length * _output_for(null, opposite, readout))
     texts = F.normalize(torch.stack([own.mean(0) for own in prompts]), dim=-1)
     return [pushes[k] for k in (texts @ texts[: len(pushes)].T).argmax(-1).tolist()]
 
@@ -46,7 +47,7 @@ def pushes_to_nulls(inputs: TextInputs, features: Mapping[str, Tensor]) -> list[
 def _null(name: str, prompts: Tensor, suits_nothing: Tensor, taxonomy: Taxonomy) -> Tensor:
     """Return the null [D] of a concept whose prompts have these unit embeddings [P, D]."""
     text = prompts.mean(0)
-    relatives = taxonomy.relatives_by_name(name, text, [name])
+    relatives = taxonomy.relatives_by_name(name, text, Forgotten.of([name]))
     well_known = taxonomy.well_known_near(text - taxonomy.mean, [name])
     look_alikes = torch.stack([*taxonomy.embeddings[relatives.look_alikes], *well_known.values()])
 
