@@ -4,9 +4,12 @@ import os
 from weakref import WeakKeyDictionary
 
 import gradio as gr
-from fastapi import Depends
+from fastapi import Depends, HTTPException
+from fastapi.requests import HTTPConnection
 
+from diet_core.data.limits import MEGABYTE
 from diet_core.models.hardware import limit_threads_to_cpu_quota, unused_gpu_hint
+from diet_core.scratch import scratch_folder, stopping_cleanly
 
 from .serving.browser_api import BrowserApi
 from .serving.cancelling import spare_other_calls
@@ -30,6 +33,8 @@ _labs: WeakKeyDictionary[gr.Blocks, Lab] = WeakKeyDictionary()
 def build(lab: Lab | None = None) -> gr.Blocks:
     """Return the page, with its tabs and its endpoint."""
     lab = lab or Lab()
+    # Gradio's own folder is shared with other apps, and outlives the server.
+    os.environ["GRADIO_TEMP_DIR"] = str(scratch_folder() / "gradio")
     # Or Gradio would tabulate its last 10,000 events after each new one, with nobody to read it.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
     with gr.Blocks(
@@ -65,6 +70,13 @@ def build(lab: Lab | None = None) -> gr.Blocks:
 def launch(demo: gr.Blocks) -> None:
     """Start serving, on GRADIO_SERVER_NAME and GRADIO_SERVER_PORT, and return."""
     hosting = _labs[demo].hosting
+
+    async def refuse_large_bodies(request: HTTPConnection) -> None:
+        """Gradio has one limit for all, and a visitor behind a proxy has a lower one."""
+        most = hosting.for_request(request).upload_bytes
+        if int(request.headers.get("content-length", 0)) > most + MEGABYTE:
+            raise HTTPException(413, f"That is larger than the limit of {most // MEGABYTE} MB.")
+
     demo.launch(
         auth=hosting.admits if hosting.password else None,
         auth_message="Type any name, and the password that you were given.",
@@ -75,7 +87,7 @@ def launch(demo: gr.Blocks) -> None:
         ssr_mode=False,
         enable_monitoring=False,
         prevent_thread_lock=True,
-        app_kwargs={"dependencies": [Depends(spare_other_calls)]},
+        app_kwargs={"dependencies": [Depends(spare_other_calls), Depends(refuse_large_bodies)]},
     )
 
 
@@ -84,10 +96,11 @@ def serve(demo: gr.Blocks) -> None:
     limit_threads_to_cpu_quota()
     if hint := unused_gpu_hint():
         print(hint, flush=True)
-    launch(demo)
-    # Only now, so that loading the model does not hold the page up.
-    _labs[demo].get_ready()
-    demo.block_thread()
+    with stopping_cleanly():
+        launch(demo)
+        # Only now, so that loading the model does not hold the page up.
+        _labs[demo].get_ready()
+        demo.block_thread()
 
 
 def _theme() -> gr.themes.Base:

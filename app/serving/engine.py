@@ -16,7 +16,7 @@ from diet_core.data.task import Task
 from diet_core.progress import Progress, Work
 from diet_core.records.run import Run
 from diet_core.records.sheet import Sheet
-from diet_core.training.estimate import Estimate, drawing_seconds, estimate
+from diet_core.training.estimate import A_LAPTOP, Estimate, drawing_seconds, estimate
 from diet_core.training.pipeline import collect_run, run_events
 
 from .private_cache import PrivateFeatureCache
@@ -33,6 +33,7 @@ class Engine:
 
     def __init__(self, is_zero_gpu: bool) -> None:
         self._zero_gpu = ZeroGpu() if is_zero_gpu else None
+        self.speed = A_LAPTOP  # until the job thread has measured it
         # Room for a comparison of all methods, or for 60 small runs.
         self._runs = TtlCache[Run](240 * MEGABYTE, lambda run: max(run_bytes(run), 4 * MEGABYTE))
 
@@ -41,7 +42,7 @@ class Engine:
         return self._runs.get(_identity(task, settings))
 
     def estimate(self, task: Task, settings: Settings) -> Estimate:
-        return estimate(task, settings, PrivateFeatureCache())
+        return estimate(task, settings, self.speed, PrivateFeatureCache())
 
     def expected_seconds(self, task: Task, settings: Settings) -> float:
         """Return a run's time, as well as choosing a lane needs it."""
@@ -110,7 +111,7 @@ class Engine:
         private = partial(work, settings, PrivateFeatureCache())
         if self._zero_gpu:
             return self._zero_gpu.lend_for_drawing(settings, images, private), _MIDDLING_SECONDS
-        return private(), drawing_seconds(settings, images)
+        return private(), drawing_seconds(settings, images, self.speed)
 
     def _remember(self, task: Task, settings: Settings, run: Run) -> None:
         if run.result.ending != "stopped" and (identity := _identity(task, settings)):

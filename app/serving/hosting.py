@@ -3,8 +3,11 @@
 import ipaddress
 import os
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urlsplit
+
+from fastapi.requests import HTTPConnection
 
 from diet_core.config.model_names import DEFAULT_MODEL, LISTED_MODELS, offered_models
 from diet_core.config.settings import Settings
@@ -18,6 +21,7 @@ UPLOADED_FILES = 10_000
 
 _YES = ("1", "true", "yes")
 _NO = ("0", "false", "no")
+_PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via", "cf-connecting-ip")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Hosting:
     models: tuple[str, ...] = tuple(LISTED_MODELS)  # the page opens on the first
     password: str = field(default="", repr=False)
     is_zero_gpu: bool = False
+    trusts_proxies: bool = False
 
     @classmethod
     def from_environment(cls) -> "Hosting":
@@ -37,7 +42,14 @@ class Hosting:
             offered_models() or ((DEFAULT_MODEL,) if is_public else tuple(LISTED_MODELS)),
             os.environ.get("DIET_PASSWORD", ""),
             _variable("SPACES_ZERO_GPU").lower() in _YES,
+            _variable("DIET_PUBLIC").lower() in _NO,
         )
+
+    def for_request(self, request: HTTPConnection | None) -> "Hosting":
+        """Return the public limits for a request that came through a proxy or a tunnel."""
+        if self.is_public or self.trusts_proxies or not request or not _is_proxied(request):
+            return self
+        return replace(self, is_public=True, models=offered_models() or self.models[:1])
 
     @property
     def upload_bytes(self) -> int:
@@ -70,8 +82,22 @@ def _is_public() -> bool:
         return said in _YES
     if _variable("SPACE_ID") or _variable("GRADIO_SHARE").lower() in _YES:
         return True
-    host = _variable("GRADIO_SERVER_NAME").strip("[]") or "localhost"
+    return not _is_loopback(_variable("GRADIO_SERVER_NAME") or "localhost")
+
+
+def _is_proxied(request: HTTPConnection) -> bool:
+    """Return whether a proxy says so, or the visitor knows this server by another name."""
+    headers = request.headers
+    addresses = (f"//{headers.get('host', '')}", headers.get("origin"), headers.get("referer"))
+    return (
+        any(name.lower().startswith(_PROXY_HEADERS) for name in headers)
+        or not all(_is_loopback(urlsplit(each).hostname or "") for each in addresses if each)
+        or request.scope["http_version"] == "1.0"  # all that a bare nginx gives away
+    )
+
+
+def _is_loopback(host: str) -> bool:
     try:
-        return not ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
-        return host != "localhost"
+        return host == "localhost"

@@ -2,6 +2,7 @@
 
 import contextvars
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -34,6 +35,7 @@ class Job:
     kind: str = ""  # a visitor has one job of each kind under way
     about: str = ""  # the run, or the run and concept, that its result belongs to
     owner: str = ""  # the visitor's id, or none for the server's own work
+    turn_seconds: float = math.inf  # of computing, after which it gives way to others
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State = "waiting"
     progress: Progress = field(default_factory=lambda: Progress("Starting"))

@@ -6,18 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import gradio as gr
+from gradio.context import LocalContext
 
 from diet_core.audit.gathering import AuditPictures
 from diet_core.config.settings import Settings
-from diet_core.data.reader import clear_thumbnail_cache
+from diet_core.data.reader import forget_pictures
 from diet_core.data.task import Task, breeds_task
 from diet_core.errors import DietError
 from diet_core.lessons.recordings import FIRST_RUN, recorded_run
-from diet_core.models.hardware import best_device, choose_dtype
 from diet_core.models.loading import loaded_backbone, preload_libraries
 from diet_core.progress import Work
 from diet_core.records.run import Run
-from diet_core.training.estimate import matmul_speed
+from diet_core.training.estimate import DeviceSpeed
 from diet_core.training.preparation import prepare
 
 from .engine import Engine
@@ -38,12 +38,19 @@ class Lab:
     """All that the server's requests share: its hosting, engine, sessions and queue."""
 
     def __init__(self, hosting: Hosting | None = None) -> None:
-        self.hosting = hosting or Hosting.from_environment()
+        self._hosting = hosting or Hosting.from_environment()
         self.engine = Engine(self.hosting.is_zero_gpu)
         self.sessions = SessionStore()
-        self.scheduler = Scheduler(TURN_SECONDS if self.hosting.is_public else math.inf)
-        self.start_up = Job(_import_libraries, lease_ends=math.inf)
+        self.scheduler = Scheduler()
+        self.start_up = Job(self._start_up, lease_ends=math.inf)
         self.warm_up = Job(lambda _: _warm_up(self.hosting.settings({})), 60, lease_ends=math.inf)
+
+    @property
+    def hosting(self) -> Hosting:
+        """The limits for whoever sent the request that is being answered."""
+        request: Any = LocalContext.request.get(None)
+        is_wrapped = isinstance(request, gr.Request)  # for an event, and not for a script's call
+        return self._hosting.for_request(request.request if is_wrapped else request)
 
     def get_ready(self) -> None:
         """Start loading the libraries and the model, in the background."""
@@ -69,7 +76,7 @@ class Lab:
         self.sessions.close(session.id)
         self.scheduler.wait_for_step(session.id)  # which may still write features
         shutil.rmtree(session.folder, ignore_errors=True)
-        clear_thumbnail_cache()
+        forget_pictures()
 
     def stored_run(self, run_id: object) -> StoredRun:
         """Return the recording or a visitor's run, by its id."""
@@ -87,6 +94,7 @@ class Lab:
     def submit(self, session: Session, job: Job) -> Job:
         """Queue a job, in place of the session's earlier one of its kind."""
         job.owner = session.id
+        job.turn_seconds = TURN_SECONDS if self.hosting.is_public else math.inf
         if job.is_active:
             self.scheduler.submit(job)  # first, so that a full queue leaves the earlier job alone
             self.warm_up.cancel()  # what it has computed so far is in the cache
@@ -115,15 +123,13 @@ class Lab:
             job.expected_seconds = self.engine.expected_seconds(task, settings)
         return self.submit(session, job)
 
-
-def _import_libraries(_: Job) -> Work[Any]:
-    """Import the heavy libraries in the worker: two threads that do so at once can fail."""
-    preload_libraries()
-    yield from ()
+    def _start_up(self, _: Job) -> Work[Any]:
+        """Two threads can fail if both import the heavy libraries, or both use Apple's GPU."""
+        preload_libraries()
+        self.engine.speed = DeviceSpeed.measure()
+        yield from ()
 
 
 def _warm_up(settings: Settings) -> Work[Any]:
     """Load the model and encode the task that the page opens with."""
-    device = best_device()
-    matmul_speed(device, choose_dtype(settings.precision, device))
     yield from prepare(breeds_task(), settings)

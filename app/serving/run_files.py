@@ -20,6 +20,7 @@ from diet_core.records.run import Run
 from diet_core.records.sheet import Sheet
 from diet_core.reporting.viewer.report import report_html
 from diet_core.reporting.viewer.view import run_view
+from diet_core.scratch import scratch_folder
 
 MOST_RUN_BYTES = 500 * MEGABYTE
 
@@ -32,7 +33,7 @@ def run_file(run: Run, kind: str, drawings: Sequence[Sheet] = ()) -> tuple[str, 
     concept = re.sub(r"\W+", "-", run.metadata.class_names[0]).strip("-")[:40] or "concept"
     if kind == "report":
         return f"diet-{concept}.html", report_html(run, drawings).encode()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
         folder = Path(scratch, "run")
         folder.mkdir()
         if kind == "adapter":

@@ -13,7 +13,7 @@ from diet_core.preemption import preemptible, work_clock
 
 from .jobs import LEASE_SECONDS, PAUSE_SECONDS, Job
 
-MOST_JOBS = 100
+MOST_JOBS = 100  # in a lane, so that long jobs never shut quick ones out
 TURN_SECONDS = 600  # on a public server
 _LANE_LIMITS = (10, 60)  # expected seconds
 _LANE_SHARES = (32, 1, 1)  # of the time, while all have work
@@ -40,12 +40,11 @@ class _Lane:
 class Scheduler:
     """A queue with lanes for quick, middling and long jobs.
 
-    A job that has computed for `turn_seconds` is stopped once another visitor waits in its
+    A job that has computed for its `turn_seconds` is stopped once another visitor waits in its
     lane. If its own page is away, its turn is only as long as the lease.
     """
 
-    def __init__(self, turn_seconds: float = math.inf) -> None:
-        self._turn_seconds = turn_seconds
+    def __init__(self) -> None:
         self._lanes = [_Lane(share) for share in _LANE_SHARES]
         self._changed = threading.Condition()
         # A step that interrupts another needs its own thread, as torch keeps its modes by thread.
@@ -54,9 +53,9 @@ class Scheduler:
 
     def submit(self, job: Job) -> None:
         with self._changed:
-            if self.load >= MOST_JOBS:
-                raise DietError(f"The queue is full, with {MOST_JOBS} jobs. Try again in a minute.")
             lane = self._lane_of(job)
+            if sum(each.is_active for each in lane.jobs) >= MOST_JOBS:
+                raise DietError(f"The queue is full, with {MOST_JOBS} jobs. Try again in a minute.")
             for each in list(lane.jobs):
                 if not (each.is_active or each is lane.in_hand or each.is_stepping):
                     lane.jobs.remove(each)
@@ -113,7 +112,7 @@ class Scheduler:
 
     def _end_turn_if_over(self, job: Job, lane: _Lane) -> None:
         others = (each for each in lane.jobs if each.is_active and each.owner != job.owner)
-        turn = self._turn_seconds if job.is_attended else min(self._turn_seconds, LEASE_SECONDS)
+        turn = job.turn_seconds if job.is_attended else min(job.turn_seconds, LEASE_SECONDS)
         if job.seconds > turn and not job.stop_requested and any(e.is_attended for e in others):
             job.remark = "Its turn was over, and others were waiting."
             job.stop()

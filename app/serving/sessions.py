@@ -17,9 +17,10 @@ import numpy as np
 from diet_core.audit.gathering import AuditPictures
 from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
-from diet_core.data.reader import clear_thumbnail_cache
+from diet_core.data.reader import forget_pictures
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.comparison import ShotCurves, TaskIdentity
+from diet_core.scratch import keep_scratch_fresh, scratch_folder
 from diet_core.subspaces.exploration import EncodedDataset
 
 from .jobs import Job
@@ -34,7 +35,9 @@ def run_bytes(run: Run) -> int:
     """Return roughly how much memory a finished run holds."""
     parts = (run.metadata, run.result, *run.epoch_logs)
     arrays = [each for part in parts for each in vars(part).values()]
-    arrays += run.result.edit.tensors.values()
+    arrays += run.result.edit.arrays
+    if start := run.metadata.start:
+        arrays += start.edit.arrays
     thumbnails = sum(len(image.thumbnail) for image in run.metadata.images)
     return thumbnails + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
@@ -83,7 +86,9 @@ class Session:
 
     @cached_property
     def _storage(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix=SESSION_FOLDER_PREFIX, ignore_cleanup_errors=True)
+        return tempfile.TemporaryDirectory(
+            prefix=SESSION_FOLDER_PREFIX, dir=scratch_folder(), ignore_cleanup_errors=True
+        )
 
     @property
     def folder(self) -> Path:
@@ -189,8 +194,9 @@ class SessionStore:
         """Close idle sessions, and drop what has expired from the caches."""
         self._remove(lambda session: now - session.last_seen > IDLE_SECONDS)
         expire_all(now)
+        keep_scratch_fresh()
         if now - self._thumbnails_since > IDLE_SECONDS:
-            clear_thumbnail_cache()
+            forget_pictures()
             self._thumbnails_since = now
 
     def _remove(self, is_gone: Callable[[Session], bool]) -> None:

@@ -25,6 +25,7 @@ from diet_core.models.hardware import best_device
 from diet_core.models.loading import load_backbone
 from diet_core.progress import Progress, Work
 from diet_core.records.sheet import Sheet
+from diet_core.scratch import scratch_folder
 from diet_core.training.pipeline import Events, run_events
 
 from .background import in_background
@@ -34,7 +35,8 @@ _READOUT_SECONDS = 20
 _FURTHER_READOUT_SECONDS = 3
 _DEEP_SECONDS = 60
 _DRAWING_STEP_SECONDS = 0.06  # the image prior stays on the CPU
-_MOST_SECONDS = 120  # a day's quota without a login
+# A day's quota without a login is 120 s, and `spaces` asks for up to 1.5 times what we say.
+_MOST_SECONDS = 80
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class ZeroGpu:
         self, task: Task, settings: Settings, should_stop: Callable[[], bool], cache: FeatureCache
     ) -> Events:
         """Yield the events of a run that is made in a worker."""
-        with tempfile.TemporaryDirectory(prefix="diet-stop-") as folder:
+        with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
             stop_sign = Path(folder, "stop")  # a file, since no event crosses the fork
             work = partial(run_events, task, settings, stop_sign.exists, cache=cache)
             with closing(self.lend([settings], work)) as events:

@@ -14,7 +14,7 @@ from diet_core.lessons.recordings import recorded_seed
 from diet_core.methods import METHODS
 from diet_core.models.hardware import best_device
 
-from ..serving.hosting import Hosting
+from ..serving.lab import Lab
 from .events import on
 from .form_memory import Remembered, Updates, Values
 from .widgets import note, switch, widget
@@ -31,8 +31,8 @@ _FOLLOW_METHOD = ("epochs", "brake", "rank", "recipe")
 class SettingsPanel(Remembered):
     """The controls of step 3."""
 
-    def __init__(self, hosting: Hosting) -> None:
-        self.hosting = hosting
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
         preset = "Paper" if best_device().type == "cuda" else "Quick"
         self.family = switch("Method", [(title, name) for name, title in _FAMILIES.items()])
         others = [(spec.title, name) for name, spec in METHODS.items() if name not in _FAMILIES]
@@ -87,9 +87,10 @@ class SettingsPanel(Remembered):
                 options: dict[str, Any] = {}
                 if name == "model":
                     options["choices"] = [
-                        (LISTED_MODELS.get(model, model), model) for model in self.hosting.models
+                        (LISTED_MODELS.get(model, model), model)
+                        for model in self.lab.hosting.models
                     ]
-                    if self.hosting.is_public:
+                    if self.lab.hosting.is_public:
                         options["info"] = "One of those that this server offers."
                 elif name == "depth":
                     options["choices"] = ["readout", "1", "2", "4", "all"]
@@ -131,11 +132,11 @@ class SettingsPanel(Remembered):
         given = {name: values[control] for name, control in self._controls_of(method).items()}
         given = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
         filled = {name: value for name, value in given.items() if value not in ("", None)}
-        return self.hosting.settings(filled | {"method": method})
+        return self.lab.hosting.settings(filled | {"method": method})
 
     def _opening_settings(self, **given: Any) -> Settings:
         """Return the defaults with the recording's seed, so that Unlearn makes that run again."""
-        return self.hosting.settings({"seed": recorded_seed(), **given})
+        return self.lab.hosting.settings({"seed": recorded_seed(), **given})
 
     def _controls_of(self, method: str) -> dict[str, Any]:
         return self.controls | self.plugin_controls.get(method, {})

@@ -28,7 +28,7 @@ class UnlearnTab:
             with gr.Column(scale=0, min_width=360, elem_classes="diet-steps"):
                 self.task = TaskPanel(lab)
                 step_heading(3, "Settings")
-                self.settings = SettingsPanel(lab.hosting)
+                self.settings = SettingsPanel(lab)
                 with gr.Row(elem_classes="diet-actions"):
                     unlearn = gr.Button("Unlearn", variant="primary", scale=3, min_width=120)
                     stop = gr.Button("Stop", scale=1, min_width=70)

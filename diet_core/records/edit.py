@@ -22,6 +22,11 @@ class Edit:
     projection: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
+    def arrays(self) -> list[np.ndarray]:
+        factors = (array for pair in self.factors.values() for array in pair)
+        return [*factors, *self.tensors.values(), *self.projection.values()]
+
+    @property
     def changes_images(self) -> bool:
         """Whether pictures get other embeddings, so that an index of them has to be rebuilt."""
         names = (*self.factors, *self.tensors)

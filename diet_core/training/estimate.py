@@ -1,14 +1,15 @@
 """How long a run will take, from its arithmetic and this machine's speed at matrix products."""
 
 import time
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 
 from diet_core.config.drawing import DrawingSettings
-from diet_core.config.settings import Depth, Settings
+from diet_core.config.settings import Depth, Precision, Settings
+from diet_core.data.reader import without_reading
 from diet_core.data.task import Task
 from diet_core.methods.base import BATCH_SIZE
 from diet_core.models.backbone import Backbone
@@ -23,6 +24,7 @@ from diet_core.words.well_known import WELL_KNOWN
 
 # Ratios seen in benchmarks/speed.py on a CPU.
 _SHARE_OF_PEAK = 0.65
+_EMULATION = 4  # bfloat16 on a device without instructions for it, in times as slow as float32
 _TRAINING_PASSES = 3.5  # a step, in forward passes
 _READOUT_BLOCKS = 0.015  # a pass through the readout, in passes through a block
 _TEXT_BLOCKS = 4  # a prompt, likewise
@@ -56,15 +58,43 @@ class Estimate:
         return self.encode_seconds + self.train_seconds
 
 
-def estimate(task: Task, settings: Settings, cache: FeatureCache | None = None) -> Estimate:
+@dataclass(frozen=True)
+class DeviceSpeed:
+    """What an estimate needs to know of the device, so that it never has to touch that."""
+
+    auto_dtype: torch.dtype
+    operations: Mapping[torch.dtype, float]  # a second, for float32 and for `auto_dtype`
+
+    @classmethod
+    def measure(cls) -> "DeviceSpeed":
+        device = best_device()
+        auto = choose_dtype("auto", device)
+        return cls(auto, {dtype: matmul_speed(device, dtype) for dtype in {torch.float32, auto}})
+
+    def dtype_for(self, precision: Precision) -> torch.dtype:
+        return self.auto_dtype if precision == "auto" else getattr(torch, precision)
+
+    def seconds_for(self, operations: float, precision: Precision) -> float:
+        emulated = self.operations[torch.float32] / _EMULATION
+        speed = self.operations.get(self.dtype_for(precision), emulated)
+        return operations / (_SHARE_OF_PEAK * speed)
+
+
+A_LAPTOP = DeviceSpeed(torch.float32, {torch.float32: 1e11})
+
+
+def estimate(
+    task: Task, settings: Settings, speed: DeviceSpeed = A_LAPTOP, cache: FeatureCache | None = None
+) -> Estimate:
     """Estimate a run's time. A model that is not loaded counts as a ViT-B/16, with no cache."""
-    split, labelled_training = choose_images(task, settings)
+    if task.chosen_shots:  # which are known by their content, and no file is read here
+        settings = settings.changed(shots=len(task.chosen_shots))
+        task = replace(task, chosen_shots=None)
+    split, labelled_training = choose_images(task, settings, without_reading)
     evaluated = split.evaluated
     training = [image for _, image in labelled_training]
     backbone = loaded_backbone(settings.model)
-    device = best_device()
-    dtype = choose_dtype(settings.precision, device)
-    encoder = Encoder(backbone, dtype, cache) if backbone else None
+    encoder = Encoder(backbone, speed.dtype_for(settings.precision), cache) if backbone else None
     size = tower_size(backbone) if backbone else _VIT_B_16
     adapted = _adapted_blocks(settings.depth, size.blocks)
 
@@ -89,7 +119,7 @@ def estimate(task: Task, settings: Settings, cache: FeatureCache | None = None) 
     monitored = min(len(evaluated), 2 * shots) if adapted else len(evaluated)
     passes += monitored * (epochs - 1) + len(evaluated)
 
-    block_seconds = size.block_operations / (_SHARE_OF_PEAK * matmul_speed(device, dtype))
+    block_seconds = speed.seconds_for(size.block_operations, settings.precision)
     return Estimate(
         encoded_blocks * block_seconds + len(evaluated) * _IMAGE_SECONDS,
         passes * (adapted + _READOUT_BLOCKS) * block_seconds + epochs * _STEP_SECONDS,
@@ -97,14 +127,12 @@ def estimate(task: Task, settings: Settings, cache: FeatureCache | None = None) 
     )
 
 
-def drawing_seconds(settings: DrawingSettings, images: int) -> float:
+def drawing_seconds(settings: DrawingSettings, images: int, speed: DeviceSpeed) -> float:
     """Return roughly how long so many drawings take, on a model of the listed ones' size."""
-    device = best_device()
-    speed = _SHARE_OF_PEAK * matmul_speed(device, choose_dtype(settings.precision, device))
-    return images * settings.steps * (_DRAWING_STEP_OPERATIONS / speed + _STEP_SECONDS)
+    step = speed.seconds_for(_DRAWING_STEP_OPERATIONS, settings.precision) + _STEP_SECONDS
+    return images * settings.steps * step
 
 
-@cache
 def matmul_speed(device: torch.device, dtype: torch.dtype) -> float:
     """Return floating-point operations a second, in the best of a few large products."""
     side = 1024 if device.type == "cpu" else 4096

@@ -66,9 +66,20 @@ def test_a_full_queue_refuses_and_a_withdrawn_job_makes_room():
     assert finished(last).result == 42
 
 
+def test_waiting_drawings_leave_room_for_a_quick_run():
+    scheduler = Scheduler()
+    drawings = [Job(endless(threading.Event()), 300) for _ in range(MOST_JOBS)]
+    for job in drawings:
+        scheduler.submit(job)
+    scheduler.submit(quick := Job(answering, 1))
+    assert finished(quick).result == 42
+    for job in drawings:
+        job.cancel()
+
+
 def test_a_turn_ends_only_when_someone_else_waits():
-    scheduler = Scheduler(turn_seconds=0)
-    long = Job(endless(threading.Event()), owner="a")
+    scheduler = Scheduler()
+    long = Job(endless(threading.Event()), owner="a", turn_seconds=0)
     own = Job(answering, owner="a")
     scheduler.submit(long)
     scheduler.submit(own)

@@ -1,14 +1,17 @@
 import secrets
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from app.serving.sessions import Session, SessionStore
+from app.serving.sessions import Session, SessionStore, run_bytes
 from app.serving.ttl_cache import IDLE_SECONDS, TtlCache
 from app.serving.uploads import claim_images
 from diet_core import DietError
+from diet_core.records.edit import Edit
 
 
 @pytest.fixture
@@ -68,3 +71,10 @@ def test_an_idle_visitors_files_are_deleted(upload, birds):
     assert not session.folder.exists()
     assert sessions.get("a").images == []
     assert thumbnails.get("a.png") is None
+
+
+def test_the_run_that_a_run_went_on_from_counts_as_memory(small_task, tiny_run):
+    start = small_task.after(tiny_run).start
+    start = replace(start, edit=Edit(tensors={"weight": np.zeros(10**6, np.uint8)}))
+    later = replace(tiny_run, metadata=replace(tiny_run.metadata, start=start))
+    assert run_bytes(later) - run_bytes(tiny_run) == 10**6

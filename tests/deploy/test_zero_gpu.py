@@ -7,12 +7,15 @@ import json
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pytest
 
+from app.serving.zero_gpu import ZeroGpu
 from diet_core import Settings, unlearn
+from diet_core.config.drawing import MOST_STEPS, DrawingSettings
 from diet_core.data.task import breeds_task
 from diet_core.deploy.space import assemble_space
 from diet_core.lessons.recordings import recorded_seed
@@ -127,6 +130,21 @@ def test_others_are_served_while_one_waits_for_a_gpu(page, space, scheduler, bir
     finally:
         scheduler.has_free_gpu.set()
     assert list(answers)[-1]["state"] == "done"
+
+
+def test_the_longest_jobs_fit_a_quota_without_a_login(monkeypatch):
+    import spaces
+
+    asked = []
+    monkeypatch.setattr(ZeroGpu, "_call", lambda _self, _model, _work, s: asked.append(s))
+    gpu = ZeroGpu.__new__(ZeroGpu)
+    gpu.lend(30 * [Settings(depth="all")], None)
+    gpu.lend(100 * [Settings()], None)
+    gpu.lend_for_drawing(DrawingSettings(steps=MOST_STEPS), 4, None)
+    hardware = json.loads((Path(spaces.__file__).parent / "zero" / "configs.json").read_bytes())
+    factor = max(each["duration_factor"] for each in hardware)
+    assert factor > 1
+    assert max(asked) * factor <= 120
 
 
 def test_stop_crosses_the_fork(page):
