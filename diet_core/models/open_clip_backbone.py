@@ -15,7 +15,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from diet_core.config.hub_cache import hub_offline, hub_revision
+from diet_core.config.hub_cache import cached_hub_file, hub_offline, hub_revision
 from diet_core.config.model_names import Checkpoint, own_checkpoint
 from diet_core.errors import DietError, first_line
 from diet_core.models.backbone import Backbone
@@ -33,6 +33,7 @@ from diet_core.scratch import scratch_folder
 
 CONFIG_FILE = "open_clip_config.json"
 
+_WEIGHTS_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _WEIGHTS_KEYS = ("model_state_dict", "model")  # open_clip itself looks under "state_dict"
 
 
@@ -44,9 +45,10 @@ class OpenClipBackbone(Backbone):
 
     def __init__(self, source: str, device: torch.device) -> None:
         # What is on disk comes first: without a network, asking the Hub ends in long timeouts.
-        with suppress(OSError, RuntimeError, TypeError, ValueError), hub_offline():
-            self._load(source, device)
-            return
+        if _has_weights_on_disk(source):
+            with suppress(OSError, RuntimeError, TypeError, ValueError), hub_offline():
+                self._load(source, device)
+                return
         self._load(source, device)
 
     def _load(self, source: str, device: torch.device) -> None:
@@ -197,11 +199,21 @@ def _name_and_tag(source: str) -> tuple[str, str | None]:
     return name, tag
 
 
-def _revision(name: str, tag: str | None) -> str | None:
+def _has_weights_on_disk(source: str) -> bool:
+    if own_checkpoint(source) or Path(source).is_dir():
+        return True
+    repository = _repository(*_name_and_tag(source))
+    return any(cached_hub_file(repository, file) for file in _WEIGHTS_FILES)
+
+
+def _repository(name: str, tag: str | None) -> str:
     if tag is None:
-        return hub_revision(name.removeprefix("hf-hub:"), CONFIG_FILE)
-    repository = open_clip.get_pretrained_cfg(name, tag).get("hf_hub", "").rstrip("/")
-    return hub_revision(repository, "open_clip_model.safetensors")
+        return name.removeprefix("hf-hub:")
+    return open_clip.get_pretrained_cfg(name, tag).get("hf_hub", "").rstrip("/")
+
+
+def _revision(name: str, tag: str | None) -> str | None:
+    return hub_revision(_repository(name, tag), _WEIGHTS_FILES[0] if tag else CONFIG_FILE)
 
 
 def _is_causal(model: Any) -> bool:

@@ -92,6 +92,20 @@ def test_a_downloaded_model_loads_without_asking_the_hub(weights, tiny, tmp_path
     assert not huggingface_hub.constants.HF_HUB_OFFLINE
 
 
+def test_a_first_download_is_not_tried_offline(tmp_path, monkeypatch):
+    was_offline = []
+
+    def download(*_, **__):
+        was_offline.append(huggingface_hub.constants.HF_HUB_OFFLINE)
+        raise OSError("no network")
+
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(open_clip, "create_model_and_transforms", download)
+    with pytest.raises(DietError, match="no network"):
+        load_backbone("ViT-B-32-quickgelu/openai")
+    assert was_offline == [False]
+
+
 def test_text_without_its_padding_is_the_librarys(tiny):
     backbone = load_backbone(tiny("open_clip"))
     token_ids = backbone.tokenize(["a", "a photo of a saint bernard"])
