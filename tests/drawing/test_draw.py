@@ -113,8 +113,9 @@ def test_a_run_from_names_alone_draws_the_chosen_one_beside_a_relative(quick):
 def test_the_command_writes_what_the_function_returns(diet, quickly, tiny, tmp_path):
     out, saved = tmp_path / "hen.png", tmp_path / "hen.npy"
     command = ["draw", "a hen", "--model", tiny(), "--steps", 2, "--remove", "adjective"]
+    outputs = ["--out", out, "--embedding", saved, "--force"]
     for seed in (0, 3):  # the second replaces the first
-        assert diet(*command, "--seed", seed, "--out", out, "--embedding", saved) == (0, "")
+        assert diet(*command, "--seed", seed, *outputs) == (0, "")
     expected = quickly(remove="adjective", seed=3)
     with Image.open(out) as written:
         assert np.array_equal(written, pixels(expected))

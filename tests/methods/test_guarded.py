@@ -146,7 +146,7 @@ def test_each_concept_gets_two_units_of_its_own_together_or_in_turn(quick):
     assert len(set(units_of(unlearn(Task.built_in(["bird", "flag"], kept), settings)))) == 4
 
 
-@pytest.mark.parametrize("kept", [["flag"], ["bird!"], ["flag", "flag!"]])
+@pytest.mark.parametrize("kept", [["flag"], ["bird+"], ["flag", "flag!"]])
 def test_one_shot_and_awkward_names_give_a_finite_edit(quick, tmp_path, kept):
     save_run(unlearn(Task.built_in("bird", kept), quick(method="guarded", shots=1)), tmp_path)
     assert np.isfinite(load_run(tmp_path).result.image_embeddings).all()

@@ -91,7 +91,7 @@ def test_embed_gives_a_row_for_each_line(diet, quick, tmp_path, encoding):
     assert diet("embed", *flags)[0] == 0
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), run.texts_after, atol=1e-3)
     queries.write_text("a\n\nb\n")
-    assert "Line 2" in diet("embed", *flags)[1]
+    assert "Line 2" in diet("embed", *flags, "--force")[1]
 
 
 def test_a_spared_prompt_is_let_through():
