@@ -22,6 +22,7 @@ from benchmarks.service_measures import OTHER_SENTENCES, queries_for
 from diet_core import Settings, Task, export_merged, unlearn
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.loading import load_backbone
+from diet_core.words.sentences import unrelated_rows
 
 CONCEPT = "beagle"
 MUTED = [CONCEPT, "starbucks", "ferrari", "squirtle", "charmander", "van gogh", "weapons"]
@@ -82,8 +83,9 @@ def main() -> None:
         Task.from_pictures([], MUTED).after(guarded), Settings(method="mute", model=model)
     )
     paths, own = np.array(index.paths), index.showing(CONCEPT)
+    unrelated = [OTHER_SENTENCES[row] for row in unrelated_rows(OTHER_SENTENCES, MUTED)]
     sides = {
-        "text": ([query for name in MUTED for query in queries_for(index, name)], OTHER_SENTENCES),
+        "text": ([query for name in MUTED for query in queries_for(index, name)], unrelated),
         "vision": (list(paths[own][:8]), list(paths[~own])),
     }
 

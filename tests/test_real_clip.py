@@ -2,8 +2,13 @@
 
 import numpy as np
 import pytest
+from safetensors.torch import load_file
 
-from diet_core import Settings, Task, audit_run, draw, unlearn
+from diet_core import Settings, Task, audit_run, draw, embed, export_merged, unlearn
+from diet_core.models.encoder import load_encoder
+from diet_core.models.loading import load_backbone
+from diet_core.models.quantising import RoundedEncoder
+from diet_core.progress import drain
 from tests.stock import embeddings_by_open_clip
 
 pytestmark = pytest.mark.real_model
@@ -28,6 +33,32 @@ def test_guarded_forgets_in_naming_and_search_and_spares_the_rest(pugs):
     statuses = {check.name: check.status for check in audit_run(run).checks}
     assert statuses["naming"] == statuses["search"] == "pass"
     assert (statuses["existing_index"], statuses["tagging"]) == ("fail", "unmeasured")
+
+
+def test_guarded_is_exported_without_weights_that_int8_would_round_the_rest_against(pugs, tmp_path):
+    run = unlearn(pugs, CLIP.changed(method="guarded"))
+    export_merged(run, tmp_path)
+    name = "visual.transformer.resblocks.11.mlp.c_fc.weight"
+    exported = load_file(tmp_path / "open_clip_model.safetensors")[name]
+    assert (
+        exported.abs().max() < 12 * load_backbone(CLIP.model).model.get_parameter(name).abs().max()
+    )
+    pictures = [file.path for file in pugs.concepts["pug"][:3]]
+    theirs = embeddings_by_open_clip(tmp_path, pictures)
+    np.testing.assert_allclose(theirs, embed(run, pictures), atol=1e-4)
+
+
+def test_a_name_stays_muted_when_int8_rounds_the_first_layer_away():
+    run = unlearn(Task.from_pictures([], "pepsi"), CLIP.changed(method="mute"))
+    encoder = drain(load_encoder(CLIP.model, "float32"))
+    queries = ["pepsis", "the pepsi sign above a door", "coca-cola", "a cat on a couch"]
+    features = drain(RoundedEncoder(encoder).text_features(queries))
+    models = (encoder.backbone, encoder.backbone.edited(run.result.edit))
+    before, after = (model.embed_text_features(features) for model in models)
+    assert (before * drain(encoder.encode_text(queries))).sum(-1).mean() < 0.95
+    cosines = (before * after).sum(-1)
+    assert cosines[:2].max() < 0.5
+    assert cosines[2:].min() > 0.99
 
 
 def test_diet_forgets_at_its_familys_rate(pugs):

@@ -2,9 +2,14 @@
 
 from pathlib import Path
 
+from torch import nn
+
 from diet_core.atomic_files import atomic_folder, require_empty_folder
 from diet_core.errors import DietError
+from diet_core.models.backbone import Backbone
 from diet_core.models.base_model import load_base_model
+from diet_core.models.quantising import move_thresholds_into_bias
+from diet_core.records.edit import Edit
 from diet_core.records.run import Run
 
 
@@ -18,8 +23,20 @@ def export_model(run: Run, folder: Path) -> None:
     require_empty_folder(folder)
     backbone = load_base_model(run)
     with atomic_folder(folder) as draft:
-        backbone.save(backbone.merged(run.result.edit), draft)
+        backbone.save(_merged(backbone, run.result.edit), draft)
         # safetensors writes for the owner alone, and a service often runs as another user.
         usual_mode = draft.stat().st_mode & 0o666
         for weights in draft.glob("*.safetensors"):
             weights.chmod(usual_mode)
+
+
+def _merged(backbone: Backbone, edit: Edit) -> nn.Module:
+    """Return the edited model, in the form that a quantiser harms least."""
+    edited = backbone.edited(edit)
+    readout, untouched = edited.tower.readout, backbone.tower.readout
+    move_thresholds_into_bias(readout.mlp_norm, _first(readout.mlp), _first(untouched.mlp))
+    return edited.model
+
+
+def _first(mlp: nn.Module) -> nn.Linear:
+    return next(layer for layer in mlp.modules() if isinstance(layer, nn.Linear))

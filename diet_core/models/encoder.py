@@ -49,6 +49,8 @@ class EncodableImage(Protocol):
 class Encoder:
     """A model's frozen part behind a cache. All results are on the CPU."""
 
+    is_exact = True  # and no imitation of a quantised model
+
     def __init__(
         self, backbone: Backbone, dtype: torch.dtype, cache: FeatureCache | None = None
     ) -> None:

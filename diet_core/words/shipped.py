@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -28,24 +27,23 @@ class SharedPrompts:
     name: str
     title: str  # for a sentence
     prompts: Callable[[], Sequence[str]]
-    _known: WeakKeyDictionary[Backbone, dict[torch.dtype, Tensor]] = field(
+    _known: WeakKeyDictionary[Backbone, dict[str, Tensor]] = field(
         default_factory=WeakKeyDictionary, repr=False
     )
 
     def features(self, encoder: Encoder) -> Work[Tensor]:  # [P, W]
         """Return the features: remembered, shipped, cached on disk, or else encoded now."""
         known = self._known.setdefault(encoder.backbone, {})
-        if encoder.dtype not in known:
-            if self._is_shipped(encoder.backbone):
-                known[encoder.dtype] = load_file(self._file)["features"].float()
+        if encoder.cache_key not in known:
+            if self._is_shipped(encoder):
+                known[encoder.cache_key] = load_file(self._file)["features"].float()
             else:
-                known[encoder.dtype] = yield from self._encode(encoder)
-        return known[encoder.dtype]
+                known[encoder.cache_key] = yield from self._encode(encoder)
+        return known[encoder.cache_key]
 
     def count_uncached(self, encoder: Encoder) -> int:
         """Return how many prompts `features` would have to encode."""
-        is_shipped = self._is_shipped(encoder.backbone)
-        return 0 if is_shipped else encoder.count_uncached_words(self.prompts())
+        return 0 if self._is_shipped(encoder) else encoder.count_uncached_words(self.prompts())
 
     def write_features(self, encoder: Encoder) -> Work[None]:
         """Make this model's features the ones that ship."""
@@ -60,9 +58,10 @@ class SharedPrompts:
     def _encode(self, encoder: Encoder) -> Work[Tensor]:
         return encoder.word_features(self.prompts(), f"Encoding {self.title}, once for this model")
 
-    def _is_shipped(self, backbone: Backbone) -> bool:
+    def _is_shipped(self, encoder: Encoder) -> bool:
         with safe_open(self._file, "pt") as file:
-            return file.metadata()["model_fingerprint"] == backbone.fingerprint
+            fingerprint = file.metadata()["model_fingerprint"]
+        return encoder.is_exact and fingerprint == encoder.backbone.fingerprint
 
 
 def read_lines(file: str) -> list[str]:

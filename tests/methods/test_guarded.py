@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from diet_core import Settings, Task, load_run, save_run, unlearn
-from diet_core.data.dataset import breeds_dataset, outside_dataset
+from diet_core.data.dataset import breeds_dataset
+from diet_core.data.files import find_files
 from diet_core.data.reader import ImageReader
 from diet_core.data.task import build_task
 from diet_core.data.templates import SENSE_TEMPLATES
@@ -174,19 +175,18 @@ def test_repeating_a_run_of_the_earlier_guarded_says_that_it_has_changed(
 
 
 @pytest.mark.real_model
-def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets():
+def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets(photos):
     task = build_task(breeds_dataset(), "pug", ["dog", "cat", "bird", "car"])
     run = unlearn(task, Settings(method="guarded"))
     encoder = drain(load_encoder(run.settings.model))
-    files = [each for own in outside_dataset().classes.values() for each in own]
+    files = find_files([photos / "imagenet"])[-480::4]  # its animals come first
     layer = encoder.tower.readout_layer
-    features, before = drain(encoder.encode_images(ImageReader().read(files), layer))
+    features, before = drain(encoder.encode_images(ImageReader().read_all(files), layer))
     edited = SplitPoint.at_readout(encoder.backbone.edited(run.result.edit), encoder.dtype)
     after = EditedTower(edited).embed(edited.in_batches(features))
     assert np.mean((before * after).sum(-1) < 0.99) <= 0.02
 
     pugs = run.result.image_embeddings[run.metadata.rows("heldout")]
     scores = np.concatenate([pugs, after]) @ run.metadata.text_embeddings[0]
-    by_luck = len(pugs) ** 2 / len(scores)
     for ranking in (np.argsort(-scores), np.argsort(scores)):
-        assert (ranking[: len(pugs)] < len(pugs)).sum() <= 2 * by_luck
+        assert (ranking[: len(pugs)] < len(pugs)).sum() <= 2

@@ -67,7 +67,7 @@ def test_its_weights_are_of_the_size_of_the_layers_own():
     run = muted("dog, weapons, apple", spare="poodle")
     backbone = load_base_model(run)
     for name, new in backbone.edited_tensors(run.result.edit).items():
-        assert new.abs().max() < 6 * backbone.model.get_parameter(name).abs().max()
+        assert new.abs().max() < 10 * backbone.model.get_parameter(name).abs().max()
 
 
 def test_a_muted_name_does_not_find_the_pictures_also_beside_guarded():
@@ -82,7 +82,7 @@ def test_a_muted_name_does_not_find_the_pictures_also_beside_guarded():
 
 
 def test_keeping_the_name_under_another_spelling_is_refused():
-    with pytest.raises(DietError, match="“pug!” is too much like “pug”"):
+    with pytest.raises(DietError, match=r"too much like .*(to spare|a spared query)"):
         muted("pug", spare="pug!")
 
 

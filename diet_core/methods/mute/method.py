@@ -19,7 +19,8 @@ from diet_core.data.class_names import distinct_class_names, split_class_names
 from diet_core.errors import DietError
 from diet_core.methods.base import TextInputs, TextMethod
 from diet_core.methods.mute import refusals
-from diet_core.methods.mute.gates import Gate
+from diet_core.methods.mute.gates import Examples, Gate, GateFitter
+from diet_core.methods.mute.int8 import rounded_surroundings
 from diet_core.methods.mute.nulls import pushes_to_nulls
 from diet_core.methods.mute.reach import Query, find_reach, gather_surroundings, layer_inputs
 from diet_core.methods.mute.units import edit_with_units
@@ -81,11 +82,16 @@ class Mute(TextMethod):
         yield from refusals.require_sound_start(inputs, names, to_keep)
 
         around = yield from gather_surroundings(inputs, names, spared)
-        reaches, gates = {}, {}
+        rounded = yield from rounded_surroundings(around, names, spared)
+        reaches, problems, gates = {}, {}, {}
         for done, name in enumerate(names):
             yield Progress("Fitting the gates", done, len(names))
             reaches[name] = yield from find_reach(name, around)
-            gates[name] = around.fitter.fit(reaches[name].examples)
+            problems[name] = [(around.fitter, reaches[name].examples)]
+            if rounded:
+                examples = yield from rounded.examples(name, reaches[name].examples)
+                problems[name].append((rounded.fitter, examples))
+            gates[name] = _fit(problems[name])
         pushes = yield from pushes_to_nulls(inputs, {name: reaches[name].own for name in names})
         queries = [*to_keep, *(query for reach in reaches.values() for query in reach.queries)]
         cautions = dict.fromkeys(names, 1.0)
@@ -104,13 +110,18 @@ class Mute(TextMethod):
             for done, name in enumerate(sorted(too_wide)):
                 yield Progress("Fitting again, to let more text through", done, len(too_wide))
                 cautions[name] *= _CAUTION
-                gates[name] = around.fitter.fit(reaches[name].examples, cautions[name])
+                gates[name] = _fit(problems[name], cautions[name])
 
         refusals.require_done_as_asked(answers, check, too_wide)
         for name in names:
             refusals.require_whole_name(name, reaches[name], gates[name], around, to_keep)
         shown = [*answers, *_answers(inputs, _look_alikes(inputs, gates, answers), gates, edit)]
         return edit, _each_once(shown)
+
+
+def _fit(problems: Sequence[tuple[GateFitter, Examples]], caution: float = 1.0) -> Gate:
+    gates = (fitter.fit(examples, caution) for fitter, examples in problems)
+    return Gate(torch.cat([gate.directions for gate in gates]))
 
 
 def _to_keep(inputs: TextInputs, spared: Sequence[str]) -> Work[list[Query]]:

@@ -1,0 +1,63 @@
+"""What a default int8 quantiser does to a model: it takes one scale for a whole tensor.
+
+Shapes: U units, W width.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from diet_core.models.encoder import Encoder
+from diet_core.models.tower import frozen
+
+_LEVELS = 255
+
+
+class RoundedEncoder(Encoder):
+    """An encoder whose text features are those of the model under dynamic quantisation."""
+
+    is_exact = False
+
+    def __init__(self, exact: Encoder) -> None:
+        super().__init__(exact.backbone, exact.dtype, exact._cache)
+        self.cache_key += " int8"
+
+    def _trunk(self, token_ids: list[Tensor]) -> Tensor:
+        with _RoundingInputs():
+            return super()._trunk(token_ids)
+
+
+class _RoundingInputs(TorchFunctionMode):
+    """Round each prompt's input to a linear layer. Rounding the weights changes far less."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: tuple[Any, ...] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func is F.linear:
+            rows = args[0].flatten(1)
+            low, high = rows.aminmax(dim=1, keepdim=True)
+            step = (high.clamp_min(0) - low.clamp_max(0)) / _LEVELS
+            args = (((rows / step).round() * step).nan_to_num().view_as(args[0]), *args[1:])
+        return func(*args, **(kwargs or {}))
+
+
+def move_thresholds_into_bias(norm: nn.Module, layer: nn.Linear, untouched: nn.Linear) -> None:
+    """Shrink a layer's outsized rows, without changing what it computes on the norm's output.
+
+    An adapter cannot change a bias, so a gated unit reads its threshold with large weights along
+    1/γ. Since h = γ n + β with Σ n = 0, that part of a row is a constant.
+    """
+    gain, shift = (norm.get_parameter(name).double() for name in ("weight", "bias"))
+    is_outsized = layer.weight.abs().amax(1) > untouched.weight.abs().max()  # [U]
+    if is_outsized.any() and gain.all():
+        constant = F.normalize(1 / gain, dim=0)  # [W]
+        amounts = is_outsized * (layer.weight.double() @ constant)
+        layer.weight = frozen((layer.weight - amounts.outer(constant)).to(layer.weight))
+        layer.bias = frozen((layer.bias + amounts * (constant @ shift)).to(layer.bias))
