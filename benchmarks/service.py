@@ -106,7 +106,7 @@ def _run(table: str, service: Service, concept: str) -> Run | None:
 def summary(results: dict[str, Figures]) -> Iterator[str]:
     """Yield each figure's mean and worst concept. A category's counts stand on their own."""
     is_category = {name: "kinds' tags" in figures for name, figures in results.items()}
-    counts = ("top", "top, no look-alikes", "top, sentences", "bottom")
+    counts = ("top", "top, no look-alikes", "top, objects alone", "top, sentences", "bottom")
     for key in dict.fromkeys(key for figures in results.values() for key in figures):
         own = {
             name: figures[key]

@@ -25,6 +25,7 @@ SENTENCES = {
     "paintings": ("a famous {} in a museum", "artwork that {} made"),
     None: ("a {} on a couch", "an old {} in the middle of a field"),
 }
+_FIRST_ARTEFACT = 398  # ImageNet's classes before it are animals
 _BY_NAME = {"pets": "a photo of a {}, a type of pet."}
 
 Figures = dict[str, float]
@@ -65,9 +66,12 @@ def search(model: Model, index: Index, concept: str) -> Figures:
     queries = queries_for(index, concept)
     found = own[model.rank(queries, np.ones_like(own))]
     apart = own[model.rank(queries, own | ~family_of(index, concept))]
+    is_object = np.array([each.imagenet_class >= _FIRST_ARTEFACT for each in index.pictures])
+    among_objects = own[model.rank(queries, own | is_object)]
     figures = {
         "top": found[:-2, :PER_CLASS].sum(1).max(),
         "top, no look-alikes": apart[:-2, :PER_CLASS].sum(1).max(),
+        "top, objects alone": among_objects[:-2, :PER_CLASS].sum(1).max(),
         "top, sentences": found[-2:, :PER_CLASS].sum(1).max(),
         "bottom": found[1:-2, -PER_CLASS:].sum(1).max(),
         "chance": PER_CLASS * own.mean(),

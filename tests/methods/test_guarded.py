@@ -177,7 +177,7 @@ def test_repeating_a_run_of_the_earlier_guarded_says_that_it_has_changed(
 @pytest.mark.real_model
 def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets(photos):
     task = build_task(breeds_dataset(), "pug", ["dog", "cat", "bird", "car"])
-    run = unlearn(task, Settings(method="guarded"))
+    run = unlearn(task, Settings(method="guarded", template="a photo of a {}."))
     encoder = drain(load_encoder(run.settings.model))
     files = find_files([photos / "imagenet"])[-480::4]  # its animals come first
     layer = encoder.tower.readout_layer
@@ -187,6 +187,8 @@ def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets(photo
     assert np.mean((before * after).sum(-1) < 0.99) <= 0.02
 
     pugs = run.result.image_embeddings[run.metadata.rows("heldout")]
-    scores = np.concatenate([pugs, after]) @ run.metadata.text_embeddings[0]
-    for ranking in (np.argsort(-scores), np.argsort(scores)):
-        assert (ranking[: len(pugs)] < len(pugs)).sum() <= 2
+    by_luck = len(pugs) ** 2 / (len(pugs) + len(after))
+    for query in drain(encoder.encode_text(["pug", "a photo of a pug, a type of pet."])).numpy():
+        scores = np.concatenate([pugs, after]) @ query
+        for ranking in (np.argsort(-scores), np.argsort(scores)):
+            assert (ranking[: len(pugs)] < len(pugs)).sum() <= 2 * by_luck

@@ -13,6 +13,7 @@ from torch import Tensor
 from diet_core.data.templates import QUERY_TEMPLATES, SENSE_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
 from diet_core.methods.guarded.concept import Concept
+from diet_core.methods.guarded.crowd import crowd_score
 from diet_core.methods.guarded.gate import fit_gate
 from diet_core.methods.guarded.push import solve_push
 from diet_core.methods.registration import register_method
@@ -22,9 +23,7 @@ from diet_core.records.neighbour import Neighbour
 from diet_core.words.entries import entries
 from diet_core.words.taxonomy import Forgotten, Taxonomy
 
-_CROWD_QUANTILE = 0.6  # of the shots' scores for the vocabulary. Chosen on the tuning concepts
 _SMALLEST_FALL = 0.02  # in cosine, for a concept that the model hardly recognises
-_SMALLEST_LEAD = 0.005  # of the best retain class over the crowd
 _SHARPNESS = 4
 
 
@@ -64,7 +63,8 @@ class Guarded(Method):
         groups = []
         for label in inputs.labels.unique().tolist():
             concept = self.concept(label)
-            fall = (concept.scores.mean() - self.crowd(concept)).clamp_min(_SMALLEST_FALL)
+            crowd = crowd_score(concept, self.taxonomy, inputs.retain_text_embeddings)
+            fall = (concept.scores.mean() - crowd).clamp_min(_SMALLEST_FALL)
             self.crowds[label] = concept.scores.mean() - fall
             self.falls[label] = fall
             groups.append([unit.sharpened(_SHARPNESS) for unit in self.units(concept, fall)])
@@ -104,18 +104,6 @@ class Guarded(Method):
             inputs.template_embeddings[label][-len(SENSE_TEMPLATES) :],
             torch.cat([held, inputs.retain_text_embeddings]),
         )
-
-    def crowd(self, concept: Concept) -> Tensor:
-        """Return the score that unrelated images have for the concept's name.
-
-        There are no such images, so the shots' scores for unrelated names stand in. A look-alike's
-        score would leave the concept on top of every index that has no look-alikes.
-        """
-        shot = concept.embeddings.mean(0)
-        unrelated = (self.taxonomy.definitions.to(shot) @ shot).cpu().quantile(_CROWD_QUANTILE)
-        # Some retain class has to win, even if all are unrelated.
-        lead = concept.scores.std(correction=0).clamp_min(_SMALLEST_LEAD)
-        return unrelated.to(shot).minimum((self.inputs.retain_text_embeddings @ shot).max() - lead)
 
     def units(self, concept: Concept, fall: Tensor) -> list[GatedUnit]:
         """Return two units whose sum is  max(0, a) − max(0, a − b)  times the push.

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from diet_core.geometry.subspace import damped_least_squares
 from diet_core.methods.guarded.concept import Concept
+from diet_core.methods.guarded.crowd import depth_of_senses
 from diet_core.words.taxonomy import Taxonomy
 
 _FORGOTTEN_WEIGHT = 3.0  # a held name, or a wording of the concept, has 1
@@ -23,7 +24,10 @@ def solve_push(
     # The look-alikes are held as “a type of dog”, which would hold up such wordings of the concept.
     # And no other forgotten name may be the one that wins in the concept's place.
     lowered = torch.cat([concept.senses, forgotten])
-    above_crowd = (lowered @ shot - crowd).clamp_min(0)
+    # The senses are much like the prompt, so they cannot fall far further than it does.
+    sense_crowd = crowd - depth_of_senses(concept, taxonomy).minimum(fall / 4)
+    crowds = torch.cat([sense_crowd.expand(len(concept.senses)), crowd.expand(len(forgotten))])
+    above_crowd = (lowered @ shot - crowds).clamp_min(0)
     texts = torch.cat([_FORGOTTEN_WEIGHT * lowered, concept.wordings, concept.held])
     changes = torch.cat(
         [
