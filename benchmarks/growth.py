@@ -4,6 +4,7 @@ python -m benchmarks.growth [--model ID] [pictures] [concepts]
 """
 
 import argparse
+import os
 import random
 import shutil
 import sys
@@ -84,7 +85,8 @@ def main() -> int:
         "pictures": pictures_grow_evenly,
         "concepts": lambda: concepts_grow_evenly(arguments.model),
     }
-    results = [parts[name]() for name in arguments.parts]
+    with tempfile.TemporaryDirectory() as os.environ["DIET_CACHE"]:
+        results = [parts[name]() for name in arguments.parts]
     return int(not all(results))
 
 
