@@ -28,7 +28,7 @@ def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
     press(page, "Run it")
     expect(page.locator("#lesson-status")).to_contain_text("with the real model")
     page.get_by_role("link", name="Random targets").click()
-    expect(page.locator("#address")).to_contain_text("DIET, 16 shots, Targets: random")
+    expect(page.locator("#address")).to_contain_text(f"Seed: {recorded_seed()}, Targets: random")
     expect(page.get_by_label("Class to forget")).to_have_value("pug")
     page.get_by_label("Names to keep").fill("bengal, <b>fruit</b> & more")
     set_number(page, "epochs", 4)
