@@ -54,10 +54,12 @@ def move_thresholds_into_bias(norm: nn.Module, layer: nn.Linear, untouched: nn.L
     An adapter cannot change a bias, so a gated unit reads its threshold with large weights along
     1/γ. Since h = γ n + β with Σ n = 0, that part of a row is a constant.
     """
-    gain, shift = (norm.get_parameter(name).double() for name in ("weight", "bias"))
-    is_outsized = layer.weight.abs().amax(1) > untouched.weight.abs().max()  # [U]
+    # Apple's GPU has no float64.
+    tensors = (norm.get_parameter("weight"), norm.get_parameter("bias"), layer.weight, layer.bias)
+    gain, shift, weight, bias = (each.cpu().double() for each in tensors)
+    is_outsized = weight.abs().amax(1) > untouched.weight.abs().max().cpu()  # [U]
     if is_outsized.any() and gain.all():
         constant = F.normalize(1 / gain, dim=0)  # [W]
-        amounts = is_outsized * (layer.weight.double() @ constant)
-        layer.weight = frozen((layer.weight - amounts.outer(constant)).to(layer.weight))
-        layer.bias = frozen((layer.bias + amounts * (constant @ shift)).to(layer.bias))
+        amounts = is_outsized * (weight @ constant)
+        layer.weight = frozen((weight - amounts.outer(constant)).to(layer.weight))
+        layer.bias = frozen((bias + amounts * (constant @ shift)).to(layer.bias))
