@@ -164,10 +164,9 @@ def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str]
     """Return the names as understood, and a notice for each concept that was among them."""
     forgotten = {spelling for concept in concepts for spelling in spellings_in(concept)}
     names = distinct_class_names(_listed(retain))
-    kept = [name for name in names if forgotten.isdisjoint(spellings_in(name))]
-    return kept, [
-        left_out_notice(name) for name in names if not forgotten.isdisjoint(spellings_in(name))
-    ]
+    left_out = [name for name in names if not forgotten.isdisjoint(spellings_in(name))]
+    kept = [name for name in names if name not in left_out]
+    return kept, list(map(left_out_notice, left_out))
 
 
 def left_out_notice(name: str) -> str:

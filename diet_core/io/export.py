@@ -9,6 +9,7 @@ from diet_core.errors import DietError
 from diet_core.models.backbone import Backbone
 from diet_core.models.base_model import load_base_model
 from diet_core.models.quantising import move_thresholds_into_bias
+from diet_core.models.tower import linear_layers
 from diet_core.records.edit import Edit
 from diet_core.records.run import Run
 
@@ -33,10 +34,7 @@ def export_model(run: Run, folder: Path) -> None:
 def _merged(backbone: Backbone, edit: Edit) -> nn.Module:
     """Return the edited model, in the form that a quantiser harms least."""
     edited = backbone.edited(edit)
-    readout, untouched = edited.tower.readout, backbone.tower.readout
-    move_thresholds_into_bias(readout.mlp_norm, _first(readout.mlp), _first(untouched.mlp))
+    reading, _ = linear_layers(edited.tower.readout.mlp).values()
+    untouched, _ = linear_layers(backbone.tower.readout.mlp).values()
+    move_thresholds_into_bias(edited.tower.readout.mlp_norm, reading, untouched)
     return edited.model
-
-
-def _first(mlp: nn.Module) -> nn.Linear:
-    return next(layer for layer in mlp.modules() if isinstance(layer, nn.Linear))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from diet_core.errors import DietError
 from diet_core.models.edited_tower import EditedTower, SplitPoint
-from diet_core.models.tower import frozen
+from diet_core.models.tower import frozen, linear_layers
 from diet_core.records.edit import Edit
 
 _ROUNDING = 0.003  # of a normalised feature in bfloat16
@@ -50,7 +50,7 @@ class UnitSwap:
         self, norm: nn.Module, mlp: nn.Module, units: Sequence[GatedUnit], inputs: Tensor
     ) -> None:
         """Choose the units to replace on `inputs` [N, W], which are examples of h."""
-        self.layers = {n: m for n, m in mlp.named_modules() if isinstance(m, nn.Linear)}
+        self.layers = linear_layers(mlp)
         first, last = self.layers.values()
         if len(units) > first.out_features:
             raise DietError(

@@ -203,6 +203,11 @@ def unpack(weight: Tensor, bias: Tensor, parts: int) -> list[nn.Linear]:
     return [BorrowedLinear(weight, bias, slice(i * size, (i + 1) * size)) for i in range(parts)]
 
 
+def linear_layers(mlp: nn.Module) -> dict[str, nn.Linear]:
+    """Return a feed-forward layer's two linear layers by name: one reads, and then one writes."""
+    return {name: layer for name, layer in mlp.named_modules() if isinstance(layer, nn.Linear)}
+
+
 def copy_sharing_weights(module: ModuleT, dtype: torch.dtype | None = None) -> ModuleT:
     """Return new modules over the same frozen tensors, so that no run can disturb another.
 

@@ -7,11 +7,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from diet_core.methods.base import TextInputs
 from diet_core.methods.mute.gates import OPENS_AT, Gate
 from diet_core.models.gated_units import GatedUnit, UnitSwap
+from diet_core.models.tower import linear_layers
 from diet_core.records.edit import Edit
 
 _SHARPNESS = 25
@@ -24,7 +25,7 @@ def edit_with_units(inputs: TextInputs, gates: Sequence[Gate], pushes: Sequence[
     backbone = inputs.backbone
     readout, untouched = backbone.text_readout, inputs.encoder.backbone.text_readout
     assert readout and untouched
-    _, writing = (layer for layer in untouched.mlp.modules() if isinstance(layer, nn.Linear))
+    _, writing = linear_layers(untouched.mlp).values()
     largest = _LARGEST_WEIGHT * writing.weight.abs().max()
     whole = [
         GatedUnit(direction.to(push), push.new_zeros(()), push / (1 - OPENS_AT))
