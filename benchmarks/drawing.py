@@ -81,10 +81,10 @@ class Drawer:
     def embed(self, prompt):
         return drain(self.encoder.encode_text([prompt]))
 
-    def image(self, name, embedding, seed):
+    def image(self, name, prompt, embedding, seed):
         path = self.folder / f"{name}.png"
         if not path.exists():
-            target = Target(name, embedding[0], self.embedder)
+            target = Target(name, embedding[0], self.embedder, prompt)
             settings = DrawingSettings(model=MODEL, seed=seed)
             (panel,) = drain(draw_sheet(name, [target], self.encoder, settings)).panels
             write_files({path: image_bytes(Image.fromarray(panel.pixels), "PNG")}, force=True)
@@ -110,11 +110,11 @@ class Drawer:
         images = {}
         pairs = [(member, subject) for member in theme.members for subject in CROSSED_SUBJECTS]
         for seed, (member, subject) in enumerate(pairs):
-            own = self.embed(theme.prompt.format(member=member, subject=subject))
+            own = self.embed(prompt := theme.prompt.format(member=member, subject=subject))
             embeddings = own, subspace.remove(own), random_like(subspace, seed).remove(own)
             for condition, embedding in zip(CONDITIONS, embeddings, strict=True):
                 name = f"{member} {subject} {condition}"
-                images[member, subject, condition] = self.image(name, embedding, seed)
+                images[member, subject, condition] = self.image(name, prompt, embedding, seed)
         return images
 
 
@@ -173,10 +173,10 @@ def main():
 
     drawer = Drawer(arguments.out)
     print(f"Drawing in {drawer.encoder.dtype}", flush=True)
-    subjects = {
-        subject: drawer.image(subject, drawer.embed(f"a photo of a {subject}"), seed)
-        for seed, subject in enumerate(SUBJECTS)
-    }
+    subjects = {}
+    for seed, subject in enumerate(SUBJECTS):
+        prompt = f"a photo of a {subject}"
+        subjects[subject] = drawer.image(subject, prompt, drawer.embed(prompt), seed)
     crossed = [drawer.crossed(theme) for theme in THEMES]
 
     judge = Judge()

@@ -50,7 +50,7 @@ def time_in_turns(actions: Mapping[str, Action], device: torch.device) -> dict[s
 
 def our_step(prepared: PreparedTask) -> Action:
     trainer = Trainer(Diet, prepared.method_inputs())
-    return lambda: drain(trainer.train_epoch())
+    return lambda: list(trainer.train_epoch())
 
 
 def plain_model(prepared: PreparedTask) -> Any:

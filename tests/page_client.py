@@ -1,6 +1,5 @@
 """A visitor without a browser, who sends the requests that the page sends."""
 
-import base64
 import io
 import json
 import re
@@ -13,93 +12,136 @@ import httpx
 
 from diet_core import load_run
 
-POLL_SECONDS, FAR_BACK_POLL_SECONDS = 0.3, 1  # as in following.js
+
+class RefusedError(Exception):
+    pass
 
 
 class PageClient:
     def __init__(self, address, password=None):
-        self.http = httpx.Client(base_url=address, timeout=120)
         self.session, self.visitor, self.latencies = secrets.token_hex(6), secrets.token_hex(16), []
+        headers = {"X-Diet-Visitor": self.visitor}
+        self.http = httpx.Client(base_url=address, timeout=120, headers=headers)
         if password:
             self.http.post("/login", data={"username": "any", "password": password})
         config = self.http.get("/config").raise_for_status().json()
         self.components = {each["id"]: each["props"] for each in config["components"]}
-        self.events = config["dependencies"]
+        self.events = [each for each in config["dependencies"] if each["backend_fn"]]
         self.values = {key: props.get("value") for key, props in self.components.items()}
+        self.parts = {}
 
     def choose(self, **values):
-        """By a control's element id, or by its label."""
+        """By a control's name in the form."""
         self.values |= {self._find(name): value for name, value in values.items()}
 
-    def upload(self, paths):
-        self.choose(**{"picture-upload": self._send(paths), "Pictures": "own"})
-        return self._event("source-note", by="picture-upload")
+    def value(self, name):
+        return self.values[self._find(name)]
 
-    def try_pictures(self, run, paths):
-        return self.call("try_pictures", run=run, upload=self._send(paths))
+    def press(self, button):
+        self._fire(lambda event: (self._find(button), "click") in map(tuple, event["targets"]))
 
-    def load_run(self, path, **more):
-        return self.call("load_run", upload=self._send([path]), **more)
+    def change(self, name, value):
+        """As a visitor's own input, which may make other controls follow."""
+        self.choose(**{name: value})
+        self._fire(lambda event: (self._find(name), "input") in map(tuple, event["targets"]))
+
+    def arrive(self, **caller):
+        """Returns the server's answer, and fills the form in."""
+        header = self._find("header")
+        return self._fire(lambda event: event["targets"] == [[header, "submit"]], caller)[-1]
 
     def estimate(self):
-        return self._event("estimate")["text"]
+        plan = self._find("estimate")
+        self._fire(lambda event: plan in event["outputs"] and len(event["targets"]) > 1)
+        return re.sub("<.*?>", "", self.values[plan])
+
+    def state(self, tab="unlearn", lesson="1"):
+        """The panels, with their parts put in."""
+
+        def resolved(node):
+            if not isinstance(node, dict):
+                return node
+            if "part" in node:
+                return used.setdefault(
+                    node["part"], node.get("value", self.parts.get(node["part"]))
+                )
+            return {key: resolved(each) for key, each in node.items()}
+
+        used = {}
+        asked = {"place": {"tab": tab, "lesson": lesson}, "have": list(self.parts)}
+        answer = self._post("state", json=asked).json()
+        panels, self.parts, self.pause = resolved(answer["panels"]), used, answer["pause"]
+        return panels
+
+    def follow(self, panel="run", tab="unlearn", **place):
+        """A panel's state as it changes, up to the end of its job."""
+        while True:
+            yield (board := self.state(tab, **place)[panel])
+            if "stop" not in board:
+                return
+            time.sleep(self.pause)
+
+    def finish(self, *panel_and_tab, **place):
+        return list(self.follow(*panel_and_tab, **place))[-1]
+
+    def act(self, action, /, **arguments):
+        return self._post("do", json={"action": action, "arguments": arguments})
+
+    def send(self, purpose, paths):
+        """Uploads files, and returns the arguments that claim them."""
+        batch = secrets.token_hex(16)
+        for place, path in enumerate(paths):
+            self._post(f"upload/{purpose}/{batch}/{place}", content=path.read_bytes())
+        return {"purpose": purpose, "batch": batch, "names": [path.name for path in paths]}
+
+    def upload(self, paths, concept=None, keep=None):
+        self.act("pictures", **self.send("pictures", paths))
+        self.arrive()
+        self.choose(**{n: v for n, v in {"concept": concept, "names": keep}.items() if v})
 
     def unlearn(self):
-        return self._event("stage", by="Unlearn")
+        """Returns the stage at the end."""
+        self.press("Unlearn")
+        return self.finish()
 
-    def audit(self, run):
-        self.choose(**{"audit-choice": {"chosen": f"{run} 0"}})
-        return self._event("audit", by="Run the audit")
+    def make_run(self):
+        stage = self.unlearn()
+        assert stage["status"]["text"].startswith("Finished"), (stage["status"], stage["refusal"])
+        assert not stage["refusal"]
+        return stage["run"]["id"]
 
-    def compare(self, *methods):
+    def audit(self):
+        self.press("Run the audit")
+        return self.finish("audit", "audit")
+
+    def compare(self, *methods, button="Compare methods"):
         self.choose(methods=list(methods))
-        return self._event("compare-status", by="Compare methods")
+        self.press(button)
+        return self.finish("comparison", "compare")
 
     def compare_shots(self, *methods):
-        self.choose(methods=list(methods))
-        return self._event("compare-status", by="Compare 1 to 16 shots")
+        return self.compare(*methods, button="Compare 1 to 16 shots")
 
     def subspaces(self):
-        return self._event("subspaces", by="Phrase to search for")
+        self.arrive(fragment="#tab=subspaces")
+        return self.finish("subspaces", "subspaces")
 
     def draw(self):
-        return self._event("drawing", by="Draw it")
+        self.press("Draw it")
+        return self.finish("drawing", "draw")
 
-    def draw_forgetting(self, run):
-        self.choose(**{"audit-choice": {"chosen": f"{run} 0"}})
-        return self._event("forgetting", by="Draw before and after")
+    def try_pictures(self, run, paths):
+        self.act("trial", run=run, **self.send("trial", paths))
+        while "stop" in (board := self.state()["run"]["trial"]):
+            time.sleep(0.05)
+        return board
 
-    def lesson(self, number):
-        self.choose(lessons=str(number))
-        return self._event("lesson", by="Run it")
-
-    def call(self, name, **data):
-        place = {"component_id": self._find("connection"), "fn_name": name}
-        started = time.perf_counter()
-        answer = self.http.post(
-            "/gradio_api/component_server/",
-            json=place | {"data": data | {"visitor": self.visitor}, "session_hash": self.session},
-        )
-        self.latencies.append(time.perf_counter() - started)
-        return answer.raise_for_status().json()
-
-    def follow(self, job):
-        """Each answer, up to the final one."""
-        seen = ""
-        while True:
-            answer = self.call("poll", job=job, seen=seen)
-            seen = answer.get("version", seen)
-            yield answer
-            if answer["state"] not in ("waiting", "running"):
-                return
-            time.sleep(FAR_BACK_POLL_SECONDS if answer["ahead"] > 1 else POLL_SECONDS)
-
-    def finish(self, started):
-        assert "job" in started, started
-        return list(self.follow(started["job"]))[-1]
+    def load_run(self, path, **more):
+        self.act("run", **self.send("run", [path]), **more)
+        return self.state()["run"]
 
     def zip_of(self, run, kind="run"):
-        return base64.b64decode(self.call("download", run=run, kind=kind)["content"])
+        return self.act("download", run=run, kind=kind).content
 
     def download(self, run):
         with tempfile.TemporaryDirectory() as folder:
@@ -108,65 +150,41 @@ class PageClient:
 
     def leave(self):
         """Press “Delete my work now”."""
-        assert self.call("delete_work") == {"state": "done"}
+        self.act("delete")
 
-    def _send(self, paths):
-        files = []
-        for path in paths:
-            sent = {"files": (secrets.token_hex(16), path.read_bytes())}
-            (stored,) = self.http.post("/gradio_api/upload", files=sent).json()
-            files.append({"stored": stored, "name": path.name})
-        return {"files": files}
+    def _post(self, path, **content):
+        started = time.perf_counter()
+        answer = self.http.post(f"/lab/{path}", **content)
+        self.latencies.append(time.perf_counter() - started)
+        if answer.status_code == 400:
+            raise RefusedError(answer.json()["refusal"])
+        return answer.raise_for_status()
 
     def _find(self, name):
-        return self._all(name)[0]
-
-    def _all(self, name):
-        return [
+        return next(
             key
             for key, props in self.components.items()
-            if name in (props.get("elem_id"), props.get("label"))
-            or (props.get("name") == "button" and props.get("value") == name)
-        ]
-
-    def _event(self, output, by=None):
-        """Fire the event that `by` starts and that fills `output`, and return the new value."""
-        wanted, started = self._find(output), time.perf_counter()
-        event = next(
-            each
-            for each in self.events
-            if wanted in each["outputs"]
-            and any(by is None or key in self._all(by) for key in self._triggers(each))
+            if name == props.get("elem_id")
+            or (props["name"], props.get("value")) == ("button", name)
         )
-        data = [self.values[key] for key in event["inputs"]]
-        body = {"data": data, "session_hash": self.session}
-        send = self._send_through_queue if event["backend_fn"] else self._send_directly
-        outputs = send(event, body)
-        self.latencies.append(time.perf_counter() - started)
-        return outputs[event["outputs"].index(wanted)]
 
-    def _triggers(self, event):
-        """The ids of the components that start an event, or the chain that it is a step of."""
-        if event["trigger_after"] is None:
-            return [key for key, _ in event["targets"]]
-        earlier = next(each for each in self.events if each["id"] == event["trigger_after"])
-        return self._triggers(earlier)
-
-    def _send_directly(self, event, body):
-        """As connection.js does."""
-        name = re.search(r"dietSender\.send\('(\w+)'", event["js"])[1]
-        headers = {"X-Diet-Visitor": self.visitor}
-        answer = self.http.post(f"/gradio_api/run/{name}", json=body, headers=headers)
-        assert answer.is_success, answer.text
-        return answer.json()["data"]
-
-    def _send_through_queue(self, event, body):
-        self.call("introduce", page=self.session)
-        joining = body | {"fn_index": event["id"]}
-        self.http.post("/gradio_api/queue/join", json=joining).raise_for_status()
+    def _fire(self, is_wanted, caller=None):
+        event, started = next(filter(is_wanted, self.events)), time.perf_counter()
+        data = [{"visitor": self.visitor, "tab": "unlearn", **(caller or {})}]
+        data += [self.values[key] for key in event["inputs"][1:]]
         session = {"session_hash": self.session}
+        joining = json.dumps(session | {"data": data, "fn_index": event["id"]})
+        as_json = {"Content-Type": "application/json"}
+        self.http.post(
+            "/gradio_api/queue/join", content=joining, headers=as_json
+        ).raise_for_status()
         with self.http.stream("GET", "/gradio_api/queue/data", params=session) as stream:
             messages = (json.loads(line[5:]) for line in stream.iter_lines() if line)
             end = next(each for each in messages if each["msg"] == "process_completed")
-        assert end["success"], end
+        self.latencies.append(time.perf_counter() - started)
+        if not end["success"]:
+            raise RefusedError(end["output"]["error"])
+        for key, output in zip(event["outputs"], end["output"]["data"], strict=False):
+            is_update = isinstance(output, dict) and "__type__" in output
+            self.values[key] = output.get("value", self.values.get(key)) if is_update else output
         return end["output"]["data"]

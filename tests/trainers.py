@@ -1,6 +1,7 @@
 """A Trainer in the open, for tests that look inside a method."""
 
 from diet_core.progress import drain
+from diet_core.records.epoch_log import EpochLog
 from diet_core.training.preparation import prepare
 from diet_core.training.trainer import Trainer
 
@@ -14,5 +15,5 @@ def trainer_for(task, settings):
 def train_to_the_end(trainer):
     steps = []
     while trainer.ending(lambda: False) is None:
-        steps.append(drain(trainer.train_epoch()))
+        steps += [each for each in trainer.train_epoch() if isinstance(each, EpochLog)]
     return steps

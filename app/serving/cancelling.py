@@ -1,27 +1,46 @@
-"""Make Gradio cancel the one call that a client names.
+"""Let a program cancel one of its calls.
 
-Its /cancel ends every task that is named after the client's session and the function, and tells
-the client of one alone. The others would hang for ever.
+Gradio's own /cancel ends all of a client's calls of a function, and tells it of one alone, so the
+others hang for ever. Here the server notes the id that each call is given as it joins the queue,
+and answers /cancel itself, by raising that call's flag.
 """
 
-import asyncio
+import json
+from threading import Event
+from weakref import WeakValueDictionary
 
-from fastapi import Request
-from fastapi.requests import HTTPConnection
+from fastapi import APIRouter
+from pydantic import BaseModel
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_CANCELLED = "<gradio-sep>"  # in the name of a task, between "session_function" and the event
-_SPARED = "<spared>"
+CANCELLED = "diet_cancelled"  # the flag's key in a request's scope
+
+router = APIRouter()
+_flags: WeakValueDictionary[str, Event] = WeakValueDictionary()
 
 
-async def spare_other_calls(connection: HTTPConnection) -> None:
-    """Before a /cancel, rename the client's other tasks so that Gradio does not find them."""
-    if not (isinstance(connection, Request) and connection.url.path.endswith("/cancel")):
-        return
-    asked = await connection.json()
-    calls = f"{asked.get('session_hash')}_{asked.get('fn_index')}"
-    for task in asyncio.all_tasks():
-        owner, _, event = task.get_name().replace(_SPARED, _CANCELLED).partition(_CANCELLED)
-        if owner == calls:
-            task.set_name(
-                owner + (_CANCELLED if event == asked.get("event_id") else _SPARED) + event
-            )
+class _Cancellation(BaseModel):
+    event_id: str
+
+
+@router.post("/gradio_api/cancel")
+async def _cancel(asked: _Cancellation) -> dict[str, bool]:
+    _flags.get(asked.event_id, Event()).set()
+    return {"success": True}
+
+
+def flagging_calls(app: ASGIApp) -> ASGIApp:
+    """Return the middleware that gives each call its flag."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def note_id(message: Message) -> None:
+            if message.get("body", b"").startswith(b'{"event_id"'):
+                _flags[json.loads(message["body"])["event_id"]] = scope[CANCELLED]
+            await send(message)
+
+        is_call = scope.get("method") == "POST" and "/gradio_api/" in scope["path"]
+        if is_call:
+            scope[CANCELLED] = Event()
+        await app(scope, receive, note_id if is_call else send)
+
+    return serve

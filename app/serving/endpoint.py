@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import AsyncIterator
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import gradio as gr
@@ -22,11 +23,12 @@ from diet_core.data.files import ImageFile
 from diet_core.data.task import build_task, retain_names
 from diet_core.errors import DietError
 
+from .cancelling import CANCELLED
 from .job_status import job_status
 from .jobs import Job
-from .lab import Lab
-from .sessions import Session, StoredRun
-from .uploads import new_session_folder, uploaded_dataset, uploaded_files
+from .lab import Lab, Visitor
+from .sessions import StoredRun
+from .uploads import image_files, new_session_folder, uploaded_dataset
 
 _POLL_SECONDS = 0.2
 
@@ -47,26 +49,31 @@ def add_endpoint(lab: Lab) -> None:
     """Add `/unlearn` to the page that is being built."""
 
     async def unlearn(
+        request: gr.Request,
         concept: str | list[str] | None = None,
         keep: str | list[str] | None = None,
         pictures: list[str] | None = None,
         settings: dict[str, Any] | None = None,
     ) -> AsyncIterator[tuple[dict[str, Any], str | None]]:
         """Forget a concept. Returns the run's run.json, and the whole run folder as a zip."""
+        connection = request.request
+        cancelled = connection.scope[CANCELLED] if connection else Event()
         with lab.sessions.temporary() as session:
             try:
                 asked = (concept, keep or "", pictures or [], settings or {})
-                job = await asyncio.to_thread(_start, lab, session, *asked)
+                job = await asyncio.to_thread(_start, lab.visitor(session.id, connection), *asked)
             except DietError as error:
                 raise gr.Error(str(error), print_exception=False) from error
-            while job.is_active:
-                lab.sessions.job(job.id)  # which counts as a sign of life
+            while job.is_active and not cancelled.is_set():
+                session.keep_alive()
+                job.renew()
                 # Gradio notices that a client has gone only when it has something to send.
-                yield {"status": job_status(lab, job, job.state)["status"]}, None
+                yield {"status": job_status(lab, job)["text"]}, None
                 await asyncio.sleep(_POLL_SECONDS)
-            if not isinstance(job.result, StoredRun):
-                raise gr.Error(job_status(lab, job, job.state)["status"], print_exception=False)
-            yield await asyncio.to_thread(_saved, job.result, session.folder / "run")
+            if isinstance(job.result, StoredRun):
+                yield await asyncio.to_thread(_saved, job.result, session.folder / "run")
+            elif not cancelled.is_set():
+                raise gr.Error(job_status(lab, job)["text"], print_exception=False)
 
     with gr.Row(visible=False):
         files = gr.File(file_count="multiple")
@@ -76,26 +83,22 @@ def add_endpoint(lab: Lab) -> None:
         gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
 
 
-def _start(
-    lab: Lab, session: Session, concept: Any, keep: Any, paths: list[str], settings: Any
-) -> Job:
+def _start(visitor: Visitor, concept: Any, keep: Any, paths: list[str], settings: Any) -> Job:
     if not isinstance(settings, dict):
         raise DietError('settings should be a dictionary, such as {"seed": 1}.')
     if not isinstance(keep, str | list) or not all(isinstance(name, str) for name in keep):
         raise DietError("keep should be a list of names, or one text with them.")
     concepts = _concepts(concept)
-    checked = lab.hosting.settings(settings)
+    checked = visitor.hosting.settings(settings)
     images: Dataset | list[ImageFile]
     if paths:
-        images = _dataset_or_files(
-            _own_copies(paths, session, lab.hosting.upload_bytes), concepts, keep
-        )
+        images = _dataset_or_files(_own_copies(paths, visitor), concepts, keep)
     else:
         images = built_in_dataset()
         concepts = concepts or [BUILT_IN_CONCEPT]
         if checked.method_spec.edits_text and not all(map(images.has_class, concepts)):
             images = []
-    return lab.start_run(session, build_task(images, concepts, keep or None), checked)
+    return visitor.start_run(build_task(images, concepts, keep or None), checked)
 
 
 def _concepts(given: Any) -> list[str]:
@@ -118,14 +121,14 @@ def _dataset_or_files(
     return dataset if dataset.labelled_by == FOLDERS or is_meant else files
 
 
-def _own_copies(paths: list[str], session: Session, most_bytes: int) -> list[ImageFile]:
+def _own_copies(paths: list[str], visitor: Visitor) -> list[ImageFile]:
     """Copy the files, because Gradio keeps one for all who upload the same content."""
-    folder = new_session_folder(session, "pictures-")
+    folder = new_session_folder(visitor.session, "pictures-")
     copies = [
         (Path(shutil.copy(path, folder / str(place))), Path(path).name)
         for place, path in enumerate(paths)
     ]
-    return uploaded_files(copies, most_bytes)
+    return image_files(copies, folder, visitor.hosting.upload_bytes)
 
 
 def _saved(stored: StoredRun, folder: Path) -> tuple[dict[str, Any], str]:

@@ -1,45 +1,54 @@
-"""What a job's status line says."""
+"""What a page is told of a job: its status line, and the board of cards that it makes."""
 
-from typing import Any
-
-from diet_core.evaluation.verdict import pluralize
 from diet_core.progress import Progress
+from diet_core.reporting.viewer.cards import button
 
 from .jobs import Job
-from .lab import Lab
-from .sessions import StoredRun
+from .lab import Lab, Visitor
+from .state import Json, Part
 
 
-def job_status(lab: Lab, job: Job, state: str) -> dict[str, Any]:
-    """Return the status line of a job in this state, with its place and progress."""
+def status(text: str = "", state: str = "idle", progress: float | None = None) -> Json:
+    return {"state": state, "text": text, "progress": progress}
+
+
+def job_status(lab: Lab, job: Job) -> Json:
+    """Return a job's status line, with its place in the queue or its progress."""
+    state, progress = job.state, job.progress
+    if state == "done":
+        return status(state=state)
     if state == "failed":
-        return {"status": job.error}
+        return status(job.error, state)
     if state == "cancelled":
-        ending = "Stopped before it was measured, so it is not kept." if job.preview else "Stopped."
-        return {"status": f"{ending} {job.remark}".strip()}
-    progress = job.progress
-    ahead = 0
+        return status(f"Stopped. {job.remark}".strip(), state)
     if state == "waiting":
         ahead = lab.scheduler.ahead_of(job)
         loading = lab.warm_up.progress.phase if lab.warm_up.is_stepping else "Waiting"
         progress = Progress(f"Waiting: number {ahead} in the queue" if ahead else loading)
-    status = str(progress)
-    if job.preview and (job.run or progress.phase != "Training"):
-        status = f"Measuring on the test pictures. {'' if job.run else status}".strip()
-    return {
-        "status": "Stopping…" if job.stop_requested else status,
-        "ahead": ahead,
-        "progress": progress.done / progress.total if progress.total else None,
-    }
+    text = str(progress)
+    if job.run and job.run.metadata.pending and progress.phase != "Training":
+        text = f"Measuring what was trained. {text}"
+    text = f"Stopping. {text}" if job.stop_requested else text
+    return status(text, state, progress.done / progress.total if progress.total else None)
 
 
-def run_status(stored: StoredRun) -> str:
-    """Return how a stored run ended. Only one that the visitor made is "Finished"."""
-    run = stored.run
-    seconds = run.metadata.encode_seconds + run.result.train_seconds + run.result.evaluate_seconds
-    word = "Stopped" if run.result.ending == "stopped" else "Finished"
-    if stored.is_loaded:
-        word = "Loaded from your file"
-    source = "from the cache of identical runs, first " if stored.is_cached else ""
-    epochs = pluralize(run.epoch_logs[-1].epoch, "epoch")
-    return f"{word}: {epochs}, {source}computed in {seconds:.1f} s."
+def board_state(visitor: Visitor, kind: str, about: str | None = None) -> Json:
+    """Return the board of the visitor's latest job of this kind, about this if that is given.
+
+    A job's result is a board: `cards`, `thumbnails` and a `message`. Its `files` map a button's
+    label to a function that returns the file.
+    """
+    job = visitor.session.latest(kind, about)
+    state = {"status": status(), "refusal": visitor.session.refusals.get(kind, "")}
+    if job is None:
+        return state
+    # The result last, so that it is at least as new as what is said of it.
+    line, edition, result = job_status(visitor.lab, job), job.edition, dict(job.result or {})
+    files = result.pop("files", {})
+    if line["state"] == "done":
+        line["text"] = result.get("message", "")
+    state |= {"status": line, "board": Part(f"{job.id} {edition}", lambda: result)}
+    if line["state"] in ("waiting", "running"):
+        return state | {"stop": button("Stop", "stop", kind=kind), "isOutdated": not edition}
+    saving = (button(label, "save", kind=kind, about=job.about, label=label) for label in files)
+    return state | {"buttons": list(saving)}

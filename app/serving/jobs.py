@@ -5,16 +5,19 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from diet_core.data.files import ImageFile
 from diet_core.errors import DietError, first_line
 from diet_core.preemption import work_clock
 from diet_core.progress import Progress, Work
 from diet_core.records.run import Run
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
+
+RUN = "run"  # the kind of job that Unlearn starts
 
 # A page is away once it has not asked for so long. A hidden tab's timers fire once a minute.
 LEASE_SECONDS = 120
@@ -23,14 +26,16 @@ LEASE_SECONDS = 120
 PAUSE = Progress("Waiting")
 PAUSE_SECONDS = 0.05
 
+_UNDISTURBED_SECONDS = 2
+
 _log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
 class Job:
-    """Work in the queue, with its state and result. Knowing the id is the right to see it."""
+    """Work in the queue, with its state and result."""
 
-    work: Callable[["Job"], Work[Any]]
+    work: Callable[["Job"], Work[Any]] | None  # none, if it is done from the start
     expected_seconds: float = 0  # it decides the lane
     kind: str = ""  # a visitor has one job of each kind under way
     about: str = ""  # the run, or the run and concept, that its result belongs to
@@ -39,9 +44,10 @@ class Job:
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     state: State = "waiting"
     progress: Progress = field(default_factory=lambda: Progress("Starting"))
+    files: Sequence[ImageFile] = ()  # that it reads, and that must not be deleted meanwhile
     run: Run | None = None  # as far as it has come
-    preview: Run | None = None  # its training on the shots alone, while test images are encoded
     result: Any = None
+    edition: int = 0  # counts the changes of `run` and `result`
     error: str = ""
     remark: str = ""  # why the server stopped it
     stop_requested: bool = False
@@ -52,6 +58,7 @@ class Job:
     # The request's context, from which ZeroGPU reads whose quota to charge.
     _context: contextvars.Context = field(default_factory=contextvars.copy_context)
     _steps: Work[Any] | None = None
+    _has_shown: bool = False
 
     @property
     def is_active(self) -> bool:
@@ -68,14 +75,24 @@ class Job:
         return time.monotonic() < self.lease_ends
 
     @property
+    def live_run(self) -> Run | None:
+        """The run under way. Drawing a quick one would slow it, and its end is a moment away."""
+        run = self.run
+        is_slow = self._has_shown or self.seconds_training > _UNDISTURBED_SECONDS
+        return run if self.is_active and is_slow and run and run.epoch_logs else None
+
+    @property
     def is_paused(self) -> bool:
         return time.monotonic() < self.resumes_at
 
-    def show(self, run: Run) -> None:
-        if run.metadata.pending:
-            self.preview = run
-        else:
-            self.run = run
+    def show_run(self, run: Run) -> None:
+        self._has_shown |= bool(run.metadata.pending) or run.settings.depth != "readout"
+        self.run = run
+        self.edition += 1
+
+    def show(self, result: Any) -> None:
+        self.result = result
+        self.edition += 1
 
     def renew(self) -> None:
         """Extend the lease, since someone still waits for the result."""
@@ -86,9 +103,9 @@ class Job:
             self.state = "cancelled"
 
     def stop(self) -> None:
-        """Ask the job to end. A run that can be measured keeps the model as it stands."""
+        """Ask the job to end. A run that has begun to train keeps the model as it stands."""
         self.stop_requested = True
-        if self.run is None:
+        if not (self.run and self.run.epoch_logs):
             self.cancel()
 
     def step(self) -> None:
@@ -111,6 +128,7 @@ class Job:
     def _advance(self) -> None:
         try:
             if self._steps is None:
+                assert self.work
                 self.state = "running"
                 self._steps = self.work(self)
             progress = next(self._steps)
@@ -119,7 +137,7 @@ class Job:
             else:
                 self.progress = progress
         except StopIteration as end:
-            self.result = end.value
+            self.show(end.value)
             self.state = "done"
         except DietError as error:
             self.error = str(error)

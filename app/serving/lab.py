@@ -1,19 +1,19 @@
-"""The server's shared state, and the jobs that visitors can start."""
+"""The server's shared state, and what one visitor can do with it."""
 
 import math
+import re
 import shutil
 from functools import cached_property
 from typing import Any
 
-import gradio as gr
-from gradio.context import LocalContext
+from fastapi.requests import HTTPConnection
 
-from diet_core.audit.gathering import AuditPictures
 from diet_core.config.settings import Settings
+from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT
 from diet_core.data.reader import forget_pictures
 from diet_core.data.task import Task, breeds_task
 from diet_core.errors import DietError
-from diet_core.lessons.recordings import FIRST_RUN, recorded_run
+from diet_core.lessons.recordings import FIRST_RUN, live_settings, recorded_run
 from diet_core.models.loading import loaded_backbone, preload_libraries
 from diet_core.progress import Work
 from diet_core.records.run import Run
@@ -22,35 +22,32 @@ from diet_core.training.preparation import prepare
 
 from .engine import Engine
 from .hosting import Hosting
-from .jobs import Job
+from .jobs import RUN, Job
+from .link import Link
 from .scheduler import TURN_SECONDS, Scheduler
 from .sessions import Session, SessionStore, StoredRun
+from .state import Json
 from .ttl_cache import KEPT_SECONDS
 
-GONE = (
-    f"The server no longer has this. It keeps a visitor's work for {KEPT_SECONDS // 60} idle "
-    "minutes, and until it restarts. Run it again."
-)
-VISITOR_HEADER = "x-diet-visitor"
+WHY_GONE = f"It keeps your work for {KEPT_SECONDS // 60} idle minutes, and until it restarts."
 
 
 class Lab:
     """All that the server's requests share: its hosting, engine, sessions and queue."""
 
     def __init__(self, hosting: Hosting | None = None) -> None:
-        self._hosting = hosting or Hosting.from_environment()
+        self.hosting = hosting or Hosting.from_environment()
         self.engine = Engine(self.hosting.is_zero_gpu)
         self.sessions = SessionStore()
         self.scheduler = Scheduler()
         self.start_up = Job(self._start_up, lease_ends=math.inf)
         self.warm_up = Job(lambda _: _warm_up(self.hosting.settings({})), 60, lease_ends=math.inf)
 
-    @property
-    def hosting(self) -> Hosting:
-        """The limits for whoever sent the request that is being answered."""
-        request: Any = LocalContext.request.get(None)
-        is_wrapped = isinstance(request, gr.Request)  # for an event, and not for a script's call
-        return self._hosting.for_request(request.request if is_wrapped else request)
+    def visitor(self, visitor_id: object, request: HTTPConnection | None) -> "Visitor":
+        """Return whoever sent a request. Their browser makes the id, and keeps it for its tab."""
+        if not (isinstance(visitor_id, str) and re.fullmatch("[0-9a-f]{32}", visitor_id)):
+            raise DietError("The request needs a visitor's id of 32 hexadecimal digits.")
+        return Visitor(self, self.sessions.get(visitor_id), self.hosting.for_request(request))
 
     def get_ready(self) -> None:
         """Start loading the libraries and the model, in the background."""
@@ -58,76 +55,113 @@ class Lab:
         self.scheduler.submit(self.warm_up)
 
     @property
+    def is_getting_ready(self) -> bool:
+        return self.warm_up.state == "running" or self.start_up.is_stepping
+
+    @property
     def missing_model(self) -> str:
         """Why the page's model is not there, once loading it has failed."""
-        return "" if loaded_backbone(self.hosting.models[0]) else self.warm_up.error
+        error = self.warm_up.error
+        return "" if error and loaded_backbone(self.hosting.models[0]) else error
 
     @cached_property
     def recording(self) -> StoredRun:
         """The recorded run that the page opens on."""
-        return StoredRun(recorded_run(FIRST_RUN), AuditPictures.of_task(breeds_task()), "recording")
-
-    def session(self, request: gr.Request) -> Session:
-        """Return the session of the visitor who sent an event."""
-        return self.sessions.of_page(request.session_hash, request.headers.get(VISITOR_HEADER))
-
-    def delete(self, session: Session) -> None:
-        """Delete all of a visitor's work, and return only when it is gone."""
-        self.sessions.close(session.id)
-        self.scheduler.wait_for_step(session.id)  # which may still write features
-        shutil.rmtree(session.folder, ignore_errors=True)
-        forget_pictures()
-
-    def stored_run(self, run_id: object) -> StoredRun:
-        """Return the recording or a visitor's run, by its id."""
-        stored = self.recording if run_id == self.recording.id else self.sessions.run(run_id)
-        if stored is None:
-            raise DietError(GONE)
-        return stored
-
-    def usable_run(self, run_id: object) -> StoredRun:
-        """Return a run whose model may be loaded. A server need not offer the recording's."""
-        stored = self.stored_run(run_id)
-        self.hosting.settings({"model": stored.run.settings.model})
-        return stored
-
-    def submit(self, session: Session, job: Job) -> Job:
-        """Queue a job, in place of the session's earlier one of its kind."""
-        job.owner = session.id
-        job.turn_seconds = TURN_SECONDS if self.hosting.is_public else math.inf
-        if job.is_active:
-            self.scheduler.submit(job)  # first, so that a full queue leaves the earlier job alone
-            self.warm_up.cancel()  # what it has computed so far is in the cache
-        session.cancel(job.kind)
-        session.jobs[job.kind, job.about] = job
-        return job
-
-    def start_run(self, session: Session, task: Task, settings: Settings) -> Job:
-        """Queue a run, or answer at once from the cache."""
-
-        def keep(job: Job, run: Run) -> StoredRun:
-            is_cached = job.run is None  # a cached run comes without events
-            job.run = run
-            stored = StoredRun(run, AuditPictures.of_task(task), is_cached=is_cached)
-            return self.sessions.store(session, stored)
-
-        def work(job: Job) -> Work[Any]:
-            run = yield from self.engine.run(task, settings, lambda: job.stop_requested, job.show)
-            return keep(job, run)
-
-        job = Job(work, kind="run")
-        if run := self.engine.cached(task, settings):
-            job.result = keep(job, run)
-            job.state = "done"
-        else:
-            job.expected_seconds = self.engine.expected_seconds(task, settings)
-        return self.submit(session, job)
+        run = recorded_run(FIRST_RUN)
+        settings = live_settings(FIRST_RUN).changed(precision=run.settings.precision)
+        link = Link(source=BREEDS, concepts=(BREEDS_CONCEPT,))
+        return StoredRun(run, settings, breeds_task(), link, id="recording")
 
     def _start_up(self, _: Job) -> Work[Any]:
         """Two threads can fail if both import the heavy libraries, or both use Apple's GPU."""
         preload_libraries()
         self.engine.speed = DeviceSpeed.measure()
         yield from ()
+
+
+class Visitor:
+    """A session, with the limits for the request that is being answered."""
+
+    def __init__(self, lab: Lab, session: Session, hosting: Hosting) -> None:
+        self.lab = lab
+        self.session = session
+        self.hosting = hosting
+
+    @property
+    def runs(self) -> list[StoredRun]:
+        """The visitor's runs, the newest first, and then the recording."""
+        return [*reversed(self.session.runs), self.lab.recording]
+
+    @property
+    def on_show(self) -> StoredRun:
+        """The run that every tab speaks of: the one that was made or chosen last."""
+        runs = self.runs
+        return next((each for each in runs if each.id == self.session.choices.get(RUN)), runs[0])
+
+    def stored_run(self, run_id: str) -> StoredRun:
+        for stored in self.runs:
+            if stored.id == run_id:
+                return stored
+        raise DietError(f"The server no longer has that run. {WHY_GONE}")
+
+    def usable(self, stored: StoredRun) -> StoredRun:
+        """Return a run whose model may be loaded. A server need not offer the recording's."""
+        self.hosting.settings({"model": stored.run.settings.model})
+        return stored
+
+    def submit(self, job: Job) -> Job:
+        """Queue a job, in place of the session's earlier one of its kind."""
+        job.owner = self.session.id
+        job.turn_seconds = TURN_SECONDS if self.hosting.is_public else math.inf
+        # A board stays until there is a new one, so that a job that fails loses nothing.
+        earlier = self.session.latest(job.kind, job.about)
+        if earlier and job.result is None and job.kind != RUN:
+            job.result = earlier.result
+        if job.is_active:
+            self.lab.scheduler.submit(job)  # first: a full queue leaves the earlier job alone
+            self.lab.warm_up.cancel()  # what it has computed so far is in the cache
+        self.session.add(job)
+        return job
+
+    def answer(self, kind: str, board: Json, about: str = "") -> None:
+        """Show a board that needed no place in the queue."""
+        self.submit(Job(None, kind=kind, about=about, state="done", result=board, edition=1))
+
+    def start_run(self, task: Task, settings: Settings, link: Link | None = None) -> Job:
+        """Queue a run, or answer at once from the cache. `link` names the task."""
+        engine = self.lab.engine
+
+        def keep(job: Job, run: Run) -> StoredRun:
+            is_cached = job.run is None  # a cached run comes without events
+            return self.keep(StoredRun(run, settings, task, link, job.id, is_cached=is_cached))
+
+        def work(job: Job) -> Work[StoredRun]:
+            run = yield from engine.run(task, settings, lambda: job.stop_requested, job.show_run)
+            return keep(job, run)
+
+        job = Job(work, kind=RUN, files=task.files)
+        if run := engine.cached(task, settings):
+            job.result = keep(job, run)
+            job.state = "done"
+        else:
+            job.expected_seconds = engine.expected_seconds(task, settings)
+        return self.submit(job)
+
+    def keep(self, stored: StoredRun) -> StoredRun:
+        """Store a run, and put it on show."""
+        self.put_on_show(self.lab.sessions.store(self.session, stored))
+        return stored
+
+    def put_on_show(self, stored: StoredRun) -> None:
+        """Turn every tab to this run. The lists that chose among earlier ones start anew."""
+        self.session.choices = {RUN: stored.id}
+
+    def delete_work(self) -> None:
+        """Delete all of the visitor's work, and return only when it is gone."""
+        self.lab.sessions.close(self.session.id)
+        self.lab.scheduler.wait_for_step(self.session.id)  # which may still write features
+        shutil.rmtree(self.session.folder, ignore_errors=True)
+        forget_pictures()
 
 
 def _warm_up(settings: Settings) -> Work[Any]:

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,18 +14,26 @@ from pathlib import Path
 
 import numpy as np
 
-from diet_core.audit.gathering import AuditPictures
+from diet_core.config.settings import Settings
 from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.reader import forget_pictures
+from diet_core.data.task import Task
+from diet_core.errors import DietError
+from diet_core.evaluation.verdict import pluralize
+from diet_core.lessons.recordings import recorded_seed
 from diet_core.records.run import Run
+from diet_core.records.sheet import Sheet
 from diet_core.reporting.viewer.comparison import ShotCurves, TaskIdentity
+from diet_core.reporting.viewer.view import changed_settings
 from diet_core.scratch import keep_scratch_fresh, scratch_folder
 from diet_core.subspaces.exploration import EncodedDataset
 
-from .jobs import Job
+from .jobs import RUN, Job
+from .link import Link
 from .private_cache import SESSION_FOLDER_PREFIX
-from .ttl_cache import IDLE_SECONDS, SWEEP_SECONDS, expire_all
+from .state import Json
+from .ttl_cache import IDLE_SECONDS, SWEEP_SECONDS, TtlCache, expire_all
 
 RUNS_KEPT = 32
 _BYTES_KEPT = 600_000_000  # for all visitors together
@@ -44,20 +52,34 @@ def run_bytes(run: Run) -> int:
 
 @dataclass(eq=False)
 class StoredRun:
-    """A visitor's finished run. Knowing the id is the right to see it."""
+    """A finished run, and what was asked for to get it."""
 
     run: Run
-    pictures: AuditPictures = field(default_factory=AuditPictures)
+    settings: Settings  # before the run filled its defaults in
+    task: Task | None = None  # unknown for a run that was loaded from a file
+    link: Link | None = None  # to its task
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     number: int = 0  # among the visitor's runs
     is_cached: bool = False  # it is an identical run that was made earlier
-    is_loaded: bool = False  # from a visitor's file
     mapping: "Future[np.ndarray] | None" = None
+    map_error: str = ""
 
     @property
-    def label(self) -> str:
-        origin = " (loaded)" if self.is_loaded else ""
+    def name(self) -> str:
+        origin = "" if self.task else " (loaded)"
         return f"{self.number or 'Recording'}: {self.run.metadata.method_title}{origin}"
+
+    @cached_property
+    def label(self) -> str:
+        """Its name and concepts, and all in which it differs from the page's first settings."""
+        metadata = self.run.metadata
+        shots = metadata.settings.shots
+        differences = [
+            pluralize(shots, "shot") if 0 < shots != Settings().shots else "",
+            changed_settings(metadata.settings, Settings(seed=recorded_seed())),
+            "after an earlier run" if metadata.start else "",
+        ]
+        return ", ".join(filter(None, [self.name, metadata.subject, *differences]))
 
     @cached_property
     def bytes(self) -> int:
@@ -65,23 +87,46 @@ class StoredRun:
 
 
 @dataclass(eq=False)
-class Session:
-    """All that the server holds for one visitor, or for one call of the endpoint.
+class Batch:
+    """Files that are uploaded together."""
 
-    The browser makes the id, and keeps it through a reload. Knowing it is the right to the work.
-    """
+    id: str
+    folder: Path
+    sizes: dict[int, int] = field(default_factory=dict)  # of those that are whole, by place
+    bytes: int = 0
+    answer: Json | DietError | None = None  # once it is claimed
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A visitor's own pictures."""
+
+    id: str = ""
+    files: Sequence[ImageFile] = ()
+    dataset: Dataset | None = None  # if they came in classes
+    are_photos: bool = False  # from the visitor's camera
+
+
+@dataclass(eq=False)
+class Session:
+    """All that the server holds for one visitor, or for one call of the endpoint."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(16))
-    images: list[ImageFile] = field(default_factory=list)
-    dataset: Dataset | None = None  # if the images came in class folders
-    suggested_names: str | None = None  # what the page last wrote into the names box
+    # Another one tells a page that the session which it knew is gone.
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+    batches: dict[str, Batch] = field(default_factory=dict)  # the latest, by purpose
+    upload: Upload = field(default_factory=Upload)
+    picker: Json | None = None  # the pictures of the form's concept
     runs: list[StoredRun] = field(default_factory=list)
     runs_made: int = 0
+    choices: dict[str, str] = field(default_factory=dict)  # the run on show, and the like
     shot_curves: dict[TaskIdentity, ShotCurves] = field(default_factory=dict)
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)  # the latest, by kind and about
+    drawings: dict[tuple[str, int], Sheet] = field(default_factory=dict)  # by run and concept
+    refusals: dict[str, str] = field(default_factory=dict)  # of the last press, by its job's kind
     # With what it was made from.
     exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
-    pages: set[str] = field(default_factory=set)  # Gradio's ids, a new one after each reload
     last_seen: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -95,15 +140,38 @@ class Session:
         """A folder outside all that Gradio serves, which goes with the session or the process."""
         return Path(self._storage.name)
 
-    def cancel(self, kind: str) -> None:
-        for job in list(self.jobs.values()):
-            if job.kind == kind:
-                job.cancel()
+    @property
+    def active_jobs(self) -> list[Job]:
+        return [job for job in list(self.jobs.values()) if job.is_active]
+
+    @property
+    def awaits_motion(self) -> bool:
+        """Whether a run has begun, and has no second epoch to show yet."""
+        job = self.latest(RUN)
+        return bool(job and job.state == "running" and not (job.run and job.run.epoch_logs[1:]))
+
+    def keep_alive(self) -> None:
+        self.last_seen = time.monotonic()
+
+    def latest(self, kind: str, about: str | None = None) -> Job | None:
+        """Return the latest job of this kind, and about this if that is given."""
+        jobs = reversed(list(self.jobs.values()))
+        return next((job for job in jobs if job.kind == kind and about in (None, job.about)), None)
+
+    def add(self, job: Job) -> None:
+        """Make a job the latest of its kind, and cancel the others."""
+        for earlier in self.active_jobs:
+            if earlier.kind == job.kind:
+                earlier.cancel()
+        key = job.kind, job.about
+        self.jobs = {own: each for own, each in list(self.jobs.items()) if own != key} | {key: job}
+        self.refusals.pop(job.kind, None)
 
     def drop(self, stored: StoredRun) -> None:
         """Forget a run, with its audits and trials."""
         if stored in self.runs:
             self.runs.remove(stored)
+        self.drawings = {key: each for key, each in self.drawings.items() if key[0] != stored.id}
         for key, job in list(self.jobs.items()):
             if job.result is stored or job.about.startswith(stored.id):
                 job.cancel()
@@ -121,56 +189,33 @@ class SessionStore:
 
     def __init__(self) -> None:
         self._by_id: dict[str, Session] = {}
+        self._closed = TtlCache[bool](100_000, lambda _: 1)
         self._lock = threading.Lock()
         self._thumbnails_since = time.monotonic()
         threading.Thread(target=self._sweep_forever, name="diet-sweeper", daemon=True).start()
 
-    def get(self, session_id: str | None) -> Session:
+    def get(self, session_id: str) -> Session:
         """Return the session with this id, which is begun if it is new."""
-        session_id = session_id or secrets.token_hex(16)
         with self._lock:
-            session = self._by_id.setdefault(session_id, Session(session_id))
-        session.last_seen = time.monotonic()
-        return session
-
-    def of_page(self, page: str | None, session_id: str | None) -> Session:
-        """Return a page's session. Gradio's own requests lack its id, so the page is noted."""
-        known = (session.id for session in self._all() if page in session.pages)
-        session = self.get(session_id or next(known, page))
-        session.pages.add(page or session.id)
-        return session
+            if self._closed.get(session_id):  # or a late upload would bring it back
+                raise DietError("This visitor's work was deleted. Reload the page to start anew.")
+            if session_id not in self._by_id:
+                self._by_id[session_id] = Session(session_id)
+            return self._by_id[session_id]
 
     @contextmanager
     def temporary(self) -> Iterator[Session]:
         """Yield a session for one call from a program."""
-        session = self.get(None)
+        session = self.get(secrets.token_hex(16))
         try:
             yield session
         finally:
             self.close(session.id)
 
-    def close(self, session_id: object) -> None:
-        """Close a session, and delete all that is its own."""
+    def close(self, session_id: str) -> None:
+        """Close a session for good, and delete all that is its own."""
+        self._closed.put(session_id, True)
         self._remove(lambda session: session.id == session_id)
-
-    def job(self, job_id: object) -> Job | None:
-        """Return a job by its id. Asking keeps the job and its session alive."""
-        for session in self._all():
-            for job in list(session.jobs.values()):
-                if job.id == job_id:
-                    session.last_seen = time.monotonic()
-                    job.renew()
-                    return job
-        return None
-
-    def run(self, run_id: object) -> StoredRun | None:
-        """Return a stored run by its id."""
-        for session in self._all():
-            for stored in list(session.runs):
-                if stored.id == run_id:
-                    session.last_seen = time.monotonic()
-                    return stored
-        return None
 
     def store(self, session: Session, stored: StoredRun) -> StoredRun:
         """Add a run. Past the budget, whoever holds most loses their largest other run."""

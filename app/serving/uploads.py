@@ -1,22 +1,19 @@
-"""Take files over from Gradio's upload folder, which anyone with the path can read.
+"""Uploads. Each file goes straight into its visitor's own folder, and then they are claimed.
 
-static/uploader.js sends each file under a random name, with its real name beside it. That
-keeps folder names, lets dot files through, and keeps two visitors' equal files apart.
+Files are sent by their place in a batch, and their names come with the claim. That keeps folder
+names, keeps all names out of a proxy's log, and lets any request be sent again.
 """
 
-import re
 import secrets
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Annotated, Literal
 
-from gradio.utils import get_upload_folder
+from pydantic import BaseModel, Field
 
 from diet_core.data import limits
-from diet_core.data.class_names_file import read_class_names
 from diet_core.data.dataset import FILE_NAMES, Dataset
 from diet_core.data.files import ImageFile, files_in
 from diet_core.data.labelling import find_dataset
@@ -24,28 +21,82 @@ from diet_core.data.reader import ImageReader
 from diet_core.data.task import require_few_enough
 from diet_core.errors import DietError
 
-from .hosting import UPLOAD_BYTES
-from .sessions import Session
+from .hosting import UPLOADED_FILES
+from .sessions import Batch, Session, Upload
+from .state import Json
 
-_RANDOM_NAME = re.compile(r"[0-9a-f]{32}")
+NamedPaths = Sequence[tuple[Path, str]]
+Names = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(min_length=1)]
+
 _IMAGES = "pictures-"
 _EARLIER_UPLOADS_KEPT = 2
 
 
-def claim_files(upload: Any, folder: Path, most_bytes: int) -> list[ImageFile]:
-    """Move an upload into `folder`, and return the image files in it."""
-    return uploaded_files(claim(upload, folder), most_bytes)
+class Slot(BaseModel):
+    """Where a file belongs."""
+
+    purpose: Literal["pictures", "photos", "names", "run", "trial"]
+    batch: str = Field(pattern="^[0-9a-f]{32}$")
+    place: int = Field(ge=0, lt=UPLOADED_FILES)
 
 
-def uploaded_files(named_paths: Sequence[tuple[Path, str]], most_bytes: int) -> list[ImageFile]:
-    """Return the image files in uploads, under the names that their owner gave them."""
-    if sum(path.stat().st_size for path, _ in named_paths) > most_bytes:
-        megabytes = most_bytes // limits.MEGABYTE
-        raise DietError(f"That is larger than the limit of {megabytes} MB an upload.")
+async def receive_file(
+    session: Session, slot: Slot, chunks: AsyncIterator[bytes], most_bytes: int
+) -> None:
+    """Store one file of a batch. A new batch ends the earlier one of its purpose."""
+    purpose, batch, place = slot.purpose, slot.batch, slot.place
+    own = session.batches.get(purpose)
+    if own is None or own.id != batch:
+        if own:
+            shutil.rmtree(own.folder, ignore_errors=True)
+        own = session.batches[purpose] = Batch(batch, new_session_folder(session, "incoming-"))
+    path = own.folder / str(place)
+    own.bytes -= own.sizes.pop(place, 0)
+    size = 0
+    try:
+        with path.open("wb") as file:
+            async for chunk in chunks:
+                size += len(chunk)
+                own.bytes += len(chunk)
+                _require_within(own.bytes, most_bytes)
+                file.write(chunk)
+        own.sizes[place] = size
+    except OSError as error:
+        raise DietError(f"The upload could not be stored: {error.strerror}.") from error
+    finally:
+        if place not in own.sizes:
+            own.bytes -= size
+            path.unlink(missing_ok=True)
+
+
+def claim(
+    session: Session, purpose: str, batch: str, names: Names, take: Callable[[NamedPaths], Json]
+) -> Json:
+    """Hand a batch's files to `take`, once: a claim whose answer was lost gets the same again."""
+    own = session.batches.get(purpose)
+    if own is None or own.id != batch or not all(p in own.sizes for p in range(len(names))):
+        raise DietError("The upload did not arrive whole. Please send it again.")
+    with own.lock:
+        if own.answer is None:
+            try:
+                own.answer = take([(own.folder / str(p), name) for p, name in enumerate(names)])
+            except DietError as error:
+                own.answer = error
+            finally:
+                shutil.rmtree(own.folder, ignore_errors=True)
+    if isinstance(own.answer, DietError):
+        raise own.answer
+    return own.answer
+
+
+def image_files(named_paths: NamedPaths, folder: Path, most_bytes: int) -> list[ImageFile]:
+    """Move files into `folder`, and return the images in them, under their owner's names."""
+    _require_within(sum(path.stat().st_size for path, _ in named_paths), most_bytes)
     files = []
     room = most_bytes  # for what is unpacked onto the disk
-    for path, name in named_paths:
-        found = files_in(path, name, scratch=path.parent, room=room)
+    for place, (sent, name) in enumerate(named_paths):
+        path = sent.rename(folder / str(place))
+        found = files_in(path, name, scratch=folder, room=room)
         room -= sum(file.path.stat().st_size for file in found if file.path != path)
         parent = PurePosixPath(name).parent
         files += [
@@ -61,24 +112,13 @@ def uploaded_dataset(files: Sequence[ImageFile]) -> Dataset | None:
     return None if dataset and are_loose and dataset.labelled_by == FILE_NAMES else dataset
 
 
-def claim_names(upload: Any, session: Session) -> list[str]:
-    """Return the class names in an uploaded file, which is then deleted."""
-    folder = new_session_folder(session, "names-")
-    try:
-        (path, name), *_ = claim(upload, folder)
-        names = read_class_names(path, name)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-    if not names:
-        raise DietError(f"There are no names in {name}.")
-    return names
-
-
-def claim_images(upload: Any, session: Session, most_bytes: int = UPLOAD_BYTES) -> None:
-    """Make the upload the visitor's images. A bad one leaves the earlier ones in place."""
+def take_images(
+    session: Session, named_paths: NamedPaths, most_bytes: int, are_photos: bool = False
+) -> None:
+    """Make these the visitor's images. A bad upload leaves the earlier ones in place."""
     folder = new_session_folder(session, _IMAGES)
     try:
-        files = claim_files(upload, folder, most_bytes)
+        files = image_files(named_paths, folder, most_bytes)
         dataset = uploaded_dataset(files)
         if not dataset:
             require_few_enough(files)
@@ -88,46 +128,36 @@ def claim_images(upload: Any, session: Session, most_bytes: int = UPLOAD_BYTES) 
     except DietError:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    session.images = files
-    session.dataset = dataset
-    if not any(job.is_active for job in list(session.jobs.values())):
-        _delete_earlier_images(session, folder)
-
-
-def _delete_earlier_images(session: Session, newest: Path) -> None:
-    """Delete earlier uploads, but for the last few that a stored run needs for its audit."""
-    earlier = set(session.folder.glob(f"{_IMAGES}*")) - {newest}
-    needed = dict.fromkeys(
-        folder
-        for stored in reversed(session.runs)
-        for folder in earlier
-        if stored.pictures.files and stored.pictures.files[0].path.is_relative_to(folder)
-    )
-    for folder in earlier - set(list(needed)[:_EARLIER_UPLOADS_KEPT]):
-        shutil.rmtree(folder, ignore_errors=True)
+    session.upload = Upload(folder.name, files, dataset, are_photos)
+    _delete_earlier_images(session, folder)
 
 
 def new_session_folder(session: Session, prefix: str) -> Path:
     """Make a folder that is deleted with the session."""
     folder = session.folder / f"{prefix}{secrets.token_hex(8)}"
-    folder.mkdir(parents=True)
+    try:
+        folder.mkdir()
+    except FileNotFoundError as error:
+        raise DietError("Your work was deleted meanwhile.") from error
     return folder
 
 
-def claim(upload: Any, folder: Path) -> list[tuple[Path, str]]:
-    """Move fresh uploads, and never a server's own file. Return their new paths and real names."""
-    if upload.get("error"):
-        raise DietError(str(upload["error"]))
-    inbox = Path(get_upload_folder()).resolve()
-    claimed = []
-    for entry in upload["files"]:
-        path = Path(entry["stored"]).resolve()
-        if not (
-            path.is_relative_to(inbox) and _RANDOM_NAME.fullmatch(path.name) and path.is_file()
-        ):
-            raise DietError(f"{entry['name']} did not arrive. Upload it again.")
-        claimed.append((Path(shutil.move(path, folder)), str(entry["name"])))
-        if path.parent != inbox:
-            with suppress(OSError):
-                path.parent.rmdir()  # Gradio made it, and named it after the file's content
-    return claimed
+def _delete_earlier_images(session: Session, newest: Path) -> None:
+    """Delete earlier uploads, but for those in use, and the last few that runs were made on."""
+
+    def folders_of(files: Sequence[ImageFile]) -> list[Path]:
+        paths = dict.fromkeys(file.path for file in files)
+        return [each for each in earlier if any(path.is_relative_to(each) for path in paths)]
+
+    earlier = set(session.folder.glob(f"{_IMAGES}*")) - {newest}
+    tasks = (stored.task for stored in reversed(session.runs) if stored.task)
+    of_runs = list(dict.fromkeys(folder for task in tasks for folder in folders_of(task.files)))
+    in_use = folders_of([file for job in session.active_jobs for file in job.files])
+    for folder in earlier - {*of_runs[:_EARLIER_UPLOADS_KEPT], *in_use}:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _require_within(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        megabytes = most_bytes // limits.MEGABYTE
+        raise DietError(f"That is larger than the limit of {megabytes} MB an upload.")

@@ -1,184 +1,51 @@
-// Two true Poincaré disks: one to move a point in, and one with real features' fixed length.
+// Lesson 2's disks: one to move a point in, and one with real features' fixed length.
+/** @import { Point } from "../../diet_core/reporting/viewer/static/types.js" */
+/** @import { Lesson, Shell, State } from "./types.js" */
+
+import { enter } from "./controls.js";
+import { play, store } from "./state.js";
+import { STAR, box, busemann, geodesic, make, onRim, onScreen, shape } from "./viewer.js";
 
 const FIXED_RADIUS = Math.tanh(1);
 const HOROCYCLES = [-3, -2, -1, 0, 1, 2];
-const DESCENT_MS = 4000;
-const STAR = Array.from({ length: 10 }, (_, i) =>
-  onRim(((i + 2.5) * Math.PI) / 5, i % 2 ? 0.42 : 1),
-);
+/** @type {Record<string, Point>} */
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
-function onRim(angle, radius = 1) {
-  return [radius * Math.cos(angle), radius * Math.sin(angle)];
-}
-
-function shape(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-
-// SVG's y points down.
-const onScreen = ([x, y]) => `${x},${-y}`;
+/** @param {Point} centre @param {number} r @param {string} kind */
 const circle = ([x, y], r, kind) => shape("circle", { cx: x, cy: -y, r, class: kind });
-const line = (points, kind) =>
-  shape("polyline", { points: points.map(onScreen).join(" "), class: kind });
-const star = (kind) => shape("polygon", { points: STAR.map(onScreen).join(" "), class: kind });
-const place = (element, point, size) =>
-  element.setAttribute("transform", `translate(${onScreen(point)}) scale(${size})`);
-
-const busemann = ([x, y], [px, py]) =>
-  Math.log(((px - x) ** 2 + (py - y) ** 2) / (1 - x * x - y * y));
+/** @param {Point[]} points @param {string} kind */
+const line = (points, kind) => shape("polyline", { points: onScreen(points), class: kind });
+/** @param {Point} point */
+const at = (point) => `translate(${onScreen([point])})`;
+const star = (size = 1, transform = "") =>
+  shape("polygon", { points: onScreen(STAR, size), class: "prototype", transform });
 
 // The points with this Busemann value form a circle that touches the rim at the prototype.
-function horocycle(angle, value, kind) {
+function horocycle(angle = 0, value = 0, kind = "horocycle") {
   const radius = 1 / (1 + Math.exp(-value));
   return circle(onRim(angle, 1 - radius), radius, kind);
 }
 
-// From z to p:  w(t) = (z + t u) / (1 + z̄ t u),  u = (p − z) / (1 − z̄ p).
-function geodesic([x, y], [px, py]) {
-  const over = ([a, b], [c, d]) =>
-    [a * c + b * d, b * c - a * d].map((part) => part / (c * c + d * d));
-  const shifted = (sign, [a, b]) =>
-    over([a + sign * x, b + sign * y], [1 + sign * (x * a + y * b), sign * (x * b - y * a)]);
-  const u = shifted(-1, [px, py]);
-  return Array.from({ length: 81 }, (_, step) =>
-    shifted(
-      1,
-      u.map((part) => part * Math.tanh(step / 10)),
-    ),
-  );
-}
-
-function diskCard(key, title, caption) {
-  const drawing = shape("g", {});
-  const svg = shape(
-    "svg",
-    { viewBox: "-1.12 -1.12 2.24 2.24", role: "group", "aria-label": title },
-    drawing,
-  );
-  const value = Diet.make("output", { ariaLive: "off" });
-  const header = Diet.make("header", {}, Diet.make("h3", {}, title), value);
-  const words = Diet.make("p", { className: "diet-caption" }, caption);
-  const element = Diet.make("section", { className: "diet-card" }, header, svg, words);
+/** @param {string} key @param {string} title @param {string} caption @param {Element[]} extras */
+function diskCard(key, title, caption, ...extras) {
+  const [drawing, value] = [shape("g"), make("output", { ariaLive: "off" })];
+  const frame = { viewBox: "-1.12 -1.12 2.24 2.24", role: "group", "aria-label": title };
+  const svg = shape("svg", frame, circle([0, 0], 1, "rim"), drawing, ...extras);
+  const header = make("header", {}, make("h3", {}, title), value);
+  const words = make("p", { className: "diet-caption" }, caption);
+  const element = make("section", { className: "diet-card" }, header, svg, words);
   element.dataset.card = key;
-  return { element, svg, drawing, value };
-}
 
-class Sandbox {
-  constructor(onMoved, onPlayed) {
-    Object.assign(this, { onMoved, onPlayed });
-    const horocycles =
-      "The blue circles are horocycles, and the pale ones lie one unit of δ apart. The green arc is the geodesic.";
-    this.free = diskCard("free", "Free to move", horocycles);
-    this.fixed = diskCard(
-      "fixed",
-      "At a fixed length",
-      "The same point as DIET treats a real feature: it stays on the dashed circle.",
-    );
-    this.element = Diet.make(
-      "div",
-      { className: "diet-deck diet-sandbox" },
-      this.free.element,
-      this.fixed.element,
-    );
-    this.prototypeHandle = this.handle("Prototype", star("prototype"), {
-      drag: ([x, y]) => (this.angles[0] = Math.atan2(y, x)),
-      nudge: ([x, y]) => (this.angles[0] += 0.1 * (y - x)),
-    });
-    this.pointHandle = this.handle("Point", circle([0, 0], 0.6, "point"), {
-      drag: (to) => this.movePoint(to),
-      nudge: (by) => this.movePoint(this.point.map((part, axis) => part + 0.05 * by[axis])),
-    });
-  }
-
-  handle(label, mark, { drag, nudge }) {
-    const attributes = { class: "handle", tabindex: 0, role: "application", "aria-label": label };
-    const handle = this.free.svg.appendChild(
-      shape("g", attributes, circle([0, 0], 1.6, "reach"), mark),
-    );
-    const moved = () => {
-      this.rest();
-      this.draw();
-      this.onMoved();
-    };
-    handle.onpointerdown = (event) => handle.setPointerCapture(event.pointerId);
-    handle.onpointermove = (event) => {
-      if (!handle.hasPointerCapture(event.pointerId)) return;
-      const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(
-        this.free.svg.getScreenCTM().inverse(),
-      );
-      drag([x, -y]);
-      moved();
-    };
-    handle.onkeydown = (event) => {
-      const by = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] }[
-        event.key
-      ];
-      if (!by) return;
-      event.preventDefault();
-      nudge(by);
-      moved();
-    };
-    return handle;
-  }
-
-  movePoint(to) {
-    this.point = to.map((part) => part * Math.min(1, this.farthest / Math.hypot(...to)));
-  }
-
-  begin({ point, angles, farthest }) {
-    Object.assign(this, { point, angles, farthest });
-    this.draw();
-  }
-
-  // `free` and `fixed` hold every point's place at each step.
-  play({ angles, free, fixed }) {
-    Object.assign(this, { angles, point: free[0][0] });
-    const hurried = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    const started = performance.now();
-    this.timer = setInterval(() => {
-      const share = hurried ? 1 : Math.min(1, (performance.now() - started) / DESCENT_MS);
-      const steps = 1 + Math.round(share * (free.length - 1));
-      this.draw(free.slice(0, steps), fixed.slice(0, steps));
-      if (share === 1) this.rest();
-    }, 30);
-  }
-
-  rest() {
-    if (!this.timer) return;
-    this.timer = clearInterval(this.timer);
-    this.onPlayed();
-  }
-
-  draw(
-    free = [[this.point]],
-    fixed = [[onRim(Math.atan2(this.point[1], this.point[0]), FIXED_RADIUS)]],
-  ) {
-    this.drawDisk(this.free, free, []);
-    this.drawDisk(this.fixed, fixed, [circle([0, 0], FIXED_RADIUS, "fixed-radius")]);
-    place(this.pointHandle, free.at(-1)[0], 0.075);
-    place(this.prototypeHandle, onRim(this.angles[0]), 0.1);
-  }
-
-  drawDisk({ drawing, value }, steps, extras) {
-    const angle = this.angles[0];
-    const points = steps.at(-1);
-    const z = points[0];
-    const p = onRim(angle);
-    const stars = this.angles.map((each) => {
-      const mark = star("prototype");
-      place(mark, onRim(each), each === angle ? 0.1 : 0.06);
-      return mark;
-    });
+  /** @param {Point[][]} steps every point's place at each step @param {number[]} angles */
+  function draw(steps, [angle, ...others]) {
+    const points = steps[steps.length - 1];
+    const [z, p] = [points[0], onRim(angle)];
     drawing.replaceChildren(
-      circle([0, 0], 1, "rim"),
-      ...extras,
-      ...HOROCYCLES.map((level) => horocycle(angle, level, "horocycle")),
+      ...HOROCYCLES.map((level) => horocycle(angle, level)),
       horocycle(angle, busemann(z, p), "horocycle own"),
       line(geodesic(z, p), "geodesic"),
-      ...stars,
+      star(0.1, at(p)),
+      ...others.map((each) => star(0.06, at(onRim(each)))),
       ...points.map((_, i) =>
         line(
           steps.map((step) => step[i]),
@@ -189,4 +56,93 @@ class Sandbox {
     );
     value.textContent = `δ = ${busemann(z, p).toFixed(2)} at radius ${Math.hypot(...z).toFixed(2)}`;
   }
+  return { element, draw };
+}
+
+/**
+ * @param {string} label
+ * @param {{drag(to: Point): void, nudge(by: Point): void, drop(): void}} on
+ */
+function handle(label, { drag, nudge, drop }) {
+  const own = { class: "handle", r: 0.13, tabindex: 0, role: "application", "aria-label": label };
+  const element = /** @type {SVGCircleElement} */ (shape("circle", own));
+  element.onpointerdown = (event) => {
+    event.preventDefault(); // or the browser starts to select, and the next drag takes the selection
+    element.setPointerCapture(event.pointerId);
+  };
+  element.onpointermove = ({ pointerId, clientX, clientY }) => {
+    if (!element.hasPointerCapture(pointerId)) return;
+    const toDisk = element.ownerSVGElement?.getScreenCTM()?.inverse();
+    const { x, y } = new DOMPoint(clientX, clientY).matrixTransform(toDisk);
+    drag([x, -y]);
+  };
+  element.onlostpointercapture = drop;
+  element.onkeydown = (event) => {
+    if (!ARROWS[event.key]) return;
+    event.preventDefault();
+    nudge(ARROWS[event.key]);
+    drop();
+  };
+  return element;
+}
+
+/**
+ * The shell's value is the point and its prototype's angle.
+ * @param {Shell} shell @param {(state: State) => Lesson | undefined} lessonIn
+ */
+export function sandbox(shell, lessonIn) {
+  const { point, angles, farthest } = shell.options;
+  let [x, y, angle] = shell.props.value || [...point, angles[0]];
+  /** @type {string | undefined} The result that the visitor has dragged on from. */
+  let leftBehind;
+
+  /** @param {Point} to @param {number} turned */
+  function move(to, turned) {
+    [x, y] = to.map((part) => part * Math.min(1, farthest / Math.hypot(...to)));
+    angle = turned % (2 * Math.PI);
+    leftBehind = lessonIn(store.get())?.id;
+    play.lesson({ type: "skip" });
+  }
+  const drop = () => enter(shell, [x, y, angle]);
+  const prototypeHandle = handle("Prototype", {
+    drag: ([toX, toY]) => move([x, y], Math.atan2(toY, toX)),
+    nudge: ([byX, byY]) => move([x, y], angle + 0.1 * (byY - byX)),
+    drop,
+  });
+  const pointHandle = handle("Point", {
+    drag: (to) => move(to, angle),
+    nudge: ([byX, byY]) => move([x + 0.05 * byX, y + 0.05 * byY], angle),
+    drop,
+  });
+  const horocycles =
+    "The blue circles are horocycles, and the pale ones lie one unit of δ apart. The green arc is the geodesic.";
+  const dashed = "The same point as DIET treats a real feature: it stays on the dashed circle.";
+  const free = diskCard("free", "Free to move", horocycles, prototypeHandle, pointHandle);
+  const fixed = diskCard(
+    "fixed",
+    "At a fixed length",
+    dashed,
+    circle([0, 0], FIXED_RADIUS, "fixed-radius"),
+  );
+  const element = box("diet-deck diet-sandbox", free.element, fixed.element);
+
+  function draw() {
+    const { id, board } = lessonIn(store.get()) ?? {};
+    element.hidden = !board?.plane && !board?.isSandbox;
+    if (element.hidden) return;
+    const steps = 1 + Math.round(store.get().playbacks.lesson.clock);
+    const plane = id === leftBehind ? undefined : board?.plane;
+    const ways = plane?.free.slice(0, steps) ?? [[[x, y]]];
+    const rim = plane?.angles ?? [angle, ...angles.slice(1)];
+    free.draw(ways, rim);
+    fixed.draw(plane?.fixed.slice(0, steps) ?? [[onRim(Math.atan2(y, x), FIXED_RADIUS)]], rim);
+    pointHandle.setAttribute("transform", at(ways[ways.length - 1][0]));
+    prototypeHandle.setAttribute("transform", at(onRim(rim[0])));
+  }
+  store.watch((state) => [lessonIn(state)?.board, state.playbacks.lesson], draw);
+  shell.watch("value", () => {
+    [x, y, angle] = shell.props.value || [x, y, angle];
+    draw();
+  });
+  return element;
 }

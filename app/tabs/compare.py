@@ -1,32 +1,42 @@
 """This visitor's runs against each other."""
 
-import secrets
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import gradio as gr
 
-from diet_core.audit.gathering import AuditPictures
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError
 from diet_core.evaluation.verdict import pluralize
+from diet_core.lessons.recordings import recorded_seed
 from diet_core.methods import METHODS
-from diet_core.models.loading import canonical_name
 from diet_core.progress import Work
 from diet_core.records.metadata import quoted_list
 from diet_core.records.run import Run
-from diet_core.reporting.viewer.comparison import TaskIdentity, trade_off_point
+from diet_core.reporting.viewer.comparison import (
+    TaskIdentity,
+    comparison_cards,
+    shots_card,
+    side_cards,
+    trade_off_point,
+)
+from diet_core.reporting.viewer.ranking import ListedRun
+from diet_core.reporting.viewer.view import changed_settings, thumbnails
 
+from ..serving.job_status import board_state, status
 from ..serving.jobs import Job
-from ..serving.lab import Lab
+from ..serving.lab import Visitor
+from ..serving.link import Link
+from ..serving.routes import Place
 from ..serving.series import Order, Outcome
 from ..serving.sessions import RUNS_KEPT, Session, StoredRun
-from .events import on
-from .form_memory import Remembered, Values
-from .unlearn import UnlearnTab
-from .widgets import note, refusing, widget
+from ..serving.state import Json, Part
+from .form import read_run_form
+from .page import Page, Tab, Values
+from .stage import map_state, select
+from .widgets import board, markup, note
 
 _INTRODUCTION = (
     "The ticked methods run on the task of the Unlearn tab, and all are measured on the same "
@@ -37,132 +47,163 @@ _OWN_BRAKE = "Each method's own"
 _BRAKES = {_OWN_BRAKE: None, "On for all": True, "Off for all": False}
 _SHOTS = (1, 2, 4, 8, 16)
 _KIND = "comparison"
+_SIDES = ("left", "right")
 
 
-class CompareTab(Remembered):
+class CompareTab(Tab):
     """The Compare tab."""
 
-    def __init__(self, tab: gr.Tab, lab: Lab, unlearn: UnlearnTab) -> None:
-        self.lab = lab
-        self.unlearn = unlearn
-        widget("note", note(_INTRODUCTION))
+    def __init__(self, page: Page) -> None:
+        markup(note(_INTRODUCTION))
         listed = [
             (f"{spec.title} †" if spec.needs_retain_images else spec.title, name)
             for name, spec in METHODS.items()
         ]
-        self.methods = gr.CheckboxGroup(
-            listed, value=list(METHODS), label="Methods", container=False, elem_id="methods"
-        )
+        methods = gr.CheckboxGroup(listed, value=list(METHODS), label="Methods", container=False)
+        page.control("methods", methods)
         with gr.Row(elem_classes="diet-controls"):
-            self.brake = gr.Radio(list(_BRAKES), value=_OWN_BRAKE, label="The brake", scale=2)
+            brakes = gr.Radio(list(_BRAKES), value=_OWN_BRAKE, label="The brake", scale=2)
+            page.control("brakes", brakes)
             compare = gr.Button("Compare methods", variant="primary")
             vary_shots = gr.Button("Compare 1 to 16 shots")
-        progress = widget("board", options={"kind": _KIND}, elem_id="compare-status")
-        results = widget("comparison", elem_id="runs")
-        self.remembered = {"compared methods": self.methods, "compared brake": self.brake}
+        board(_KIND)
+        board("runs")
+        with gr.Row(elem_classes="diet-columns"):
+            for side in _SIDES:
+                with gr.Column(min_width=340):
+                    board(side)
+                    board(f"{side}-map")
+        page.on_press(compare.click, _compare, _KIND)
+        page.on_press(vary_shots.click, _vary_shots, _KIND)
 
-        inputs = unlearn.inputs | {self.methods, self.brake}
-        for button, handler in ((compare, self._compare), (vary_shots, self._vary_shots)):
-            on(button.click, handler, inputs, progress, through_queue=lab.hosting.is_zero_gpu)
-        on(
-            [tab.select, progress.submit],
-            self._own_task,
-            inputs,
-            results,
-            trigger_mode="always_last",
+    def state(self, visitor: Visitor, place: Place) -> Json:
+        session = visitor.session
+        by_task: dict[TaskIdentity, list[StoredRun]] = {t: [] for t in list(session.shot_curves)}
+        for stored in list(session.runs):
+            by_task.setdefault(TaskIdentity.of(stored.run.metadata), []).append(stored)
+        progress: Json = {name: {} for side in _SIDES for name in (side, f"{side}-map")}
+        progress[_KIND] = board_state(visitor, _KIND)
+        if not by_task:
+            return progress | {"runs": {"status": status("No runs yet. Press Compare methods.")}}
+        by_key = {task.key: task for task in by_task}
+        on_show = TaskIdentity.of(visitor.on_show.run.metadata)
+        task = by_key.get(session.choices.get("task", on_show.key), next(reversed(by_task)))
+        titles = {each.key: each.title for each in by_task}
+        listed = select("Results on", titles, task.key, "choose", key="task")
+        results = {"lists": [listed], "board": _results(session, task, by_task[task])}
+        return progress | {"runs": results} | _sides(session, by_task[task])
+
+
+def _results(session: Session, task: TaskIdentity, runs: Sequence[StoredRun]) -> Part:
+    """Return the task's cards. What was asked for last comes first, right under the buttons."""
+    curves = session.shot_curves.get(task, {})
+    listed = [ListedRun(each.id, each.name, each.run) for each in runs]
+    are_curves_new = "curves" in session.choices
+
+    def cards() -> Json:
+        ranking, over_shots = list(comparison_cards(listed)), [shots_card(curves)] if curves else []
+        return {"cards": over_shots + ranking if are_curves_new else ranking + over_shots}
+
+    facts = ascii(([each.id for each in runs], curves, are_curves_new))
+    return Part(hashlib.sha256(facts.encode()).hexdigest()[:16], cards)
+
+
+def _sides(session: Session, runs: Sequence[StoredRun]) -> Json:
+    """Return two of the runs, to stand side by side."""
+
+    def side(key: str, fallback: StoredRun) -> Json:
+        stored = next((each for each in runs if each.id == session.choices.get(key)), fallback)
+        labels = {each.id: each.label for each in runs}
+        listed = select(f"{key.capitalize()} run", labels, stored.id, "choose", key=key)
+        run = stored.run
+        cards = Part(
+            f"{stored.id} side",
+            lambda: {"cards": side_cards(run), "thumbnails": thumbnails(run.metadata.images)},
         )
+        return {key: {"lists": [listed], "board": cards}, f"{key}-map": map_state(stored)}
 
-    @refusing
-    def _compare(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        task, settings = self.unlearn.read(values, request)
-        orders = [Order(each.method_spec.title, each) for each in self._ticked(values, settings)]
-        return self._start(request, task, orders)
-
-    @refusing
-    def _vary_shots(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        task, settings = self.unlearn.read(values, request)
-        training = [each for each in self._ticked(values, settings) if each.method_spec.needs_shots]
-        images = len(next(iter(task.concepts.values())))
-        if not training:
-            raise DietError("The ticked methods take no shots. Tick one that trains.")
-        if not any(task.retained_images.get(name) for name in task.retain):
-            raise DietError("The curve needs pictures of the kept classes, and there are none.")
-        if images < 3:
-            raise DietError(f"The curve needs three pictures of the concept, and has {images}.")
-        orders = [
-            Order(f"{each.method_spec.title}, {pluralize(n, 'shot')}", each.changed(shots=n))
-            for each in training
-            for n in _SHOTS
-            if n < images
-        ]
-        return self._start(request, replace(task, chosen_shots=None, compared_shots=_SHOTS), orders)
-
-    def _ticked(self, values: Values, settings: Settings) -> list[Settings]:
-        """Return each ticked method's settings. The Unlearn tab has no say in the brake."""
-        if not values[self.methods]:
-            raise DietError("Tick at least one method.")
-        for_all = _BRAKES[values[self.brake]]
-
-        def own_brake(method: str) -> bool:
-            return Settings(method=method, depth=settings.depth).brake
-
-        return [
-            settings.for_method(method).changed(
-                brake=own_brake(method) if for_all is None else for_all
-            )
-            for method in values[self.methods]
-        ]
-
-    def _start(self, request: gr.Request, task: Task, orders: Sequence[Order]) -> dict[str, Any]:
-        session = self.lab.session(request)
-        settings = orders[0].settings
-        once = self.lab.engine.expected_seconds(task, settings.for_method("null-space"))
-        seconds = once + len(orders) * (1.5 if settings.depth == "readout" else 60)
-        work = _run_series(self.lab, session, task, orders)
-        return {"job": self.lab.submit(session, Job(lambda _: work, seconds, _KIND)).id}
-
-    def _own_task(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        """Tell the results which task the Unlearn tab has, and whether any are on it."""
-        session = self.lab.session(request)
-        known = [*session.shot_curves, *(TaskIdentity.of(e.run.metadata) for e in session.runs)]
-        answer = {"attempt": secrets.token_hex(4)}
-        try:
-            task, settings = self.unlearn.read(values, request)
-        except DietError:
-            return answer | {"task": known[-1].key if known else "", "subject": "this task"}
-        wanted = (canonical_name(settings.model), tuple(task.concepts), task.retain)
-        own = [each.key for each in known if (each.model, each.concepts, each.retain) == wanted]
-        return answer | {"task": own[-1] if own else "", "subject": quoted_list(task.concepts)}
+    ends = zip(_SIDES, [*runs[:1], *runs[1:][-1:]], strict=False)
+    return {name: state for key, run in ends for name, state in side(key, run).items()}
 
 
-def _run_series(
-    lab: Lab, session: Session, task: Task, orders: Sequence[Order]
-) -> Work[dict[str, Any]]:
+def _compare(visitor: Visitor, values: Values) -> None:
+    task, settings, link = read_run_form(visitor, values)
+    orders = [Order(each.method_spec.title, each) for each in _ticked(values, settings)]
+    _start(visitor, task, orders, link)
+
+
+def _vary_shots(visitor: Visitor, values: Values) -> None:
+    task, settings, link = read_run_form(visitor, values)
+    training = [each for each in _ticked(values, settings) if each.method_spec.needs_shots]
+    images = len(next(iter(task.concepts.values())))
+    if not training:
+        raise DietError("The ticked methods take no shots. Tick one that trains.")
+    if not any(task.retained_images.get(name) for name in task.retain):
+        raise DietError("The curve needs pictures of the kept classes, and there are none.")
+    if images < 3:
+        raise DietError(f"The curve needs three pictures of the concept, and has {images}.")
+    orders = [
+        Order(f"{each.method_spec.title}, {pluralize(n, 'shot')}", each.changed(shots=n))
+        for each in training
+        for n in _SHOTS
+        if n < images
+    ]
+    _start(visitor, replace(task, chosen_shots=None, compared_shots=_SHOTS), orders, link)
+
+
+def _ticked(values: Values, settings: Settings) -> list[Settings]:
+    """Return each ticked method's settings. The Unlearn tab has no say in the brake."""
+    if not values["methods"]:
+        raise DietError("Tick at least one method.")
+    for_all = _BRAKES[values["brakes"]]
+
+    def brake(method: str) -> bool:
+        return Settings(method=method, depth=settings.depth).brake if for_all is None else for_all
+
+    return [settings.for_method(each).changed(brake=brake(each)) for each in values["methods"]]
+
+
+def _start(visitor: Visitor, task: Task, orders: Sequence[Order], link: Link) -> None:
+    settings = orders[0].settings
+    once = visitor.lab.engine.expected_seconds(task, settings.for_method("null-space"))
+    seconds = once + len(orders) * (1.5 if settings.depth == "readout" else 60)
+    work = _run_series(visitor, task, orders, link)
+    visitor.submit(Job(lambda _: work, seconds, _KIND, files=task.files))
+
+
+def _run_series(visitor: Visitor, task: Task, orders: Sequence[Order], link: Link) -> Work[Json]:
     """Make the runs in turn. One that cannot be made is named, and the others go on."""
+    session, engine = visitor.session, visitor.lab.engine
     refusals = []
-    cached = sum(bool(lab.engine.cached(task, order.settings)) for order in orders)
-    curves: dict[str, Any] = {}
-
-    def add_to_curves(run: Run) -> None:
-        # Only the point is kept: five runs a method would push the visitor's own out.
-        if point := trade_off_point(run.after):
-            curves.setdefault(run.metadata.method_title, {})[run.settings.shots] = point
-            session.shot_curves[TaskIdentity.of(run.metadata)] = {
-                title: dict(points) for title, points in curves.items()
-            }
+    cached = sum(bool(engine.cached(task, order.settings)) for order in orders)
 
     def keep(order: Order, outcome: Outcome) -> None:
-        if outcome.run is None:
+        run = outcome.run
+        if run is None:
             refusals.append(f"{order.label} was left out: {outcome.error}")
         elif task.compared_shots:
-            add_to_curves(outcome.run)
-        elif not any(outcome.run is stored.run for stored in session.runs):
-            lab.sessions.store(session, StoredRun(outcome.run, AuditPictures.of_task(task)))
+            _add_to_curves(session, run)
+        elif known := [stored for stored in session.runs if stored.run is run]:
+            visitor.put_on_show(known[0])
+        else:
+            visitor.keep(StoredRun(run, order.settings, task, link))
 
-    yield from lab.engine.run_series(task, orders, keep)
+    yield from engine.run_series(task, orders, keep)
     finished = f"Finished {pluralize(len(orders) - len(refusals), 'run')} on "
     finished += quoted_list(task.concepts)
     finished += f", {cached} of them from the cache of identical runs." if cached else "."
     if len(session.runs) == RUNS_KEPT:
         finished += f" The server keeps your last {RUNS_KEPT} runs."
     return {"message": "\n".join([finished, *refusals])}
+
+
+def _add_to_curves(session: Session, run: Run) -> None:
+    """Keep only the run's point: five runs a method would push the visitor's own out."""
+    if point := trade_off_point(run.after):
+        task = TaskIdentity.of(run.metadata)
+        changed = changed_settings(run.settings, Settings(seed=recorded_seed()))
+        label = ", ".join(filter(None, [run.metadata.method_title, changed]))
+        curves = session.shot_curves.get(task, {})
+        points = curves.get(label, {}) | {run.settings.shots: point}
+        session.shot_curves[task] = curves | {label: points}
+        session.choices |= {"task": task.key, "curves": "first"}

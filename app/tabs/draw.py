@@ -1,32 +1,46 @@
-"""The subspace paper's pictures, drawn by the model itself."""
+"""The model's own drawings: the subspace paper's pictures, and a run's before and after."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any
+from functools import partial
 
 import gradio as gr
 
 from diet_core.config.drawing import DEFAULT_STEPS, MOST_STEPS, DrawingSettings
-from diet_core.data.class_names import split_class_names
+from diet_core.data.class_names import name_key, split_class_names
 from diet_core.drawing.prompts import read_prompt
+from diet_core.errors import DietError
+from diet_core.evaluation.drawn_forgetting import draw_forgetting
 from diet_core.evaluation.drawn_removals import count_images, draw_removals
 from diet_core.lessons.drawings import EXAMPLES, recorded_sheet
+from diet_core.progress import Progress, Work, map_progress
+from diet_core.records.sheet import Frame, Panel, Sheet
+from diet_core.reporting.drawing_files import npy_bytes, png_bytes
+from diet_core.reporting.figures.contact_sheet import sheet_image
 from diet_core.reporting.viewer.drawing_view import OPTIMISED, sheet_card
+from diet_core.subspaces.fitting import distinct_phrases
 from diet_core.subspaces.removals import Removal
 from diet_core.subspaces.word_lists import THEMES
 
-from ..serving.drawing_jobs import DRAWING
+from ..serving.job_status import board_state
 from ..serving.jobs import Job
-from ..serving.lab import Lab
-from .events import on
-from .form_memory import Remembered, Updates, Values
-from .unlearn import UnlearnTab
-from .widgets import list_box, note, refusing, step_heading, widget
+from ..serving.lab import Visitor
+from ..serving.routes import File, Place
+from ..serving.state import Json, Part
+from .page import Page, Tab, Updates, Values, merged
+from .stage import run_and_concept
+from .widgets import board, list_box, markup, note, step_heading
 
+_KIND = "drawing"
 _THEME = "theme"
 _PLAIN = "plain"
+_OF_A_RUN = "run"
 _OWN_THEME = "my own"
-_EXPERIMENTS = [(each.title, name) for name, each in EXAMPLES.items()] + [("Just draw it", _PLAIN)]
+_EXPERIMENTS = [
+    *((each.title, name) for name, each in EXAMPLES.items()),
+    ("Just draw it", _PLAIN),
+    ("A run, before and after", _OF_A_RUN),
+]
 # By experiment, or by theme: a prompt needs something to remove.
 _PROMPTS = {name: each.prompt for name, each in EXAMPLES.items()} | {
     _PLAIN: "a photo of an owl",
@@ -35,116 +49,152 @@ _PROMPTS = {name: each.prompt for name, each in EXAMPLES.items()} | {
     "artists": EXAMPLES["style"].prompt,
 }
 _MODEL_NOTE = (
-    "The model is that of the Unlearn tab, under More settings. The recordings are CLIP B/32's, "
-    "which draws faster than the other listed ones."
+    "A prompt is drawn by the model of the Unlearn tab, under More settings. The recordings are "
+    "CLIP B/32's, which draws faster than the other listed ones."
 )
 
 
-class DrawTab(Remembered):
+class DrawTab(Tab):
     """The Draw tab."""
 
-    def __init__(self, tab: gr.Tab, lab: Lab, unlearn: UnlearnTab) -> None:
-        self.lab = lab
-        self.model = unlearn.settings.controls["model"]
-        self.precision = unlearn.settings.controls["precision"]
+    def __init__(self, page: Page) -> None:
         with gr.Row(elem_classes="diet-columns"):
             with gr.Column(scale=0, min_width=320, elem_classes="diet-steps"):
-                widget("note", note(OPTIMISED))
-                self._add_controls()
+                markup(note(OPTIMISED))
+                _add_controls(page)
                 start = gr.Button("Draw it", variant="primary")
-                widget("note", note(_MODEL_NOTE))
+                markup(note(_MODEL_NOTE))
             with gr.Column(min_width=340):
-                board = widget(
-                    "board", options={"kind": DRAWING, "scrolls": True}, elem_id="drawing"
-                )
-                examples = widget("board", elem_id="examples")
+                board(_KIND)
+                board("examples")
+        choices = [page.blocks[name].input for name in ("experiment", "drawn_theme")]
+        page.on(choices, self._change, ["prompt", "drawn_theme", "drawn_phrases", "drawn run"])
+        page.on_press([start.click, page.blocks["prompt"].submit], _draw, _KIND)
 
-        own = [self.experiment, self.prompt, self.theme, self.phrases, self.seed, self.steps]
-        self.remembered = {f"draw: {each.label}": each for each in own}
-        latest: dict[str, Any] = {"trigger_mode": "always_last", "preprocess": False}
-        choices = {self.experiment, self.prompt, self.theme}
-        shown = [self.prompt, self.theme, self.phrases]
-        on([self.experiment.input, self.theme.input], self._change, choices, shown, **latest)
-        on(tab.select, _recorded_board, None, examples)
-        on(
-            [start.click, self.prompt.submit],
-            self._draw,
-            {*own, self.model, self.precision},
-            board,
-            through_queue=lab.hosting.is_zero_gpu,
-            preprocess=False,  # DrawingSettings has the clearer message for a number out of range
-        )
-
-    def _add_controls(self) -> None:
-        step_heading(1, "The experiment")
-        first = _EXPERIMENTS[0][1]
-        self.experiment = gr.Radio(
-            _EXPERIMENTS, value=first, label="Experiment", container=False, elem_id="experiment"
-        )
-        self.theme = gr.Dropdown(
-            [*THEMES, _OWN_THEME],
-            value=EXAMPLES[_THEME].removals[0],
-            label="Theme to remove",
-            filterable=False,
-            container=False,
-            visible=False,
-        )
-        self.phrases = list_box("Phrases to remove", "Phrases to remove")
-        self.phrases.visible = False
-        step_heading(2, "The prompt")
-        self.prompt = gr.Textbox(_PROMPTS[first], label="Prompt", max_lines=1, container=False)
-        step_heading(3, "The drawing")
-        self.seed = gr.Number(0, label="Drawing's seed", elem_id="drawing-seed")
-        # Not a slider, which would silently change a typed number that is too large.
-        self.steps = gr.Number(DEFAULT_STEPS, label=f"Steps, at most {MOST_STEPS}", elem_id="steps")
-
-    def restoring(self, values: Values, request: gr.Request) -> Updates:
-        has_theme = values[self.experiment] == _THEME
+    def layout(self, visitor: Visitor, values: Values) -> Updates:
+        has_theme = values["experiment"] == _THEME
         return {
-            self.theme: gr.update(visible=has_theme),
-            self.phrases: gr.update(visible=has_theme and values[self.theme] == _OWN_THEME),
+            "drawn_theme": gr.update(visible=has_theme),
+            "drawn_phrases": gr.update(visible=has_theme and values["drawn_theme"] == _OWN_THEME),
+            "prompt": gr.update(visible=values["experiment"] != _OF_A_RUN),
+            "drawn run": gr.update(visible=values["experiment"] == _OF_A_RUN),
         }
 
-    def _change(self, values: Values, request: gr.Request) -> Updates:
+    def state(self, visitor: Visitor, place: Place) -> Json:
+        return {
+            _KIND: board_state(visitor, _KIND),
+            "drawn": {"lists": run_and_concept(visitor, may_be_all=False)[0]},
+            "examples": {"board": Part("examples", _recorded_board)},
+        }
+
+    def _change(self, visitor: Visitor, values: Values) -> Updates:
         """Show the experiment's controls, and its example unless the visitor has typed a prompt."""
-        updates = self.restoring(values, request)
-        if (values[self.prompt] or "").strip() in ("", *_PROMPTS.values()):
-            experiment, theme = values[self.experiment], values[self.theme]
-            has_own = experiment == _THEME and theme in _PROMPTS
-            updates[self.prompt] = _PROMPTS[theme if has_own else experiment]
-        return updates
+        experiment, theme = values["experiment"], values["drawn_theme"]
+        example = _PROMPTS.get(theme if experiment == _THEME and theme in _PROMPTS else experiment)
+        is_typed = (values["prompt"] or "").strip() not in ("", *_PROMPTS.values())
+        prompt = {"prompt": example} if example and not is_typed else {}
+        return merged(self.layout(visitor, values), prompt)
 
-    @refusing
-    def _draw(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        prompt = read_prompt(values[self.prompt] or "")
-        removals = self._removals(values)
-        settings = DrawingSettings(
-            model=self.lab.hosting.settings({"model": values[self.model]}).model,
-            precision=values[self.precision],
-            seed=values[self.seed] or 0,
-            steps=DEFAULT_STEPS if values[self.steps] is None else values[self.steps],
+
+def _add_controls(page: Page) -> None:
+    step_heading(1, "The experiment")
+    first = _EXPERIMENTS[0][1]
+    experiments = gr.Radio(_EXPERIMENTS, value=first, label="Experiment", container=False)
+    page.control("experiment", experiments)
+    themes = gr.Dropdown(
+        [*THEMES, _OWN_THEME],
+        value=EXAMPLES[_THEME].removals[0],
+        label="Theme to remove",
+        filterable=False,
+        container=False,
+        visible=False,
+    )
+    page.control("drawn_theme", themes)
+    page.control("drawn_phrases", list_box("Phrases to remove", visible=False))
+    step_heading(2, "What to draw")
+    page.control(
+        "prompt", gr.Textbox(_PROMPTS[first], label="Prompt", max_lines=1, container=False)
+    )
+    with page.name("drawn run", gr.Column(visible=False)):
+        board("drawn")
+    step_heading(3, "The drawing")
+    page.control("drawing_seed", gr.Number(0, label="Drawing's seed"))
+    # Not a slider, which would silently change a typed number that is too large.
+    page.control("steps", gr.Number(DEFAULT_STEPS, label=f"Steps, at most {MOST_STEPS}"))
+
+
+def _draw(visitor: Visitor, values: Values) -> None:
+    if None in (values["drawing_seed"], values["steps"]):
+        raise DietError("The seed and the steps each need a number.")
+    numbers = {"seed": values["drawing_seed"], "steps": values["steps"]}
+    drawing: Callable[..., Work[Sheet]]
+    if values["experiment"] == _OF_A_RUN:
+        stored = visitor.usable(visitor.on_show)
+        concept = run_and_concept(visitor, may_be_all=False)[1] or 0
+        settings = DrawingSettings(model=stored.run.settings.model, **numbers)
+        drawing, images, subject = (
+            partial(draw_forgetting, stored.run, concept),
+            4,
+            (stored.id, concept),
         )
-        drawing = partial(draw_removals, prompt, removals)
-        work, seconds = self.lab.engine.draw(drawing, settings, count_images(removals))
-        job = Job(lambda _: work, seconds, DRAWING)
-        return {"job": self.lab.submit(self.lab.session(request), job).id}
+    else:
+        prompt, removals = read_prompt(values["prompt"] or ""), _removals(values)
+        model = visitor.hosting.settings({"model": values["model"]}).model
+        settings = DrawingSettings(model=model, precision=values["precision"], **numbers)
+        drawing, images, subject = (
+            partial(draw_removals, prompt, removals),
+            count_images(removals),
+            None,
+        )
+    frames, seconds = visitor.lab.engine.draw(drawing, settings, images)
 
-    def _removals(self, values: Values) -> list[Removal]:
-        experiment, theme = values[self.experiment], values[self.theme]
-        if experiment == _PLAIN:
-            return []
-        if experiment != _THEME:
-            return list(map(Removal.read, EXAMPLES[experiment].removals))
-        if theme == _OWN_THEME:
-            return [Removal.read(split_class_names(values[self.phrases] or ""))]
+    def work(job: Job) -> Work[Json]:
+        def show(progress: Progress) -> Progress:
+            if isinstance(progress, Frame):  # so that a stopped drawing stays as it stands
+                job.show(_board(progress.sheet))
+            return progress
+
+        sheet = yield from map_progress(frames, show)
+        message = f"Drawn in {job.seconds:.0f} s."
+        if subject:
+            visitor.session.drawings[subject] = sheet
+            message += " The run's report now includes this row."
+        return _board(sheet) | {"message": message}
+
+    visitor.submit(Job(work, seconds, _KIND))
+
+
+def _removals(values: Values) -> list[Removal]:
+    experiment, theme = values["experiment"], values["drawn_theme"]
+    if experiment == _PLAIN:
+        return []
+    if experiment != _THEME:
+        return list(map(Removal.read, EXAMPLES[experiment].removals))
+    if theme != _OWN_THEME:
         return [Removal.read(theme)]
+    phrases = distinct_phrases(split_class_names(values["drawn_phrases"] or ""))
+    # A ready-made theme's name, typed on its own, stands for its phrases.
+    is_ready_made = len(phrases) == 1 and name_key(phrases[0]) in THEMES
+    return [Removal.read(phrases[0]) if is_ready_made else Removal("your theme", tuple(phrases))]
 
 
-@cache
-def _recorded_board() -> dict[str, Any]:
+def _board(sheet: Sheet) -> Json:
+    def row() -> File:
+        return File("diet-drawing.png", png_bytes(sheet_image(sheet), sheet))
+
+    def embedding(panel: Panel) -> File:
+        name = "-".join(panel.label.split("(")[0].replace(":", "").lower().split())
+        return File(f"diet-{name}.npy", npy_bytes(panel.embedding))
+
+    files = {f"Embedding (.npy): {each.label}": partial(embedding, each) for each in sheet.panels}
+    return {"cards": [sheet_card(_KIND, sheet)], "files": {"Download the row (.png)": row, **files}}
+
+
+def _recorded_board() -> Json:
     cards = []
     for name, example in EXAMPLES.items():
         sheet = recorded_sheet(name)
         title = f"Recording. {example.title}: {sheet.title}"
-        cards.append(sheet_card(name, replace(sheet, title=title, verdict=example.remark)))
+        verdict = f"{sheet.verdict} By eye: {example.remark}"
+        cards.append(sheet_card(name, replace(sheet, title=title, verdict=verdict)))
     return {"cards": cards}

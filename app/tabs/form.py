@@ -4,15 +4,14 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
+from diet_core.config.settings import Settings
 from diet_core.data import hub
 from diet_core.data.class_names import join_class_names, name_key
 from diet_core.data.dataset import (
     BREEDS,
     BREEDS_CONCEPT,
     BUILT_IN_CONCEPT,
-    FOLDERS,
     Dataset,
     breeds_dataset,
     built_in_dataset,
@@ -21,11 +20,15 @@ from diet_core.data.files import ImageFile
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
 from diet_core.data.split import in_seeded_order, reserved_for_shots
-from diet_core.data.task import Task, build_task, retain_names
+from diet_core.data.task import Task, build_task
 from diet_core.errors import DietError
-from diet_core.evaluation.verdict import pluralize
 
-from ..serving.sessions import Session
+from ..serving.lab import Visitor
+from ..serving.link import Link
+from ..serving.sessions import StoredRun, Upload
+from ..serving.state import Json, Part
+from .page import Values
+from .settings_panel import read_settings
 
 BUILT_IN = "built-in"
 OWN = "own"
@@ -38,8 +41,6 @@ SOURCES = [
 FIRST_CONCEPTS = {BREEDS: BREEDS_CONCEPT, BUILT_IN: BUILT_IN_CONCEPT}
 
 _MOST_OFFERED = 256
-_BREEDS_NOTE = "Oxford-IIIT Pet (Parkhi et al.), resized, CC BY-SA 4.0"
-_IF_ONE_CONCEPT = " If they all show one concept, upload the pictures alone, as files."
 
 
 @cache
@@ -58,15 +59,20 @@ def files_on_server() -> Iterator[ImageFile]:
 
 @dataclass(frozen=True)
 class Form:
-    """The values of steps 1 and 2, for one session."""
+    """What the controls of steps 1 and 2 say."""
 
-    session: Session
-    source: str
-    chosen_class: str | None  # for a dataset
-    typed_concept: str  # for loose images
-    names: str
-    picked: dict[str, Any] | None  # the picker's key, and the digests if they were clicked
+    upload: Upload
+    source: str = BREEDS
+    chosen_class: str = BREEDS_CONCEPT  # for a dataset
+    typed_concept: str = ""  # for loose images
+    names: str = ""
     more_classes: Sequence[str] = ()  # to forget as well
+    clicked: Sequence[str] | None = None  # the shots' digests, or None if the seed chooses
+
+    @classmethod
+    def read(cls, visitor: Visitor, values: Values) -> "Form":
+        texts = (values[name] or "" for name in ("source", "class", "concept", "names"))
+        return cls(visitor.session.upload, *texts, values["more_classes"], values["picker"])  # type: ignore[call-arg]
 
     @property
     def missing_download(self) -> hub.HubDataset | None:
@@ -80,97 +86,89 @@ class Form:
         if self.source == BREEDS:
             return breeds_dataset()
         if self.source == OWN:
-            return self.session.dataset
+            return self.upload.dataset
         return None if self.missing_download else _open_fetched(hub.HUB_DATASETS[self.source])
 
     @property
-    def concept(self) -> str:
-        return (self.chosen_class if self.dataset else self.typed_concept) or ""
-
-    @property
     def concepts(self) -> list[str]:
-        return [self.concept, *(self.more_classes if self.dataset else ())]
+        return [self.chosen_class, *self.more_classes] if self.dataset else [self.typed_concept]
 
     @property
     def files(self) -> Sequence[ImageFile]:
+        """The first concept's pictures."""
         if dataset := self.dataset:
-            return dataset.images_of(self.concept)
-        return self.session.images if self.source == OWN else ()
+            is_there = dataset.has_class(self.chosen_class)
+            return dataset.images_of(self.chosen_class) if is_there else ()
+        return self.upload.files if self.source == OWN else ()
 
     @property
-    def clicked(self) -> list[str] | None:
-        """The digests of the shots that were clicked, or None if the seed chooses."""
-        picked = self.picked or {}
-        clicked = picked.get("clicked")
-        # The picker may still show the previous images.
-        return clicked if clicked is not None and picked.get("key") == self._picker_key else None
+    def other_classes(self) -> str:
+        """The dataset's other class names, as the text for the names box."""
+        classes = self.dataset.classes if self.dataset else ()
+        concepts = set(map(name_key, self.concepts))
+        return join_class_names(name for name in classes if name_key(name) not in concepts)
 
     @property
     def is_own_work(self) -> bool:
         """Whether this differs from the task that the page opens with."""
         is_first = (self.source, self.concepts) == (BREEDS, [BREEDS_CONCEPT])
-        return not is_first or self.names != self.other_classes() or self.clicked is not None
+        return not is_first or self.names != self.other_classes
+
+    @property
+    def link(self) -> Link:
+        keep = None if self.dataset and self.names == self.other_classes else self.names
+        chosen = tuple(self.clicked or ())
+        return Link({}, self.source, tuple(filter(None, self.concepts)), keep, chosen=chosen)
 
     def require_images(self) -> None:
         if hub_dataset := self.missing_download:
             raise DietError(f"{hub_dataset.title} is not here yet. Press Download first.")
-        if not self.files:
-            raise DietError(
-                "There are no pictures yet. Upload files, a folder or an archive, or choose Mute."
-            )
+        if not (self.dataset or self.files):
+            raise DietError("There are no pictures yet. Upload some, take a photo, or choose Mute.")
 
     def task(self, from_names_alone: bool = False) -> Task:
         """Return the task that the form describes. For Mute, pictures and names may be missing."""
         if self.missing_download or not from_names_alone:
             self.require_images()
-        names = (self.names or "").strip()
+        names = self.names.strip()
         retain = None if from_names_alone and not names else names
         task = build_task(self.dataset or self.files, self.concepts, retain)
-        clicked = self.clicked
-        return task if clicked is None else replace(task, chosen_shots=frozenset(clicked))
+        return task if self.clicked is None else replace(task, chosen_shots=frozenset(self.clicked))
 
-    def picker(self, shots: int, seed: int) -> dict[str, Any]:
-        """Return the picker's value: the thumbnails, in the order in which they become shots."""
-        reader = ImageReader()
-        files = in_seeded_order(self.files, seed)
-        images = [
-            {"id": each.digest, "name": each.file.name, "source": thumbnail_uri(each.thumbnail)}
-            for each in reader.read_all(files[:_MOST_OFFERED])
-        ]
-        return {
-            "key": self._picker_key,
-            "clicked": self.clicked,
-            "thumbnails": images,
-            "shots": shots,
-            "spare": max(reserved_for_shots(len(self.files) - len(reader.notices)) - shots, 0),
-            "notices": reader.notices,
-        }
+    def picker(self, shots: int, seed: int) -> Json:
+        """Return the picker's state: the thumbnails, in the order in which they become shots."""
+        files = self.files
 
-    def other_classes(self) -> str:
-        """Return the dataset's other class names, as the text for the names box."""
-        classes = self.dataset.classes if self.dataset else ()
-        concepts = set(map(name_key, self.concepts))
-        return join_class_names(name for name in classes if name_key(name) not in concepts)
+        def pictures() -> Json:
+            reader = ImageReader()
+            listed = [
+                {"id": each.digest, "name": each.file.name, "source": thumbnail_uri(each.thumbnail)}
+                for each in reader.read_all(in_seeded_order(files, seed)[:_MOST_OFFERED])
+            ]
+            reserved = reserved_for_shots(len(files) - len(reader.notices))
+            return {"thumbnails": listed, "reserved": reserved, "notices": reader.notices}
 
-    def about_source(self) -> str:
-        """Return a photo set's terms, or how an uploaded data set was read."""
-        if self.source == BREEDS:
-            return _BREEDS_NOTE
-        if hub_dataset := self.missing_download:
-            return hub_dataset.terms
-        if self.source != OWN or not self.dataset:
-            return ""
-        other_way = "" if self.dataset.labelled_by == FOLDERS else _IF_ONE_CONCEPT
-        return self.dataset.describe() + other_way
+        version = hashlib.sha256(ascii((files, seed)).encode()).hexdigest()[:16]
+        return {"pictures": Part(version, pictures), "shots": shots}
 
-    def understood(self) -> str:
-        """Return a line that shows how the typed names were read."""
-        kept, notices = retain_names(self.concepts, self.names or "")
-        listed = f"Understood {pluralize(len(kept), 'name')}: {' · '.join(kept)}"
-        return " ".join(
-            [*notices, listed if kept else "Type at least one name, unless the method is Mute."]
-        )
 
-    @property
-    def _picker_key(self) -> str:
-        return hashlib.sha256(ascii(self.files).encode()).hexdigest()[:16]
+def read_run_form(visitor: Visitor, values: Values) -> tuple[Task, Settings, Link]:
+    """Return all that a press of Unlearn asks for. The link names the task."""
+    settings = read_settings(visitor, values)
+    form = Form.read(visitor, values)
+    task = form.task(settings.method_spec.edits_text)
+    if values["start"]:
+        task = _going_on(task, visitor.stored_run(values["start"]))
+    return task, settings, form.link
+
+
+def _going_on(task: Task, earlier: StoredRun) -> Task:
+    """Return the task after an earlier run, whose concepts may be from another upload."""
+    task = task.after(earlier.run)
+    known = earlier.task.concepts if earlier.task else {}
+    found = {
+        name: [file for file in known.get(name, ()) if file.path.exists()]
+        for name in task.earlier_concepts
+        if not task.concepts[name]
+    }
+    return replace(task, concepts={**task.concepts, **found})

@@ -1,9 +1,13 @@
 """The lessons. Each runs live when the server is ready and idle, and from its recording if not."""
 
+import re
 import threading
-from typing import Any
+from functools import cache, partial
+from typing import Annotated
 
 import gradio as gr
+from latex2mathml.converter import convert
+from pydantic import Field
 
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.data.dataset import BREEDS
@@ -17,20 +21,21 @@ from diet_core.lessons.views import task_board
 from diet_core.models.loading import loaded_backbone
 from diet_core.progress import Work
 
+from ..serving.job_status import board_state, status
 from ..serving.jobs import Job
-from ..serving.lab import Lab
+from ..serving.lab import Visitor
+from ..serving.link import Link, carried_settings
+from ..serving.routes import Place
 from ..serving.series import Order, Outcome
-from .events import on
-from .link import Link, carried_settings
-from .widgets import refusing, switch, widget
+from ..serving.state import Json, Part
+from .page import Page, Tab, Updates, Values
+from .widgets import markup, panel, switch
 
-Shown = dict[str, Any]
+# Lesson 2's point and the angle of its prototype, as x, y, angle.
+_Moved = Annotated[list[Annotated[float, Field(ge=-7, le=7)]], Field(min_length=3, max_length=3)]
 
+_KIND = "lesson"
 _BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}
-_MATHEMATICS: Any = [
-    {"left": "$$", "right": "$$", "display": True},
-    {"left": "$", "right": "$", "display": False},
-]
 # Threads that all make tiny torch calls slow each other down many times over.
 _descending = threading.Lock()
 _LIVE = "Computed on this server, with the real model."
@@ -40,92 +45,78 @@ _DISAGREES = (
 )
 
 
-class LearnTab:
-    """The Learn tab."""
+class LearnTab(Tab):
+    """The Learn tab. Each lesson has controls of its own, so the form keeps every prediction."""
 
-    def __init__(self, tab: gr.Tab, lab: Lab) -> None:
-        self.lab = lab
-        # Results by title, since everyone's would be the same.
-        self._live: dict[str, Shown] = {}
-        self._recorded: dict[str, Shown] = {}
-        first = LESSONS[0]
+    def __init__(self, page: Page) -> None:
+        self.lab = page.lab
+        self._live: dict[str, Json] = {}  # by number, since everyone's would be the same
         titles = [(f"{number}. {lesson.title}", number) for number, lesson in _BY_NUMBER.items()]
-        self.choice = switch("Lesson", titles, elem_id="lessons")
+        choice = page.control("lesson", switch("Lesson", titles))
         with gr.Row(elem_classes="diet-columns"):
-            with gr.Column(scale=0, min_width=400, elem_classes=["diet-steps", "diet-lesson"]):
-                introduction = gr.Markdown(first.introduction)
-                guess = gr.Radio(list(first.options), label=first.question, elem_id="prediction")
-                run = gr.Button("Run it", variant="primary")
-                equation = gr.Markdown(
-                    first.equation, latex_delimiters=_MATHEMATICS, elem_id="equation"
-                )
+            with gr.Column(scale=0, min_width=400, elem_classes="diet-steps"):
+                for number, lesson in _BY_NUMBER.items():
+                    column = gr.Column(visible=number == "1", elem_classes="diet-lesson")
+                    with page.name(f"lesson {number}", column):
+                        self._add_lesson(page, number, lesson)
             with gr.Column(min_width=340):
-                figure = widget("lesson", elem_id="lesson")
+                start = {"point": plane.POINT, "angles": plane.ANGLES, "farthest": plane.FARTHEST}
+                page.control("figure", panel("lesson", **start), _Moved | None)
+        page.on(choice.input, self.layout, [f"lesson {number}" for number in _BY_NUMBER])
+        page.on_in_browser(choice.input, "moved('learn', ...values)", ["lesson"])
 
-        outputs = [introduction, guess, equation, figure]
-        on(self.choice.change, self._open, self.choice, outputs, trigger_mode="always_last")
-        on(tab.select, self._open_once, [self.choice, figure], figure)
-        inputs = [self.choice, guess, figure]
-        on(run.click, self._run, inputs, figure, trigger_mode="always_last", preprocess=False)
+    def _add_lesson(self, page: Page, number: str, lesson: Lesson) -> None:
+        markup(_as_markup(lesson.introduction))
+        question = gr.Radio(list(lesson.options), label=lesson.question, elem_classes="diet-guess")
+        page.control(f"prediction-{number}", question)
+        run = gr.Button("Run it", variant="primary")
+        markup(_as_markup(lesson.equation), elem_classes="diet-equation")
+        page.on_press(run.click, partial(self._run, number), _KIND)
 
-    def checked(self, number: str) -> str:
-        """Return a lesson's number, and refuse one that does not exist."""
-        if number not in _BY_NUMBER:
+    def layout(self, visitor: Visitor, values: Values) -> Updates:
+        return {f"lesson {n}": gr.update(visible=n == values["lesson"]) for n in _BY_NUMBER}
+
+    def state(self, visitor: Visitor, place: Place) -> Json:
+        if place.lesson not in _BY_NUMBER:
             raise DietError(f"The lessons are numbered from 1 to {len(LESSONS)}.")
-        return number
+        state = board_state(visitor, _KIND, place.lesson)
+        job = visitor.session.latest(_KIND, place.lesson)
+        if not (job and job.result):
+            is_in_the_plane = _BY_NUMBER[place.lesson].is_in_the_plane
+            task = Part("task", partial(task_board, self.lab.recording.run))
+            state["board"] = {"isSandbox": True} if is_in_the_plane else task
+        if not job:
+            state["status"] = status("Make your prediction, then press Run it.")
+        played = {"id": job.id if job and job.edition else "", "number": place.lesson}
+        return {_KIND: state | played}
 
-    def _open(self, number: str) -> list[Any]:
-        lesson = _BY_NUMBER[number]
-        question = gr.update(choices=list(lesson.options), label=lesson.question, value=None)
-        return [lesson.introduction, question, lesson.equation, self._opening(number)]
-
-    def _open_once(self, number: str, shown: Shown | None) -> Any:
-        return gr.skip() if shown else self._opening(number)
-
-    def _opening(self, number: str) -> Shown:
-        lesson = _BY_NUMBER[number]
-        start = {"point": plane.POINT, "angles": plane.ANGLES, "farthest": plane.FARTHEST}
-        figures = (
-            {"sandbox": start} if lesson.is_in_the_plane else task_board(self.lab.recording.run)
-        )
-        return figures | {"message": "Make your prediction, then press Run it.", "lesson": number}
-
-    @refusing
-    def _run(self, number: str, guess: str | None, shown: Any, request: gr.Request) -> Shown:
-        """Answer with the lesson's number, since another may be open by the time it arrives."""
-        lesson = _BY_NUMBER[self.checked(number)]
-        own_guess = guess if guess in lesson.options else None
-        return self._answer(lesson, own_guess, shown, request) | {"lesson": number}
-
-    def _answer(self, lesson: Lesson, guess: str | None, shown: Any, request: gr.Request) -> Shown:
-        if reason := self._reason_to_replay(lesson):
-            if lesson.title not in self._recorded:
-                self._recorded[lesson.title] = _results(lesson, lesson.recorded())
+    def _run(self, number: str, visitor: Visitor, values: Values) -> None:
+        lesson, guess = _BY_NUMBER[number], values[f"prediction-{number}"]
+        if reason := self._reason_to_replay(number):
+            results = _recorded(number)
             source = f"Recording of a real run{_seed_of(lesson)}. {reason}"
-            return _shown(lesson, self._recorded[lesson.title], guess, source)
-        if lesson.is_in_the_plane:
-            moved = shown or {}
+        elif lesson.is_in_the_plane:
+            x, y, angle = values["figure"] or (*plane.POINT, plane.ANGLES[0])
             with _descending:
-                descent = plane.descend(
-                    moved.get("point", plane.POINT), moved.get("angle", plane.ANGLES[0])
-                )
-            facts = {**lesson.recorded(), PLANE: PlaneFacts(descent)}
-            return _shown(
-                lesson, _results(lesson, facts), guess, "Computed just now, with no model."
-            )
-        if lesson.title in self._live:
-            return _shown(lesson, self._live[lesson.title], guess, f"{_LIVE} It is from the cache.")
-        job = Job(lambda _: self._work(lesson, guess), 20, "lesson")
-        return {"job": self.lab.submit(self.lab.session(request), job).id}
+                descent = plane.descend((float(x), float(y)), float(angle))
+            results = _results(lesson, {**lesson.recorded(), PLANE: PlaneFacts(descent)})
+            source = "Computed just now, with no model."
+        elif number in self._live:
+            results, source = self._live[number], f"{_LIVE} It is from the cache."
+        else:
+            visitor.submit(Job(lambda _: self._work(number, guess), 20, _KIND, number))
+            return
+        visitor.answer(_KIND, _shown(lesson, results, guess, source), number)
 
-    def _reason_to_replay(self, lesson: Lesson) -> str:
+    def _reason_to_replay(self, number: str) -> str:
+        lesson = _BY_NUMBER[number]
         if lesson.drawings:
-            return "The Draw and Audit tabs make such drawings live."
+            return "The Draw tab makes such drawings live."
         if self.lab.hosting.is_zero_gpu:
             return "It costs none of your GPU quota."
         if self.lab.start_up.is_active:
             return "The server is still starting."
-        if lesson.is_in_the_plane or lesson.title in self._live:
+        if lesson.is_in_the_plane or number in self._live:
             return ""
         if missing := self.lab.missing_model:
             return missing
@@ -135,7 +126,8 @@ class LearnTab:
             return f"Its model, {DEFAULT_MODEL}, is not loaded."
         return "The server is busy with other runs." if self.lab.scheduler.load else ""
 
-    def _work(self, lesson: Lesson, guess: str | None) -> Work[Shown]:
+    def _work(self, number: str, guess: str | None) -> Work[Json]:
+        lesson = _BY_NUMBER[number]
         found = {}
 
         def keep(order: Order, outcome: Outcome) -> None:
@@ -150,8 +142,23 @@ class LearnTab:
         ]
         yield from self.lab.engine.run_series(breeds_task(), orders, keep)
         facts = {name: found[each.label] for name, each in experiments.items()}
-        self._live[lesson.title] = _results(lesson, facts)
-        return _shown(lesson, self._live[lesson.title], guess, _LIVE)
+        self._live[number] = _results(lesson, facts)
+        return _shown(lesson, self._live[number], guess, _LIVE)
+
+
+def _as_markup(text: str) -> str:
+    """Return a lesson's paragraphs, with $…$ and $$…$$ as MathML, which needs nothing fetched."""
+
+    def as_mathml(found: re.Match[str]) -> str:
+        return convert(found[2], display="block" if found[1] == "$$" else "inline")
+
+    paragraphs = (re.sub(r"(?s)(\$\$?)(.+?)\1", as_mathml, each) for each in text.split("\n\n"))
+    return "".join(f"<p>{each}</p>" for each in paragraphs)
+
+
+@cache
+def _recorded(number: str) -> Json:
+    return _results(_BY_NUMBER[number], _BY_NUMBER[number].recorded())
 
 
 def _seed_of(lesson: Lesson) -> str:
@@ -159,7 +166,7 @@ def _seed_of(lesson: Lesson) -> str:
     return f", with seed {recorded_seed()}" if has_runs else ""
 
 
-def _shown(lesson: Lesson, results: Shown, guess: str | None, source: str) -> Shown:
+def _shown(lesson: Lesson, results: Json, guess: str | None, source: str) -> Json:
     answer = f"The answer: “{lesson.answer}”."
     if results["explanation"]["warning"]:
         answer = f"The usual answer: “{lesson.answer}”."
@@ -171,7 +178,7 @@ def _shown(lesson: Lesson, results: Shown, guess: str | None, source: str) -> Sh
     return results | {"message": source, "explanation": explanation}
 
 
-def _results(lesson: Lesson, facts: Facts) -> Shown:
+def _results(lesson: Lesson, facts: Facts) -> Json:
     links = {
         EXPERIMENTS[name].label: str(
             Link(carried_settings(live_settings(name), DEFAULT_MODEL), BREEDS)

@@ -1,97 +1,78 @@
 """The main job: three steps and a button on the left, the run on the right."""
 
-from typing import Any
-
 import gradio as gr
 
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError
+from diet_core.records.metadata import quoted_list
 
-from ..serving.lab import Lab
-from .events import in_browser, on
-from .form_memory import Values
-from .settings_panel import SettingsPanel
-from .task_panel import TaskPanel
-from .widgets import note, refusing, step_heading, upload_limits, widget
+from ..serving.hosting import UPLOADED_FILES
+from ..serving.jobs import RUN
+from ..serving.lab import Visitor
+from ..serving.routes import Place
+from ..serving.state import Json
+from . import run_actions, settings_panel, task_panel
+from .form import read_run_form
+from .page import Page, Tab, Updates, Values, applied, merged
+from .stage import stage_state
+from .widgets import markup, note, panel
 
-# Runs in the browser first, so that the status line answers at once.
-_ANNOUNCE_START = "(...values) => (dispatchEvent(new Event('diet-start')), values)"
 
-
-class UnlearnTab:
+class UnlearnTab(Tab):
     """The Unlearn tab."""
 
-    def __init__(self, demo: gr.Blocks, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, page: Page) -> None:
         with gr.Row(elem_classes="diet-columns"):
-            with gr.Column(scale=0, min_width=360, elem_classes="diet-steps"):
-                self.task = TaskPanel(lab)
-                step_heading(3, "Settings")
-                self.settings = SettingsPanel(lab)
-                with gr.Row(elem_classes="diet-actions"):
-                    unlearn = gr.Button("Unlearn", variant="primary", scale=3, min_width=120)
-                    stop = gr.Button("Stop", scale=1, min_width=70)
-                    self.share = gr.Button("Link", scale=1, min_width=70)
-                duration = widget("note", note(), elem_id="estimate")
+            with gr.Column(scale=0, min_width=320, elem_classes="diet-steps"):
+                task_panel.add_task_controls(page)
+                settings_panel.add_main_settings(page)
+                unlearn = gr.Button("Unlearn", variant="primary", elem_id="unlearn")
+                page.name("plan", markup("", "estimate"))
+                task_panel.add_several_concepts(page)
+                settings_panel.add_more_settings(page)
             with gr.Column(min_width=340):
-                limits = upload_limits(lab.hosting.upload_bytes)
-                self.stage = widget("stage", options=limits, elem_id="stage")
+                most_bytes = page.lab.hosting.upload_bytes
+                panel("stage", elem_id="stage", mostBytes=most_bytes, mostFiles=UPLOADED_FILES)
 
-        self.task.wire(demo, self.settings)
-        self.inputs: set[Any] = self.task.inputs | self.settings.inputs
-        self.inputs |= {self.task.goes_on, self.stage}
-        on(
-            unlearn.click,
-            self._unlearn,
-            self.inputs,
-            self.stage,
-            js=_ANNOUNCE_START,
-            through_queue=lab.hosting.is_zero_gpu,
-        )
-        stop.click(None, js="() => { dispatchEvent(new Event('diet-stop')); }")
-        # Or the next run would go on from this one, which has forgotten the concept already.
-        in_browser(self.stage.select, "return false;", None, self.task.goes_on)
-        changes = [control.change for control in self.inputs]
-        on(
-            [demo.load, *changes],
-            self._estimate,
-            self.inputs,
-            duration,
-            trigger_mode="always_last",
-            preprocess=False,  # a thread switch for each control, which Settings checks anyway
-        )
+        page.add_actions(**run_actions.ACTIONS)
+        page.on_press(unlearn.click, _unlearn, RUN)
+        changes = [page.blocks[name].change for name in page.form]
+        page.on(changes, _describe, ["source_note", "understood", "several", "plan"])
 
-    def read(self, values: Values, request: gr.Request) -> tuple[Task, Settings]:
-        """Return the task and the settings, from the values of `self.inputs`."""
-        settings = self.settings.read(values)
-        task = self.task.read(values, request).task(settings.method_spec.edits_text)
-        if values[self.task.goes_on]:
-            if not (on_show := (values[self.stage] or {}).get("run")):
-                raise DietError("You can go on once a run has finished.")
-            task = task.after(self.lab.stored_run(on_show).run)
-        return task, settings
+    def layout(self, visitor: Visitor, values: Values) -> Updates:
+        updates = merged(task_panel.layout(visitor, values), settings_panel.layout(values))
+        return merged(updates, _describe(visitor, applied(values, updates)))
 
-    @refusing
-    def _unlearn(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        session = self.lab.session(request)
-        return {"job": self.lab.start_run(session, *self.read(values, request)).id}
-
-    def _estimate(self, values: Values, request: gr.Request) -> dict[str, Any]:
-        try:
-            task, settings = self.read(values, request)
-            if self.lab.missing_model and settings.model == self.lab.hosting.models[0]:
-                return note("No run can be made until the model is there.")
-            if self.lab.engine.cached(task, settings):
-                return note("This run is in the cache, and takes no time.")
-            if self.lab.hosting.is_zero_gpu:
-                return note("This run uses your daily ZeroGPU quota.")
-            expected = self.lab.engine.estimate(task, settings)
-        except DietError as error:
-            return note(str(error))
-        loading = "" if expected.model_is_loaded else ", after loading"
-        return note(f"Estimated time: up to {_duration(expected.seconds)}{loading}.")
+    def state(self, visitor: Visitor, place: Place) -> Json:
+        return {RUN: stage_state(visitor), "picker": visitor.session.picker}
 
 
-def _duration(seconds: float) -> str:
-    return f"{max(1, seconds):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} minutes"
+def _unlearn(visitor: Visitor, values: Values) -> None:
+    visitor.start_run(*read_run_form(visitor, values))
+
+
+def _describe(visitor: Visitor, values: Values) -> Updates:
+    """Say what a press would do, so that nothing which is folded away can come as a surprise."""
+    try:
+        task, settings, _ = read_run_form(visitor, values)
+        earlier = f", after run {visitor.stored_run(values['start']).name}" if task.start else ""
+        subject = quoted_list(task.new_concepts)
+        plan = f"Forgets {subject}{earlier}. {_estimate(visitor, task, settings)}"
+    except DietError as error:
+        plan = str(error)
+    return task_panel.describe(visitor, values) | {"plan": note(plan)}
+
+
+def _estimate(visitor: Visitor, task: Task, settings: Settings) -> str:
+    lab = visitor.lab
+    if lab.missing_model and settings.model == lab.hosting.models[0]:
+        return "No run can be made until the model is there."
+    if lab.engine.cached(task, settings):
+        return "It is in the cache, and takes no time."
+    if lab.hosting.is_zero_gpu:
+        return "It uses your daily ZeroGPU quota."
+    expected = lab.engine.estimate(task, settings)
+    seconds = expected.seconds
+    duration = f"{max(1, seconds):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} minutes"
+    return f"Takes up to {duration}{'' if expected.model_is_loaded else ', after loading'}."

@@ -1,46 +1,66 @@
-"""Our own components: a gr.HTML shell each, filled by a script in static/.
+"""Gradio components as the page uses them, and the shells that static/page.js draws into."""
 
-Values never pass through the shell's template, which would run users' text as code.
-"""
-
-import functools
+import hashlib
+import html
 import json
-import secrets
-from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 from urllib.parse import quote
 
 import gradio as gr
-from fastapi.responses import JSONResponse
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
 
-from diet_core.errors import DietError
-from diet_core.reporting.viewer.report import PLOTLY_SCRIPT, viewer_head
+from diet_core.reporting.viewer.report import PLOTLY_SCRIPT, VIEWER_FOLDER
 
-from ..serving.hosting import UPLOADED_FILES
 from ..serving.ttl_cache import KEPT_SECONDS
+from .tour import TOUR
 
-Given = ParamSpec("Given")
-ServerCall = Callable[[dict[str, Any]], dict[str, Any]]
+# By their paths in a checkout, so that the same imports work in a browser, in Node and for tsc.
+_SCRIPT_FOLDERS = {
+    "diet_core/reporting/viewer/static": VIEWER_FOLDER,
+    "app/static": Path(__file__).parents[1] / "static",
+}
 
 
-_STATIC = Path(__file__).parents[1] / "static"
+def script_mounts() -> list[Mount]:
+    """Return the routes that serve the page's modules."""
+    folders = _SCRIPT_FOLDERS.items()
+    return [Mount(f"/{_scripts()}/{path}", StaticFiles(directory=own)) for path, own in folders]
+
+
+def in_browser(call: str) -> str:
+    """Return JavaScript for an event, which calls a function of page.js, and sees `values`."""
+    return f"async (...values) => (await {_page_module()}).{call}"
+
+
+def panel(kind: str, *, elem_id: str | None = None, head: str = "", **options: Any) -> gr.HTML:
+    """Add a shell for one of the panels of page.js. No text ever passes through its template."""
+    shell = f"{{ element, props, watch, trigger, options: {json.dumps(options)} }}"
+    return gr.HTML(
+        html_template="<i hidden></i>",
+        js_on_load=f"{_page_module()}.then((page) => page.mount('{kind}', {shell}));",
+        head=head or None,
+        apply_default_css=False,
+        elem_id=elem_id,
+        elem_classes="diet-panel",
+    )
+
+
+def board(name: str) -> gr.HTML:
+    """Add a panel for the board that a tab's `state` has under this name."""
+    return panel("board", elem_id=name, name=name)
 
 
 def page_header() -> gr.HTML:
-    """Add the heading, which carries the style and scripts, however the page is launched."""
+    """Add the heading with the page's style, and return the panel that speaks for the page."""
     gr.set_static_paths([PLOTLY_SCRIPT])
+    sheets = (path for own in _SCRIPT_FOLDERS.values() for path in sorted(own.glob("*.css")))
+    style = "\n".join(path.read_text("utf-8") for path in sheets)
     plotly = f"gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"
-    scripts = sorted(_STATIC.glob("*.js"), key=lambda path: (path.name == "mount.js", path.name))
-    code = "\n".join(path.read_text("utf-8") for path in scripts)
-    style = "\n".join((_STATIC / name).read_text("utf-8") for name in ("page.css", "learn.css"))
-    return gr.HTML(
-        "<h1>DIET Lab</h1><p>Watch a vision-language model forget a concept, "
-        "with no pictures of anything else.</p>",
-        elem_id="heading",
-        apply_default_css=False,
-        head=f"{viewer_head()}<style>{style}</style>"
-        f"<script>((plotlyAddress) => {{\n{code}\n}})({json.dumps(plotly)});</script>",
+    return panel(
+        "header", elem_id="header", head=f"<style>{style}</style>", plotly=plotly, tour=TOUR
     )
 
 
@@ -50,104 +70,51 @@ def page_footer() -> gr.HTML:
         "Your uploads and runs are kept for this browser tab, also through a reload, and are shown "
         f"to no one else. They are deleted within {KEPT_SECONDS // 60} minutes of your last action."
     )
-    return widget("privacy", options={"notice": notice}, elem_id="privacy")
+    return panel("privacy", elem_id="privacy", notice=notice)
+
+
+def markup(content: str, elem_id: str | None = None, **attributes: Any) -> gr.HTML:
+    """Add markup of our own. Users' text has to go through `note`."""
+    return gr.HTML(content, js_on_load=None, apply_default_css=False, elem_id=elem_id, **attributes)
+
+
+def note(text: str = "", is_warning: bool = False) -> str:
+    """Return a paragraph of plain text, as the value of a `markup`."""
+    kind = 'class="diet-warning" role="alert"' if is_warning else 'class="diet-caption"'
+    return f'<div class="diet"><p {kind}>{html.escape(text)}</p></div>' if text else ""
 
 
 def step_heading(number: int, text: str) -> gr.HTML:
-    return gr.HTML(
-        f"<h2><b>{number}</b>{text}</h2>", elem_classes="diet-step", apply_default_css=False
-    )
+    return markup(f"<h2><b>{number}</b>{text}</h2>", elem_classes="diet-step")
 
 
-def switch(
-    label: str, choices: list[tuple[str, str]], value: str | None = None, **attributes: Any
-) -> gr.Radio:
-    """Add choices in one row. It starts on `value`, or on the first."""
+def switch(label: str, choices: list[tuple[str, str]]) -> gr.Radio:
+    """Add choices in one row, of which the first is chosen."""
     return gr.Radio(
-        choices,
-        value=value or choices[0][1],
-        label=label,
-        container=False,
-        elem_classes="diet-switch",
-        **attributes,
+        choices, value=choices[0][1], label=label, container=False, elem_classes="diet-switch"
     )
 
 
-def list_box(label: str, items: str, value: str | None = None) -> gr.Textbox:
+def list_box(label: str, value: str = "", **attributes: Any) -> gr.Textbox:
     """Add a box for text that `split_class_names` reads."""
     return gr.Textbox(
         value,
         label=label,
-        placeholder=f"{items}, by line, comma or semicolon",
+        placeholder=f"{label}, by line, comma or semicolon",
         lines=3,
         max_lines=3,
         container=False,
         autoscroll=False,
-    )
-
-
-def widget(
-    kind: str,
-    value: Any = None,
-    *,
-    calls: Sequence[ServerCall] = (),
-    options: dict[str, Any] | None = None,
-    **attributes: Any,
-) -> gr.HTML:
-    """Add a component. `kind` names a function in static/mount.js."""
-    return gr.HTML(
-        value,
-        html_template="<i hidden></i>",
-        js_on_load=f"(window.dietWidgets ??= []).push({{kind: '{kind}', "
-        f"element, props, watch, trigger, upload, options: {json.dumps(options or {})}}});",
-        server_functions=[_exposed(call) for call in calls],
-        apply_default_css=False,
-        elem_classes="diet-widget",
         **attributes,
     )
 
 
-def note(text: str = "", is_warning: bool = False) -> dict[str, Any]:
-    """Return the value of a "note" widget."""
-    return {"text": text, "warning": is_warning}
+def _page_module() -> str:
+    return f"import(new URL('{_scripts()}/app/static/page.js', document.baseURI))"
 
 
-def refusal(error: DietError) -> dict[str, Any]:
-    """Return an error for a stage or a board. It differs each time, so that a repeat shows too."""
-    return {"error": str(error), "attempt": secrets.token_hex(4)}
-
-
-def refusing(handler: Callable[Given, dict[str, Any]]) -> Callable[Given, dict[str, Any]]:
-    """Make a handler whose output is a stage or a board show its DietError there."""
-
-    @functools.wraps(handler)
-    def handle(*arguments: Given.args, **named: Given.kwargs) -> dict[str, Any]:
-        try:
-            return handler(*arguments, **named)
-        except DietError as error:
-            return refusal(error)
-
-    return handle
-
-
-def uploader(buttons: dict[str, str], most_bytes: int, **attributes: Any) -> gr.HTML:
-    """Add upload buttons. `buttons` maps a label to "file", "files" or "folder"."""
-    options = {"buttons": buttons, **upload_limits(most_bytes)}
-    return widget("uploader", options=options, **attributes)
-
-
-def upload_limits(most_bytes: int) -> dict[str, int]:
-    """Return the options that static/uploader.js checks before it sends anything."""
-    return {"mostBytes": most_bytes, "mostFiles": UPLOADED_FILES}
-
-
-def _exposed(call: ServerCall) -> Callable[[dict[str, Any]], JSONResponse]:
-    # Given a plain dict, FastAPI would walk through every figure on the thread that serves all.
-    def answer(data: dict[str, Any]) -> JSONResponse:
-        try:
-            return JSONResponse(call(data))
-        except DietError as error:
-            return JSONResponse({"state": "failed", "status": str(error)})
-
-    answer.__name__ = call.__name__
-    return answer
+@cache
+def _scripts() -> str:
+    """Return an address that changes with the modules, so that no browser mixes two releases."""
+    files = (path for own in _SCRIPT_FOLDERS.values() for path in sorted(own.glob("*.js")))
+    return f"lab/{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:12]}"

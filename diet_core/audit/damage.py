@@ -84,7 +84,7 @@ def siblings(subject: Subject, family: Family, unlisted: Unlisted, outside: Outs
             rivals = replace(group, texts=(before, after))
             return _accuracy(rivals, group.pictures[np.isin(labels, alike)])
     raise Unmeasured(
-        "there are no pictures of look-alikes beyond the kept classes. Give some with --outside"
+        "there are no pictures of look-alikes beyond the kept classes. Add a collection with some"
     )
 
 
@@ -130,7 +130,7 @@ def elsewhere(outside: Outside, clip_art: ClipArt, kept: Kept) -> Answer:
     found = _accuracy(clip_art, clip_art.pictures)
     if found.status != "pass" or kept.pictures:
         return found
-    caveat = "Clip art alone says little about your pictures. Give some with --outside."
+    caveat = "Clip art alone says little about your pictures. A labelled collection says more."
     return replace(found, status="unmeasured", sentence=f"{found.sentence} {caveat}")
 
 

@@ -91,7 +91,7 @@ def _subject(concept: Concept, run: Run, found: AuditPictures, gallery: Gallery)
         files = _files_by_label(run, found, [concept.label])
         heldout += yield from gallery.add(files, run.metadata.class_names, _MOST_OF_THE_CONCEPT)
     if not (shots or heldout):
-        raise Unmeasured("there are no pictures of the concept. Give some with --pictures")
+        raise Unmeasured("there are no pictures of the concept. Add some")
     return Subject(concept, _texts_of(run), shots, heldout)
 
 

@@ -141,7 +141,6 @@ def _pool(subject: Subject, kept: Kept, unlisted: Unlisted, outside: Outside) ->
     others = kept.pictures + unlisted.pictures or outside.pictures
     if not others:
         raise Unmeasured(
-            "there are no pictures of other classes to tell it from. Use a labelled collection, "
-            "or give one with --outside"
+            "there are no pictures of other classes to tell it from. Use a labelled collection"
         )
     return Pool(subject, others)

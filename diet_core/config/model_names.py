@@ -28,7 +28,7 @@ def own_checkpoint(model: str) -> Checkpoint | None:
     """Return the checkpoint that a name of the form ARCHITECTURE/FILE stands for."""
     architecture, _, file = model.strip().partition("/")
     if architecture.startswith("ViT-") and file.endswith(CHECKPOINT_SUFFIXES):
-        return Checkpoint(architecture, Path(file).expanduser())
+        return Checkpoint(architecture, Path(os.path.expanduser(file)))
     return None
 
 

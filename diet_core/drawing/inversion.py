@@ -9,6 +9,7 @@ from torch import Tensor
 
 from diet_core.config.drawing import DrawingSettings
 from diet_core.drawing.canvas import Canvas
+from diet_core.drawing.skin_colour import skin_direction
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.errors import explain_out_of_memory
 from diet_core.models.encoder import Encoder
@@ -28,6 +29,7 @@ class Target:
     label: str
     embedding: Tensor
     embedder: ViewEmbedder
+    text: str  # that the embedding came from
 
 
 class Inversion:
@@ -35,7 +37,7 @@ class Inversion:
 
     def __init__(self, target: Target, avoided: Tensor, seed: int) -> None:
         self._target = target
-        self._direction = target.embedding - _AVOIDANCE * avoided
+        self._direction = target.embedding - avoided
         self._generator = torch.Generator().manual_seed(seed)
         self._canvas = Canvas(target.embedder.recipe)
 
@@ -58,7 +60,10 @@ def draw_sheet(
 ) -> Work[Sheet]:
     """Draw the targets in step, so that they can be compared wherever they are stopped."""
     avoided = F.normalize((yield from encoder.encode_text(AVOIDED)).mean(0), dim=0)
-    inversions = [Inversion(target, avoided, settings.seed) for target in targets]
+    inversions = []
+    for target in targets:
+        skin = yield from skin_direction(target.text, encoder)
+        inversions.append(Inversion(target, _AVOIDANCE * avoided + skin, settings.seed))
     precision = str(encoder.dtype).removeprefix("torch.")
     sheet = Sheet(title, (), settings.model, precision, settings.seed, settings.steps, 0)
     for step in range(settings.steps):

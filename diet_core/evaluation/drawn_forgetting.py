@@ -51,8 +51,10 @@ def draw_forgetting(
     targets = []
     for index, prefix in ((concept, ""), (control, "Control: ")):
         label = f"{prefix}“{names[index]}”"
-        targets.append(Target(f"{label}, before", texts[index], embedder))
-        targets.append(Target(f"{label}, after", edited_texts[index], edited_embedder))
+        targets.append(Target(f"{label}, before", texts[index], embedder, names[index]))
+        targets.append(
+            Target(f"{label}, after", edited_texts[index], edited_embedder, names[index])
+        )
     title = f"What the model draws for “{names[concept]}”, before and after "
     sheet = yield from draw_sheet(title + run.metadata.method_title, targets, encoder, settings)
 

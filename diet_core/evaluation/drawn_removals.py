@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from diet_core.config.drawing import DrawingSettings
@@ -30,9 +32,17 @@ AS_IT_IS = "As it is"
 _UNCHANGED = 0.85
 _BELOW_CONTROL = 0.1
 _LEGEND = (
-    "The match is the model's own score for the whole prompt, where a blank image has 0% and the "
-    "first drawing 100%. It says how much went, and only your eyes can say what."
+    "A removal splits the prompt's embedding into the part that goes and the rest. The model "
+    "scores a drawing's match to each, where a blank image has 0% and the first drawing 100%. That "
+    "says how much went, and only your eyes can say what."
 )
+
+
+class PartGains(NamedTuple):
+    """Each panel's gain over a blank image: on the part that a removal takes, and on the rest."""
+
+    removed: Sequence[float]
+    rest: Sequence[float]
 
 
 def draw_prompt(prompt: str, removal: Removal | None, settings: DrawingSettings) -> Work[Sheet]:
@@ -42,7 +52,7 @@ def draw_prompt(prompt: str, removal: Removal | None, settings: DrawingSettings)
     if removal:
         embedding = (yield from fit_removal(removal, encoder, settings.model)).remove(embedding)
     label = removal.label if removal else AS_IT_IS
-    target = Target(label, embedding[0], ViewEmbedder(encoder.backbone, encoder.dtype))
+    target = Target(label, embedding[0], ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
     return (yield from draw_sheet(f"“{prompt}”", [target], encoder, settings))
 
 
@@ -56,22 +66,30 @@ def draw_removals(
     prompt = read_prompt(prompt)
     encoder, embedding = yield from _encode(prompt, settings, cache)
     embedder = ViewEmbedder(encoder.backbone, encoder.dtype)
-    targets = [Target(AS_IT_IS, embedding[0], embedder)]
+    targets = [Target(AS_IT_IS, embedding[0], embedder, prompt)]
+    rests = []
     for removal in removals:
         subspace = yield from fit_removal(removal, encoder, settings.model)
         size = subspace.basis.shape[1]
         label = f"{removal.label} (k = {size})"
-        targets.append(Target(label, subspace.remove(embedding)[0], embedder))
+        rests.append(subspace.remove(embedding))
+        targets.append(Target(label, rests[-1][0], embedder, prompt))
         if removal.phrases:
             control = random_like(subspace, settings.seed).remove(embedding)[0]
-            targets.append(Target(f"Control: {size} random directions", control, embedder))
+            targets.append(Target(f"Control: {size} random directions", control, embedder, prompt))
     sheet = yield from draw_sheet(f"“{prompt}”", targets, encoder, settings)
     if not removals:
         return sheet
+    return with_verdict(sheet, removals, part_gains(sheet, embedding, rests, embedder))
+
+
+def part_gains(
+    sheet: Sheet, prompt: Tensor, rests: Sequence[Tensor], embedder: ViewEmbedder
+) -> list[PartGains]:
+    """Score every panel on what each removal takes from a prompt [1, D], and on its rest [1, D]."""
     drawn = torch.stack([embed_pixels(panel.pixels, embedder) for panel in sheet.panels])
-    return with_verdict(
-        sheet, removals, gains_over_blank(drawn, embedding, embedder)[:, 0].tolist()
-    )
+    parts = (torch.cat([F.normalize(prompt - (prompt @ rest.T) * rest), rest]) for rest in rests)
+    return [PartGains(*gains_over_blank(drawn, each, embedder).T.tolist()) for each in parts]
 
 
 def count_images(removals: Sequence[Removal]) -> int:
@@ -79,30 +97,34 @@ def count_images(removals: Sequence[Removal]) -> int:
     return 1 + sum(2 if removal.phrases else 1 for removal in removals)
 
 
-def with_verdict(sheet: Sheet, removals: Sequence[Removal], gains: Sequence[float]) -> Sheet:
-    """Say how much of the first panel's match each one keeps, and where nothing happened."""
+def with_verdict(sheet: Sheet, removals: Sequence[Removal], gains: Sequence[PartGains]) -> Sheet:
+    """Say how much of the removed part each drawing still shows, and where nothing happened.
+
+    The match to the whole prompt would count a subject that survives as a failure.
+    """
     if sheet.steps < FEWEST_STEPS:
         return replace(sheet, verdict=TOO_FEW_STEPS)
-    if gains[0] < LEAST_GAIN:
-        return replace(sheet, verdict="Even the first drawing hardly matches. Try more steps.")
-    shares = [max(0, gain / gains[0]) for gain in gains]
-    panels = tuple(
-        replace(panel, reading=f"Match: {percent(share)}", shows_text=share >= _UNCHANGED)
-        for panel, share in zip(sheet.panels, shares, strict=True)
-    )
+    panels = [replace(sheet.panels[0], shows_text=True)]
     sentences = []
-    remaining = iter(shares[1:])
-    for removal in removals:
-        share = next(remaining)
-        control = next(remaining) if removal.phrases else None
-        sentences.append(f"{removal.label}: {_outcome(share, control)}.")
-    return replace(sheet, panels=panels, verdict=" ".join(sentences), legend=_LEGEND)
+    for removal, (removed, rest) in zip(removals, gains, strict=True):
+        if removed[0] < LEAST_GAIN:
+            nothing = "Even the first drawing hardly shows what is removed. Try another prompt."
+            return replace(sheet, verdict=nothing)
+        shares = []
+        for place in range(len(panels), len(panels) + (2 if removal.phrases else 1)):
+            shares.append(max(0, removed[place] / removed[0]))
+            left = max(0, rest[place]) / max(rest[0], LEAST_GAIN)
+            reading = f"Removed part: {percent(shares[-1])}. The rest: {percent(left)}"
+            shows = shares[-1] >= _UNCHANGED
+            panels.append(replace(sheet.panels[place], reading=reading, shows_text=shows))
+        sentences.append(f"{removal.label}: {_outcome(*shares)}.")
+    return replace(sheet, panels=tuple(panels), verdict=" ".join(sentences), legend=_LEGEND)
 
 
-def _outcome(share: float, control: float | None) -> str:
+def _outcome(share: float, control: float | None = None) -> str:
     if share >= _UNCHANGED:
-        return "the paper's effect does not appear, as the drawing still matches the prompt"
-    loss = f"the drawing loses {percent(1 - share)} of its match"
+        return "the drawing still shows the part that was removed"
+    loss = f"the drawing loses {percent(1 - share)} of that part"
     if control is None:
         return loss
     both = f"{loss}, where the control loses {percent(max(0, 1 - control))}"

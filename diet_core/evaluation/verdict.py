@@ -158,7 +158,7 @@ def index_advice(edit: Edit) -> str:
         return "An existing index of pictures can stay, but stored text embeddings cannot."
     if edit.changes_texts:
         return "An existing index has to be rebuilt. Until then, only what Mute edited holds on it."
-    return "An existing index is unchanged, and has to be rebuilt."
+    return "An index of pictures that was made before this run has to be rebuilt."
 
 
 def retained_accuracy(run: Run) -> tuple[float | None, float | None]:
@@ -193,7 +193,10 @@ def _damage(run: Run) -> Iterator[str]:
 
 
 def _coverage(run: Run, scores: list[ConceptScore]) -> str:
-    covered = "This measures naming, not tagging, search or unnamed look-alikes: audit those."
+    covered = (
+        "This checks only which of the run's names a picture is given. An audit also checks tags, "
+        "searches and other look-alikes."
+    )
     return f"{covered if scores else 'Nothing is measured.'} {index_advice(run.result.edit)}"
 
 

@@ -1,20 +1,26 @@
-"""A readable two-dimensional view of the ball. Points of the disk are complex numbers.
+"""One fixed map from an embedding to the Poincaré disk, whose points are complex numbers.
 
-Images and texts sit in two separate narrow cones, so a linear projection piles every name
-onto one spot. Here the names go round the rim, and an image sits between two of them.
+Images and texts sit in two separate narrow cones, so a linear projection piles every name onto
+one spot. Here the names go round the rim, and an image lies where their pulls on it balance.
+
+Shapes: N points, K names.
 """
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.special import softmax
 
-_CONCEPT_ARC = np.radians(60)
-_RETAIN_ARC = np.radians(220)
-_GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
-_SEPARATION_STEPS = 40
+# κ. A certain picture lies at the distance 1 / (2 κ), which is at radius 0.85: clear of the rim.
+CENTRE_PULL = 0.2
+# Of the model's own logit scale, at which nearly every picture is certain, and none would move.
+_SHARPNESS = 0.5
+_LEAST_CONCEPT_ARC = np.radians(30)
+_MOST_CONCEPTS_ARC = np.radians(120)
+_NEWTON_STEPS = 10
 
 
 def rim_angles(text_embeddings: np.ndarray, num_concepts: int) -> np.ndarray:
-    """Return each class's angle: concepts below, and the rest above, similar ones together."""
+    """Return each name's angle: concepts at the bottom, then the rest, similar ones together."""
     retained = text_embeddings[num_concepts:]
     places = np.zeros(1, int)
     if len(retained) > 1:
@@ -24,31 +30,45 @@ def rim_angles(text_embeddings: np.ndarray, num_concepts: int) -> np.ndarray:
     def spread(centre: float, arc: float, count: int) -> np.ndarray:
         return centre + arc * ((np.arange(count) + 0.5) / count - 0.5)
 
-    below = spread(-np.pi / 2, _CONCEPT_ARC, num_concepts)
-    return np.concatenate([below, spread(np.pi / 2, _RETAIN_ARC, len(retained))[places]])
+    # Even steps, but among many names a concept gets room, so that leaving it shows.
+    even = 2 * np.pi * num_concepts / len(text_embeddings)
+    arc = max(even, min(num_concepts * _LEAST_CONCEPT_ARC, _MOST_CONCEPTS_ARC))
+    above = spread(np.pi / 2, 2 * np.pi - arc, len(retained))[places]
+    return np.concatenate([spread(-np.pi / 2, arc, num_concepts), above])
 
 
-def between_rim_points(start: np.ndarray, end: np.ndarray, along: np.ndarray) -> np.ndarray:
-    """Return points on the geodesics from the angles `start`, at u = −1, to `end`, at u = 1.
+def project(cosines: np.ndarray, logit_scale: float, angles: np.ndarray) -> np.ndarray:
+    """Return the places of embeddings that have these cosines to the names. [N, K], [K] -> [N]"""
+    weights = softmax(_SHARPNESS * logit_scale * cosines.astype(np.float64), axis=-1)
+    return busemann_barycentre(weights, angles)
 
-    z = e^{iμ} (r + i u) / (1 + i r u),    r = tan(π/4 − θ/2)
 
-    where μ is the angle halfway between the two, and θ is half the angle from one to the other.
+def busemann_barycentre(weights: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Return the point that each row of weights p balances at. [N, K], [K] -> [N]
+
+        w = argmin Σ_k p_k δ_k(w) + κ d(0, w)²
+
+    where δ_k is the Busemann function of the rim's point ξ_k, and d the hyperbolic distance. It
+    is strictly convex along geodesics. Each Newton step first moves w to the centre, where δ_k has
+    the gradient −ξ_k, and the Hessian acts on a vector v as  a v + b v̄.
     """
-    half = (end - start) % (2 * np.pi) / 2
-    apex = np.tan(np.pi / 4 - half / 2)
-    return np.exp(1j * (start + half)) * (apex + 1j * along) / (1 + 1j * apex * along)
+    rim = np.exp(1j * angles)
+    points = np.zeros(len(weights), complex)
+    for _ in range(_NEWTON_STEPS):
+        seen = _moved(rim, -points[:, None])  # [N, K]
+        pulls = weights * seen
+        distance = 2 * np.arctanh(abs(points)).clip(1e-12)
+        outward = np.exp(1j * np.angle(points))
+        sideways = distance / np.tanh(distance)
+        descent = pulls.sum(-1) - 2 * CENTRE_PULL * distance * outward
+        a = 0.5 + CENTRE_PULL * (1 + sideways)
+        b = CENTRE_PULL * (1 - sideways) * outward**2 - 0.5 * (pulls * seen).sum(-1)
+        step = (a * descent - b * descent.conj()) / (a**2 - abs(b) ** 2)
+        length = abs(step).clip(max=1)
+        points = _moved(np.tanh(length / 2) * np.exp(1j * np.angle(step)), points)
+    return points
 
 
-def separated(places: np.ndarray, radii: np.ndarray) -> np.ndarray:
-    """Nudge marks apart until they hardly overlap, within the disk. [frames, N], [N]"""
-    count = np.arange(len(radii))
-    # The same small offset in every frame, so that a mark keeps its side of the crowd.
-    places = places + 0.004 * np.sqrt(count) * np.exp(1j * _GOLDEN_ANGLE * count)
-    yielding = 2 * radii / (radii[:, None] + radii)  # a small mark gives way to a large one
-    for _ in range(_SEPARATION_STEPS):
-        apart = places[..., :, None] - places[..., None, :]
-        overlap = (radii[:, None] + radii - abs(apart)).clip(0)
-        places = places + 0.3 * (overlap * yielding * apart / (abs(apart) + 1e-9)).sum(-1)
-        places = places / np.maximum(1, abs(places) / (0.95 - radii))
-    return places
+def _moved(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Apply the Möbius map that takes 0 to `centre`."""
+    return (points + centre) / (1 + centre.conj() * points)

@@ -15,7 +15,14 @@ FORMAT_VERSION = 3
 SUMMARY_FILE = "run.json"
 ARRAYS_FILE = "arrays.safetensors"
 START_FOLDER = "start"
-EPOCH_ARRAYS = ("shot_cosines", "heldout_cosines", "plan", "targets", "busemann")
+EPOCH_ARRAYS = (
+    "shot_cosines",
+    "heldout_cosines",
+    "retained_cosines",
+    "plan",
+    "targets",
+    "busemann",
+)
 
 
 class _Section(BaseModel):

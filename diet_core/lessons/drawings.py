@@ -39,8 +39,8 @@ EXAMPLES = {
         "Block an artist's style",
         "a lighthouse by Van Gogh",
         ("artists",),
-        "As in the paper, his brushwork goes and the subject stays, though the match hardly shows "
-        "it. Van Gogh is not among the artists that the subspace was fitted on.",
+        "As in the paper, his brushwork goes and the subject stays. "
+        "Van Gogh is not among the artists that the subspace was fitted on.",
     ),
     "theme": Example(
         "Remove a theme",

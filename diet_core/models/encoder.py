@@ -27,6 +27,7 @@ _FEATURES_VERSION = 2
 _PROMPT_BATCH = 16
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
+_ENCODING = "Encoding pictures"
 
 _tokenizing = fork_safe_lock()  # fast tokenizers refuse a second thread
 
@@ -72,18 +73,26 @@ class Encoder:
             return self.encode_pixels(pixels, layer)
 
         slots = [self._image_slot(image, layer) for image in images]
-        return (yield from _cached("Encoding pictures", slots, images, encode, self._image_batch))
+        return (yield from _cached(_ENCODING, slots, images, encode, self._image_batch))
 
     def encode_images(
         self, images: Sequence[EncodableImage], layer: int
     ) -> Work[tuple[list[Tensor], np.ndarray]]:
         """Return the features at `layer`, and the untouched model's unit embeddings [P, D]."""
         readout = SplitPoint.at_readout(self.backbone, self.dtype)
-        features = yield from self.image_features(images, readout.layer)
-        embeddings = EditedTower(readout).embed(readout.in_batches(features))
+        features = yield from self.image_features(images, layer)
+        by_digest = {image.digest: each for image, each in zip(images, features, strict=True)}
+
+        def finish(batch: list[EncodableImage]) -> Tensor:
+            tokens = torch.stack([by_digest[image.digest] for image in batch])
+            rest = self.tower.forward_blocks(tokens.to(self.backbone.device), layer, readout.layer)
+            return rest.to(self.dtype)
+
+        at_readout = features
         if layer < readout.layer:
-            features = yield from self.image_features(images, layer)
-        return features, embeddings
+            slots = [self._image_slot(image, readout.layer) for image in images]
+            at_readout = yield from _cached(_ENCODING, slots, images, finish, self._image_batch)
+        return features, EditedTower(readout).embed(readout.in_batches(at_readout))
 
     def encode_text(self, class_names: Sequence[str], template: str = "{}") -> Work[Tensor]:
         """Return the unit embeddings [names, D] of the template filled with each class name."""

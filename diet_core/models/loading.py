@@ -1,5 +1,6 @@
 """Load a model by name, and keep the latest one in memory."""
 
+import os
 from collections.abc import Hashable
 from importlib import import_module
 from pathlib import Path
@@ -20,12 +21,15 @@ _loading = fork_safe_lock()
 
 def canonical_name(model: str) -> str:
     """Return the name with any path made absolute, so that a run finds it from anywhere."""
-    if checkpoint := own_checkpoint(model):
-        return f"{checkpoint.architecture}/{checkpoint.path.resolve()}"
-    folder = Path(model).expanduser()
-    if (folder / _SENTENCE_TRANSFORMERS_CLIP).is_dir():
-        folder /= _SENTENCE_TRANSFORMERS_CLIP
-    return str(folder.resolve()) if folder.is_dir() else model.strip()
+    try:
+        if checkpoint := own_checkpoint(model):
+            return f"{checkpoint.architecture}/{checkpoint.path.resolve()}"
+        folder = Path(model).expanduser()
+        if (folder / _SENTENCE_TRANSFORMERS_CLIP).is_dir():
+            folder /= _SENTENCE_TRANSFORMERS_CLIP
+        return str(folder.resolve()) if folder.is_dir() else model.strip()
+    except (OSError, RuntimeError, ValueError) as error:  # too long, or no such user's home
+        raise DietError(f"{model[:60]!r} cannot be a model's name or folder.") from error
 
 
 def loaded_backbone(model: str) -> Backbone | None:
@@ -59,7 +63,7 @@ def _identity(source: str) -> Hashable:
     files = [path for pattern in _MODEL_FILES for path in Path(source).glob(pattern)]
     if checkpoint := own_checkpoint(source):
         files = [checkpoint.path]
-    statuses = ((path.name, path.stat()) for path in files if path.is_file())
+    statuses = ((path.name, path.stat()) for path in files if os.path.isfile(path))
     return source, frozenset((name, each.st_size, each.st_mtime_ns) for name, each in statuses)
 
 

@@ -1,6 +1,6 @@
 """What is measured after an epoch.
 
-Shapes: N shots, H held-out images, C concepts, K retain classes.
+Shapes: N shots, H held-out images, R retained images, C concepts, K retain classes.
 """
 
 from collections.abc import Mapping
@@ -35,6 +35,7 @@ class EpochLog:
     accuracy: Accuracy  # between evaluations, only the shots' is known
     shot_cosines: np.ndarray  # [N, C + K]
     heldout_cosines: np.ndarray | None = None  # [H, C + K]
+    retained_cosines: np.ndarray | None = None  # [R, C + K], of `metadata.retained_sample(R)`
     retain_subset: int | None = None  # how many images `accuracy.retain` is on, if not on all
     # Only for a method that sends shots to targets:
     plan: np.ndarray | None = None  # [N, K]

@@ -4,6 +4,7 @@ Shapes: P images, C concepts, K retain classes, D dimensions. Wherever classes a
 concepts come first and the retain classes follow.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -74,7 +75,7 @@ class RunMetadata:
     environment: Mapping[str, str]
     encode_seconds: float
     start: EarlierRun | None = None
-    # Only in a preview, whose images are the shots: how many of each other role are still to come.
+    # Only while the images are the shots alone: how many of each other role are still to come.
     pending: Mapping[Role, int] = field(default_factory=dict)
 
     def count(self, role: Role) -> int:
@@ -87,6 +88,12 @@ class RunMetadata:
             for row, image in enumerate(self.images)
             if image.role == role and label in (None, image.label)
         ]
+
+    def retained_sample(self, most: int) -> list[int]:
+        """Return the rows of at most so many retained images, spread over the classes."""
+        rows = self.rows("retained")
+        count = min(len(rows), most)
+        return [rows[place * len(rows) // count] for place in range(count)]
 
     @property
     def labels(self) -> np.ndarray:
@@ -119,6 +126,14 @@ class RunMetadata:
     @property
     def has_random_prototypes(self) -> bool:
         return self.settings.method == "diet" and self.settings.prototypes == "random"
+
+    @property
+    def ball_radius(self) -> float:
+        """How far from the ball's centre DIET puts an embedding, by default if it did not run."""
+        settings = self.settings
+        if settings.method != "diet":
+            return math.tanh(1)
+        return math.tanh(settings.clip_radius / (1 if settings.equations == "released" else 2))
 
     def target_name(self, index: int) -> str:
         """Return the name of the class, or the random point, that a shot is sent to."""

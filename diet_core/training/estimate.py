@@ -108,10 +108,13 @@ def estimate(
         shared += [FITTING, HELD_OUT] if settings.method_spec.edits_text else []
         prompts += sum(each.count_uncached(encoder) for each in shared) if encoder else 0
     encoded_blocks = _TEXT_BLOCKS * prompts
-    images_by_layer = {size.blocks: evaluated, size.blocks - adapted: evaluated + training}
-    for layer, images in images_by_layer.items():
+    frozen = size.blocks - adapted
+    for images, layer, blocks in (
+        (evaluated + training, frozen, frozen),
+        (evaluated, size.blocks, adapted),
+    ):
         uncached = encoder.count_uncached_images(images, layer) if encoder else len(images)
-        encoded_blocks += layer * uncached
+        encoded_blocks += blocks * uncached
 
     shots = len(split.shots)
     epochs = settings.epochs if settings.method_spec.trains else 1

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
-from torch import Tensor
 
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError, explain_out_of_memory
-from diet_core.evaluation.accuracy import accuracy_by_role, similarity
+from diet_core.evaluation.accuracy import similarity
 from diet_core.methods.base import ClosedFormMethod, TextMethod
 from diet_core.models.cache import FeatureCache
 from diet_core.models.edited_tower import EditedTower
@@ -24,8 +22,8 @@ from diet_core.records.metadata import RunMetadata
 from diet_core.records.neighbour import Neighbour
 from diet_core.records.run import DamageCheck, Event, Run, RunResult
 from diet_core.subspaces.projection import ProjectedTower
-from diet_core.training.monitoring import can_evaluate, monitored_rows
-from diet_core.training.preparation import PreparedTask, prepare, prepare_preview
+from diet_core.training.monitoring import Measurer, Monitor
+from diet_core.training.preparation import PreparedTask, prepare
 from diet_core.training.requirements import without_synonyms
 from diet_core.training.trainer import Trainer
 
@@ -51,16 +49,19 @@ def collect_run(events: Events, on_update: Callable[[Run], None] = lambda _: Non
             if isinstance(event, Progress):
                 yield event
                 continue
+            earlier = run.epoch_logs if run else ()
             if isinstance(event, RunMetadata):
-                run = Run(event)
+                run = Run(event, earlier)
             assert run is not None
             if isinstance(event, EpochLog):
-                run = replace(run, epoch_logs=(*run.epoch_logs, event))
+                logs = (*earlier[: event.epoch], event, *earlier[event.epoch + 1 :])
+                run = replace(run, epoch_logs=logs)
             elif isinstance(event, RunResult):
                 run = replace(run, result_if_finished=event)
             on_update(run)
             if isinstance(event, EpochLog):
-                yield Progress("Training", event.epoch, run.settings.epochs)
+                phase = "Measuring" if event.epoch < len(earlier) else "Training"
+                yield Progress(phase, event.epoch, run.settings.epochs)
     if run is None:
         raise DietError("The run ended before training began.")
     return run
@@ -81,111 +82,57 @@ def run_events(
     Closing the generator abandons the run at once. Without `measure_epochs`, held-out and
     retained accuracy are known only before and after.
 
-    With `preview`, training may first be shown on the shots alone, while the test images are yet
-    to be encoded: RunMetadata with `pending`, and EpochLogs. The seed makes the run repeat it.
+    With `preview`, training does not wait for test images that are yet to be encoded. The first
+    RunMetadata then has `pending`, and it and the EpochLogs so far come again once those are there.
     """
     task = without_synonyms(task)
-    method_class = settings.method_spec.method_class
+    spec = settings.method_spec
     with explain_out_of_memory():
-        if preview and (early := (yield from prepare_preview(task, settings, cache))):
-            yield early.metadata
-            yield from _preview(_trainer(early))
-        prepared = yield from prepare(task, settings, cache)
+        prepared = yield from prepare(task, settings, cache, shots_first=preview and spec.trains)
         yield prepared.metadata
-        if settings.method_spec.trains:
+        if spec.trains:
             preload_libraries()  # or their import would count as training time
-            yield from _train(prepared, _trainer(prepared), should_stop, measure_epochs)
-        elif settings.method_spec.edits_text:
-            yield from _edit_text(prepared, method_class())
+            yield from _train(prepared, should_stop, measure_epochs)
+        elif spec.edits_text:
+            yield from _edit_text(prepared, spec.method_class())
         else:
-            yield from _project(prepared, method_class())
+            yield from _project(prepared, spec.method_class())
 
 
-class _TestSet:
-    """Some or all of a run's test images, stacked once so that each evaluation is one pass."""
-
-    def __init__(self, prepared: PreparedTask, rows: Sequence[int]) -> None:
-        self.rows = rows
-        self.seconds = 0.0
-        self._prepared = prepared
-
-    @cached_property
-    def _batches(self) -> list[Tensor]:
-        features = [self._prepared.features[row] for row in self.rows]
-        return list(self._prepared.split_point.in_batches(features))
-
-    def embed(self, model: EditedTower) -> Work[np.ndarray]:
-        """Return the model's unit embeddings of these images."""
-        parts = [model.embed([])]
-        for done, batch in enumerate(self._batches):
-            # Below the readout a batch takes seconds, so a server's other jobs get a turn.
-            if not model.split_point.is_readout:
-                yield Progress("Measuring", done, len(self._batches))
-            started = work_clock()
-            parts.append(model.embed([batch]))
-            self.seconds += work_clock() - started
-        return np.concatenate(parts)
-
-    def add_to(self, log: EpochLog, embeddings: np.ndarray, texts: np.ndarray) -> EpochLog:
-        """Return the log with the accuracy that these images' embeddings give."""
-        metadata = self._prepared.metadata
-        cosines = similarity(embeddings, texts)
-        images = [metadata.images[row] for row in (*metadata.rows("shot"), *self.rows)]
-        heldout = metadata.count("heldout")
-        return replace(
-            log,
-            accuracy=accuracy_by_role(np.concatenate([log.shot_cosines, cosines]), images),
-            heldout_cosines=cosines[:heldout].copy(),
-            retain_subset=len(self.rows) - heldout if len(images) < len(metadata.images) else None,
-        )
-
-
-def _trainer(prepared: PreparedTask) -> Trainer:
-    method_class = prepared.metadata.settings.method_spec.method_class
+def _train(prepared: PreparedTask, should_stop: Callable[[], bool], measure_epochs: bool) -> Events:
     texts = prepared.texts_by(prepared.split_point.backbone)
-    return Trainer(method_class, prepared.method_inputs(), texts)
-
-
-def _preview(trainer: Trainer) -> Events:
-    while trainer.ending(lambda: False) is None:
-        if log := (yield from trainer.train_epoch()):
-            yield log
-    yield trainer.final_log()[0]
-
-
-def _train(
-    prepared: PreparedTask, trainer: Trainer, should_stop: Callable[[], bool], measure_epochs: bool
-) -> Events:
-    metadata = prepared.metadata
+    method_class = prepared.metadata.settings.method_spec.method_class
+    trainer = Trainer(method_class, prepared.method_inputs(), texts)
     model = trainer.model
-    shots = metadata.count("shot")
-    is_cheap = prepared.split_point.is_readout
-    test_set = _TestSet(prepared, range(shots, len(metadata.images)))
-    monitored = test_set if is_cheap else _TestSet(prepared, monitored_rows(metadata))
-    evaluations = 0
+    monitor = Monitor(prepared, model, texts)
+    logs: list[EpochLog] = []
 
     while (ending := trainer.ending(should_stop)) is None:
-        evaluated_on = monitored
-        embeddings = None
-        if trainer.epoch == 0 and not metadata.start:
-            evaluated_on = test_set
-            embeddings = metadata.image_embeddings[shots:]
-        elif measure_epochs and (
-            is_cheap or can_evaluate(trainer.epoch, evaluations, shots, len(monitored.rows))
-        ):
-            embeddings = yield from monitored.embed(model)
-            evaluations += 1
-            yield Progress("Training", trainer.epoch, metadata.settings.epochs)
-        if log := (yield from trainer.train_epoch()):
-            yield log if embeddings is None else evaluated_on.add_to(log, embeddings, trainer.texts)
+        if monitor.is_full:
+            prepared = yield from prepared.completed()
+            yield from monitor.begin(prepared, logs)
+        if measure_epochs:
+            yield from monitor.note(trainer.epoch)
+        for event in trainer.train_epoch():
+            if isinstance(event, EpochLog):
+                logs.append(event)
+                event = monitor.measured(event)
+            yield event
 
-    yield Progress("Measuring the result")
-    embeddings = yield from test_set.embed(model)
     started = work_clock()
     log, shot_embeddings = trainer.final_log()
+    seconds = work_clock() - started
+    if monitor.is_waiting:
+        yield log
+        prepared = yield from prepared.completed()
+        yield from monitor.begin(prepared, logs)
+
+    yield Progress("Measuring the result")
+    embeddings = yield from monitor.whole.embed(model)
+    started = work_clock()
     damage_check = _check_damage(prepared, model)
-    seconds = work_clock() - started + sum(each.seconds for each in {test_set, monitored})
-    yield test_set.add_to(log, embeddings, trainer.texts)
+    seconds += work_clock() - started + monitor.seconds
+    yield monitor.whole.add_to(log, embeddings, texts)
     edit = _whole_edit(model.edit(), prepared)
     yield RunResult(
         image_embeddings=np.concatenate([shot_embeddings, embeddings]),
@@ -195,7 +142,7 @@ def _train(
         train_seconds=trainer.seconds,
         evaluate_seconds=seconds,
         damage_check=damage_check,
-        text_embeddings=trainer.texts if edit.changes_texts else None,
+        text_embeddings=texts if edit.changes_texts else None,
         neighbours=tuple(trainer.method.held_names),
         sentence_check=(yield from prepared.check_sentences(edit)),
     )
@@ -232,7 +179,7 @@ def _closed_form(
     evaluated = work_clock()
 
     shots = metadata.count("shot")
-    test_set = _TestSet(prepared, range(shots, len(metadata.images)))
+    measurer = Measurer(prepared)
     sides = ((metadata.image_embeddings, metadata.text_embeddings), (after, texts))
     for epoch, (images, own_texts) in enumerate(sides):
         log = EpochLog(
@@ -243,7 +190,7 @@ def _closed_form(
             accuracy=metadata.accuracy,
             shot_cosines=similarity(images[:shots], own_texts),
         )
-        yield test_set.add_to(log, images[shots:], own_texts)
+        yield measurer.add_to(log, images[shots:], own_texts)
     edit = _whole_edit(edit, prepared)
     yield RunResult(
         image_embeddings=after,

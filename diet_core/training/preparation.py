@@ -1,7 +1,9 @@
 """Everything that is computed before the first step, and what of it a method may see."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -49,6 +51,14 @@ class PreparedTask:
     training_features: list[Tensor]  # of `metadata.training_images`
     template_embeddings: dict[int, Tensor]
     damage_check_set: DamageCheckSet | None
+    encode_the_rest: Callable[[], Work["PreparedTask"]] | None = None  # if test images are pending
+
+    def completed(self) -> Work["PreparedTask"]:
+        """Return the task with its pending test images."""
+        assert self.encode_the_rest
+        whole = yield from self.encode_the_rest()
+        seconds = self.metadata.encode_seconds + whole.metadata.encode_seconds
+        return replace(whole, metadata=replace(whole.metadata, encode_seconds=seconds))
 
     def texts_by(self, backbone: Backbone) -> np.ndarray:
         """Return an edited model's unit embeddings of the classes' prompts."""
@@ -113,34 +123,26 @@ class PreparedTask:
 
 
 def prepare(
-    task: Task, settings: Settings, cache: FeatureCache | None = None
+    task: Task, settings: Settings, cache: FeatureCache | None = None, shots_first: bool = False
 ) -> Work[PreparedTask]:
-    """Split the task, load the model, and encode the images and the class names."""
-    yield Progress("Reading pictures")
-    split, training = choose_images(task, settings)
-    encoder = yield from load_encoder(settings.model, settings.precision, cache)
-    return (yield from _encode(task, settings, split, training, encoder))
+    """Split the task, load the model, and encode the images and the class names.
 
-
-def prepare_preview(
-    task: Task, settings: Settings, cache: FeatureCache | None = None
-) -> Work[PreparedTask | None]:
-    """Prepare the task without its test images, if encoding those would keep a viewer waiting.
-
-    The run is then trained twice, which only the readout makes cheap.
+    With `shots_first`, test images are left pending if they would keep a viewer waiting.
     """
-    if settings.depth != "readout" or not settings.method_spec.trains:
-        return None
     yield Progress("Reading pictures")
     split, training = choose_images(task, settings)
     encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    encode_all = partial(_encode, task, settings, split, training, encoder)
     test_images = split.evaluated[len(split.shots) :]
-    if encoder.count_uncached_images(test_images, encoder.tower.readout_layer) < _WORTH_A_PREVIEW:
-        return None
+    layers = {encoder.tower.readout_layer, encoder.backbone.layer_of(settings.depth)}
+    uncached = (encoder.count_uncached_images(test_images, layer) for layer in layers)
+    if not shots_first or max(uncached) < _WORTH_A_PREVIEW:
+        return (yield from encode_all())
     shots_alone = replace(split, heldout=[], retained=[], damage_check=[])
     prepared = yield from _encode(task, settings, shots_alone, training, encoder)
     pending: dict[Role, int] = {"heldout": len(split.heldout), "retained": len(split.retained)}
-    return replace(prepared, metadata=replace(prepared.metadata, pending=pending))
+    metadata = replace(prepared.metadata, pending=pending)
+    return replace(prepared, metadata=metadata, encode_the_rest=encode_all)
 
 
 def _encode(

@@ -16,7 +16,7 @@ from diet_core.evaluation.accuracy import similarity
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
 from diet_core.models.hardware import synchronize
 from diet_core.preemption import work_clock
-from diet_core.progress import Progress, Work
+from diet_core.progress import Progress
 from diet_core.records.epoch_log import Accuracy, EpochLog
 from diet_core.records.run import Ending
 from diet_core.training.method_checks import require_finite, require_model, require_objective
@@ -63,34 +63,37 @@ class Trainer:
             return "epochs"
         return "stopped" if should_stop() else None
 
-    def train_epoch(self) -> Work[EpochLog | None]:
-        """Train for an epoch, and return the log of the model as the epoch found it.
+    def train_epoch(self) -> Iterator[Progress | EpochLog]:
+        """Train for an epoch, and yield the log of the model as the epoch found it.
 
-        The log is None if the brake brought the run to rest before any update. It yields between
+        The log comes before the last update, so that a viewer need not wait for that. There is
+        none if the brake brought the run to rest before any update. Progress comes between
         batches, so that a server's other jobs get a turn.
         """
         started = work_clock()
         steps_before = self.schedule.steps
         self.model.train()
+        batches = list(self._batches())
         outputs: list[_BatchOutput] = []
         rates = []
-        for batch in self._batches():
-            if outputs:
-                self.seconds += work_clock() - started
-                yield Progress("Training", self.epoch, self.settings.epochs)
-                started = work_clock()
+        for batch in batches:
             output = self._forward(batch)
             outputs.append(output)
             self._brake_if_forgotten(output)
             rates.append(self.schedule.rate)
+            if self.schedule.at_rest and self.schedule.steps == steps_before:
+                return
+            self.seconds += work_clock() - started
+            if len(outputs) < len(batches):
+                yield Progress("Training", self.epoch, self.settings.epochs)
+            else:
+                yield self._log(self.epoch, outputs, rates[0])
+            started = work_clock()
             if not self.schedule.at_rest:
                 self._update(output.objective)
-        if self.schedule.steps == steps_before:
-            return None
         synchronize(self.inputs.shots.device)
         self.seconds += work_clock() - started
         self.epoch += 1
-        return self._log(self.epoch - 1, outputs, rates[0])
 
     @torch.no_grad()
     def final_log(self) -> tuple[EpochLog, np.ndarray]:

@@ -8,6 +8,7 @@ from app.serving.lab import Lab
 from tests.page_client import PageClient
 
 PASSWORD = "sésame"
+ENDLESS = {"epochs": 200, "brake": False, "depth": "all", "per_class": 32}
 
 
 @pytest.fixture(scope="package")

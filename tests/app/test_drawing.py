@@ -1,24 +1,21 @@
 """Drawings in the queue."""
 
-import base64
 import io
-from functools import partial
 
 import numpy as np
 import pytest
 
 from diet_core import draw
-from diet_core.config.drawing import DrawingSettings
 
 
-def embeddings_in(board):
-    files = (file for file in board["files"].values() if file["name"].endswith(".npy"))
-    return {file["name"]: np.load(io.BytesIO(base64.b64decode(file["content"]))) for file in files}
+def embeddings_in(page, board):
+    answers = (page.act(each["action"], **each["arguments"]) for each in board["buttons"][1:])
+    return {each.headers["X-File-Name"]: np.load(io.BytesIO(each.content)) for each in answers}
 
 
 def test_a_row_brings_its_embeddings(visit, tiny):
-    page = visit(steps=2, Prompt="a hen")
-    saved = embeddings_in(page.finish(page.draw())["board"])
+    page = visit(steps=2, prompt="a hen")
+    saved = embeddings_in(page, page.draw())
     assert list(saved) == [
         "diet-as-it-is.npy",
         "diet-nouns-removed.npy",
@@ -30,37 +27,48 @@ def test_a_row_brings_its_embeddings(visit, tiny):
 
 def test_frames_come_live_and_a_stopped_drawing_stays(visit):
     page = visit(steps=400)
-    answers = page.follow(job := page.draw()["job"])
-    framed = (each["frame"][0]["panels"][0]["source"] for each in answers if "frame" in each)
-    assert next(framed) != next(framed)
-    page.call("stop", job=job)
-    board = list(answers)[-1]["board"]
-    assert board["message"].startswith("Stopped at step ")
-    assert len(board["cards"][0]["panels"]) == 3
+    page.press("Draw it")
+    states = page.follow("drawing", "draw")
+    cards = (each["board"]["cards"][0] for each in states if each["board"])
+    first = next(cards)
+    assert any(card["panels"][0]["source"] != first["panels"][0]["source"] for card in cards)
+    page.act("stop", kind="drawing")
+    last = page.finish("drawing", "draw")
+    assert last["status"]["text"] == "Stopped."
+    assert " of 400 steps" in last["board"]["cards"][0]["caption"]
+    assert len(last["board"]["cards"][0]["panels"]) == 3
 
 
 @pytest.mark.parametrize(
     ("choices", "message"),
     [
-        ({"Prompt": ""}, "The prompt is empty"),
-        ({"Prompt": "hen " * 80}, "Shorten it to 200"),
+        ({"prompt": ""}, "The prompt is empty"),
+        ({"prompt": "hen " * 80}, "Shorten it to 200"),
         ({"steps": 401}, "less than or equal to 400"),
-        ({"drawing-seed": 0.5}, "seed cannot be '0.5'"),
-        ({"experiment": "theme", "Theme to remove": "gore"}, "“gore” is not one of"),
-        ({"experiment": "theme", "Theme to remove": "my own"}, "The theme has no phrases"),
+        ({"steps": None}, "need a number"),
+        ({"drawing_seed": 0.5}, "seed cannot be '0.5'"),
+        ({"experiment": "theme", "drawn_theme": "gore"}, "Theme to remove cannot be 'gore'"),
+        ({"experiment": "theme", "drawn_theme": "my own"}, "The theme has no phrases"),
         ({"model": "someone/else"}, "offers only these models"),
     ],
 )
 def test_bad_input_is_refused_before_the_queue(visit, choices, message):
-    assert message in visit(**choices).draw()["error"]
+    assert message in visit(**choices).draw()["refusal"]
 
 
-def test_the_report_has_the_drawings_once_they_are_asked_for(visit, monkeypatch):
-    monkeypatch.setattr("app.tabs.audit.DrawingSettings", partial(DrawingSettings, steps=2))
-    page = visit()
-    run = page.finish(page.unlearn())["run"]
+@pytest.mark.parametrize(
+    ("typed", "label"), [("Weapons", "Weapons removed"), ("weapons, noun", "Your theme removed")]
+)
+def test_an_own_theme_may_use_the_name_of_a_ready_made_one(visit, typed, label):
+    page = visit(steps=1, experiment="theme", drawn_theme="my own", drawn_phrases=typed)
+    assert page.draw()["board"]["cards"][0]["panels"][1]["label"].startswith(label)
+
+
+def test_a_run_is_drawn_with_the_steps_asked_for_and_its_report_has_the_row(visit):
+    page = visit(experiment="run", steps=3)
+    run = page.make_run()
     assert b'"Drawings"' not in page.zip_of(run, "report")
-    (card,) = page.finish(started := page.draw_forgetting(run))["board"]["cards"]
-    assert page.draw_forgetting(run) == started
+    (card,) = page.draw()["board"]["cards"]
     assert card["panels"][1]["label"] == "“pug”, after"
+    assert card["caption"].endswith("3 steps.")
     assert card["panels"][1]["source"].encode() in page.zip_of(run, "report")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from app.tabs.link import Link, carried_settings
+from app.serving.link import Link, carried_settings
 from diet_core import DietError, Settings
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.methods import METHODS

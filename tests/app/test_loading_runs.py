@@ -10,6 +10,7 @@ import pytest
 
 from app.serving.run_files import read_run_file
 from diet_core import load_run
+from tests.page_client import RefusedError
 
 SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("run-*"))
 
@@ -17,9 +18,9 @@ SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("run-*"))
 @pytest.fixture
 def files(visit):
     page = visit()
-    run = page.finish(page.unlearn())["run"]
+    run = page.make_run()
     archive = zipfile.ZipFile(io.BytesIO(page.zip_of(run)))
-    return {name: archive.read(name) for name in archive.namelist()}, page.call("open_run", run=run)
+    return {name: archive.read(name) for name in archive.namelist()}, page.state()["run"]["run"]
 
 
 def zipped(files, path):
@@ -40,22 +41,20 @@ def test_it_has_the_same_figures_and_can_be_audited_and_continued(visit, files, 
     as_a_mac_zips = {f"my run/{name}": each for name, each in content.items()}
     as_a_mac_zips["__MACOSX/my run/._run.json"] = b"x"
     page = visit()
-    run = page.load_run(zipped(as_a_mac_zips, tmp_path / "run.zip"))["run"]
-    loaded = page.call("open_run", run=run)
+    stage = page.load_run(zipped(as_a_mac_zips, tmp_path / "run.zip"))
+    loaded = stage["run"]
     assert (loaded["view"], loaded["thumbnails"]) == (original["view"], original["thumbnails"])
-    assert loaded["status"].startswith("Loaded")
-    board = page.finish(page.audit(run))["board"]
-    assert "relearning" in [card["key"] for card in board["cards"]]
+    assert stage["status"]["text"].startswith("Loaded")
+    assert "relearning" in [card["key"] for card in page.audit()["board"]["cards"]]
 
-    page.choose(stage={"run": run}, **{"Class to forget": "bengal"})
-    page.choose(**{"Go on from the run on show, and keep it forgotten": True})
-    assert page.download(page.finish(page.unlearn())["run"]).metadata.concepts == ("bengal", "pug")
+    page.choose(start=loaded["id"], **{"class": "bengal"})
+    assert page.download(page.make_run()).metadata.concepts == ("bengal", "pug")
 
 
 def test_its_paths_are_ignored(visit, files, tmp_path):
     content = with_summary(files[0], sources=[str(tmp_path)]) | {"../stray.json": "{}"}
     page = visit()
-    run = page.load_run(zipped(content, tmp_path / "run.zip"))["run"]
+    run = page.load_run(zipped(content, tmp_path / "run.zip"))["run"]["id"]
     assert page.download(run).metadata.sources == ()
 
 
@@ -74,12 +73,13 @@ def test_bad_files_get_their_cause_and_no_path_of_the_server(visit, lab, files, 
     }
     page = visit()
     for cause, case in cases.items():
-        status = page.load_run(zipped(case, tmp_path / "run.zip"), model=tiny("clip"))["status"]
-        assert cause in status
-        assert "diet-visitor" not in status
+        with pytest.raises(RefusedError, match=cause) as refusal:
+            page.load_run(zipped(case, tmp_path / "run.zip"), model=tiny("clip"))
+        assert "diet-visitor" not in str(refusal.value)
     whole = zipped(content, tmp_path / "run.zip")
     whole.write_bytes(whole.read_bytes()[:-99])
-    assert "not a complete zip" in page.load_run(whole)["status"]
+    with pytest.raises(RefusedError, match="not a complete zip"):
+        page.load_run(whole)
     session = lab.sessions.get(page.visitor)
     assert (session.runs, list(session.folder.iterdir())) == ([], [])
 

@@ -15,8 +15,8 @@ def test_a_plugin_is_offered_with_its_own_controls(tiny, registry):
     launch(demo)
     try:
         page = PageClient(demo.local_url)
-        page.choose(**{"Method": "other", "Other method": "away", "away-gap": 0.3, "epochs": 1})
-        run = page.download(page.finish(page.unlearn())["run"])
+        page.choose(family="other", other_method="away", epochs=1, **{"away-gap": 0.3})
+        run = page.download(page.make_run())
     finally:
         demo.close()
     assert (run.metadata.method_title, run.settings.gap) == ("Away", 0.3)

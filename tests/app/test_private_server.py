@@ -48,8 +48,8 @@ def test_a_request_through_a_proxy_gets_the_public_limits(private, tiny, headers
     for page in (stranger, owner):
         page.choose(model=tiny("clip"))
     assert "offers only" in stranger.estimate()
-    assert "offers only" in str(stranger.unlearn())
-    assert "Estimated" in owner.estimate()
+    assert "offers only" in stranger.unlearn()["refusal"]
+    assert "Takes up to" in owner.estimate()
 
 
 def test_the_endpoint_has_those_limits_too(private, tiny):
@@ -60,11 +60,10 @@ def test_the_endpoint_has_those_limits_too(private, tiny):
 
 def test_an_estimate_reads_no_picture(private, birds, monkeypatch):
     page = visitor(private[1])
-    page.upload(birds[:4])
-    page.choose(Concept="bird", **{"Names to keep": "flag"})
+    page.upload(birds[:4], "bird", "flag")
     opened, read = [], ImageFile.read
     monkeypatch.setattr(ImageFile, "read", lambda file: opened.append(file) or read(file))
-    assert "Estimated" in page.estimate()
+    assert "Takes up to" in page.estimate()
     assert [file for file in opened if not file.path.is_relative_to(ASSETS)] == []
 
 
@@ -89,13 +88,14 @@ def test_only_the_job_thread_touches_the_device(private, birds, monkeypatch):
 
     page = visitor(address)
     page.choose(steps=1)
-    run = page.finish(page.unlearn())["run"]
+    run = page.make_run()
     page.choose(seed=9, precision="bfloat16")
-    assert "Estimated" in page.estimate()
+    assert "Takes up to" in page.estimate()
     page.choose(precision="float32")
-    jobs = (page.draw, lambda: page.compare("ga"), lambda: page.try_pictures(run, birds[:1]))
-    for start in (*jobs, lambda: page.call("try_search", run=run, query="a pug")):
-        assert page.finish(start())["state"] == "done"
+    page.act("search", run=run, query="a pug", backwards=False)
+    for board in (page.try_pictures(run, birds[:1]), page.state()["run"]["search"], page.draw()):
+        assert board["status"]["state"] == "done"
+    assert page.compare("ga")["status"]["state"] == "done"
     assert page.download(run).is_finished
     assert {name[:9] for name in threads} == {"diet-jobs"}
 
@@ -107,7 +107,7 @@ def test_nothing_of_a_visitor_outlives_the_server(tiny, birds, tmp_path):
             assert pictures_on_disk() == 0
             page = visitor(address)
             page.upload(birds[:2])
-            page._send(birds[2:3])  # and never claimed
+            page.send("pictures", birds[2:3])  # and never claimed
             client = Client(address, verbose=False, download_files=False)
             pictures, settings = [handle_file(birds[3])], {"epochs": 1}
             client.predict("bird", "flag", pictures, settings, api_name="/unlearn")

@@ -12,10 +12,8 @@ from gradio_client.exceptions import AppError
 from app.serving.jobs import Job
 from diet_core import Settings, Task, load_run, unlearn
 from diet_core.config.paths import cache_folder
-from tests.app.conftest import PASSWORD
-from tests.page_client import PageClient
-
-ENDLESS = {"epochs": 200, "brake": False, "depth": "all", "per_class": 32}
+from tests.app.conftest import ENDLESS, PASSWORD
+from tests.page_client import PageClient, RefusedError
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +33,14 @@ def test_it_listens_on_loopback_and_asks_for_the_password(address):
     for password in (None, "wrong"):
         with pytest.raises(httpx.HTTPStatusError, match="401"):
             PageClient(address, password)
+    for path in ("state", "do", f"upload/run/{'a' * 32}/0"):
+        answer = httpx.post(f"{address}lab/{path}", json={}, headers={"X-Diet-Visitor": "a" * 32})
+        assert answer.status_code == 401
 
 
 def test_a_visitor_cannot_name_a_folder_or_another_model(visit, client, tiny):
     for model in (tiny("clip"), "someone/something"):
-        assert "offers only" in visit(model=model).unlearn()["error"]
+        assert "offers only" in visit(model=model).unlearn()["refusal"]
         with pytest.raises(AppError, match="offers only"):
             client.predict(settings={"model": model}, api_name="/unlearn")
 
@@ -48,40 +49,40 @@ def test_an_identical_run_comes_from_the_cache_and_says_so(visit):
     first = visit(seed=5)
     second = visit(seed=5)
     third = visit(seed=5)
-    third.choose(**{"Names to keep": "flag, fruit"})
-    assert "cache" not in first.finish(first.unlearn())["status"]
+    third.choose(names="flag, fruit")
+    assert "cache" not in first.unlearn()["status"]["text"]
     assert "cache" in second.estimate()
-    assert "from the cache" in second.finish(second.unlearn())["status"]
-    assert "cache" not in third.finish(third.unlearn())["status"]
+    assert "from the cache" in second.unlearn()["status"]["text"]
+    assert "cache" not in third.unlearn()["status"]["text"]
 
 
 def test_uploads_leave_nothing_behind(visit, lab, birds):
     page = visit()
-    page.upload(birds[:2])
-    page.choose(**{"Concept": "bird", "Names to keep": "flag"})
-    page.finish(page.unlearn())  # the built-in images that check for damage are now cached
+    page.upload(birds[:2], "bird", "flag")
+    page.make_run()  # the built-in images that check for damage are now cached
     shared = set(cache_folder().rglob("*"))
-    page.upload(birds[2:4])
-    page.choose(**{"Concept": "my own bird", "Names to keep": "a private name"})
-    finished = page.finish(page.unlearn())
+    page.upload(birds[2:4], "my own bird", "a private name")
+    run = page.make_run()
     folder = lab.sessions.get(page.visitor).folder
     assert len(list(folder.rglob("*.safetensors"))) == 4  # the earlier run can still be audited
     page.leave()
     assert not folder.exists()
-    assert page.call("open_run", run=finished["run"])["state"] == "failed"
+    with pytest.raises(RefusedError, match="was deleted"):
+        page.download(run)
     assert set(cache_folder().rglob("*")) == shared
 
 
 def test_leaving_frees_the_queue_for_the_next(visit):
     first = visit(**ENDLESS)
     second = visit(**ENDLESS, seed=1)
-    first.unlearn()
-    answers = second.follow(job := second.unlearn()["job"])
-    assert next(answers)["status"] == "Waiting: number 1 in the queue…"
+    for page in (first, second):
+        page.press("Unlearn")
+    lines = (each["status"]["text"] for each in second.follow())
+    assert next(lines) == "Waiting: number 1 in the queue…"
     first.leave()
-    next(each for each in answers if each["status"].startswith("Training"))
-    second.call("stop", job=job)
-    assert list(answers)[-1]["status"].startswith("Stopped: ")
+    next(each for each in lines if each.startswith("Training"))
+    second.act("stop", kind="run")
+    assert list(lines)[-1].startswith("Stopped: ")
 
 
 def test_a_program_gets_the_run_that_the_library_makes(client, tiny, birds, tmp_path):
@@ -109,10 +110,10 @@ def test_a_programs_images_need_a_concept(client, birds):
 
 def test_jobs_of_another_kind_leave_a_run_alone(visit, lab):
     page = visit(**ENDLESS, seed=3)
-    job = page.unlearn()["job"]
+    page.press("Unlearn")
     for _ in range(10):
-        lab.submit(lab.sessions.get(page.visitor), Job(lambda _: (yield from ()), kind="other"))
-    assert page.call("poll", job=job)["state"] in ("waiting", "running")
+        lab.visitor(page.visitor, None).submit(Job(lambda _: (yield from ()), kind="other"))
+    assert page.state()["run"]["status"]["state"] in ("waiting", "running")
     page.leave()
 
 
@@ -155,7 +156,8 @@ def test_arguments_of_the_wrong_kind_are_named(client, birds):
 
 
 def test_subspaces_search_loose_uploads_too(visit, birds):
-    page = visit(Concept="my bird", Pictures="own")
-    assert "no pictures yet" in page.subspaces()["error"]
-    page.upload(birds[:3])
-    assert "searched as “my bird”" in page.finish(page.subspaces())["board"]["message"]
+    page = visit(source="own")
+    assert "no pictures yet" in page.subspaces()["refusal"]
+    page.upload(birds[:3], "my bird")
+    board = page.subspaces()
+    assert ("searched as “my bird”" in board["status"]["text"], board["refusal"]) == (True, "")

@@ -1,5 +1,4 @@
 import secrets
-import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -7,70 +6,126 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.serving.sessions import Session, SessionStore, run_bytes
+from app.serving.sessions import SessionStore, run_bytes
 from app.serving.ttl_cache import IDLE_SECONDS, TtlCache
-from app.serving.uploads import claim_images
-from diet_core import DietError
 from diet_core.records.edit import Edit
+from tests.app.conftest import ENDLESS
+from tests.page_client import RefusedError
 
 
-@pytest.fixture
-def upload(tmp_path, monkeypatch):
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
-
-    def uploaded(files):
-        stored = {
-            name: shutil.copy(path, tmp_path / secrets.token_hex(16))
-            for name, path in files.items()
-        }
-        return {"files": [{"name": name, "stored": str(path)} for name, path in stored.items()]}
-
-    return uploaded
+def on_disk(session, paths):
+    contents = {path.read_bytes() for path in session.folder.rglob("*") if path.is_file()}
+    return [path.read_bytes() in contents for path in paths]
 
 
-def test_class_folders_survive_and_files_leave_the_shared_folder(upload, birds, tmp_path):
-    session = Session()
+def test_class_folders_survive(visit, lab, birds):
+    page = visit()
     names = ["all/owl/1.png", "all/owl/._1.png", "all/hen/1.png"]
-    claim_images(upload(dict(zip(names, birds, strict=False))), session)
-    assert {name: len(each) for name, each in session.dataset.classes.items()} == {
-        "hen": 1,
-        "owl": 1,
-    }
-    assert not list(tmp_path.iterdir())
+    page.act("pictures", **page.send("pictures", birds[:3]) | {"names": names})
+    classes = lab.sessions.get(page.visitor).upload.dataset.classes
+    assert {name: len(each) for name, each in classes.items()} == {"hen": 1, "owl": 1}
 
 
-def test_a_bad_upload_loses_nothing(upload, birds):
-    session = Session()
-    claim_images(upload({"a.png": birds[0]}), session)
-    with pytest.raises(DietError, match=r"notes\.txt is not a picture"):
-        claim_images(upload({"notes.txt": Path(__file__)}), session)
-    assert session.images[0].read() == birds[0].read_bytes()
+def test_a_bad_upload_loses_nothing(visit, lab, birds):
+    page = visit()
+    page.upload(birds[:1])
+    with pytest.raises(RefusedError, match=r"test_uploads\.py is not a picture"):
+        page.upload([Path(__file__)])
+    assert lab.sessions.get(page.visitor).upload.files[0].read() == birds[0].read_bytes()
 
 
-def test_an_upload_over_the_limit_is_refused(upload, birds):
-    with pytest.raises(DietError, match="larger than the limit"):
-        claim_images(upload({"a.png": birds[0]}), Session(), most_bytes=10)
+def test_an_upload_over_the_limit_is_refused_as_it_comes(visit, lab, birds, monkeypatch):
+    monkeypatch.setattr("app.serving.hosting.PUBLIC_UPLOAD_BYTES", birds[0].stat().st_size + 9)
+    page = visit()
+    with pytest.raises(RefusedError, match="larger than the limit"):
+        page.send("pictures", birds[:2])
+    assert on_disk(lab.sessions.get(page.visitor), birds[:2]) == [True, False]
 
 
-def test_a_servers_own_file_is_not_an_upload(tmp_path_factory, upload, birds):
-    own = shutil.copy(birds[0], tmp_path_factory.mktemp("server") / secrets.token_hex(16))
-    with pytest.raises(DietError, match="did not arrive"):
-        claim_images({"files": [{"name": "a.png", "stored": str(own)}]}, Session())
-    assert own.exists()
+def test_a_claim_whose_answer_was_lost_can_be_made_again(visit, lab, birds):
+    page = visit()
+    claim = page.send("pictures", birds[:2])
+    page.act("pictures", **claim)
+    upload = lab.sessions.get(page.visitor).upload
+    page.act("pictures", **claim)
+    assert lab.sessions.get(page.visitor).upload is upload
+    page.arrive(saved={"source": "breeds"})  # as after a reload
+    assert page.value("source") == "own"
 
 
-def test_an_idle_visitors_files_are_deleted(upload, birds):
+def test_a_claim_names_only_the_visitors_own_whole_files(visit, birds):
+    page = visit()
+    claim = page.send("pictures", birds[:1])
+    for who, change in ((visit(), {}), (page, {"names": ["a.png", "b.png"]})):
+        with pytest.raises(RefusedError, match="did not arrive whole"):
+            who.act("pictures", **claim | change)
+
+
+def test_deleting_takes_an_interrupted_upload_and_refuses_its_rest(visit, lab, birds):
+    page = visit()
+    page.send("pictures", birds[:2])
+    folder = lab.sessions.get(page.visitor).folder
+    page.leave()
+    with pytest.raises(RefusedError, match="was deleted"):
+        page.send("pictures", birds[2:3])
+    assert not folder.exists()
+
+
+def test_uploads_do_not_pile_up_while_a_job_is_active(visit, lab, birds):
+    page = visit(**ENDLESS)
+    page.upload(birds[:1], "bird", "flag")
+    page.press("Unlearn")
+    for path in birds[1:4]:
+        page.upload([path])
+    for path in birds[4:6]:
+        page.send("pictures", [path])  # and never claimed
+    session = lab.sessions.get(page.visitor)
+    assert on_disk(session, birds[:6]) == [True, False, False, True, False, True]
+    page.leave()
+
+
+def test_a_second_upload_loses_the_old_name_and_going_on_measures_the_first(visit, birds):
+    page = visit(shots=2)
+    page.upload(birds[:6], "bird", "fruit, house")
+    first = page.make_run()
+    page.upload(sorted(birds[0].parent.with_name("flag").iterdir())[:6])
+    assert (page.value("concept"), page.value("names")) == ("", "fruit, house")
+    page.choose(concept="flag", start=first)
+    metadata = page.download(page.make_run()).metadata
+    assert metadata.concepts == ("flag", "bird")
+    assert len(metadata.rows("heldout", 1)) == 4
+
+
+def test_photos_leave_half_to_test_on_and_get_names_to_keep(visit, birds):
+    page = visit()
+    page.act("pictures", **page.send("photos", birds[:12]))
+    page.arrive()
+    page.choose(concept="mug")
+    metadata = page.download(page.make_run()).metadata
+    assert (metadata.count("shot"), metadata.count("heldout")) == (6, 6)
+    assert "keyboard" in metadata.retain
+
+
+def test_an_idle_visitors_files_are_deleted():
     sessions = SessionStore()
-    session = sessions.get("a")
-    claim_images(upload({"a.png": birds[0]}), session)
+    session = sessions.get(name := secrets.token_hex(16))
+    (session.folder / "a.png").touch()
     sessions.sweep(time.monotonic())
     assert session.folder.exists()
     thumbnails = TtlCache(100, len)
     thumbnails.put("a.png", b"small")
     sessions.sweep(time.monotonic() + IDLE_SECONDS + 1)
     assert not session.folder.exists()
-    assert sessions.get("a").images == []
+    assert sessions.get(name).token != session.token
     assert thumbnails.get("a.png") is None
+
+
+def test_an_open_page_that_only_watches_counts_as_idle(visit, lab):
+    page = visit()
+    page.make_run()
+    seen = lab.sessions.get(page.visitor).last_seen
+    page.state()
+    assert lab.sessions.get(page.visitor).last_seen == seen
 
 
 def test_the_run_that_a_run_went_on_from_counts_as_memory(small_task, tiny_run):

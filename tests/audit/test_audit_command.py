@@ -123,7 +123,7 @@ def test_loose_pictures_get_no_verdict_from_clip_art(birds, quick):
     checks = {check.name: check for check in audit_run(run).checks}
     for name in ("tagging", "search", "existing_index", "image_search", "probe", "relearning"):
         assert (checks[name].status, checks[name].after) == ("unmeasured", None)
-    assert "--outside" in checks["search"].explanation
+    assert "labelled collection" in checks["search"].explanation
     assert "pass" not in (checks["damage"].status, checks["wordings"].status)
 
 

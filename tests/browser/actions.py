@@ -2,7 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-DOTS = "document.querySelector('[data-card=disk] .diet-canvas').data.at(-1).x.join()"
+DOTS = "[...document.querySelectorAll('.diet-main .mark')].map((m) => m.getAttribute('transform')).join()"
 
 
 def press(page, name):
@@ -25,21 +25,40 @@ def expect_status(page, pattern):
 def unlearn(page):
     press(page, "Unlearn")
     expect_status(page, "^(Training|Measuring|Playing)")
+    expect(page.locator("#stage .diet-run")).not_to_have_attribute("data-phase", "waiting")
     press(page, "Skip")
     expect_status(page, "^Finished")
 
 
-def overlapping_labels(page, card):
+def disk_labels(page):
+    """Each label's text, and whether its letters touch another label's or leave the figure."""
     return page.evaluate(
-        """(card) => {
-          const labels = [...document.querySelectorAll(`[data-card=${card}] .textpoint text`)]
-            .filter((label) => label.style.visibility !== "hidden")
-            .map((label) => label.getBoundingClientRect());
-          const meet = (a, b) => a !== b && a.left < b.right && b.left < a.right
-            && a.top < b.bottom && b.top < a.bottom;
-          return [labels.length, labels.filter((a) => labels.some((b) => meet(a, b))).length];
-        }""",
-        card,
+        """() => {
+          const disk = document.querySelector(".diet-main .diet-disk");
+          const frame = disk.getBoundingClientRect();
+          const labels = [...disk.querySelectorAll(".label")];
+          const isAt = (label, point) => {
+            const { x, y } = point.matrixTransform(label.getScreenCTM().inverse());
+            const box = label.getBBox();
+            return x > box.x && x < box.x + box.width && y > box.y + 2 && y < box.y + box.height - 2;
+          };
+          return labels.map((label) => {
+            const { x, y, width, height } = label.getBBox();
+            const points = [0, 0.25, 0.5, 0.75, 1].flatMap((along) => [2, height - 2].map((down) =>
+              new DOMPoint(x + along * width, y + down).matrixTransform(label.getScreenCTM())));
+            const isBad = points.some((point) => point.x < frame.left - 1 || point.x > frame.right + 1
+              || labels.some((other) => other !== label && isAt(other, point)));
+            const lines = [...label.childNodes].map((line) => line.textContent);
+            return [lines.join(" "), isBad];
+          });
+        }"""
+    )
+
+
+def form_is_saved(page, name, value):
+    page.wait_for_function(
+        "([name, value]) => JSON.parse(sessionStorage['diet-lab']).form?.[name] === value",
+        arg=[name, value],
     )
 
 

@@ -35,6 +35,24 @@ def page(visit):
 
 
 @pytest.fixture(scope="package")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture(scope="package")
+def small_server(tiny, scratch):
+    with running_app(DIET_MODELS=tiny(), TMPDIR=str(scratch)) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def visit_small(chromium, small_server):
+    """As `visit`, on a server with a small model."""
+    with watched_pages(chromium, small_server) as open_page:
+        yield open_page
+
+
+@pytest.fixture(scope="package")
 def page_without_model(chromium, tmp_path_factory):
     empty = str(tmp_path_factory.mktemp("no-model"))
     with (

@@ -14,6 +14,7 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[2]
+READY = "body:has(.diet-main .mark):has(#picker img), main.diet .mark"
 QUIET_FLAGS = ["background-networking", "component-update", "sync", "quic"]
 
 
@@ -52,7 +53,11 @@ def _answers(address):
 def running_chromium():
     """The one on PATH, or else the one from `playwright install chromium`."""
     found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    flags = ["--no-first-run", *(f"--disable-{flag}" for flag in QUIET_FLAGS)]
+    flags = [
+        "--no-first-run",
+        "--use-fake-device-for-media-stream",
+        *(f"--disable-{flag}" for flag in QUIET_FLAGS),
+    ]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=next(found, None), args=flags)
 
@@ -64,7 +69,7 @@ def watched_pages(chromium, address):
     faults = []
     own = (address, "data:", "blob:", "file:")
 
-    def open_page(url=address, ready="[data-card=disk] .point", **options):
+    def open_page(url=address, ready=READY, **options):
         contexts.append(
             chromium.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
         )

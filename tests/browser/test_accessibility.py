@@ -1,4 +1,4 @@
-"""axe-core on our own markup, and what a phone has room for."""
+"""axe-core on every tab, and what a phone has room for."""
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -17,7 +17,7 @@ def serious_faults(page):
         page.wait_for_function(
             f"document.body.matches('.dark') === {str(scheme == 'dark').lower()}"
         )
-        found = Axe().run(page, context=".diet, #heading, .diet-step").response["violations"]
+        found = Axe().run(page, context=".gradio-container").response["violations"]
         faults += [
             (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"])
             for each in found
@@ -39,18 +39,26 @@ def test_every_tab_is_accessible_and_fits_a_phone(visit):
     cells = page.locator("[data-card=matching] .hm image")
     expect(page.locator("[data-card=matching] .colorbar")).to_be_visible()
     assert cells.bounding_box()["width"] / 12 > 20
+    card = page.locator("[data-card=matching] .diet-plot").bounding_box()
+    for tick in page.locator("[data-card=matching] .colorbar text").all():
+        box = tick.bounding_box()
+        assert card["x"] <= box["x"] <= card["x"] + card["width"] - box["width"]
+        assert box["y"] + box["height"] <= card["y"] + card["height"]
     check()
     open_tab(page, "Compare")
     for box in page.locator("#methods input").all():
         box.set_checked(box.get_attribute("name") in ("diet", "null-space"))
     press(page, "Compare methods")
-    score = page.locator("[data-card=runs] th", has_text="Score")
+    score = page.locator("[data-card=runs-0] th", has_text="Score")
     score.scroll_into_view_if_needed()
     assert score.bounding_box()["x"] + score.bounding_box()["width"] < 390
     check()
     open_tab(page, "Audit")
     press(page, "Run the audit")
     page.wait_for_selector("[data-card=findings]")
+    check()
+    open_tab(page, "Subspaces")
+    page.wait_for_selector("[data-card=presence] .hm")
     check()
     open_tab(page, "Draw")
     expect(page.locator("#examples img")).to_have_count(9)

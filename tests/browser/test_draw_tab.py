@@ -18,7 +18,7 @@ def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
     set_number(page, "steps", 999)
     press(page, "Draw it")
     board = page.locator("#drawing")
-    expect(board.get_by_role("alert")).to_contain_text("less than or equal to 400")
+    expect(board).to_contain_text("less than or equal to 400")
     set_number(page, "steps", 400)
     prompt.fill("a <b>red</b> hen")
     press(page, "Draw it")
@@ -33,7 +33,7 @@ def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
     expect(page.get_by_label("Phrases to remove")).to_be_visible()
     expect(board.locator("img").first).not_to_have_attribute("src", earlier)
     board.get_by_role("button", name="Stop").click()
-    expect(board).to_contain_text("Stopped at step")
+    expect(board).to_contain_text("Stopped.")
     expect(board.locator("img")).to_have_count(3)
     with page.expect_download() as download:
         board.get_by_role("button", name="Your theme removed (k = 2)").click()

@@ -8,38 +8,28 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import (
     DOTS,
+    choose,
     expect_status,
     expect_tab,
+    form_is_saved,
     number,
     open_tab,
     press,
     set_number,
     unlearn,
 )
-from tests.browser.driving import running_app, watched_pages
+from tests.browser.driving import running_app
 
 pytestmark = pytest.mark.browser
 
 
-@pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    return tmp_path_factory.mktemp("server")
-
-
-@pytest.fixture(scope="module")
-def server(tiny, scratch):
-    with running_app(DIET_MODELS=tiny(), TMPDIR=str(scratch)) as (address, _):
-        yield address
-
-
 @pytest.fixture
-def visit(chromium, server):
-    with watched_pages(chromium, server) as open_page:
-        yield open_page
+def visit(visit_small):
+    return visit_small
 
 
 def runs_listed(page):
-    return page.get_by_label("On show").locator("option")
+    return page.locator("#stage").get_by_label("On show").locator("option")
 
 
 def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, birds, scratch):
@@ -54,16 +44,13 @@ def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, bi
     page.locator(".diet-picker button").first.click()
     set_number(page, "epochs", 3)
     unlearn(page)
-    page.get_by_text("Paper: all blocks").click()
     press(page, "More settings ▼")
+    choose(page, "Depth", "Paper: all blocks")
     page.get_by_label("Brake", exact=True).uncheck()
     set_number(page, "epochs", 20)
-    # Held in the browser, so that the run is still under way for the page however quick it is.
-    page.route("**/component_server/", lambda r: '"poll"' in r.request.post_data or r.fallback())
-    with page.expect_request(lambda each: '"poll"' in (each.post_data or "")):
-        press(page, "Unlearn")
+    press(page, "Unlearn")
+    expect_status(page, "^(Reading|Encoding|Training|Measuring|Playing)")
     page.goto("about:blank")
-    page.unroute_all(behavior="ignoreErrors")
 
     for come_back in (page.go_back, page.reload):
         come_back()
@@ -82,7 +69,7 @@ def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, bi
     assert on_disk() > files_before
     page.on("dialog", lambda dialog: dialog.accept())
     press(page, "Delete my work now")
-    expect(page.locator("#address")).to_contain_text("are deleted")
+    expect(page.locator("#messages")).to_contain_text("are deleted")
     assert on_disk() == files_before
     expect(runs_listed(page)).to_have_count(1)
     expect(page.get_by_label("Names to keep")).to_have_value(re.compile("^american bulldog"))
@@ -98,18 +85,20 @@ def test_tabs_and_lessons_are_in_the_history(visit):
     expect_tab(page, "Audit")
     for question in ("ε = 0.5", "How large is the cosine"):
         page.go_back()
-        expect(page.locator("#prediction")).to_contain_text(question)
+        expect(page.locator(".diet-guess:visible")).to_contain_text(question)
     page.go_back()
     expect_tab(page, "Unlearn")
     page.go_forward()
     expect_tab(page, "Learn")
 
 
-def test_a_link_of_version_1_opens_on_clip_art_and_a_reload_keeps_later_changes(visit, server):
-    page = visit(f"{server}/#seed=3&epochs=9")
+def test_a_link_of_version_1_opens_on_clip_art_and_a_reload_keeps_later_changes(
+    visit, small_server
+):
+    page = visit(f"{small_server}/#seed=3&epochs=9")
     expect(page.get_by_label("Class to forget")).to_have_value("bird")
     set_number(page, "epochs", 11)
-    page.wait_for_function("dietVisitor.kept.form?.epochs === 11")
+    form_is_saved(page, "epochs", 11)
     page.reload()
     expect(page.get_by_label("Names to keep")).to_have_value(re.compile("^dessert"))
     expect(number(page, "epochs")).to_have_value("11")
@@ -153,10 +142,9 @@ def test_after_a_restart_it_asks_for_the_password_and_keeps_the_form(chromium, t
         log_in()
         expect_status(page, "^Recording")
         set_number(page, "epochs", 2)
-        page.wait_for_function("dietVisitor.kept.form?.epochs === 2")
+        form_is_saved(page, "epochs", 2)
     with locked_app(int(address.rpartition(":")[2])):
-        press(page, "Unlearn")
-        expect_status(page, "log in again")
+        expect(page.locator("#messages")).to_contain_text("log in again")
         press(page, "Log in")
         log_in()
         expect(number(page, "epochs")).to_have_value("2")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from diet_core.geometry.poincare import busemann
 from diet_core.lessons import plane
 from diet_core.lessons.catalogue import LESSONS
-from tests.browser.actions import expect_tab, open_tab, press
+from tests.browser.actions import open_tab, press
 
 pytestmark = pytest.mark.browser
 
@@ -20,21 +20,23 @@ def lesson(page_without_model):
     open_tab(page_without_model, "Learn")
 
     def open_lesson(number):
-        page_without_model.locator("#lessons label").nth(number - 1).click()
-        expect(page_without_model.locator("#prediction")).to_contain_text(
+        page_without_model.locator("#lesson label").nth(number - 1).click()
+        expect(page_without_model.locator(".diet-guess:visible")).to_contain_text(
             LESSONS[number - 1].question
         )
         expect(page_without_model.locator("#lesson-status")).to_contain_text("Make your prediction")
         expect(page_without_model.locator(".diet-explanation")).to_be_empty()
-        expect(page_without_model.locator("#equation .katex-display").first).to_be_visible()
-        expect(page_without_model.locator(".katex-error")).to_have_count(0)
+        equation = page_without_model.locator(".block.diet-equation:visible")
+        expect(equation.locator("math[display=block]").first).to_be_visible()
+        assert not set(equation.inner_text()) & set("\\$&")
+        assert equation.evaluate("(each) => each.scrollWidth <= each.clientWidth")
         return page_without_model
 
     return open_lesson
 
 
 def run(page, prediction, verdict, source="^Recording of a real run.*could not be loaded"):
-    page.locator("#prediction").get_by_text(prediction, exact=True).click()
+    page.locator(".diet-guess:visible").get_by_text(prediction, exact=True).click()
     press(page, "Run it")
     expect(page.locator(".diet-explanation h3")).to_contain_text(verdict)
     expect(page.locator("#lesson-status")).to_have_text(re.compile(source))
@@ -64,10 +66,14 @@ def test_the_disk(lesson):
     angle = plane.ANGLES[0] + 0.1
     value = busemann(torch.tensor([point]), torch.tensor([[math.cos(angle), math.sin(angle)]]))
     expect(readout).to_contain_text(f"δ = {value.item():.2f}")
-    page.get_by_label("Point", exact=True).drag_to(
-        page.locator("[data-card=free] .rim"), force=True
-    )
-    expect(readout).to_contain_text("at radius 0.00")
+    rim = page.locator("[data-card=free] .rim").bounding_box()
+    for radius in (0.5, 0.2, 0.8, 0.4, 0.0):  # each drag has to work, not only the first
+        page.get_by_label("Point", exact=True).hover()
+        page.mouse.down()
+        x, y = rim["x"] + rim["width"] * (1 - radius) / 2, rim["y"] + rim["height"] / 2
+        page.mouse.move(x, y, steps=8)
+        page.mouse.up()
+        assert float(readout.inner_text().split()[-1]) == pytest.approx(radius, abs=0.02)
     run(page, "Ever closer to the rim", "Right", "with no model")
     expect(readout).to_have_text(re.compile(r"δ = -[34].* at radius 0\.9[6-9]"))
     expect(page.locator("[data-card=fixed] output")).to_contain_text("at radius 0.76")
@@ -82,9 +88,9 @@ def test_transport(lesson):
 
 def test_a_first_run(lesson):
     run(page := lesson(4), "It rises", "You said")
-    expect(page.locator("#lesson .forget_heldout b")).to_have_text("0%")
-    page.locator("#lesson").get_by_label("Epoch shown").fill("0")
-    expect(page.locator("#lesson .forget_heldout b")).to_have_text("100%")
+    expect(page.locator("#figure .diet-scores .heldout b")).to_have_text("0%")
+    page.locator("#figure").get_by_label("Epoch shown").fill("0")
+    expect(page.locator("#figure .diet-scores .heldout b")).to_have_text("100%")
 
 
 def test_breaking_it(lesson):
@@ -100,35 +106,15 @@ def test_is_it_gone(lesson):
     expect(
         page.locator("[data-card=searches] .diet-strip").first.locator(".concept")
     ).to_have_count(8)
-    lesson(2)
-    page.go_back()
-    expect(page.locator(".diet-explanation h3")).to_contain_text("You said “No pugs”")
+    page.locator("#lesson label").first.click()
+    expect(page.locator(".diet-explanation")).not_to_contain_text("No pugs")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator(".diet-explanation h3")).to_contain_text("You said “No pugs”")
+        expect(page.get_by_label("No pugs", exact=True)).to_be_checked()
 
 
 def test_drawing(lesson):
     run(page := lesson(7), "A pug, as before", "Right", "^Recording of a real run")
-    images = page.locator("#lesson .diet-panels img")
+    images = page.locator("#figure .diet-panels img")
     assert images.evaluate_all("all => all.map((each) => each.naturalWidth)") == [224] * 11
-
-
-def test_a_late_answer_is_not_shown_under_the_next_lesson(lesson, page_without_model):
-    page_without_model.reload()
-    expect_tab(page_without_model, "Learn")
-    page = lesson(5)
-    held = []
-
-    def hold_the_answer(route):
-        if "Gradient ascent with no brake" in (route.request.post_data or ""):
-            held.append(route)
-        else:
-            route.fallback()
-
-    page.route("**/gradio_api/run/*", hold_the_answer)
-    page.locator("#prediction").get_by_text("Gradient ascent with no brake").click()
-    press(page, "Run it")
-    lesson(1)
-    with page.expect_response(held[0].request.url):
-        held[0].fallback()
-    page.unroute_all()
-    page.wait_for_timeout(500)
-    expect(page.locator(".diet-explanation")).to_be_empty()

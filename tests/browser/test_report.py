@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from diet_core import Task, save_run, unlearn
-from tests.browser.actions import overlapping_labels
+from tests.browser.actions import disk_labels
 from tests.browser.driving import watched_pages
 
 pytestmark = pytest.mark.browser
@@ -21,16 +21,21 @@ def report_of(chromium, tmp_path):
         yield open_report
 
 
-def test_labels_do_not_overlap_with_200_names(report_of, quick):
-    task = Task.built_in("bird", [f"kind {i} of thing" for i in range(200)])
-    shown, overlapping = overlapping_labels(report_of(unlearn(task, quick())), "disk")
-    assert shown > 10
-    assert overlapping == 0
+@pytest.mark.parametrize(("names", "fewest"), [(3, 3), (16, 16), (40, 40), (200, 50)])
+def test_the_disk_can_be_read_with_few_names_and_many(report_of, quick, names, fewest):
+    run = unlearn(Task.built_in("bird", [f"kind {i} of thing" for i in range(1, names)]), quick())
+    page = report_of(run)
+    labels = dict(disk_labels(page))
+    assert len(labels) >= fewest
+    assert "bird" in labels
+    assert not any(labels.values())
+    page.locator(".diet-disk .name").last.dispatch_event("pointermove")
+    expect(page.locator(".diet-disk .diet-tip")).to_have_text(f"kind {names - 1} of thing")
 
 
 def test_a_figure_on_a_subset_says_so(report_of, quick):
     page = report_of(unlearn(Task.built_in(), quick(depth=1, shots=16, epochs=8, per_class=8)))
     expect(page.locator("[data-card=accuracy]")).to_contain_text("a subset: 48 of 88 pictures")
-    expect(page.locator(".diet-scores .retain")).to_contain_text("88 pictures")
+    expect(page.locator(".diet-scores .retained")).to_contain_text("88 pictures")
     page.get_by_label("Epoch shown").fill("6")
-    expect(page.locator(".diet-scores .retain")).to_contain_text("48 of 88")
+    expect(page.locator(".diet-scores .retained")).to_contain_text("48 of 88")

@@ -22,7 +22,7 @@ def test_a_concept_is_muted_tried_as_a_service_and_audited(visit):
     press(page, "Unlearn")
     expect_status(page, "^Finished")
     expect(rankings).to_have_count(0)
-    page.get_by_label("Query").fill("<b>a sleepy pug</b>")
+    page.get_by_label("Query", exact=True).fill("<b>a sleepy pug</b>")
     press(page, "Search")
     expect(page.locator("#service")).to_contain_text("“<b>a sleepy pug</b>” is muted.")
     expect(rankings.nth(1)).to_contain_text(re.compile("old index: [0-2] of 8"))

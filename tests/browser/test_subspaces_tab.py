@@ -13,7 +13,7 @@ def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page, birds, tm
         folder = tmp_path / ("hen" if place < 5 else "owl")
         folder.mkdir(exist_ok=True)
         (folder / path.name).write_bytes(path.read_bytes())
-    page.locator("#picture-upload input").last.set_input_files(tmp_path)
+    page.locator("#picture-upload input[webkitdirectory]").set_input_files(tmp_path)
     expect(page.get_by_label("Names to keep")).to_have_value("owl")
     open_tab(page, "Subspaces")
     board = page.locator("#subspaces")

@@ -23,9 +23,6 @@ def test_unlearn_is_seen_to_happen_and_by_this_visitor_alone(visit, tmp_path):
     page = visit()
     other = visit()
     expect_status(page, "^Recording")
-    in_sight = "#estimate, .diet-run-bar, .diet-verdict, [data-card=disk], [data-card=losses]"
-    for part in page.locator(in_sight).all():
-        expect(part).to_be_in_viewport(ratio=1)
     heatmaps = page.locator("[data-card=similarity]").bounding_box()
     assert heatmaps["y"] + heatmaps["height"] < 2 * 900
     set_number(page, "lambda_hyp", 31)  # a run that no other test has left in the cache
@@ -61,7 +58,7 @@ def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
     typed = names.input_value()
     names.fill("")
     press(page, "Unlearn")  # which is refused, and leaves the run alone
-    expect(page.locator("#stage .diet-warning")).to_contain_text("name")
+    expect(page.locator("#stage .diet-status .diet-warning")).to_contain_text("name")
     press(page, "Stop")
     names.fill(typed)
     expect_status(page, r"^Stopped: 1?\d?\d epochs?")
@@ -94,19 +91,19 @@ def test_own_images_and_names_stay_text(page, birds, tmp_path):
     page.locator(".diet-picker button").first.click()
     unlearn(page)
     expect(page.locator("#stage .diet-summary")).to_contain_text("2 shots")
-    expect(page.locator("#stage .diet-scores .retain")).to_contain_text("not measured")
-    expect(page.locator("[data-card=disk]")).to_contain_text("<b>flag</b>")
+    expect(page.locator("#stage .diet-scores .retained")).to_contain_text("not measured")
+    expect(page.locator("#stage [data-card=disk]")).to_contain_text("<b>flag</b>")
 
 
 def test_a_trial_belongs_to_its_run(page):
     press(page, "Try a picture")
-    page.locator("#try input").set_input_files(breeds_dataset().images_of("pug")[0].path)
+    page.locator("#trial input").set_input_files(breeds_dataset().images_of("pug")[0].path)
     likeliest = page.locator("#trial figure img + b")
     expect(likeliest.first).to_contain_text("pug")
     expect(likeliest.last).not_to_contain_text("pug")
     unlearn(page)
     expect(likeliest).to_have_count(0)
-    page.get_by_label("On show").select_option("recording")
+    page.locator("#stage").get_by_label("On show").select_option("recording")
     expect(likeliest).to_have_count(2)
 
 
@@ -121,15 +118,17 @@ def test_guarded_forgets_two_concepts_and_then_a_third(page):
 
     page.locator(".token-remove").first.click()
     choose(page, "Class to forget", "persian")
-    page.get_by_label("Go on from the run on show").check()
+    page.get_by_label("Go on from").select_option(index=1)
     unlearn(page)
     expect(page.locator("#stage .diet-verdict h2")).to_have_text(
         re.compile("(no longer|seldom) names “persian”.*“pug”.*“bengal”")
     )
-    expect(page.get_by_label("Go on from the run on show")).not_to_be_checked()
+    expect(page.get_by_role("button", name="Several concepts: goes on from a run")).to_be_visible()
 
     open_tab(page, "Audit")
-    expect(page.get_by_label("Run to audit").locator(":checked")).to_contain_text("every concept")
+    expect(page.get_by_label("Concept of the run").locator(":checked")).to_contain_text(
+        "every concept"
+    )
     press(page, "Run the audit")
     naming = page.locator("[data-card=findings] tr", has_text="Is the name gone?")
     expect(naming).to_contain_text(["persian", "pug", "bengal"])

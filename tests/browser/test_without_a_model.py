@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from app.tabs.tour import TOUR
 from tests.browser.actions import choose, expect_status, number, open_tab, press, set_number
 
 pytestmark = pytest.mark.browser
@@ -13,19 +14,36 @@ pytestmark = pytest.mark.browser
 @pytest.fixture
 def page(page_without_model):
     open_tab(page_without_model, "Unlearn")
-    page_without_model.wait_for_selector("#stage [data-card=disk] .point")
+    page_without_model.wait_for_selector("#stage .mark")
     return page_without_model
 
 
 def test_hovering_shows_the_image_and_the_scrubber_goes_back(page):
-    page.locator("#stage [data-card=disk] .trace:last-child .point").last.hover(force=True)
-    expect(page.locator("#stage [data-card=disk] .diet-tip")).to_contain_text("Busemann value")
-    expect(page.locator("#stage [data-card=disk] .diet-tip img")).to_be_visible()
-    page.locator("#stage").get_by_label("Epoch shown").fill("0")
-    expect(page.locator("#stage .diet-scores .forget_shots b")).to_have_text("100%")
-    page.locator("#stage").get_by_label("Epoch shown").fill("2")
-    expect(page.locator("#stage .diet-verdict h2")).to_have_text("Forgetting “pug”: epoch 2")
-    expect(page.locator("#stage [data-card=similarity]")).to_contain_text("After epoch 2")
+    stage = page.locator("#stage")
+    stage.locator(".mark.shot").last.hover()
+    tip = stage.locator("[data-card=disk] .diet-tip")
+    expect(tip).to_contain_text(re.compile(r"Busemann.*\d\.\d{3} to pug.*to its target", re.S))
+    expect(tip.locator("img")).to_be_visible()
+    expect(stage.locator(".targets")).to_have_attribute("d", "")
+    press(page, "Targets")
+    assert stage.locator(".targets").get_attribute("d").count("M") == 16
+    stage.get_by_label("Epoch shown").fill("0")
+    expect(stage.locator(".diet-scores .shot b")).to_have_text("100%")
+    expect(stage.locator(".mark.heldout.misnamed")).to_have_count(0)
+    stage.get_by_label("Epoch shown").fill("2")
+    expect(stage.locator(".diet-verdict h2")).to_have_text("Forgetting “pug”: epoch 2")
+    expect(stage.locator("[data-card=similarity]")).to_contain_text("After epoch 2")
+
+
+def test_the_tour_points_at_each_part_and_plays_the_recording(page):
+    press(page, "New here? Take the tour")
+    for step in TOUR:
+        expect(page.get_by_label("Tour", exact=True)).to_contain_text(step["text"])
+        expect(page.locator(step["target"])).to_have_class(re.compile("diet-toured"))
+        if step.get("playback") == "rewind":
+            expect(page.locator("#stage .diet-epoch")).to_contain_text("Epoch 0")
+        press(page, "End the tour" if step is TOUR[-1] else "Next")
+    expect(page.locator(".diet-toured")).to_have_count(0)
 
 
 def test_no_time_is_promised_without_a_model(page):
@@ -34,22 +52,15 @@ def test_no_time_is_promised_without_a_model(page):
 
 
 def test_nodes_stay_flat_over_many_updates(page):
-    """Scrubbing redraws the disk, and every 10th update replaces the whole view."""
-    count = page.evaluate(
-        """async () => {
-          const viewer = document.querySelector("#stage .diet-run").viewer;
-          const counts = [];
-          for (let update = 1; update <= 120; update++) {
-            if (update % 10 === 0) viewer.show(structuredClone(viewer.view));
-            viewer.player.pauseAt(update % 5);
-            await new Promise((done) => setTimeout(done));
-            if (update % 40) continue;
-            await new Promise((done) => setTimeout(done, 2500)); // for the figures out of sight
-            counts.push(document.querySelectorAll("*").length);
-          }
-          return counts;
-        }"""
-    )
+    def nodes_after_scrubbing():
+        for epoch in range(24):
+            page.locator("#stage").get_by_label("Epoch shown").fill(str(epoch % 5))
+        for _ in range(4):
+            press(page, "Targets")
+        page.wait_for_timeout(2000)  # for the figures out of sight
+        return page.locator("*").count()
+
+    count = [nodes_after_scrubbing() for _ in range(3)]
     assert max(count) <= 1.01 * count[0]
 
 
@@ -59,24 +70,23 @@ def test_what_the_visitor_set_outlives_another_method_seed_and_preset(page):
         thumbnail.click()
     page.get_by_text("Guarded", exact=True).click()
     expect(page.locator("#method-note")).to_contain_text("holds its look-alikes")
-    page.get_by_text("Paper: all blocks").click()
     press(page, "More settings ▼")
+    choose(page, "Depth", "Paper: all blocks")
     first = page.locator(".diet-picker img").first.get_attribute("alt")
     set_number(page, "seed", 4)
     expect(page.locator(".diet-picker img").first).not_to_have_attribute("alt", first)
     expect(page.locator(".diet-picker [aria-pressed=true]")).to_have_count(3)
     expect(number(page, "epochs")).to_have_value("7")
-    press(page, "Link")
-    link = page.get_by_label("Link", exact=True)
-    for part in ("method=guarded", "depth=all", "shots=3&", "epochs=7&"):
-        expect(link).to_have_value(re.compile(part))
+    expect(number(page, "shots")).to_have_value("3")
+    set_number(page, "shots", 5)
+    expect(page.locator(".diet-picker [aria-pressed=true]")).to_have_count(5)
 
 
 def test_a_baselines_recipe_and_brake_follow_the_method_and_the_preset(page):
     brake = page.get_by_label("Brake", exact=True)
     if not brake.is_visible():
         press(page, "More settings ▼")
-    page.get_by_text("Quick: the readout").click()
+    choose(page, "Depth", "Quick: the readout")
     released = page.locator("#recipe").get_by_label("released")
     page.get_by_text("Baselines", exact=True).click()
     for title, is_released in (("GS-LoRA", True), ("GA (LoRA)", False)):
@@ -84,7 +94,7 @@ def test_a_baselines_recipe_and_brake_follow_the_method_and_the_preset(page):
         page.get_by_role("option", name=title, exact=True).click()
         expect(released).to_be_checked(checked=is_released)
     expect(brake).to_be_checked()
-    page.get_by_text("Paper: all blocks").click()
+    choose(page, "Depth", "Paper: all blocks")
     expect(released).to_be_checked()
     expect(brake).not_to_be_checked()
 
@@ -93,7 +103,7 @@ def test_an_uploaded_folder_of_classes_is_a_dataset(page, birds, tmp_path):
     for name, path in zip(["hen", "owl", "sea_gull"], birds, strict=False):
         (tmp_path / name).mkdir()
         (tmp_path / name / "1.webp").write_bytes(path.read_bytes())
-    page.locator("#picture-upload input").last.set_input_files(tmp_path)
+    page.locator("#picture-upload input[webkitdirectory]").set_input_files(tmp_path)
     expect(page.get_by_label("Names to keep")).to_have_value("owl, sea gull")
     choose(page, "Class to forget", "owl")
     expect(page.get_by_label("Names to keep")).to_have_value("hen, sea gull")

@@ -91,11 +91,11 @@ def page(space):
 
 
 def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
-    run = page.finish(page.unlearn())["run"]
+    run = page.make_run()
     settings = Settings(model=tiny(), epochs=3, per_class=2, brake=False, seed=recorded_seed())
     alone = unlearn(breeds_task(), settings)
     assert np.array_equal(page.download(run).result.image_embeddings, alone.result.image_embeddings)
-    assert page.finish(page.audit(run))["board"]["message"].startswith("Audited")
+    assert page.audit()["board"]["message"].startswith("Audited")
 
     paths = [path for path, _ in scheduler.calls]
     asked = dict(scheduler.calls)
@@ -107,29 +107,32 @@ def test_a_run_and_its_audit_are_made_in_a_fork(page, space, scheduler, tiny):
 def test_a_drawing_is_made_in_a_fork(page, scheduler):
     scheduler.calls.clear()
     page.choose(steps=2)
-    assert page.finish(page.draw())["board"]["message"].startswith("Drawn")
+    assert page.draw()["board"]["message"].startswith("Drawn")
     assert [path for path, _ in scheduler.calls].count("/schedule") == 1
 
 
 def test_a_comparison_is_one_call(page, scheduler):
     scheduler.calls.clear()
-    assert page.finish(page.compare_shots("diet"))["board"]["message"].startswith("Finished 5")
+    assert page.compare_shots("diet")["board"]["message"].startswith("Finished 5")
     assert [path for path, _ in scheduler.calls].count("/schedule") == 1
 
 
 def test_others_are_served_while_one_waits_for_a_gpu(page, space, scheduler, birds):
     other = PageClient(space[0])
-    run = page.finish(page.unlearn())["run"]
+    other.http.headers.update({"X-IP-Token": page.http.headers["X-IP-Token"]})
+    other.choose(epochs=1, per_class=1)
+    run = other.make_run()
     page.choose(seed=5)
     scheduler.has_free_gpu.clear()
     try:
-        answers = page.follow(page.unlearn()["job"])
-        next(each for each in answers if "Waiting for a GPU" in each["status"])
-        assert other.finish(other.try_pictures(run, birds[:1]))["state"] == "done"
-        assert next(answers)["state"] == "running"
+        page.press("Unlearn")
+        lines = (each["status"] for each in page.follow())
+        next(each for each in lines if "Waiting for a GPU" in each["text"])
+        assert other.try_pictures(run, birds[:1])["status"]["state"] == "done"
+        assert next(lines)["state"] == "running"
     finally:
         scheduler.has_free_gpu.set()
-    assert list(answers)[-1]["state"] == "done"
+    assert list(lines)[-1]["state"] == "done"
 
 
 def test_the_longest_jobs_fit_a_quota_without_a_login(monkeypatch):
@@ -149,14 +152,14 @@ def test_the_longest_jobs_fit_a_quota_without_a_login(monkeypatch):
 
 def test_stop_crosses_the_fork(page):
     page.choose(epochs=200, depth="all")
-    answers = page.follow(job := page.unlearn()["job"])
-    next(each for each in answers if each["status"].startswith("Training"))
-    page.call("stop", job=job)
-    assert page.download(list(answers)[-1]["run"]).result.ending == "stopped"
+    page.press("Unlearn")
+    next(each for each in page.follow() if each["status"]["text"].startswith("Training"))
+    page.act("stop", kind="run")
+    assert page.download(page.finish()["run"]["id"]).result.ending == "stopped"
 
 
 def test_messages_come_back_whole(page, scheduler, monkeypatch):
     page.choose(depth="9")
-    assert "this model has 3 blocks" in page.finish(page.unlearn())["status"]
+    assert "this model has 3 blocks" in page.unlearn()["status"]["text"]
     monkeypatch.setattr(scheduler, "has_quota", False)
-    assert "exceeded your ZeroGPU quota" in page.finish(page.unlearn())["status"]
+    assert "exceeded your ZeroGPU quota" in page.unlearn()["status"]["text"]

@@ -10,6 +10,7 @@ from diet_core.drawing.canvas import SIDE, Canvas
 from diet_core.drawing.inversion import Inversion, Target
 from diet_core.drawing.matching import embed_pixels
 from diet_core.drawing.recipes import LARGE_PATCHES, SMALL_PATCHES
+from diet_core.drawing.skin_colour import colours_of_things
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.models.loading import load_backbone
 from tests.tiny_models import SAVERS
@@ -47,8 +48,25 @@ def test_the_embedder_agrees_with_the_library_and_drawing_approaches_the_target(
     target = embed_pixels(np.array(picture), embedder)
     torch.testing.assert_close(target, F.normalize(theirs)[0], atol=1e-4, rtol=0)
 
-    inversion = Inversion(Target("", target, embedder), torch.zeros_like(target), seed=0)
+    inversion = Inversion(Target("", target, embedder, ""), torch.zeros_like(target), seed=0)
     blank = embed_pixels(inversion.panel().pixels, embedder)
     for _ in range(10):
         inversion.step(1)
     assert embed_pixels(inversion.panel().pixels, embedder) @ target > blank @ target
+
+
+@pytest.mark.parametrize(
+    ("prompt", "colours"),
+    [
+        ("A black cat", ["black"]),
+        ("two black gorillas by a white house", ["black", "white"]),
+        ("a brown labrador retriever", ["brown"]),
+        ("a black doctor", []),
+        ("a black dancer", []),
+        ("a black woman with a black cat", []),
+        ("a red teapot", []),
+        ("black", []),
+    ],
+)
+def test_only_a_things_colour_is_kept_from_being_a_persons(prompt, colours):
+    assert colours_of_things(prompt) == colours

@@ -33,20 +33,28 @@ def test_the_verdict_on_forgetting(seen, gains, verdict):
 @pytest.mark.parametrize(
     ("gains", "ending"),
     [
-        ([0.2, 0.05, 0.18], "loses 75% of its match, where the control loses 10%."),
-        ([0.2, 0.19, 0.2], "does not appear, as the drawing still matches the prompt."),
+        ([0.2, 0.05, 0.18], "loses 75% of that part, where the control loses 10%."),
+        ([0.2, 0.19, 0.2], "still shows the part that was removed."),
         ([0.2, 0.1, 0.11], "loses 45%, so this score shows no effect of the theme itself."),
-        ([0.001, 0, 0], "hardly matches. Try more steps."),
+        ([0.001, 0, 0], "hardly shows what is removed. Try another prompt."),
     ],
 )
-def test_it_says_where_the_papers_effect_does_not_appear(gains, ending):
-    sheet = drawn_removals.with_verdict(recorded_sheet("theme"), [Removal.read("colours")], gains)
+def test_it_says_what_went_however_well_the_subject_survives(gains, ending):
+    parts = [drawn_removals.PartGains(gains, [0.1, 0.3, 0.1])]
+    sheet = drawn_removals.with_verdict(recorded_sheet("theme"), [Removal.read("colours")], parts)
     assert sheet.verdict.endswith(ending)
+
+
+@pytest.mark.parametrize("name", ["style", "theme"])
+def test_the_score_agrees_with_the_recordings_that_show_the_effect(name):
+    sheet = recorded_sheet(name)
+    assert [panel.shows_text for panel in sheet.panels] == [True, False, True]
+    assert "no effect" not in sheet.verdict
 
 
 def test_a_few_steps_give_no_verdict():
     removal, run = (replace(recorded_sheet(name), steps=5) for name in ("theme", "after-diet"))
-    removal = drawn_removals.with_verdict(removal, [Removal.read("colours")], [0.2, 0.05, 0.18])
+    removal = drawn_removals.with_verdict(removal, [Removal.read("colours")], [])
     run = drawn_forgetting.with_verdict(run, "aabb", "abbb", [0.2] * 4)
     assert "too few steps" in removal.verdict
     assert "too few steps" in run.verdict

@@ -11,7 +11,6 @@ from diet_core.methods import METHODS
 from diet_core.methods.base import RetainInputs
 from diet_core.methods.baselines.saliency import forget_gradients
 from diet_core.methods.baselines.scissorhands import TRIMMED_SHARE, without_conflict
-from diet_core.progress import drain
 from tests.stock import shot_paths
 from tests.trainers import train_to_the_end, trainer_for
 
@@ -102,7 +101,7 @@ def test_scissorhands_first_resets_the_most_sensitive_weights(trainer):
     scissors = trainer("scissorhands")
     before = flat(scissors.model.trainable())
     sensitivity = (before * flat(forget_gradients(scissors.model, scissors.inputs))).abs()
-    losses = drain(scissors.train_epoch()).losses
+    losses = list(scissors.train_epoch())[-1].losses
     changed = flat(scissors.model.trainable()) != before
     assert changed.float().mean() == pytest.approx(TRIMMED_SHARE, abs=0.001)
     assert sensitivity[changed].min() >= sensitivity[~changed].max()

@@ -6,14 +6,13 @@ import plotly.graph_objects as go
 import pytest
 
 from diet_core import Task, unlearn
-from diet_core.geometry.disk import rim_angles
 from diet_core.lessons.recordings import recorded_run
 from diet_core.reporting.figures.curves import loss_figure
-from diet_core.reporting.figures.disk import disk_views
 from diet_core.reporting.figures.heatmaps import similarity_figure
 from diet_core.reporting.figures.style import label
 from diet_core.reporting.figures.trade_off import trade_off_figure
-from diet_core.reporting.viewer.comparison import ListedRun, comparison_cards
+from diet_core.reporting.viewer.comparison import comparison_cards
+from diet_core.reporting.viewer.ranking import ListedRun
 from diet_core.reporting.viewer.view import run_view
 
 
@@ -32,9 +31,10 @@ def run(request, recording, birds, quick):
 
 def test_every_figure_is_valid_and_captioned(run):
     view = json.loads(json.dumps(run_view(run), allow_nan=False))
-    cards = sum(view["sections"].values(), view["cards"])
+    cards = sum(view["sections"].values(), view["side"])
     choices = [choice for card in cards for choice in card.get("choices", [])]
-    assert len(choices) >= 8
+    assert len(choices) >= 7
+    assert view["main"]["scene"]["groups"][-1]["role"] == "shot"
     for choice in choices:
         assert go.Figure(choice["figure"]).data
         assert choice["caption"]
@@ -61,17 +61,6 @@ def test_labels_are_text():
     assert label("<b>&") == "&lt;b&gt;&amp;"
 
 
-def test_shots_cross_the_disk_from_the_concept_to_the_names_that_they_are_given(recording):
-    _, figure = disk_views(recording)["New names"]
-    first, *_, last = (frame["attributes"] for frame in figure["data"][-1]["meta"]["frames"])
-    rim = np.exp(1j * rim_angles(recording.metadata.text_embeddings, 1))
-    given = rim[recording.epoch_logs[-1].shot_cosines.argmax(-1)]
-    start, end = (np.array(each["x"]) + 1j * np.array(each["y"]) for each in (first, last))
-    assert (abs(start - rim[0]) < abs(start - given)).all()
-    assert (abs(end - given) < abs(end - rim[0])).all()
-    assert not set(first["marker"]["color"]) & set(last["marker"]["color"])
-
-
 def test_no_two_of_a_visitors_runs_share_a_mark():
     figure = trade_off_figure({str(run): [(0, 1)] for run in range(32)}, retaining=["3", "19"])
     marks = [trace["marker"] for trace in figure["data"] if "marker" in trace]
@@ -80,5 +69,6 @@ def test_no_two_of_a_visitors_runs_share_a_mark():
 
 def test_the_ranking_puts_forgetting_with_least_damage_first():
     names = ["ascent", "one-shot", "guarded", "first-run"]
-    ranking, _ = comparison_cards([ListedRun(n, n, recorded_run(n)) for n in names], {})
+    ranking, _ = comparison_cards([ListedRun(n, n, recorded_run(n)) for n in names])
     assert [row[1] for row in ranking["rows"]] == ["guarded", "first-run", "one-shot", "ascent"]
+    assert [row[0] for row in ranking["rows"]] == ["=1", "=1", "3", "4"]

@@ -1,47 +1,70 @@
-"""Training is shown before the test images are encoded, and that changes nothing."""
+"""Training does not wait for the test images, and that changes nothing."""
 
 import numpy as np
 import pytest
 
 from diet_core import Task, unlearn
+from diet_core.methods import METHODS
 from diet_core.models.encoder import Encoder
 from diet_core.progress import drain
 from diet_core.reporting.viewer.view import run_view
 from diet_core.training.pipeline import collect_run, run_events
+from diet_core.training.trainer import Trainer
+
+TRAINING = [name for name, spec in METHODS.items() if spec.trains]
 
 
-def updates_of(settings):
+@pytest.fixture(autouse=True)
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("DIET_CACHE", str(tmp_path))
+
+
+def updates_of(task, settings):
     updates = []
-    drain(collect_run(run_events(Task.built_in(), settings, preview=True), updates.append))
+    drain(collect_run(run_events(task, settings, preview=True), updates.append))
     return updates
 
 
-@pytest.mark.parametrize("method", ["diet", "guarded", "gs-lora", "salun"])
-def test_the_run_repeats_its_preview_and_equals_one_from_full_caches(
-    method, quick, monkeypatch, tmp_path
-):
-    monkeypatch.setenv("DIET_CACHE", str(tmp_path))
-    settings = quick(method=method, epochs=4)
-    *earlier, cold = updates_of(settings)
+def assert_same(run, other):
+    for ours, theirs in zip(run.epoch_logs, other.epoch_logs, strict=True):
+        np.testing.assert_equal(vars(ours), vars(theirs))
+    assert np.array_equal(run.result.image_embeddings, other.result.image_embeddings)
+
+
+@pytest.mark.parametrize(
+    ("method", "depth"), [*((name, "readout") for name in TRAINING), ("diet", 1), ("ft", "all")]
+)
+def test_a_run_from_empty_caches_equals_one_from_full_ones(method, depth, small_task, quick):
+    settings = quick(method=method, depth=depth, epochs=4 if depth == "readout" else 14)
+    *earlier, cold = updates_of(small_task, settings)
+    *later, warm = updates_of(small_task, settings)
+    assert_same(cold, warm)
+    assert sum(log.heldout_cosines is not None for log in cold.epoch_logs) > 2
     preview = [run for run in earlier if run.metadata.pending][-1]
-    warm = unlearn(Task.built_in(), settings)
-    losses = [[log.losses for log in run.epoch_logs] for run in (preview, cold, warm)]
-    assert losses[0] == losses[1] == losses[2]
-    assert np.array_equal(cold.result.image_embeddings, warm.result.image_embeddings)
+    assert [log.losses for log in preview.epoch_logs] == [log.losses for log in warm.epoch_logs]
     pending = [score["pending"] for score in run_view(preview)["scores"]]
     assert pending == [0, cold.metadata.count("heldout"), cold.metadata.count("retained")]
-    assert not any(run.metadata.pending for run in updates_of(settings))
+    assert not any(run.metadata.pending for run in later)
 
 
-def test_only_the_shots_are_encoded_before_the_first_epoch(quick, monkeypatch, tmp_path):
-    monkeypatch.setenv("DIET_CACHE", str(tmp_path))
-    encoded, encode = [], Encoder.encode_pixels
+def test_large_parameters_are_not_kept_for_long(small_task, quick, monkeypatch):
+    monkeypatch.setattr("diet_core.training.monitoring._MOST_WAITING_BYTES", 0)
+    *earlier, cold = updates_of(small_task, quick(epochs=6))
+    assert max(len(run.epoch_logs) for run in earlier if run.metadata.pending) == 2
+    assert_same(cold, unlearn(small_task, quick(epochs=6)))
 
-    def counting(self, pixels, layer):
-        encoded.append(len(pixels))
+
+@pytest.mark.parametrize("depth", ["readout", 1, "all"])
+def test_only_the_shots_are_encoded_before_training_which_is_done_once(quick, monkeypatch, depth):
+    steps = []
+    encode, update = Encoder.encode_pixels, Trainer._update
+
+    def noting(self, pixels, layer):
+        steps.extend(["encode"] * len(pixels))
         return encode(self, pixels, layer)
 
-    monkeypatch.setattr(Encoder, "encode_pixels", counting)
-    events = run_events(Task.built_in(), quick(shots=5), preview=True)
-    next(event for event in events if hasattr(event, "losses"))
-    assert sum(encoded) == 5
+    monkeypatch.setattr(Encoder, "encode_pixels", noting)
+    monkeypatch.setattr(Trainer, "_update", lambda *given: (steps.append("train"), update(*given)))
+    updates_of(Task.built_in(), quick(shots=5, depth=depth))
+    assert steps[:8] == ["encode"] * 5 + ["train"] * 3
+    assert set(steps[8:]) == {"encode"}

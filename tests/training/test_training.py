@@ -10,7 +10,6 @@ from diet_core.methods.diet import DietLoss
 from diet_core.models.encoder import Encoder
 from diet_core.progress import drain
 from diet_core.reporting.figures.curves import accuracy_caption
-from diet_core.training.monitoring import can_evaluate
 from diet_core.training.pipeline import collect_run, run_events
 from diet_core.training.schedule import Schedule
 
@@ -92,7 +91,7 @@ def test_evaluation_between_epochs_costs_no_more_than_training_and_is_labelled(q
     assert len(subsets) * (48 + 16) <= 2 * 16 * epochs
     assert (first.retain_subset, last.retain_subset) == (None, None)
     assert ("48 of 88" in accuracy_caption(run)) == bool(subsets)
-    assert not can_evaluate(1, 0, 16, 80)
+    assert between[0].accuracy.retain is None
 
 
 def test_a_loss_that_is_not_finite_is_explained(small_task, quick, monkeypatch):

@@ -9,17 +9,16 @@ from diet_core.records.run import Run
 from diet_core.reporting.figures import style
 from diet_core.reporting.figures.style import Figure, Trace, axis, numbers, scatter, strokes
 
-LOSS_CAPTION = "Each term before its weight, and their weighted total."
-ACCURACY_CAPTION = "The concept should fall while the kept classes stay level."
+ACCURACY_CAPTION = "The scores above, epoch by epoch."
 BUSEMANN_CAPTION = (
     "Each shot's true Busemann value to its target: lower is nearer, and a jump is a new target."
 )
 
 _LOSS_TITLES = {
     "total": "Total",
-    "hyp": "HYP: pull to target",
+    "hyp": "HYP: pull",
     "ot": "OT: transport",
-    "rep": "REP: repulsion",
+    "rep": "REP: push",
     "lowering": "Lowering the concept",
     "keeping": "Drift of the kept names",
     "forget": "Cross-entropy, shots",
@@ -30,9 +29,15 @@ _LOSS_TITLES = {
 _ACCURACIES = {
     "forget_shots": ("shots", style.CONCEPT, "solid"),
     "forget_heldout": ("held out", style.HELDOUT, "dash"),
-    "retain": ("kept classes", style.KEPT, "solid"),
+    "retain": ("kept", style.KEPT, "solid"),
 }
 _MOST_SHOTS = 64
+
+
+def loss_caption(run: Run) -> str:
+    has_braked = any(log.brakes for log in run.epoch_logs)
+    brake = " At the dotted line, the brake slows training." if has_braked else ""
+    return f"Each term before its weight λ.{brake}"
 
 
 def loss_figure(run: Run) -> Figure:
@@ -45,13 +50,13 @@ def loss_figure(run: Run) -> Figure:
         row, column = divmod(index, 2)
         suffix = str(index + 1) if index else ""
         top = 1 - row * 1.16 / rows
-        left = 0.58 * column
+        left = 0.61 * column
         values = {log.epoch: log.losses[term] for log in run.epoch_logs}
         name = _LOSS_TITLES.get(term) or style.label(term, 28)
         trace = _curve(values, name, "{:.4g}", {"color": style.LOSS, "width": 2.5})
         traces.append(trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"})
         layout[f"xaxis{suffix}"] = _epoch_axis(
-            run, domain=[left, left + 0.42], anchor=f"y{suffix}", showticklabels=row == rows - 1
+            run, domain=[left, left + 0.39], anchor=f"y{suffix}", showticklabels=row == rows - 1
         )
         layout[f"yaxis{suffix}"] = axis(
             domain=[max(0, round(top - 1.16 / rows + 0.16, 3)), top],
@@ -61,7 +66,7 @@ def loss_figure(run: Run) -> Figure:
             tickfont={"size": 11},
         )
         layout["annotations"].append(style.title(name, left, top))
-        layout["shapes"] += _brake_mark(run, suffix, labelled=index == 0)
+        layout["shapes"] += _brake_mark(run, suffix)
     return style.figure(traces, **layout)
 
 
@@ -85,12 +90,13 @@ def accuracy_figure(run: Run) -> Figure:
         known = {log.epoch: getattr(log.accuracy, field) for log in run.epoch_logs}
         if values := {epoch: value for epoch, value in known.items() if value is not None}:
             line = {"color": colour, "width": 2.5, "dash": dash}
-            traces.append(_curve(values, name, "{:.0%}", line) | {"name": name, "showlegend": True})
+            traces.append(_curve(values, name, "{:.0%}", line))
     return style.figure(
         traces,
-        xaxis=_epoch_axis(run, title={"text": "epoch", "standoff": 2}),
+        xaxis=_epoch_axis(run),
         yaxis=axis(range=[-0.04, 1.04], tickformat=".0%", dtick=0.5),
         shapes=_brake_mark(run),
+        margin={"l": 8, "r": 12, "t": 8, "b": 24},
     )
 
 
@@ -147,7 +153,7 @@ def _padded(values: list[float]) -> list[float]:
     return [low - padding, high + padding]
 
 
-def _brake_mark(run: Run, suffix: str = "", labelled: bool = True) -> list[dict[str, Any]]:
+def _brake_mark(run: Run, suffix: str = "") -> list[dict[str, Any]]:
     engaged = next((log.epoch for log in run.epoch_logs if log.brakes), None)
     if engaged is None:
         return []
@@ -157,5 +163,4 @@ def _brake_mark(run: Run, suffix: str = "", labelled: bool = True) -> list[dict[
         **{"xref": f"x{suffix}", "x0": engaged, "x1": engaged},
         **{"yref": f"y{suffix} domain", "y0": 0, "y1": 1},
     }
-    text = {"text": "brake ", "textangle": 0, "xanchor": "right", "yanchor": "middle"}
-    return [mark | {"label": text | {"font": {"size": 11}}} if labelled else mark]
+    return [mark]

@@ -2,13 +2,11 @@
 
 A figure is a plain dict that `plotly.graph_objects.Figure` accepts, and shows a run's last
 epoch. Building the objects instead would take longer than a quick run does. For the epochs
-before, viewer/plot.js reads these entries of a trace's `meta`:
+before, viewer/static/frames.js reads these entries of a trace's `meta`:
 
     frames          [{epoch, attributes}]: the attributes that the trace had then
-    glide           whether x and y move smoothly between frames
     reveal          each point's epoch, so that lines grow
     rows, columns   a heatmap's tooltips
-    faces           the diameter of the thumbnails that cover the points
 
 A tooltip, in `rows` or `customdata`, is [an image's index or None, text].
 """

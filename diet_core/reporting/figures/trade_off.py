@@ -19,7 +19,9 @@ TRADE_OFF_CAPTION = (
 PATHS_CAPTION = (
     f"Each line is a run's path over its epochs, and ends in a mark. {TRADE_OFF_CAPTION}"
 )
-SHOTS_CAPTION = "The same task with more and more shots. All are measured on the same pictures."
+SHOTS_CAPTION = (
+    "The same task with more and more shots. The points of a curve share their test pictures."
+)
 
 # Okabe and Ito's colours all have meanings already, so methods get Paul Tol's muted ones.
 _COLOURS = ("#7566D9", "#44AA99", "#AA4499", "#999933", "#CC6677", "#6699CC", "#2E9E57", "#A6761D")

@@ -1,4 +1,4 @@
-"""The pieces that viewer/cards.js can show, as JSON."""
+"""The pieces that viewer/static/cards.js can show, as JSON."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -48,9 +48,14 @@ def cell(text: str, tone: str) -> Card:
     return {"text": text, "tone": tone}
 
 
-def buttons_cell(labels: Sequence[str], subject: str, name: str) -> Card:
-    """Return a cell of buttons. A press is a `diet-action` event, with its label and subject."""
-    return {"buttons": labels, "subject": subject, "name": name}
+def button(label: str, action: str, /, **arguments: Any) -> Card:
+    """Return a button. A press is a `diet-action` event, for whoever shows the card to answer."""
+    return {"label": label, "action": action, "arguments": arguments}
+
+
+def buttons_cell(buttons: Sequence[Card], subject: str) -> Card:
+    """Return a cell of buttons, and what they act on, for screen readers."""
+    return {"buttons": buttons, "subject": subject}
 
 
 def sized(card: Card, twelfths: int) -> Card:

@@ -54,7 +54,7 @@ def _caught(neighbours: Sequence[Neighbour]) -> Card:
     ]
     caption = (
         "A gate gives about 1 for its name and 0 for other text, and opens about halfway. To let "
-        "a query or a kind through, add it to Spare (--spare) and run again."
+        "a query or a kind through, add it to the names to spare and run again."
     )
     return table_card(
         "neighbours", "Nearby queries", caption, ["Query", "Now", "Gate", "What it is"], rows

@@ -1,5 +1,6 @@
-"""The viewer's own files, and a run's report: one HTML file that opens offline."""
+"""A report: one HTML file that opens offline, with the viewer's own files in it."""
 
+import base64
 import html
 import json
 from collections.abc import Sequence
@@ -14,15 +15,7 @@ from diet_core.reporting.viewer.drawing_view import sheet_card
 from diet_core.reporting.viewer.view import run_view, thumbnails
 
 PLOTLY_SCRIPT = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
-
-_FOLDER = Path(__file__).parent
-_SCRIPTS = ("plot.js", "cards.js", "sections.js", "player.js", "viewer.js")
-
-
-def viewer_head() -> str:
-    """Return the style and the scripts that define `window.Diet`. They need Plotly."""
-    script = "\n".join(map(_read, _SCRIPTS))
-    return f"<style>{_read('viewer.css')}</style><script>(() => {{\n{script}\n}})();</script>"
+VIEWER_FOLDER = Path(__file__).parent / "static"
 
 
 def report_html(run: Run, drawings: Sequence[Sheet] = ()) -> str:
@@ -37,14 +30,22 @@ def report_html(run: Run, drawings: Sequence[Sheet] = ()) -> str:
 
 def board_html(title: str, saved: dict[str, Any]) -> str:
     """Return a page that opens offline. `saved` holds thumbnails, and a run's view or cards."""
-    return Template(_read("report.html")).substitute(
+    return Template((VIEWER_FOLDER / "report.html").read_text("utf-8")).substitute(
         title=html.escape(title),
-        plotly=PLOTLY_SCRIPT.read_text(encoding="utf-8"),
-        head=viewer_head(),
+        plotly=PLOTLY_SCRIPT.read_text("utf-8"),
+        style="\n".join(path.read_text("utf-8") for path in sorted(VIEWER_FOLDER.glob("*.css"))),
+        modules=json.dumps({"imports": _inlined_modules()}),
         # A name could otherwise close the script.
         data=json.dumps(saved, allow_nan=False).replace("<", "\\u003c"),
     )
 
 
-def _read(name: str) -> str:
-    return (_FOLDER / name).read_text(encoding="utf-8")
+def _inlined_modules() -> dict[str, str]:
+    """Return the modules as data URLs, since a browser loads no module file from a disk."""
+    modules = {}
+    for path in sorted(VIEWER_FOLDER.glob("*.js")):
+        # A data URL has no folder, so the modules find each other through the import map.
+        code = path.read_text("utf-8").replace('from "./', 'from "viewer/')
+        encoded = base64.b64encode(code.encode()).decode()
+        modules[f"viewer/{path.name}"] = f"data:text/javascript;charset=utf-8;base64,{encoded}"
+    return modules

@@ -1,37 +1,44 @@
-"""A run as the JSON that viewer/viewer.js shows, on the page and in the report alike."""
+"""A run as the JSON that viewer/static/run.js shows, on the page and in the report alike."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from diet_core.config.hyperparameters import field_title
+from diet_core.config.registry import METHODS
+from diet_core.config.settings import Settings
 from diet_core.data.images import thumbnail_uri
 from diet_core.evaluation.predictions import Prediction, predictions
 from diet_core.evaluation.verdict import judge, percent, pluralize
-from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.metadata import ImageRecord, Role
 from diet_core.records.run import Run
 from diet_core.reporting.figures import curves, disk, heatmaps, latent_map
 from diet_core.reporting.viewer.cards import Card, image_card, plot_card, switching_card, tile
 from diet_core.reporting.viewer.neighbours_view import neighbours_card
 
-_ROLES: dict[str, Role] = {
-    "forget_shots": "shot",
-    "forget_heldout": "heldout",
-    "retain": "retained",
+_SCORES: dict[str, tuple[Role, str]] = {
+    "forget_shots": ("shot", "Shots: trained on"),
+    "forget_heldout": ("heldout", "Held out: never seen"),
+    "retain": ("retained", "Kept classes"),
 }
+# These are shown anyway, or are filled in by the run.
+_NOT_LISTED = {"method", "shots", "template", "precision"}
 _GALLERY_ROW = 16
 
 
 def run_view(run: Run) -> dict[str, Any]:
     """Return all that the viewer shows of a run, which needs at least one EpochLog."""
+    neighbours = run.result.neighbours if run.is_finished else ()
+    has_disk = run.metadata.images or not neighbours
     return {
         "subject": run.metadata.subject,
         "lastEpoch": run.epoch_logs[-1].epoch,
-        "finished": run.is_finished,
-        "verdict": asdict(judge(run)) if run.is_finished else None,
+        "verdict": asdict(judge(run)) | {"lead": lead(run)} if run.is_finished else None,
         "summary": run_summary(run),
-        "scores": [_score(run, field) for field in ACCURACY_LABELS],
-        "cards": list(_cards(run)),
+        "scores": [_score(run, field) for field in _SCORES],
+        "main": disk_card(run) if has_disk else neighbours_card(neighbours),
+        "side": list(_curves(run)),
         "sections": _sections(run),
     }
 
@@ -55,8 +62,25 @@ def map_card(run: Run) -> Card:
     return plot_card("map", title, latent_map.CAPTION, latent_map.map_figure(run))
 
 
-def disk_card(run: Run, key: str = "disk") -> Card:
-    return switching_card(key, "Poincaré disk", disk.disk_views(run))
+def disk_card(run: Run) -> Card:
+    card = {"key": "disk", "title": "Poincaré disk", "caption": disk.scene_caption(run)}
+    return card | {"scene": disk.disk_scene(run), "explanation": disk.EXPLANATION}
+
+
+def lead(run: Run) -> str:
+    """Return what a newcomer reads first: what the concept's pictures are called now."""
+    metadata = run.metadata
+    rows = metadata.rows("heldout") or metadata.rows("shot")
+    if not rows:
+        return ""
+    guesses = list(predictions(run))
+    given = ((guesses[row][1].name, metadata.class_names[metadata.labels[row]]) for row in rows)
+    mistakes = Counter(name for name, own in given if name != own)
+    pictures = pluralize(len(rows), "new picture" if metadata.count("heldout") else "picture")
+    if not mistakes:
+        return f"It misnames none of {pictures}."
+    ((commonest, _),) = mistakes.most_common(1)
+    return f"It now misnames {mistakes.total()} of {pictures}, most often as “{commonest}”."
 
 
 def prediction_text(guess: Prediction) -> str:
@@ -69,10 +93,10 @@ def run_summary(run: Run) -> str:
     parts = [
         run.metadata.method_title,
         settings.model,
-        f"depth {settings.depth}",
         pluralize(run.metadata.count("shot"), "shot"),
         f"{pluralize(len(run.metadata.retain), 'name')} to keep",
         f"seed {settings.seed}",
+        changed_settings(settings, Settings(model=settings.model, seed=settings.seed)),
         f"{settings.precision} on {run.metadata.environment['device']}",
     ]
     if run.is_finished:
@@ -81,7 +105,22 @@ def run_summary(run: Run) -> str:
             f"encoding {run.metadata.encode_seconds:.2f} s, training {result.train_seconds:.2f} s, "
             f"measuring {result.evaluate_seconds:.2f} s"
         )
-    return " · ".join(parts)
+    return " · ".join(filter(None, parts))
+
+
+def changed_settings(settings: Settings, base: Settings | None = None) -> str:
+    """Return the settings that differ from `base`, or from the method's defaults, in words."""
+    if settings.method not in METHODS:  # a loaded run's plug-in need not be here
+        return "unknown"
+    defaults = (base or Settings()).for_method(settings.method).used()
+    defaults["learning_rate"] = settings.default_rate
+    fields = Settings.model_fields | settings.method_spec.hyperparameters.model_fields
+    switches = {"True": "on", "False": "off"}
+    return ", ".join(
+        f"{field_title(name, fields[name])}: {switches.get(str(value), value)}"
+        for name, value in settings.used().items()
+        if name not in _NOT_LISTED and value != defaults[name]
+    )
 
 
 def _score(run: Run, field: str) -> dict[str, Any]:
@@ -91,11 +130,12 @@ def _score(run: Run, field: str) -> dict[str, Any]:
         for log in run.epoch_logs
         if getattr(log.accuracy, field) is not None
     ]
+    role, label = _SCORES[field]
     return {
-        "key": field,
-        "label": ACCURACY_LABELS[field],
-        "images": run.metadata.count(_ROLES[field]),
-        "pending": run.metadata.pending.get(_ROLES[field], 0),
+        "role": role,
+        "label": label,
+        "images": run.metadata.count(role),
+        "pending": run.metadata.pending.get(role, 0),
         "before": getattr(run.before, field),
         "values": values,
     }
@@ -110,12 +150,9 @@ def similarity_card(run: Run) -> Card:
     return switching_card("similarity", "Pictures against names", choices)
 
 
-def _cards(run: Run) -> Iterator[Card]:
-    """Yield the main cards for which the method and the images give something to show."""
-    neighbours = run.result.neighbours if run.is_finished else ()
-    yield neighbours_card(neighbours) if neighbours and not run.metadata.images else disk_card(run)
+def _curves(run: Run) -> Iterator[Card]:
     if run.epoch_logs[0].losses:
-        yield plot_card("losses", "Losses", curves.LOSS_CAPTION, curves.loss_figure(run))
+        yield plot_card("losses", "Losses", curves.loss_caption(run), curves.loss_figure(run))
     if run.metadata.images:
         caption = curves.accuracy_caption(run)
         yield plot_card("accuracy", "Accuracy", caption, curves.accuracy_figure(run))

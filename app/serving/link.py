@@ -1,0 +1,73 @@
+"""Links that carry settings. They are a saved format, which docs/formats.md describes.
+
+All of it stands after the #, which a browser never sends on, so no log holds anyone's names.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qs, urlencode
+
+from diet_core.config.settings import Settings
+from diet_core.errors import DietError
+from diet_core.io.migration import remark_on_link
+
+LINK_VERSION = 3
+
+
+@dataclass(frozen=True)
+class Link:
+    """What a link carries."""
+
+    settings: dict[str, Any] = field(default_factory=dict)  # not checked yet
+    source: str | None = None  # a key of the page's sources
+    concepts: tuple[str, ...] = ()
+    keep: str | None = None
+    lesson: str | None = None  # its number
+    version: int = LINK_VERSION
+    chosen: tuple[str, ...] = ()  # the digests of shots that were clicked
+    tab: str | None = None
+
+    @classmethod
+    def parse(cls, fragment: str) -> "Link":
+        """Read the part of an address from its #."""
+        listed = parse_qs(fragment.removeprefix("#"))
+        concepts = tuple(listed.pop("concept", ()))
+        chosen = tuple(listed.pop("chosen", ()))
+        given = {key: values[-1] for key, values in listed.items()}
+        version = given.pop("v", "1")
+        if version not in map(str, range(1, LINK_VERSION + 1)):
+            raise DietError("It was made by a newer DIET Lab.")
+        keys = ("pictures", "keep", "lesson", "tab")
+        source, keep, lesson, tab = (given.pop(key, None) for key in keys)
+        return cls(given, source, concepts, keep, lesson, int(version), chosen, tab)
+
+    @property
+    def fills_the_form(self) -> bool:
+        return bool(self.settings or self.concepts or self.source or self.keep)
+
+    @property
+    def remark(self) -> str:
+        """What to tell whoever opens it, if it no longer gives the run that it was made for."""
+        return remark_on_link(self.version, self.settings.get("method"))
+
+    def __str__(self) -> str:
+        parts: dict[str, Any] = {
+            "v": self.version,
+            "lesson": self.lesson,
+            "pictures": self.source,
+        }
+        parts |= {
+            "concept": self.concepts,
+            **self.settings,
+            "keep": self.keep,
+            "chosen": self.chosen,
+        }
+        return "#" + urlencode({k: v for k, v in parts.items() if v is not None}, doseq=True)
+
+
+def carried_settings(settings: Settings, default_model: str) -> dict[str, Any]:
+    """Return all that the method reads, so that a later default leaves the link as it was."""
+    values = settings.used()
+    if settings.model == default_model:
+        del values["model"]
+    return values

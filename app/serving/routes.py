@@ -1,0 +1,124 @@
+"""All that the page's scripts ask of the server: the state, an action, or a place for a file."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from diet_core.errors import DietError
+
+from .lab import Lab, Visitor
+from .state import Json, encode_state
+from .uploads import Slot, receive_file
+
+_MOST_JSON_BYTES = 5_000_000
+_HELD_SECONDS = 0.5
+_GLANCE_SECONDS = 0.015
+
+
+class Place(BaseModel):
+    """Where on the page a visitor is."""
+
+    tab: str = "unlearn"
+    lesson: str = "1"
+
+
+class _Question(BaseModel):
+    place: Place = Place()
+    have: set[str] = Field(set(), max_length=200)  # the versions of the parts that the page holds
+
+
+class _Order(BaseModel):
+    action: str
+    arguments: dict[str, Any] = {}
+
+
+class File(NamedTuple):
+    """What an action returns for the visitor to save. No copy lies where others could fetch it."""
+
+    name: str
+    content: bytes
+
+
+Action = Callable[..., Json | File | None]
+
+
+def page_routes(
+    lab: Lab, state_at: Callable[[Visitor, Place], Json], actions: Mapping[str, Action]
+) -> APIRouter:
+    """Return the routes that static/api.js calls."""
+    router = APIRouter(prefix="/lab")
+
+    def route(path: str) -> Callable[[Callable[[Visitor, Request], Awaitable[Response]]], None]:
+        def add(answer: Callable[[Visitor, Request], Awaitable[Response]]) -> None:
+            @router.post(path)
+            async def guarded(request: Request) -> Response:
+                if not await request.app.is_authenticated(request):
+                    return _json({"refusal": "Log in first."}, 401)
+                try:
+                    visitor = lab.visitor(request.headers.get("x-diet-visitor"), request)
+                    return await answer(visitor, request)
+                except (DietError, ClientDisconnect) as error:
+                    return _json({"refusal": str(error)}, 400)
+                except ValidationError as error:
+                    return _json({"refusal": malformed(error)}, 400)
+
+        return add
+
+    @route("/state")
+    async def state(visitor: Visitor, request: Request) -> Response:
+        asked = _Question.model_validate_json(await _body(request))
+        # Held, so that it brings the first motion at once. Asking often would slow the work.
+        deadline = time.monotonic() + _HELD_SECONDS
+        while visitor.session.awaits_motion and time.monotonic() < deadline:
+            await asyncio.sleep(_GLANCE_SECONDS)
+        text = await run_in_threadpool(
+            lambda: encode_state(state_at(visitor, asked.place), asked.have)
+        )
+        return Response(text, media_type="application/json")
+
+    @route("/do")
+    async def do(visitor: Visitor, request: Request) -> Response:
+        order = _Order.model_validate_json(await _body(request))
+        if order.action not in actions:
+            raise DietError(f"There is no action called {order.action[:40]!r}.")
+        visitor.session.keep_alive()
+        answer = await run_in_threadpool(lambda: actions[order.action](visitor, **order.arguments))
+        if isinstance(answer, File):
+            return Response(answer.content, headers={"X-File-Name": quote(answer.name)})
+        return _json(answer or {})
+
+    @route("/upload/{purpose}/{batch}/{place}")
+    async def upload(visitor: Visitor, request: Request) -> Response:
+        visitor.session.keep_alive()
+        slot = Slot(**request.path_params)
+        await receive_file(visitor.session, slot, request.stream(), visitor.hosting.upload_bytes)
+        return _json({})
+
+    return router
+
+
+def malformed(error: ValidationError) -> str:
+    """Return the first thing that is wrong with a call."""
+    problem = error.errors()[0]
+    where = ascii(".".join(map(str, problem["loc"]))[:60] or "its content")
+    return f"The request is malformed at {where}: {problem['msg']}."
+
+
+async def _body(request: Request) -> bytes:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _MOST_JSON_BYTES:
+            raise DietError("The request is too large.")
+    return body
+
+
+def _json(content: Json, status: int = 200) -> Response:
+    return Response(json.dumps(content), status, media_type="application/json")

@@ -1,0 +1,107 @@
+// What speaks for the whole page: its heading, messages, the tour, and the button that deletes.
+/** @import { Message, Panel } from "./types.js" */
+
+import { act } from "./api.js";
+import { following } from "./board.js";
+import { listenForArrivals, say, undoLink } from "./form.js";
+import { keep, randomId } from "./kept.js";
+import { NO_ANSWER } from "./phases.js";
+import { play, store } from "./state.js";
+import { box, make } from "./viewer.js";
+
+const LOGGED_OUT = "The server has restarted, and asks you to log in again.";
+
+const button = (label = "", onclick = () => {}) => make("button", { onclick }, label);
+const warn = (text = "") => make("p", { className: "diet-warning", role: "alert" }, text);
+
+/** @type {Panel} */
+export function header({ trigger, options }) {
+  listenForArrivals(() => trigger("submit"));
+  const startTour = () => {
+    if (location.hash) location.hash = "";
+    store.update({ tourStep: 0 });
+  };
+  const heading = box(
+    "diet-heading",
+    make("h1", {}, "DIET Lab"),
+    button("New here? Take the tour", startTour),
+  );
+  const trouble = following("diet-message", ({ connection }) => connection, troubleWith);
+  const message = following("diet-message", (state) => state.message, messageParts);
+  const messages = make("div", { id: "messages" }, trouble, message);
+  store.watch(
+    ({ message, connection }) => message.warning || message.text || connection !== "online",
+    (isSaid) => isSaid && messages.scrollIntoView({ block: "nearest" }),
+  );
+  return [heading, messages, tour(options.tour)];
+}
+
+/** @param {string} connection */
+function troubleWith(connection) {
+  if (connection === "logged out")
+    return [warn(LOGGED_OUT), button("Log in", () => location.reload())];
+  return connection === "offline" ? [warn(NO_ANSWER)] : [];
+}
+
+/** @param {Message} message */
+function messageParts({ text, warning, canUndo }) {
+  if (!text && !warning) return [];
+  const undo = () => {
+    say({});
+    undoLink();
+  };
+  return [
+    warning ? warn(warning) : make("p", { role: "status" }, text ?? ""),
+    canUndo ? button("Bring my form back", undo) : "",
+    button("Close", () => say({})),
+  ];
+}
+
+/** @param {{target: string, text: string, playback?: string}[]} steps from tabs/tour.py */
+function tour(steps) {
+  const text = make("p", { ariaLive: "polite" });
+  const go = (/** @type {number | null} */ step) => store.update({ tourStep: step });
+  const next = button("Next", () => go((store.get().tourStep ?? 0) + 1));
+  const buttons = box(
+    "diet-buttons",
+    next,
+    button("End the tour", () => go(null)),
+  );
+  const card = make("aside", { className: "diet-tour", ariaLabel: "Tour" }, text, buttons);
+  store.watch(
+    ({ tourStep, pressed }) => (pressed ? null : tourStep),
+    (step) => {
+      document.querySelector(".diet-toured")?.classList.remove("diet-toured");
+      card.hidden = step === null;
+      if (step === null) return go(null);
+      const { target, playback } = steps[step];
+      text.textContent = `${step + 1} of ${steps.length}. ${steps[step].text}`;
+      next.hidden = step === steps.length - 1;
+      next.focus({ preventScroll: true });
+      document.querySelector(target)?.classList.add("diet-toured");
+      document.querySelector(target)?.scrollIntoView({ block: "nearest" });
+      if (playback) play.run({ type: "seek", clock: 0 });
+      if (playback === "play") play.run({ type: "toggle" });
+    },
+  );
+  return card;
+}
+
+/** @type {Panel} */
+export function privacy({ options }) {
+  const question = "Delete your uploads, your runs and all that you typed? This cannot be undone.";
+  const remove = async () => {
+    if (!confirm(question) || !(await act({ action: "delete" }))) return;
+    addEventListener("pagehide", () => {
+      keep({
+        id: randomId(),
+        form: undefined,
+        session: "",
+        notice: "Your uploads and runs are deleted.",
+      });
+    });
+    location.reload();
+  };
+  const notice = make("p", { className: "diet-caption" }, options.notice);
+  return [box("diet-buttons", notice, button("Delete my work now", remove))];
+}

@@ -1,0 +1,28 @@
+// What the browser keeps through a reload: the visitor's id, and a copy of the form.
+// Only for this tab, or the next user of a shared computer would find them too.
+
+const KEY = "diet-lab";
+
+export function randomId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  return [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** @type {{id: string, form?: Record<string, any>, session?: string, notice?: string}} */
+export let kept = { id: randomId() };
+try {
+  kept = { ...kept, ...JSON.parse(sessionStorage.getItem(KEY) ?? "{}") };
+} catch {
+  // A frame may be denied storage. The page works on, until it is reloaded.
+}
+keep({});
+
+/** @param {Partial<typeof kept>} change */
+export function keep(change) {
+  kept = { ...kept, ...change };
+  try {
+    sessionStorage.setItem(KEY, JSON.stringify(kept));
+  } catch {
+    // As above.
+  }
+}

@@ -1,0 +1,35 @@
+// Where Gradio meets the page's scripts: its events call these, and its shells are filled here.
+/** @import { Panel, Shell } from "./types.js" */
+
+import { act, refresh as refreshState } from "./api.js";
+import { boardOf } from "./board.js";
+import { picker, start } from "./controls.js";
+import { header, privacy } from "./header.js";
+import { lesson } from "./lesson.js";
+import { stage } from "./stage.js";
+import { namesUpload, pictureUpload } from "./uploads.js";
+import { box, loadPlotly } from "./viewer.js";
+
+export { countOf, ifAsMany } from "./controls.js";
+export { arrived, moved, press, pressed, saveForm, send, sendArrival } from "./form.js";
+
+export const refresh = () => void refreshState();
+
+/** @type {Panel} */
+const board = ({ options: { name } }) => boardOf(name, ({ panels }) => panels[name]);
+
+/** @type {Record<string, Panel>} */
+const PANELS = { board, header, lesson, namesUpload, picker, pictureUpload, privacy, stage, start };
+
+/** @param {string} kind @param {Shell} shell */
+export function mount(kind, shell) {
+  if (shell.options.plotly) loadPlotly(shell.options.plotly);
+  // Beside the shell's template, which Gradio draws again when the value changes.
+  shell.element.after(box("diet", ...PANELS[kind](shell)));
+}
+
+addEventListener("diet-action", (event) => {
+  const { action, arguments: given } = /** @type {CustomEvent} */ (event).detail;
+  act({ action, arguments: given });
+});
+refresh();

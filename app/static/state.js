@@ -1,0 +1,24 @@
+// The page's one store.
+/** @import { State } from "./types.js" */
+
+import { kept } from "./kept.js";
+import { AT_REST, createStore, playbackControl } from "./viewer.js";
+
+export const store = createStore(
+  /** @type {State} */ ({
+    place: { tab: "unlearn", lesson: "1" },
+    panels: {},
+    upload: "",
+    connection: "online",
+    pressed: "",
+    message: { warning: kept.notice },
+    tourStep: null,
+    playbacks: { run: AT_REST, lesson: AT_REST },
+    section: "",
+  }),
+);
+
+export const play = {
+  run: playbackControl(store, "run"),
+  lesson: playbackControl(store, "lesson"),
+};

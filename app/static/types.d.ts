@@ -1,0 +1,68 @@
+// The page's one state. The server's share of it is made by `Page.state` in tabs/page.py.
+
+import type * as viewer from "../../diet_core/reporting/viewer/static/types.js";
+
+export type Place = { tab: string; lesson: string };
+export type Status = { state: string; text: string; progress?: number | null };
+export type List = viewer.Button & { options: { id: string; label: string }[]; value: string };
+export type Cards = { cards?: viewer.Card[]; thumbnails?: viewer.Thumbnails };
+
+export type Board<Shown = Cards> = {
+  status?: Status;
+  refusal?: string;
+  stop?: viewer.Button;
+  isOutdated?: boolean;
+  lists?: List[];
+  buttons?: viewer.Button[];
+  board?: Shown;
+};
+export type Stage = Board & {
+  phase: "recording" | "stored" | "waiting" | "live";
+  run: viewer.ShownRun & { id: string; isNew: boolean };
+  runs: List;
+  link?: { fragment: string; text: string } | null;
+  downloads?: viewer.Button[];
+  search?: Board;
+  trial?: Board;
+  map?: Board;
+};
+export type Plane = { angles: number[]; free: viewer.Point[][]; fixed: viewer.Point[][] };
+export type Explanation = {
+  answer: string;
+  warning: string;
+  paragraphs: string[];
+  links: Record<string, string>;
+};
+export type Lesson = { id: string; number: string } & Board<
+  Cards & { view?: viewer.View; plane?: Plane; isSandbox?: boolean; explanation?: Explanation }
+>;
+export type Picker = {
+  pictures: {
+    thumbnails: { id: string; name: string; source: string }[];
+    reserved: number;
+    notices: string[];
+  };
+  shots: number;
+};
+export type Panels = { run?: Stage; lesson?: Lesson; picker?: Picker | null } & Record<string, any>;
+
+export type Message = { text?: string; warning?: string; canUndo?: boolean };
+export type State = viewer.ViewerState & {
+  place: Place;
+  panels: Panels; // of every tab that has been open
+  upload: string; // the id of the visitor's pictures
+  connection: "online" | "offline" | "logged out";
+  pressed: string; // the kind of job whose press is on its way
+  message: Message;
+  tourStep: number | null;
+};
+
+// What a gr.HTML component gives its script.
+export type Shell = {
+  element: HTMLElement;
+  props: { value: any };
+  watch(prop: string, onChange: () => void): void;
+  trigger(event: string): void;
+  options: any;
+};
+export type Panel = (shell: Shell) => (Node | string)[];

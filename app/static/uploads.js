@@ -1,0 +1,83 @@
+// Upload buttons, which also take dropped files. See serving/uploads.py.
+/** @import { Panel } from "./types.js" */
+
+import { postUntilAnswered, refresh } from "./api.js";
+import { cameraButton } from "./camera.js";
+import { arrive } from "./form.js";
+import { randomId } from "./kept.js";
+import { box, make } from "./viewer.js";
+
+const UPLOADS_AT_ONCE = 4;
+
+/**
+ * @param {string} action claims the files
+ * @param {{mostBytes: number, mostFiles: number}} limits
+ * @param {() => object} more gives the action's further arguments
+ * @param {(answer: any) => void} onTaken
+ */
+export function uploader(action, { mostBytes, mostFiles }, more = () => ({}), onTaken = refresh) {
+  const line = make("p", { role: "status" });
+  const say = (textContent = "", className = "diet-caption") =>
+    Object.assign(line, { textContent, className });
+  let latest = "";
+
+  /** @param {File[]} files */
+  async function send(files, purpose = action) {
+    if (!files.length) return;
+    const batch = (latest = randomId());
+    const queue = [...files.entries()];
+    const sendInTurn = async () => {
+      for (let next; batch === latest && (next = queue.shift());) {
+        say(`Sending ${files.length - queue.length} of ${files.length}…`);
+        await next[1].slice(0, 1).arrayBuffer(); // a dropped folder fails here, and is not tried for ever
+        await postUntilAnswered(`upload/${purpose}/${batch}/${next[0]}`, next[1]);
+      }
+    };
+    try {
+      if (files.length > mostFiles)
+        throw new Error(`That is more than the limit of ${mostFiles} files at once.`);
+      if (files.reduce((sum, file) => sum + file.size, 0) > mostBytes)
+        throw new Error(`That is larger than the limit of ${mostBytes / 1e6} MB an upload.`);
+      await Promise.all(Array.from({ length: UPLOADS_AT_ONCE }, sendInTurn));
+      if (batch !== latest) return;
+      const names = files.map((file) => file.webkitRelativePath || file.name);
+      const order = { action, arguments: { purpose, batch, names, ...more() } };
+      onTaken(await postUntilAnswered("do", JSON.stringify(order)));
+      say();
+    } catch (error) {
+      queue.length = 0;
+      if (batch === latest) say(/** @type {Error} */ (error).message, "diet-warning");
+    }
+  }
+
+  /** @param {string} label @param {object} kind the file input's properties */
+  function button(label, kind = {}) {
+    const input = make("input", { type: "file", hidden: true, ...kind });
+    input.onchange = () => send([...(input.files ?? [])]).finally(() => (input.value = ""));
+    const own = make("span", {}, input, make("button", { onclick: () => input.click() }, label));
+    own.ondragover = (event) => event.preventDefault();
+    own.ondrop = (event) => {
+      event.preventDefault();
+      send([...(event.dataTransfer?.files ?? [])]);
+    };
+    return own;
+  }
+
+  return { send, button, line };
+}
+
+/** @type {Panel} */
+export function pictureUpload({ options }) {
+  const { send, button, line } = uploader("pictures", options);
+  const camera = cameraButton((photos) => send(photos, "photos"));
+  const files = button("Upload files", { multiple: true });
+  return [box("diet-buttons", files, button("A folder", { webkitdirectory: true }), camera), line];
+}
+
+/** @type {Panel} */
+export function namesUpload({ options }) {
+  const fillIn = (/** @type {{text: string}} */ { text }) =>
+    arrive({ saved: { ...options.also, [options.into]: text } });
+  const { button, line } = uploader("names", options, undefined, fillIn);
+  return [button(options.label), line];
+}

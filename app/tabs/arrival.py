@@ -1,0 +1,99 @@
+"""Fill the form in: from the browser's copy after a reload, from a link, or from an upload."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+import gradio as gr
+
+from diet_core.errors import DietError
+from diet_core.evaluation.verdict import pluralize
+from diet_core.lessons.catalogue import LESSONS
+from diet_core.reporting.viewer.view import changed_settings
+
+from ..serving.lab import Visitor
+from ..serving.link import Link
+from . import settings_panel, task_panel
+from .form import Form
+from .page import Page, Updates, Values, applied, merged
+
+_ANSWER = "arrival"
+
+
+def add_arrival(page: Page, header: gr.HTML) -> None:
+    """Connect the event that static/form.js starts on `header`, and the saving of the form."""
+    names = list(page.form)
+    controls = [page.blocks[name] for name in names]
+    answer = page.name(_ANSWER, gr.JSON(visible=False))
+    outputs = [name for name in page.blocks if not name.endswith(" tab")]
+    page.on(
+        header.submit,
+        lambda visitor, values: _arrive(page, visitor, values),
+        outputs,
+        before="sendArrival(values)",
+    )
+    listed = json.dumps(names)
+    page.on_in_browser(answer.change, f"arrived({listed}, values)", [*names, _ANSWER])
+    page.on_in_browser([each.change for each in controls], f"saveForm({listed}, values)", names)
+
+
+def _arrive(page: Page, visitor: Visitor, values: Values) -> Updates:
+    caller = values["caller"]
+    updates = _readable(page, caller.get("saved"))
+    values = applied(values, updates)
+    answer: dict[str, Any] = {"turn": str(caller.get("turn"))}
+    tab = str(caller.get("tab"))
+    if isinstance(fragment := caller.get("fragment"), str):
+        try:
+            link = Link.parse(fragment if "=" in fragment else "")
+            is_from_lesson = tab == "learn"
+            tab = _tab_of(page, link)
+            if link.fills_the_form:
+                filled, answer["text"] = _filling_in(link, visitor, values, is_from_lesson)
+                updates = merged(updates, filled)
+            updates |= {"tabs": gr.Tabs(selected=tab), "lesson": link.lesson or values["lesson"]}
+            values = applied(values, {n: each for n, each in updates.items() if n != "tabs"})
+            answer["place"] = {"tab": tab, "lesson": values["lesson"]}
+        except DietError as error:
+            answer["warning"] = f"This link cannot be opened. {error}"
+    selected = updates.pop("tabs", gr.skip())
+    updates = merged(updates, *(each.layout(visitor, values) for each in page.tabs.values()))
+    if tab in page.tabs:
+        try:
+            page.tabs[tab].opened(visitor, applied(values, updates))
+        except DietError as error:
+            visitor.session.refusals[tab] = str(error)
+    return updates | {"tabs": selected, _ANSWER: answer}
+
+
+def _readable(page: Page, saved: object) -> Updates:
+    """Return the saved values that the controls can take. The server may have changed since."""
+    values = {}
+    for name, value in saved.items() if isinstance(saved, dict) else ():
+        with suppress(DietError, KeyError):
+            values[name] = page.checked(name, value)
+    return values
+
+
+def _tab_of(page: Page, link: Link) -> str:
+    if link.lesson and link.lesson not in map(str, range(1, len(LESSONS) + 1)):
+        raise DietError(f"The lessons are numbered from 1 to {len(LESSONS)}.")
+    if link.tab and link.tab not in page.tabs:
+        raise DietError(f"The tabs are {', '.join(page.tabs)}.")
+    return "learn" if link.lesson else link.tab or "unlearn"
+
+
+def _filling_in(
+    link: Link, visitor: Visitor, values: Values, is_from_lesson: bool
+) -> tuple[Updates, str]:
+    """Return the updates that show a link, and what to say. A lesson spares typed work."""
+    settings = visitor.hosting.settings(link.settings)
+    parts = [settings.method_spec.title, pluralize(settings.shots, "shot")]
+    summary = ", ".join(filter(None, [*parts, changed_settings(settings)]))
+    updates = settings_panel.showing(settings) | {"picker": None}
+    form = Form.read(visitor, values)
+    if is_from_lesson and form.is_own_work:
+        text = f"The lesson's settings are filled in: {summary}. Your pictures and names stay."
+        return updates, text
+    text = f"The link is filled in: {summary}. Press Unlearn. {link.remark}".strip()
+    return updates | task_panel.showing(form, link), text

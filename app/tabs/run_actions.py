@@ -1,0 +1,105 @@
+"""What a visitor can do with a finished run, from the viewer's buttons."""
+
+import shutil
+from typing import Literal
+
+from diet_core.errors import DietError
+from diet_core.evaluation.latent_map import start_map
+from diet_core.models.loading import canonical_name
+
+from ..serving.jobs import RUN, Job
+from ..serving.lab import Visitor
+from ..serving.routes import Action, File
+from ..serving.run_files import MOST_RUN_BYTES, read_run_file, run_file
+from ..serving.sessions import StoredRun
+from ..serving.state import Json
+from ..serving.trial import try_images, try_query
+from ..serving.uploads import NamedPaths, Names, claim, image_files, new_session_folder
+
+
+def _show(visitor: Visitor, /, value: str) -> None:
+    stored = visitor.stored_run(value)
+    _clear_stage(visitor)
+    visitor.put_on_show(stored)
+
+
+def _open(visitor: Visitor, /, run: str) -> Json:
+    _show(visitor, run)
+    return {"fragment": "#tab=unlearn"}
+
+
+def _remove(visitor: Visitor, /, run: str) -> None:
+    if (stored := visitor.stored_run(run)).number:
+        visitor.session.drop(stored)
+
+
+def _download(visitor: Visitor, /, run: str, kind: Literal["run", "adapter", "report"]) -> File:
+    stored = visitor.stored_run(run)
+    drawings = [sheet for (own, _), sheet in visitor.session.drawings.items() if own == run]
+    return File(*run_file(stored.run, kind, drawings))
+
+
+def _map(visitor: Visitor, /, run: str) -> None:
+    stored = visitor.stored_run(run)
+    if stored.run.metadata.images and stored.run.latent_map is None:
+        stored.map_error = ""
+        stored.mapping = stored.mapping or start_map(stored.run)
+
+
+def _search(visitor: Visitor, /, run: str, query: str, backwards: bool) -> None:
+    stored = visitor.usable(visitor.stored_run(run))
+    work = try_query(stored.run, query.strip() or stored.run.metadata.concepts[0], backwards)
+    visitor.submit(Job(lambda _: work, kind="search", about=run))
+
+
+def _try_pictures(
+    visitor: Visitor, /, purpose: Literal["trial"], batch: str, names: Names, run: str
+) -> Json:
+    def take(uploaded: NamedPaths) -> Json:
+        stored = visitor.usable(visitor.stored_run(run))
+        for earlier in visitor.session.folder.glob("trial-*"):
+            shutil.rmtree(earlier, ignore_errors=True)
+        folder = new_session_folder(visitor.session, "trial-")
+        files = image_files(uploaded, folder, visitor.hosting.upload_bytes)
+        visitor.submit(Job(lambda _: try_images(stored.run, files), kind="trial", about=run))
+        return {}
+
+    return claim(visitor.session, purpose, batch, names, take)
+
+
+def _load(
+    visitor: Visitor, /, purpose: Literal["run"], batch: str, names: Names, model: str = ""
+) -> Json:
+    """Add a downloaded run to the visitor's own. `model` is the one that their form names."""
+    hosting = visitor.hosting
+
+    def take(uploaded: NamedPaths) -> Json:
+        models = [*hosting.models, *([model] if model and not hosting.is_public else [])]
+        allowed = dict.fromkeys(map(canonical_name, models))
+        run = read_run_file(*uploaded[0], min(hosting.upload_bytes, MOST_RUN_BYTES), allowed)
+        _clear_stage(visitor)
+        visitor.keep(StoredRun(run, run.settings))
+        return {}
+
+    return claim(visitor.session, purpose, batch, names, take)
+
+
+def _clear_stage(visitor: Visitor) -> None:
+    """Drop what is said of the last press, as another run is about to be shown."""
+    job = visitor.session.latest(RUN)
+    if job and job.is_active:
+        raise DietError("Another run can be shown once this one has ended, or is stopped.")
+    visitor.session.jobs.pop((RUN, ""), None)
+    visitor.session.refusals.pop(RUN, None)
+
+
+ACTIONS: dict[str, Action] = {
+    "show": _show,
+    "open": _open,
+    "remove": _remove,
+    "download": _download,
+    "map": _map,
+    "search": _search,
+    "trial": _try_pictures,
+    "run": _load,
+}

@@ -1,0 +1,169 @@
+"""What the stage shows. Its phase is one of these:
+
+recording  the visitor has no run on show       waiting  a run is under way, with nothing to draw
+stored     a finished run is on show            live     a run is drawn as it trains
+"""
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+from diet_core.errors import DietError
+from diet_core.evaluation.latent_map import finish_map
+from diet_core.evaluation.verdict import pluralize
+from diet_core.records.run import Run
+from diet_core.reporting.viewer.cards import button
+from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
+
+from ..serving.job_status import board_state, job_status, status
+from ..serving.jobs import RUN
+from ..serving.lab import Lab, Visitor
+from ..serving.link import Link, carried_settings
+from ..serving.sessions import StoredRun
+from ..serving.state import Json, Part
+from ..serving.ttl_cache import TtlCache
+from .form import OWN
+
+_DOWNLOADS = {"run": "Whole run (.zip)", "adapter": "Adapter (.zip)", "report": "Report (.html)"}
+_DRAWING_MAP = "Drawing the latent map. The first one takes a minute, while UMAP compiles…"
+
+# With its run, which keeps the key from being reused.
+_shared_views = TtlCache[tuple[Run, Json]](4, lambda _: 1)
+_drawing = threading.Lock()
+
+
+def stage_state(visitor: Visitor) -> Json:
+    """Return the run on show or under way, its status line, and all that belongs to it."""
+    lab, session = visitor.lab, visitor.session
+    job = session.latest(RUN)
+    # In this order, since the worker may finish the job at any moment.
+    line = job_status(lab, job) if job else status(state="done")
+    edition, live = (job.edition, job.live_run) if job else (0, None)
+    stored = visitor.on_show
+    state: Json = {"refusal": session.refusals.get(RUN, ""), "runs": run_choice(visitor)}
+    is_active = line["state"] in ("waiting", "running")
+    if is_active:
+        state["stop"] = button("Stop", "stop", kind=RUN)
+    if job and live:
+        run = _shown(job.id, live, Part(f"{job.id} {edition}", lambda: _view(live)))
+        run |= {"badge": "Under way", "isNew": True}
+        return state | {"phase": "live", "status": line, "run": run}
+
+    badge = f"Run {stored.number}" if stored.number else "Recording"
+    if line["state"] == "done":
+        line = _run_status(lab, stored)
+    elif not is_active:
+        line["text"] += f" There is no new run. Still on show: {badge.lower()}."
+    is_shared = stored.is_cached or stored is lab.recording
+    view = Part(stored.id, lambda: _shared_view(stored.run) if is_shared else _view(stored.run))
+    run = _shown(stored.id, stored.run, view)
+    return state | {
+        "phase": "waiting" if is_active else "stored" if stored.number else "recording",
+        "status": line,
+        "run": run | {"badge": badge, "isNew": job is not None and job.id == stored.id},
+        "link": _link(visitor, stored),
+        "downloads": [
+            button(label, "download", run=stored.id, kind=kind)
+            for kind, label in _DOWNLOADS.items()
+        ],
+        "search": board_state(visitor, "search", stored.id),
+        "trial": board_state(visitor, "trial", stored.id),
+        "map": map_state(stored),
+    }
+
+
+def select(label: str, options: dict[str, str], value: str, action: str, **given: str) -> Json:
+    """Return a list to choose from. A choice calls the action, with the `value` added."""
+    listed = [{"id": key, "label": text} for key, text in options.items()]
+    return button(label, action, **given) | {"options": listed, "value": value}
+
+
+def run_choice(visitor: Visitor) -> Json:
+    runs = {each.id: each.label for each in visitor.runs}
+    return select("On show", runs, visitor.on_show.id, "show")
+
+
+def run_and_concept(visitor: Visitor, may_be_all: bool) -> tuple[list[Json], int | None]:
+    """Return the lists that choose the run on show and one of its concepts, and that concept."""
+    concepts = {str(n): name for n, name in enumerate(visitor.on_show.run.metadata.concepts)}
+    if len(concepts) == 1:
+        return [run_choice(visitor)], 0
+    options = ({"all": "every concept"} if may_be_all else {}) | concepts
+    chosen = visitor.session.choices.get("concept")
+    chosen = chosen if chosen and chosen in options else next(iter(options))
+    listed = select("Concept of the run", options, chosen, "choose", key="concept")
+    return [run_choice(visitor), listed], None if chosen == "all" else int(chosen)
+
+
+def map_state(stored: StoredRun) -> Json:
+    """Return the board of a run's UMAP, which is slow, and so is drawn only on request."""
+    state: Json = {"status": status(), "refusal": stored.map_error}
+    if (mapping := stored.mapping) and not mapping.done():
+        return state | {"status": status(_DRAWING_MAP, "running")}
+    if mapping:
+        try:
+            stored.run = finish_map(stored.run, mapping)
+        except DietError as error:
+            state["refusal"] = stored.map_error = str(error)
+        stored.mapping = None
+    run = stored.run
+    if run.latent_map is None:
+        offer = button("Draw the latent map", "map", run=stored.id)
+        return state | {"buttons": [offer] if run.metadata.images else []}
+
+    def board() -> Json:
+        return {"cards": [map_card(run)], "thumbnails": thumbnails(run.metadata.images)}
+
+    return state | {"board": Part(f"{stored.id} map", board)}
+
+
+def _shown(run_id: str, run: Run, view: Part) -> Json:
+    images = run.metadata.images
+    pictures = Part(f"{run_id} {len(images)} pictures", lambda: thumbnails(images))
+    return {"id": run_id, "view": view, "thumbnails": pictures}
+
+
+def _view(run: Run) -> Json:
+    return run_view(replace(run, latent_map=None))  # the map has a board of its own
+
+
+def _shared_view(run: Run) -> Json:
+    """Return a view that a whole room may ask for at once, and that is drawn only once."""
+    with _drawing:
+        if (drawn := _shared_views.get(id(run))) is None:
+            _shared_views.put(id(run), drawn := (run, _view(run)))
+    return drawn[1]
+
+
+def _run_status(lab: Lab, stored: StoredRun) -> Json:
+    """Return how a stored run ended. Only one that the visitor made is "Finished"."""
+    if stored is lab.recording:
+        text = "Recording of a real run. Press Unlearn to make your own."
+        if lab.is_getting_ready:
+            return status(f"{text} {lab.warm_up.progress}")
+        missing = lab.missing_model
+        return status(f"{text} {missing} The Learn tab works without it." if missing else text)
+    run = stored.run
+    seconds = run.metadata.encode_seconds + run.result.train_seconds + run.result.evaluate_seconds
+    word = "Stopped" if run.result.ending == "stopped" else "Finished"
+    source = "from the cache of identical runs, first " if stored.is_cached else ""
+    work = "in closed form" if run.is_closed_form else pluralize(run.epoch_logs[-1].epoch, "epoch")
+    text = f"{work}, {source}computed in {seconds:.1f} s."
+    return status(f"{word if stored.task else 'Loaded from your file'}: {text}", "done")
+
+
+def _link(visitor: Visitor, stored: StoredRun) -> dict[str, Any] | None:
+    """Return the link that makes this run again, and all that it cannot carry."""
+    metadata = stored.run.metadata
+    try:
+        settings = carried_settings(stored.settings, visitor.hosting.models[0])
+    except DietError:  # a loaded run's plug-in need not be here
+        return None
+    link = stored.link or Link({}, OWN, metadata.concepts, "\n".join(metadata.retain))
+    left_out = [
+        "It leaves out the run's own pictures." if link.source == OWN and metadata.images else "",
+        "It leaves out the run that this one went on from." if metadata.start else "",
+        "It does not stop where you did." if stored.run.result.ending == "stopped" else "",
+    ]
+    text = " ".join(filter(None, [f"This link carries “{stored.name}”.", *left_out]))
+    return {"fragment": str(replace(link, settings=settings)), "text": text}

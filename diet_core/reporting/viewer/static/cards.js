@@ -1,0 +1,147 @@
+// A grid of figures, tables and strips of images, from the JSON of viewer/cards.py.
+/** @import { Button, Card, Cell, Thumbnails, Tile } from "./types.js" */
+
+import { Disk } from "./disk.js";
+import { box, make, setText, switcher } from "./dom.js";
+import { Plot } from "./plot.js";
+
+/** A press is a `diet-action` event, which the page answers. @param {Button} detail */
+export function actionButton(detail, ariaLabel = detail.label) {
+  const pressed = () => new CustomEvent("diet-action", { bubbles: true, detail });
+  const button = make("button", { ariaLabel }, detail.label);
+  button.onclick = () => button.dispatchEvent(pressed());
+  return button;
+}
+
+/** @param {Cell} cell */
+function tableCell(cell) {
+  if (typeof cell === "string") return make("td", {}, cell);
+  const { text = "", tone, buttons, subject } = cell;
+  const pressable = buttons?.map((each) => actionButton(each, `${each.label} ${subject}`));
+  return make("td", { className: tone ?? "buttons" }, ...(pressable ?? [text]));
+}
+
+/** @param {{columns: string[], rows: Cell[][]}} card */
+function table({ columns, rows }) {
+  const head = make("tr", {}, ...columns.map((text) => make("th", { scope: "col" }, text)));
+  const body = rows.map((row) => make("tr", {}, ...row.map(tableCell)));
+  const whole = make("table", {}, make("thead", {}, head), make("tbody", {}, ...body));
+  return make("div", { className: "diet-table", tabIndex: 0 }, whole);
+}
+
+/** @param {{heading: string, tiles: Tile[]}} strip @param {Thumbnails} thumbnails */
+function strip({ heading, tiles }, thumbnails) {
+  const figures = tiles.map(({ image, lines, tone, bold }) => {
+    const { source, name } = thumbnails[image];
+    const texts = lines.map((line, place) => make(place === bold ? "b" : "span", {}, line));
+    const picture = make("img", { src: source, alt: name, title: name });
+    return make("figure", { className: tone }, picture, ...texts);
+  });
+  return [make("h4", {}, heading), box("diet-strip", ...figures)];
+}
+
+class CardView {
+  /** @type {Plot | undefined} */
+  plot;
+  /** @type {Disk | undefined} */
+  disk;
+  choice = "";
+  redraw = () => {};
+  title = make("h3");
+  switcher = switcher((name) => {
+    this.choice = this.disk && this.choice ? "" : name;
+    this.redraw();
+  });
+  body = box("diet-body");
+  caption = make("p", { className: "diet-caption" });
+  header = make("header", {}, this.title, this.switcher.element);
+  element = make("section", { className: "diet-card" }, this.header, this.body, this.caption);
+
+  /** @param {Card} card @param {Thumbnails} thumbnails */
+  show(card, thumbnails) {
+    this.redraw = () => this.show(card, thumbnails);
+    this.element.dataset.card = card.key;
+    this.element.style.setProperty("--span", String(card.span ?? ""));
+    setText(this.title, card.title);
+    if ("choices" in card) {
+      const chosen = card.choices.find(({ name }) => name === this.choice) ?? card.choices[0];
+      this.switcher.show(card.choices[1] ? card.choices.map(({ name }) => name) : [], chosen.name);
+      this.plot ??= this.holding(new Plot());
+      this.plot.show(chosen.figure, thumbnails);
+      return setText(this.caption, chosen.caption);
+    }
+    setText(this.caption, card.caption ?? "");
+    if ("scene" in card) this.showDisk(card, thumbnails);
+    else if ("panels" in card) this.showPanels(card);
+    else if ("rows" in card) this.body.replaceChildren(table(card));
+    else this.body.replaceChildren(...card.strips.flatMap((each) => strip(each, thumbnails)));
+  }
+
+  /** @template {{element: Element}} Part @param {Part} part */
+  holding(part) {
+    this.body.append(part.element);
+    return part;
+  }
+
+  /** @param {Extract<Card, {scene: object}>} card @param {Thumbnails} thumbnails */
+  showDisk({ scene, explanation }, thumbnails) {
+    if (!this.disk) {
+      const summary = make("summary", {}, "What this map keeps and loses");
+      this.element.append(make("details", { className: "diet-caption" }, summary, explanation));
+      this.disk = this.holding(new Disk());
+    }
+    const hasTargets = scene.groups.some(({ frames }) => frames[0].targets);
+    this.switcher.show(hasTargets ? ["Targets"] : [], this.choice);
+    this.disk.showsTargets = Boolean(this.choice);
+    this.disk.show(scene, thumbnails);
+  }
+
+  /**
+   * The images last from one frame of a live drawing to the next, or they would flicker.
+   * @param {Extract<Card, {panels: object}>} card
+   */
+  showPanels({ panels, verdict }) {
+    if (this.body.querySelectorAll("img").length !== panels.length) {
+      const figure = () => make("figure", {}, make("img"), make("b"), make("span"));
+      const row = box("diet-panels", ...panels.map(figure));
+      row.dataset.count = String(panels.length);
+      this.body.replaceChildren(row, make("p", { className: "diet-drawn-verdict" }));
+    }
+    const [row, words] = this.body.children;
+    panels.forEach(({ source, label, reading }, place) => {
+      const [image, name, line] = row.children[place].children;
+      Object.assign(image, { src: source, alt: `Drawing: ${label}` });
+      setText(name, label);
+      setText(line, reading);
+    });
+    setText(words, verdict);
+  }
+}
+
+export class Deck {
+  element = box("diet-deck");
+  /** @type {Map<string, CardView>} */
+  views = new Map();
+
+  /** @param {Card[]} cards @param {Thumbnails} thumbnails */
+  show(cards = [], thumbnails = []) {
+    for (const [key, view] of this.views) {
+      if (cards.some((card) => card.key === key)) continue;
+      (view.plot ?? view.disk)?.remove();
+      view.element.remove();
+      this.views.delete(key);
+    }
+    cards.forEach((card, place) => {
+      const view = this.views.get(card.key) ?? new CardView();
+      this.views.set(card.key, view);
+      const there = this.element.children[place] ?? null;
+      if (there !== view.element) this.element.insertBefore(view.element, there);
+      view.show(card, thumbnails);
+    });
+  }
+
+  /** @param {number} clock */
+  moveTo(clock) {
+    for (const view of this.views.values()) (view.plot ?? view.disk)?.moveTo(clock);
+  }
+}

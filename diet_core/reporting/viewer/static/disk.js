@@ -1,0 +1,140 @@
+// A run on the Poincaré disk. figures/disk.py has placed every picture already.
+/** @import { Frame, Group, Scene, Thumbnails } from "./types.js" */
+
+import { box, setAttributes, shape, tooltip } from "./dom.js";
+import { groupAt } from "./frames.js";
+import { areSpokes, geodesic, onRim, onScreen } from "./geometry.js";
+import { drawRim, fitDisk } from "./rim.js";
+
+const FACE_RADIUS = 0.068; // of the disk's
+
+export class Disk {
+  /** @type {{scene: Scene, thumbnails: Thumbnails} | undefined} */
+  shown;
+  /** @type {{trail: Element, marks: Element[]}[]} */
+  layers = [];
+  clock = Infinity;
+  showsTargets = false;
+  rimKey = "";
+  rim = shape("g");
+  targets = shape("path", { class: "targets" });
+  pictures = shape("g");
+  svg = shape("svg", { role: "img" }, this.rim, this.targets, this.pictures);
+  element = box("diet-disk", this.svg);
+  tip = tooltip(this.element);
+  observer = new ResizeObserver(() => this.build());
+  fit = { radius: 0, font: 0, letters: 0 };
+
+  constructor() {
+    this.observer.observe(this.element);
+    this.element.onpointermove = this.element.onpointerdown = (event) => this.explain(event);
+  }
+
+  /** @param {Scene} scene @param {Thumbnails} thumbnails */
+  show(scene, thumbnails) {
+    this.shown = { scene, thumbnails };
+    this.build();
+  }
+
+  moveTo(clock = this.clock) {
+    this.clock = clock;
+    if (!this.shown || !this.fit.radius) return;
+    const { scene } = this.shown;
+    const { radius } = this.fit;
+    const arrivals = [];
+    let targets = "";
+    for (const [place, group] of scene.groups.entries()) {
+      const { frame, ways, isMeasured } = groupAt(group, clock, scene.stride);
+      const { trail, marks } = this.layers[place];
+      const places = ways.map((way) => way[way.length - 1]);
+      // Only a shot's whole way is drawn. A kept picture is tied to where it began.
+      const drawn = {
+        shot: ways,
+        heldout: [],
+        retained: ways.map(([from], i) => [from, places[i]]),
+      };
+      trail.setAttribute("d", drawn[group.role].map((way) => `M${onScreen(way, radius)}`).join(""));
+      marks.forEach((mark, i) => {
+        mark.setAttribute("transform", `translate(${onScreen([places[i]], radius)})`);
+        mark.classList.toggle("misnamed", frame.seen[i] !== group.labels[i]);
+        mark.classList.toggle("unmeasured", !isMeasured && clock < Infinity);
+      });
+      if (group.role !== "retained") arrivals.push(...frame.seen);
+      for (const [i, name] of this.showsTargets ? (frame.targets ?? []).entries() : []) {
+        targets += `M${onScreen(geodesic(places[i], onRim(scene.angles[name])), radius)}`;
+        arrivals.push(name);
+      }
+    }
+    this.targets.setAttribute("d", targets);
+    const concepts = scene.names.slice(0, scene.concepts).map((_, name) => name);
+    const wanted = areSpokes(scene.names.length) ? [...new Set([...concepts, ...arrivals])] : [];
+    if (this.rimKey !== `names ${wanted}`)
+      this.rim.replaceChildren(...drawRim(scene, this.fit, wanted));
+    this.rimKey = `names ${wanted}`;
+  }
+
+  build() {
+    const { clientWidth: width, clientHeight: height } = this.element;
+    if (!this.shown || !width) return;
+    const { scene, thumbnails } = this.shown;
+    this.fit = fitDisk(scene, width, height);
+    this.rimKey = "";
+    setAttributes(this.svg, {
+      viewBox: `${-width / 2} ${-height / 2} ${width} ${height}`,
+      "aria-label": `Poincaré disk, with ${scene.names.length} names round its rim`,
+    });
+    this.layers = scene.groups.map(({ role, images }, group) => ({
+      trail: shape("path", { class: `trail ${role}` }),
+      marks: images.map((image, place) => {
+        const own = { class: `mark ${role}`, "data-group": group, "data-place": place };
+        return shape("g", own, ...markOf(role, this.fit.radius, thumbnails[image].source));
+      }),
+    }));
+    const trails = this.layers.map(({ trail }) => trail);
+    this.pictures.replaceChildren(...trails, ...this.layers.flatMap(({ marks }) => marks));
+    this.moveTo();
+  }
+
+  /** @param {PointerEvent} event */
+  explain(event) {
+    const found = /** @type {Element} */ (event.target).closest("[data-place], [data-name]");
+    if (!(found instanceof SVGElement) || !this.shown) return this.tip.hide();
+    const { scene, thumbnails } = this.shown;
+    const { name, group, place } = found.dataset;
+    if (name) return this.tip.show(event, scene.names[Number(name)]);
+    const own = scene.groups[Number(group)];
+    const { frame } = groupAt(own, this.clock, scene.stride);
+    const text = describe(scene.names, own, frame, Number(place));
+    this.tip.show(event, text, thumbnails[own.images[Number(place)]]);
+  }
+
+  remove() {
+    this.observer.disconnect();
+  }
+}
+
+/** @param {string} role @param {number} radius @param {string} href */
+function markOf(role, radius, href) {
+  const size = radius > 170 ? 1 : 0.75;
+  if (role === "retained") return [shape("circle", { r: 4.5 * size })];
+  if (role === "heldout")
+    return [shape("path", { d: "M0,-8 8,0 0,8 -8,0z", transform: `scale(${size})` })];
+  const r = FACE_RADIUS * radius;
+  const square = { x: -r, y: -r, width: 2 * r, height: 2 * r };
+  return [
+    shape("image", { href, ...square, preserveAspectRatio: "xMidYMid slice" }),
+    shape("circle", { r }),
+  ];
+}
+
+/** @param {string[]} names @param {Group} group @param {Frame} frame @param {number} i */
+export function describe(names, { labels }, frame, i) {
+  const seen = names[frame.seen[i]];
+  const values = new Map([[names[labels[i]], frame.toOwn[i]]]).set(seen, frame.toSeen[i]);
+  if (frame.toTarget) values.set(`its target, ${frame.targetNames?.[i]}`, frame.toTarget[i]);
+  return [
+    `Epoch ${frame.epoch}: called “${seen}” (${Math.round(100 * frame.chance[i])}%)`,
+    "Busemann values, where lower is nearer:",
+    ...[...values].map(([name, value]) => `${value.toFixed(3)} to ${name}`),
+  ].join("\n");
+}

@@ -1,0 +1,86 @@
+"""What a newcomer sees without scrolling, and Take a photo."""
+
+import pytest
+from playwright.sync_api import expect
+
+from diet_core.data.dataset import breeds_dataset
+from tests.browser.actions import disk_labels, expect_status, press, unlearn
+
+pytestmark = pytest.mark.browser
+
+LAPTOPS = [(1280, 720), (1366, 768), (1440, 900)]
+IN_SIGHT = (
+    "#picker, #names, #lambda_hyp, #lambda_ot, #lambda_rep, #epochs, #unlearn, #status, "
+    ".diet-verdict, [data-card=losses], .diet-disk"
+)
+# The controls whose middle, or whose left or right end, is under something else.
+COVERED = """async () => {
+  const covered = new Set();
+  const controls = [...document.querySelectorAll("button, input, select, textarea, summary")]
+    .filter((each) => each.checkVisibility({ opacityProperty: true, visibilityProperty: true })
+      && !each.closest("[aria-hidden=true], .diet-picker, .visually-hidden"));
+  for (let top = 0; top < document.documentElement.scrollHeight; top += 150) {
+    scrollTo(0, top);
+    await new Promise(requestAnimationFrame);
+    for (const control of controls) {
+      const { left, right, y, height } = control.getBoundingClientRect();
+      for (const x of [left + 4, (left + right) / 2, right - 4]) {
+        const above = document.elementFromPoint(x, y + height / 2);
+        const own = control.closest("label, .secondary-wrap") ?? control;
+        if (above && !own.contains(above)) covered.add(`${control.outerHTML} under ${above.className}`);
+      }
+    }
+  }
+  return [...covered];
+}"""
+
+
+@pytest.mark.parametrize(("width", "height"), LAPTOPS)
+def test_the_whole_story_fits_a_laptop(visit_small, width, height):
+    page = visit_small(viewport={"width": width, "height": height})
+    page.wait_for_selector("[data-card=losses] .js-line")
+    parts = page.locator(IN_SIGHT).all()
+    assert len(parts) == IN_SIGHT.count(",") + 1
+    for part in parts:
+        expect(part).to_be_in_viewport(ratio=1, timeout=1000)
+    assert page.locator(".diet-disk .rim").bounding_box()["width"] >= 420
+    assert dict(disk_labels(page)) == dict.fromkeys(breeds_dataset().classes, False)
+    assert page.evaluate(COVERED) == []
+
+
+def test_nothing_is_covered_on_a_phone(visit_small):
+    page = visit_small(viewport={"width": 390, "height": 664})
+    assert dict(disk_labels(page)) == dict.fromkeys(breeds_dataset().classes, False)
+    press(page, "More settings ▼")
+    expect(page.locator("#seed")).to_be_visible()
+    assert page.evaluate(COVERED) == []
+
+
+def test_a_thing_is_forgotten_from_the_webcam(visit_small):
+    page = visit_small(permissions=["camera"])
+    press(page, "Take a photo")
+    page.wait_for_function("document.querySelector('video')?.videoWidth > 0")
+    for count in (1, 2):
+        press(page, "Take one")
+        expect(page.locator("dialog img")).to_have_count(count)
+    page.evaluate("window.track = document.querySelector('video').srcObject.getTracks()[0]")
+    press(page, "Use the photos (2)")
+    page.get_by_label("Concept", exact=True).fill("mug")
+    assert page.evaluate("track.readyState") == "ended"
+    unlearn(page)
+    expect(page.locator(".diet-verdict h2")).to_contain_text("“mug”")
+
+
+def test_without_a_webcam_the_phones_camera_opens(visit_small, birds):
+    page = visit_small(reduced_motion="reduce")
+    page.evaluate("Object.defineProperty(navigator, 'mediaDevices', {})")  # as over plain HTTP
+    press(page, "Take a photo")
+    for path in birds[:4]:
+        with page.expect_file_chooser() as chooser:
+            press(page, "Take one")
+        assert chooser.value.element.get_attribute("capture") == "environment"
+        chooser.value.set_files(path)
+    press(page, "Use the photos (4)")
+    expect(page.locator("#picker")).to_contain_text("2 of 4 are trained on")
+    press(page, "Unlearn")
+    expect_status(page, "The concept has no name")
