@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run prepare test test-quick lint constraints
+.PHONY: run prepare test test-quick test-scripts lint constraints
 
 run: $(VENV)/installed
 	$(BIN)/python app.py
@@ -18,8 +18,13 @@ test: $(VENV)/installed-dev
 test-quick: $(VENV)/installed-dev
 	$(PYTEST) -m "not real_model and not browser"
 
+# The page's scripts. Only their checks need Node.
+test-scripts:
+	npm test
+
 # mypy takes app.py and app/ for the same module, so they are checked apart.
-lint: $(VENV)/installed-dev
+lint: $(VENV)/installed-dev node_modules/.package-lock.json
+	npm run lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
@@ -30,6 +35,9 @@ lint: $(VENV)/installed-dev
 constraints:
 	echo "# The versions that CI passes on. Written by: make constraints" > constraints.txt
 	$(BIN)/pip freeze --exclude diet-lab | grep -Eiv '^(nvidia-|cuda-|triton=)' >> constraints.txt
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --no-audit --no-fund
 
 $(VENV)/installed: requirements.txt constraints.txt
 	$(PYTHON) -m venv $(VENV)

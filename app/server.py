@@ -53,7 +53,7 @@ def build(lab: Lab | None = None) -> gr.Blocks:
         delete_cache=(SWEEP_SECONDS, IDLE_SECONDS),
     ) as demo:
         page = _pages[demo] = Page(lab or Lab())
-        header = page_header()
+        header = page_header([title.lower() for title in TABS])
         with page.name("tabs", gr.Tabs(elem_id="tabs")):
             for title, tab in TABS.items():
                 page.add_tab(title, tab)

@@ -18,8 +18,7 @@ def seconds_for_quick_runs(address: str, visitors: int, lambda_hyp: float) -> fl
         page.choose(lambda_hyp=lambda_hyp + place / 100, brake=False)
     started = time.perf_counter()
     with ThreadPoolExecutor(visitors) as room:
-        endings = list(room.map(lambda page: page.finish(page.unlearn()), pages))
-    assert all(ending["state"] == "done" for ending in endings)
+        list(room.map(PageClient.make_run, pages))
     return time.perf_counter() - started
 
 
@@ -29,10 +28,11 @@ def main() -> int:
         alone = [seconds_for_quick_runs(address, n, 30 + i) for i, n in enumerate(CROWDS)]
         # The longest steps there are: 48 pictures through every block, in float32.
         deep = PageClient(address)
-        deep.choose(Method="other", depth="all", precision="float32", epochs=200)
-        deep.choose(**{"Other method": "gs-lora"})
-        answers = deep.follow(deep.unlearn()["job"])
-        next(each for each in answers if each["status"].startswith("Training"))
+        deep.choose(family="other", other_method="gs-lora")
+        deep.choose(depth="all", precision="float32", epochs=200)
+        deep.press("Unlearn")
+        answers = (stage["status"] for stage in deep.follow())
+        next(each for each in answers if each["text"].startswith("Training"))
         beside = []
         for turn, visitors in enumerate(CROWDS):
             time.sleep(3)

@@ -20,9 +20,9 @@ def visit(address: str, number: int) -> None:
     page = PageClient(address)
     if number % 4 == 1:
         page.upload([file.path for file in Task.built_in().files[number : number + 3]])
-        page.choose(**{"Concept": "thing", "Names to keep": f"flag, object {number}"})
+        page.choose(concept="thing", names=f"flag, object {number}")
     page.choose(seed=number)
-    page.download(page.finish(page.unlearn())["run"])
+    page.download(page.make_run())
     page.leave()
 
 
@@ -36,7 +36,7 @@ def main() -> int:
                 visit(address, number)
             else:
                 regular.choose(seed=number)
-                regular.download(regular.finish(regular.unlearn())["run"])
+                regular.download(regular.make_run())
             if number % 25 == 0:
                 memory = resident_gigabytes(server.pid)
                 disk = disk_megabytes(Path(scratch), cache_folder())

@@ -8,7 +8,7 @@ from playwright.sync_api import Page, expect
 
 from benchmarks.gauges import PeakMemory
 from tests.browser.actions import press, set_number
-from tests.browser.driving import running_app, running_chromium
+from tests.browser.driving import READY, running_app, running_chromium
 
 
 def seconds_to_compute(page: Page) -> float:
@@ -31,7 +31,7 @@ def main() -> None:
             memory = PeakMemory(process.pid)
             print(f"The server answers after {time.perf_counter() - started:.1f} s")
             page.goto(address)
-            page.wait_for_selector("[data-card=disk] .point")
+            page.wait_for_selector(READY)
             print(f"The page shows the recording after {time.perf_counter() - started:.1f} s")
             print(f"First run: {seconds_to_compute(page):.1f} s")
             press(page, "More settings ▼")
@@ -39,6 +39,7 @@ def main() -> None:
             print(f"Later run: {seconds_to_compute(page):.1f} s")
             print(f"Peak memory: {memory.gigabytes:.2f} GB")
             press(page, "Latent map")
+            press(page, "Draw the latent map")
             page.wait_for_selector("[data-card=map]")
             print(f"Peak memory, with UMAP's process: {memory.gigabytes:.2f} GB")
 

@@ -4,10 +4,8 @@ import tempfile
 import time
 from contextlib import contextmanager
 
-from playwright.sync_api import expect
-
 from tests.browser.actions import open_tab, press, set_number
-from tests.browser.driving import running_app, running_chromium
+from tests.browser.driving import READY, running_app, running_chromium
 
 
 @contextmanager
@@ -36,7 +34,7 @@ def main() -> None:
             page = chromium.new_page(viewport={"width": 1440, "height": 900})
             page.set_default_timeout(600_000)
             page.goto(address)
-            page.wait_for_selector("[data-card=disk] .point")
+            page.wait_for_selector(READY)
             with timed(f"Subspaces, caches {state}"):
                 open_tab(page, "Subspaces")
                 wait_for_text(page, "#subspaces", "k = 384")
@@ -50,9 +48,8 @@ def main() -> None:
             open_tab(page, "Compare")
             with timed(f"All methods, caches {state}"):
                 press(page, "Compare methods")
-                wait_for_text(page, "#compare-status", "Finished")
+                wait_for_text(page, "#comparison", "Finished")
             open_tab(page, "Audit")
-            expect(page.get_by_label("Run to audit")).not_to_have_value("recording 0")
             with timed(f"An audit, caches {state}"):
                 press(page, "Run the audit")
                 wait_for_text(page, "#audit", "Audited")

@@ -70,27 +70,30 @@ def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
     page = PageClient(address)
     task = visit.task
     settings = visit.settings
-    page.call("open_run", run="recording")
+    page.arrive()
+    page.state()
     family = settings.method if settings.method in ("diet", "guarded") else "other"
-    page.choose(**settings.model_dump(exclude={"method"}), Method=family)
-    page.choose(**{"Class to forget": task.class_names[0], "Names to keep": ", ".join(task.retain)})
-    page.choose(**{"Other method": "ga"})
+    own = {name: getattr(settings, name) for name in ("seed", "lambda_hyp", "shots", "epochs")}
+    page.choose(**own, brake=settings.brake, rank=settings.rank, family=family, other_method="ga")
+    page.choose(**{"class": task.class_names[0], "names": ", ".join(task.retain)})
     if visit.draws:
         turn = DRAWERS.index(visit.number)
-        page.choose(experiment=EXPERIMENTS[turn % 3], Prompt=f"a {CONCEPTS[turn % 3]} by Monet")
-        page.choose(**{"drawing-seed": turn})
+        page.choose(experiment=EXPERIMENTS[turn % 3], prompt=f"a {CONCEPTS[turn % 3]} by Monet")
+        page.choose(drawing_seed=turn)
     start.wait()
     started = browsed = time.perf_counter()
-    job = (page.draw() if visit.draws else page.unlearn())["job"]
-    for answer in page.follow(job):
-        visit.ending = answer
-        if "in the queue" in answer["status"]:
-            visit.places.add(answer["status"])
-        if visit.plan == "stops" and answer["status"].startswith("Training"):
-            page.call("stop", job=job)
+    page.press("Draw it" if visit.draws else "Unlearn")
+    for board in page.follow("drawing", "draw") if visit.draws else page.follow():
+        visit.ending = board
+        line = board["status"]["text"]
+        if "in the queue" in line:
+            visit.places.add(line)
+        if visit.plan == "stops" and line.startswith("Training"):
+            page.act("stop", kind="run")
         if visit.plan == "leaves" and time.perf_counter() - started > visit.number / 3:
             page.leave()
-        elif time.perf_counter() - browsed > BROWSING_SECONDS:
+            break
+        if time.perf_counter() - browsed > BROWSING_SECONDS:
             browsed = time.perf_counter()
             page.estimate()
     visit.seconds = time.perf_counter() - started
@@ -132,15 +135,15 @@ def main() -> int:
         memory = PeakMemory(process.pid)
         lecturer = PageClient(address)
         lecturer.choose(epochs=1)
-        lecturer.finish(lecturer.unlearn())  # the model is loaded before the room arrives
+        lecturer.make_run()  # the model is loaded before the room arrives
         print(f"{VISITORS} visitors arrive", flush=True)
         start = threading.Barrier(VISITORS, timeout=120)
         with ThreadPoolExecutor(VISITORS) as room:
             pages = list(room.map(lambda visit: attend(visit, address, start), visits))
         staying = [visit for visit in visits if visit.plan not in ("leaves", "draws")]
         for visit in staying:
-            if "run" in visit.ending:
-                visit.run = pages[visit.number].download(visit.ending["run"])
+            if visit.ending["run"]["isNew"]:
+                visit.run = pages[visit.number].download(visit.ending["run"]["id"])
 
     print("Making each run again, alone", flush=True)
     made = [visit for visit in staying if visit.run]
@@ -163,7 +166,11 @@ def main() -> int:
         <= MOST_LATENCY,
     }
     if drawers:
-        drawn = [each.seconds for each in visits if each.draws and each.ending["state"] == "done"]
+        drawn = [
+            each.seconds
+            for each in visits
+            if each.draws and each.ending["status"]["state"] == "done"
+        ]
         times = ", ".join(f"{seconds:.0f}" for seconds in sorted(drawn))
         figure = f"Drawings completed: {len(drawn)} of {len(drawers)}, after {times} s"
         figures[figure] = len(drawn) == len(drawers)

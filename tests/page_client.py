@@ -123,7 +123,7 @@ class PageClient:
         return self.compare(*methods, button="Compare 1 to 16 shots")
 
     def subspaces(self):
-        self.arrive(fragment="#tab=subspaces")
+        self.arrive(tab="subspaces")
         return self.finish("subspaces", "subspaces")
 
     def draw(self):

@@ -39,7 +39,7 @@ def board_state(visitor: Visitor, kind: str, about: str | None = None) -> Json:
     label to a function that returns the file.
     """
     job = visitor.session.latest(kind, about)
-    state = {"status": status(), "refusal": visitor.session.refusals.get(kind, "")}
+    state = {"status": status(), **visitor.session.refusal(kind)}
     if job is None:
         return state
     # The result last, so that it is at least as new as what is said of it.

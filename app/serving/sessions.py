@@ -124,7 +124,7 @@ class Session:
     shot_curves: dict[TaskIdentity, ShotCurves] = field(default_factory=dict)
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)  # the latest, by kind and about
     drawings: dict[tuple[str, int], Sheet] = field(default_factory=dict)  # by run and concept
-    refusals: dict[str, str] = field(default_factory=dict)  # of the last press, by its job's kind
+    refusals: dict[str, Json] = field(default_factory=dict)  # of the last press, by its job's kind
     # With what it was made from.
     exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
     last_seen: float = field(default_factory=time.monotonic)
@@ -157,6 +157,14 @@ class Session:
         """Return the latest job of this kind, and about this if that is given."""
         jobs = reversed(list(self.jobs.values()))
         return next((job for job in jobs if job.kind == kind and about in (None, job.about)), None)
+
+    def refuse(self, kind: str, reason: str) -> None:
+        """Note why a press started nothing. A job under way keeps the status line, to its end."""
+        job = self.latest(kind)
+        self.refusals[kind] = {"aside" if job and job.is_active else "refusal": reason}
+
+    def refusal(self, kind: str) -> Json:
+        return {"refusal": "", **self.refusals.get(kind, {})}
 
     def add(self, job: Job) -> None:
         """Make a job the latest of its kind, and cancel the others."""

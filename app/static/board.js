@@ -56,7 +56,7 @@ export function statusLine(kind, boardIn, id = "") {
       text.className = status.state === "failed" ? "diet-warning" : "";
       // Never the browser's endless animation, which would take a core from the model.
       Object.assign(bar, { hidden: !isActive({ status }), value: status.progress ?? 0 });
-      setText(refusal, (isActive(board) && board?.refusal) || "");
+      setText(refusal, board?.aside ?? "");
       refusal.hidden = !refusal.textContent;
     },
   );

@@ -11,10 +11,10 @@ export function enter({ props, trigger }, value) {
 }
 
 /** @param {string[] | null} clicked @param {number} shots */
-export const countOf = (clicked, shots) => clicked?.length ?? shots;
+export const countOf = (clicked, shots) => (clicked ? clicked.length : shots);
 
 /** @param {string[] | null} clicked @param {number} shots */
-export const ifAsMany = (clicked, shots) => [clicked?.length === shots ? clicked : null];
+export const ifAsMany = (clicked, shots) => [clicked && clicked.length === shots ? clicked : null];
 
 /** Its value is the clicked pictures, or null if the seed chooses. @type {Panel} */
 export function picker(shell) {

@@ -3,7 +3,7 @@
 
 import { act } from "./api.js";
 import { following } from "./board.js";
-import { listenForArrivals, say, undoLink } from "./form.js";
+import { connect, say, undoLink } from "./events.js";
 import { keep, randomId } from "./kept.js";
 import { NO_ANSWER } from "./phases.js";
 import { play, store } from "./state.js";
@@ -15,8 +15,8 @@ const button = (label = "", onclick = () => {}) => make("button", { onclick }, l
 const warn = (text = "") => make("p", { className: "diet-warning", role: "alert" }, text);
 
 /** @type {Panel} */
-export function header({ trigger, options }) {
-  listenForArrivals(() => trigger("submit"));
+export function header(shell) {
+  connect(shell);
   const startTour = () => {
     if (location.hash) location.hash = "";
     store.update({ tourStep: 0 });
@@ -33,7 +33,7 @@ export function header({ trigger, options }) {
     ({ message, connection }) => message.warning || message.text || connection !== "online",
     (isSaid) => isSaid && messages.scrollIntoView({ block: "nearest" }),
   );
-  return [heading, messages, tour(options.tour)];
+  return [heading, messages, tour(shell.options.tour)];
 }
 
 /** @param {string} connection */

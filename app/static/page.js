@@ -11,7 +11,8 @@ import { namesUpload, pictureUpload } from "./uploads.js";
 import { box, loadPlotly } from "./viewer.js";
 
 export { countOf, ifAsMany } from "./controls.js";
-export { arrived, moved, press, pressed, saveForm, send, sendArrival } from "./form.js";
+export { arrived, press, pressed, saveForm, send, sendArrival } from "./events.js";
+export { choosing, moved, placed, selected } from "./places.js";
 
 export const refresh = () => void refreshState();
 
@@ -32,4 +33,3 @@ addEventListener("diet-action", (event) => {
   const { action, arguments: given } = /** @type {CustomEvent} */ (event).detail;
   act({ action, arguments: given });
 });
-refresh();

@@ -14,7 +14,7 @@ export function statusOf({ connection, pressed, playbacks }, kind, board) {
   const isAwaited = pressed === kind || isActive(board);
   if (connection !== "online" && isAwaited) return { state: "failed", text: NO_ANSWER };
   if (pressed === kind) return { state: "waiting", text: "Starting…" };
-  if (board?.refusal && !isActive(board)) return { state: "failed", text: board.refusal };
+  if (board?.refusal) return { state: "failed", text: board.refusal };
   const status = board?.status ?? { state: "idle", text: "" };
   const { mode, hasEnded, clock, last } = playbacks[kind] ?? {};
   // A run is announced as finished only once it has been played.

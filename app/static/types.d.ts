@@ -9,7 +9,8 @@ export type Cards = { cards?: viewer.Card[]; thumbnails?: viewer.Thumbnails };
 
 export type Board<Shown = Cards> = {
   status?: Status;
-  refusal?: string;
+  refusal?: string; // of the last press
+  aside?: string; // the same, if a job was under way
   stop?: viewer.Button;
   isOutdated?: boolean;
   lists?: List[];

@@ -3,7 +3,7 @@
 
 import { postUntilAnswered, refresh } from "./api.js";
 import { cameraButton } from "./camera.js";
-import { arrive } from "./form.js";
+import { arrive } from "./events.js";
 import { randomId } from "./kept.js";
 import { box, make } from "./viewer.js";
 

@@ -8,7 +8,7 @@ import gradio as gr
 
 from diet_core.errors import DietError
 from diet_core.evaluation.verdict import pluralize
-from diet_core.lessons.catalogue import LESSONS
+from diet_core.lessons.catalogue import BY_NUMBER
 from diet_core.reporting.viewer.view import changed_settings
 
 from ..serving.lab import Visitor
@@ -21,11 +21,15 @@ _ANSWER = "arrival"
 
 
 def add_arrival(page: Page, header: gr.HTML) -> None:
-    """Connect the event that static/form.js starts on `header`, and the saving of the form."""
+    """Connect the event that static/events.js starts on `header`, and the saving of the form."""
     names = list(page.form)
     controls = [page.blocks[name] for name in names]
     answer = page.name(_ANSWER, gr.JSON(visible=False))
-    outputs = [name for name in page.blocks if not name.endswith(" tab")]
+    lessons = [f"lesson {number}" for number in BY_NUMBER]
+    placed = ["tabs", "lesson", *lessons]
+    page.on_in_browser(header.select, f"placed({len(lessons)})", outputs=placed)
+    page.on_in_browser(page.blocks["tabs"].select, "choosing()")
+    outputs = [name for name in page.blocks if name not in placed]
     page.on(
         header.submit,
         lambda visitor, values: _arrive(page, visitor, values),
@@ -42,28 +46,24 @@ def _arrive(page: Page, visitor: Visitor, values: Values) -> Updates:
     updates = _readable(page, caller.get("saved"))
     values = applied(values, updates)
     answer: dict[str, Any] = {"turn": str(caller.get("turn"))}
-    tab = str(caller.get("tab"))
     if isinstance(fragment := caller.get("fragment"), str):
         try:
             link = Link.parse(fragment if "=" in fragment else "")
-            is_from_lesson = tab == "learn"
-            tab = _tab_of(page, link)
+            _require_known_place(page, link)
             if link.fills_the_form:
+                is_from_lesson = bool(caller.get("isFromLesson"))
                 filled, answer["text"] = _filling_in(link, visitor, values, is_from_lesson)
-                updates = merged(updates, filled)
-            updates |= {"tabs": gr.Tabs(selected=tab), "lesson": link.lesson or values["lesson"]}
-            values = applied(values, {n: each for n, each in updates.items() if n != "tabs"})
-            answer["place"] = {"tab": tab, "lesson": values["lesson"]}
+                updates, values = merged(updates, filled), applied(values, filled)
+            answer["fragment"] = fragment
         except DietError as error:
             answer["warning"] = f"This link cannot be opened. {error}"
-    selected = updates.pop("tabs", gr.skip())
     updates = merged(updates, *(each.layout(visitor, values) for each in page.tabs.values()))
-    if tab in page.tabs:
+    if (tab := str(caller.get("tab"))) in page.tabs:
         try:
             page.tabs[tab].opened(visitor, applied(values, updates))
         except DietError as error:
-            visitor.session.refusals[tab] = str(error)
-    return updates | {"tabs": selected, _ANSWER: answer}
+            visitor.session.refuse(tab, str(error))
+    return updates | {_ANSWER: answer}
 
 
 def _readable(page: Page, saved: object) -> Updates:
@@ -75,12 +75,11 @@ def _readable(page: Page, saved: object) -> Updates:
     return values
 
 
-def _tab_of(page: Page, link: Link) -> str:
-    if link.lesson and link.lesson not in map(str, range(1, len(LESSONS) + 1)):
-        raise DietError(f"The lessons are numbered from 1 to {len(LESSONS)}.")
+def _require_known_place(page: Page, link: Link) -> None:
+    if link.lesson and link.lesson not in BY_NUMBER:
+        raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
     if link.tab and link.tab not in page.tabs:
         raise DietError(f"The tabs are {', '.join(page.tabs)}.")
-    return "learn" if link.lesson else link.tab or "unlearn"
 
 
 def _filling_in(

@@ -71,8 +71,15 @@ class Form:
 
     @classmethod
     def read(cls, visitor: Visitor, values: Values) -> "Form":
-        texts = (values[name] or "" for name in ("source", "class", "concept", "names"))
-        return cls(visitor.session.upload, *texts, values["more_classes"], values["picker"])  # type: ignore[call-arg]
+        return cls(
+            visitor.session.upload,
+            source=values["source"],
+            chosen_class=values["class"] or "",
+            typed_concept=values["concept"] or "",
+            names=values["names"] or "",
+            more_classes=values["more_classes"],
+            clicked=values["picker"],
+        )
 
     @property
     def missing_download(self) -> hub.HubDataset | None:

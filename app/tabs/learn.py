@@ -14,7 +14,7 @@ from diet_core.data.dataset import BREEDS
 from diet_core.data.task import breeds_task
 from diet_core.errors import DietError
 from diet_core.lessons import plane
-from diet_core.lessons.catalogue import LESSONS, PLANE, Facts, Lesson
+from diet_core.lessons.catalogue import BY_NUMBER, PLANE, Facts, Lesson
 from diet_core.lessons.facts import PlaneFacts, RunFacts
 from diet_core.lessons.recordings import EXPERIMENTS, live_settings, recorded_seed
 from diet_core.lessons.views import task_board
@@ -28,14 +28,13 @@ from ..serving.link import Link, carried_settings
 from ..serving.routes import Place
 from ..serving.series import Order, Outcome
 from ..serving.state import Json, Part
-from .page import Page, Tab, Updates, Values
+from .page import Page, Tab, Values
 from .widgets import markup, panel, switch
 
 # Lesson 2's point and the angle of its prototype, as x, y, angle.
 _Moved = Annotated[list[Annotated[float, Field(ge=-7, le=7)]], Field(min_length=3, max_length=3)]
 
 _KIND = "lesson"
-_BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}
 # Threads that all make tiny torch calls slow each other down many times over.
 _descending = threading.Lock()
 _LIVE = "Computed on this server, with the real model."
@@ -51,19 +50,22 @@ class LearnTab(Tab):
     def __init__(self, page: Page) -> None:
         self.lab = page.lab
         self._live: dict[str, Json] = {}  # by number, since everyone's would be the same
-        titles = [(f"{number}. {lesson.title}", number) for number, lesson in _BY_NUMBER.items()]
-        choice = page.control("lesson", switch("Lesson", titles))
+        titles = [(f"{number}. {lesson.title}", number) for number, lesson in BY_NUMBER.items()]
+        choice = page.name("lesson", switch("Lesson", titles, elem_id="lesson"))
         with gr.Row(elem_classes="diet-columns"):
             with gr.Column(scale=0, min_width=400, elem_classes="diet-steps"):
-                for number, lesson in _BY_NUMBER.items():
+                for number, lesson in BY_NUMBER.items():
                     column = gr.Column(visible=number == "1", elem_classes="diet-lesson")
                     with page.name(f"lesson {number}", column):
                         self._add_lesson(page, number, lesson)
             with gr.Column(min_width=340):
-                start = {"point": plane.POINT, "angles": plane.ANGLES, "farthest": plane.FARTHEST}
+                start: Json = {
+                    "point": plane.POINT,
+                    "angles": plane.ANGLES,
+                    "farthest": plane.FARTHEST,
+                }
                 page.control("figure", panel("lesson", **start), _Moved | None)
-        page.on(choice.input, self.layout, [f"lesson {number}" for number in _BY_NUMBER])
-        page.on_in_browser(choice.input, "moved('learn', ...values)", ["lesson"])
+        page.on_in_browser(choice.input, "moved({ lesson: values[0] })", ["lesson"])
 
     def _add_lesson(self, page: Page, number: str, lesson: Lesson) -> None:
         markup(_as_markup(lesson.introduction))
@@ -73,16 +75,13 @@ class LearnTab(Tab):
         markup(_as_markup(lesson.equation), elem_classes="diet-equation")
         page.on_press(run.click, partial(self._run, number), _KIND)
 
-    def layout(self, visitor: Visitor, values: Values) -> Updates:
-        return {f"lesson {n}": gr.update(visible=n == values["lesson"]) for n in _BY_NUMBER}
-
     def state(self, visitor: Visitor, place: Place) -> Json:
-        if place.lesson not in _BY_NUMBER:
-            raise DietError(f"The lessons are numbered from 1 to {len(LESSONS)}.")
+        if place.lesson not in BY_NUMBER:
+            raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
         state = board_state(visitor, _KIND, place.lesson)
         job = visitor.session.latest(_KIND, place.lesson)
         if not (job and job.result):
-            is_in_the_plane = _BY_NUMBER[place.lesson].is_in_the_plane
+            is_in_the_plane = BY_NUMBER[place.lesson].is_in_the_plane
             task = Part("task", partial(task_board, self.lab.recording.run))
             state["board"] = {"isSandbox": True} if is_in_the_plane else task
         if not job:
@@ -91,7 +90,7 @@ class LearnTab(Tab):
         return {_KIND: state | played}
 
     def _run(self, number: str, visitor: Visitor, values: Values) -> None:
-        lesson, guess = _BY_NUMBER[number], values[f"prediction-{number}"]
+        lesson, guess = BY_NUMBER[number], values[f"prediction-{number}"]
         if reason := self._reason_to_replay(number):
             results = _recorded(number)
             source = f"Recording of a real run{_seed_of(lesson)}. {reason}"
@@ -109,7 +108,7 @@ class LearnTab(Tab):
         visitor.answer(_KIND, _shown(lesson, results, guess, source), number)
 
     def _reason_to_replay(self, number: str) -> str:
-        lesson = _BY_NUMBER[number]
+        lesson = BY_NUMBER[number]
         if lesson.drawings:
             return "The Draw tab makes such drawings live."
         if self.lab.hosting.is_zero_gpu:
@@ -127,7 +126,7 @@ class LearnTab(Tab):
         return "The server is busy with other runs." if self.lab.scheduler.load else ""
 
     def _work(self, number: str, guess: str | None) -> Work[Json]:
-        lesson = _BY_NUMBER[number]
+        lesson = BY_NUMBER[number]
         found = {}
 
         def keep(order: Order, outcome: Outcome) -> None:
@@ -158,7 +157,7 @@ def _as_markup(text: str) -> str:
 
 @cache
 def _recorded(number: str) -> Json:
-    return _results(_BY_NUMBER[number], _BY_NUMBER[number].recorded())
+    return _results(BY_NUMBER[number], BY_NUMBER[number].recorded())
 
 
 def _seed_of(lesson: Lesson) -> str:

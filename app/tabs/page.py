@@ -59,14 +59,14 @@ class Page:
         self.form: dict[str, TypeAdapter[Any]] = {}  # what each control may say
         self.actions: dict[str, Action] = {}
         self._connections: list[Callable[[], Any]] = []
-        self._caller = gr.JSON(visible=False)  # static/form.js fills it in as an event is sent
+        self._caller = gr.JSON(visible=False)  # static/events.js fills it in as an event is sent
         self.add_actions(stop=_stop, save=_save, choose=_choose, delete=_delete)
 
     def add_tab(self, title: str, kind: type[Tab]) -> None:
         name = title.lower()
-        with self.name(f"{name} tab", gr.Tab(title, id=name)) as block:
+        with gr.Tab(title, id=name) as block:
             self.tabs[name] = kind(self)
-        self.on_in_browser(block.select, f"moved('{name}', ...values)", ["lesson"])
+        self.on_in_browser(block.select, f"selected('{name}')")
         if kind.opened is not Tab.opened:
             self.on(block.select, self.tabs[name].opened, refusing=name)
 
@@ -115,7 +115,8 @@ class Page:
                 concurrency_limit=1 if inspect.isgeneratorfunction(handler) else None,
                 **_QUIET,
             )
-            event.then(None, js=in_browser(after), **_QUIET)
+            for ending in (event.success, event.failure):
+                ending(None, js=in_browser(after), **_QUIET)
 
         self._connections.append(connect)
 
@@ -142,6 +143,8 @@ class Page:
             connect()
 
     def checked(self, name: str, value: Any) -> Any:
+        if value == "" and isinstance(self.blocks[name], gr.HTML):
+            return None  # which such a component turns into text
         try:
             return self.form[name].validate_python(value, strict=True)
         except ValidationError:
@@ -183,7 +186,7 @@ class Page:
             except DietError as error:
                 if not (visitor and refusing):
                     raise gr.Error(html.escape(str(error)), print_exception=False) from error
-                visitor.session.refusals[refusing] = str(error)
+                visitor.session.refuse(refusing, str(error))
                 yield {self.blocks[name]: gr.skip() for name in outputs} or None
 
         def at_once(request: gr.Request, caller: Any, *said: Any) -> Any:

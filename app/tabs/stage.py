@@ -40,7 +40,7 @@ def stage_state(visitor: Visitor) -> Json:
     line = job_status(lab, job) if job else status(state="done")
     edition, live = (job.edition, job.live_run) if job else (0, None)
     stored = visitor.on_show
-    state: Json = {"refusal": session.refusals.get(RUN, ""), "runs": run_choice(visitor)}
+    state: Json = {**session.refusal(RUN), "runs": run_choice(visitor)}
     is_active = line["state"] in ("waiting", "running")
     if is_active:
         state["stop"] = button("Stop", "stop", kind=RUN)

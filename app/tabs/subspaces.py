@@ -45,12 +45,11 @@ class SubspacesTab(Tab):
             with gr.Column(min_width=340):
                 board(_KIND)
         query, theme, phrases = (page.blocks[name] for name in ("query", "theme", "phrases"))
-        live = (name for name in page.form if name not in {*earlier, "query", "phrases"})
-        triggers = [query.submit, query.blur, *(page.blocks[name].input for name in live)]
+        live = (name for name in page.form if name not in {*earlier, "query"})
+        triggers = [query.submit, query.blur, *(page.blocks[name].change for name in live)]
         page.on(triggers, self.opened, refusing=_KIND)
         page.on(theme.change, self.layout, ["theme_note"])
         page.on(phrases.input, lambda *_: {"theme": _OWN_THEME}, ["theme"])
-        page.on(phrases.input, self._type_phrases, refusing=_KIND)
 
     def layout(self, visitor: Visitor, values: Values) -> Updates:
         phrases = theme_phrases(values["theme"]) if values["theme"] in THEMES else []
@@ -63,6 +62,8 @@ class SubspacesTab(Tab):
 
     def opened(self, visitor: Visitor, values: Values) -> None:
         """Show the board. Once the dataset is encoded, a slider waits behind no run."""
+        if values["caller"].get("tab") != _KIND:  # as when a saved form is put back
+            return
         session = visitor.session
         dataset, remark = _searched(Form.read(visitor, values))
         settings = visitor.hosting.settings(
@@ -101,9 +102,6 @@ class SubspacesTab(Tab):
         is_first = not session.exploration or session.exploration[0][0] != settings.model
         seconds = 3600 if values["every_word"] else 60 if is_first else 1
         visitor.submit(Job(work, seconds, _KIND, files=session.upload.files))
-
-    def _type_phrases(self, visitor: Visitor, values: Values) -> None:
-        self.opened(visitor, {**values, "theme": _OWN_THEME})
 
 
 def _add_controls(page: Page) -> None:

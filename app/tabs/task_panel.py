@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import gradio as gr
 
@@ -35,7 +35,7 @@ def add_task_controls(page: Page) -> None:
     first_names = Form(Upload()).other_classes
     step_heading(1, "Forget these pictures")
     with gr.Row():
-        side = {"container": False, "min_width": 110}
+        side: Json = {"container": False, "min_width": 110}
         source = page.control(
             "source", gr.Dropdown(SOURCES, label="Pictures", filterable=False, **side)
         )
@@ -47,7 +47,7 @@ def add_task_controls(page: Page) -> None:
     picker = page.control("picker", panel("picker"), list[str] | None)
     page.name("source_note", markup(note(_BREEDS_NOTE), "source-note"))
     download = page.name("download", gr.Button("Download", size="sm", visible=False))
-    most = {"mostBytes": page.lab.hosting.upload_bytes, "mostFiles": UPLOADED_FILES}
+    most: Json = {"mostBytes": page.lab.hosting.upload_bytes, "mostFiles": UPLOADED_FILES}
     panel("pictureUpload", elem_id="picture-upload", **most)
 
     with gr.Row(elem_classes="diet-heading-row"):
@@ -78,7 +78,7 @@ def add_several_concepts(page: Page) -> None:
 
 def names_upload(elem_id: str, label: str, into: str, **also: str) -> gr.HTML:
     """Add a button that reads a file of names into a control, and sets others as well."""
-    most = {"mostBytes": limits.NAMES_FILE_BYTES, "mostFiles": 1}
+    most: Json = {"mostBytes": limits.NAMES_FILE_BYTES, "mostFiles": 1}
     return panel("namesUpload", elem_id=elem_id, label=label, into=into, also=also, **most)
 
 
@@ -87,9 +87,9 @@ def layout(visitor: Visitor, values: Values) -> Updates:
     upload = visitor.session.upload
     if upload.id in ("", values["upload"]):
         return _source_layout(Form.read(visitor, values))
-    updates = {"upload": upload.id, "source": OWN, "concept": ""}
+    updates: Updates = {"upload": upload.id, "source": OWN, "concept": ""}
     if upload.are_photos:  # few enough, so that some are left to test on
-        updates["shots"] = max(len(upload.files) // 2, 1)  # type: ignore[assignment]
+        updates["shots"] = max(len(upload.files) // 2, 1)
     return merged(updates, _change_source(visitor, applied(values, updates)))
 
 
@@ -133,10 +133,10 @@ def describe(visitor: Visitor, values: Values) -> Updates:
     return {"source_note": _about_source(form), "understood": understood, "several": several}
 
 
-def _classes(value: object, label: str, **attributes: object) -> gr.Dropdown:
+def _classes(value: Any, label: str, **attributes: Any) -> gr.Dropdown:
     """Add a list of classes. It takes any value, as its choices differ between visitors."""
     classes = list(breeds_dataset().classes)
-    return gr.Dropdown(classes, value=value, label=label, allow_custom_value=True, **attributes)  # type: ignore[arg-type]
+    return gr.Dropdown(classes, value=value, label=label, allow_custom_value=True, **attributes)
 
 
 def _about_source(form: Form) -> str:

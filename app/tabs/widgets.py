@@ -12,6 +12,7 @@ import gradio as gr
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from diet_core.lessons.catalogue import BY_NUMBER
 from diet_core.reporting.viewer.report import PLOTLY_SCRIPT, VIEWER_FOLDER
 
 from ..serving.ttl_cache import KEPT_SECONDS
@@ -53,14 +54,20 @@ def board(name: str) -> gr.HTML:
     return panel("board", elem_id=name, name=name)
 
 
-def page_header() -> gr.HTML:
+def page_header(tabs: list[str]) -> gr.HTML:
     """Add the heading with the page's style, and return the panel that speaks for the page."""
     gr.set_static_paths([PLOTLY_SCRIPT])
     sheets = (path for own in _SCRIPT_FOLDERS.values() for path in sorted(own.glob("*.css")))
     style = "\n".join(path.read_text("utf-8") for path in sheets)
     plotly = f"gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"
     return panel(
-        "header", elem_id="header", head=f"<style>{style}</style>", plotly=plotly, tour=TOUR
+        "header",
+        elem_id="header",
+        head=f"<style>{style}</style>",
+        plotly=plotly,
+        tour=TOUR,
+        tabs=tabs,
+        lessons=list(BY_NUMBER),
     )
 
 
@@ -88,10 +95,15 @@ def step_heading(number: int, text: str) -> gr.HTML:
     return markup(f"<h2><b>{number}</b>{text}</h2>", elem_classes="diet-step")
 
 
-def switch(label: str, choices: list[tuple[str, str]]) -> gr.Radio:
+def switch(label: str, choices: list[tuple[str, str]], **attributes: Any) -> gr.Radio:
     """Add choices in one row, of which the first is chosen."""
     return gr.Radio(
-        choices, value=choices[0][1], label=label, container=False, elem_classes="diet-switch"
+        choices,
+        value=choices[0][1],
+        label=label,
+        container=False,
+        elem_classes="diet-switch",
+        **attributes,
     )
 
 

@@ -151,3 +151,4 @@ LESSONS = (
         drawings=["after-diet", "after-mute", "style"],
     ),
 )
+BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}  # as in links

@@ -90,4 +90,4 @@ def test_a_saved_form_or_link_that_makes_no_sense_is_passed_over(server):
     page.arrive(saved={"epochs": "many", "gone": 1, "source": "x", "shots": 5, "defaults_of": "?"})
     assert (page.value("epochs"), page.value("shots")) == (30, 5)
     for fragment in ("#tab=x", "#lesson=9", "#concept=%00", "#epochs=", "#method=x", "#v=x"):
-        assert page.arrive(fragment=fragment).keys() & {"warning", "place"}
+        assert page.arrive(fragment=fragment).keys() & {"warning", "fragment"}

@@ -49,6 +49,17 @@ def test_going_on_outlives_a_refused_and_a_stopped_press(visit):
     assert page.download(page.make_run()).metadata.concepts == ("bengal", "pug")
 
 
+def test_a_press_that_is_refused_during_a_run_does_not_hide_its_end(visit):
+    page = visit(**ENDLESS, seed=12)
+    page.press("Unlearn")
+    page.choose(names="")
+    page.press("Unlearn")
+    page.act("stop", kind="run")
+    stage = page.finish()
+    assert (stage["refusal"], stage["status"]["text"][:7]) == ("", "Stopped")
+    assert "name to keep" in stage["aside"]
+
+
 def test_going_on_from_a_run_that_is_gone_is_refused(visit):
     assert "no longer has that run" in visit(start="0" * 32).unlearn()["refusal"]
 

@@ -2,7 +2,12 @@ import re
 
 from playwright.sync_api import expect
 
-DOTS = "[...document.querySelectorAll('.diet-main .mark')].map((m) => m.getAttribute('transform')).join()"
+# The marks' places, in thousandths of the disk's radius.
+DOTS = """[...document.querySelectorAll(".diet-main .mark")].flatMap((mark) => {
+  const { e, f } = mark.transform.baseVal[0].matrix;
+  const radius = mark.ownerSVGElement.querySelector(".rim").r.baseVal.value;
+  return [e, f].map((part) => Math.round((1000 * part) / radius));
+}).join()"""
 
 
 def press(page, name):
@@ -39,14 +44,15 @@ def disk_labels(page):
           const labels = [...disk.querySelectorAll(".label")];
           const isAt = (label, point) => {
             const { x, y } = point.matrixTransform(label.getScreenCTM().inverse());
-            const box = label.getBBox();
-            return x > box.x && x < box.x + box.width && y > box.y + 2 && y < box.y + box.height - 2;
+            const { x: left, y: top, width, height } = label.getBBox();
+            return x > left && x < left + width && y > top + 2 && y < top + height - 2;
           };
           return labels.map((label) => {
             const { x, y, width, height } = label.getBBox();
             const points = [0, 0.25, 0.5, 0.75, 1].flatMap((along) => [2, height - 2].map((down) =>
               new DOMPoint(x + along * width, y + down).matrixTransform(label.getScreenCTM())));
-            const isBad = points.some((point) => point.x < frame.left - 1 || point.x > frame.right + 1
+            const isBad = points.some((point) => point.x < frame.left - 1
+              || point.x > frame.right + 1
               || labels.some((other) => other !== label && isAt(other, point)));
             const lines = [...label.childNodes].map((line) => line.textContent);
             return [lines.join(" "), isBad];

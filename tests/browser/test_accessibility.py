@@ -8,6 +8,8 @@ from tests.browser.actions import open_tab, press
 
 pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 
+FADED = "document.getAnimations().every((each) => each.playState !== 'running')"
+
 
 def serious_faults(page):
     """In light and in dark."""
@@ -17,6 +19,7 @@ def serious_faults(page):
         page.wait_for_function(
             f"document.body.matches('.dark') === {str(scheme == 'dark').lower()}"
         )
+        page.wait_for_function(FADED)
         found = Axe().run(page, context=".gradio-container").response["violations"]
         faults += [
             (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"])
@@ -49,6 +52,7 @@ def test_every_tab_is_accessible_and_fits_a_phone(visit):
     for box in page.locator("#methods input").all():
         box.set_checked(box.get_attribute("name") in ("diet", "null-space"))
     press(page, "Compare methods")
+    expect(page.locator("#comparison")).to_contain_text("Finished 2 runs")
     score = page.locator("[data-card=runs-0] th", has_text="Score")
     score.scroll_into_view_if_needed()
     assert score.bounding_box()["x"] + score.bounding_box()["width"] < 390

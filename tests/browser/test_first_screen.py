@@ -27,7 +27,8 @@ COVERED = """async () => {
       for (const x of [left + 4, (left + right) / 2, right - 4]) {
         const above = document.elementFromPoint(x, y + height / 2);
         const own = control.closest("label, .secondary-wrap") ?? control;
-        if (above && !own.contains(above)) covered.add(`${control.outerHTML} under ${above.className}`);
+        if (above && !own.contains(above))
+          covered.add(`${control.outerHTML} under ${above.className}`);
       }
     }
   }

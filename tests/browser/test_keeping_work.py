@@ -144,8 +144,10 @@ def test_after_a_restart_it_asks_for_the_password_and_keeps_the_form(chromium, t
         set_number(page, "epochs", 2)
         form_is_saved(page, "epochs", 2)
     with locked_app(int(address.rpartition(":")[2])):
-        expect(page.locator("#messages")).to_contain_text("log in again")
-        press(page, "Log in")
+        # Gradio reloads the page by itself if it lost an event of its own.
+        offer = page.get_by_role("button", name="Log in", exact=True)
+        expect(offer.or_(page.get_by_label("username"))).to_be_visible()
+        offer.evaluate_all("(buttons) => buttons[0]?.click()")
         log_in()
         expect(number(page, "epochs")).to_have_value("2")
     page.close()

@@ -43,18 +43,17 @@ def run(page, prediction, verdict, source="^Recording of a real run.*could not b
     expect(page.locator(".diet-explanation .diet-warning")).to_have_count(0)
 
 
-def drawn(page, card, attribute):
-    page.wait_for_selector(f"[data-card={card}] .main-svg")
-    return page.evaluate(
-        f"document.querySelector('[data-card={card}] .diet-canvas').data[0].{attribute}"
-    )
+def expect_drawn(page, card, condition):
+    """Waits until the first trace's values, `z`, meet the condition."""
+    trace = f"document.querySelector('[data-card={card}] .diet-canvas')?.data?.[0]"
+    page.wait_for_function(f"() => {{ const z = {trace}?.z; return z && {condition}; }}")
 
 
 def test_matching(lesson):
     run(page := lesson(1), "About 0.5", "You said “About 0.5”. The answer: “About 0.1")
-    assert 0 < drawn(page, "matching", "z[0][0]") < 0.15
+    expect_drawn(page, "matching", "0 < z[0][0] && z[0][0] < 0.15")
     press(page, "Probability")
-    assert drawn(page, "matching", "z[0][0]") > 0.9
+    expect_drawn(page, "matching", "z[0][0] > 0.9")
 
 
 def test_the_disk(lesson):
@@ -81,9 +80,9 @@ def test_the_disk(lesson):
 
 def test_transport(lesson):
     run(page := lesson(3), "Hardly more than an even share", "Right")
-    assert max(drawn(page, "plans", "z.flat()")) < 0.12
+    expect_drawn(page, "plans", "Math.max(...z.flat()) < 0.12")
     press(page, "ε = 0.001")
-    assert max(drawn(page, "plans", "z.flat()")) > 0.9
+    expect_drawn(page, "plans", "Math.max(...z.flat()) > 0.9")
 
 
 def test_a_first_run(lesson):

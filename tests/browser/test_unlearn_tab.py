@@ -58,7 +58,7 @@ def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
     typed = names.input_value()
     names.fill("")
     press(page, "Unlearn")  # which is refused, and leaves the run alone
-    expect(page.locator("#stage .diet-status .diet-warning")).to_contain_text("name")
+    expect(page.locator("#status ~ [role=alert]")).to_contain_text("name")
     press(page, "Stop")
     names.fill(typed)
     expect_status(page, r"^Stopped: 1?\d?\d epochs?")

@@ -50,5 +50,5 @@ test("the status says Finished only of a run that has been shown, and of no refu
   assert.equal(textOf({ pressed: "run" }), "Starting…");
   assert.equal(textOf({ pressed: "run", connection: "offline" }), NO_ANSWER);
   assert.equal(textOf({}, { status: FINISHED, refusal: "No names." }), "No names.");
-  assert.equal(textOf({}, { status: TRAINING, refusal: "No names." }), "Training");
+  assert.equal(textOf({}, { status: TRAINING, aside: "No names." }), "Training");
 });

@@ -1,22 +1,26 @@
 // The browser's side of Gradio's events. See tabs/page.py and tabs/arrival.py.
-/** @import { Message, Place } from "./types.js" */
+/** @import { Message, Shell } from "./types.js" */
 
 import { refresh } from "./api.js";
 import { keep, kept, randomId } from "./kept.js";
+import { addressOf, followAddress } from "./places.js";
 import { store } from "./state.js";
 
-/** @typedef {{saved?: object, fragment?: string}} Arrival */
+/** @typedef {{saved?: object, fragment?: string, isFromLesson?: boolean}} Arrival */
 
 /** @type {Arrival} What the next arrival fills in. */
 let coming = { saved: kept.form, fragment: location.hash };
-/** @type {"restoring" | "navigating" | "settled"} */
-let phase = "restoring";
+let isFormBack = false;
 let startArrival = () => {};
 /** @type {object | undefined} */
 let formBeforeLink;
 
 /** Puts the visitor into the first of an event's inputs. @param {unknown[]} values */
-export const send = ([, ...values], more = {}) => [{ visitor: kept.id, ...more }, ...values];
+export function send([, ...values], more = {}) {
+  // Until the form is back, no tab should start work on the controls' defaults.
+  const tab = isFormBack ? store.get().place.tab : "";
+  return [{ visitor: kept.id, tab, ...more }, ...values];
+}
 
 /** @param {string} kind @param {unknown[]} values */
 export function press(kind, values) {
@@ -37,10 +41,19 @@ export function say(message) {
   store.update({ message });
 }
 
-/** @param {() => void} trigger starts Gradio's event */
-export function listenForArrivals(trigger) {
-  startArrival = trigger;
-  addEventListener("hashchange", () => arrive({ fragment: location.hash }));
+/** @param {Shell} header whose events tabs/arrival.py handles */
+export function connect({ trigger, options }) {
+  startArrival = () => trigger("submit");
+  followAddress(options);
+  store.watch(
+    ({ place }) => place,
+    () => trigger("select"),
+  );
+  addEventListener("hashchange", () => {
+    const isFromLesson = store.get().place.tab === "learn";
+    followAddress(options);
+    arrive({ fragment: location.hash, isFromLesson });
+  });
   for (const name of ["online", "offline"]) addEventListener(name, refresh);
   // Gradio drops all events from a lost connection until it reloads. Typing is still kept.
   addEventListener("input", ({ target }) => {
@@ -57,7 +70,7 @@ export function listenForArrivals(trigger) {
   );
 }
 
-/** Has the server fill the form in, and say where to go. @param {Arrival} arrival */
+/** Has the server fill the form in. @param {Arrival} arrival */
 export function arrive(arrival) {
   coming = { ...coming, ...arrival };
   startArrival();
@@ -69,49 +82,26 @@ export const undoLink = () => arrive({ saved: formBeforeLink });
 export function sendArrival(values) {
   const arrival = { ...coming, tab: store.get().place.tab, turn: randomId() };
   if (coming.fragment !== undefined) formBeforeLink = kept.form;
-  if (coming.fragment !== undefined && phase === "settled") phase = "navigating";
   coming = {};
   return send(values, arrival);
 }
 
 /** @param {string[]} names @param {any[]} values the form's, and then the server's answer */
 export function arrived(names, values) {
-  /** @type {Message & {turn?: string, place?: Place}} */
-  const { turn, place, text, warning } = values.at(-1) ?? {};
+  /** @type {Message & {turn?: string, fragment?: string}} */
+  const { turn, fragment, text, warning } = values.at(-1) ?? {};
   if (!turn) return;
-  phase = "settled";
+  isFormBack = true;
   saveForm(names, values);
   if (text || warning)
     store.update({ message: { text, warning, canUndo: Boolean(text && formBeforeLink) } });
-  if (!place) return;
   // A link leaves the history, or a reload would fill it in again.
-  history.replaceState(null, "", addressOf(place));
-  goTo(place);
+  if (fragment === location.hash) history.replaceState(null, "", addressOf(store.get().place));
 }
 
 /** @param {string[]} names @param {unknown[]} values */
 export function saveForm(names, values) {
   // Until the saved form is back, the controls hold their defaults.
-  if (phase !== "restoring")
+  if (isFormBack)
     keep({ form: Object.fromEntries(names.map((name, place) => [name, values[place]])) });
-}
-
-/** The visitor chose a tab or a lesson. @param {string} tab @param {string} lesson */
-export function moved(tab, lesson) {
-  const address = addressOf({ tab, lesson });
-  const isNew = new URL(address, location.href).href !== location.href;
-  if (isNew && phase === "settled") history.pushState(null, "", address);
-  goTo({ tab, lesson });
-}
-
-/** @param {Place} place */
-function goTo(place) {
-  store.update({ place });
-  refresh();
-}
-
-/** @param {Place} place */
-function addressOf({ tab, lesson }) {
-  const fragment = { unlearn: "", learn: `#lesson=${lesson}` }[tab] ?? `#tab=${tab}`;
-  return location.pathname + location.search + fragment;
 }
