@@ -83,6 +83,7 @@ def launch(demo: gr.Blocks) -> None:
         max_file_size=hosting.upload_bytes,
         footer_links=["settings"],
         run_history=False,
+        state_session_capacity=300,  # Gradio keeps a copy of each page, which nothing here reads
         ssr_mode=False,
         enable_monitoring=False,
         prevent_thread_lock=True,

@@ -70,7 +70,7 @@ def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
     page = PageClient(address)
     task = visit.task
     settings = visit.settings
-    page.arrive()
+    page.arrive(fragment="")
     page.state()
     family = settings.method if settings.method in ("diet", "guarded") else "other"
     own = {name: getattr(settings, name) for name in ("seed", "lambda_hyp", "shots", "epochs")}

@@ -21,7 +21,7 @@ class PageClient:
     def __init__(self, address, password=None):
         self.session, self.visitor, self.latencies = secrets.token_hex(6), secrets.token_hex(16), []
         headers = {"X-Diet-Visitor": self.visitor}
-        self.http = httpx.Client(base_url=address, timeout=120, headers=headers)
+        self.http = httpx.Client(base_url=address, timeout=120, headers=headers, verify=False)
         if password:
             self.http.post("/login", data={"username": "any", "password": password})
         config = self.http.get("/config").raise_for_status().json()
@@ -48,7 +48,11 @@ class PageClient:
     def arrive(self, **caller):
         """Returns the server's answer, and fills the form in."""
         header = self._find("header")
-        return self._fire(lambda event: event["targets"] == [[header, "submit"]], caller)[-1]
+        (answer,) = self._fire(lambda event: event["targets"] == [[header, "submit"]], caller)
+        named = {props.get("elem_id") for props in self.components.values()}
+        updates = answer["updates"].items()
+        self.choose(**{n: each["value"] for n, each in updates if n in named and "value" in each})
+        return answer
 
     def estimate(self):
         plan = self._find("estimate")

@@ -1,5 +1,6 @@
 """The feature cache for a visitor's work, which leaves nothing of theirs in the shared one."""
 
+import os
 from pathlib import Path
 
 from torch import Tensor
@@ -23,7 +24,7 @@ class PrivateFeatureCache(FeatureCache):
         self._by_folder: dict[Path, DiskCache] = {}
 
     def for_image(self, path: Path) -> DiskCache:
-        if not any(part.startswith(SESSION_FOLDER_PREFIX) for part in path.parent.parts):
+        if f"{os.sep}{SESSION_FOLDER_PREFIX}" not in str(path):
             return self.shared
         if path.parent not in self._by_folder:
             self._by_folder[path.parent] = DiskCache(path.parent)

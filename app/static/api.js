@@ -73,6 +73,8 @@ const partsByTab = {};
 let waiting;
 let underWay = Promise.resolve();
 let timer = 0;
+/** @type {string | undefined} */
+let session;
 
 /** Resolves once the store has an answer that was asked for after this call. */
 export function refresh() {
@@ -94,6 +96,8 @@ async function ask() {
     const panels = { ...store.get().panels, ...withParts(answer.panels, held, parts) };
     partsByTab[place.tab] = parts;
     const mayMove = !matchMedia("(prefers-reduced-motion: reduce)").matches;
+    const sessions = store.get().sessions + Number((session ??= answer.session) !== answer.session);
+    session = answer.session;
     const isLost = Boolean(kept.session) && kept.session !== answer.session;
     keep({
       session: answer.hasWork ? answer.session : "",
@@ -101,7 +105,7 @@ async function ask() {
     });
     const playbacks = playbacksWith(store.get(), panels, mayMove);
     const message = isLost ? { warning: WORK_IS_GONE } : store.get().message;
-    store.update({ panels, playbacks, message, upload: `${answer.session} ${answer.upload}` });
+    store.update({ panels, playbacks, message, upload: answer.upload, sessions });
     pause = 1000 * answer.pause;
   } catch (error) {
     if (error instanceof Refusal) store.update({ message: { warning: error.message } });

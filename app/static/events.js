@@ -6,10 +6,17 @@ import { keep, kept, randomId } from "./kept.js";
 import { addressOf, followAddress } from "./places.js";
 import { store } from "./state.js";
 
-/** @typedef {{saved?: object, fragment?: string, isFromLesson?: boolean}} Arrival */
+/**
+ * @typedef {object} Arrival
+ * @property {object} [saved] values for the form
+ * @property {string} [fragment] a link
+ * @property {boolean} [isFromLesson]
+ * @property {boolean} [isFresh] the page has just loaded
+ * @property {boolean} [isWanted]
+ */
 
 /** @type {Arrival} What the next arrival fills in. */
-let coming = { saved: kept.form, fragment: location.hash };
+let coming = { saved: kept.form, fragment: location.hash, isFresh: true };
 let isFormBack = false;
 let startArrival = () => {};
 /** @type {object | undefined} */
@@ -52,7 +59,8 @@ export function connect({ trigger, options }) {
   addEventListener("hashchange", () => {
     const isFromLesson = store.get().place.tab === "learn";
     followAddress(options);
-    arrive({ fragment: location.hash, isFromLesson });
+    const isLink = !location.href.endsWith(addressOf(store.get().place));
+    if (isLink && location.hash) arrive({ fragment: location.hash, isFromLesson });
   });
   for (const name of ["online", "offline"]) addEventListener(name, refresh);
   // Gradio drops all events from a lost connection until it reloads. Typing is still kept.
@@ -65,15 +73,15 @@ export function connect({ trigger, options }) {
   });
   // The form follows the visitor's pictures, also if they came or went while it was not looking.
   store.watch(
-    ({ upload }) => upload,
+    ({ upload, sessions }) => [upload, sessions],
     () => arrive({}),
   );
 }
 
 /** Has the server fill the form in. @param {Arrival} arrival */
 export function arrive(arrival) {
-  coming = { ...coming, ...arrival };
-  startArrival();
+  coming = { ...coming, ...arrival, isWanted: true };
+  if (isFormBack || coming.isFresh) startArrival(); // never two at once on the controls' defaults
 }
 
 export const undoLink = () => arrive({ saved: formBeforeLink });
@@ -86,12 +94,17 @@ export function sendArrival(values) {
   return send(values, arrival);
 }
 
+/** @param {string[]} names @param {{updates: Record<string, object>} | null} answer */
+export const updatesOf = (names, answer) =>
+  names.map((name) => answer?.updates[name] ?? { __type__: "update" });
+
 /** @param {string[]} names @param {any[]} values the form's, and then the server's answer */
 export function arrived(names, values) {
   /** @type {Message & {turn?: string, fragment?: string}} */
   const { turn, fragment, text, warning } = values.at(-1) ?? {};
   if (!turn) return;
   isFormBack = true;
+  if (coming.isWanted) startArrival();
   saveForm(names, values);
   if (text || warning)
     store.update({ message: { text, warning, canUndo: Boolean(text && formBeforeLink) } });

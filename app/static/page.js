@@ -11,7 +11,7 @@ import { namesUpload, pictureUpload } from "./uploads.js";
 import { box, loadPlotly } from "./viewer.js";
 
 export { countOf, ifAsMany } from "./controls.js";
-export { arrived, press, pressed, saveForm, send, sendArrival } from "./events.js";
+export { arrived, press, pressed, saveForm, send, sendArrival, updatesOf } from "./events.js";
 export { choosing, moved, placed, selected } from "./places.js";
 
 export const refresh = () => void refreshState();

@@ -9,6 +9,7 @@ export const store = createStore(
     place: { tab: "unlearn", lesson: "1" },
     panels: {},
     upload: "",
+    sessions: 1,
     connection: "online",
     pressed: "",
     message: { warning: kept.notice },

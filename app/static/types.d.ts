@@ -52,6 +52,7 @@ export type State = viewer.ViewerState & {
   place: Place;
   panels: Panels; // of every tab that has been open
   upload: string; // the id of the visitor's pictures
+  sessions: number; // how many the server has begun for this page
   connection: "online" | "offline" | "logged out";
   pressed: string; // the kind of job whose press is on its way
   message: Message;

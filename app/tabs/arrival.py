@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -15,7 +16,8 @@ from ..serving.lab import Visitor
 from ..serving.link import Link
 from . import settings_panel, task_panel
 from .form import Form
-from .page import Page, Updates, Values, applied, merged
+from .page import QUIET, Page, Updates, Values, applied, merged
+from .widgets import in_browser
 
 _ANSWER = "arrival"
 
@@ -29,20 +31,19 @@ def add_arrival(page: Page, header: gr.HTML) -> None:
     placed = ["tabs", "lesson", *lessons]
     page.on_in_browser(header.select, f"placed({len(lessons)})", outputs=placed)
     page.on_in_browser(page.blocks["tabs"].select, "choosing()")
-    outputs = [name for name in page.blocks if name not in placed]
-    page.on(
-        header.submit,
-        lambda visitor, values: _arrive(page, visitor, values),
-        outputs,
-        before="sendArrival(values)",
-    )
+    page.on(header.submit, partial(_arrive, page), [_ANSWER], before="sendArrival(values)")
+    # Through the browser, as the server would rebuild each of a hundred outputs for every visitor.
+    filled = {name: each for name, each in page.blocks.items() if name not in (*placed, _ANSWER)}
+    filling = in_browser(f"updatesOf({json.dumps(list(filled))}, ...values)")
     listed = json.dumps(names)
-    page.on_in_browser(answer.change, f"arrived({listed}, values)", [*names, _ANSWER])
+    answer.change(None, answer, list(filled.values()), js=filling, **QUIET).then(
+        None, [*controls, answer], js=in_browser(f"arrived({listed}, values)"), **QUIET
+    )
     page.on_in_browser([each.change for each in controls], f"saveForm({listed}, values)", names)
 
 
 def _arrive(page: Page, visitor: Visitor, values: Values) -> Updates:
-    caller = values["caller"]
+    caller, sent = values["caller"], values
     updates = _readable(page, caller.get("saved"))
     values = applied(values, updates)
     answer: dict[str, Any] = {"turn": str(caller.get("turn"))}
@@ -63,7 +64,11 @@ def _arrive(page: Page, visitor: Visitor, values: Values) -> Updates:
             page.tabs[tab].opened(visitor, applied(values, updates))
         except DietError as error:
             visitor.session.refuse(tab, str(error))
-    return updates | {_ANSWER: answer}
+    # A value that is the same is left alone, since the visitor may have typed there meanwhile.
+    for name, update in updates.items():
+        if name in sent and update.get("value", ...) == sent[name]:
+            del update["value"]
+    return {_ANSWER: answer | {"updates": updates}}
 
 
 def _readable(page: Page, saved: object) -> Updates:

@@ -28,7 +28,9 @@ Handler = Callable[[Visitor, Values], Updates | Iterator[Updates] | None]
 BlockT = TypeVar("BlockT")
 
 # No spinner, and no entry on the API's page.
-_QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+# Calls of one handler. With more threads, a room's presses would all end late, together.
+_AT_ONCE = 4
 
 
 class Tab:
@@ -112,11 +114,11 @@ class Page:
                 js=in_browser(before),
                 preprocess=False,  # `checked` has clearer messages, and needs no thread each
                 trigger_mode="always_last",
-                concurrency_limit=1 if inspect.isgeneratorfunction(handler) else None,
-                **_QUIET,
+                concurrency_limit=1 if inspect.isgeneratorfunction(handler) else _AT_ONCE,
+                **QUIET,
             )
             for ending in (event.success, event.failure):
-                ending(None, js=in_browser(after), **_QUIET)
+                ending(None, js=in_browser(after), **QUIET)
 
         self._connections.append(connect)
 
@@ -133,7 +135,7 @@ class Page:
 
         def connect() -> None:
             ends = ([self.blocks[name] for name in names] for names in (inputs, outputs))
-            gr.on(triggers, None, *ends, js=in_browser(call), trigger_mode="multiple", **_QUIET)
+            gr.on(triggers, None, *ends, js=in_browser(call), trigger_mode="multiple", **QUIET)
 
         self._connections.append(connect)
 

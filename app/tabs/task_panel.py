@@ -152,7 +152,7 @@ def _about_source(form: Form) -> str:
 
 
 def _source_layout(form: Form) -> Updates:
-    classes = list(form.dataset.classes) if form.dataset else []
+    classes = [(name, name) for name in form.dataset.classes] if form.dataset else []
     return {
         "class": gr.update(choices=classes, visible=bool(classes)),
         "more_classes": gr.update(choices=classes, visible=bool(classes)),

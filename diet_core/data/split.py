@@ -5,11 +5,11 @@ no say either, as long as the shots fit into the images that are reserved for th
 """
 
 import hashlib
+import posixpath
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
-from pathlib import PurePosixPath
 
 from diet_core.data.dataset import built_in_dataset
 from diet_core.data.files import ImageFile
@@ -158,7 +158,7 @@ def in_seeded_order(files: Iterable[ImageFile], seed: int) -> list[ImageFile]:
     """Shuffle files so that each keeps its place whatever its format, folder or neighbours."""
 
     def key(file: ImageFile) -> tuple[bytes, str]:
-        stem = PurePosixPath(file.name).stem
+        stem, _ = posixpath.splitext(posixpath.basename(file.name))
         return hashlib.sha256(f"{seed}/{stem}".encode()).digest(), file.name
 
     return sorted(files, key=key)

@@ -113,7 +113,9 @@ def estimate(
         (evaluated + training, frozen, frozen),
         (evaluated, size.blocks, adapted),
     ):
-        uncached = encoder.count_uncached_images(images, layer) if encoder else len(images)
+        uncached = (
+            encoder.count_uncached_images(images, layer) if encoder and blocks else len(images)
+        )
         encoded_blocks += blocks * uncached
 
     shots = len(split.shots)
