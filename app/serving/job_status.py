@@ -26,7 +26,7 @@ def job_status(lab: Lab, job: Job) -> Json:
         loading = lab.warm_up.progress.phase if lab.warm_up.is_stepping else "Waiting"
         progress = Progress(f"Waiting: number {ahead} in the queue" if ahead else loading)
     text = str(progress)
-    if job.run and job.run.metadata.pending and progress.phase != "Training":
+    if job.run and job.has_moved and job.run.metadata.pending and progress.phase != "Training":
         text = f"Measuring what was trained. {text}"
     text = f"Stopping. {text}" if job.stop_requested else text
     return status(text, state, progress.done / progress.total if progress.total else None)

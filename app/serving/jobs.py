@@ -75,11 +75,15 @@ class Job:
         return time.monotonic() < self.lease_ends
 
     @property
+    def has_moved(self) -> bool:
+        """Whether its run has two epochs to show. Drawing one alone would only delay the next."""
+        return self.run is not None and len(self.run.epoch_logs) > 1
+
+    @property
     def live_run(self) -> Run | None:
         """The run under way. Drawing a quick one would slow it, and its end is a moment away."""
-        run = self.run
         is_slow = self._has_shown or self.seconds_training > _UNDISTURBED_SECONDS
-        return run if self.is_active and is_slow and run and run.epoch_logs else None
+        return self.run if self.is_active and is_slow and self.has_moved else None
 
     @property
     def is_paused(self) -> bool:

@@ -148,7 +148,7 @@ class Session:
     def awaits_motion(self) -> bool:
         """Whether a run has begun, and has no second epoch to show yet."""
         job = self.latest(RUN)
-        return bool(job and job.state == "running" and not (job.run and job.run.epoch_logs[1:]))
+        return bool(job and job.state == "running" and not job.has_moved)
 
     def keep_alive(self) -> None:
         self.last_seen = time.monotonic()
