@@ -27,7 +27,7 @@ from .cancelling import CANCELLED
 from .job_status import job_status
 from .jobs import Job
 from .lab import Lab, Visitor
-from .sessions import StoredRun
+from .stored_run import StoredRun
 from .uploads import image_files, new_session_folder, uploaded_dataset
 
 _POLL_SECONDS = 0.2

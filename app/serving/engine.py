@@ -8,6 +8,7 @@ from functools import partial
 
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import Audit, audit
+from diet_core.bench.series import Order, Outcome, series_events
 from diet_core.config.drawing import DrawingSettings
 from diet_core.config.settings import Settings
 from diet_core.data.dataset import SHIPPED_FOLDERS
@@ -21,8 +22,7 @@ from diet_core.training.estimate import A_LAPTOP, Estimate, drawing_seconds, est
 from diet_core.training.pipeline import collect_run, run_events
 
 from .private_cache import PrivateFeatureCache
-from .series import Order, Outcome, series_events
-from .sessions import run_bytes
+from .stored_run import run_bytes
 from .ttl_cache import TtlCache
 from .zero_gpu import ZeroGpu
 

@@ -52,3 +52,27 @@ def board_state(visitor: Visitor, kind: str, about: str | None = None) -> Json:
         return state | {"stop": button("Stop", "stop", kind=kind), "isOutdated": not edition}
     saving = (button(label, "save", kind=kind, about=job.about, label=label) for label in files)
     return state | {"buttons": list(saving)}
+
+
+def session_state(visitor: Visitor) -> Json:
+    """Return what every tab is told. Asking counts as a sign of life only while a job is active."""
+    session = visitor.session
+    for job in session.active_jobs:
+        session.keep_alive()
+        job.renew()
+    return {
+        "session": session.token,
+        "hasWork": bool(session.runs or session.upload.id or session.jobs),
+        "upload": session.upload.id,
+        "pause": _seconds_to_wait(visitor),
+    }
+
+
+def _seconds_to_wait(visitor: Visitor) -> float:
+    """Return when the page should ask again. An idle one asks only to notice a restart."""
+    session = visitor.session
+    if session.awaits_motion:
+        return 0
+    if places := [visitor.lab.scheduler.ahead_of(job) for job in session.active_jobs]:
+        return 0.3 if min(places) <= 1 else 1
+    return 1 if visitor.lab.is_getting_ready or any(e.mapping for e in visitor.runs) else 5

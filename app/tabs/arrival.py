@@ -9,11 +9,11 @@ import gradio as gr
 
 from diet_core.errors import DietError
 from diet_core.evaluation.verdict import pluralize
+from diet_core.io.link import Link
 from diet_core.lessons.catalogue import BY_NUMBER
 from diet_core.reporting.viewer.view import changed_settings
 
 from ..serving.lab import Visitor
-from ..serving.link import Link
 from . import settings_panel, task_panel
 from .form import Form
 from .page import QUIET, Page, Updates, Values, applied, merged

@@ -17,8 +17,9 @@ from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
 from ..serving.routes import File, Place
-from ..serving.sessions import StoredRun, Upload
+from ..serving.sessions import Upload
 from ..serving.state import Json
+from ..serving.stored_run import StoredRun
 from .form import files_on_server
 from .page import Page, Tab, Values
 from .stage import run_and_concept

@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import gradio as gr
 
+from diet_core.bench.series import Order, Outcome
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError
 from diet_core.evaluation.verdict import pluralize
+from diet_core.io.link import Link
 from diet_core.lessons.recordings import recorded_seed
 from diet_core.methods import METHODS
 from diet_core.progress import Work
@@ -28,11 +30,10 @@ from diet_core.reporting.viewer.view import changed_settings, thumbnails
 from ..serving.job_status import board_state, status
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.link import Link
 from ..serving.routes import Place
-from ..serving.series import Order, Outcome
-from ..serving.sessions import RUNS_KEPT, Session, StoredRun
+from ..serving.sessions import RUNS_KEPT, Session
 from ..serving.state import Json, Part
+from ..serving.stored_run import StoredRun
 from .form import read_run_form
 from .page import Page, Tab, Values
 from .stage import map_state, select

@@ -195,6 +195,6 @@ def _recorded_board() -> Json:
     for name, example in EXAMPLES.items():
         sheet = recorded_sheet(name)
         title = f"Recording. {example.title}: {sheet.title}"
-        verdict = f"{sheet.verdict} By eye: {example.remark}"
+        verdict = f"{sheet.verdict}\n{example.remark}"
         cards.append(sheet_card(name, replace(sheet, title=title, verdict=verdict)))
     return {"cards": cards}

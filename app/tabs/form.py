@@ -22,11 +22,12 @@ from diet_core.data.reader import ImageReader
 from diet_core.data.split import in_seeded_order, reserved_for_shots
 from diet_core.data.task import Task, build_task
 from diet_core.errors import DietError
+from diet_core.io.link import Link
 
 from ..serving.lab import Visitor
-from ..serving.link import Link
-from ..serving.sessions import StoredRun, Upload
+from ..serving.sessions import Upload
 from ..serving.state import Json, Part
+from ..serving.stored_run import StoredRun
 from .page import Values
 from .settings_panel import read_settings
 

@@ -1,22 +1,21 @@
 """The lessons. Each runs live when the server is ready and idle, and from its recording if not."""
 
-import re
 import threading
-from functools import cache, partial
+from functools import partial
 from typing import Annotated
 
 import gradio as gr
-from latex2mathml.converter import convert
 from pydantic import Field
 
+from diet_core.bench.series import Order, Outcome
 from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.data.dataset import BREEDS
 from diet_core.data.task import breeds_task
 from diet_core.errors import DietError
 from diet_core.lessons import plane
-from diet_core.lessons.catalogue import BY_NUMBER, PLANE, Facts, Lesson
+from diet_core.lessons.answers import answer_from, as_markup, recorded_answer, to_prediction
+from diet_core.lessons.catalogue import BY_NUMBER, PLANE, Lesson
 from diet_core.lessons.facts import PlaneFacts, RunFacts
-from diet_core.lessons.recordings import EXPERIMENTS, live_settings, recorded_seed
+from diet_core.lessons.recordings import EXPERIMENTS, live_settings
 from diet_core.lessons.views import task_board
 from diet_core.models.loading import loaded_backbone
 from diet_core.progress import Work
@@ -24,9 +23,7 @@ from diet_core.progress import Work
 from ..serving.job_status import board_state, status
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.link import Link, carried_settings
 from ..serving.routes import Place
-from ..serving.series import Order, Outcome
 from ..serving.state import Json, Part
 from .page import Page, Tab, Values
 from .widgets import markup, panel, switch
@@ -38,10 +35,6 @@ _KIND = "lesson"
 # Threads that all make tiny torch calls slow each other down many times over.
 _descending = threading.Lock()
 _LIVE = "Computed on this server, with the real model."
-_DISAGREES = (
-    "On this machine the runs came out differently from those that the explanation was checked "
-    "against. Where the two disagree, trust the figures."
-)
 
 
 class LearnTab(Tab):
@@ -68,11 +61,11 @@ class LearnTab(Tab):
         page.on_in_browser(choice.input, "moved({ lesson: values[0] })", ["lesson"])
 
     def _add_lesson(self, page: Page, number: str, lesson: Lesson) -> None:
-        markup(_as_markup(lesson.introduction))
+        markup(as_markup(lesson.introduction))
         question = gr.Radio(list(lesson.options), label=lesson.question, elem_classes="diet-guess")
         page.control(f"prediction-{number}", question)
         run = gr.Button("Run it", variant="primary")
-        markup(_as_markup(lesson.equation), elem_classes="diet-equation")
+        markup(as_markup(lesson.equation), elem_classes="diet-equation")
         page.on_press(run.click, partial(self._run, number), _KIND)
 
     def state(self, visitor: Visitor, place: Place) -> Json:
@@ -91,21 +84,20 @@ class LearnTab(Tab):
 
     def _run(self, number: str, visitor: Visitor, values: Values) -> None:
         lesson, guess = BY_NUMBER[number], values[f"prediction-{number}"]
-        if reason := self._reason_to_replay(number):
-            results = _recorded(number)
-            source = f"Recording of a real run{_seed_of(lesson)}. {reason}"
+        if remark := self._reason_to_replay(number):
+            answer = recorded_answer(number)
         elif lesson.is_in_the_plane:
             x, y, angle = values["figure"] or (*plane.POINT, plane.ANGLES[0])
             with _descending:
                 descent = plane.descend((float(x), float(y)), float(angle))
-            results = _results(lesson, {**lesson.recorded(), PLANE: PlaneFacts(descent)})
-            source = "Computed just now, with no model."
+            facts = {**lesson.recorded(), PLANE: PlaneFacts(descent)}
+            answer = answer_from(lesson, facts, "Computed just now, with no model.")
         elif number in self._live:
-            results, source = self._live[number], f"{_LIVE} It is from the cache."
+            answer, remark = self._live[number], "It is from the cache."
         else:
             visitor.submit(Job(lambda _: self._work(number, guess), 20, _KIND, number))
             return
-        visitor.answer(_KIND, _shown(lesson, results, guess, source), number)
+        visitor.answer(_KIND, to_prediction(lesson, answer, guess, remark), number)
 
     def _reason_to_replay(self, number: str) -> str:
         lesson = BY_NUMBER[number]
@@ -141,54 +133,5 @@ class LearnTab(Tab):
         ]
         yield from self.lab.engine.run_series(breeds_task(), orders, keep)
         facts = {name: found[each.label] for name, each in experiments.items()}
-        self._live[number] = _results(lesson, facts)
-        return _shown(lesson, self._live[number], guess, _LIVE)
-
-
-def _as_markup(text: str) -> str:
-    """Return a lesson's paragraphs, with $…$ and $$…$$ as MathML, which needs nothing fetched."""
-
-    def as_mathml(found: re.Match[str]) -> str:
-        return convert(found[2], display="block" if found[1] == "$$" else "inline")
-
-    paragraphs = (re.sub(r"(?s)(\$\$?)(.+?)\1", as_mathml, each) for each in text.split("\n\n"))
-    return "".join(f"<p>{each}</p>" for each in paragraphs)
-
-
-@cache
-def _recorded(number: str) -> Json:
-    return _results(BY_NUMBER[number], BY_NUMBER[number].recorded())
-
-
-def _seed_of(lesson: Lesson) -> str:
-    has_runs = lesson.runs and not lesson.is_in_the_plane
-    return f", with seed {recorded_seed()}" if has_runs else ""
-
-
-def _shown(lesson: Lesson, results: Json, guess: str | None, source: str) -> Json:
-    answer = f"The answer: “{lesson.answer}”."
-    if results["explanation"]["warning"]:
-        answer = f"The usual answer: “{lesson.answer}”."
-    elif guess == lesson.answer:
-        answer = f"Right: “{lesson.answer}”."
-    elif guess:
-        answer = f"You said “{guess}”. {answer}"
-    explanation = results["explanation"] | {"answer": answer}
-    return results | {"message": source, "explanation": explanation}
-
-
-def _results(lesson: Lesson, facts: Facts) -> Json:
-    links = {
-        EXPERIMENTS[name].label: str(
-            Link(carried_settings(live_settings(name), DEFAULT_MODEL), BREEDS)
-        )
-        for name in lesson.runs
-        if not lesson.is_in_the_plane
-    }
-    return lesson.figures(facts) | {
-        "explanation": {
-            "warning": "" if lesson.holds(facts) else _DISAGREES,
-            "paragraphs": lesson.explain(facts),
-            "links": links,
-        },
-    }
+        self._live[number] = answer_from(lesson, facts, _LIVE)
+        return to_prediction(lesson, self._live[number], guess)

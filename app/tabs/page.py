@@ -16,10 +16,11 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError, validate_call
 
 from diet_core.errors import DietError
 
-from ..serving.jobs import RUN
+from ..serving.job_status import session_state
 from ..serving.lab import Lab, Visitor
-from ..serving.routes import Action, File, Place
+from ..serving.routes import Action, Place
 from ..serving.state import Json
+from .actions import ACTIONS
 from .widgets import in_browser
 
 Values = Mapping[str, Any]
@@ -35,9 +36,6 @@ _AT_ONCE = 4
 
 class Tab:
     """A tab. Its constructor adds its controls to the page."""
-
-    def __init__(self, page: "Page") -> None:
-        raise NotImplementedError
 
     def layout(self, visitor: Visitor, values: Values) -> Updates:
         """Return what follows from a form that was put back, such as the controls to show."""
@@ -62,14 +60,14 @@ class Page:
         self.actions: dict[str, Action] = {}
         self._connections: list[Callable[[], Any]] = []
         self._caller = gr.JSON(visible=False)  # static/events.js fills it in as an event is sent
-        self.add_actions(stop=_stop, save=_save, choose=_choose, delete=_delete)
+        self.add_actions(**ACTIONS)
 
-    def add_tab(self, title: str, kind: type[Tab]) -> None:
+    def add_tab(self, title: str, kind: Callable[["Page"], Tab]) -> None:
         name = title.lower()
         with gr.Tab(title, id=name) as block:
             self.tabs[name] = kind(self)
         self.on_in_browser(block.select, f"selected('{name}')")
-        if kind.opened is not Tab.opened:
+        if type(self.tabs[name]).opened is not Tab.opened:
             self.on(block.select, self.tabs[name].opened, refusing=name)
 
     def name(self, name: str, block: BlockT) -> BlockT:
@@ -155,21 +153,10 @@ class Page:
 
     def state(self, visitor: Visitor, place: Place) -> Json:
         """Return all that a page shows of the session, for the tab that it has open."""
-        session = visitor.session
         if place.tab not in self.tabs:
             raise DietError(f"There is no tab called {place.tab[:40]!r}.")
-        # First, so that a job which ends meanwhile is asked after once more.
-        pause = _seconds_to_wait(visitor)
-        for job in session.active_jobs:
-            session.keep_alive()
-            job.renew()
-        return {
-            "session": session.token,
-            "hasWork": bool(session.runs or session.upload.id or session.jobs),
-            "upload": session.upload.id,
-            "pause": pause,
-            "panels": self.tabs[place.tab].state(visitor, place),
-        }
+        # The session first, so that a job which ends meanwhile is asked after once more.
+        return session_state(visitor) | {"panels": self.tabs[place.tab].state(visitor, place)}
 
     def _handling(self, handler: Handler, outputs: Sequence[str], refusing: str | None) -> Any:
         def steps(request: gr.Request, caller: Any, *said: Any) -> Iterator[Any]:
@@ -225,35 +212,3 @@ def _what_it_says(control: Component) -> Any:
     if isinstance(control, gr.CheckboxGroup) or getattr(control, "multiselect", False):
         return list[one]
     return one if one is not str and control.value is not None else one | None
-
-
-def _seconds_to_wait(visitor: Visitor) -> float:
-    """Return when the page should ask again. An idle one asks only to notice a restart."""
-    session = visitor.session
-    if session.awaits_motion:
-        return 0
-    if places := [visitor.lab.scheduler.ahead_of(job) for job in session.active_jobs]:
-        return 0.3 if min(places) <= 1 else 1
-    return 1 if visitor.lab.is_getting_ready or any(e.mapping for e in visitor.runs) else 5
-
-
-def _stop(visitor: Visitor, /, kind: str) -> None:
-    if job := visitor.session.latest(kind):
-        job.stop()
-
-
-def _save(visitor: Visitor, /, kind: str, about: str, label: str) -> File:
-    job = visitor.session.latest(kind, about) if kind != RUN else None
-    if not (job and job.result and label in job.result.get("files", {})):
-        raise DietError("The server no longer has that file.")
-    return job.result["files"][label]()
-
-
-def _choose(
-    visitor: Visitor, /, key: Literal["concept", "task", "left", "right"], value: str
-) -> None:
-    visitor.session.choices[key] = value[:100]
-
-
-def _delete(visitor: Visitor, /) -> None:
-    visitor.delete_work()

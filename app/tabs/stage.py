@@ -11,6 +11,7 @@ from typing import Any
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import finish_map
 from diet_core.evaluation.verdict import pluralize
+from diet_core.io.link import Link, carried_settings
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import button
 from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
@@ -18,9 +19,8 @@ from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
 from ..serving.job_status import board_state, job_status, status
 from ..serving.jobs import RUN
 from ..serving.lab import Lab, Visitor
-from ..serving.link import Link, carried_settings
-from ..serving.sessions import StoredRun
 from ..serving.state import Json, Part
+from ..serving.stored_run import StoredRun
 from ..serving.ttl_cache import TtlCache
 from .form import OWN
 

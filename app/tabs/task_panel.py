@@ -13,10 +13,10 @@ from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT, FOLDERS, breeds_datas
 from diet_core.data.task import retain_names
 from diet_core.errors import DietError
 from diet_core.evaluation.verdict import pluralize
+from diet_core.io.link import Link
 
 from ..serving.hosting import UPLOADED_FILES
 from ..serving.lab import Visitor
-from ..serving.link import Link
 from ..serving.sessions import Upload
 from ..serving.state import Json
 from ..serving.uploads import NamedPaths, Names, claim, take_images

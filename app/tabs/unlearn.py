@@ -12,7 +12,7 @@ from ..serving.jobs import RUN
 from ..serving.lab import Visitor
 from ..serving.routes import Place
 from ..serving.state import Json
-from . import run_actions, settings_panel, task_panel
+from . import settings_panel, task_panel
 from .form import read_run_form
 from .page import Page, Tab, Updates, Values, applied, merged
 from .stage import stage_state
@@ -35,7 +35,6 @@ class UnlearnTab(Tab):
                 most_bytes = page.lab.hosting.upload_bytes
                 panel("stage", elem_id="stage", mostBytes=most_bytes, mostFiles=UPLOADED_FILES)
 
-        page.add_actions(**run_actions.ACTIONS)
         page.on_press(unlearn.click, _unlearn, RUN)
         changes = [page.blocks[name].change for name in page.form]
         page.on(changes, _describe, ["source_note", "understood", "several", "plan"])

@@ -6,7 +6,7 @@ from diet_core.data.task import breeds_task
 from tests.browser.actions import expect_status
 from tests.browser.driving import running_app, running_chromium, watched_pages
 
-expect.set_options(timeout=int(__import__("os").environ.get("T", 120000)))
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="package")

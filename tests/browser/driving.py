@@ -74,9 +74,7 @@ def watched_pages(chromium, address):
             chromium.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
         )
         page = contexts[-1].new_page()
-        page.set_default_timeout(
-            int(os.environ.get("T", 120000))
-        )  # the cores are shared with other tests
+        page.set_default_timeout(120_000)  # the cores are shared with other tests
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda each: each.url.startswith(own) or faults.append(each.url))
         page.goto(url)

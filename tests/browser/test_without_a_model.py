@@ -20,7 +20,9 @@ def page(page_without_model):
 
 def test_hovering_shows_the_image_and_the_scrubber_goes_back(page):
     stage = page.locator("#stage")
-    stage.locator(".mark.shot").last.hover()
+    stage.locator(".mark.heldout").last.hover()
+    expect(stage.locator("[data-card=disk] .diet-tip")).to_contain_text("Epoch 8: called")
+    stage.locator(".mark.shot").last.dispatch_event("pointermove")
     tip = stage.locator("[data-card=disk] .diet-tip")
     expect(tip).to_contain_text(re.compile(r"Busemann.*\d\.\d{3} to pug.*to its target", re.S))
     expect(tip.locator("img")).to_be_visible()

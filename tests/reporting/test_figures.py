@@ -34,7 +34,7 @@ def test_every_figure_is_valid_and_captioned(run):
     cards = sum(view["sections"].values(), view["side"])
     choices = [choice for card in cards for choice in card.get("choices", [])]
     assert len(choices) >= 7
-    assert view["main"]["scene"]["groups"][-1]["role"] == "shot"
+    assert "shot" in [group["role"] for group in view["main"]["scene"]["groups"]]
     for choice in choices:
         assert go.Figure(choice["figure"]).data
         assert choice["caption"]

@@ -38,7 +38,7 @@ def disk_scene(run: Run) -> dict[str, Any]:
     # By the epochs that were asked for, so that a frame does not depend on how the run ends.
     stride = math.ceil(run.settings.epochs / _MOST_FRAMES)
     groups = []
-    for role in ("retained", "heldout", "shot"):
+    for role in ("retained", "shot", "heldout"):  # from the bottom up, so that none is hidden
         rows, cosines = _retained(run) if role == "retained" else _of_concept(run, role)
         frames = [
             _frame(metadata, angles, rows, cosines[epoch], epoch)

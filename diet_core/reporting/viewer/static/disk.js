@@ -41,7 +41,7 @@ export class Disk {
     if (!this.shown || !this.fit.radius) return;
     const { scene } = this.shown;
     const { radius } = this.fit;
-    const arrivals = [];
+    const [arrivals, homes] = /** @type {number[][]} */ ([[], []]);
     let targets = "";
     for (const [place, group] of scene.groups.entries()) {
       const { frame, ways, isMeasured } = groupAt(group, clock, scene.stride);
@@ -59,7 +59,8 @@ export class Disk {
         mark.classList.toggle("misnamed", frame.seen[i] !== group.labels[i]);
         mark.classList.toggle("unmeasured", !isMeasured && clock < Infinity);
       });
-      if (group.role !== "retained") arrivals.push(...frame.seen);
+      if (group.role === "retained") homes.push(...group.labels);
+      else arrivals.push(...frame.seen);
       for (const [i, name] of this.showsTargets ? (frame.targets ?? []).entries() : []) {
         targets += `M${onScreen(geodesic(places[i], onRim(scene.angles[name])), radius)}`;
         arrivals.push(name);
@@ -67,7 +68,9 @@ export class Disk {
     }
     this.targets.setAttribute("d", targets);
     const concepts = scene.names.slice(0, scene.concepts).map((_, name) => name);
-    const wanted = areSpokes(scene.names.length) ? [...new Set([...concepts, ...arrivals])] : [];
+    const wanted = areSpokes(scene.names.length)
+      ? [...new Set([...concepts, ...arrivals, ...homes])]
+      : [];
     if (this.rimKey !== `names ${wanted}`)
       this.rim.replaceChildren(...drawRim(scene, this.fit, wanted));
     this.rimKey = `names ${wanted}`;
@@ -118,7 +121,7 @@ function markOf(role, radius, href) {
   const size = radius > 170 ? 1 : 0.75;
   if (role === "retained") return [shape("circle", { r: 4.5 * size })];
   if (role === "heldout")
-    return [shape("path", { d: "M0,-8 8,0 0,8 -8,0z", transform: `scale(${size})` })];
+    return [shape("path", { d: "M0,-6 6,0 0,6 -6,0z", transform: `scale(${size})` })];
   const r = FACE_RADIUS * radius;
   const square = { x: -r, y: -r, width: 2 * r, height: 2 * r };
   return [

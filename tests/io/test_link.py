@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from app.serving.link import Link, carried_settings
 from diet_core import DietError, Settings
 from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.io.link import Link, carried_settings
 from diet_core.methods import METHODS
 
 

@@ -12,6 +12,7 @@ from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_files
 from diet_core.evaluation.predictions import top_predictions
 from diet_core.models.base_model import load_base_model
+from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
@@ -19,8 +20,6 @@ from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import image_card, tile
 from diet_core.reporting.viewer.search_view import search_board
 from diet_core.reporting.viewer.view import prediction_text
-
-from .private_cache import PrivateFeatureCache
 
 _MOST_TRIED = 8
 
@@ -59,13 +58,12 @@ def try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
     }
 
 
-def try_query(run: Run, typed: str, backwards: bool) -> Work[Any]:
+def try_query(run: Run, typed: str, backwards: bool, cache: FeatureCache) -> Work[Any]:
     """Return a board with the query's results among the run's images."""
     query = " ".join(typed.split())
     if not 0 < len(query) <= limits.NAME_CHARACTERS or SURROGATE.search(query):
         raise DietError(f"Type a query of up to {limits.NAME_CHARACTERS} characters.")
     settings = run.settings
-    cache = PrivateFeatureCache()
     encoder = yield from load_encoder(settings.model, settings.portable_precision, cache)
     features = yield from encoder.text_features([query])
     untouched = load_base_model(run)

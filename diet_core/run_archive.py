@@ -1,4 +1,4 @@
-"""Runs as files that a visitor downloads, and loads again. A loaded one is not trusted."""
+"""Runs as single files, to download and to load again. A loaded one is not trusted."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""What a visitor can do with a finished run, from the viewer's buttons."""
+"""What the viewer's buttons and lists can do."""
 
 import shutil
 from typing import Literal
@@ -6,15 +6,38 @@ from typing import Literal
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import start_map
 from diet_core.models.loading import canonical_name
+from diet_core.run_archive import MOST_RUN_BYTES, read_run_file, run_file
+from diet_core.trial import try_images, try_query
 
 from ..serving.jobs import RUN, Job
 from ..serving.lab import Visitor
+from ..serving.private_cache import PrivateFeatureCache
 from ..serving.routes import Action, File
-from ..serving.run_files import MOST_RUN_BYTES, read_run_file, run_file
-from ..serving.sessions import StoredRun
 from ..serving.state import Json
-from ..serving.trial import try_images, try_query
+from ..serving.stored_run import StoredRun
 from ..serving.uploads import NamedPaths, Names, claim, image_files, new_session_folder
+
+
+def _stop(visitor: Visitor, /, kind: str) -> None:
+    if job := visitor.session.latest(kind):
+        job.stop()
+
+
+def _save(visitor: Visitor, /, kind: str, about: str, label: str) -> File:
+    job = visitor.session.latest(kind, about) if kind != RUN else None
+    if not (job and job.result and label in job.result.get("files", {})):
+        raise DietError("The server no longer has that file.")
+    return job.result["files"][label]()
+
+
+def _choose(
+    visitor: Visitor, /, key: Literal["concept", "task", "left", "right"], value: str
+) -> None:
+    visitor.session.choices[key] = value[:100]
+
+
+def _delete(visitor: Visitor, /) -> None:
+    visitor.delete_work()
 
 
 def _show(visitor: Visitor, /, value: str) -> None:
@@ -48,7 +71,8 @@ def _map(visitor: Visitor, /, run: str) -> None:
 
 def _search(visitor: Visitor, /, run: str, query: str, backwards: bool) -> None:
     stored = visitor.usable(visitor.stored_run(run))
-    work = try_query(stored.run, query.strip() or stored.run.metadata.concepts[0], backwards)
+    query = query.strip() or stored.run.metadata.concepts[0]
+    work = try_query(stored.run, query, backwards, PrivateFeatureCache())
     visitor.submit(Job(lambda _: work, kind="search", about=run))
 
 
@@ -94,6 +118,10 @@ def _clear_stage(visitor: Visitor) -> None:
 
 
 ACTIONS: dict[str, Action] = {
+    "stop": _stop,
+    "save": _save,
+    "choose": _choose,
+    "delete": _delete,
     "show": _show,
     "open": _open,
     "remove": _remove,

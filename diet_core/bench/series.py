@@ -1,4 +1,4 @@
-"""Several runs as one piece of work, which on ZeroGPU is one call on the visitor's quota."""
+"""Several runs as one piece of work, which on ZeroGPU is one call on a quota."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass

@@ -1,0 +1,67 @@
+"""A lesson as it is shown: its words as markup, and its answer as figures and an explanation."""
+
+import re
+from functools import cache
+from typing import Any
+
+from latex2mathml.converter import convert
+
+from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.data.dataset import BREEDS
+from diet_core.io.link import Link, carried_settings
+from diet_core.lessons.catalogue import BY_NUMBER, Facts, Lesson
+from diet_core.lessons.recordings import EXPERIMENTS, live_settings, recorded_seed
+
+Answer = dict[str, Any]
+
+_DISAGREES = (
+    "On this machine the runs came out differently from those that the explanation was checked "
+    "against. Where the two disagree, trust the figures."
+)
+
+
+def as_markup(text: str) -> str:
+    """Return a lesson's paragraphs, with $…$ and $$…$$ as MathML, which needs nothing fetched."""
+
+    def as_mathml(found: re.Match[str]) -> str:
+        return convert(found[2], display="block" if found[1] == "$$" else "inline")
+
+    paragraphs = (re.sub(r"(?s)(\$\$?)(.+?)\1", as_mathml, each) for each in text.split("\n\n"))
+    return "".join(f"<p>{each}</p>" for each in paragraphs)
+
+
+def answer_from(lesson: Lesson, facts: Facts, source: str) -> Answer:
+    """Return the figures and the explanation. `source` says where the facts come from."""
+    links = {
+        EXPERIMENTS[name].label: str(
+            Link(carried_settings(live_settings(name), DEFAULT_MODEL), BREEDS)
+        )
+        for name in lesson.runs
+        if not lesson.is_in_the_plane
+    }
+    explanation = {
+        "warning": "" if lesson.holds(facts) else _DISAGREES,
+        "paragraphs": lesson.explain(facts),
+        "links": links,
+    }
+    return lesson.figures(facts) | {"explanation": explanation, "message": source}
+
+
+@cache
+def recorded_answer(number: str) -> Answer:
+    lesson = BY_NUMBER[number]
+    seed = f", with seed {recorded_seed()}" if lesson.runs and not lesson.is_in_the_plane else ""
+    return answer_from(lesson, lesson.recorded(), f"Recording of a real run{seed}.")
+
+
+def to_prediction(lesson: Lesson, answer: Answer, guess: str | None, remark: str = "") -> Answer:
+    """Return the answer as a reply to what a student predicted."""
+    reply = f"The answer: “{lesson.answer}”."
+    if answer["explanation"]["warning"]:
+        reply = f"The usual answer: “{lesson.answer}”."
+    elif guess == lesson.answer:
+        reply = f"Right: “{lesson.answer}”."
+    elif guess:
+        reply = f"You said “{guess}”. {reply}"
+    message = f"{answer['message']} {remark}".strip()
+    return answer | {"message": message, "explanation": answer["explanation"] | {"answer": reply}}
