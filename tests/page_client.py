@@ -160,7 +160,7 @@ class PageClient:
         started = time.perf_counter()
         answer = self.http.post(f"/lab/{path}", **content)
         self.latencies.append(time.perf_counter() - started)
-        if answer.status_code == 400:
+        if answer.status_code in (400, 410):
             raise RefusedError(answer.json()["refusal"])
         return answer.raise_for_status()
 

@@ -62,7 +62,7 @@ def session_state(visitor: Visitor) -> Json:
         job.renew()
     return {
         "session": session.token,
-        "hasWork": bool(session.runs or session.upload.id or session.jobs),
+        "hasWork": bool(session.runs or session.upload.id or session.active_jobs),
         "upload": session.upload.id,
         "pause": _seconds_to_wait(visitor),
     }

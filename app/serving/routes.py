@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from diet_core.errors import DietError
 
 from .lab import Lab, Visitor
+from .sessions import WorkDeletedError
 from .state import Json, encode_state
 from .uploads import Slot, receive_file
 
@@ -65,10 +66,12 @@ def page_routes(
                 try:
                     visitor = lab.visitor(request.headers.get("x-diet-visitor"), request)
                     return await answer(visitor, request)
+                except WorkDeletedError as error:
+                    return _json({"refusal": str(error)}, 410)
                 except (DietError, ClientDisconnect) as error:
                     return _json({"refusal": str(error)}, 400)
                 except ValidationError as error:
-                    return _json({"refusal": malformed(error)}, 400)
+                    return _json({"refusal": _malformed(error)}, 400)
 
         return add
 
@@ -105,7 +108,7 @@ def page_routes(
     return router
 
 
-def malformed(error: ValidationError) -> str:
+def _malformed(error: ValidationError) -> str:
     """Return the first thing that is wrong with a call."""
     problem = error.errors()[0]
     where = ascii(".".join(map(str, problem["loc"]))[:60] or "its content")

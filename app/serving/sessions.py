@@ -30,6 +30,10 @@ RUNS_KEPT = 32
 _BYTES_KEPT = 600_000_000  # for all visitors together
 
 
+class WorkDeletedError(DietError):
+    """An id whose work was deleted, and which a page has to replace."""
+
+
 @dataclass(eq=False)
 class Batch:
     """Files that are uploaded together."""
@@ -37,7 +41,7 @@ class Batch:
     id: str
     folder: Path
     sizes: dict[int, int] = field(default_factory=dict)  # of those that are whole, by place
-    bytes: int = 0
+    arriving: int = 0  # the bytes so far of the others
     answer: Json | DietError | None = None  # once it is claimed
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -115,8 +119,8 @@ class Session:
         for earlier in self.active_jobs:
             if earlier.kind == job.kind:
                 earlier.cancel()
-        key = job.kind, job.about
-        self.jobs = {own: each for own, each in list(self.jobs.items()) if own != key} | {key: job}
+        self.jobs.pop((job.kind, job.about), None)
+        self.jobs[job.kind, job.about] = job
         self.refusals.pop(job.kind, None)
 
     def drop(self, stored: StoredRun) -> None:
@@ -150,7 +154,7 @@ class SessionStore:
         """Return the session with this id, which is begun if it is new."""
         with self._lock:
             if self._closed.get(session_id):  # or a late upload would bring it back
-                raise DietError("This visitor's work was deleted. Reload the page to start anew.")
+                raise WorkDeletedError("This visitor's work was deleted.")
             if session_id not in self._by_id:
                 self._by_id[session_id] = Session(session_id)
             return self._by_id[session_id]

@@ -50,23 +50,23 @@ async def receive_file(
         if own:
             shutil.rmtree(own.folder, ignore_errors=True)
         own = session.batches[purpose] = Batch(batch, new_session_folder(session, "incoming-"))
-    path = own.folder / str(place)
-    own.bytes -= own.sizes.pop(place, 0)
-    size = 0
+    # A file that is sent again may overtake its first attempt, so each has a draft of its own.
+    draft, size = own.folder / f"draft-{secrets.token_hex(8)}", 0
+    own.sizes.pop(place, None)
     try:
-        with path.open("wb") as file:
+        with draft.open("wb") as file:
             async for chunk in chunks:
                 size += len(chunk)
-                own.bytes += len(chunk)
-                _require_within(own.bytes, most_bytes)
+                own.arriving += len(chunk)
+                _require_within(sum(own.sizes.values()) + own.arriving, most_bytes)
                 file.write(chunk)
+        draft.replace(own.folder / str(place))
         own.sizes[place] = size
     except OSError as error:
         raise DietError(f"The upload could not be stored: {error.strerror}.") from error
     finally:
-        if place not in own.sizes:
-            own.bytes -= size
-            path.unlink(missing_ok=True)
+        own.arriving -= size
+        draft.unlink(missing_ok=True)
 
 
 def claim(

@@ -1,6 +1,6 @@
 // Every request goes through `post`, and one of them feeds the store. See serving/routes.py.
 
-import { keep, kept } from "./kept.js";
+import { keep, kept, randomId } from "./kept.js";
 import { withParts } from "./parts.js";
 import { playbacksWith } from "./phases.js";
 import { store } from "./state.js";
@@ -26,11 +26,21 @@ async function post(path, body) {
   if (connection !== store.get().connection) store.update({ connection });
   if (!isThere || connection !== "online")
     throw new NoAnswer("The server did not answer. Try again.");
+  if (response.status === 410) startAnew();
   const name = response.headers.get("X-File-Name");
   if (name) return { file: new File([content], decodeURIComponent(name)) };
   const answer = await new Response(content).json().catch(() => ({}));
   if (response.ok) return answer;
   throw new Refusal(answer.refusal ?? `The server could not do that (error ${response.status}).`);
+}
+
+// Once the visitor's work is deleted, here or in a copy of this tab.
+function startAnew() {
+  const notice = "Your uploads and runs are deleted.";
+  addEventListener("pagehide", () =>
+    keep({ id: randomId(), form: undefined, session: "", notice }),
+  );
+  location.reload();
 }
 
 /** For what may be sent twice with no harm. @param {string} path @param {BodyInit} body */
@@ -56,7 +66,7 @@ export async function act(order) {
     store.update({ message: { warning: /** @type {Error} */ (error).message } });
     return false;
   } finally {
-    if (order.action !== "delete") refresh();
+    refresh();
   }
 }
 

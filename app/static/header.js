@@ -4,7 +4,6 @@
 import { act } from "./api.js";
 import { following } from "./board.js";
 import { connect, say, undoLink } from "./events.js";
-import { keep, randomId } from "./kept.js";
 import { NO_ANSWER } from "./phases.js";
 import { play, store } from "./state.js";
 import { box, make } from "./viewer.js";
@@ -90,18 +89,7 @@ function tour(steps) {
 /** @type {Panel} */
 export function privacy({ options }) {
   const question = "Delete your uploads, your runs and all that you typed? This cannot be undone.";
-  const remove = async () => {
-    if (!confirm(question) || !(await act({ action: "delete" }))) return;
-    addEventListener("pagehide", () => {
-      keep({
-        id: randomId(),
-        form: undefined,
-        session: "",
-        notice: "Your uploads and runs are deleted.",
-      });
-    });
-    location.reload();
-  };
+  const remove = () => void (confirm(question) && act({ action: "delete" }));
   const notice = make("p", { className: "diet-caption" }, options.notice);
   return [box("diet-buttons", notice, button("Delete my work now", remove))];
 }

@@ -169,6 +169,7 @@ def _find_names(
     for label in labels:
         if len({name_key(own[label]) for own in readings.values()}) > 1:
             said = " or ".join(f"“{own[label]}” by {name}" for name, own in readings.items())
-            raise DietError(f"The class {label} is {said}. Choose with --class-names FILE.")
+            advice = "Keep only one of them, or choose with --class-names FILE."
+            raise DietError(f"The class {label} is {said}. {advice}")
     source = next(iter(readings))
     return readings[source], [f"The names are from {source}."]
