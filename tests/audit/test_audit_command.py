@@ -137,7 +137,7 @@ def test_wordings_of_ones_own_are_tried_whichever_checks_are_chosen(tiny_run):
 )
 def test_a_runs_verdict_says_what_it_does_not_cover(small_task, quick, method, advice):
     coverage = judge(unlearn(small_task, quick(method=method))).notes[0]
-    assert "not tagging, search" in coverage
+    assert "An audit also checks tags, searches" in coverage
     assert advice in coverage
 
 

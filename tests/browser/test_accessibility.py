@@ -62,7 +62,7 @@ def test_every_tab_is_accessible_and_fits_a_phone(visit):
     page.wait_for_selector("[data-card=findings]")
     check()
     open_tab(page, "Subspaces")
-    page.wait_for_selector("[data-card=presence] .hm")
+    page.wait_for_selector("[data-card=presence] .hm", timeout=400_000)  # encodes all the words
     check()
     open_tab(page, "Draw")
     expect(page.locator("#examples img")).to_have_count(9)

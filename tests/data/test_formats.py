@@ -7,11 +7,21 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from app.serving.uploads import uploaded_dataset, uploaded_files
+from app.serving.uploads import uploaded_dataset
 from diet_core import DietError, Task, unlearn
 from diet_core.data.class_names_file import read_class_names
 from diet_core.data.labelling import load_dataset
-from tests.data.test_layouts import BREEDS, RIGHT, ROWS, TABLE, contents, layout, pack, write
+from tests.data.test_layouts import (
+    BREEDS,
+    RIGHT,
+    ROWS,
+    TABLE,
+    contents,
+    layout,
+    pack,
+    upload,
+    write,
+)
 
 LOOSE = layout("IMG_{b}{i}.jpg")
 LABELS = f"file_name,label\n{ROWS}"
@@ -34,8 +44,8 @@ def parquet():
 def readers(tmp_path, files):
     """Functions that read the files as a folder, and as an uploaded zip."""
     folder = write(tmp_path / "set", files)
-    upload = [(pack(folder, tmp_path / "set.zip"), "set.zip")]
-    return lambda: load_dataset(folder), lambda: uploaded_dataset(uploaded_files(upload, 10**6))
+    archive = pack(folder, tmp_path / "set.zip")
+    return lambda: load_dataset(folder), lambda: uploaded_dataset(upload([archive], tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,17 @@
 import io
 import json
 import os
+import shutil
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
 from app.serving.endpoint import _dataset_or_files
-from app.serving.uploads import uploaded_dataset, uploaded_files
+from app.serving.uploads import image_files, uploaded_dataset
 from diet_core import DietError, Task, load_run
 from diet_core.data.files import find_files
 from diet_core.data.labelling import load_dataset
@@ -55,6 +58,13 @@ def pack(folder, path):
         with tarfile.open(path, "w:gz") as archive:
             archive.add(folder, ".")
     return path
+
+
+def upload(paths, parent, most_bytes=10**6):
+    """Send copies, since an upload's files are moved."""
+    incoming, kept = mkdtemp(dir=parent), mkdtemp(dir=parent)
+    sent = [(Path(shutil.copy(path, incoming)), path.name) for path in paths]
+    return image_files(sent, Path(kept), most_bytes)
 
 
 def contents(dataset):
@@ -108,7 +118,7 @@ def test_a_layout_reads_the_same_as_a_folder_an_archive_and_an_upload(tmp_path, 
     for name in ("set.zip", "set.tar.gz"):
         archive = pack(folder, tmp_path / name)
         assert contents(load_dataset(archive)) == RIGHT
-        assert contents(uploaded_dataset(uploaded_files([(archive, name)], 10**6))) == RIGHT
+        assert contents(uploaded_dataset(upload([archive], tmp_path))) == RIGHT
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -184,7 +194,7 @@ def test_what_is_missing_is_said(tmp_path, files, message):
 
 def test_loose_files_stay_pictures_of_the_concept(tmp_path):
     folder = write(tmp_path / "set", layout("{snake}_{i}.jpg"))
-    loose = uploaded_files([(path, path.name) for path in folder.iterdir()], 10**6)
+    loose = upload(folder.iterdir(), tmp_path)
     assert _dataset_or_files(loose, "pug", "beagle") == loose
     assert len(Task.from_pictures(folder, "pug", "beagle").concepts["pug"]) == 6
     zipped = find_files([pack(folder, tmp_path / "set.zip")])
@@ -232,10 +242,11 @@ def test_a_tar_writes_only_its_own_folder_and_keeps_to_the_limit(tmp_path):
             member = tarfile.TarInfo(name)
             member.size = 5000
             archive.addfile(member, io.BytesIO(bytes(5000)))
-    assert [file.name for file in uploaded_files([(path, "a.tgz")], 10**6)] == ["pug/1.jpg"]
+    assert [file.name for file in upload([path], path.parent)] == ["pug/1.jpg"]
     assert [each.name for each in tmp_path.iterdir()] == ["in"]
+    assert not (path.parent / "out.jpg").exists()
     with pytest.raises(DietError, match="unpacks to more than"):
-        uploaded_files([(path, "a.tgz")], 8000)
+        upload([path], path.parent, most_bytes=8000)
     path.write_bytes(path.read_bytes()[:60])
     with pytest.raises(DietError, match="cannot be unpacked"):
         find_files([path])
