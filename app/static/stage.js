@@ -13,7 +13,7 @@ const stageIn = (/** @type {State} */ state) => state.panels.run;
 const runId = () => stageIn(store.get())?.run.id;
 
 /** @type {Panel} */
-export function stage({ options }) {
+export function stage({ options, trigger }) {
   const loading = uploader("run", options, () => ({ model: kept.form?.model ?? "" }));
   const trying = uploader("trial", options, () => ({ run: runId() }));
   const tryButton = trying.button("Try any picture on both models", { multiple: true });
@@ -61,6 +61,9 @@ export function stage({ options }) {
     (state) =>
       state.pressed === "run" && !isActive(stageIn(state)) ? "waiting" : stageIn(state)?.phase,
     (phase) => {
+      // A run fills the caches, so the estimate under the button is out of date.
+      const hasEnded = phase === "stored" && ["waiting", "live"].includes(run.dataset.phase ?? "");
+      if (hasEnded) trigger("submit");
       run.dataset.phase = phase;
       run.ariaBusy = String(phase === "waiting"); // it still shows the run before
     },

@@ -33,10 +33,12 @@ class UnlearnTab(Tab):
                 settings_panel.add_more_settings(page)
             with gr.Column(min_width=340):
                 most_bytes = page.lab.hosting.upload_bytes
-                panel("stage", elem_id="stage", mostBytes=most_bytes, mostFiles=UPLOADED_FILES)
+                stage = panel(
+                    "stage", elem_id="stage", mostBytes=most_bytes, mostFiles=UPLOADED_FILES
+                )
 
         page.on_press(unlearn.click, _unlearn, RUN)
-        changes = [page.blocks[name].change for name in page.form]
+        changes = [stage.submit, *(page.blocks[name].change for name in page.form)]
         page.on(changes, _describe, ["source_note", "understood", "several", "plan"])
 
     def layout(self, visitor: Visitor, values: Values) -> Updates:

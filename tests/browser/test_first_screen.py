@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from diet_core.data.dataset import breeds_dataset
-from tests.browser.actions import disk_labels, expect_status, press, unlearn
+from tests.browser.actions import disk_labels, expect_status, press, set_number, unlearn
 
 pytestmark = pytest.mark.browser
 
@@ -55,6 +55,14 @@ def test_nothing_is_covered_on_a_phone(visit_small):
     press(page, "More settings ▼")
     expect(page.locator("#seed")).to_be_visible()
     assert page.evaluate(COVERED) == []
+
+
+def test_the_estimate_is_renewed_when_a_run_ends(visit_small):
+    page = visit_small()
+    set_number(page, "epochs", 3)
+    expect(page.locator("#estimate")).to_contain_text("Takes up to")
+    unlearn(page)
+    expect(page.locator("#estimate")).to_contain_text("It is in the cache")
 
 
 def test_a_thing_is_forgotten_from_the_webcam(visit_small):

@@ -19,7 +19,7 @@ from diet_core.reporting.viewer.neighbours_view import neighbours_card
 
 _SCORES: dict[str, tuple[Role, str]] = {
     "forget_shots": ("shot", "Shots: trained on"),
-    "forget_heldout": ("heldout", "Held out: never seen"),
+    "forget_heldout": ("heldout", "Held out: unseen"),
     "retain": ("retained", "Kept classes"),
 }
 # These are shown anyway, or are filled in by the run.
