@@ -26,6 +26,7 @@ def main() -> None:
         page.wait_for_selector("#status:text('Recording')")
         press(page, "Unlearn")
         page.wait_for_selector("#status:text('Finished')")
+        page.mouse.move(0, 0)  # so that no control looks chosen
         page.wait_for_timeout(SETTLING_MS)
         scrubber = page.get_by_label("Epoch shown")
         scrubber.evaluate("(slider) => (slider.step = 'any')")
