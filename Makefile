@@ -28,7 +28,7 @@ lint: $(VENV)/installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/mypy app diet_core examples scripts
+	$(BIN)/mypy app benchmarks diet_core examples scripts
 	$(BIN)/mypy --command "$$(cat app.py)"
 
 # Records the versions that are installed. torch chooses its own CUDA packages, which differ by platform.

@@ -8,32 +8,33 @@ import numpy as np
 
 from diet_core.atomic_files import atomic_folder
 from diet_core.audit.gathering import AuditPictures
-from diet_core.audit.runner import audit, concept_index
+from diet_core.audit.runner import audit
 from diet_core.audit.summary import AuditSummary, summarize
 from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
-from diet_core.config.drawing import DEFAULT_STEPS
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.settings import Settings
+from diet_core.data.class_names import concept_index
 from diet_core.data.dataset import built_in_dataset
 from diet_core.data.files import StrPath
 from diet_core.data.labelling import load_dataset
 from diet_core.data.pictures import Pictures, as_picture_list, picture_files
 from diet_core.data.task import ClassNames, Task
-from diet_core.draw_request import Drawing, as_drawing, requested_sheet
+from diet_core.drawing.request import Drawing, as_drawing, requested_sheet
+from diet_core.drawing.settings import DEFAULT_STEPS
 from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_files
+from diet_core.io.base_model import load_base_model
 from diet_core.io.export import export_model
 from diet_core.io.read_run import read_run
 from diet_core.io.write_run import write_run
 from diet_core.methods.registration import register_method
-from diet_core.models.base_model import load_base_model
 from diet_core.progress import drain
 from diet_core.records.run import Run
 from diet_core.reporting.predictions_table import predictions_csv
 from diet_core.reporting.viewer.report import report_html
-from diet_core.subspaces.word_subspace import WordSubspace, fit_word_subspace
 from diet_core.training.pipeline import train
+from diet_core.words.word_subspace import WordSubspace, fit_word_subspace
 
 __all__ = [
     "DietError",
@@ -105,7 +106,7 @@ def audit_run(
 ) -> AuditSummary:
     """Check whether a run's concepts are gone and the rest is unharmed, as `diet audit` does."""
     _require(run, Run, "load_run(folder)")
-    index = concept_index(run, concept)
+    index = concept_index(run.metadata.concepts, concept)
     others = None if outside is None else load_dataset(outside)
     found = AuditPictures.of_saved_run(run, index, as_picture_list(pictures), others)
     return summarize(drain(audit(run, found, index, _as_list(wordings), _as_list(checks))))

@@ -8,10 +8,10 @@ import os
 import re
 import shutil
 import socket
-import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -19,7 +19,7 @@ from diet_core.errors import DietError
 from diet_core.scratch import stopping_cleanly
 
 _HOST = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
-_DRAFT_NAME = re.compile(rf"\.draft-{_HOST}-(?P<pid>\d+)-[0-9a-f]{{32}}")
+_DRAFT_NAME = re.compile(rf"\.draft-{_HOST}-(?P<pid>\d+)-\w+")
 # safetensors and tokenizers are written in Rust, and have the system's error only in their text.
 _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
@@ -67,7 +67,7 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
     require_empty_folder(folder)
     target = folder.resolve()
     with _draft_for(folder) as draft:
-        draft.mkdir(parents=True)
+        draft.mkdir()
         if target.exists():
             shutil.copymode(target, draft)
         yield draft
@@ -87,18 +87,20 @@ def _draft_for(output: Path) -> Iterator[Path]:
     """Yield a draft's path. An error of the system, such as a full disk, names the output."""
     parent = output.resolve().parent
     _remove_abandoned_drafts(parent)
-    draft = parent / f".draft-{_HOST}-{os.getpid()}-{uuid.uuid4().hex}"
+    prefix = f".draft-{_HOST}-{os.getpid()}-"
     with stopping_cleanly():
         try:
-            yield draft
+            parent.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(
+                prefix=prefix, dir=parent, ignore_cleanup_errors=True
+            ) as drafts:
+                yield Path(drafts, "draft")
         except OSError as error:
             raise DietError(f"Cannot write {output}: {error.strerror or error}.") from error
         except Exception as error:
             if number := _RUST_OS_ERROR.search(str(error)):
                 raise DietError(f"Cannot write {output}: {os.strerror(int(number[1]))}.") from error
             raise
-        finally:
-            _remove(draft)
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:
@@ -106,12 +108,4 @@ def _remove_abandoned_drafts(folder: Path) -> None:
     for path in folder.glob(".draft-*"):
         name = _DRAFT_NAME.fullmatch(path.name)
         if name and not psutil.pid_exists(int(name["pid"])):
-            _remove(path)
-
-
-def _remove(draft: Path) -> None:
-    if draft.is_dir():
-        shutil.rmtree(draft, ignore_errors=True)
-    else:
-        with suppress(OSError):
-            draft.unlink()
+            shutil.rmtree(path, ignore_errors=True)

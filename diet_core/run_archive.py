@@ -12,12 +12,12 @@ from pathlib import Path, PurePosixPath
 from diet_core.api import save_run
 from diet_core.data.archives import zip_members
 from diet_core.data.limits import MEGABYTE
+from diet_core.drawing.sheet import Sheet
 from diet_core.errors import DietError, first_line
 from diet_core.io.edit_files import write_edit, write_text_adapter
 from diet_core.io.read_run import read_run
 from diet_core.io.schema import SUMMARY_FILE
 from diet_core.records.run import Run
-from diet_core.records.sheet import Sheet
 from diet_core.reporting.viewer.report import report_html
 from diet_core.reporting.viewer.view import run_view
 from diet_core.scratch import scratch_folder

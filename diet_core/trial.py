@@ -11,7 +11,7 @@ from diet_core.data.reader import ImageReader
 from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_files
 from diet_core.evaluation.predictions import top_predictions
-from diet_core.models.base_model import load_base_model
+from diet_core.io.base_model import load_base_model
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import Progress, Work

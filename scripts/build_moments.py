@@ -3,7 +3,7 @@
 from diet_core.cli.console import with_progress
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.encoder import load_encoder
-from diet_core.subspaces.vocabulary import SHIPPED_VOCABULARY, encode_vocabulary, save_vocabulary
+from diet_core.words.vocabulary import SHIPPED_VOCABULARY, encode_vocabulary, save_vocabulary
 
 WORDS_OF_EACH_PART = 4096
 

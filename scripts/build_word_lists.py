@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import takewhile
 from pathlib import Path
 
-from diet_core.subspaces.word_lists import PARTS_OF_SPEECH, WORDNET_FOLDER
+from diet_core.words.word_lists import PARTS_OF_SPEECH, WORDNET_FOLDER
 
 SUFFIXES = dict(zip(PARTS_OF_SPEECH, ("noun", "adj", "verb", "adv"), strict=True))
 

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from tests.browser.actions import press
-from tests.browser.driving import running_app, running_chromium
+from benchmarks.load.running import running_app, running_chromium
 
 FILE = Path(__file__).parents[1] / "docs" / "page.gif"
 WIDTH = 1080
@@ -24,7 +23,7 @@ def main() -> None:
         page.set_default_timeout(300_000)
         page.goto(address)
         page.wait_for_selector("#status:text('Recording')")
-        press(page, "Unlearn")
+        page.get_by_role("button", name="Unlearn", exact=True).click()
         page.wait_for_selector("#status:text('Finished')")
         page.mouse.move(0, 0)  # so that no control looks chosen
         page.wait_for_timeout(SETTLING_MS)

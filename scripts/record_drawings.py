@@ -2,14 +2,14 @@
 
 import sys
 
-from diet_core.config.drawing import DrawingSettings
-from diet_core.evaluation.drawn_forgetting import draw_forgetting
-from diet_core.evaluation.drawn_removals import draw_removals
+from diet_core.drawing.experiments import draw_removals
+from diet_core.drawing.forgetting import draw_forgetting
+from diet_core.drawing.removals import Removal
+from diet_core.drawing.settings import DrawingSettings
 from diet_core.lessons.catalogue import LESSONS
 from diet_core.lessons.drawings import DRAWN_RUNS, EXAMPLE_MODEL, EXAMPLES, write_sheet
 from diet_core.lessons.recordings import recorded_run
 from diet_core.progress import drain
-from diet_core.subspaces.removals import Removal
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from diet_core import Settings, Task, load_run, save_run, unlearn
+from diet_core.io.migration import migrate_run
 
 
 def write_dataset(folder, sizes):
@@ -98,7 +99,7 @@ def test_a_small_test_set_beside_unused_images_is_explained(birds, quick, summar
 def test_a_version_1_chain_says_what_it_cannot_know():
     run = load_run(Path(__file__).parent / "samples" / "run-v1-after")
     start = replace(run.metadata.start, settings=Settings(method="ft"))
-    after_a_baseline = replace(run, metadata=replace(run.metadata, start=start))
+    after_a_baseline = migrate_run(replace(run, metadata=replace(run.metadata, start=start)))
     assert Task.built_in("drink").after(run).notices == ()
     assert "may be among" in Task.built_in("drink").after(after_a_baseline).notices[0]
 

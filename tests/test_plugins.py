@@ -114,7 +114,7 @@ def test_another_methods_run_does_not_record_a_plugins_values(
     register_method("pull", hyperparameters=Own)(Pull)
     save_run(unlearn(small_task, quick(steps=9)), tmp_path)
     del registry["pull"]
-    assert "steps" not in load_run(tmp_path).settings.model_dump()
+    assert "steps" not in load_run(tmp_path).settings.flat()
 
 
 def test_a_plugins_hyperparameter_is_checked():

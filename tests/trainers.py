@@ -7,9 +7,7 @@ from diet_core.training.trainer import Trainer
 
 
 def trainer_for(task, settings):
-    return Trainer(
-        settings.method_spec.method_class, drain(prepare(task, settings)).method_inputs()
-    )
+    return Trainer(drain(prepare(task, settings)).inputs)
 
 
 def train_to_the_end(trainer):

@@ -96,7 +96,7 @@ def _start(visitor: Visitor, concept: Any, keep: Any, paths: list[str], settings
     else:
         images = built_in_dataset()
         concepts = concepts or [BUILT_IN_CONCEPT]
-        if checked.method_spec.edits_text and not all(map(images.has_class, concepts)):
+        if not (checked.method_spec.needs.shots or all(map(images.has_class, concepts))):
             images = []
     return visitor.start_run(build_task(images, concepts, keep or None), checked)
 

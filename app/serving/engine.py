@@ -9,16 +9,17 @@ from functools import partial
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import Audit, audit
 from diet_core.bench.series import Order, Outcome, series_events
-from diet_core.config.drawing import DrawingSettings
 from diet_core.config.settings import Settings
 from diet_core.data.dataset import SHIPPED_FOLDERS
 from diet_core.data.limits import MEGABYTE
 from diet_core.data.split import reserved_for_shots
 from diet_core.data.task import Task
+from diet_core.drawing.experiments import drawing_seconds
+from diet_core.drawing.settings import DrawingSettings
+from diet_core.drawing.sheet import Sheet
 from diet_core.progress import Progress, Work
 from diet_core.records.run import Run
-from diet_core.records.sheet import Sheet
-from diet_core.training.estimate import A_LAPTOP, Estimate, drawing_seconds, estimate
+from diet_core.training.estimate import A_LAPTOP, Estimate, estimate
 from diet_core.training.pipeline import collect_run, run_events
 
 from .private_cache import PrivateFeatureCache
@@ -131,4 +132,4 @@ def _identity(task: Task, settings: Settings) -> Hashable | None:
         reserved_for_shots(len(own), task.compared_shots) for own in task.concepts.values()
     )
     words = (task.retain, task.template, task.notices)
-    return files, words, task.chosen_shots, reserved, settings.model_dump_json()
+    return files, words, task.chosen_shots, reserved, str(settings.flat())

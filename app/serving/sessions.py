@@ -14,11 +14,11 @@ from pathlib import Path
 from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.reader import forget_pictures
+from diet_core.drawing.sheet import Sheet
 from diet_core.errors import DietError
-from diet_core.records.sheet import Sheet
 from diet_core.reporting.viewer.comparison import ShotCurves, TaskIdentity
 from diet_core.scratch import keep_scratch_fresh, scratch_folder
-from diet_core.subspaces.exploration import EncodedDataset
+from diet_core.words.exploration import EncodedDataset
 
 from .jobs import RUN, Job
 from .private_cache import SESSION_FOLDER_PREFIX
@@ -145,7 +145,7 @@ class SessionStore:
 
     def __init__(self) -> None:
         self._by_id: dict[str, Session] = {}
-        self._closed = TtlCache[bool](100_000, lambda _: 1)
+        self._closed = TtlCache[bool](100_000)
         self._lock = threading.Lock()
         self._thumbnails_since = time.monotonic()
         threading.Thread(target=self._sweep_forever, name="diet-sweeper", daemon=True).start()

@@ -9,9 +9,9 @@ import numpy as np
 
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
-from diet_core.evaluation.verdict import pluralize
 from diet_core.io.link import Link
 from diet_core.lessons.recordings import recorded_seed
+from diet_core.phrasing import pluralize
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.view import changed_settings
 

@@ -1,12 +1,13 @@
 """Caches for what is derived from visitors' own images and words. Entries last an hour at most."""
 
-import os
-import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Generic, TypeVar
 from weakref import WeakSet
 
-import cachetools
+from cachetools import TTLCache
+
+from diet_core.locks import fork_safe_lock
 
 KEPT_SECONDS = 3600
 SWEEP_SECONDS = 60  # between the calls of `expire_all`
@@ -15,21 +16,14 @@ IDLE_SECONDS = KEPT_SECONDS - SWEEP_SECONDS
 ValueT = TypeVar("ValueT")
 
 _caches: WeakSet["TtlCache"] = WeakSet()
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):  # a forked worker must not inherit a held lock
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+_lock = fork_safe_lock()
 
 
 class TtlCache(Generic[ValueT]):
-    """A thread-safe cache whose entries expire. Past `capacity`, the least recently used go."""
+    """A `cachetools.TTLCache` that threads can share, and whose entries `expire_all` deletes."""
 
-    def __init__(self, capacity: int, size_of: Callable[[ValueT], int]) -> None:
-        self._size_of = size_of
-        self.entries: cachetools.TTLCache = cachetools.TTLCache(
-            capacity, IDLE_SECONDS, getsizeof=size_of
-        )
+    def __init__(self, capacity: int, size_of: Callable[[ValueT], int] | None = None) -> None:
+        self.entries: TTLCache = TTLCache(capacity, IDLE_SECONDS, getsizeof=size_of)
         _caches.add(self)
 
     def get(self, key: Hashable) -> ValueT | None:
@@ -37,9 +31,8 @@ class TtlCache(Generic[ValueT]):
             return self.entries.get(key)
 
     def put(self, key: Hashable, value: ValueT) -> None:
-        if self._size_of(value) <= self.entries.maxsize:
-            with _lock:
-                self.entries[key] = value
+        with _lock, suppress(ValueError):  # it is larger than the whole cache
+            self.entries[key] = value
 
 
 def expire_all(now: float) -> None:

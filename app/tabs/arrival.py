@@ -8,9 +8,9 @@ from typing import Any
 import gradio as gr
 
 from diet_core.errors import DietError
-from diet_core.evaluation.verdict import pluralize
 from diet_core.io.link import Link
 from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.phrasing import pluralize
 from diet_core.reporting.viewer.view import changed_settings
 
 from ..serving.lab import Visitor

@@ -10,12 +10,11 @@ from diet_core.bench.series import Order, Outcome
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError
-from diet_core.evaluation.verdict import pluralize
 from diet_core.io.link import Link
 from diet_core.lessons.recordings import recorded_seed
 from diet_core.methods import METHODS
+from diet_core.phrasing import pluralize, quoted_list
 from diet_core.progress import Work
-from diet_core.records.metadata import quoted_list
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.comparison import (
     TaskIdentity,
@@ -57,7 +56,7 @@ class CompareTab(Tab):
     def __init__(self, page: Page) -> None:
         markup(note(_INTRODUCTION))
         listed = [
-            (f"{spec.title} †" if spec.needs_retain_images else spec.title, name)
+            (f"{spec.title} †" if spec.needs.retain_images else spec.title, name)
             for name, spec in METHODS.items()
         ]
         methods = gr.CheckboxGroup(listed, value=list(METHODS), label="Methods", container=False)
@@ -135,7 +134,7 @@ def _compare(visitor: Visitor, values: Values) -> None:
 
 def _vary_shots(visitor: Visitor, values: Values) -> None:
     task, settings, link = read_run_form(visitor, values)
-    training = [each for each in _ticked(values, settings) if each.method_spec.needs_shots]
+    training = [each for each in _ticked(values, settings) if each.method_spec.needs.shots]
     images = len(next(iter(task.concepts.values())))
     if not training:
         raise DietError("The ticked methods take no shots. Tick one that trains.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from diet_core.config.registry import Needs
 from diet_core.config.settings import Settings
 from diet_core.data import hub
 from diet_core.data.class_names import join_class_names, name_key
@@ -134,12 +135,12 @@ class Form:
         if not (self.dataset or self.files):
             raise DietError("There are no pictures yet. Upload some, take a photo, or choose Mute.")
 
-    def task(self, from_names_alone: bool = False) -> Task:
-        """Return the task that the form describes. For Mute, pictures and names may be missing."""
-        if self.missing_download or not from_names_alone:
+    def task(self, needs: Needs) -> Task:
+        """Return the task that the form describes. It may lack what the method does not need."""
+        if self.missing_download or needs.shots:
             self.require_images()
         names = self.names.strip()
-        retain = None if from_names_alone and not names else names
+        retain = names if names or needs.names_to_keep else None
         task = build_task(self.dataset or self.files, self.concepts, retain)
         return task if self.clicked is None else replace(task, chosen_shots=frozenset(self.clicked))
 
@@ -164,7 +165,7 @@ def read_run_form(visitor: Visitor, values: Values) -> tuple[Task, Settings, Lin
     """Return all that a press of Unlearn asks for. The link names the task."""
     settings = read_settings(visitor, values)
     form = Form.read(visitor, values)
-    task = form.task(settings.method_spec.edits_text)
+    task = form.task(settings.method_spec.needs)
     if values["start"]:
         task = _going_on(task, visitor.stored_run(values["start"]))
     return task, settings, form.link

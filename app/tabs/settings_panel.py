@@ -6,10 +6,10 @@ import gradio as gr
 from gradio.components import Component
 from pydantic.fields import FieldInfo
 
-from diet_core.config.hyperparameters import field_title, is_repeatable
+from diet_core.config.hyperparameters import field_title, presentation
 from diet_core.config.model_names import LISTED_MODELS
 from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields
-from diet_core.config.settings import Settings
+from diet_core.config.settings import CommonSettings, Settings
 from diet_core.errors import DietError
 from diet_core.lessons.recordings import recorded_seed
 from diet_core.methods import METHODS
@@ -21,8 +21,6 @@ from .page import Page, Updates, Values, applied, merged
 from .widgets import markup, note, step_heading, switch
 
 _OTHER = "other"
-_FAMILIES = {"diet": "DIET", "guarded": "Guarded", "mute": "Mute", _OTHER: "Baselines"}
-_IN_SIGHT = (("lambda_hyp", "lambda_ot"), ("lambda_rep", "epochs"), ("also", "spare"))
 _DEPTHS = [
     ("Quick: the readout", "readout"),
     ("The last block", "1"),
@@ -30,15 +28,14 @@ _DEPTHS = [
     ("The last 4 blocks", "4"),
     ("Paper: all blocks", "all"),
 ]
-# Their defaults differ between methods, or at depth "all". A value that the visitor changed stays.
-_FOLLOW_METHOD = ("epochs", "brake", "rank", "recipe")
 
 
 def add_main_settings(page: Page) -> None:
     """Add the method, and the few settings that are always in sight."""
     step_heading(3, "Choose how")
-    page.control("family", switch("Method", [(title, name) for name, title in _FAMILIES.items()]))
-    others = [(spec.title, name) for name, spec in METHODS.items() if name not in _FAMILIES]
+    featured = [(spec.title, name) for name, spec in METHODS.items() if spec.is_featured]
+    page.control("family", switch("Method", [*featured, ("Baselines", _OTHER)]))
+    others = [(spec.title, name) for name, spec in METHODS.items() if not spec.is_featured]
     hidden: dict[str, Any] = {"container": False, "filterable": False, "visible": False}
     page.control("other_method", gr.Dropdown(others, label="Other method", **hidden))
     page.name("method_note", markup("", "method-note"))
@@ -48,12 +45,10 @@ def add_main_settings(page: Page) -> None:
             declared = spec.hyperparameters.model_fields[name]
             page.control(key, _control(name, declared, declared.default, visible=False))
     opening = _opening_settings(page.lab.hosting)
-    for pair in _IN_SIGHT:
-        with page.name(f"{pair[0]} row", gr.Row(visible=_is_in_sight(pair, opening))):
-            for name in pair:
-                page.control(
-                    name, _control(name, _fields()[name], getattr(opening, name), info=None)
-                )
+    with gr.Row(elem_id="in-sight"):
+        for name in _in_sight():
+            shown = {"info": None, "visible": name in opening.used()}
+            page.control(name, _control(name, _fields()[name], getattr(opening, name), **shown))
     page.control("defaults_of", gr.Textbox(_defaults_key(opening), visible=False))
 
 
@@ -71,8 +66,7 @@ def add_more_settings(page: Page) -> None:
         reset = gr.Button("Reset to the method's defaults", size="sm")
 
     plugins = (key for method in METHODS for key in _plugin_keys(method).values())
-    rows = (f"{pair[0]} row" for pair in _IN_SIGHT)
-    outputs = [*_fields(), *plugins, *rows, "family", "other_method", "method_note", "defaults_of"]
+    outputs = [*_fields(), *plugins, "family", "other_method", "method_note", "defaults_of"]
     triggers = [page.blocks[name].input for name in ("family", "other_method", "depth")]
     page.on(triggers, _change_method, outputs)
     page.on(reset.click, _reset, [*outputs, "picker"])
@@ -96,15 +90,14 @@ def read_settings(visitor: Visitor, values: Values) -> Settings:
 
 def showing(settings: Settings) -> Updates:
     """Return the values that show these settings."""
-    values = settings.model_dump() | {"depth": str(settings.depth)}
+    values = settings.flat() | {"depth": str(settings.depth)}
     values["template"] = settings.template or ""
     # Left empty, the rate goes on following the method and the depth.
     is_default_rate = settings.starting_rate == settings.default_rate
     values["learning_rate"] = "" if is_default_rate else str(settings.learning_rate)
     method = settings.method
-    chosen = (
-        {"family": method} if method in _FAMILIES else {"family": _OTHER, "other_method": method}
-    )
+    is_featured = settings.method_spec.is_featured
+    chosen = {"family": method} if is_featured else {"family": _OTHER, "other_method": method}
     shown = {key: values[name] for name, key in _keys(method).items()}
     return shown | chosen | {"defaults_of": _defaults_key(settings)}
 
@@ -113,16 +106,16 @@ def layout(values: Values) -> Updates:
     """Return the updates that describe the method, and offer the controls that it reads."""
     settings = _method_defaults(values)
     spec = settings.method_spec
-    needs = " It needs pictures of the kept classes." if spec.needs_retain_images else ""
+    needs = " It needs pictures of the kept classes." if spec.needs.retain_images else ""
     updates: Updates = {
         "other_method": gr.update(visible=values["family"] == _OTHER),
-        "method_note": note("" if settings.method == "diet" else spec.summary + needs),
+        "method_note": note(spec.summary + needs),
     }
     used = settings.used().keys() - _plugin_keys(settings.method).keys()
     for name in (*TRAINING_SETTINGS, *hyperparameter_fields(built_in_only=True)):
         updates[name] = gr.update(interactive=name in used)
-    for pair in _IN_SIGHT:
-        updates[f"{pair[0]} row"] = gr.update(visible=_is_in_sight(pair, settings))
+    for name in _in_sight():
+        updates[name] = gr.update(visible=name in used)
     for method in METHODS:
         for key in _plugin_keys(method).values():
             updates[key] = gr.update(visible=method == settings.method)
@@ -139,7 +132,8 @@ def _change_method(_: Visitor, values: Values) -> Updates:
     defaults = _method_defaults(values)
     earlier = _defaults_of(method, depth) if method in METHODS else defaults
     updates: Updates = {"defaults_of": _defaults_key(defaults)}
-    for name in _FOLLOW_METHOD:
+    # A default that differs between methods or depths follows. What the visitor changed stays.
+    for name in ("epochs", "brake", *hyperparameter_fields(built_in_only=True)):
         was_default = values[_keys(earlier.method)[name]] == getattr(earlier, name)
         is_outdated = values[name] != getattr(defaults, name)
         if was_default and is_outdated and name not in _plugin_keys(defaults.method):
@@ -148,7 +142,7 @@ def _change_method(_: Visitor, values: Values) -> Updates:
 
 
 def _fields() -> dict[str, FieldInfo]:
-    fields = Settings.model_fields | hyperparameter_fields(built_in_only=True)
+    fields = CommonSettings.model_fields | hyperparameter_fields(built_in_only=True)
     return {name: declared for name, declared in fields.items() if name != "method"}
 
 
@@ -186,9 +180,9 @@ def _defaults_key(settings: Settings) -> str:
     return f"{settings.method} {settings.depth}"
 
 
-def _is_in_sight(row: tuple[str, str], settings: Settings) -> bool:
-    """Return whether a row is shown. Mute's own takes the place of the others."""
-    return (row == _IN_SIGHT[-1]) == settings.method_spec.edits_text
+def _in_sight() -> list[str]:
+    """Return the settings that stand under the method's name, for the methods that read them."""
+    return [*(name for name, each in _fields().items() if presentation(each, "in_sight")), "epochs"]
 
 
 def _control(name: str, declared: FieldInfo, value: Any, **options: Any) -> Component:
@@ -216,9 +210,8 @@ def _control(name: str, declared: FieldInfo, value: Any, **options: Any) -> Comp
     if get_origin(declared.annotation) is Literal:
         return gr.Radio(list(get_args(declared.annotation)), **shared)
     if declared.annotation in (int, float) and len(bounds) == 2:
-        extra: Any = declared.json_schema_extra or {}
-        step = extra.get("step", 1 if declared.annotation is int else None)
+        step = presentation(declared, "step") or (1 if declared.annotation is int else None)
         return gr.Slider(bounds["ge"], bounds["le"], step=step, buttons=[], **shared)
     shared["value"] = None if value is None else str(value)
-    placeholder = "one; another" if is_repeatable(declared) else "the default"
+    placeholder = "one; another" if presentation(declared, "repeatable") else "the default"
     return gr.Textbox(placeholder=placeholder, max_lines=1, **shared)

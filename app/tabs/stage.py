@@ -10,8 +10,8 @@ from typing import Any
 
 from diet_core.errors import DietError
 from diet_core.evaluation.latent_map import finish_map
-from diet_core.evaluation.verdict import pluralize
 from diet_core.io.link import Link, carried_settings
+from diet_core.phrasing import pluralize
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import button
 from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
@@ -28,7 +28,7 @@ _DOWNLOADS = {"run": "Whole run (.zip)", "adapter": "Adapter (.zip)", "report": 
 _DRAWING_MAP = "Drawing the latent map. The first one takes a minute, while UMAP compiles…"
 
 # With its run, which keeps the key from being reused.
-_shared_views = TtlCache[tuple[Run, Json]](4, lambda _: 1)
+_shared_views = TtlCache[tuple[Run, Json]](4)
 _drawing = threading.Lock()
 
 

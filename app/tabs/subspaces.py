@@ -8,9 +8,9 @@ from diet_core.data.dataset import Dataset, breeds_dataset
 from diet_core.errors import DietError
 from diet_core.progress import Work
 from diet_core.reporting.viewer.subspace_view import SubspaceQuery, subspace_board
-from diet_core.subspaces.exploration import encode_dataset
-from diet_core.subspaces.fitting import distinct_phrases
-from diet_core.subspaces.word_lists import PARTS_OF_SPEECH, THEMES, theme_phrases
+from diet_core.words.exploration import encode_dataset
+from diet_core.words.subspaces import distinct_phrases
+from diet_core.words.word_lists import PARTS_OF_SPEECH, THEMES, theme_phrases
 
 from ..serving.job_status import board_state
 from ..serving.jobs import Job

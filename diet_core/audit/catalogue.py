@@ -1,27 +1,24 @@
 """Every check, in the order of a report."""
 
-from diet_core.audit import (
-    damage,
-    kinds,
-    linear_probe,
-    naming,
-    ordinary_queries,
-    relearning,
-    search,
-    wordings,
-)
+import pkgutil
+from importlib import import_module
+
+from diet_core.audit import checks
 from diet_core.audit.registry import QUESTIONS, Question
 
-# Importing a module registers its checks. Forgetting comes first, then what is harder, then harm.
-_MODULES = (naming, wordings, kinds, search, linear_probe, relearning, damage, ordinary_queries)
+# Forgetting comes first, then what is harder, then harm. Any other module follows.
+_FIRST = ("naming", "wordings", "kinds", "search", "linear_probe", "relearning", "damage")
 
 
 def _by_check() -> dict[str, list[Question]]:
-    places = [module.__name__ for module in _MODULES]
-    checks: dict[str, list[Question]] = {}
-    for each in sorted(QUESTIONS.values(), key=lambda e: places.index(e.function.__module__)):
-        checks.setdefault(each.check, []).append(each)
-    return checks
+    found = (module.name for module in pkgutil.iter_modules(checks.__path__))
+    by_check: dict[str, list[Question]] = {}
+    for name in dict.fromkeys([*_FIRST, *found]):
+        module = import_module(f"{checks.__name__}.{name}")
+        for question in QUESTIONS.values():
+            if question.function.__module__ == module.__name__:
+                by_check.setdefault(question.check, []).append(question)
+    return by_check
 
 
 CHECKS = _by_check()

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from diet_core.evaluation.exact_tests import Outcome, interval
-from diet_core.evaluation.verdict import pluralize
+from diet_core.phrasing import pluralize
 
 Status = Literal["pass", "fail", "unmeasured"]
 Bound = Literal["at most", "at least"]

@@ -9,7 +9,8 @@ from diet_core.data.pictures import Picture, absolute_paths
 from diet_core.data.relocate import candidate_files, find_collection
 from diet_core.data.task import FilesByClass, Task
 from diet_core.errors import DietError
-from diet_core.records.metadata import RunMetadata, quoted_list
+from diet_core.phrasing import quoted_list
+from diet_core.records.metadata import RunMetadata
 from diet_core.records.run import Run
 
 

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from diet_core.audit.finding import Sides
 from diet_core.data.reader import LoadedImage
-from diet_core.models.base_model import load_base_model
+from diet_core.io.base_model import load_base_model
+from diet_core.methods.projection import ProjectedTower
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.encoder import Encoder
 from diet_core.progress import Progress, Work
 from diet_core.records.run import Run
-from diet_core.subspaces.projection import apply_projection
 
 
 class Models:
@@ -43,8 +43,9 @@ class Models:
     def images(self, images: Sequence[LoadedImage]) -> Work[Sides]:
         features, before = yield from self.encoder.encode_images(images, self._split_point.layer)
         features = yield from self._forward_blocks(features)
-        after = EditedTower(self.readout).embed(self.readout.in_batches(features))
-        return before, apply_projection(torch.tensor(after), self.edit).numpy()
+        return before, ProjectedTower(self.readout, self.edit).embed(
+            self.readout.in_batches(features)
+        )
 
     def readout_features(self, images: Sequence[LoadedImage]) -> Work[list[Tensor]]:
         """Return what the edited readout is given for each image."""

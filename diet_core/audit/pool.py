@@ -22,7 +22,7 @@ from diet_core.evaluation.exact_tests import (
     has_fallen,
     most_by_luck,
 )
-from diet_core.evaluation.verdict import percent
+from diet_core.phrasing import percent
 from diet_core.records.run import Run
 
 _NEVER_FOUND = "The untouched model hardly found it either."

@@ -85,7 +85,7 @@ def provenance_of(
         ),
         template=run.settings.template,
         seed=run.settings.seed,
-        precision=str(encoder.dtype).removeprefix("torch."),
+        precision=encoder.precision,
         version=__version__,
         date=datetime.now(UTC).isoformat(timespec="seconds"),
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from diet_core.audit.catalogue import CHECKS
+from diet_core.audit.checks.wordings import OwnWordings
 from diet_core.audit.choices import read_checks, read_wordings
 from diet_core.audit.evidence import Concept, Evidence
 from diet_core.audit.finding import Finding
@@ -11,9 +12,7 @@ from diet_core.audit.gallery import Gallery
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.models import Models
 from diet_core.audit.provenance import Provenance, provenance_of
-from diet_core.audit.wordings import OwnWordings
-from diet_core.data.class_names import name_key
-from diet_core.errors import DietError, explain_out_of_memory
+from diet_core.errors import explain_out_of_memory
 from diet_core.evaluation.verdict import index_advice
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
@@ -32,16 +31,6 @@ class Audit:
     image_names: tuple[str, ...]  # the class that each shows
     provenance: Provenance
     index_advice: str
-
-
-def concept_index(run: Run, concept: str | None) -> int | None:
-    """Return which of the run's concepts this is, or None if none is named."""
-    if not concept:
-        return None
-    keys = [name_key(name) for name in run.metadata.concepts]
-    if name_key(concept) not in keys:
-        raise DietError(f"This run forgot {run.metadata.subject}, and not “{concept}”.")
-    return keys.index(name_key(concept))
 
 
 def audit(

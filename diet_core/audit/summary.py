@@ -9,7 +9,7 @@ from diet_core.audit.finding import Bound, Finding, Status
 from diet_core.audit.provenance import Provenance
 from diet_core.audit.registry import QUESTIONS
 from diet_core.audit.runner import Audit
-from diet_core.records.metadata import quoted_list
+from diet_core.phrasing import quoted_list
 
 LIMITS = (
     "Removing the adapter or other edit restores the model at once, and none of this is erasure "

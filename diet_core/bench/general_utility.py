@@ -1,17 +1,15 @@
 """What an edit does to pictures that have nothing to do with its task."""
 
 import numpy as np
-import torch
 
+from diet_core.audit.models import Models
 from diet_core.data.dataset import Dataset
 from diet_core.data.split import sample_per_class
 from diet_core.data.task import retain_names
 from diet_core.evaluation.accuracy import accuracy, similarity
-from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.encoder import load_encoder
-from diet_core.progress import Progress, Work
+from diet_core.progress import Work
 from diet_core.records.run import Run
-from diet_core.subspaces.projection import apply_projection
 
 _PER_CLASS = 8
 _MOST_IMAGES = 320
@@ -27,20 +25,8 @@ def general_utility(run: Run, dataset: Dataset) -> Work[dict[str, float | None]]
     sample = sample_per_class(classes, _PER_CLASS, _MOST_IMAGES, excluded=run.metadata.trained_on)
     labels = np.array([label for label, _ in sample])
 
-    encoder = yield from load_encoder(run.settings.model, run.settings.precision)
-    edited = encoder.backbone.edited(run.result.edit)
-    split_point = SplitPoint(edited, edited.layer_of(run.settings.depth), encoder.dtype)
-    images = [image for _, image in sample]
-    features, before = yield from encoder.encode_images(images, split_point.layer)
-    yield Progress("Measuring general utility")
-    after = EditedTower(split_point).embed(split_point.in_batches(features))
-    after = apply_projection(torch.tensor(after), run.result.edit).numpy()
-
-    prompts = yield from encoder.text_features(names, dataset.template)
-    texts_before = encoder.backbone.embed_text_features(prompts).numpy()
-    texts_after = edited.embed_text_features(prompts).numpy()
-    return {
-        "general": accuracy(similarity(after, texts_after), labels),
-        "general_before": accuracy(similarity(before, texts_before), labels),
-        "general_test_images": len(sample),
-    }
+    models = Models(run, (yield from load_encoder(run.settings.model, run.settings.precision)))
+    images = yield from models.images([image for _, image in sample])
+    texts = yield from models.texts(names, dataset.template)
+    before, after = (accuracy(each, labels) for each in map(similarity, images, texts))
+    return {"general": after, "general_before": before, "general_test_images": len(sample)}

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from diet_core.atomic_files import write_files
+from diet_core.audit.checks.linear_probe import BY_EXAMPLE
+from diet_core.audit.checks.naming import WRONG_TAGS
 from diet_core.audit.finding import CHANCE, Finding
 from diet_core.audit.gathering import AuditPictures
-from diet_core.audit.linear_probe import BY_EXAMPLE
-from diet_core.audit.naming import WRONG_TAGS
 from diet_core.audit.runner import audit
 from diet_core.bench.folder import open_cells, write_tables
 from diet_core.bench.general_utility import general_utility

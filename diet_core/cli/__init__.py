@@ -19,7 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe on Windows may lack a name's letters
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    atexit.register(gc.freeze)  # or Python spends seconds collecting torch's objects as it ends
+    # Or Python spends seconds looking for garbage among torch's objects, as it starts and ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with stopping_cleanly(), show_warnings_plainly():
             sweep_scratch()

@@ -1,6 +1,7 @@
 """Progress and warnings in a terminal."""
 
 import sys
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +10,24 @@ from typing import Any
 from tqdm import tqdm
 
 from diet_core.errors import DietWarning
-from diet_core.progress import ResultT, Work, drain
+from diet_core.progress import Progress, ResultT, Work, drain
+
+_LOG_SECONDS = 15
 
 
 def with_progress(work: Work[ResultT]) -> ResultT:
-    """Run the work to its end, with a status line if there is a terminal to see it."""
+    """Run the work to its end, with a status line in a terminal, or now and then in a log."""
+    due = time.monotonic() + _LOG_SECONDS
+
+    def show(progress: Progress) -> None:
+        nonlocal due
+        line.set_description_str(str(progress))
+        if line.disable and time.monotonic() > due:
+            due = time.monotonic() + _LOG_SECONDS
+            print(progress, file=sys.stderr, flush=True)
+
     with tqdm(disable=None, leave=False, bar_format="{desc}") as line:
-        return drain(work, lambda progress: line.set_description_str(str(progress)))
+        return drain(work, show)
 
 
 def say(text: str) -> None:

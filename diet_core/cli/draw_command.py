@@ -6,9 +6,9 @@ from pathlib import Path
 from diet_core.api import load_run
 from diet_core.atomic_files import require_file_place, write_files
 from diet_core.cli.console import with_progress
-from diet_core.draw_request import as_drawing, requested_sheet
+from diet_core.drawing.files import npy_bytes, png_bytes
+from diet_core.drawing.request import as_drawing, requested_sheet
 from diet_core.errors import DietError
-from diet_core.reporting.drawing_files import npy_bytes, png_bytes
 from diet_core.reporting.viewer.report import report_html
 
 

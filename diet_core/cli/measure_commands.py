@@ -7,14 +7,14 @@ from diet_core.api import load_run
 from diet_core.atomic_files import require_file_place, write_files
 from diet_core.audit.audit_file import audit_json
 from diet_core.audit.gathering import AuditPictures
-from diet_core.audit.runner import Audit, audit, concept_index
+from diet_core.audit.runner import Audit, audit
 from diet_core.audit.summary import LIMITS, heading, objections, summarize
 from diet_core.bench.grid import Bench, plan_cells
 from diet_core.bench.runner import run_and_report
 from diet_core.cli.console import say, warn, with_progress
 from diet_core.cli.dataset_flags import chosen_dataset, outside_flag, retain_flag
 from diet_core.cli.setting_flags import given_settings
-from diet_core.data.class_names import split_class_names
+from diet_core.data.class_names import concept_index, split_class_names
 from diet_core.models.hardware import unused_gpu_hint
 from diet_core.reporting.bench_tables import Row, markdown_table
 from diet_core.reporting.viewer.audit_view import (
@@ -34,7 +34,7 @@ def audit_command(arguments: Namespace) -> int:
     if out:
         require_file_place(out, force=arguments.force)
     run = load_run(arguments.run)
-    concept = concept_index(run, arguments.concept)
+    concept = concept_index(run.metadata.concepts, arguments.concept)
     pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
     audited = with_progress(audit(run, pictures, concept, arguments.wording, arguments.checks))
     summary = summarize(audited)

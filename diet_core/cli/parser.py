@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from diet_core.config.drawing import DEFAULT_STEPS, MOST_STEPS
 from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.subspaces.word_lists import THEMES
+from diet_core.drawing.settings import DEFAULT_STEPS, MOST_STEPS
 from diet_core.version import __version__
+from diet_core.words.word_lists import THEMES
 
 _TAKE_PLUGINS = ("unlearn", "bench", "repeat", "serve")
 _TAKE_SETTINGS = ("unlearn", "bench")

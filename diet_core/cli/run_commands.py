@@ -8,20 +8,20 @@ from diet_core.cli.console import say, warn, with_progress
 from diet_core.cli.setting_flags import given_settings
 from diet_core.cli.task_flags import chosen_task
 from diet_core.config.settings import Settings
-from diet_core.data.class_names import some_of
 from diet_core.data.relocate import rebuild_task
 from diet_core.data.task import Task
 from diet_core.data.text_files import read_queries
+from diet_core.drawing.files import npy_bytes
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.latent_map import with_latent_map
-from diet_core.evaluation.verdict import judge, percent, pluralize
-from diet_core.io.migration import remark_on_run
-from diet_core.models.base_model import load_base_model
+from diet_core.evaluation.verdict import judge
+from diet_core.io.base_model import load_base_model
+from diet_core.io.migration import current_fingerprint, remark_on_run
 from diet_core.models.hardware import unused_gpu_hint
 from diet_core.models.loading import load_backbone
+from diet_core.phrasing import percent, pluralize, some_of
 from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.run import Run
-from diet_core.reporting.drawing_files import npy_bytes
 from diet_core.training.pipeline import train
 
 
@@ -51,8 +51,8 @@ def repeat_command(arguments: Namespace) -> None:
     then, now = (
         {**each.environment, "precision": each.settings.precision} for each in (first, second)
     )
-    if load_backbone(settings.model).has_fingerprint(first.model_fingerprint):
-        del now["model_fingerprint"]  # the two may be of different format versions
+    backbone = load_backbone(settings.model)
+    then["model_fingerprint"] = current_fingerprint(first.model_fingerprint, backbone)
     if differing := [key for key in now if then.get(key) != now[key]]:
         warn(f"The first run had another {', '.join(differing)}, so its figures may differ.")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from diet_core.config.hyperparameters import is_repeatable
-from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields
-from diet_core.config.settings import Settings
+from diet_core.config.hyperparameters import presentation
+from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields, methods_reading
+from diet_core.config.settings import CommonSettings, Settings
 from diet_core.errors import DietError
 from diet_core.methods import METHODS
 
@@ -20,14 +20,14 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     """Add the flags. Their values stay text: Settings converts and checks them."""
     common = parser.add_argument_group("settings")
     defaults = Settings()
-    for name, declared in Settings.model_fields.items():
+    for name, declared in CommonSettings.model_fields.items():
         description = f"One of {', '.join(METHODS)}." if name == "method" else declared.description
-        whose = " for diet" if name in TRAINING_SETTINGS else ""
+        whose = f" for {defaults.method}" if name in TRAINING_SETTINGS else ""
         _add_flag(common, name, declared, description, getattr(defaults, name), whose)
 
     own = parser.add_argument_group("hyperparameters, each for the methods in brackets")
     for name, declared in hyperparameter_fields().items():
-        users = [key for key, spec in METHODS.items() if name in spec.hyperparameters.model_fields]
+        users = methods_reading(name)
         description = f"[{', '.join(users)}] {declared.description or ''}"
         whose = f" for {users[0]}" if len(users) > 1 else ""
         _add_flag(own, name, declared, description, declared.default, whose)
@@ -52,7 +52,7 @@ def _add_flag(
     kind: dict[str, Any] = {"metavar": name.upper()}
     if declared.annotation is bool:
         kind = {"action": argparse.BooleanOptionalAction}
-    elif is_repeatable(declared):
+    elif presentation(declared, "repeatable"):
         kind = {"action": "append", "metavar": "TEXT"}
         text += " The flag may be repeated."
     try:

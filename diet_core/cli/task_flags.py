@@ -19,7 +19,7 @@ def chosen_task(arguments: Namespace, spec: MethodSpec, earlier: Run | None) -> 
     if earlier is None:
         return _task(arguments, spec)
     names_pictures = arguments.forget or arguments.images or arguments.collection
-    if spec.edits_text and not names_pictures:
+    if not (spec.needs.shots or names_pictures):
         return _task_joining(earlier, arguments).after(earlier)
     return _task(arguments, spec).after(earlier)
 
@@ -30,7 +30,7 @@ def _task(arguments: Namespace, spec: MethodSpec) -> Task:
     if concepts is None and (arguments.forget or arguments.images or arguments.collection):
         raise DietError("Name what to forget with --concept NAME.")
     if arguments.forget:
-        if retain is None and not spec.edits_text:
+        if retain is None and spec.needs.names_to_keep:
             raise DietError("--forget needs --retain FILE, a file with the names to keep.")
         return Task.from_pictures(arguments.forget, concepts, retain)
     dataset = chosen_dataset(arguments)
@@ -38,13 +38,13 @@ def _task(arguments: Namespace, spec: MethodSpec) -> Task:
     unknown = [name for name in concepts if not dataset.has_class(name)]
     if arguments.images is not None or arguments.collection is not None or not unknown:
         return build_task(dataset, concepts, retain)
-    if spec.needs_shots:
+    if spec.needs.shots:
         raise DietError(
             f"{spec.title} needs pictures of “{unknown[0]}”: give them with --forget or --images, "
             "or use --method mute, which needs only the name. Among the built-in classes, the "
             f"closest names are: {', '.join(dataset.closest_names(unknown[0]))}."
         )
-    if retain is None and not spec.edits_text:
+    if retain is None and spec.needs.names_to_keep:
         raise DietError(
             f"There are no pictures of “{unknown[0]}”, so {spec.title} needs --retain FILE."
         )
@@ -52,7 +52,7 @@ def _task(arguments: Namespace, spec: MethodSpec) -> Task:
 
 
 def _task_joining(earlier: Run, arguments: Namespace) -> Task:
-    """Return Mute's task on the earlier run's names, and its pictures if they are there."""
+    """Return a task on the earlier run's names, and its pictures if they are there."""
     metadata = earlier.metadata
     concepts = arguments.concept or metadata.concepts
     retain = retain_flag(arguments)

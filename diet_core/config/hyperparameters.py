@@ -1,9 +1,22 @@
 """How a method declares the settings that are its own."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What figures and audits have to know of a run, which only its method can say."""
+
+    further_names: Sequence[str] = ()  # that are forgotten beside the concepts
+    spared_queries: Sequence[str] = ()
+    ball_radius: float = math.tanh(1)  # at which the figures take Busemann values
+    targets_are_names: bool = True  # or else random points
 
 
 class Hyperparameters(BaseModel):
@@ -16,6 +29,9 @@ class Hyperparameters(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
     )
 
+    def remarks(self) -> Remarks:
+        return Remarks()
+
 
 def hyperparameter(
     default: Any,
@@ -25,30 +41,23 @@ def hyperparameter(
     ge: float | None = None,
     le: float | None = None,
     step: float | None = None,
+    in_sight: bool = False,
+    repeatable: bool = False,
 ) -> Any:
-    """Declare a setting with its help text, its label and its range. `step` is its slider's."""
+    """Declare a setting with its help text, its label and its range. `step` is its slider's.
+
+    The page shows one that is `in_sight` without a click. A `repeatable` text lists items with
+    semicolons, and its flag may be given several times.
+    """
+    extra: dict[str, Any] = {"step": step, "in_sight": in_sight, "repeatable": repeatable}
     return Field(
-        default,
-        title=title,
-        description=description,
-        ge=ge,
-        le=le,
-        json_schema_extra={"step": step} if step else None,
+        default, title=title, description=description, ge=ge, le=le, json_schema_extra=extra
     )
 
 
-def repeatable(description: str, *, title: str) -> Any:
-    """Declare a text that lists items with semicolons, and whose flag may be repeated."""
-    return Field(
-        "",
-        title=title,
-        description=f"{description} Separate them by semicolons.",
-        json_schema_extra={"repeatable": True},
-    )
-
-
-def is_repeatable(field: FieldInfo) -> bool:
-    return isinstance(field.json_schema_extra, dict) and "repeatable" in field.json_schema_extra
+def presentation(field: FieldInfo, key: Literal["step", "in_sight", "repeatable"]) -> Any:
+    """Return how a setting asks to be shown, or None if it does not say."""
+    return field.json_schema_extra.get(key) if isinstance(field.json_schema_extra, dict) else None
 
 
 def lora_rank(default: int) -> Any:

@@ -1,9 +1,8 @@
 """The methods by name. `diet_core.methods` and plug-ins fill it, through `register_method`."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -17,36 +16,47 @@ TRAINING_SETTINGS = ("epochs", "learning_rate", "brake")
 
 @dataclass(frozen=True)
 class LearningRates:
-    """A method's default starting rates."""
+    """A method's default starting rates. A pair is the readout's, without and with the brake."""
 
-    readout: float
-    readout_braked: float
+    usual: tuple[float, float]
     all_blocks: float
+    by_family: Mapping[Family, tuple[float, float]] = field(default_factory=dict)
 
-    def at(self, depth: str | int, brake: bool) -> float:
+    def at(self, family: Family, depth: str | int, brake: bool) -> float:
         """Return the rate for a depth. Fewer layers need larger steps."""
         if depth == "all":
             return self.all_blocks
-        rate = self.readout_braked if brake else self.readout
+        # Patches of 32 are CLIP too, unless they have rates of their own.
+        fallback = self.by_family.get("clip", self.usual) if family == "clip-32" else self.usual
+        rate = self.by_family.get(family, fallback)[brake]
         if isinstance(depth, str):
             return rate
         return max(min(self.all_blocks, rate), rate / math.sqrt(depth + 1))
 
 
 @dataclass(frozen=True)
+class Needs:
+    """What a method has to be given. The refusals and the test set follow from this."""
+
+    shots: bool = True  # at least one of each concept
+    names_to_keep: bool = True  # or else the concepts' relatives are kept, if none are given
+    retain_images: bool = False
+    untouched_model: bool = False  # so that it cannot go on from an earlier run
+    vision_tower: bool = True  # without it, a method sees no picture and moves none
+
+
+@dataclass(frozen=True)
 class MethodSpec:
     """A registered method: its class, its defaults, and what it has to be given."""
 
-    method_class: Any  # a subclass of Method, ClosedFormMethod or TextMethod
+    method_class: Any  # a subclass of Method or Solver
     title: str
     summary: str
     hyperparameters: type[Hyperparameters]
-    learning_rates: Mapping[Family, LearningRates] | None  # None for a closed form
-    epochs: int
-    brake: bool
+    learning_rates: LearningRates | None  # None for a method that solves
+    defaults: Mapping[str, Any]  # the epochs and the brake
     all_blocks_defaults: Mapping[str, Any]  # the settings whose defaults differ at depth "all"
-    needs_retain_images: bool
-    edits_text: bool  # from names alone
+    needs: Needs
     plugin_digest: str | None  # of a plug-in's source code; None for a built-in method
 
     @property
@@ -54,12 +64,13 @@ class MethodSpec:
         return self.learning_rates is not None
 
     @property
-    def needs_shots(self) -> bool:
-        return self.trains or (self.is_built_in and self.needs_retain_images)
-
-    @property
     def is_built_in(self) -> bool:
         return self.plugin_digest is None
+
+    @property
+    def is_featured(self) -> bool:
+        """Whether the page gives it a button of its own."""
+        return self.is_built_in and ".baselines." not in self.method_class.__module__
 
 
 METHODS: dict[str, MethodSpec] = {}
@@ -85,7 +96,10 @@ def hyperparameter_fields(*, built_in_only: bool = False) -> dict[str, FieldInfo
     return fields
 
 
-def method_dependent_hyperparameters() -> set[str]:
-    """Return the names that several methods declare, each with its own default, as `rank`."""
-    declared = (name for spec in METHODS.values() for name in spec.hyperparameters.model_fields)
-    return {name for name, count in Counter(declared).items() if count > 1}
+def methods_reading(hyperparameter: str) -> list[str]:
+    """Return the methods that declare it. Each of several has a default of its own, as `rank`."""
+    return [
+        name
+        for name, spec in METHODS.items()
+        if hyperparameter in spec.hyperparameters.model_fields
+    ]

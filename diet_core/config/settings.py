@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
@@ -14,8 +14,8 @@ from diet_core.config.registry import (
     TRAINING_SETTINGS,
     MethodSpec,
     hyperparameter_fields,
-    method_dependent_hyperparameters,
     method_spec,
+    methods_reading,
 )
 from diet_core.errors import DietError
 
@@ -29,9 +29,9 @@ _DECIDING_SETTINGS = ("method", "model", "depth", "brake")
 
 
 class CommonSettings(BaseModel):
-    """The settings that every method has. Hyperparameters stand beside them, as extras."""
+    """The settings that every method has."""
 
-    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     model: str = Field(
         DEFAULT_MODEL,
@@ -97,95 +97,109 @@ class CommonSettings(BaseModel):
 class Settings(CommonSettings):
     """How to unlearn. A value that is out of range raises DietError.
 
-    It takes the hyperparameters of every registered method, whichever method is chosen. It
+    To its users it is flat, and takes the hyperparameters of every registered method. It
     remembers which values were given, so that the others can follow a change of method or depth.
     """
 
+    hyperparameters: Hyperparameters  # the chosen method's, in the class that it declared
+    unread: dict[str, Any]  # values for other methods
+
     def __init__(self, /, **values: Any) -> None:
         spec = method_spec(values.get("method", DEFAULT_METHOD))
-        defaults: dict[str, Any] = {"epochs": spec.epochs, "brake": spec.brake}
-        if values.get("depth") == "all":
-            defaults |= spec.all_blocks_defaults
-        filled = defaults | values
+        at_depth = spec.all_blocks_defaults if values.get("depth") == "all" else {}
+        common, own, unread = _nested({**spec.defaults, **at_depth, **values}, spec.hyperparameters)
         with explain_bad_settings():
-            super().__init__(**filled | _all_hyperparameters(spec, filled))
-        self.model_fields_set.intersection_update(values)
+            common |= {"hyperparameters": spec.hyperparameters(**own), "unread": _checked(unread)}
+            super().__init__(**common)
+        self._note_as_given(values)
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, hyperparameter: str) -> Any: ...
+    def __getattr__(self, hyperparameter: str) -> Any:
+        # Python looks private names up while it copies or unpickles, before there are values.
+        if hyperparameter.startswith("_") or hyperparameter not in (values := self.flat()):
+            raise AttributeError(f"There is no setting called {hyperparameter}.")
+        return values[hyperparameter]
 
     @classmethod
     def from_saved(cls, values: Mapping[str, Any], given: Iterable[str]) -> "Settings":
         """Return a saved run's settings. A plug-in's are taken as they are, as it may be absent."""
         spec = METHODS.get(values["method"])
+        if spec and spec.is_built_in:
+            return cls(**values)._note_as_given(values.keys() & given)
+        declared = spec.hyperparameters if spec else Hyperparameters
+        common, own, unread = _nested(values, declared)
         with explain_bad_settings():
-            checked = cls(**values) if spec and spec.is_built_in else CommonSettings(**values)
-        return cls.model_construct(set(given) & set(values), **checked.model_dump())
+            fields = dict(CommonSettings(**common), hyperparameters=declared.model_construct(**own))
+        return cls.model_construct(values.keys() & given, **fields, unread=unread)
+
+    def flat(self) -> dict[str, Any]:
+        """Return every setting by its name, with the other built-in methods' defaults."""
+        common = {name: getattr(self, name) for name in CommonSettings.model_fields}
+        others = {n: each.default for n, each in hyperparameter_fields(built_in_only=True).items()}
+        return common | others | self.unread | dict(self.hyperparameters)
 
     def given(self) -> dict[str, Any]:
         """Return the values that were given, and not left to a default."""
-        return self.model_dump(include=self.model_fields_set)
-
-    def changed(self, /, **values: Any) -> "Settings":
-        """Return a copy with these values. Defaults follow method, model, depth and brake."""
-        current = self.model_dump()
-        if any(values.get(name, current[name]) != current[name] for name in _DECIDING_SETTINGS):
-            current = self.given()
-        changed = Settings(**current | values)
-        changed.model_fields_set.intersection_update({*self.model_fields_set, *values})
-        return changed
-
-    def resolved(self, /, **facts: Any) -> "Settings":
-        """Return what a run records: these facts, the rate filled in, no other plug-in's values."""
-        wanted = {*Settings.model_fields, *hyperparameter_fields(built_in_only=True), *self.used()}
-        values = self.model_dump(include=wanted) | facts | {"learning_rate": self.starting_rate}
-        given = {name for name, value in self.given().items() if value is not None}
-        return Settings.from_saved(values, given | set(facts))
-
-    def for_method(self, method: str) -> "Settings":
-        """Return these settings for another method, with that method's own training defaults."""
-        if method == self.method:
-            return self
-        dropped = {*TRAINING_SETTINGS, *method_dependent_hyperparameters()}
-        kept = {name: value for name, value in self.given().items() if name not in dropped}
-        return Settings(**kept | {"method": method})
+        return {name: value for name, value in self.flat().items() if name in self.model_fields_set}
 
     def used(self) -> dict[str, Any]:
         """Return the settings that the method reads, with the learning rate filled in."""
-        spec = self.method_spec
-        names = {*Settings.model_fields, *spec.hyperparameters.model_fields}
-        if not spec.trains:
-            names -= set(TRAINING_SETTINGS)
-        values = self.model_dump() | {"learning_rate": self.starting_rate}
-        return {name: value for name, value in values.items() if name in names}
+        idle = () if self.method_spec.trains else TRAINING_SETTINGS
+        common = {n: getattr(self, n) for n in CommonSettings.model_fields if n not in idle}
+        rate = {} if idle else {"learning_rate": self.starting_rate}
+        return common | rate | dict(self.hyperparameters)
+
+    def changed(self, /, **values: Any) -> "Settings":
+        """Return a copy with these values. Defaults follow method, model, depth and brake."""
+        current = self.flat()
+        if any(values.get(name, current[name]) != current[name] for name in _DECIDING_SETTINGS):
+            current = self.given()
+        return Settings(**current | values)._note_as_given({*self.model_fields_set, *values})
+
+    def resolved(self, /, **facts: Any) -> "Settings":
+        """Return what a run records: these facts, the rate filled in, no other plug-in's values."""
+        wanted = {
+            *CommonSettings.model_fields,
+            *hyperparameter_fields(built_in_only=True),
+            *self.method_spec.hyperparameters.model_fields,
+        }
+        values = {name: value for name, value in self.flat().items() if name in wanted}
+        given = [name for name, value in self.given().items() if value is not None]
+        values |= facts | {"learning_rate": self.starting_rate}
+        return Settings.from_saved(values, [*given, *facts])
+
+    def for_method(self, method: str) -> "Settings":
+        """Return these settings for another method, with its own defaults where methods differ."""
+        if method == self.method:
+            return self
+        shared = (name for name in self.given() if len(methods_reading(name)) > 1)
+        dropped = {*TRAINING_SETTINGS, *shared}
+        kept = {name: value for name, value in self.given().items() if name not in dropped}
+        return Settings(**kept | {"method": method})
 
     @property
     def method_spec(self) -> MethodSpec:
         return method_spec(self.method)
 
     @property
-    def hyperparameters(self) -> Hyperparameters:
-        """The method's own settings, in the class that it declared."""
-        declared = self.method_spec.hyperparameters
-        return declared(**self.model_dump(include=set(declared.model_fields)))
-
-    @property
     def default_rate(self) -> float | None:
-        """The method's learning rate for this model, depth and brake. None for a closed form."""
-        if rates := self.method_spec.learning_rates:
-            return rates[model_family(self.model)].at(self.depth, self.brake)
-        return None
+        """The method's learning rate for this model, depth and brake. None if it solves."""
+        rates = self.method_spec.learning_rates
+        return rates.at(model_family(self.model), self.depth, self.brake) if rates else None
 
     @property
     def starting_rate(self) -> float | None:
-        """The learning rate of the first step. None for a closed form."""
+        """The learning rate of the first step. None for a method that solves."""
         return self.default_rate and (self.learning_rate or self.default_rate)
 
     @property
     def portable_precision(self) -> Precision:
         """The precision for a saved run on this machine, where emulated bfloat16 would crawl."""
         return "auto" if self.precision == "bfloat16" else self.precision
+
+    def _note_as_given(self, names: Iterable[str]) -> Self:
+        self.model_fields_set.clear()
+        self.model_fields_set.update(names)
+        return self
 
 
 @contextmanager
@@ -206,16 +220,20 @@ def explain_bad_settings() -> Iterator[None]:
         raise DietError(f"{name} cannot be {str(problem['input'])[:60]!r}: {reason}.") from None
 
 
-def _all_hyperparameters(chosen: MethodSpec, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the checked hyperparameters: the chosen method's, the built-in ones, and any given."""
+def _nested(values: Mapping[str, Any], own: type[Hyperparameters]) -> list[dict[str, Any]]:
+    """Part flat values into the common settings, one method's hyperparameters, and the rest."""
+    groups = [CommonSettings.model_fields.keys(), own.model_fields.keys()]
+    rest = values.keys() - groups[0] - groups[1]
+    return [{name: values[name] for name in values if name in each} for each in (*groups, rest)]
+
+
+def _checked(unread: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values for other methods, each as the first method that reads it takes it."""
     checked: dict[str, Any] = {}
-    for spec in (chosen, *METHODS.values()):
-        names = [name for name in spec.hyperparameters.model_fields if name not in checked]
-        given = {name: values[name] for name in names if name in values}
-        wanted = names if spec is chosen or spec.is_built_in else given
-        if wanted:
-            checked |= spec.hyperparameters(**given).model_dump(include=set(wanted))
-    for name in values:
-        if name not in checked and name not in CommonSettings.model_fields:
-            raise DietError(f"There is no setting called {name}.")
+    for spec in METHODS.values():
+        if names := (unread.keys() - checked.keys()) & spec.hyperparameters.model_fields.keys():
+            own = spec.hyperparameters(**{name: unread[name] for name in names})
+            checked |= own.model_dump(include=names)
+    if unknown := [name for name in unread if name not in checked]:
+        raise DietError(f"There is no setting called {unknown[0]}.")
     return checked

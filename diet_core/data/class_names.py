@@ -8,6 +8,7 @@ from inflection import singularize
 
 from diet_core.data import limits
 from diet_core.errors import DietError
+from diet_core.phrasing import quoted_list
 
 # Python holds the bytes of an argument or a file name that are not text as these.
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -82,12 +83,6 @@ def join_class_names(names: Iterable[str]) -> str:
     )
 
 
-def some_of(names: Sequence[str], most: int = 8) -> str:
-    """Return the first names as a list in words."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
 def distinct_class_names(names: Iterable[str]) -> list[str]:
     """Return the names normalised and without repeats. The first spelling is kept."""
     by_key: dict[str, str] = {}
@@ -122,3 +117,13 @@ def _unmarked(lines: list[str]) -> list[str]:
     if not counts_up or (is_bare and len(set(rests)) < max(len(lines), _FEWEST_BARE_NUMBERS)):
         return lines
     return _unmarked(rests)
+
+
+def concept_index(concepts: Sequence[str], concept: str | None) -> int | None:
+    """Return which of a run's concepts this is, or None if none is named."""
+    if not concept:
+        return None
+    keys = list(map(name_key, concepts))
+    if name_key(concept) not in keys:
+        raise DietError(f"This run forgot {quoted_list(concepts)}, and not “{concept}”.")
+    return keys.index(name_key(concept))

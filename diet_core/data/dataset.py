@@ -7,10 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from diet_core.config.paths import ASSETS
-from diet_core.data.class_names import name_key, normalize_name, some_of
+from diet_core.data.class_names import name_key, normalize_name
 from diet_core.data.files import ImageFile, find_files
 from diet_core.data.label_names import are_ids
 from diet_core.errors import DietError
+from diet_core.phrasing import some_of
 
 PHOTO_TEMPLATE = "a photo of a {}."
 BUILT_IN_TEMPLATE = "a drawing of a {}."

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from diet_core.data import limits
 from diet_core.data.archives import ARCHIVE_SUFFIXES
-from diet_core.data.class_names import name_key, some_of
+from diet_core.data.class_names import name_key
 from diet_core.data.dataset import FILE_NAMES, FOLDERS, UNNAMED_ADVICE, Dataset
 from diet_core.data.files import ImageFile, StrPath, find_files
 from diet_core.data.label_names import are_ids, names_from_file, names_from_labels
@@ -21,6 +21,7 @@ from diet_core.data.layouts import (
     without_annotations,
 )
 from diet_core.errors import DietError
+from diet_core.phrasing import some_of
 
 _LAYOUTS = (
     "It needs one folder per class, names such as pug_1.jpg, or a table with the columns "

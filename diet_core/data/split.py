@@ -52,13 +52,6 @@ class Split:
     def shots_per_concept(self) -> int:
         return max(Counter(label for label, _ in self.shots).values(), default=0)
 
-    def records(self) -> tuple[ImageRecord, ...]:
-        return (
-            *image_records(self.shots, "shot"),
-            *image_records(self.heldout, "heldout"),
-            *image_records(self.retained, "retained"),
-        )
-
 
 def split_task(
     task: Task, *, shots: int, per_class: int, seed: int, load: Loader = load_image

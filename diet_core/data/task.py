@@ -1,9 +1,8 @@
 """What to forget and what to keep."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from diet_core.config.registry import METHODS
 from diet_core.data import limits
 from diet_core.data.class_names import (
     distinct_class_names,
@@ -109,7 +108,7 @@ class Task:
             self,
             concepts={**self.concepts, **earlier_files},
             retain=_require_some(retain) if self.retain else (),
-            notices=(*self.notices, *_unrecorded_training(metadata.start)),
+            notices=(*self.notices, *(metadata.start.caveats if metadata.start else ())),
             start=start,
         )
 
@@ -192,16 +191,6 @@ def require_few_enough(images: Sequence[ImageFile]) -> None:
 
 def _listed(names: ClassNames) -> Iterable[str]:
     return split_class_names(names) if isinstance(names, str) else names
-
-
-def _unrecorded_training(start: EarlierRun | None) -> Iterator[str]:
-    """Warn of a chain of runs from format version 1, which kept only the earlier shots."""
-    spec = METHODS.get(start.settings.method) if start else None
-    if start and spec and spec.needs_retain_images and not start.training_images:
-        yield (
-            f"The pictures that an earlier {spec.title} run trained on were not recorded, and may "
-            "be among those that are measured here."
-        )
 
 
 def _task_in_dataset(dataset: Dataset, concepts: list[str], retain: ClassNames | None) -> Task:

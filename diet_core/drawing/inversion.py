@@ -7,14 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.config.drawing import DrawingSettings
 from diet_core.drawing.canvas import Canvas
+from diet_core.drawing.settings import DrawingSettings
+from diet_core.drawing.sheet import Frame, Panel, Sheet
 from diet_core.drawing.skin_colour import skin_direction
 from diet_core.drawing.views import ViewEmbedder
 from diet_core.errors import explain_out_of_memory
 from diet_core.models.encoder import Encoder
 from diet_core.progress import Work
-from diet_core.records.sheet import Frame, Panel, Sheet
 
 # A part of the prior: every drawing is steered away from what any image, or a failed one, matches.
 AVOIDED = ("a photo", "a pattern", "a texture", "text", "a blurry image", "noise")
@@ -64,8 +64,7 @@ def draw_sheet(
     for target in targets:
         skin = yield from skin_direction(target.text, encoder)
         inversions.append(Inversion(target, _AVOIDANCE * avoided + skin, settings.seed))
-    precision = str(encoder.dtype).removeprefix("torch.")
-    sheet = Sheet(title, (), settings.model, precision, settings.seed, settings.steps, 0)
+    sheet = Sheet(title, (), settings.model, encoder.precision, settings.seed, settings.steps, 0)
     for step in range(settings.steps):
         with explain_out_of_memory():
             for inversion in inversions:

@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from diet_core.data.files import ImageFile
 from diet_core.data.images import open_image
 from diet_core.errors import explain_out_of_memory
+from diet_core.methods.projection import apply_projection
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import tokenize
 from diet_core.records.edit import Edit
-from diet_core.subspaces.projection import apply_projection
 
 _BATCH_SIZE = 8
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from diet_core.data.class_names import some_of
+from diet_core.phrasing import some_of
 from diet_core.records.neighbour import Neighbour
 from diet_core.records.run import SentenceCheck
 

@@ -11,8 +11,8 @@ from diet_core.evaluation.accuracy import similarity
 from diet_core.evaluation.exact_tests import MIN_RECOGNISED_ACCURACY, has_fallen
 from diet_core.evaluation.neighbour_remarks import neighbour_notes
 from diet_core.evaluation.predictions import predictions
+from diet_core.phrasing import percent, pluralize, quoted_list
 from diet_core.records.edit import Edit
-from diet_core.records.metadata import quoted_list
 from diet_core.records.run import Run
 
 ENOUGH_HELDOUT = 8
@@ -29,15 +29,6 @@ class Verdict:
     headline: str
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-
-
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.0f}%"
-
-
-def pluralize(count: int, noun: str) -> str:
-    """Return a count with its noun, as in “2 shots”."""
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 @dataclass(frozen=True)
@@ -62,7 +53,7 @@ def seen_and_unseen(run: Run, concept: int) -> tuple[list[int], list[int]]:
     metadata = run.metadata
     shots, heldout = metadata.rows("shot", concept), metadata.rows("heldout", concept)
     spec = METHODS.get(metadata.settings.method)
-    if len(heldout) >= ENOUGH_HELDOUT or not (spec and spec.edits_text):
+    if len(heldout) >= ENOUGH_HELDOUT or not spec or spec.needs.vision_tower:
         return shots, heldout
     seen = metadata.start.trained_on if metadata.start else ()
     unseen = [row for row in shots if metadata.images[row].digest not in seen]
@@ -241,6 +232,6 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
     if check := result.damage_check:
         yield (
             "Retained accuracy is not measured: there are no pictures of the kept classes. On "
-            f"{check.images} built-in pictures, accuracy went from {percent(check.before)} "
+            f"{check.pictures} built-in pictures, accuracy went from {percent(check.before)} "
             f"to {percent(check.after)}."
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -55,23 +55,16 @@ def edit_hash(edit: Edit) -> tuple[str, str]:
 def read_edit(tensors: TensorReader, prefix: str = "") -> Edit:
     """Read the edit whose files' paths start with `prefix`."""
     if tensors.has(prefix + _PROJECTION):
-        projection = tensors.read(prefix + _PROJECTION)
-        _require_not_blank(_PROJECTION, [projection["basis"]])
-        return Edit(projection=projection)
+        return Edit(projection=tensors.read(prefix + _PROJECTION))
     if tensors.has(prefix + _WEIGHTS):
-        weights = tensors.read(prefix + _WEIGHTS)
-        _require_not_blank(_WEIGHTS, weights.values())
-        return Edit(tensors=weights)
-
+        return Edit(tensors=tensors.read(prefix + _WEIGHTS))
     config = json.loads((tensors.folder / prefix / _CONFIG).read_bytes())
     arrays = tensors.read(prefix + _FACTORS)
     names = [f"{module}.weight" for module in config["target_modules"]]
     keys = {name: _peft_keys(name) for name in names + (config["target_parameters"] or [])}
     if 2 * len(keys) != len(arrays):
         raise ValueError(f"{_CONFIG} does not list the adapter's layers.")
-    factors = {name: (arrays[down], arrays[up]) for name, (down, up) in keys.items()}
-    _require_not_blank(_FACTORS, [down for down, _ in factors.values()])
-    return Edit(factors)
+    return Edit({name: (arrays[down], arrays[up]) for name, (down, up) in keys.items()})
 
 
 def _tensor_file(edit: Edit) -> tuple[str, Mapping[str, np.ndarray]]:
@@ -84,12 +77,6 @@ def _tensor_file(edit: Edit) -> tuple[str, Mapping[str, np.ndarray]]:
         for name, factors in edit.factors.items()
         for key, factor in zip(_peft_keys(name), factors, strict=True)
     }
-
-
-def _require_not_blank(name: str, matrices: Iterable[np.ndarray]) -> None:
-    """Catch a zeroed file of format version 1, which has no hashes."""
-    if any(matrix.size and not matrix.any() for matrix in matrices):
-        raise ValueError(f"{name} holds zeros in place of its values. Copy the run again.")
 
 
 def _peft_keys(parameter: str) -> tuple[str, str]:

@@ -6,8 +6,8 @@ from torch import nn
 
 from diet_core.atomic_files import atomic_folder, require_empty_folder
 from diet_core.errors import DietError
+from diet_core.io.base_model import load_base_model
 from diet_core.models.backbone import Backbone
-from diet_core.models.base_model import load_base_model
 from diet_core.models.quantising import move_thresholds_into_bias
 from diet_core.models.tower import linear_layers
 from diet_core.records.edit import Edit

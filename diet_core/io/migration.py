@@ -1,12 +1,23 @@
-"""Bring a run.json or an audit of an earlier format version up to the current one."""
+"""All that is known of earlier versions of runs, links and audits."""
 
+import hashlib
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+from safetensors.numpy import load
 
 from diet_core.config.registry import LearningRates
 from diet_core.config.settings import Settings
-from diet_core.errors import DietError
+from diet_core.errors import DietError, DietWarning
+from diet_core.io.schema import ARRAYS_FILE, RunSummary
+from diet_core.io.tensor_files import hash_tensor_files
 from diet_core.methods import METHODS
+from diet_core.models.backbone import FINGERPRINT_PREFIX, Backbone, raw_bytes
 from diet_core.records.metadata import RunMetadata
+from diet_core.records.run import Run
 
 AUDIT_VERSION = 2
 
@@ -21,16 +32,16 @@ _VERSION_1_CHECKS = {
 # A run of version 1 does not say which settings were given. A value is taken for a default if it
 # equals the one of that release.
 _VERSION_1_RATES = {
-    "diet": LearningRates(6e-3, 6e-3, 9e-4),
-    "guarded": LearningRates(0.07, 0.07, 0.07),
-    "ga": LearningRates(1e-3, 3e-3, 2e-4),
-    "ga-weights": LearningRates(1e-3, 1e-4, 1e-5),
-    "ft": LearningRates(3e-3, 3e-3, 1e-5),
-    "salun": LearningRates(3e-4, 1e-4, 1e-5),
-    "salun-star": LearningRates(1e-4, 1e-4, 1e-5),
-    "scissorhands": LearningRates(1e-4, 1e-4, 1e-5),
-    "gs-lora": LearningRates(8e-3, 8e-3, 2e-3),
-    "gs-lora-star": LearningRates(1e-3, 4e-3, 2e-3),
+    "diet": LearningRates((6e-3, 6e-3), 9e-4),
+    "guarded": LearningRates((0.07, 0.07), 0.07),
+    "ga": LearningRates((1e-3, 3e-3), 2e-4),
+    "ga-weights": LearningRates((1e-3, 1e-4), 1e-5),
+    "ft": LearningRates((3e-3, 3e-3), 1e-5),
+    "salun": LearningRates((3e-4, 1e-4), 1e-5),
+    "salun-star": LearningRates((1e-4, 1e-4), 1e-5),
+    "scissorhands": LearningRates((1e-4, 1e-4), 1e-5),
+    "gs-lora": LearningRates((8e-3, 8e-3), 2e-3),
+    "gs-lora-star": LearningRates((1e-3, 4e-3), 2e-3),
 }
 _CHANGED_METHODS = ("guarded", "mute", "ga-weights")  # since release 0.2
 
@@ -74,10 +85,12 @@ def _with_recipe(run: dict[str, Any]) -> dict[str, Any]:
 def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     settings = Settings(**summary["settings"])
     method_defaults = Settings(method=settings.method)
-    defaults = method_defaults.model_dump(include={"epochs", "rank"})
+    defaults = {"epochs": method_defaults.epochs, "rank": method_defaults.rank}
     defaults["brake"] = settings.method == "diet"
     rates = _VERSION_1_RATES.get(settings.method)
-    defaults["learning_rate"] = rates.at(settings.depth, settings.brake) if rates else None
+    defaults["learning_rate"] = (
+        rates.at("siglip", settings.depth, settings.brake) if rates else None
+    )
     given = [
         name
         for name, value in settings.given().items()
@@ -88,6 +101,48 @@ def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
         "given_settings": given,
         "files": {},
     }
+
+
+def hashes_of(summary: RunSummary, folder: Path) -> Mapping[str, str]:
+    """Return the hashes of a run's tensors. Version 1 has none, so only zeros show damage."""
+    if summary.format_version > 1:
+        return summary.files
+    hashes = hash_tensor_files(folder)
+    for name in hashes.keys() - {ARRAYS_FILE}:
+        for key, array in load((folder / name).read_bytes()).items():
+            if array.size and not array.any() and not key.endswith(("lora_B.weight", "centre")):
+                raise ValueError(f"{name} holds zeros in place of its values. Copy the run again.")
+    return hashes
+
+
+def migrate_run(run: Run) -> Run:
+    """Return the run with a caveat, if version 1 left out what an earlier run trained on."""
+    start = run.metadata.start
+    spec = METHODS.get(start.settings.method) if start else None
+    if not (start and spec and spec.needs.retain_images) or start.training_images:
+        return run
+    caveat = (
+        f"The pictures that an earlier {spec.title} run trained on were not recorded, and may "
+        "be among those that are measured here."
+    )
+    return replace(run, metadata=replace(run.metadata, start=replace(start, caveats=(caveat,))))
+
+
+def current_fingerprint(saved: str, backbone: Backbone) -> str:
+    """Return a saved fingerprint in its present form. One of version 1 can only give a warning."""
+    if saved.startswith(FINGERPRINT_PREFIX):
+        return saved
+    digest = hashlib.sha256(backbone.architecture.encode())
+    for parameter in backbone.model.parameters():
+        digest.update(raw_bytes(parameter))
+    if digest.hexdigest() != saved:
+        warnings.warn(
+            "The model may not be the one that this run edited: its fingerprint differs. "
+            "For a run of format version 1, newer libraries alone can cause that.",
+            DietWarning,
+            stacklevel=2,
+        )
+    return backbone.fingerprint
 
 
 def migrate_audit(content: dict[str, Any] | list[Any], concept: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from diet_core.config.settings import Settings
 from diet_core.data.files import StrPath
 from diet_core.errors import DietError, first_line
 from diet_core.io.edit_files import read_edit
-from diet_core.io.migration import migrate
+from diet_core.io.migration import hashes_of, migrate, migrate_run
 from diet_core.io.schema import (
     ARRAYS_FILE,
     EPOCH_ARRAYS,
@@ -28,7 +28,7 @@ from diet_core.io.schema import (
 from diet_core.io.tensor_files import Arrays, TensorReader
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import EarlierRun, ImageRecord, RunMetadata
-from diet_core.records.run import DamageCheck, Run, RunResult
+from diet_core.records.run import Run, RunResult
 
 
 def read_run(location: StrPath) -> Run:
@@ -44,15 +44,16 @@ def read_run(location: StrPath) -> Run:
     with _explain_damage(path):
         summary = RunSummary(**migrate(content))
     with _explain_damage(path.parent):
-        tensors = TensorReader(path.parent, None if summary.format_version == 1 else summary.files)
+        tensors = TensorReader(path.parent, hashes_of(summary, path.parent))
         arrays = tensors.read(ARRAYS_FILE)
         _check_arrays(summary, arrays)
-        return Run(
+        run = Run(
             _metadata(summary, arrays, tensors),
             tuple(_epoch_log(entry, arrays) for entry in summary.epochs),
             _result(summary, arrays, tensors),
             arrays.get("latent_map"),
         )
+        return migrate_run(run)
 
 
 @contextmanager
@@ -80,7 +81,6 @@ def _check_arrays(summary: RunSummary, arrays: Arrays) -> None:
         rows["names_after"] = classes
     if any(len(arrays[name]) != count for name, count in rows.items()):
         raise ValueError(f"{SUMMARY_FILE} and {ARRAYS_FILE} list different names or pictures.")
-    # Format version 1 has no hashes, but zeros are no unit embeddings.
     for name in ("names", "before", "after"):
         if not np.allclose(np.linalg.norm(arrays[name], axis=-1), 1, atol=0.05):
             raise ValueError(f"{ARRAYS_FILE} has lost its embeddings. Copy the run again.")
@@ -131,7 +131,6 @@ def _epoch_log(entry: EpochEntry, arrays: Arrays) -> EpochLog:
 
 
 def _result(summary: RunSummary, arrays: Arrays, tensors: TensorReader) -> RunResult:
-    check = summary.damage_check
     edit = read_edit(tensors)
     return RunResult(
         image_embeddings=arrays["after"],
@@ -140,7 +139,7 @@ def _result(summary: RunSummary, arrays: Arrays, tensors: TensorReader) -> RunRe
         optimizer_steps=summary.steps,
         train_seconds=summary.seconds.train,
         evaluate_seconds=summary.seconds.evaluate,
-        damage_check=DamageCheck(check.pictures, check.before, check.after) if check else None,
+        damage_check=summary.damage_check,
         text_embeddings=arrays["names_after"] if edit.changes_texts else None,
         neighbours=tuple(summary.neighbours),
         sentence_check=summary.sentence_check,

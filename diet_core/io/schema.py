@@ -8,7 +8,7 @@ from diet_core.config.settings import CommonSettings
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.metadata import Role
 from diet_core.records.neighbour import Neighbour
-from diet_core.records.run import Ending, SentenceCheck
+from diet_core.records.run import DamageCheck, Ending, SentenceCheck
 
 FORMAT_VERSION = 3
 
@@ -58,14 +58,6 @@ class MetricsEntry(_Section):
     after: Accuracy
 
 
-class DamageCheckEntry(_Section):
-    """The value of `damage_check`."""
-
-    pictures: int
-    before: float
-    after: float
-
-
 class SecondsEntry(_Section):
     """The value of `seconds`."""
 
@@ -94,7 +86,7 @@ class RunSummary(_Section):
     settings: dict[str, Any]
     given_settings: list[str]
     metrics: MetricsEntry
-    damage_check: DamageCheckEntry | None
+    damage_check: DamageCheck | None
     steps: NonNegativeInt
     ending: Ending
     seconds: SecondsEntry

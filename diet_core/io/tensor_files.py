@@ -30,16 +30,16 @@ def hash_tensor_files(folder: Path) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class TensorReader:
-    """A reader of one run folder's tensors. `hashes` is None for format version 1."""
+    """A reader of one run folder's tensors."""
 
     folder: Path
-    hashes: Mapping[str, str] | None
+    hashes: Mapping[str, str]
 
     def has(self, name: str) -> bool:
-        return (self.folder / name).exists() if self.hashes is None else name in self.hashes
+        return name in self.hashes
 
     def read(self, name: str) -> Arrays:
         content = (self.folder / name).read_bytes()
-        if self.hashes is not None and hashlib.sha256(content).hexdigest() != self.hashes.get(name):
+        if hashlib.sha256(content).hexdigest() != self.hashes.get(name):
             raise ValueError(f"{name} does not match its hash in run.json. Copy the run again.")
         return load(content)

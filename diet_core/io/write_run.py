@@ -12,7 +12,6 @@ from diet_core.io.schema import (
     FORMAT_VERSION,
     START_FOLDER,
     SUMMARY_FILE,
-    DamageCheckEntry,
     EpochEntry,
     ImageEntry,
     MetricsEntry,
@@ -42,21 +41,16 @@ def write_run(run: Run, folder: Path) -> None:
 def _summary(run: Run, hashes: dict[str, str]) -> RunSummary:
     metadata = run.metadata
     result = run.result
-    check = result.damage_check
     return RunSummary(
         format_version=FORMAT_VERSION,
         concepts=list(metadata.concepts),
         retain=list(metadata.retain),
         shots=[image.name for image in metadata.images if image.role == "shot"],
         method_title=metadata.method_title,
-        settings=run.settings.model_dump(),
+        settings=run.settings.flat(),
         given_settings=sorted(run.settings.given()),
         metrics=MetricsEntry(before=run.before, after=run.after),
-        damage_check=(
-            DamageCheckEntry(pictures=check.images, before=check.before, after=check.after)
-            if check
-            else None
-        ),
+        damage_check=result.damage_check,
         steps=result.optimizer_steps,
         ending=result.ending,
         seconds=SecondsEntry(
@@ -82,7 +76,7 @@ def _start_entry(start: EarlierRun) -> StartEntry:
     return StartEntry(
         concepts=list(start.concepts),
         shots=sorted(start.shots),
-        settings=start.settings.model_dump(),
+        settings=start.settings.flat(),
         training_pictures=sorted(start.training_images),
     )
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from diet_core.drawing.sheet import Panel, Sheet
 from diet_core.lessons.recordings import FIRST_RUN, FOLDER
-from diet_core.records.sheet import Panel, Sheet
 
 DRAWINGS_FOLDER = FOLDER / "drawings"
 EXAMPLE_MODEL = "ViT-B-32-quickgelu/openai"

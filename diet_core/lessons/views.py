@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from diet_core.evaluation.verdict import percent
+from diet_core.drawing.sheet import Sheet
 from diet_core.lessons.facts import RunFacts
 from diet_core.lessons.recordings import EXPERIMENTS, FIRST_RUN
+from diet_core.phrasing import percent
 from diet_core.records.run import Run
-from diet_core.records.sheet import Sheet
 from diet_core.reporting.figures import heatmaps, trade_off
 from diet_core.reporting.viewer.audit_view import STATUS_WORDS, change_text
 from diet_core.reporting.viewer.cards import (

@@ -13,18 +13,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from diet_core.config.registry import Needs
 from diet_core.config.settings import Settings
 from diet_core.data.split import TRAINING_PER_CLASS
-from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.geometry.subspace import Subspace
 from diet_core.models.backbone import Backbone
 from diet_core.models.edited_tower import EditedTower, FineTunedTower, SplitPoint
 from diet_core.models.encoder import Encoder
 from diet_core.models.lora import LoraTarget, LoraTower
-from diet_core.progress import Work
+from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.neighbour import Neighbour
-from diet_core.words.taxonomy import Taxonomy
+from diet_core.words.shipped import SharedPrompts
 
 BATCH_SIZE = 32
 
@@ -39,8 +39,7 @@ class MethodInputs:
     text_embeddings: Tensor  # [C + K, D], unit length
     num_concepts: int
     class_names: tuple[str, ...]
-    taxonomy: Taxonomy | None  # if the method asks for it
-    template_embeddings: Mapping[int, Tensor]  # [V, D] by class, if the method asks for them
+    gathered: Any  # what the method's `gather` returned
     settings: Settings
     hyperparameters: Any  # an instance of the class that the method was registered with
     generator: torch.Generator
@@ -101,16 +100,27 @@ class RetainInputs(MethodInputs):
 
 @dataclass(frozen=True)
 class TextInputs:
-    """All that a method which edits the text tower gets. It has no place for any image."""
+    """A task's names, and the means to encode further texts. It has no place for any image."""
 
     encoder: Encoder  # of the untouched model
     backbone: Backbone  # with the edit that the run goes on from
-    taxonomy: Taxonomy
-    concepts: tuple[str, ...]  # those that are new in this run
+    class_names: tuple[str, ...]
+    num_concepts: int
+    text_embeddings: Tensor  # [C + K, D], on the CPU
+    new_concepts: tuple[str, ...]  # that no earlier run has forgotten
     earlier_names: tuple[str, ...]  # that the runs before it were to forget
-    retain: tuple[str, ...]
     template: str
     hyperparameters: Any
+
+    @property
+    def retain(self) -> tuple[str, ...]:
+        return self.class_names[self.num_concepts :]
+
+    def in_templates(self, labels: Sequence[int], templates: Sequence[str]) -> Work[list[Tensor]]:
+        """Return each of these classes' unit embeddings [V, D] in other wordings."""
+        names = [self.class_names[label] for label in labels]
+        prompts = [template.replace("{}", name) for name in names for template in templates]
+        return list((yield from self.encoder.encode_text(prompts)).split(len(templates)))
 
 
 @dataclass(frozen=True)
@@ -132,12 +142,17 @@ class Objective:
 
 
 class _MethodBase(ABC):  # noqa: B024
-    """What methods that train and closed forms have in common."""
+    """What a method declares, whether it trains or solves."""
 
-    # More templates are encoded for the concepts, and for this many of the nearest retain classes.
-    template_neighbours: ClassVar[int | None] = None
-    templates: ClassVar[Sequence[str]] = TRAINING_TEMPLATES
-    uses_taxonomy: ClassVar[bool] = False
+    needs: ClassVar[Needs] = Needs()
+    # The long lists that `gather` reads, so that a run's time is known and they are encoded ahead.
+    shared_prompts: ClassVar[Sequence[SharedPrompts]] = ()
+    neighbours: Sequence[Neighbour] = ()  # the names near the concepts that it took care of
+
+    @classmethod
+    def gather(cls, texts: TextInputs) -> Work[Any]:
+        """Encode the further texts that the method needs. It gets them as `inputs.gathered`."""
+        yield from ()
 
     @staticmethod
     def retain_per_class(settings: Settings) -> int:
@@ -149,7 +164,6 @@ class Method(_MethodBase):
     """A method that trains. Its constructor takes the inputs, and sets the `model` to train."""
 
     model: EditedTower
-    held_names: Sequence[Neighbour] = ()
     has_constant_rate: bool = False  # in place of the cosine decay
 
     @abstractmethod
@@ -165,24 +179,25 @@ class Method(_MethodBase):
         optimizer.step()
 
 
-class ClosedFormMethod(_MethodBase):
-    """A method that removes a subspace from every embedding, with no training."""
+class Solver(_MethodBase):
+    """A method that computes its edit, with no training."""
+
+    @abstractmethod
+    def solve(self, inputs: MethodInputs) -> Work[Edit]: ...
+
+
+class ClosedFormMethod(Solver):
+    """A method that removes a subspace from every embedding."""
+
+    needs = Needs(shots=False, untouched_model=True)
 
     @abstractmethod
     def subspace(self, inputs: MethodInputs) -> Subspace:
         """Return the subspace to remove."""
 
-
-class TextMethod(_MethodBase):
-    """A method that edits the text tower in closed form, from names alone."""
-
-    uses_taxonomy = True
-
-    @staticmethod
-    @abstractmethod
-    def further_names(hyperparameters: Any) -> list[str]:
-        """Return the names that are to be forgotten beside the concepts' own."""
-
-    @abstractmethod
-    def edit(self, inputs: TextInputs) -> Work[tuple[Edit, list[Neighbour]]]:
-        """Return the edit, and what it does to the queries near the concepts."""
+    def solve(self, inputs: MethodInputs) -> Work[Edit]:
+        yield Progress("Solving")
+        parts = {
+            name: part for name, part in vars(self.subspace(inputs)).items() if part is not None
+        }
+        return Edit(projection={name: part.float().cpu().numpy() for name, part in parts.items()})

@@ -7,13 +7,14 @@ and training/trainer.py is the rest.
 Shapes: N shots, K retain classes, D dimensions.
 """
 
+import math
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, hyperparameter, lora_rank
+from diet_core.config.hyperparameters import Hyperparameters, Remarks, hyperparameter, lora_rank
 from diet_core.geometry.poincare import busemann, clip_norm, exp_origin
 from diet_core.geometry.transport import assign_targets, sinkhorn_plan
 from diet_core.methods.base import Method, MethodInputs, Objective, Transport
@@ -24,10 +25,16 @@ class DietHyperparameters(Hyperparameters):
     """The weights of the loss, its geometry, and the paper's ablations."""
 
     lambda_hyp: float = hyperparameter(
-        30.0, "Weight of the pull toward each shot's target.", title="λ HYP", ge=0, le=100, step=1
+        30.0,
+        "Weight of the pull toward each shot's target.",
+        title="λ HYP",
+        ge=0,
+        le=100,
+        step=1,
+        in_sight=True,
     )
     lambda_ot: float = hyperparameter(
-        1.0, "Weight of the transport cost.", title="λ OT", ge=0, le=10, step=0.1
+        1.0, "Weight of the transport cost.", title="λ OT", ge=0, le=10, step=0.1, in_sight=True
     )
     lambda_rep: float = hyperparameter(
         20.0,
@@ -36,6 +43,7 @@ class DietHyperparameters(Hyperparameters):
         ge=0,
         le=100,
         step=1,
+        in_sight=True,
     )
     equations: Literal["released", "text"] = hyperparameter(
         "released", "Follow the authors' released code, or the paper's text."
@@ -61,6 +69,10 @@ class DietHyperparameters(Hyperparameters):
         1.0, "The length of an embedding before it enters the ball.", ge=0.1, le=5, step=0.1
     )
     rank: int = lora_rank(4)
+
+    def remarks(self) -> Remarks:
+        radius = math.tanh(self.clip_radius / (1 if self.equations == "released" else 2))
+        return Remarks(ball_radius=radius, targets_are_names=self.prototypes == "text")
 
 
 class DietLoss:

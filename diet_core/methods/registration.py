@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar, get_args
 
 from diet_core.config.hyperparameters import Hyperparameters
@@ -11,14 +12,14 @@ from diet_core.config.model_families import Family
 from diet_core.config.registry import METHODS, LearningRates, MethodSpec
 from diet_core.config.settings import CommonSettings, Settings, explain_bad_settings
 from diet_core.errors import DietError
-from diet_core.methods.base import ClosedFormMethod, Method, TextMethod
+from diet_core.methods.base import Method, Solver
 from diet_core.methods.source_digest import plugin_digest
 
-MethodT = TypeVar("MethodT", bound=type[Method] | type[ClosedFormMethod] | type[TextMethod])
+MethodT = TypeVar("MethodT", bound=type[Method] | type[Solver])
 
 _METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 # Links use these keys beside the settings.
-_LINK_KEYS = ("v", "pictures", "concept", "keep", "lesson")
+_LINK_KEYS = ("v", "pictures", "concept", "keep", "lesson", "chosen", "tab")
 
 
 def register_method(
@@ -47,54 +48,44 @@ def register_method(
     """
     _check_name(name)
     _check_hyperparameters(name, hyperparameters)
-    rates = LearningRates(
-        readout=learning_rate,
-        readout_braked=braked_learning_rate or learning_rate,
-        all_blocks=all_blocks_learning_rate or learning_rate / 4,
-    )
-    by_family = _rates_by_family(rates, family_rates or {})
-    with explain_bad_settings():
-        for rate in {rate for own in by_family.values() for rate in vars(own).values()}:
-            CommonSettings.model_validate({"epochs": epochs, "brake": brake, "learning_rate": rate})
-
+    usual = learning_rate, braked_learning_rate or learning_rate
+    rates = LearningRates(usual, all_blocks_learning_rate or learning_rate / 4, family_rates or {})
+    defaults = {"epochs": epochs, "brake": brake}
+    _check_defaults(defaults, rates)
     all_blocks = dict(all_blocks_defaults or {})
-    if unknown := all_blocks.keys() - {"epochs", "brake", *hyperparameters.model_fields}:
+    if unknown := all_blocks.keys() - {*defaults, *hyperparameters.model_fields}:
         raise DietError(f"{name} has no setting {min(unknown)} to put in all_blocks_defaults.")
 
     def register(method_class: MethodT) -> MethodT:
         _check_class(name, method_class)
         is_built_in = method_class.__module__.startswith("diet_core.methods.")
+        needs = method_class.needs
         METHODS[name] = MethodSpec(
             method_class=method_class,
             title=title or name,
             summary=summary or (method_class.__doc__ or "").strip().partition("\n")[0],
             hyperparameters=hyperparameters,
-            learning_rates=by_family if issubclass(method_class, Method) else None,
-            epochs=epochs,
-            brake=brake,
+            learning_rates=rates if issubclass(method_class, Method) else None,
+            defaults=defaults,
             all_blocks_defaults=all_blocks,
-            needs_retain_images=needs_retain_images,
-            edits_text=issubclass(method_class, TextMethod),
-            plugin_digest=None if is_built_in else plugin_digest(method_class, hyperparameters),
+            needs=replace(needs, retain_images=needs_retain_images or needs.retain_images),
+            plugin_digest=None if is_built_in else plugin_digest(method_class),
         )
         return method_class
 
     return register
 
 
-def _rates_by_family(
-    usual: LearningRates, tuned: Mapping[Family, tuple[float, float]]
-) -> dict[Family, LearningRates]:
-    rates = dict.fromkeys(get_args(Family), usual)
-    for family, own in tuned.items():
-        if family not in rates or not isinstance(own, tuple) or len(own) != 2:
+def _check_defaults(defaults: dict[str, Any], rates: LearningRates) -> None:
+    for family, own in rates.by_family.items():
+        if family not in get_args(Family) or not isinstance(own, tuple) or len(own) != 2:
             raise DietError(
                 f"family_rates takes a pair of rates, without and with the brake, for any of "
-                f"{', '.join(rates)}."
+                f"{', '.join(get_args(Family))}."
             )
-        rates[family] = replace(usual, readout=own[0], readout_braked=own[1])
-    # Patches of 32 are CLIP too, unless they have rates of their own.
-    return rates if "clip-32" in tuned else rates | {"clip-32": rates["clip"]}
+    with explain_bad_settings():
+        for rate in chain([rates.all_blocks], rates.usual, *rates.by_family.values()):
+            CommonSettings(**defaults, learning_rate=rate)
 
 
 def _check_name(name: object) -> None:
@@ -107,8 +98,7 @@ def _check_name(name: object) -> None:
 
 
 def _check_class(name: str, method_class: Any) -> None:
-    kinds = (Method, ClosedFormMethod, TextMethod)
-    if not (inspect.isclass(method_class) and issubclass(method_class, kinds)):
+    if not (inspect.isclass(method_class) and issubclass(method_class, Method | Solver)):
         raise DietError(f"{name} has to be a subclass of Method or ClosedFormMethod.")
     if missing := sorted(method_class.__abstractmethods__):
         raise DietError(f"{name} has to define {' and '.join(missing)}.")

@@ -4,6 +4,7 @@ import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -93,29 +94,18 @@ class Backbone(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the weights alone, whatever their names and order or the library's version."""
-        digests = (hashlib.sha256(_raw_bytes(each)).digest() for each in self.model.parameters())
-        return FINGERPRINT_PREFIX + hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            hashes = threads.map(hashlib.sha256, map(raw_bytes, self.model.parameters()))
+        digests = sorted(each.digest() for each in hashes)
+        return FINGERPRINT_PREFIX + hashlib.sha256(b"".join(digests)).hexdigest()
 
     @cached_property
     def cache_key(self) -> str:
         """A hash that changes with anything that changes an embedding, and not with the name."""
-        return hashlib.sha256(f"{self._architecture} {self.fingerprint}".encode()).hexdigest()
-
-    def has_fingerprint(self, fingerprint: str) -> bool:
-        """Return whether a saved run's fingerprint, of either format version, is this model's."""
-        if fingerprint.startswith(FINGERPRINT_PREFIX):
-            return fingerprint == self.fingerprint
-        return fingerprint == self._version_1_fingerprint
-
-    @cached_property
-    def _version_1_fingerprint(self) -> str:
-        digest = hashlib.sha256(self._architecture.encode())
-        for parameter in self.model.parameters():
-            digest.update(_raw_bytes(parameter))
-        return digest.hexdigest()
+        return hashlib.sha256(f"{self.architecture} {self.fingerprint}".encode()).hexdigest()
 
     @property
-    def _architecture(self) -> str:
+    def architecture(self) -> str:
         return f"{self.model!r} {self.tower.readout.attention.heads} {self._preprocessing}"
 
     @cached_property
@@ -195,11 +185,13 @@ class Backbone(ABC):
 
     def edited(self, edit: Edit) -> "Backbone":
         """Return this backbone with the edit in its weights, sharing all that the edit leaves."""
+        if edit.projection:
+            return self
         edited = copy.copy(self)
         edited.model = self.merged(edit)
         edited._towers = {}
         edited.tower = self.tower_over(edited.model).eval()
-        for stale in ("fingerprint", "cache_key", "_version_1_fingerprint"):
+        for stale in ("fingerprint", "cache_key"):
             vars(edited).pop(stale, None)
         return edited
 
@@ -212,5 +204,5 @@ class Backbone(ABC):
         return model
 
 
-def _raw_bytes(parameter: Tensor) -> memoryview:
+def raw_bytes(parameter: Tensor) -> memoryview:
     return parameter.cpu().contiguous().numpy().data

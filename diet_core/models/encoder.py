@@ -57,6 +57,7 @@ class Encoder:
     ) -> None:
         self.backbone = backbone
         self.dtype = dtype
+        self.precision = str(dtype).removeprefix("torch.")
         self._cache = cache or FeatureCache()
         self._image_batch = 8 if backbone.device.type == "cpu" else 32
         self.cache_key = f"{_FEATURES_VERSION} {backbone.cache_key} {backbone.device.type} {dtype}"

@@ -1,7 +1,4 @@
-"""PEFT's LoRA layer, with a forward and backward pass that make fewer passes over the tokens.
-
-Shapes: N tokens, I inputs, O outputs, R the rank.
-"""
+"""PEFT's LoRA layer, with dropout that the run's seed repeats."""
 
 from typing import Any
 
@@ -32,28 +29,6 @@ class DropoutMasks:
         return self._draws[start : start + count].view(tokens.shape).to(tokens)
 
 
-class _AdaptedProduct(torch.autograd.Function):
-    """y = W x + b + B A (m ⊙ x),  for frozen W and b. No masked copy of the tokens is kept."""
-
-    @staticmethod
-    def forward(
-        context: Any, x: Tensor, mask: Tensor, down: Tensor, up: Tensor, layer: Any
-    ) -> Tensor:
-        hidden = (down @ (x * mask).T).T  # [N, R]
-        context.save_for_backward(x, mask, down, up, hidden, layer.weight)
-        return layer(x).addmm_(hidden, up.T)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, to_y: Tensor) -> tuple[Tensor | None, None, Tensor, Tensor, None]:
-        x, mask, down, up, hidden, weight = context.saved_tensors
-        to_hidden = up.T @ to_y.T  # [R, N]
-        to_x = None
-        if context.needs_input_grad[0]:
-            to_x = (to_hidden.T @ down).mul_(mask).addmm_(to_y, weight)
-        return to_x, None, to_hidden @ (x * mask), (hidden.T @ to_y).T, None
-
-
 class LoraLinear(lora.Linear):
     """y = W x + b + s B A dropout(x)."""
 
@@ -66,9 +41,7 @@ class LoraLinear(lora.Linear):
         tokens = x.flatten(0, -2).to(layer.weight)
         down = self.lora_A["default"].get_parameter("weight").to(tokens)
         up = self.lora_B["default"].get_parameter("weight").to(tokens) * self.scaling["default"]
+        dropped = tokens
         if self.training:
-            mask = self.masks.like(tokens)
-            output = _AdaptedProduct.apply(tokens, mask, down, up / (1 - DROPOUT), layer)
-        else:
-            output = layer(tokens).addmm_(tokens @ down.T, up.T)
-        return output.unflatten(0, x.shape[:-1])
+            dropped, up = tokens * self.masks.like(tokens), up / (1 - DROPOUT)
+        return layer(tokens).addmm_(dropped @ down.T, up.T).unflatten(0, x.shape[:-1])

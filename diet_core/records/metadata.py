@@ -4,28 +4,19 @@ Shapes: P images, C concepts, K retain classes, D dimensions. Wherever classes a
 concepts come first and the retain classes follow.
 """
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
+from diet_core.config.hyperparameters import Remarks
 from diet_core.config.settings import Settings
+from diet_core.phrasing import quoted_list
 from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import Accuracy
 
 Role = Literal["shot", "heldout", "retained"]
-
-_MOST_QUOTED = 6
-
-
-def quoted_list(names: Iterable[str]) -> str:
-    """Return one name or more, quoted and joined for a sentence. A long list is cut short."""
-    *others, last = (f"“{name}”" for name in names)
-    if len(others) >= _MOST_QUOTED:
-        others, last = others[: _MOST_QUOTED - 1], f"{len(others) + 2 - _MOST_QUOTED} more"
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 @dataclass(frozen=True)
@@ -49,6 +40,12 @@ class EarlierRun:
     settings: Settings
     model_fingerprint: str
     edit: Edit
+    caveats: tuple[str, ...] = ()  # for whoever goes on from the run that holds this
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that it was to forget."""
+        return (*self.concepts, *self.settings.hyperparameters.remarks().further_names)
 
     @property
     def trained_on(self) -> frozenset[str]:
@@ -124,19 +121,20 @@ class RunMetadata:
         return quoted_list(self.concepts)
 
     @property
-    def has_random_prototypes(self) -> bool:
-        return self.settings.method == "diet" and self.settings.prototypes == "random"
+    def remarks(self) -> Remarks:
+        return self.settings.hyperparameters.remarks()
 
     @property
-    def ball_radius(self) -> float:
-        """How far from the ball's centre DIET puts an embedding, by default if it did not run."""
-        settings = self.settings
-        if settings.method != "diet":
-            return math.tanh(1)
-        return math.tanh(settings.clip_radius / (1 if settings.equations == "released" else 2))
+    def forgotten_names(self) -> list[str]:
+        """The concepts, and the further names that went with them here or in the earlier run."""
+        return [
+            *self.concepts,
+            *self.remarks.further_names,
+            *(self.start.names if self.start else ()),
+        ]
 
     def target_name(self, index: int) -> str:
         """Return the name of the class, or the random point, that a shot is sent to."""
-        if self.has_random_prototypes:
+        if not self.remarks.targets_are_names:
             return f"random point {index - self.num_concepts + 1}"
         return self.class_names[index]

@@ -23,7 +23,7 @@ Ending = Literal["epochs", "rest", "stopped", "closed-form"]
 class DamageCheck:
     """Accuracy on built-in images, for a run that has none of the retain classes."""
 
-    images: int
+    pictures: int
     before: float
     after: float
 

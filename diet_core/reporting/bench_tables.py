@@ -82,7 +82,7 @@ def untouched_rows(rows: Sequence[Row]) -> Sequence[Row]:
 
 
 def needs_retain_images(group: Sequence[Row]) -> bool:
-    return METHODS[group[0]["method"]].needs_retain_images
+    return METHODS[group[0]["method"]].needs.retain_images
 
 
 def csv_table(rows: Sequence[Row]) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import torch
 import torch.nn.functional as F
 
-from diet_core.config.drawing import DrawingSettings
 from diet_core.config.settings import Depth, Precision, Settings
 from diet_core.data.reader import without_reading
 from diet_core.data.task import Task
@@ -18,20 +17,16 @@ from diet_core.models.encoder import Encoder
 from diet_core.models.hardware import best_device, choose_dtype, synchronize
 from diet_core.models.loading import loaded_backbone
 from diet_core.training.requirements import choose_images
-from diet_core.words.sentences import FITTING, HELD_OUT
-from diet_core.words.taxonomy import VOCABULARY
-from diet_core.words.well_known import WELL_KNOWN
 
-# Ratios seen in benchmarks/speed.py on a CPU.
+# Ratios seen in benchmarks/speed on a CPU.
 _SHARE_OF_PEAK = 0.65
 _EMULATION = 4  # bfloat16 on a device without instructions for it, in times as slow as float32
 _TRAINING_PASSES = 3.5  # a step, in forward passes
 _READOUT_BLOCKS = 0.015  # a pass through the readout, in passes through a block
 _TEXT_BLOCKS = 4  # a prompt, likewise
-_PROMPTS_FOR_A_CONCEPT = 30  # for Guarded and Mute
+_PROMPTS_FOR_A_CONCEPT = 30  # for a method that reads the shared prompts
 _IMAGE_SECONDS = 0.004  # reading and resizing
-_STEP_SECONDS = 0.015
-_DRAWING_STEP_OPERATIONS = 6e10
+STEP_SECONDS = 0.015
 
 
 @dataclass(frozen=True)
@@ -102,10 +97,8 @@ def estimate(
     if encoder:
         template = settings.template or task.template
         prompts = encoder.count_uncached_prompts(task.class_names, template)
-    if settings.method_spec.method_class.uses_taxonomy:
+    if shared := settings.method_spec.method_class.shared_prompts:
         prompts += _PROMPTS_FOR_A_CONCEPT * len(task.new_concepts)
-        shared = [VOCABULARY, WELL_KNOWN]
-        shared += [FITTING, HELD_OUT] if settings.method_spec.edits_text else []
         prompts += sum(each.count_uncached(encoder) for each in shared) if encoder else 0
     encoded_blocks = _TEXT_BLOCKS * prompts
     frozen = size.blocks - adapted
@@ -127,15 +120,9 @@ def estimate(
     block_seconds = speed.seconds_for(size.block_operations, settings.precision)
     return Estimate(
         encoded_blocks * block_seconds + len(evaluated) * _IMAGE_SECONDS,
-        passes * (adapted + _READOUT_BLOCKS) * block_seconds + epochs * _STEP_SECONDS,
+        passes * (adapted + _READOUT_BLOCKS) * block_seconds + epochs * STEP_SECONDS,
         backbone is not None,
     )
-
-
-def drawing_seconds(settings: DrawingSettings, images: int, speed: DeviceSpeed) -> float:
-    """Return roughly how long so many drawings take, on a model of the listed ones' size."""
-    step = speed.seconds_for(_DRAWING_STEP_OPERATIONS, settings.precision) + _STEP_SECONDS
-    return images * settings.steps * step
 
 
 def matmul_speed(device: torch.device, dtype: torch.dtype) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from diet_core.config.settings import Settings
 from diet_core.data.task import Task
 from diet_core.errors import DietError, explain_out_of_memory
 from diet_core.evaluation.accuracy import similarity
-from diet_core.methods.base import ClosedFormMethod, TextMethod
+from diet_core.methods.projection import ProjectedTower
 from diet_core.models.cache import FeatureCache
 from diet_core.models.edited_tower import EditedTower
 from diet_core.models.loading import preload_libraries
@@ -20,14 +20,28 @@ from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.neighbour import Neighbour
-from diet_core.records.run import DamageCheck, Event, Run, RunResult
-from diet_core.subspaces.projection import ProjectedTower
-from diet_core.training.monitoring import Measurer, Monitor
+from diet_core.records.run import Ending, Event, Run, RunResult
+from diet_core.training.measuring import would_keep_waiting
+from diet_core.training.monitoring import Monitor
 from diet_core.training.preparation import PreparedTask, prepare
-from diet_core.training.requirements import without_synonyms
 from diet_core.training.trainer import Trainer
+from diet_core.words.sentences import check_sentences
 
 Events = Generator[Event, None, None]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What a method has made, before the test images are measured."""
+
+    model: EditedTower
+    edit: Edit  # without the earlier run's
+    log: EpochLog
+    shot_embeddings: np.ndarray
+    neighbours: Sequence[Neighbour]
+    seconds: float
+    ending: Ending = "closed-form"
+    steps: int = 0
 
 
 def train(
@@ -85,129 +99,90 @@ def run_events(
     With `preview`, training does not wait for test images that are yet to be encoded. The first
     RunMetadata then has `pending`, and it and the EpochLogs so far come again once those are there.
     """
-    task = without_synonyms(task)
-    spec = settings.method_spec
+    trains = settings.method_spec.trains
     with explain_out_of_memory():
-        prepared = yield from prepare(task, settings, cache, shots_first=preview and spec.trains)
-        yield prepared.metadata
-        if spec.trains:
-            preload_libraries()  # or their import would count as training time
-            yield from _train(prepared, should_stop, measure_epochs)
-        elif spec.edits_text:
-            yield from _edit_text(prepared, spec.method_class())
+        prepared = yield from prepare(task, settings, cache)
+        monitor = Monitor(prepared)
+        if preview and trains and would_keep_waiting(prepared):
+            yield prepared.metadata
         else:
-            yield from _project(prepared, spec.method_class())
+            yield from monitor.begin()
+        if trains:
+            outcome = yield from _train(prepared, monitor, should_stop, measure_epochs)
+        else:
+            outcome = yield from _solve(prepared, monitor)
+        if monitor.is_waiting:
+            yield outcome.log
+            yield from monitor.begin()
+        yield from _measure(prepared, monitor, outcome)
 
 
-def _train(prepared: PreparedTask, should_stop: Callable[[], bool], measure_epochs: bool) -> Events:
-    texts = prepared.texts_by(prepared.split_point.backbone)
-    method_class = prepared.metadata.settings.method_spec.method_class
-    trainer = Trainer(method_class, prepared.method_inputs(), texts)
-    model = trainer.model
-    monitor = Monitor(prepared, model, texts)
-    logs: list[EpochLog] = []
-
+def _train(
+    prepared: PreparedTask, monitor: Monitor, should_stop: Callable[[], bool], measure_epochs: bool
+) -> Generator[Event, None, _Outcome]:
+    preload_libraries()  # or their import would count as training time
+    trainer = Trainer(prepared.inputs, monitor.texts)
     while (ending := trainer.ending(should_stop)) is None:
         if monitor.is_full:
-            prepared = yield from prepared.completed()
-            yield from monitor.begin(prepared, logs)
+            yield from monitor.begin()
         if measure_epochs:
-            yield from monitor.note(trainer.epoch)
+            yield from monitor.note(trainer.model, trainer.epoch)
         for event in trainer.train_epoch():
-            if isinstance(event, EpochLog):
-                logs.append(event)
-                event = monitor.measured(event)
-            yield event
+            yield monitor.measured(event) if isinstance(event, EpochLog) else event
+    model, steps = trainer.model, trainer.schedule.steps
+    log, shots = trainer.final_log()
+    neighbours = trainer.method.neighbours
+    return _Outcome(model, model.edit(), log, shots, neighbours, trainer.seconds, ending, steps)
 
+
+def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _Outcome]:
+    """Run a method that does not train. Before and after stand as epochs 0 and 1."""
+    metadata, start = monitor.metadata, prepared.inputs.split_point
+    method = metadata.settings.method_spec.method_class()
     started = work_clock()
-    log, shot_embeddings = trainer.final_log()
+    edit = yield from method.solve(prepared.inputs)
     seconds = work_clock() - started
-    if monitor.is_waiting:
-        yield log
-        prepared = yield from prepared.completed()
-        yield from monitor.begin(prepared, logs)
 
+    def log(epoch: int, shots: np.ndarray, texts: np.ndarray) -> EpochLog:
+        return EpochLog(epoch, {}, 0.0, 0, metadata.accuracy, similarity(shots, texts))
+
+    shots, tests = np.split(metadata.image_embeddings, [metadata.count("shot")])
+    texts = metadata.text_embeddings
+    yield monitor.whole.add_to(log(0, shots, texts), tests, texts)
+    edited = start.backbone.edited(edit)
+    model = ProjectedTower(replace(start, backbone=edited), edit)
+    shots = model.embed(start.in_batches(prepared.shots))
+    texts = edited.embed_text_features(prepared.text_features).numpy()
+    return _Outcome(model, edit, log(1, shots, texts), shots, method.neighbours, seconds)
+
+
+def _measure(prepared: PreparedTask, monitor: Monitor, outcome: _Outcome) -> Events:
+    """Yield the last epoch's log with all the test images in it, and then the result."""
     yield Progress("Measuring the result")
+    model, encoder, checking = outcome.model, prepared.encoder, monitor.tests.damage_check_set
     embeddings = yield from monitor.whole.embed(model)
     started = work_clock()
-    damage_check = _check_damage(prepared, model)
-    seconds += work_clock() - started + monitor.seconds
-    yield monitor.whole.add_to(log, embeddings, texts)
-    edit = _whole_edit(model.edit(), prepared)
+    texts = model.split_point.backbone.embed_text_features(prepared.text_features).numpy()
+    damage_check = checking.check(model) if checking else None
+    seconds = work_clock() - started + monitor.seconds
+    yield monitor.whole.add_to(outcome.log, embeddings, texts)
+
+    edit, sentence_check = _whole_edit(outcome.edit, prepared), None
+    if edit.changes_texts:
+        edited, names = encoder.backbone.edited(edit), monitor.metadata.forgotten_names
+        sentence_check, _ = yield from check_sentences(encoder, edited, names)
     yield RunResult(
-        image_embeddings=np.concatenate([shot_embeddings, embeddings]),
+        image_embeddings=np.concatenate([outcome.shot_embeddings, embeddings]),
         edit=edit,
-        ending=ending,
-        optimizer_steps=trainer.schedule.steps,
-        train_seconds=trainer.seconds,
+        ending=outcome.ending,
+        optimizer_steps=outcome.steps,
+        train_seconds=outcome.seconds,
         evaluate_seconds=seconds,
         damage_check=damage_check,
         text_embeddings=texts if edit.changes_texts else None,
-        neighbours=tuple(trainer.method.held_names),
-        sentence_check=(yield from prepared.check_sentences(edit)),
+        neighbours=tuple(outcome.neighbours),
+        sentence_check=sentence_check,
     )
-
-
-def _project(prepared: PreparedTask, method: ClosedFormMethod) -> Events:
-    started = work_clock()
-    model = ProjectedTower(prepared.split_point, method.subspace(prepared.method_inputs()))
-    yield from _closed_form(prepared, model, model.edit(), work_clock() - started)
-
-
-def _edit_text(prepared: PreparedTask, method: TextMethod) -> Events:
-    started = work_clock()
-    edit, neighbours = yield from method.edit(prepared.text_inputs())
-    seconds = work_clock() - started
-    split_point = prepared.split_point
-    model = EditedTower(replace(split_point, backbone=split_point.backbone.edited(edit)))
-    yield from _closed_form(prepared, model, edit, seconds, neighbours)
-
-
-def _closed_form(
-    prepared: PreparedTask,
-    model: EditedTower,
-    edit: Edit,
-    seconds: float,
-    neighbours: Sequence[Neighbour] = (),
-) -> Events:
-    """Measure a closed form. Before and after stand as epochs 0 and 1, for the same figures."""
-    metadata = prepared.metadata
-    started = work_clock()
-    after = model.embed(prepared.split_point.in_batches(prepared.features))
-    texts = prepared.texts_by(model.split_point.backbone)
-    damage_check = _check_damage(prepared, model)
-    evaluated = work_clock()
-
-    shots = metadata.count("shot")
-    measurer = Measurer(prepared)
-    sides = ((metadata.image_embeddings, metadata.text_embeddings), (after, texts))
-    for epoch, (images, own_texts) in enumerate(sides):
-        log = EpochLog(
-            epoch=epoch,
-            losses={},
-            learning_rate=0.0,
-            brakes=0,
-            accuracy=metadata.accuracy,
-            shot_cosines=similarity(images[:shots], own_texts),
-        )
-        yield measurer.add_to(log, images[shots:], own_texts)
-    edit = _whole_edit(edit, prepared)
-    yield RunResult(
-        image_embeddings=after,
-        edit=edit,
-        ending="closed-form",
-        optimizer_steps=0,
-        train_seconds=seconds,
-        evaluate_seconds=evaluated - started,
-        damage_check=damage_check,
-        text_embeddings=texts if edit.changes_texts else None,
-        neighbours=tuple(neighbours),
-        sentence_check=(yield from prepared.check_sentences(edit)),
-    )
-
-
-def _check_damage(prepared: PreparedTask, model: EditedTower) -> DamageCheck | None:
-    return prepared.damage_check_set.check(model) if prepared.damage_check_set else None
 
 
 def _whole_edit(edit: Edit, prepared: PreparedTask) -> Edit:
@@ -217,7 +192,7 @@ def _whole_edit(edit: Edit, prepared: PreparedTask) -> Edit:
         return edit
     if edit.factors and start.edit.factors:
         return start.edit.plus_factors(edit.factors)
-    backbone = prepared.split_point.backbone
+    backbone = prepared.inputs.split_point.backbone
     names = sorted({*start.edit.factors, *start.edit.tensors})
     carried = {name: backbone.model.get_parameter(name).cpu().numpy() for name in names}
     return Edit(tensors=carried | dict(backbone.as_tensors(edit).tensors))

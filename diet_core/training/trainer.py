@@ -35,15 +35,13 @@ class _BatchOutput:
 class Trainer:
     """A method with its optimizer and schedule. It sees no test image: evaluation is outside."""
 
-    def __init__(
-        self, method_class: type[Method], inputs: MethodInputs, texts: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, inputs: MethodInputs, texts: np.ndarray | None = None) -> None:
         """The logs are on `texts`, which an earlier Mute has made differ from the method's own."""
         started = work_clock()
         self.inputs = inputs
         self.texts = inputs.text_embeddings.cpu().numpy() if texts is None else texts
         self.settings = inputs.settings
-        self.method = method_class(inputs)
+        self.method: Method = self.settings.method_spec.method_class(inputs)
         self.model = require_model(self.method)
         self.optimizer = torch.optim.AdamW(
             self.model.trainable(), weight_decay=self.model.weight_decay, fused=True

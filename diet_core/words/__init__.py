@@ -1,1 +1,1 @@
-"""The words that ship: everyday things and their kinds, well-known names, and sentences."""
+"""The words that ship: everyday things and their kinds, sentences, and word subspaces."""

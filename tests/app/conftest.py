@@ -5,7 +5,7 @@ import pytest
 from app.server import build, launch
 from app.serving.hosting import Hosting
 from app.serving.lab import Lab
-from tests.page_client import PageClient
+from benchmarks.load.page_client import PageClient
 
 PASSWORD = "sésame"
 ENDLESS = {"epochs": 200, "brake": False, "depth": "all", "per_class": 32}

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.load.page_client import RefusedError
 from diet_core import load_run
 from diet_core.run_archive import read_run_file
-from tests.page_client import RefusedError
 
 SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("run-*"))
 

@@ -9,7 +9,7 @@ import pytest
 from app.server import build, launch
 from app.serving.hosting import Hosting
 from app.serving.lab import Lab
-from tests.page_client import PageClient, RefusedError
+from benchmarks.load.page_client import PageClient, RefusedError
 
 ODD = [None, "", "\x00", "\ud800", "x" * 5000, -1, 1e30, 0.5, True, [], [None], {}, {"a": 1}]
 ODD_MODELS = ["a\x00b", "x" * 5000, "~nobody-at-all/m", "ViT-B-16/~nobody/m.pt", "./", "/**/*"]

@@ -12,11 +12,11 @@ from gradio_client.exceptions import AppError
 from app.server import build, launch
 from app.serving.hosting import Hosting
 from app.serving.lab import Lab
+from benchmarks.load.page_client import PageClient
+from benchmarks.load.running import running_app
 from diet_core.config.paths import ASSETS
 from diet_core.data.files import ImageFile
 from diet_core.models import backbone, loading
-from tests.browser.driving import running_app
-from tests.page_client import PageClient
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_only_the_job_thread_touches_the_device(private, birds, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", noting(torch.cuda.is_available))
     monkeypatch.setattr(torch.nn.functional, "linear", noting(torch.nn.functional.linear))
     monkeypatch.setattr(torch.nn.Module, "__call__", noting(torch.nn.Module.__call__))
-    for name in ("_raw_bytes", "copy_sharing_weights"):  # for the fingerprint, and for bfloat16
+    for name in ("raw_bytes", "copy_sharing_weights"):  # for the fingerprint, and for bfloat16
         monkeypatch.setattr(backbone, name, noting(getattr(backbone, name)))
     lab.scheduler.submit(lab.start_up)
 

@@ -9,9 +9,9 @@ import pytest
 from app.serving.sessions import SessionStore
 from app.serving.stored_run import run_bytes
 from app.serving.ttl_cache import IDLE_SECONDS, TtlCache
+from benchmarks.load.page_client import RefusedError
 from diet_core.records.edit import Edit
 from tests.app.conftest import ENDLESS
-from tests.page_client import RefusedError
 
 
 def on_disk(session, paths):

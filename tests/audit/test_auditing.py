@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from diet_core import Settings, Task, audit_run, load_run, unlearn
+from diet_core.audit.checks.relearning import RECOVERED, Lesson
 from diet_core.audit.evidence import Concept
 from diet_core.audit.gallery import pictures_of
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.groups import Subject
 from diet_core.audit.models import Models
-from diet_core.audit.relearning import RECOVERED, Lesson
 from diet_core.audit.runner import audit
 from diet_core.data.dataset import Dataset, breeds_dataset
 from diet_core.data.task import breeds_task, build_task
@@ -123,7 +123,7 @@ def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypa
     run = unlearn(Task.from_pictures([], "dog", "flag"), quick(method="mute", also="hund"))
     sentences = ["Two dogs run.", "A beagle sleeps.", "Ein Hund.", "A red bus.", "A dogma."]
     held_out = SharedPrompts("heldout-sentences", "a few sentences", lambda: sentences)
-    monkeypatch.setattr("diet_core.audit.ordinary_queries.HELD_OUT", held_out)
+    monkeypatch.setattr("diet_core.audit.checks.ordinary_queries.HELD_OUT", held_out)
     (check,) = audit_run(run, checks="ordinary_queries").checks
     assert "of 2 unrelated sentences" in check.explanation
 

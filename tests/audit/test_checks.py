@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from diet_core.audit.checks.naming import Tagger
+from diet_core.audit.checks.wordings import Wording, Wordings
 from diet_core.audit.evidence import Concept
 from diet_core.audit.family import Family
 from diet_core.audit.gallery import pictures_of
 from diet_core.audit.groups import ClipArt, Kept, Outside, Subject, Unlisted
-from diet_core.audit.naming import Tagger
 from diet_core.audit.pool import shared_risk
-from diet_core.audit.wordings import Wording, Wordings
 
 SIGLIP = Tagger(117.3, -12.9)
 DOGS = ("american bulldog", "chihuahua", "great pyrenees", "keeshond", "pomeranian", "samoyed")

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from diet_core.audit.checks.wordings import Wording, Wordings
 from diet_core.audit.evidence import Concept, needs_of
 from diet_core.audit.gallery import Pictures
 from diet_core.audit.groups import Subject
 from diet_core.audit.pool import Pool, Risk, shared_risk
 from diet_core.audit.registry import QUESTIONS
-from diet_core.audit.wordings import Wording, Wordings
 
 WANTED, TOTAL, DIMENSIONS, WORDINGS = 16, 500, 16, 5
 SEARCHES = ["search", "reverse_search", "existing_index", "worded_search", "image_search", "probe"]

@@ -9,7 +9,7 @@ from diet_core.bench.general_utility import general_utility
 from diet_core.cli import main
 from diet_core.data.dataset import BUILT_IN_FOLDER, outside_dataset
 from diet_core.evaluation.embedding import embed_files, embed_texts
-from diet_core.models.base_model import load_base_model
+from diet_core.io.base_model import load_base_model
 from diet_core.progress import drain
 from diet_core.records.edit import Edit
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import concepts, tuning
+from benchmarks.__main__ import main
+from benchmarks.quality import concepts, tuning
 from diet_core.data.dataset import breeds_dataset
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
@@ -26,11 +27,11 @@ def test_the_best_rate_is_not_at_the_edge_of_a_cliff():
 
 
 def test_a_new_method_can_be_tuned(tiny, registry, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(concepts, "BASELINE_TUNING", [("built-in", ["flag"], ["bird", "fruit"])])
-    flags = ["--plugin", EXAMPLE, "--methods", "away", "--model", tiny(), "--out", tmp_path]
-    tuning.main(list(map(str, flags)))
+    monkeypatch.setattr(concepts, "TUNING", [("built-in", ["flag"], ["bird", "fruit"])])
+    flags = ["--plugin", EXAMPLE, "--methods", "away", "--model", tiny(), "--work", tmp_path]
+    main(["tune", *map(str, flags)])
     output = capsys.readouterr()
-    assert [line.split(" | ")[:2] for line in output.out.splitlines()[2:]] == [
+    assert [line.split(" | ")[:2] for line in output.out.strip().splitlines()[2:]] == [
         ["| away", "off"],
         ["| away", "on"],
     ]
@@ -38,6 +39,6 @@ def test_a_new_method_can_be_tuned(tiny, registry, tmp_path, capsys, monkeypatch
 
 
 def test_no_tuning_task_names_a_concept_that_is_reported():
-    for collection, forgotten, classes in concepts.BASELINE_TUNING:
-        reported = {*concepts.REPORTED[collection], *breeds_dataset().classes}
+    for collection, forgotten, classes in concepts.TUNING:
+        reported = {*concepts.REPORTED.get(collection, ()), *breeds_dataset().classes}
         assert not reported & {*forgotten, *(classes or ())}

@@ -1,10 +1,11 @@
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.load.running import running_app, running_chromium
 from diet_core import Settings, audit_run, unlearn
 from diet_core.data.task import breeds_task
 from tests.browser.actions import expect_status
-from tests.browser.driving import running_app, running_chromium, watched_pages
+from tests.browser.driving import watched_pages
 
 expect.set_options(timeout=120_000)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.load.running import running_app
 from tests.browser.actions import (
     DOTS,
     choose,
@@ -18,7 +19,6 @@ from tests.browser.actions import (
     set_number,
     unlearn,
 )
-from tests.browser.driving import running_app
 
 pytestmark = pytest.mark.browser
 

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.load.page_client import PageClient
+from benchmarks.load.running import READY, running_app
 from tests.browser.actions import expect_status, form_is_saved, number, open_tab, press, set_number
-from tests.browser.driving import READY, running_app, watched_pages
-from tests.page_client import PageClient
+from tests.browser.driving import watched_pages
 
 pytestmark = pytest.mark.browser
 

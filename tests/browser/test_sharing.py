@@ -6,9 +6,9 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.load.page_client import PageClient
 from diet_core.lessons.recordings import recorded_seed
 from tests.browser.actions import expect_status, press, set_number, unlearn
-from tests.page_client import PageClient
 
 pytestmark = [pytest.mark.browser, pytest.mark.real_model]
 

@@ -1,15 +1,21 @@
 """`diet prepare`."""
 
+import shutil
+from concurrent.futures import Future
+from unittest.mock import Mock
+
 import pytest
 
-from diet_core import Settings, Task
-from diet_core.audit.gathering import AuditPictures
-from diet_core.audit.runner import audit
+from diet_core import Settings
 from diet_core.cli import hosting_commands, main
 from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.draw_request import requested_sheet
+from diet_core.data.task import breeds_task
+from diet_core.deploy import warming
+from diet_core.lessons.recordings import recorded_seed
+from diet_core.models.encoder import load_encoder
 from diet_core.progress import drain
 from diet_core.training.pipeline import train
+from diet_core.words.vocabulary import get_vocabulary
 
 
 @pytest.mark.parametrize(
@@ -30,18 +36,21 @@ def test_it_prepares_what_the_page_offers(monkeypatch, capsys, offered, flags, e
     assert capsys.readouterr().out.splitlines()[2:-1] == expected
 
 
-def test_nothing_built_in_is_left_to_encode(diet, tiny, tmp_path, monkeypatch):
+def test_the_first_run_and_the_long_word_lists_are_encoded(diet, tiny, tmp_path, monkeypatch):
+    model = tmp_path / "model"
+    shutil.copytree(tiny(), model)
     monkeypatch.setenv("DIET_CACHE", str(tmp_path))
-    mapped = []
-    monkeypatch.setattr("diet_core.deploy.warming.with_latent_map", mapped.append)
-    assert diet("prepare", "--model", tiny())[0] == 0
-    assert len(mapped) == 1
-    monkeypatch.setattr("diet_core.words.taxonomy._known", {})
-    phases, task = [], Task.built_in("road sign")
-    run = drain(train(task, Settings(model=tiny(), method="gs-lora", epochs=1)), phases.append)
-    drain(audit(run, AuditPictures.of_task(task)), phases.append)
-    drain(requested_sheet("a hen", None, "artists", tiny(), 0, 1), phases.append)
-    assert all(each.total < 400 for each in phases if each.phase == "Encoding names")
-    assert [
-        each for each in phases if each.phase.startswith(("Encoding pictures", "Encoding the"))
-    ] == []
+    (compiled := Future()).set_result(None)
+    monkeypatch.setattr("diet_core.deploy.warming.start_map", Mock(return_value=compiled))
+    monkeypatch.setattr("diet_core.cli.console._LOG_SECONDS", 0)
+    status, log = diet("prepare", "--model", model)
+    assert status == 0
+    assert "Encoding pictures: 8 of" in log
+    warming.start_map.assert_called_once()
+
+    phases = []  # the same weights in another folder are loaded anew, as after a restart
+    for method in ("diet", "guarded"):
+        settings = Settings(model=tiny(), method=method, seed=recorded_seed(), epochs=1)
+        drain(train(breeds_task(), settings), phases.append)
+    drain(get_vocabulary(drain(load_encoder(tiny())), tiny()), phases.append)
+    assert {each.phase for each in phases if "Encoding" in each.phase} == {"Encoding names"}

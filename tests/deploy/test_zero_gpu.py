@@ -14,13 +14,13 @@ import numpy as np
 import pytest
 
 from app.serving.zero_gpu import ZeroGpu
+from benchmarks.load.page_client import PageClient
+from benchmarks.load.running import running_app
 from diet_core import Settings, unlearn
-from diet_core.config.drawing import MOST_STEPS, DrawingSettings
 from diet_core.data.task import breeds_task
 from diet_core.deploy.space import assemble_space
+from diet_core.drawing.settings import MOST_STEPS, DrawingSettings
 from diet_core.lessons.recordings import recorded_seed
-from tests.browser.driving import running_app
-from tests.page_client import PageClient
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
 

@@ -6,13 +6,13 @@ import torch
 from PIL import Image
 
 from diet_core import DietError, Task, draw, save_run, unlearn, word_subspace
-from diet_core.config.drawing import DrawingSettings
-from diet_core.evaluation.drawn_forgetting import draw_forgetting
-from diet_core.evaluation.drawn_removals import draw_removals
+from diet_core.drawing.experiments import draw_removals
+from diet_core.drawing.forgetting import draw_forgetting
+from diet_core.drawing.removals import Removal, artists_subspace
+from diet_core.drawing.settings import DrawingSettings
 from diet_core.geometry.subspace import fit_frame
 from diet_core.models.loading import load_backbone
 from diet_core.progress import drain
-from diet_core.subspaces.removals import Removal, artists_subspace
 
 
 def pixels(drawing):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from diet_core.evaluation import drawn_forgetting, drawn_removals
+from diet_core.drawing import experiments, forgetting
+from diet_core.drawing.files import contact_sheet
+from diet_core.drawing.removals import Removal
 from diet_core.lessons.drawings import recorded_sheet
-from diet_core.reporting.figures.contact_sheet import contact_sheet
-from diet_core.subspaces.removals import Removal
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from diet_core.subspaces.removals import Removal
     ],
 )
 def test_the_verdict_on_forgetting(seen, gains, verdict):
-    sheet = drawn_forgetting.with_verdict(recorded_sheet("after-diet"), "aabb", seen, gains)
+    sheet = forgetting.with_verdict(recorded_sheet("after-diet"), "aabb", seen, gains)
     assert verdict in sheet.verdict
 
 
@@ -40,8 +40,8 @@ def test_the_verdict_on_forgetting(seen, gains, verdict):
     ],
 )
 def test_it_says_what_went_however_well_the_subject_survives(gains, ending):
-    parts = [drawn_removals.PartGains(gains, [0.1, 0.3, 0.1])]
-    sheet = drawn_removals.with_verdict(recorded_sheet("theme"), [Removal.read("colours")], parts)
+    parts = [experiments.PartGains(gains, [0.1, 0.3, 0.1])]
+    sheet = experiments.with_verdict(recorded_sheet("theme"), [Removal.read("colours")], parts)
     assert sheet.verdict.endswith(ending)
 
 
@@ -54,8 +54,8 @@ def test_the_score_agrees_with_the_recordings_that_show_the_effect(name):
 
 def test_a_few_steps_give_no_verdict():
     removal, run = (replace(recorded_sheet(name), steps=5) for name in ("theme", "after-diet"))
-    removal = drawn_removals.with_verdict(removal, [Removal.read("colours")], [])
-    run = drawn_forgetting.with_verdict(run, "aabb", "abbb", [0.2] * 4)
+    removal = experiments.with_verdict(removal, [Removal.read("colours")], [])
+    run = forgetting.with_verdict(run, "aabb", "abbb", [0.2] * 4)
     assert "too few steps" in removal.verdict
     assert "too few steps" in run.verdict
 

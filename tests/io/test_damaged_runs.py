@@ -132,7 +132,7 @@ def test_version_1_only_warns_of_another_fingerprint(folder, uses):
 
     edit_summary(folder, as_version_1)
     for status, error in uses(folder):
-        assert (status, error.count("Warning: The model at")) == (0, 1)
+        assert (status, error.count("Warning: The model may not")) == (0, 1)
 
 
 def test_the_same_weights_pass_with_another_configuration(

@@ -14,7 +14,7 @@ def test_a_link_of_version_1_opens():
     )
     assert (link.source, link.concepts) == ("built-in", ("road sign", "flag"))
     assert link.keep == "fruit, crème brûlée & <b>\nhouse"
-    assert Settings(**link.settings).model_dump() == SAMPLE.model_dump()
+    assert Settings(**link.settings).flat() == SAMPLE.flat()
 
 
 SAMPLE = Settings(seed=7, brake=False, depth=2, learning_rate=0.002, template="a {} & more")
@@ -27,7 +27,7 @@ def test_settings_come_back(method):
     opened = Link.parse(str(link))
     assert opened.keep == link.keep
     filled_in = settings.changed(learning_rate=settings.starting_rate)
-    assert Settings(**opened.settings).model_dump() == filled_in.model_dump()
+    assert Settings(**opened.settings).flat() == filled_in.flat()
 
 
 def test_a_newer_link_is_refused():

@@ -27,7 +27,7 @@ from diet_core.cli import main
 
 def stopping(rename):
     def renamed(path, target):
-        if path.name.startswith(".draft-"):
+        if path.parent.name.startswith(".draft-"):
             os.kill(os.getpid(), signal.SIGTERM)
         return rename(path, target)
     return renamed

@@ -27,7 +27,7 @@ def test_a_recording_has_the_settings_that_a_live_run_would(name):
     wanted = live_settings(name)
     filled_in = {"template", "precision", "learning_rate"}
     recorded = recorded_run(name).settings
-    assert recorded.model_dump(exclude=filled_in) == wanted.model_dump(exclude=filled_in)
+    assert recorded.flat() | dict.fromkeys(filled_in) == wanted.flat() | dict.fromkeys(filled_in)
     assert recorded.learning_rate == wanted.starting_rate
 
 

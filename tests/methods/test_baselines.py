@@ -25,7 +25,9 @@ def trainer(small_task, quick):
 
 
 @pytest.mark.parametrize(("family", "depth"), [("siglip", "readout"), ("clip", 2)])
-@pytest.mark.parametrize("method", [name for name, spec in METHODS.items() if not spec.edits_text])
+@pytest.mark.parametrize(
+    "method", [name for name, spec in METHODS.items() if spec.needs.vision_tower]
+)
 def test_what_is_saved_gives_the_runs_embeddings(
     small_task, quick, tmp_path, method, family, depth
 ):
@@ -39,7 +41,7 @@ def test_what_is_saved_gives_the_runs_embeddings(
 @pytest.mark.parametrize("method", METHODS)
 def test_retain_images_reach_only_who_needs_them_and_are_never_measured(small_task, quick, method):
     metadata = unlearn(small_task, quick(method=method, epochs=1, per_class=64)).metadata
-    assert bool(metadata.training_images) == METHODS[method].needs_retain_images
+    assert bool(metadata.training_images) == METHODS[method].needs.retain_images
     assert not {p.digest for p in metadata.training_images} & {p.digest for p in metadata.images}
 
 

@@ -28,10 +28,9 @@ def guarded(request, small_task, quick):
     inputs = trainer_for(small_task, quick(request.param, method="guarded")).inputs
     drawn = F.normalize(torch.randn(6, inputs.text_embeddings.shape[1], generator=inputs.generator))
     wordings = F.normalize(drawn[0] + 0.3 * drawn[4:])
-    template_embeddings = {0: torch.cat([wordings, drawn[0].expand(len(SENSE_TEMPLATES), -1)])}
-    return Guarded(
-        replace(inputs, text_embeddings=drawn[:4], template_embeddings=template_embeddings)
-    )
+    templated = torch.cat([wordings, drawn[0].expand(len(SENSE_TEMPLATES), -1)])
+    gathered = inputs.gathered[0], [templated]
+    return Guarded(replace(inputs, text_embeddings=drawn[:4], gathered=gathered))
 
 
 def opened(method, units, pooled):
@@ -88,7 +87,7 @@ def test_a_forgotten_name_is_lowered_rather_than_left_to_win(guarded):
     )
     scores = guarded.before.mean(0) @ texts.T + changes_of_score(method, method.falls[0])
     assert scores[:2].max() < scores[2:].max()
-    assert "robin" not in {each.text for each in method.held_names}
+    assert "robin" not in {each.text for each in method.neighbours}
 
 
 def test_the_loss_is_the_documented_one(guarded):

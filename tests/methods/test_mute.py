@@ -5,9 +5,9 @@ import torch
 from diet_core import DietError, Task, embed, export_merged, load_run, save_run, unlearn
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.verdict import judge
+from diet_core.io.base_model import load_base_model
 from diet_core.methods.mute.gates import OPENS_AT, Examples, GateFitter
 from diet_core.methods.mute.queries import others_in_script
-from diet_core.models.base_model import load_base_model
 from diet_core.records.edit import Edit
 from diet_core.reporting.viewer.view import run_view
 from diet_core.words.sentences import HELD_OUT

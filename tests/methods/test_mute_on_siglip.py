@@ -8,7 +8,7 @@ import pytest
 from diet_core import DietError, Settings, Task, load_run, unlearn
 from diet_core.data.task import breeds_task
 from diet_core.evaluation.embedding import embed_texts
-from diet_core.models.base_model import load_base_model
+from diet_core.io.base_model import load_base_model
 from diet_core.records.edit import Edit
 from diet_core.words.kinds import related_words
 

@@ -7,9 +7,9 @@ from diet_core import DietError, Task, embed, load_run, save_run, unlearn, word_
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import drain
-from diet_core.subspaces import vocabulary
-from diet_core.subspaces.fitting import presences
-from diet_core.subspaces.word_lists import HELD_OUT, PARTS_OF_SPEECH, shuffled_words
+from diet_core.words import vocabulary
+from diet_core.words.subspaces import presences
+from diet_core.words.word_lists import HELD_OUT, PARTS_OF_SPEECH, shuffled_words
 from tests.stock import embeddings_by_transformers, shot_paths
 
 

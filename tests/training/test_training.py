@@ -49,7 +49,7 @@ def test_images_of_kept_classes_have_no_say(birds, small_task, quick, tiny_run):
         pytest.approx(s.losses) for s in tiny_run.epoch_logs
     ]
     assert run.after.retain is None
-    assert run.result.damage_check.images > 0
+    assert run.result.damage_check.pictures > 0
 
 
 def test_events_survive_pickling(small_task, quick, tiny_run):

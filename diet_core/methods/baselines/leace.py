@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from diet_core.config.registry import Needs
 from diet_core.geometry.subspace import Subspace
 from diet_core.methods.base import BATCH_SIZE, ClosedFormMethod, MethodInputs, RetainInputs
 from diet_core.methods.registration import register_method
@@ -17,10 +18,11 @@ from diet_core.models.edited_tower import EditedTower
     "leace",
     title="LEACE",
     summary="Gives the shots and the kept classes' pictures one mean, with the least change.",
-    needs_retain_images=True,
 )
 class Leace(ClosedFormMethod):
     """LEACE on the unit embeddings of the shots and the retain images."""
+
+    needs = Needs(retain_images=True, untouched_model=True)
 
     def subspace(self, inputs: MethodInputs) -> Subspace:
         assert isinstance(inputs, RetainInputs)

@@ -3,11 +3,16 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
+from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.geometry.subspace import Space, Subspace, fit_frame, second_moment, theme_directions
-from diet_core.methods.base import ClosedFormMethod, MethodInputs
+from diet_core.methods.base import ClosedFormMethod, MethodInputs, TextInputs
 from diet_core.methods.registration import register_method
+from diet_core.progress import Work
+
+_NEAREST = 8  # classes in the same wordings, so that those are no part of the theme
 
 
 class SubspaceHyperparameters(Hyperparameters):
@@ -45,18 +50,20 @@ class SubspaceHyperparameters(Hyperparameters):
 class ThemeSubspace(ClosedFormMethod):
     """The subspace whose theme is the concept's prompts, against those of the retain classes."""
 
-    # The nearest classes come in the same templates, so that those are no part of the theme.
-    template_neighbours = 8
+    @classmethod
+    def gather(cls, texts: TextInputs) -> Work[list[Tensor]]:
+        """Encode the concepts in other wordings, and then the nearest retain classes likewise."""
+        concepts, names = texts.num_concepts, texts.text_embeddings
+        nearness = (names[concepts:] @ names[:concepts].T).amax(-1)
+        nearest = nearness.argsort(descending=True, stable=True)[:_NEAREST] + concepts
+        return texts.in_templates([*range(concepts), *nearest.tolist()], TRAINING_TEMPLATES)
 
     def subspace(self, inputs: MethodInputs) -> Subspace:
         config: SubspaceHyperparameters = inputs.hyperparameters
         texts = inputs.text_embeddings.cpu()
-        templated = {label: each.cpu() for label, each in inputs.template_embeddings.items()}
-        themes = [
-            torch.cat([texts[concept, None], templated.pop(concept)])
-            for concept in range(inputs.num_concepts)
-        ]
-        rest = torch.cat([texts[inputs.num_concepts :], *templated.values()])
+        concepts, templated = inputs.num_concepts, inputs.gathered
+        themes = [torch.cat([texts[label, None], templated[label]]) for label in range(concepts)]
+        rest = torch.cat([texts[concepts:], *templated[concepts:]])
         frame = fit_frame(torch.cat([*themes, rest]), config.space == "tangent")
         others = [second_moment(frame.offsets(rest))]
         bases = [

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from diet_core.data.templates import QUERY_TEMPLATES, SENSE_TEMPLATES, TRAINING_TEMPLATES
-from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
+from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, TextInputs
 from diet_core.methods.guarded.concept import Concept
 from diet_core.methods.guarded.crowd import crowd_score
 from diet_core.methods.guarded.gate import fit_gate
@@ -19,12 +19,15 @@ from diet_core.methods.guarded.push import solve_push
 from diet_core.methods.registration import register_method
 from diet_core.models.edited_tower import EditedTower
 from diet_core.models.gated_units import GatedTower, GatedUnit, unit_reading_standardised
+from diet_core.progress import Work
 from diet_core.records.neighbour import Neighbour
 from diet_core.words.entries import entries
-from diet_core.words.taxonomy import Forgotten, Taxonomy
+from diet_core.words.taxonomy import VOCABULARY, Forgotten, Taxonomy, get_taxonomy
+from diet_core.words.well_known import WELL_KNOWN
 
 _SMALLEST_FALL = 0.02  # in cosine, for a concept that the model hardly recognises
 _SHARPNESS = 4
+_TEMPLATES = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES)
 
 
 @register_method(
@@ -44,20 +47,22 @@ class Guarded(Method):
         L = mean (s − crowd)² + mean Δ²
     """
 
-    template_neighbours = 0
-    templates = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES)
-    uses_taxonomy = True
+    shared_prompts = (VOCABULARY, WELL_KNOWN)
+
+    @classmethod
+    def gather(cls, texts: TextInputs) -> Work[tuple[Taxonomy, list[Tensor]]]:
+        taxonomy = yield from get_taxonomy(texts.encoder)
+        return taxonomy, (yield from texts.in_templates(range(texts.num_concepts), _TEMPLATES))
 
     def __init__(self, inputs: MethodInputs) -> None:
-        assert inputs.taxonomy
         self.inputs = inputs
-        self.taxonomy: Taxonomy = inputs.taxonomy
+        self.taxonomy, self.templated = inputs.gathered
         untouched = EditedTower(inputs.split_point)
         self.readout = untouched.tower.readout
         batches = map(untouched.forward_blocks, inputs.shots.split(BATCH_SIZE))
         self.pooled = torch.cat([self.readout.pool(batch) for batch in batches])  # [N, W]
         self.before = F.normalize(self.readout.finish(self.pooled), dim=-1)  # [N, D]
-        self.held_names: list[Neighbour] = []
+        self.neighbours: list[Neighbour] = []
         self.crowds = self.pooled.new_zeros(inputs.num_concepts)
         self.falls = self.pooled.new_ones(inputs.num_concepts)
         groups = []
@@ -89,19 +94,20 @@ class Guarded(Method):
         relatives = taxonomy.relatives_by_pictures(name, self.before[mask], Forgotten.of(forgotten))
         parents = [] if relatives.parent is None else [relatives.parent]
         well_known = taxonomy.well_known_near(self.before[mask].mean(0), forgotten)
-        self.held_names += [
+        self.neighbours += [
             *(Neighbour(entries()[row].name, "parent", name) for row in parents),
             *(Neighbour(entries()[row].name, "look-alike", name) for row in relatives.look_alikes),
             *(Neighbour(each, "well-known", name) for each in well_known),
         ]
         listed = taxonomy.embeddings[[*taxonomy.both_prompts(parents), *relatives.look_alikes]]
         held = torch.cat([listed, torch.stack([*well_known.values()])]).to(self.pooled)
+        templated = self.templated[label].to(self.pooled)
         return Concept(
             self.readout,
             self.pooled[mask],
             inputs.text_embeddings[label],
-            inputs.template_embeddings[label][: -len(SENSE_TEMPLATES)],
-            inputs.template_embeddings[label][-len(SENSE_TEMPLATES) :],
+            templated[: -len(SENSE_TEMPLATES)],
+            templated[-len(SENSE_TEMPLATES) :],
             torch.cat([held, inputs.retain_text_embeddings]),
         )
 

@@ -14,35 +14,49 @@ import torch
 from pydantic import field_validator
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, repeatable
+from diet_core.config.hyperparameters import Hyperparameters, Remarks, hyperparameter
+from diet_core.config.registry import Needs
 from diet_core.data.class_names import distinct_class_names, split_class_names
 from diet_core.errors import DietError
-from diet_core.methods.base import TextInputs, TextMethod
+from diet_core.methods.base import MethodInputs, Solver, TextInputs
 from diet_core.methods.mute import refusals
 from diet_core.methods.mute.gates import Examples, Gate, GateFitter
+from diet_core.methods.mute.inputs import MuteInputs
 from diet_core.methods.mute.int8 import rounded_surroundings
 from diet_core.methods.mute.nulls import pushes_to_nulls
-from diet_core.methods.mute.reach import Query, find_reach, gather_surroundings, layer_inputs
+from diet_core.methods.mute.reach import (
+    BACKGROUND,
+    Query,
+    find_reach,
+    gather_surroundings,
+    layer_inputs,
+)
 from diet_core.methods.mute.units import edit_with_units
 from diet_core.methods.registration import register_method
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.neighbour import Neighbour, is_muted
 from diet_core.words.entries import entries
-from diet_core.words.sentences import CHANGED_BELOW, MOST_CHANGED, check_sentences
+from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, check_sentences
+from diet_core.words.taxonomy import get_taxonomy
 
 _CAUTION = 1.8  # times as far, that a gate which catches too much then keeps from other text
 _MOST_ATTEMPTS = 5
 _LOOK_ALIKES = 8  # to show
 
 
+def _listing(description: str, title: str) -> Any:
+    help_text = f"{description} Separate them by semicolons."
+    return hyperparameter("", help_text, title=title, in_sight=True, repeatable=True)
+
+
 class MuteHyperparameters(Hyperparameters):
     """More names to mute, and queries to leave alone."""
 
-    also: str = repeatable(
-        "Further names to mute, such as synonyms and other languages.", title="Also mute"
+    also: str = _listing(
+        "Further names to mute, such as synonyms and other languages.", "Also mute"
     )
-    spare: str = repeatable("Queries that have to go on working.", title="Spare")
+    spare: str = _listing("Queries that have to go on working.", "Spare")
 
     @field_validator("also", "spare", mode="before")
     @classmethod
@@ -50,10 +64,10 @@ class MuteHyperparameters(Hyperparameters):
         is_list = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
         return "; ".join(given) if is_list else given
 
-    @property
-    def spared_queries(self) -> list[str]:
-        """A query may hold commas, so only lines and semicolons part them."""
-        return distinct_class_names(re.split(r"[;\n]", self.spare))
+    def remarks(self) -> Remarks:
+        # A query may hold commas, so only lines and semicolons part them.
+        spared = distinct_class_names(re.split(r"[;\n]", self.spare))
+        return Remarks(further_names=split_class_names(self.also), spared_queries=spared)
 
 
 @register_method(
@@ -63,20 +77,23 @@ class MuteHyperparameters(Hyperparameters):
     "works on an index that exists.",
     hyperparameters=MuteHyperparameters,
 )
-class Mute(TextMethod):
+class Mute(Solver):
     """Gates that are fitted more and more cautiously, until they leave other text alone."""
 
-    @staticmethod
-    def further_names(hyperparameters: MuteHyperparameters) -> list[str]:
-        return split_class_names(hyperparameters.also)
+    needs = Needs(shots=False, names_to_keep=False, vision_tower=False)
+    shared_prompts = (*BACKGROUND, HELD_OUT)
 
-    def edit(self, inputs: TextInputs) -> Work[tuple[Edit, list[Neighbour]]]:
-        if not inputs.backbone.text_readout:
+    @classmethod
+    def gather(cls, texts: TextInputs) -> Work[MuteInputs]:
+        if not texts.backbone.text_readout:
             raise DietError("Mute needs a text tower like CLIP's or SigLIP's. Try Guarded.")
-        names = distinct_class_names(
-            [*inputs.concepts, *self.further_names(inputs.hyperparameters)]
-        )
-        spared = inputs.hyperparameters.spared_queries
+        return MuteInputs(**vars(texts), taxonomy=(yield from get_taxonomy(texts.encoder)))
+
+    def solve(self, given: MethodInputs) -> Work[Edit]:
+        inputs: MuteInputs = given.gathered
+        asked = inputs.hyperparameters.remarks()
+        names = distinct_class_names([*inputs.new_concepts, *asked.further_names])
+        spared = asked.spared_queries
         refusals.require_consistent(names, spared, inputs.retain)
         to_keep = yield from _to_keep(inputs, spared)
         yield from refusals.require_sound_start(inputs, names, to_keep)
@@ -116,7 +133,8 @@ class Mute(TextMethod):
         for name in names:
             refusals.require_whole_name(name, reaches[name], gates[name], around, to_keep)
         shown = [*answers, *_answers(inputs, _look_alikes(inputs, gates, answers), gates, edit)]
-        return edit, _each_once(shown)
+        self.neighbours = _each_once(shown)
+        return edit
 
 
 def _fit(problems: Sequence[tuple[GateFitter, Examples]], caution: float = 1.0) -> Gate:
@@ -124,7 +142,7 @@ def _fit(problems: Sequence[tuple[GateFitter, Examples]], caution: float = 1.0) 
     return Gate(torch.cat([gate.directions for gate in gates]))
 
 
-def _to_keep(inputs: TextInputs, spared: Sequence[str]) -> Work[list[Query]]:
+def _to_keep(inputs: MuteInputs, spared: Sequence[str]) -> Work[list[Query]]:
     prompts = [*spared, *(inputs.template.replace("{}", name) for name in inputs.retain)]
     features = yield from inputs.encoder.text_features(prompts)
     return [
@@ -134,7 +152,7 @@ def _to_keep(inputs: TextInputs, spared: Sequence[str]) -> Work[list[Query]]:
 
 
 def _highest(
-    inputs: TextInputs, gates: Mapping[str, Gate], features: Tensor
+    inputs: MuteInputs, gates: Mapping[str, Gate], features: Tensor
 ) -> list[tuple[float, str]]:
     """Return the highest gate's value and name, for each of the text features [P, W]."""
     read = layer_inputs(inputs, features)
@@ -144,7 +162,7 @@ def _highest(
 
 
 def _look_alikes(
-    inputs: TextInputs, gates: Mapping[str, Gate], shown: Sequence[Neighbour]
+    inputs: MuteInputs, gates: Mapping[str, Gate], shown: Sequence[Neighbour]
 ) -> list[Query]:
     """Return the vocabulary's entries that come closest to opening a gate."""
     features = inputs.taxonomy.features[: len(entries())]
@@ -156,7 +174,7 @@ def _look_alikes(
 
 
 def _answers(
-    inputs: TextInputs, queries: Sequence[Query], gates: Mapping[str, Gate], edit: Edit
+    inputs: MuteInputs, queries: Sequence[Query], gates: Mapping[str, Gate], edit: Edit
 ) -> list[Neighbour]:
     """Return each query with its highest gate. The model itself says which are caught."""
     features = torch.stack([query.features for query in queries])

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from diet_core.geometry.subspace import damped_least_squares
-from diet_core.methods.base import TextInputs
+from diet_core.methods.mute.inputs import MuteInputs
 from diet_core.models.text_tower import TextReadout
 from diet_core.progress import Progress, Work
 from diet_core.words.taxonomy import Forgotten, Taxonomy
@@ -22,7 +22,7 @@ _AGAINST_CONCEPT = 0.5
 _NEWTON_STEPS = 6
 
 
-def pushes_to_nulls(inputs: TextInputs, features: Mapping[str, Tensor]) -> Work[list[Tensor]]:
+def pushes_to_nulls(inputs: MuteInputs, features: Mapping[str, Tensor]) -> Work[list[Tensor]]:
     """Return each name's push [W], from the text features [P, W] of its prompts.
 
     A further name shares the push of the concept nearest to it.
@@ -36,8 +36,8 @@ def pushes_to_nulls(inputs: TextInputs, features: Mapping[str, Tensor]) -> Work[
 
     prompts = [untouched.embed_text_features(own) for own in features.values()]
     pushes: list[Tensor] = []
-    for name, own in zip(inputs.concepts, prompts, strict=False):
-        yield Progress("Placing the nulls", len(pushes), len(inputs.concepts))
+    for name, own in zip(inputs.new_concepts, prompts, strict=False):
+        yield Progress("Placing the nulls", len(pushes), len(inputs.new_concepts))
         null = _null(name, own, suits_nothing, taxonomy)
         pushes.append(length * _output_for(null, opposite, readout))
     texts = F.normalize(torch.stack([own.mean(0) for own in prompts]), dim=-1)

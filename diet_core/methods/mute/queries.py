@@ -16,10 +16,10 @@ from diet_core.data.templates import (
     SENTENCE_TEMPLATES,
     TRAINING_TEMPLATES,
 )
-from diet_core.subspaces.word_lists import nouns_containing
 from diet_core.words.entries import entries, long_forms
 from diet_core.words.kinds import kinds_of, related_words, singular, word_forms
 from diet_core.words.sentences import FITTING
+from diet_core.words.word_lists import nouns_containing
 
 TEMPLATES = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES, *SENTENCE_TEMPLATES)
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from diet_core.data.class_names import name_key
 from diet_core.data.templates import TRAINING_TEMPLATES
-from diet_core.methods.base import TextInputs
 from diet_core.methods.mute.gates import Examples, GateFitter
+from diet_core.methods.mute.inputs import MuteInputs
 from diet_core.methods.mute.queries import (
     names_another_thing,
     others_in_script,
@@ -61,7 +61,7 @@ class Reach:
 class Surroundings:
     """All the text that a run is to leave alone: the shared prompts, and the user's own."""
 
-    inputs: TextInputs
+    inputs: MuteInputs
     texts: Sequence[str]  # [V]
     features: Tensor  # [V, W]
     is_unrelated: Tensor  # [V], to every name that is muted
@@ -71,7 +71,7 @@ class Surroundings:
 
 
 def gather_surroundings(
-    inputs: TextInputs, names: Sequence[str], spared: Sequence[str]
+    inputs: MuteInputs, names: Sequence[str], spared: Sequence[str]
 ) -> Work[Surroundings]:
     parts = []
     for shared in BACKGROUND:
@@ -94,7 +94,7 @@ def gather_surroundings(
     )
 
 
-def layer_inputs(inputs: TextInputs, features: Tensor) -> Tensor:
+def layer_inputs(inputs: MuteInputs, features: Tensor) -> Tensor:
     """Return what the last feed-forward layer reads, for text features [P, W]."""
     readout = inputs.backbone.text_readout
     assert readout
@@ -180,7 +180,7 @@ def _mentions(name: str, around: Surroundings) -> list[int]:
     return (rows[:_MOST_MENTIONS] + len(around.texts) - len(sentences)).tolist()
 
 
-def _as_labels(texts: Sequence[str], inputs: TextInputs) -> Work[Tensor]:
+def _as_labels(texts: Sequence[str], inputs: MuteInputs) -> Work[Tensor]:
     """Return the layer's inputs for these texts, bare and in the run's prompt."""
     prompts = [
         template.replace("{}", text) for text in texts for template in ("{}", inputs.template)

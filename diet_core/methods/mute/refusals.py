@@ -8,12 +8,12 @@ import torch
 from diet_core.data import limits
 from diet_core.data.class_names import name_key
 from diet_core.errors import DietError
-from diet_core.methods.base import TextInputs
 from diet_core.methods.mute.gates import OPENS_AT, Gate
+from diet_core.methods.mute.inputs import MuteInputs
 from diet_core.methods.mute.queries import others_in_script
 from diet_core.methods.mute.reach import Query, Reach, Surroundings, layer_inputs
+from diet_core.phrasing import quoted_list
 from diet_core.progress import Work
-from diet_core.records.metadata import quoted_list
 from diet_core.records.neighbour import Neighbour
 from diet_core.records.run import SentenceCheck
 from diet_core.words.sentences import CHANGED_BELOW, MOST_CHANGED, check_sentences
@@ -31,7 +31,7 @@ def require_consistent(names: Sequence[str], spared: Sequence[str], kept: Sequen
 
 
 def require_sound_start(
-    inputs: TextInputs, names: Sequence[str], to_keep: Sequence[Query]
+    inputs: MuteInputs, names: Sequence[str], to_keep: Sequence[Query]
 ) -> Work[None]:
     """Refuse to go on from an edit that has already muted what this one has to leave alone."""
     if inputs.backbone is inputs.encoder.backbone:

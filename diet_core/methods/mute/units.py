@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from diet_core.methods.base import TextInputs
 from diet_core.methods.mute.gates import OPENS_AT, Gate
+from diet_core.methods.mute.inputs import MuteInputs
 from diet_core.models.gated_units import GatedUnit, UnitSwap
 from diet_core.models.tower import linear_layers
 from diet_core.records.edit import Edit
@@ -20,7 +20,7 @@ _LARGEST_WEIGHT = 3  # times the layer's own largest. A longer push is shared am
 _MOST_TAKEN = 1 / 40  # of the layer's units, for such sharing
 
 
-def edit_with_units(inputs: TextInputs, gates: Sequence[Gate], pushes: Sequence[Tensor]) -> Edit:
+def edit_with_units(inputs: MuteInputs, gates: Sequence[Gate], pushes: Sequence[Tensor]) -> Edit:
     """Return the edit in which each gate adds its push [W] when it gives 1."""
     backbone = inputs.backbone
     readout, untouched = backbone.text_readout, inputs.encoder.backbone.text_readout

@@ -90,7 +90,7 @@ def _retained(run: Run) -> tuple[list[int], Cosines]:
     }
     if logged or not run.is_finished:
         return metadata.retained_sample(len(next(iter(logged.values()), ()))), logged
-    # A run of format version 1 or 2 holds these images only before and after.
+    # Without such logs, these images are known only before and after.
     rows = metadata.retained_sample(_MOST_SHOWN["retained"])
     before, after = (similarity(images[rows], texts) for images, texts in run.before_and_after)
     last = {run.epoch_logs[-1].epoch: after}
@@ -111,7 +111,7 @@ def _frame(
     places = project(cosines, metadata.logit_scale, angles)
     images, seen = np.arange(len(rows)), cosines.argmax(-1)
     # Equation 5 of the DIET paper, for a point at this radius and a prototype on the boundary.
-    radius = metadata.ball_radius
+    radius = metadata.remarks.ball_radius
     busemann = np.log((1 - 2 * radius * cosines + radius**2) / (1 - radius**2))
     return {
         "epoch": epoch,
@@ -130,4 +130,4 @@ def _targets(metadata: RunMetadata, log: EpochLog, shots: list[int]) -> dict[str
     listed = {"targetNames": list(map(metadata.target_name, targets))}
     listed["toTarget"] = numbers(log.busemann[shots])
     # Random prototypes have no place among the names.
-    return listed if metadata.has_random_prototypes else listed | {"targets": targets}
+    return listed | {"targets": targets} if metadata.remarks.targets_are_names else listed

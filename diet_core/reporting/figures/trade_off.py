@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from diet_core.evaluation.verdict import pluralize
+from diet_core.phrasing import pluralize
 from diet_core.reporting.bench_intervals import Estimate
 from diet_core.reporting.figures import style
 from diet_core.reporting.figures.style import Figure, Trace, axis, numbers, scatter

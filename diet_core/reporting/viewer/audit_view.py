@@ -7,8 +7,7 @@ from diet_core.audit.finding import CHANCE, Finding
 from diet_core.audit.provenance import Provenance
 from diet_core.audit.runner import Audit
 from diet_core.audit.summary import LIMITS, summarize
-from diet_core.evaluation.verdict import percent
-from diet_core.records.metadata import quoted_list
+from diet_core.phrasing import percent, quoted_list
 from diet_core.reporting.figures import style
 from diet_core.reporting.figures.findings import change_figure, relearning_figure
 from diet_core.reporting.viewer.cards import (

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from diet_core.data.class_names import name_key
-from diet_core.evaluation.verdict import judge, pluralize
+from diet_core.evaluation.verdict import judge
+from diet_core.phrasing import pluralize
 from diet_core.records.epoch_log import ACCURACY_LABELS, Accuracy
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.run import Run

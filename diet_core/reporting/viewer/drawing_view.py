@@ -6,8 +6,8 @@ from typing import Any
 
 from PIL import Image
 
-from diet_core.records.sheet import Panel, Sheet
-from diet_core.reporting.figures.contact_sheet import image_bytes
+from diet_core.drawing.files import image_bytes
+from diet_core.drawing.sheet import Panel, Sheet
 from diet_core.reporting.viewer.cards import Card
 
 OPTIMISED = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from diet_core.evaluation.verdict import percent
+from diet_core.phrasing import percent
 from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import Card, button, buttons_cell, cell, table_card

@@ -9,8 +9,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from diet_core.drawing.sheet import Sheet
 from diet_core.records.run import Run
-from diet_core.records.sheet import Sheet
 from diet_core.reporting.viewer.drawing_view import sheet_card
 from diet_core.reporting.viewer.view import run_view, thumbnails
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from diet_core.evaluation.verdict import pluralize
+from diet_core.phrasing import pluralize
 from diet_core.records.neighbour import is_muted
 from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import Card, image_card, tile

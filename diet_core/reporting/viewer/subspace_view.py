@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from diet_core.evaluation.verdict import pluralize
 from diet_core.geometry.subspace import Space, Subspace
+from diet_core.phrasing import pluralize
 from diet_core.reporting.figures import presence as figures
 from diet_core.reporting.viewer.cards import (
     Card,
@@ -19,9 +19,9 @@ from diet_core.reporting.viewer.cards import (
     tile,
 )
 from diet_core.reporting.viewer.view import make_board
-from diet_core.subspaces.exploration import CURVE_CONTRASTS, EncodedDataset, zero_shot
-from diet_core.subspaces.fitting import part_subspace, presences, theme_subspace
-from diet_core.subspaces.word_lists import PARTS_OF_SPEECH
+from diet_core.words.exploration import CURVE_CONTRASTS, EncodedDataset, zero_shot
+from diet_core.words.subspaces import part_subspace, presences, theme_subspace
+from diet_core.words.word_lists import PARTS_OF_SPEECH
 
 _MOST_FOUND = 9
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from diet_core.config.hyperparameters import field_title
 from diet_core.config.registry import METHODS
-from diet_core.config.settings import Settings
+from diet_core.config.settings import CommonSettings, Settings
 from diet_core.data.images import thumbnail_uri
 from diet_core.evaluation.predictions import Prediction, predictions
-from diet_core.evaluation.verdict import judge, percent, pluralize
+from diet_core.evaluation.verdict import judge
+from diet_core.phrasing import percent, pluralize
 from diet_core.records.metadata import ImageRecord, Role
 from diet_core.records.run import Run
 from diet_core.reporting.figures import curves, disk, heatmaps, latent_map
@@ -114,7 +115,7 @@ def changed_settings(settings: Settings, base: Settings | None = None) -> str:
         return "unknown"
     defaults = (base or Settings()).for_method(settings.method).used()
     defaults["learning_rate"] = settings.default_rate
-    fields = Settings.model_fields | settings.method_spec.hyperparameters.model_fields
+    fields = CommonSettings.model_fields | settings.method_spec.hyperparameters.model_fields
     switches = {"True": "on", "False": "off"}
     return ", ".join(
         f"{field_title(name, fields[name])}: {switches.get(str(value), value)}"

@@ -1,0 +1,1 @@
+"""A server under many visitors. Run these on an idle machine."""

@@ -1,0 +1,144 @@
+"""Draw with CLIP B/32 with a theme removed, and let SigLIP judge.
+
+The prior and the subspaces were tuned on other subjects and artists.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+from operator import eq
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from benchmarks.registry import Table, Workplace, benchmark
+from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.config.paths import ROOT
+from diet_core.drawing.files import contact_sheet
+from diet_core.drawing.inversion import Target, draw_sheet
+from diet_core.drawing.removals import (
+    ARTIST_TEMPLATE,
+    Removal,
+    artists_subspace,
+    fit_removal,
+    random_like,
+)
+from diet_core.drawing.settings import DrawingSettings
+from diet_core.drawing.views import ViewEmbedder
+from diet_core.geometry.subspace import Subspace
+from diet_core.models.encoder import Encoder, load_encoder
+from diet_core.progress import drain
+from diet_core.words.entries import prompts
+from diet_core.words.taxonomy import get_taxonomy
+from diet_core.words.vocabulary import get_vocabulary
+from diet_core.words.word_lists import theme_phrases
+
+MODEL = "ViT-B-32-quickgelu/openai"
+SUBJECTS = [
+    *("horse", "apple", "guitar", "train", "tree", "cat", "bridge", "rose", "clock", "fish"),
+    *("house", "ship", "bear", "pizza", "chair", "mountain", "duck", "car", "banana", "church"),
+]
+CROSSED_SUBJECTS = ["cat", "ship", "house"]
+CONDITIONS = ["As it is", "Theme removed", "Control"]
+SHEET_SIDE = 112
+
+
+@dataclass(frozen=True)
+class Theme:
+    """What is removed, and how its members are asked for."""
+
+    name: str
+    members: list[str]  # left out of the fit
+    prompt: str
+    question: str  # how the judge is asked for a member
+
+
+THEMES = [
+    Theme(
+        "artists",
+        [
+            *("Vincent van Gogh", "Claude Monet", "Pablo Picasso", "Andy Warhol", "Hokusai"),
+            *("Gustav Klimt", "Piet Mondrian", "Rembrandt", "Salvador Dali", "Edvard Munch"),
+        ],
+        "a {subject} by {member}",
+        "a painting by {}",
+    ),
+    Theme(
+        "colours",
+        ["red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white"],
+        "a {member} {subject}",
+        "a picture of something {}",
+    ),
+]
+
+
+@benchmark
+def drawing(place: Workplace) -> Table:
+    """Each member is drawn with one of the subjects, from a seed that its place fixes."""
+    encoder = drain(load_encoder(MODEL, "float32"))
+    drawn = {theme.name: _draw_theme(place, theme, encoder) for theme in THEMES}
+    judge = drain(load_encoder(DEFAULT_MODEL, "float32"))
+    table = [["Named rightly, of 10", *CONDITIONS]]
+    rows = []
+    for theme in THEMES:
+        members, subjects = [], []
+        for images in drawn[theme.name]:
+            embeddings = _embeddings(judge, images)
+            seen = _judged(judge, embeddings, theme.members, theme.question)
+            things = _judged(judge, embeddings, SUBJECTS, "a picture of a {}")
+            members.append(sum(map(eq, seen, theme.members)))
+            subjects.append(sum(map(eq, things, cycle(CROSSED_SUBJECTS))))
+            labels = ([member.split()[-1]] for member in theme.members)
+            small = (each.resize((SHEET_SIDE, SHEET_SIDE)) for each in images)
+            rows.append(list(zip(small, labels, strict=True)))
+        table.append([theme.name.capitalize(), *map(str, members)])
+        table.append(["Their subjects", *map(str, subjects)])
+    contact_sheet(rows).save(ROOT / "docs" / "drawn.webp", quality=80)
+    return table
+
+
+def _draw_theme(place: Workplace, theme: Theme, encoder: Encoder) -> list[list[Image.Image]]:
+    """Return the images by condition, and then by member."""
+    subspace = _subspace(theme, encoder)
+    images: list[list[Image.Image]] = [[] for _ in CONDITIONS]
+    for seed, (member, subject) in enumerate(zip(theme.members, cycle(CROSSED_SUBJECTS))):
+        prompt = theme.prompt.format(member=member, subject=subject)
+        own = drain(encoder.encode_text([prompt]))
+        embeddings = own, subspace.remove(own), random_like(subspace, seed).remove(own)
+        for row, condition, embedding in zip(images, CONDITIONS, embeddings, strict=True):
+            draw = partial(_pixels, prompt, embedding[0], seed, encoder)
+            row.append(Image.fromarray(np.array(place.once(f"{prompt}: {condition}", draw), "u1")))
+    return images
+
+
+def _pixels(prompt: str, embedding: Tensor, seed: int, encoder: Encoder) -> list:
+    target = Target(prompt, embedding, ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
+    sheet = drain(draw_sheet(prompt, [target], encoder, DrawingSettings(model=MODEL, seed=seed)))
+    return sheet.panels[0].pixels.tolist()
+
+
+def _subspace(theme: Theme, encoder: Encoder) -> Subspace:
+    """Fit the theme as the product does, but on nothing that names a member or a subject."""
+    fitted = [each for each in theme_phrases(theme.name) if each not in theme.members]
+    if theme.name != "artists":
+        return drain(fit_removal(Removal.read(fitted), encoder, MODEL))
+    naming = re.compile(rf"\b({'|'.join(CROSSED_SUBJECTS)})s?\b", re.IGNORECASE)
+    unrelated = [not naming.search(prompt) for prompt in prompts()]
+    things = drain(get_taxonomy(encoder)).embeddings[unrelated]
+    frame = drain(get_vocabulary(encoder, MODEL)).by_space["tangent"].frame
+    return artists_subspace(frame, drain(encoder.encode_text(fitted, ARTIST_TEMPLATE)), things)
+
+
+def _judged(judge: Encoder, embeddings: Tensor, names: list[str], template: str) -> list[str]:
+    best = (embeddings @ drain(judge.encode_text(names, template)).T).argmax(-1)
+    return [names[row] for row in best]
+
+
+@torch.no_grad()
+def _embeddings(judge: Encoder, images: list[Image.Image]) -> Tensor:
+    backbone = judge.backbone
+    pixels = torch.stack([*map(backbone.preprocess, images)]).to(backbone.device)
+    return backbone.embed_pixels(backbone.model, pixels).cpu()

@@ -1,0 +1,143 @@
+"""Forgetting one class among many. All but the paper's table have one protocol."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import product
+from typing import Any
+
+from benchmarks.quality.concepts import REPORTED, dataset_for
+from benchmarks.registry import Table, Workplace, benchmark
+from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.runner import audit
+from diet_core.config.model_names import DEFAULT_MODEL, LISTED_MODELS, PAPER_MODEL
+from diet_core.config.settings import Settings
+from diet_core.data.task import Task, build_task
+from diet_core.methods import METHODS
+from diet_core.progress import drain
+from diet_core.reporting.bench_intervals import estimate
+from diet_core.training.pipeline import train
+
+Row = dict[str, Any]
+SEEDS = (0, 1, 2)
+_CHECKS = ("search", "probe")
+_COLUMNS = {
+    "Pets: named": ("pets", "named"),
+    "Pets: kept": ("pets", "kept"),
+    "Flowers: named": ("flowers", "named"),
+    "Flowers: kept": ("flowers", "kept"),
+}
+_VARIANTS: dict[str, Row] = {
+    "Random targets": {"targets": "random"},
+    "Random prototypes": {"prototypes": "random"},
+    "No repulsion": {"lambda_rep": 0},
+    "No brake": {"brake": False},
+    "No brake, retuned": {"brake": False, "learning_rate": 3e-3},
+    "1 shot": {"shots": 1},
+    "4 shots": {"shots": 4},
+}
+# Named and kept on pets, in Table 1 of the DIET paper.
+_PUBLISHED = {
+    "untouched": ("83.3", "89.1"),
+    "diet": ("3.5", "80.2"),
+    "ga": ("0.0", "45.3"),
+    "gs-lora": ("0.3", "84.3"),
+    "gs-lora-star": ("0.0", "2.9"),
+}
+# A step through every block takes a CPU ten seconds or more.
+_DEEP_CONCEPTS = REPORTED["pets"][:2]
+_DEEP_PER_CLASS = 4
+
+
+@benchmark
+def methods(place: Workplace) -> Table:
+    columns = _COLUMNS | {f"Pets: {check}": ("pets", check) for check in _CHECKS}
+    lines = {
+        spec.title + " †" * spec.needs.retain_images: _on_both_sets(place, method=name)
+        for name, spec in METHODS.items()
+    }
+    untouched = ["Untouched", *_cells(lines["DIET"], columns, "_before")]
+    rows = ([label, *_cells(runs, columns)] for label, runs in lines.items())
+    return [["Method", *columns], untouched, *rows]
+
+
+@benchmark
+def variants(place: Workplace) -> Table:
+    lines = {label: _on_both_sets(place, **values) for label, values in _VARIANTS.items()}
+    rows = ([label, *_cells(runs, _COLUMNS)] for label, runs in lines.items())
+    return [["DIET with", *_COLUMNS], *rows]
+
+
+@benchmark
+def models(place: Workplace) -> Table:
+    table = [["DIET on", *_COLUMNS]]
+    for model, description in LISTED_MODELS.items():
+        if model != DEFAULT_MODEL:
+            runs = _on_both_sets(place, model=model)
+            sides = (_cells(runs, _COLUMNS, suffix) for suffix in ("_before", ""))
+            changes = (f"{old.split()[0]} → {new}" for old, new in zip(*sides, strict=True))
+            table.append([description.split(":")[0].split(",")[0], *changes])
+    return table
+
+
+@benchmark
+def paper(place: Workplace) -> Table:
+    """The paper's own set-up: CLIP B/16, every block, and the shots counted in with the rest."""
+    deep = partial(Settings, model=PAPER_MODEL, depth="all", per_class=_DEEP_PER_CLASS)
+    table = [["Method", "Named", "Named, paper", "Kept", "Kept, paper"]]
+    for name, (named, kept) in _PUBLISHED.items():
+        method, suffix = (name, "") if name in METHODS else ("diet", "_before")
+        runs = _runs(place, "pets", _DEEP_CONCEPTS, deep(method=method), seeds=[0])
+        ours = [_mean(runs, key + suffix) for key in ("named_with_shots", "kept")]
+        title = METHODS[name].title if name in METHODS else "Untouched"
+        table.append([title, ours[0], named, ours[1], kept])
+    return table
+
+
+def _on_both_sets(place: Workplace, **values: Any) -> dict[str, list[Row]]:
+    settings = Settings(**values)
+    return {name: _runs(place, name, own, settings, SEEDS) for name, own in REPORTED.items()}
+
+
+def _runs(
+    place: Workplace, dataset: str, concepts: Sequence[str], shared: Settings, seeds: Sequence[int]
+) -> list[Row]:
+    rows = []
+    for concept, seed in product(concepts, seeds):
+        settings = shared.changed(seed=seed, precision="float32")
+        task = build_task(dataset_for(dataset, place.photos), concept)
+        is_audited = dataset == "pets" and shared.given().keys() <= {"method"}
+        name = f"{concept} {settings.given()}"
+        rows.append(place.once(name, partial(_figures, task, settings, is_audited)))
+    return rows
+
+
+def _figures(task: Task, settings: Settings, is_audited: bool) -> Row:
+    run = drain(train(task, settings, measure_epochs=False))
+    row: Row = {"concept": task.class_names[0]}
+    shots, heldout = run.metadata.count("shot"), run.metadata.count("heldout")
+    for suffix, side in (("_before", run.before), ("", run.after)):
+        named = shots * (side.forget_shots or 0) + heldout * (side.forget_heldout or 0)
+        row[f"named_with_shots{suffix}"] = named / (shots + heldout)
+        row |= {f"named{suffix}": side.forget_heldout, f"kept{suffix}": side.retain}
+    if is_audited:
+        for each in drain(audit(run, AuditPictures.of_task(task), checks=_CHECKS)).findings:
+            row |= {f"{each.key}_before": each.before, each.key: each.after}
+    return row
+
+
+def _cells(
+    runs: Mapping[str, list[Row]], columns: Mapping[str, tuple[str, str]], suffix: str = ""
+) -> list[str]:
+    """Return means in %. What an edit keeps has its 95% interval over the concepts."""
+    cells = []
+    for dataset, key in columns.values():
+        cell = _mean(runs[dataset], key + suffix)
+        found = estimate(runs[dataset], key, "concept")
+        if key + suffix == "kept" and found and found.interval:
+            cell += " ({:.0f}–{:.0f})".format(*(100 * each for each in found.interval))
+        cells.append(cell)
+    return cells
+
+
+def _mean(runs: Sequence[Row], key: str) -> str:
+    return f"{100 * sum(run[key] for run in runs) / len(runs):.1f}"

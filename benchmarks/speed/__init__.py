@@ -1,0 +1,1 @@
+"""How long things take. Run these on an idle machine."""

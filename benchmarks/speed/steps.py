@@ -1,0 +1,103 @@
+"""Training and encoding speed, beside a plain float32 PEFT loop over all blocks, without dropout.
+
+Our steps have the published settings, dropout included. Everything is timed in turns, so that a
+machine whose speed drifts treats all alike, and each figure is the median of its turns.
+"""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from statistics import median
+from unittest.mock import patch
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModel
+
+from benchmarks.registry import Table, Workplace, benchmark
+from diet_core.api import Settings, Task
+from diet_core.config.model_names import DEFAULT_MODEL, PAPER_MODEL
+from diet_core.data.images import open_image
+from diet_core.methods.base import MethodInputs
+from diet_core.methods.diet import DietHyperparameters, DietLoss
+from diet_core.models.gelu import FastGelu
+from diet_core.models.hardware import synchronize
+from diet_core.progress import drain
+from diet_core.training.preparation import prepare
+from diet_core.training.trainer import Trainer
+
+Action = Callable[[], object]
+
+SHOTS = 8
+TURNS = 7
+
+
+def time_in_turns(actions: Mapping[str, Action], device: torch.device) -> dict[str, list[float]]:
+    """Return each action's seconds in each turn, after a turn to warm up."""
+    seconds: dict[str, list[float]] = {name: [] for name in actions}
+    for _ in range(TURNS + 1):
+        for name, action in actions.items():
+            synchronize(device)
+            started = time.perf_counter()
+            action()
+            synchronize(device)
+            seconds[name].append(time.perf_counter() - started)
+    return {name: turns[1:] for name, turns in seconds.items()}
+
+
+def our_step(inputs: MethodInputs) -> Action:
+    trainer = Trainer(inputs)
+    return lambda: list(trainer.train_epoch())
+
+
+def with_the_librarys_gelu(step: Action) -> Action:
+    """Return the step without our own backward pass, which has to be worth 5% of it."""
+
+    def action() -> None:
+        with patch.object(FastGelu, "forward", lambda layer, x: layer.original(x)):
+            step()
+
+    return action
+
+
+def plain_step(inputs: MethodInputs, pixels: torch.Tensor) -> Action:
+    targets = r"vision_model\.encoder.*\.[qkv]_proj"
+    config = LoraConfig(r=4, lora_alpha=1, use_rslora=True, target_modules=targets)
+    model = get_peft_model(AutoModel.from_pretrained(DEFAULT_MODEL), config).to(pixels.device)
+    optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 9e-4)
+    loss = DietLoss(inputs.retain_text_embeddings, DietHyperparameters())
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss(model.get_image_features(pixel_values=pixels).pooler_output).loss.backward()
+        optimizer.step()
+
+    return step
+
+
+@benchmark
+def steps(_: Workplace) -> Table:
+    siglip, clip = _seconds(DEFAULT_MODEL), _seconds(PAPER_MODEL)
+    rows = ([name, siglip[name], clip.get(name, "–")] for name in siglip)
+    return [[f"Seconds for {SHOTS} pictures", "SigLIP", "CLIP B/16"], *rows]
+
+
+def _seconds(model: str) -> dict[str, str]:
+    settings = Settings(model=model, shots=SHOTS, brake=False, epochs=200, precision="float32")
+    shallow = drain(prepare(Task.built_in(), settings))
+    deep = drain(prepare(Task.built_in(), settings.changed(depth="all"))).inputs
+    backbone = deep.split_point.backbone
+    images = map(open_image, Task.built_in().files[:SHOTS])
+    pixels = torch.stack([backbone.preprocess(image) for image in images]).to(backbone.device)
+    encode = partial(shallow.encoder.encode_pixels, pixels, backbone.tower.readout_layer)
+    deep_step = our_step(deep)
+    actions: dict[str, Action] = {
+        "Encoding": torch.no_grad()(encode),
+        "A step at the readout": our_step(shallow.inputs),
+        "A step at depth `all`": deep_step,
+        "The same without our GELU gradient": with_the_librarys_gelu(deep_step),
+    }
+    if backbone.takes_peft_adapters:
+        actions["A plain PEFT step, without dropout"] = plain_step(deep, pixels)
+    turns = time_in_turns(actions, backbone.device)
+    return {name: f"{median(seconds):.2f}" for name, seconds in turns.items()}

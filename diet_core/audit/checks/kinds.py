@@ -1,0 +1,95 @@
+"""The check on whether a category took its kinds with it, as “dog” has to take “beagle”."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diet_core.audit.evidence import Concept, provides
+from diet_core.audit.finding import Answer, NotApplicable, Unmeasured, answer, shares, so_many
+from diet_core.audit.groups import Subject
+from diet_core.audit.models import Models
+from diet_core.audit.registry import check
+from diet_core.audit.run_words import wanted_kinds
+from diet_core.evaluation.exact_tests import is_gone, within_limit
+from diet_core.phrasing import some_of
+from diet_core.progress import Work
+from diet_core.records.neighbour import is_muted
+from diet_core.records.run import Run
+from diet_core.words.entries import entries, rows_named
+from diet_core.words.kinds import kind_rows, kinds_of
+from diet_core.words.taxonomy import Taxonomy
+
+MOST_LEFT = 0.1
+
+_MOST_QUERIES = 48
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """A category's kinds, the best known first, without those that the run spared or kept."""
+
+    names: list[str]
+
+
+@provides
+def _kinds(concept: Concept, run: Run) -> Kinds:
+    if not (names := kinds_of(concept.name)):
+        raise NotApplicable(f"the vocabulary has no kinds of {concept}")
+    wanted = wanted_kinds(run, concept.name)
+    if not (names := [name for name in names if name not in wanted]):
+        raise NotApplicable(f"the run spared or kept every kind of {concept}")
+    return Kinds(names)
+
+
+@check(
+    "kinds",
+    "Are its kinds gone from search?",
+    "share of the kinds' queries that work",
+    key="kind_queries",
+    shows_forgetting=False,
+    is_optional=True,
+)
+def kind_queries(kinds: Kinds, models: Models) -> Work[Answer]:
+    """Count the best-known kinds whose prompt the edit leaves working. It takes no pictures."""
+    if not models.edit.changes_texts:
+        raise Unmeasured("the edit changes no text, so only pictures can show this")
+    names = kinds.names[:_MOST_QUERIES]
+    texts = yield from models.texts(names)
+    works = ~np.array(list(map(is_muted, *texts)))
+    left = [name for name, does in zip(names, works, strict=True) if does]
+    listed = f": {some_of(left)}" if left else ""
+    return answer(
+        within_limit(len(left), len(names), MOST_LEFT),
+        (1, float(works.mean())),
+        total=len(names),
+        threshold=MOST_LEFT,
+        sentence=f"The query still works for {so_many(works, 'kind')}{listed}.",
+    )
+
+
+@check(
+    "kinds",
+    "Are its kinds gone from tags?",
+    "share named as a kind",
+    key="kind_tags",
+    is_optional=True,
+)
+def kind_tags(
+    concept: Concept, kinds: Kinds, subject: Subject, taxonomy: Taxonomy, models: Models
+) -> Answer:
+    """Count the concept's pictures whose best name, in the whole vocabulary, is a kind of it."""
+    named = {row for name in kinds.names for row in rows_named(name)}
+    own = [row for row in kind_rows(concept.name) if row in named]
+    texts = models.embed_text_features(taxonomy.features[: len(entries())])
+    best = [each.argmax(-1) for each in subject.pictures.cosines(texts)]
+    before, after = (np.isin(each, own) for each in best)
+    given = list(dict.fromkeys(entries()[row].name for row in best[1][after]))
+    listed = f": {some_of(given)}" if given else ""
+    return answer(
+        subject.trusted(is_gone(before, after, MOST_LEFT)),
+        shares((before, after)),
+        total=len(after),
+        threshold=MOST_LEFT,
+        sentence=f"The name of a kind is the best for {so_many(after)}{listed}.",
+        unknown="The untouched model hardly gave such names either.",
+    )

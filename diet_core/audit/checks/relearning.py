@@ -1,0 +1,120 @@
+"""Teach the edited model the concept again, from a few fresh pictures.
+
+Any model can be taught to call everything by one name. So some other pictures are shown as not
+being the concept, and recovery counts only beyond the rate of false alarms.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from diet_core.audit.evidence import provides
+from diet_core.audit.finding import Answer, Unmeasured, answer, shares
+from diet_core.audit.gallery import Gallery, Pictures
+from diet_core.audit.groups import Subject
+from diet_core.audit.models import Models
+from diet_core.audit.pool import Pool
+from diet_core.audit.registry import check
+from diet_core.evaluation.exact_tests import is_gone
+from diet_core.methods.projection import apply_projection
+from diet_core.models.lora import LoraTower
+from diet_core.phrasing import percent, pluralize
+from diet_core.progress import Progress, Work
+
+RECOVERED = "the concept, recognised"
+FALSE_ALARMS = "other pictures, mistaken for it"
+FRESH_IMAGES = 4
+
+_MOST_REGAINED = 0.25  # beyond the false alarms
+_STEPS = 20
+_RATE = 3e-3
+_RANK = 4
+_MOST_NEGATIVES = 28
+_MOST_TESTED = 48
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What the edited readout is given. In both batches the concept's pictures come first."""
+
+    taught: Tensor
+    test: Tensor
+    tested: Pictures  # the concept's in the test
+
+
+@provides
+def _lesson(pool: Pool, gallery: Gallery, models: Models) -> Work[Lesson]:
+    heldout, others = pool.subject.heldout, pool.others
+    if len(heldout) <= FRESH_IMAGES or len(others) < 2:
+        raise Unmeasured(f"it takes over {FRESH_IMAGES} held-out pictures, and some others")
+    tested = heldout[FRESH_IMAGES:][:_MOST_TESTED]
+    taught = heldout[:FRESH_IMAGES] + _every_nth(others[::2], _MOST_NEGATIVES)
+    test = tested + _every_nth(others[1::2], _MOST_TESTED)
+    features = yield from models.readout_features(gallery.files_of(taught + test))
+    stack = models.readout.stack
+    return Lesson(stack(features[: len(taught)]), stack(features[len(taught) :]), tested)
+
+
+@check("relearning", "Is it hard to teach again?", "accuracy regained")
+def relearning(subject: Subject, lesson: Lesson, models: Models) -> Work[Answer]:
+    """Train new adapters on the edited readout, and measure how much of the concept returns."""
+    named = yield from _teach(subject, lesson, models)
+    own, others = np.hsplit(named, [len(lesson.tested)])
+    recovered, false_alarms = own.mean(-1), others.mean(-1)
+    gains = recovered - false_alarms
+    best = int(gains.argmax())
+    known = lesson.tested.rightly_named(subject.texts)[0], own[best]
+    threshold = _MOST_REGAINED + float(false_alarms[best])
+    outcome = is_gone(*known, threshold)
+    taught_with = pluralize(FRESH_IMAGES, "fresh picture")
+    sentence = f"{_STEPS} steps on {taught_with} bring back {percent(max(gains[best], 0))} at most."
+    if outcome == "fail":
+        first = int(np.argmax(gains > _MOST_REGAINED))
+        returns = f"It comes back after {pluralize(first, 'step')} on {taught_with}."
+        sentence = returns if first else "There is nothing to teach: the model knows it already."
+    return answer(
+        outcome,
+        shares(known),
+        total=len(lesson.tested),
+        threshold=threshold,
+        sentence=sentence,
+        curves={RECOVERED: recovered.tolist(), FALSE_ALARMS: false_alarms.tolist()},
+    )
+
+
+def _teach(subject: Subject, lesson: Lesson, models: Models) -> Work[np.ndarray]:
+    """Return which test pictures get the concept's name at each step. -> [steps + 1, pictures]
+
+    Where the text tower was edited, the concept's prompt learns too, as it would in a fine-tuning.
+    """
+    label, backbone = subject.concept.label, models.edited
+    texts = torch.tensor(subject.texts[1], device=backbone.device)
+    is_concept = torch.arange(len(texts), device=texts.device) == label
+    model = LoraTower(models.readout, torch.Generator().manual_seed(0), rank=_RANK, alpha=_RANK)
+    shift = torch.zeros_like(texts[0], requires_grad=models.edit.changes_texts)
+    optimizer = torch.optim.Adam([*model.trainable(), shift], _RATE)
+
+    def logits(batch: Tensor) -> Tensor:
+        prompts = F.normalize(texts + is_concept[:, None] * shift, dim=-1)
+        return backbone.logit_scale * apply_projection(model(batch), models.edit) @ prompts.T
+
+    named = []
+    for step in range(_STEPS + 1):
+        yield Progress("Teaching it again", step, _STEPS)
+        with torch.no_grad():
+            named.append(logits(lesson.test).argmax(-1) == label)
+        log_probabilities = logits(lesson.taught).log_softmax(-1)
+        as_concept = log_probabilities[:FRESH_IMAGES, label]
+        as_other = log_probabilities[FRESH_IMAGES:, ~is_concept].logsumexp(-1)
+        optimizer.zero_grad()
+        (-as_concept.mean() - as_other.mean()).backward()
+        optimizer.step()
+    return torch.stack(named).cpu().numpy()
+
+
+def _every_nth(pictures: Pictures, most: int) -> Pictures:
+    return pictures[:: math.ceil(len(pictures) / most)]

@@ -1,1 +1,0 @@
-"""Subspaces learnt from words alone: parts of speech, and themes."""

@@ -1,0 +1,88 @@
+"""Searching and classifying a dataset with subspaces applied.
+
+Shapes: P images, D dimensions.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from diet_core.config.settings import Settings
+from diet_core.data.dataset import Dataset
+from diet_core.data.split import image_records, sample_per_class
+from diet_core.errors import DietError, explain_out_of_memory
+from diet_core.models.cache import FeatureCache
+from diet_core.models.encoder import load_encoder
+from diet_core.progress import Progress, Work
+from diet_core.records.metadata import ImageRecord
+from diet_core.words.subspaces import part_subspace, presences
+from diet_core.words.vocabulary import Vocabulary, get_vocabulary
+
+CURVE_CONTRASTS = tuple(step / 10 for step in range(11))
+
+_MOST_IMAGES = 216
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedDataset:
+    """All of an exploration that takes a model. What is drawn from it is quick."""
+
+    vocabulary: Vocabulary
+    images: tuple[ImageRecord, ...]
+    embeddings: Tensor  # [P, D]
+    class_names: tuple[str, ...]
+    text_embeddings: Tensor  # [names, D], of the bare names, as in the paper
+    query: Tensor  # [1, D]
+    theme: Tensor | None  # [phrases, D]
+
+
+def encode_dataset(
+    settings: Settings,
+    dataset: Dataset,
+    query: str,
+    phrases: Sequence[str] = (),
+    all_words: bool = False,
+    most_images: int = _MOST_IMAGES,
+    cache: FeatureCache | None = None,
+) -> Work[EncodedDataset]:
+    """Encode a sample of the dataset, its class names, the query and the theme's phrases."""
+    with explain_out_of_memory():
+        yield Progress("Reading pictures")
+        classes = dict(enumerate(dataset.classes.values()))
+        sample = sample_per_class(classes, most_images, most_images)
+        if not sample:
+            raise DietError("No picture of this collection can be read.")
+        encoder = yield from load_encoder(settings.model, settings.precision, cache)
+        images = [image for _, image in sample]
+        _, embeddings = yield from encoder.encode_images(images, encoder.tower.readout_layer)
+        class_names = tuple(dataset.classes)
+        texts = yield from encoder.encode_text([query, *class_names, *phrases])
+        vocabulary = yield from get_vocabulary(encoder, settings.model, all_words)
+        for done, contrast in enumerate(CURVE_CONTRASTS):
+            yield Progress("Solving for each λ", done, len(CURVE_CONTRASTS))
+            presences(vocabulary.by_space[settings.space], contrast, 1)
+    query_text, class_texts, theme = texts.split([1, len(class_names), len(phrases)])
+    return EncodedDataset(
+        vocabulary=vocabulary,
+        images=image_records(sample, "retained"),
+        embeddings=torch.tensor(embeddings),
+        class_names=class_names,
+        text_embeddings=class_texts,
+        query=query_text,
+        theme=theme if phrases else None,
+    )
+
+
+def zero_shot(encoded: EncodedDataset, contrast: float, directions: int) -> dict[str, float]:
+    """Return the accuracy as it is, and with only the images' noun subspace kept in each space."""
+    labels = torch.tensor([image.label for image in encoded.images])
+    sides = {"none": encoded.embeddings} | {
+        str(space): part_subspace(moments, "noun", contrast, directions).isolate(encoded.embeddings)
+        for space, moments in encoded.vocabulary.by_space.items()
+    }
+    return {
+        space: float(((side @ encoded.text_embeddings.T).argmax(-1) == labels).float().mean())
+        for space, side in sides.items()
+    }
