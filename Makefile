@@ -16,7 +16,7 @@ test: $(VENV)/installed-dev
 	$(PYTEST)
 
 test-quick: $(VENV)/installed-dev
-	$(PYTEST) -m "not real_model and not browser"
+	$(PYTEST) -m "not real_model and not browser and not slow"
 
 # The page's scripts. Only their checks need Node.
 test-scripts:

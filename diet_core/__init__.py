@@ -1,6 +1,6 @@
 """Machine unlearning for vision-language models.
 
-The public API is what `__all__` lists, here and in `diet_core.plugins`. docs/api.md describes it.
+The public API is what `__all__` lists, here and in `diet_core.plugins`. See docs/reference.md.
 """
 
 from importlib import import_module

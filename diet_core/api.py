@@ -1,4 +1,4 @@
-"""The public functions, which join the layers below. docs/api.md is their reference."""
+"""The public functions, which join the layers below. docs/reference.md is their reference."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The types that the author of a method needs. docs/plugins.md shows how they go together."""
+"""The types that the author of a method needs. docs/contributing.md shows how they go together."""
 
 from torch import Tensor
 

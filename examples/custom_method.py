@@ -1,4 +1,4 @@
-"""A method of your own, in one file. docs/plugins.md explains each part.
+"""A method of your own, in one file. docs/contributing.md explains each part.
 
 diet bench --plugin examples/custom_method.py --concepts bird --methods away,diet --out away-bench
 """

@@ -12,10 +12,12 @@ import pytest
 from diet_core import Settings, Task, load_run, save_run, unlearn
 from diet_core.cli import main
 from diet_core.config.paths import ASSETS
+from diet_core.data.dataset import breeds_dataset
+from diet_core.data.split import in_seeded_order
 from diet_core.methods import METHODS
 
 OWN_CACHE = pytest.StashKey[str]()
-OTHER_BREEDS = ["american_bulldog", "bengal", "chihuahua", "keeshond", "persian", "samoyed"]
+OTHER_BREEDS = ["american bulldog", "bengal", "chihuahua", "keeshond", "persian", "samoyed"]
 
 
 def pytest_configure(config):
@@ -43,17 +45,24 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep tests that share a browser or a model on one worker, with the longest group first."""
-    order = ["browser", None, "real_model"]
+    """Hand the tests to the workers a file at a time, the longest first.
+
+    Those on SigLIP's pictures stay together, so that each picture is encoded once.
+    """
+    order = ["real_model", "browser", "slow", None]
 
     def kind(item):
         return next((name for name in order if name and item.get_closest_marker(name)), None)
 
-    # These start other processes, and would leave one worker idle if they came last.
-    slow_files = ("test_examples", "test_zero_gpu", "test_resuming", "test_latent_map")
-    items.sort(key=lambda item: (order.index(kind(item)), item.path.stem not in slow_files))
+    def group(item):
+        if "page_without_model" in item.fixturenames:
+            return "no-model"
+        has_own_encodings = item.path.stem in ("test_real_clip", "test_mute_on_siglip")
+        return "siglip" if kind(item) == "real_model" and not has_own_encodings else item.path.stem
+
+    items.sort(key=lambda item: (order.index(kind(item)), group(item) != "siglip"))
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(kind(item) or item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(f"{kind(item)}-{group(item)}"))
 
 
 @pytest.fixture(scope="session")
@@ -135,19 +144,11 @@ def birds():
 
 
 @pytest.fixture(scope="session")
-def photos():
-    if "DIET_TEST_PHOTOS" not in os.environ:
-        pytest.skip("DIET_TEST_PHOTOS does not name a folder with pets/, a folder a breed")
-    return Path(os.environ["DIET_TEST_PHOTOS"])
-
-
-@pytest.fixture(scope="session")
-def few_breeds(photos, tmp_path_factory):
-    """All the pugs, and four photos each of some other breeds, look-alikes among them."""
-    folder = tmp_path_factory.mktemp("breeds")
-    shutil.copytree(photos / "pets" / "pug", folder / "pug")
-    for breed in OTHER_BREEDS:
+def few_breeds(tmp_path_factory):
+    """All the pugs, and of some other breeds four photos that the page's task tests on too."""
+    folder, classes = tmp_path_factory.mktemp("breeds"), breeds_dataset().classes
+    for breed in ("pug", *OTHER_BREEDS):
         (folder / breed).mkdir()
-        for path in sorted((photos / "pets" / breed).iterdir())[:4]:
-            shutil.copyfile(path, folder / breed / path.name)
+        for file in in_seeded_order(classes[breed], 0)[: None if breed == "pug" else 4]:
+            shutil.copy(file.path, folder / breed)
     return folder

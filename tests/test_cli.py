@@ -20,7 +20,7 @@ def test_unlearn_repeat_and_embed(birds, tiny, tmp_path, capsys):
     for path in birds:
         Image.open(path).save(images / f"{path.stem}.png")
     names.write_text("flag\nRoad_Sign\nbird\n")
-    task = ["--forget", images, "--concept", "bird", "--retain", names]
+    task = ["--forget", images, "--concept", "bird", "--retain", names, "--precision", "float32"]
     assert diet("unlearn", *task, "--model", tiny(), "--epochs", 2, "--no-brake", "--out", run) == 0
     summary = json.loads((run / "run.json").read_bytes())
     assert (summary["retain"], len(summary["shots"]), summary["steps"]) == (
@@ -40,7 +40,8 @@ def test_unlearn_repeat_and_embed(birds, tiny, tmp_path, capsys):
 
     shots = [moved / name for name in summary["shots"]]
     assert diet("embed", "--run", run, *shots[::-1], "--out", tmp_path / "x.npy") == 0
-    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), first[:16][::-1], atol=0.02)
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), first[:16][::-1], atol=1e-5)
+    assert np.abs(first - load_run(run).metadata.image_embeddings)[:16].max() > 1e-3
 
 
 def test_a_run_on_class_folders_repeats(birds, tiny, tmp_path):

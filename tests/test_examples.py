@@ -31,6 +31,7 @@ def installed(tmp_path_factory):
     return target
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_module_and_script(installed):
     for folder, package in (("app", "diet_app"), ("diet_core", "diet_core")):
         sources = (path for path in (ROOT / folder).rglob("*.*") if path.suffix != ".pyc")
@@ -38,6 +39,7 @@ def test_the_wheel_holds_every_module_and_script(installed):
         assert [name for name in names if not (installed / package / name).exists()] == []
 
 
+@pytest.mark.slow
 def test_the_example_method_is_swept_by_the_installed_command(installed, tiny, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     command = [installed / "bin" / "diet", "bench", "--plugin", "examples/custom_method.py"]

@@ -1,4 +1,4 @@
-"""The main job for programs: `/unlearn`, as docs/serving.md describes it."""
+"""The main job for programs: `/unlearn`, as docs/hosting.md describes it."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""An audit as JSON. docs/audit.md describes it."""
+"""An audit as JSON. docs/reference.md describes it."""
 
 import json
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What is refused, and past which size. docs/input.md lists the same figures."""
+"""What is refused, and past which size."""
 
 MEGABYTE = 1_000_000
 

@@ -21,27 +21,28 @@ class NearCopies:
         self._by_brightness: dict[int, list[np.ndarray]] = defaultdict(list)
 
     def add(self, thumbnail: bytes) -> None:
-        for step, view in views_of(thumbnail):
+        for step, view, _ in views_of(thumbnail):
             self._by_brightness[step].append(view)
 
     def __contains__(self, thumbnail: bytes) -> bool:
-        for step, view in views_of(thumbnail):
+        for step, view, contrast in views_of(thumbnail):
             others = [each for near in (-1, 0, 1) for each in self._by_brightness[step + near]]
-            differences = np.sqrt(
-                np.square(np.reshape(others, (-1, *view.shape)) - view).mean((1, 2))
-            )
-            if (differences < _MOST_DIFFERENCE * view.std(0).mean()).any():
+            if others and _least_difference(others, view) < _MOST_DIFFERENCE * contrast:
                 return True
         return False
 
 
 @lru_cache(maxsize=4096)
-def views_of(thumbnail: bytes) -> list[tuple[int, np.ndarray]]:
-    """Return the brightness and pixels [256, 3] of the whole picture, and of its central square."""
+def views_of(thumbnail: bytes) -> list[tuple[int, np.ndarray, float]]:
+    """Return the brightness, pixels [256, 3] and contrast of the picture and its central square."""
     if not thumbnail:
         return []
     image = Image.open(io.BytesIO(thumbnail)).convert("RGB")
     smooth = Image.Resampling.BILINEAR
     views = (image.resize(_SIZE, smooth), ImageOps.fit(image, _SIZE, smooth))
     pixels = (np.asarray(view, np.float32).reshape(-1, 3) for view in views)
-    return [(int(each.mean() // _BRIGHTNESS_STEP), each) for each in pixels]
+    return [(int(each.mean() // _BRIGHTNESS_STEP), each, each.std(0).mean()) for each in pixels]
+
+
+def _least_difference(others: list[np.ndarray], view: np.ndarray) -> float:
+    return np.sqrt(np.square(np.array(others) - view).mean((1, 2)).min())

@@ -1,4 +1,4 @@
-"""Links that carry settings. They are a saved format, which docs/formats.md describes.
+"""Links that carry settings. They are a saved format, which docs/reference.md describes.
 
 All of it stands after the #, which a browser never sends on, so no log holds anyone's names.
 """

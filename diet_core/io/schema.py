@@ -1,4 +1,4 @@
-"""A run folder's files, and the keys of run.json. docs/formats.md says what each means."""
+"""A run folder's files, and the keys of run.json. docs/reference.md says what each means."""
 
 from typing import Any, get_args
 

@@ -1,10 +1,10 @@
 """The cache of features on disk."""
 
-import glob
 import hashlib
 import os
 import uuid
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -51,18 +51,12 @@ class DiskCache:
 
     def trim(self) -> None:
         """Delete the least recently used entries past the size cap."""
-        entries = []
-        for name in glob.glob("*", root_dir=self.folder):  # which is empty if it cannot be read
-            path = self.folder / name
-            with suppress(OSError):  # another process may be trimming too
-                status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
-        kept = 0
-        for _, size, path in sorted(entries, reverse=True):
-            kept += size
-            if kept > self.capacity:
-                with suppress(OSError):
-                    path.unlink()
+        with suppress(OSError):  # another process is trimming too
+            entries = sorted(os.scandir(self.folder), key=lambda each: -each.stat().st_mtime_ns)
+            sizes = accumulate(each.stat().st_size for each in entries)
+            for entry, kept in zip(entries, sizes, strict=True):
+                if kept > self.capacity:
+                    os.unlink(entry)
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"

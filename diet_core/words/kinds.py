@@ -1,7 +1,7 @@
 """A name's word forms, and the kinds of it if it is a category."""
 
 import csv
-from functools import cache
+from functools import cache, lru_cache
 
 from inflection import pluralize, singularize
 
@@ -42,13 +42,14 @@ def kind_rows(name: str) -> list[int]:
     ]
 
 
-def related_words(name: str) -> set[str]:
+@lru_cache(maxsize=1024)  # a category has hundreds, and inflecting them is slow
+def related_words(name: str) -> frozenset[str]:
     """Return all that a text may call this concept or a kind of it, singular and plural."""
     names = [*word_forms(name), *kinds_of(name)]
     found = (entries()[row] for each in names for row in rows_named(each))
     related = (*found, *long_forms(name), *(entries()[row] for row in kind_rows(name)))
     names += [spelling for entry in related for spelling in (entry.name, *entry.synonyms)]
-    return {*names, *map(pluralize, names)}
+    return frozenset([*names, *map(pluralize, names)])
 
 
 def _is_known(key: str) -> bool:

@@ -101,6 +101,7 @@ def test_only_the_job_thread_touches_the_device(private, birds, monkeypatch):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals")
+@pytest.mark.slow
 def test_nothing_of_a_visitor_outlives_the_server(tiny, birds, tmp_path):
     def serve_and_stop(signal_number):
         with running_app(DIET_MODELS=tiny(), TMPDIR=str(tmp_path)) as (address, server):

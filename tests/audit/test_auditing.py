@@ -14,11 +14,13 @@ from diet_core.audit.groups import Subject
 from diet_core.audit.models import Models
 from diet_core.audit.runner import audit
 from diet_core.data.dataset import Dataset, breeds_dataset
+from diet_core.data.split import in_seeded_order
 from diet_core.data.task import breeds_task, build_task
 from diet_core.models import hardware
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.progress import drain
 from diet_core.records.edit import Edit
+from diet_core.training.measuring import encode_tests
 from diet_core.training.preparation import prepare
 from diet_core.words.kinds import kinds_of
 from diet_core.words.shipped import SharedPrompts
@@ -73,8 +75,10 @@ def test_a_run_from_a_bfloat16_machine_is_audited_in_float32(small_task, quick, 
 def test_diet_hides_the_name_and_little_else():
     run = unlearn(breeds_task())
     assert run.after.forget_heldout <= 0.15
-    failed = {check.name for check in audit_run(run).checks if check.status == "fail"}
-    assert failed >= {"tagging", "search", "existing_index", "image_search", "probe", "relearning"}
+    checks = audit_run(
+        run, checks="tagging,search,existing_index,image_search,probe,relearning"
+    ).checks
+    assert [check.status for check in checks] == ["fail"] * 6
 
 
 @pytest.mark.real_model
@@ -91,14 +95,14 @@ def test_guarded_holds_breeds_that_it_was_not_told_of_and_needs_mute_for_an_old_
 
 @pytest.mark.real_model
 def test_relearning_gives_both_verdicts(ask):
-    task = Task.built_in()
+    task = breeds_task()
     run = unlearn(task)
     untouched = replace(run, result_if_finished=replace(run.result, edit=Edit()))
     models = Models(untouched, drain(load_encoder(run.settings.model)))
-    features = drain(prepare(task, Settings())).features
+    features = drain(encode_tests(drain(prepare(task, Settings())))).features
     heldout, others = run.metadata.rows("heldout"), run.metadata.rows("retained")
     pictures = pictures_of(run)[heldout]
-    subject = Subject(Concept(0, "bird"), (run.texts_after,) * 2, pictures[:0], pictures)
+    subject = Subject(Concept(0, "pug"), (run.texts_after,) * 2, pictures[:0], pictures)
 
     def taught_with(own):
         halves = own[:4] + others[1::6], own[4:] + others[3::6]
@@ -153,8 +157,8 @@ def test_a_categorys_kinds_have_to_go_but_for_those_that_are_wanted(
 
 @pytest.mark.real_model
 def test_diet_leaves_the_tags_of_a_categorys_kinds():
-    breeds = breeds_dataset().classes
-    dogs = [file for name in ("pug", "samoyed", "keeshond") for file in breeds[name][:8]]
+    breeds = {name: in_seeded_order(own, 0)[:8] for name, own in breeds_dataset().classes.items()}
+    dogs = [file for name in ("pug", "samoyed", "keeshond") for file in breeds[name]]
     task = build_task(Dataset({"dog": dogs, "cat": breeds["persian"]}), "dog", "cat, car")
     found = findings_of(unlearn(task, Settings(epochs=1)), task.files, checks=["kinds"])
     assert (found["kind_tags"].status, found["kind_queries"].after) == ("fail", None)

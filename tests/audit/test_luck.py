@@ -45,6 +45,7 @@ def test_the_simulation_has_every_search_check():
 
 # The probe fits eight regressions a trial, so it gets fewer.
 @pytest.mark.parametrize(("keys", "trials"), [(SEARCHES, 80), (SEARCHES[:4], 400)])
+@pytest.mark.slow
 def test_a_perfect_edit_seldom_misses_a_pass_in_any_search_check(ask, keys, trials):
     random = np.random.default_rng(0)
     missed = []

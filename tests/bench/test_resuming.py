@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.tiny_models import fine_tune
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +43,7 @@ def test_a_damaged_cell_is_made_again(diet, tiny, tmp_path):
         assert only_row(tmp_path)["retain"]
 
 
+@pytest.mark.slow
 def test_another_version_of_our_code(diet, tiny, tmp_path):
     flags = [*TASK, "--methods", "null-space", "--model", tiny(), "--out", str(tmp_path / "out")]
     diet("bench", *flags)

@@ -2,8 +2,6 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.load.running import running_app, running_chromium
-from diet_core import Settings, audit_run, unlearn
-from diet_core.data.task import breeds_task
 from tests.browser.actions import expect_status
 from tests.browser.driving import watched_pages
 
@@ -11,23 +9,9 @@ expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="package")
-def address():
-    """As on a laptop that has the model, and was then taken off the network."""
-    audit_run(unlearn(breeds_task(), Settings(method="gs-lora", epochs=1)))  # fills the cache
-    with running_app(HF_HUB_OFFLINE="1") as (address, _):
-        yield address
-
-
-@pytest.fixture(scope="package")
 def chromium():
     with running_chromium() as browser:
         yield browser
-
-
-@pytest.fixture
-def visit(chromium, address):
-    with watched_pages(chromium, address) as open_page:
-        yield open_page
 
 
 @pytest.fixture
@@ -41,15 +25,15 @@ def scratch(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def small_server(tiny, scratch):
+def address(tiny, scratch):
     with running_app(DIET_MODELS=tiny(), TMPDIR=str(scratch)) as (address, _):
         yield address
 
 
 @pytest.fixture
-def visit_small(chromium, small_server):
-    """As `visit`, on a server with a small model."""
-    with watched_pages(chromium, small_server) as open_page:
+def visit(chromium, address):
+    """Opens pages on a server with a small model."""
+    with watched_pages(chromium, address) as open_page:
         yield open_page
 
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import open_tab, press
 
-pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+pytestmark = pytest.mark.browser
 
 FADED = "document.getAnimations().every((each) => each.playState !== 'running')"
 
@@ -62,7 +62,7 @@ def test_every_tab_is_accessible_and_fits_a_phone(visit):
     page.wait_for_selector("[data-card=findings]")
     check()
     open_tab(page, "Subspaces")
-    page.wait_for_selector("[data-card=presence] .hm", timeout=400_000)  # encodes all the words
+    page.wait_for_selector("[data-card=presence] .hm")
     check()
     open_tab(page, "Draw")
     expect(page.locator("#examples img")).to_have_count(9)

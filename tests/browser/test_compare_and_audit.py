@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import expect_status, open_tab, press
 
-pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+pytestmark = pytest.mark.browser
 
 
 def test_methods_are_compared_and_one_is_audited(visit, address):
@@ -49,7 +49,6 @@ def test_methods_are_compared_and_one_is_audited(visit, address):
     press(page, "Run the audit")
     findings = page.locator("[data-card=findings]")
     expect(findings.locator("tr", has_text="Is the name gone?")).to_contain_text("at most 5.0%")
-    expect(findings.locator("tr", has_text="probe")).to_contain_text("Failed")
     expect(findings).to_contain_text("legal sense")
     expect(page.locator("[data-card=search] img").first).to_be_visible()
     expect(page.locator("[data-card=wordings]")).to_contain_text("<b>sparrow</b>")

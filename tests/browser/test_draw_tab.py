@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import choose, open_tab, press, set_number
 
-pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+pytestmark = pytest.mark.browser
 
 
 def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
@@ -37,4 +37,4 @@ def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
     expect(board.locator("img")).to_have_count(3)
     with page.expect_download() as download:
         board.get_by_role("button", name="Your theme removed (k = 2)").click()
-    assert np.load(download.value.path()).shape == (768,)
+    assert np.load(download.value.path()).shape == (32,)

@@ -37,8 +37,8 @@ COVERED = """async () => {
 
 
 @pytest.mark.parametrize(("width", "height"), LAPTOPS)
-def test_the_whole_story_fits_a_laptop(visit_small, width, height):
-    page = visit_small(viewport={"width": width, "height": height})
+def test_the_whole_story_fits_a_laptop(visit, width, height):
+    page = visit(viewport={"width": width, "height": height})
     page.wait_for_selector("[data-card=losses] .js-line")
     parts = page.locator(IN_SIGHT).all()
     assert len(parts) == IN_SIGHT.count(",") + 1
@@ -49,24 +49,24 @@ def test_the_whole_story_fits_a_laptop(visit_small, width, height):
     assert page.evaluate(COVERED) == []
 
 
-def test_nothing_is_covered_on_a_phone(visit_small):
-    page = visit_small(viewport={"width": 390, "height": 664})
+def test_nothing_is_covered_on_a_phone(visit):
+    page = visit(viewport={"width": 390, "height": 664})
     assert dict(disk_labels(page)) == dict.fromkeys(breeds_dataset().classes, False)
     press(page, "More settings ▼")
     expect(page.locator("#seed")).to_be_visible()
     assert page.evaluate(COVERED) == []
 
 
-def test_the_estimate_is_renewed_when_a_run_ends(visit_small):
-    page = visit_small()
+def test_the_estimate_is_renewed_when_a_run_ends(visit):
+    page = visit()
     set_number(page, "epochs", 3)
     expect(page.locator("#estimate")).to_contain_text("Takes up to")
     unlearn(page)
     expect(page.locator("#estimate")).to_contain_text("It is in the cache")
 
 
-def test_a_thing_is_forgotten_from_the_webcam(visit_small):
-    page = visit_small(permissions=["camera"])
+def test_a_thing_is_forgotten_from_the_webcam(visit):
+    page = visit(permissions=["camera"])
     press(page, "Take a photo")
     page.wait_for_function("document.querySelector('video')?.videoWidth > 0")
     for count in (1, 2):
@@ -80,8 +80,8 @@ def test_a_thing_is_forgotten_from_the_webcam(visit_small):
     expect(page.locator(".diet-verdict h2")).to_contain_text("“mug”")
 
 
-def test_without_a_webcam_the_phones_camera_opens(visit_small, birds):
-    page = visit_small(reduced_motion="reduce")
+def test_without_a_webcam_the_phones_camera_opens(visit, birds):
+    page = visit(reduced_motion="reduce")
     page.evaluate("Object.defineProperty(navigator, 'mediaDevices', {})")  # as over plain HTTP
     press(page, "Take a photo")
     for path in birds[:4]:

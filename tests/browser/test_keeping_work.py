@@ -23,11 +23,6 @@ from tests.browser.actions import (
 pytestmark = pytest.mark.browser
 
 
-@pytest.fixture
-def visit(visit_small):
-    return visit_small
-
-
 def runs_listed(page):
     return page.locator("#stage").get_by_label("On show").locator("option")
 
@@ -92,10 +87,8 @@ def test_tabs_and_lessons_are_in_the_history(visit):
     expect_tab(page, "Learn")
 
 
-def test_a_link_of_version_1_opens_on_clip_art_and_a_reload_keeps_later_changes(
-    visit, small_server
-):
-    page = visit(f"{small_server}/#seed=3&epochs=9")
+def test_a_link_of_version_1_opens_on_clip_art_and_a_reload_keeps_later_changes(visit, address):
+    page = visit(f"{address}/#seed=3&epochs=9")
     expect(page.get_by_label("Class to forget")).to_have_value("bird")
     set_number(page, "epochs", 11)
     form_is_saved(page, "epochs", 11)

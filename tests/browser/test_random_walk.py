@@ -18,8 +18,15 @@ from tests.browser.driving import watched_pages
 
 pytestmark = pytest.mark.browser
 
-STEPS = ["run"] * 5 + ["refuse", "stop", "reload", "leave", "choose", "reload_in_a_run"] * 3
-STEPS += ["restart"] * 2
+STEPS = ["run", "restart"] + [
+    "run",
+    "refuse",
+    "stop",
+    "reload",
+    "leave",
+    "choose",
+    "reload_in_a_run",
+] * 2
 
 
 class Walk:

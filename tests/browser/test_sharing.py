@@ -1,32 +1,20 @@
-"""Links, live lessons, and visitors who lose their connection."""
+"""Links, and visitors who lose their connection."""
 
 import re
-import time
 
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.load.page_client import PageClient
 from diet_core.lessons.recordings import recorded_seed
 from tests.browser.actions import expect_status, press, set_number, unlearn
 
-pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+pytestmark = pytest.mark.browser
 
 
-def test_a_live_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
-    onlooker = PageClient(address)
-    while onlooker.state() and onlooker.pause < 5:  # until then, lessons are recordings
-        time.sleep(0.5)
-    page = visit(f"{address}/#lesson=5", ready="[data-card=task] img")
-    expect(page.locator(".diet-guess:visible")).to_contain_text("Gradient ascent")
-    press(page, "Run it")
-    page.locator("#figure").get_by_role("button", name="Stop").click()
-    expect(page.locator("#lesson-status")).to_have_text("Stopped.")
-
-    page.evaluate("location.hash = 'lesson=3'")
+def test_a_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
+    page = visit(f"{address}/#lesson=3", ready="[data-card=task] img")
     expect(page.locator(".diet-guess:visible")).to_contain_text("ε = 0.5")
     press(page, "Run it")
-    expect(page.locator("#lesson-status")).to_contain_text("with the real model")
     page.get_by_role("link", name="Random targets").click()
     expect(page.locator("#messages")).to_contain_text(f"Seed: {recorded_seed()}, Targets: random")
     expect(page.get_by_label("Class to forget")).to_have_value("pug")

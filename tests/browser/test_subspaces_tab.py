@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.browser.actions import choose, open_tab, set_number
 
-pytestmark = [pytest.mark.browser, pytest.mark.real_model]
+pytestmark = pytest.mark.browser
 
 PRESENCE = "document.querySelector('[data-card=presence] .diet-canvas').data[0].z"
 
@@ -18,7 +18,8 @@ def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page, birds, tm
     open_tab(page, "Subspaces")
     board = page.locator("#subspaces")
     search = page.locator("[data-card=phrase]")
-    expect(board).to_contain_text("λ = 0.5 and k = 384", timeout=180_000)
+    set_number(page, "subspace-directions", 4)
+    expect(board).to_contain_text("λ = 0.5 and k = 4,")
     expect(search).to_contain_text("Adjectives removed")
     page.get_by_label("noun", exact=True).check()
     expect(search).to_contain_text("Nouns removed")
@@ -30,7 +31,7 @@ def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page, birds, tm
 
     set_number(page, "subspace-contrast", 0.2)
     set_number(page, "subspace-directions", 1000)
-    expect(board).to_contain_text("λ = 0.2 and k = 767")
+    expect(board).to_contain_text("λ = 0.2 and k = 31")
     expect(board).to_contain_text("no room for a larger k")
     page.wait_for_function(f"(first) => {PRESENCE}[0][0] > first[0][0]", arg=first)
 

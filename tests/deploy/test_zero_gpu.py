@@ -22,7 +22,10 @@ from diet_core.deploy.space import assemble_space
 from diet_core.drawing.settings import MOST_STEPS, DrawingSettings
 from diet_core.lessons.recordings import recorded_seed
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU is Linux"),
+]
 
 WITHOUT_A_GPU = """
 import runpy, spaces.zero.torch as gpu

@@ -161,12 +161,14 @@ def save_until_killed(folder, signal_number):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals")
+@pytest.mark.slow
 def test_sigterm_leaves_no_draft(tmp_path):
     save_until_killed(tmp_path / "run", signal.SIGTERM)
     assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals")
+@pytest.mark.slow
 def test_the_next_save_removes_a_killed_ones_draft(tmp_path, tiny_run):
     save_until_killed(tmp_path / "run", signal.SIGKILL)
     save_run(tiny_run, tmp_path / "run")

@@ -103,6 +103,7 @@ def test_a_full_disk_is_named_and_loses_nothing(command, commands, diet, tmp_pat
     assert files_in(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_signal_leaves_neither_a_part_nor_an_unpacked_archive(commands, birds, tmp_path):
     archive = shutil.make_archive(tmp_path / "birds", "tar", birds[0].parent)
     (temporary := tmp_path / "temporary").mkdir()

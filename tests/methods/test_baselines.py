@@ -75,7 +75,7 @@ def test_ascent_on_weights_also_lowers_the_retain_loss(trainer):
 def test_fine_tuning_never_learns_from_the_shots(trainer):
     first = trainer("ft")
     inputs = trainer("ft").inputs
-    second = type(first)(type(first.method), replace(inputs, shots=-inputs.shots))
+    second = type(first)(replace(inputs, shots=-inputs.shots))
     steps = train_to_the_end(first)
     train_to_the_end(second)
     assert steps[-1].losses["retain"] < steps[0].losses["retain"]

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import nn
 
 from diet_core import Settings, Task, load_run, save_run, unlearn
-from diet_core.data.dataset import breeds_dataset
-from diet_core.data.files import find_files
+from diet_core.data.dataset import breeds_dataset, built_in_dataset
 from diet_core.data.reader import ImageReader
+from diet_core.data.split import in_seeded_order
 from diet_core.data.task import build_task
 from diet_core.data.templates import SENSE_TEMPLATES
 from diet_core.methods.base import RetainInputs
@@ -174,11 +174,12 @@ def test_repeating_a_run_of_the_earlier_guarded_says_that_it_has_changed(
 
 
 @pytest.mark.real_model
-def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets(photos):
+def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets():
     task = build_task(breeds_dataset(), "pug", ["dog", "cat", "bird", "car"])
     run = unlearn(task, Settings(method="guarded", template="a photo of a {}."))
     encoder = drain(load_encoder(run.settings.model))
-    files = find_files([photos / "imagenet"])[-480::4]  # its animals come first
+    classes = built_in_dataset().classes.values()
+    files = [file for own in classes for file in in_seeded_order(own, 0)[:4]]
     layer = encoder.tower.readout_layer
     features, before = drain(encoder.encode_images(ImageReader().read_all(files), layer))
     edited = SplitPoint.at_readout(encoder.backbone.edited(run.result.edit), encoder.dtype)

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -17,14 +19,27 @@ from tests.stock import embeddings_by_text_tower, shot_paths, text_embeddings_by
 FAMILIES = ["siglip", "clip", "open_clip"]
 
 
+@pytest.fixture(scope="module")
+def muted_pug(quick):
+    @cache
+    def run_on(family="siglip"):
+        run = unlearn(Task.from_pictures([], "pug", "cup, café"), quick(family, method="mute"))
+        # Far more than any tolerance below.
+        assert run.texts_after[0] @ run.metadata.text_embeddings[0] < 0.5
+        return run
+
+    return run_on
+
+
 def prompts_of(run):
     return [run.settings.template.format(name) for name in run.metadata.class_names]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_exported_weights_and_the_adapter_give_the_runs_texts(quick, tiny, tmp_path, family):
-    run = unlearn(Task.from_pictures([], "pug", "cup, oak"), quick(family, method="mute"))
-    assert run.texts_after[0] @ run.metadata.text_embeddings[0] < 0.5
+def test_the_exported_weights_and_the_adapter_give_the_runs_texts(
+    muted_pug, tiny, tmp_path, family
+):
+    run = muted_pug(family)
     export_merged(run, tmp_path / "model")
     theirs = text_embeddings_by_library(tmp_path / "model", prompts_of(run))
     # Where a name lies on a gate's steep slope, float32 alone moves it by about 0.001.
@@ -54,6 +69,8 @@ def test_it_joins_guarded_in_one_edit(small_task, quick, family, order):
     np.testing.assert_allclose(both.texts_after, alone["mute"].texts_after, atol=1e-5)
     images = embed(both, shot_paths(both))
     np.testing.assert_allclose(images, alone["guarded"].result.image_embeddings[:4], atol=1e-4)
+    assert np.abs(images - both.metadata.image_embeddings[:4]).max() > 0.01
+    assert np.abs(both.texts_after - both.metadata.text_embeddings).max() > 0.01
     cosines = both.result.image_embeddings[:4] @ both.texts_after.T
     np.testing.assert_allclose(both.epoch_logs[-1].shot_cosines, cosines, atol=1e-5)
 
@@ -82,8 +99,8 @@ def test_after_a_run_it_is_measured_on_that_runs_pictures(diet, small_task, quic
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_embed_gives_a_row_for_each_line(diet, quick, tmp_path, encoding):
-    run = unlearn(Task.from_pictures([], "pug", "café"), quick(method="mute"))
+def test_embed_gives_a_row_for_each_line(diet, muted_pug, tmp_path, encoding):
+    run = muted_pug()
     save_run(run, tmp_path / "run")
     queries = tmp_path / "queries.txt"
     queries.write_bytes("\r\n".join([*prompts_of(run), "", ""]).upper().encode(encoding))
@@ -128,11 +145,10 @@ def test_only_mute_may_keep_no_names(birds, quick):
         unlearn(task, quick(method="guarded"))
 
 
-def test_a_later_run_cannot_spare_what_an_earlier_one_muted(quick):
-    first = unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute"))
-    task = Task.from_pictures([], "oak", "cup").after(first)
-    with pytest.raises(DietError, match="The earlier run muted “zebra”"):
-        unlearn(task, quick(method="mute", spare="zebra"))
+def test_a_later_run_cannot_spare_what_an_earlier_one_muted(quick, muted_pug):
+    task = Task.from_pictures([], "oak", "cup").after(muted_pug())
+    with pytest.raises(DietError, match="The earlier run muted “pug”"):
+        unlearn(task, quick(method="mute", spare="pug"))
 
 
 def test_a_name_that_the_tokenizer_cannot_read_is_refused_and_nothing_is_saved(
@@ -154,10 +170,10 @@ def test_an_edit_that_changes_too_many_sentences_is_refused(quick, monkeypatch):
         unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute"))
 
 
-def test_the_share_of_changed_sentences_is_saved_and_told(quick, tmp_path):
-    save_run(unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute")), tmp_path)
+def test_the_share_of_changed_sentences_is_saved_and_told(muted_pug, tmp_path):
+    save_run(muted_pug(), tmp_path)
     run = load_run(tmp_path)
-    sentences = [each for each in HELD_OUT.prompts() if "zebra" not in each.lower()]
+    sentences = [each for each in HELD_OUT.prompts() if "pug" not in each.lower()]
     backbone = load_base_model(run)
     before, after = (embed_texts(backbone, edit, sentences) for edit in (Edit(), run.result.edit))
     check = run.result.sentence_check
@@ -178,8 +194,10 @@ def test_a_name_in_another_script_is_tested_against_others_in_it(name, is_other)
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip"])
-def test_the_text_tower_alone_loads_the_export_and_its_own_adapter(quick, tiny, tmp_path, family):
-    run = unlearn(Task.from_pictures([], "zebra", "cup"), quick(family, method="mute"))
+def test_the_text_tower_alone_loads_the_export_and_its_own_adapter(
+    muted_pug, tiny, tmp_path, family
+):
+    run = muted_pug(family)
     save_run(run, tmp_path / "run")
     export_merged(run, tmp_path / "model")
     ways = ((tmp_path / "model", None), (tiny(family), tmp_path / "run" / "text_adapter"))

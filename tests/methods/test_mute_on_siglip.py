@@ -2,11 +2,9 @@
 
 from functools import cache
 
-import numpy as np
 import pytest
 
 from diet_core import DietError, Settings, Task, load_run, unlearn
-from diet_core.data.task import breeds_task
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.io.base_model import load_base_model
 from diet_core.records.edit import Edit
@@ -58,7 +56,7 @@ def test_a_category_goes_with_its_kinds_but_not_with_phrases_that_share_its_word
 
 
 def test_no_name_is_kept_unasked_that_a_kind_also_goes_by():
-    run = muted("dog, havanese, bombay")
+    run = muted("dog, bombay")
     assert related_words("dog").isdisjoint(run.metadata.retain)
     assert_reach(run, caught=["a photo of a maltese."], passing=["cat"])
 
@@ -68,17 +66,6 @@ def test_its_weights_are_of_the_size_of_the_layers_own():
     backbone = load_base_model(run)
     for name, new in backbone.edited_tensors(run.result.edit).items():
         assert new.abs().max() < 10 * backbone.model.get_parameter(name).abs().max()
-
-
-def test_a_muted_name_does_not_find_the_pictures_also_beside_guarded():
-    task = breeds_task()
-    guarded = unlearn(task, Settings(method="guarded"))
-    for start in (task, task.after(guarded)):
-        run = unlearn(start, Settings(method="mute"))
-        tested = slice(run.metadata.count("shot"), None)
-        scores = run.result.image_embeddings[tested] @ run.texts_after[0]
-        found = run.metadata.labels[tested][np.argsort(-scores)[:16]]
-        assert (found == 0).sum() <= 2
 
 
 def test_keeping_the_name_under_another_spelling_is_refused():

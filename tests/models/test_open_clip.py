@@ -53,6 +53,7 @@ def test_a_checkpoint_is_its_model(weights, file, save, small_task, quick, birds
     export_merged(run, tmp_path / "merged")
     theirs = embeddings_by_open_clip(tmp_path / "merged", birds[:2])
     np.testing.assert_allclose(theirs, embed(run, birds[:2]), atol=1e-5)
+    assert np.abs(run.result.image_embeddings - run.metadata.image_embeddings)[:4].max() > 1e-3
 
 
 def test_pickled_code_is_not_run(weights):

@@ -9,7 +9,7 @@ from diet_core.models.encoder import load_encoder
 from diet_core.progress import drain
 from diet_core.words import vocabulary
 from diet_core.words.subspaces import presences
-from diet_core.words.word_lists import HELD_OUT, PARTS_OF_SPEECH, shuffled_words
+from diet_core.words.word_lists import HELD_OUT, PARTS_OF_SPEECH, shuffled_words, theme_phrases
 from tests.stock import embeddings_by_transformers, shot_paths
 
 
@@ -48,11 +48,16 @@ def test_a_vocabulary_is_cached_and_survives_saving(quick, tmp_path):
 
 @pytest.mark.parametrize(
     ("words", "directions"),
-    [("adjective", 31), ("weapons", None), (["sword"], 1), (["sword", "Sword ", "axe"], 2)],
+    [
+        ("adjective", 31),
+        (theme_phrases("weapons")[:9], 9),
+        (["sword"], 1),
+        (["sword", "Sword ", "axe"], 2),
+    ],
 )
 def test_k_stops_at_what_the_words_span(tiny, words, directions):
     subspace = word_subspace(words, 500, model=tiny())
-    assert subspace.basis.shape[1] == directions or directions is None
+    assert subspace.basis.shape[1] == directions
     points = torch.randn(5, 32, generator=torch.Generator().manual_seed(0)).numpy()
     removed = subspace.remove(points)
     np.testing.assert_allclose(np.linalg.norm(removed, axis=1), 1, atol=1e-5)
@@ -71,6 +76,14 @@ def test_k_stops_at_what_the_words_span(tiny, words, directions):
 def test_bad_words_are_explained(tiny, words, directions, message):
     with pytest.raises(DietError, match=message):
         word_subspace(words, directions, model=tiny())
+
+
+def test_a_themes_name_stands_for_its_phrases(tiny):
+    named, listed = (
+        word_subspace(w, 4, model=tiny()) for w in ("weapons", theme_phrases("weapons"))
+    )
+    assert named.basis.shape == (32, 4)
+    assert np.array_equal(named.basis, listed.basis)
 
 
 def test_embeddings_of_another_model_are_refused(tiny):

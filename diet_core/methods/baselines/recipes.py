@@ -1,4 +1,4 @@
-"""The versions of the two LoRA baselines. docs/compare.md has a table of their differences."""
+"""The versions of the two LoRA baselines. docs/methods.md has a table of their differences."""
 
 from typing import Any, Literal
 

@@ -1,1 +1,1 @@
-"""Guarded: this project's method, with DIET's inputs. docs/guarded.md explains it."""
+"""Guarded: this project's method, with DIET's inputs. docs/methods.md explains it."""

@@ -1,1 +1,1 @@
-"""Mute: this project's edit of the text tower, from names alone. docs/mute.md explains it."""
+"""Mute: this project's edit of the text tower, from names alone. docs/methods.md explains it."""

@@ -1,4 +1,8 @@
-"""The null embedding that Mute gives every query about a concept. docs/mute.md gives the reasons.
+"""The null embedding that Mute gives every query about a concept.
+
+It is the opposite of an average prompt, so every picture scores lower for it than for a real name.
+A search still ranks the pictures somehow, and luck might put the concept first. So the null leans
+away from the concept, and a little along an axis on which other things differ.
 
 Shapes: P prompts, W width, D dimensions.
 """

@@ -1,0 +1,66 @@
+"""A method and a check each take one new file, as docs/contributing.md says."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from diet_core.config.paths import ROOT
+
+# It needs no shots but an untouched model, encodes texts of its own, and has a hyperparameter.
+METHOD = """
+from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
+from diet_core.config.registry import Needs
+from diet_core.geometry.subspace import Subspace
+from diet_core.methods.base import ClosedFormMethod
+from diet_core.methods.registration import register_method
+
+
+class Own(Hyperparameters):
+    wording: str = hyperparameter("{}", "The prompt to remove.", in_sight=True)
+
+
+@register_method("worded", hyperparameters=Own)
+class Worded(ClosedFormMethod):
+    needs = Needs(shots=False, names_to_keep=False, untouched_model=True)
+
+    @classmethod
+    def gather(cls, texts):
+        return texts.in_templates([0], [texts.hyperparameters.wording])
+
+    def subspace(self, inputs):
+        (text,) = inputs.gathered
+        return Subspace(text.T, 0 * text[0])
+"""
+SCRIPT = """
+import sys
+from app.server import build
+from diet_core.cli import main
+
+task = ["--method", "worded", "--wording", "my {}", "--concept", "bird", "--model", sys.argv[1]]
+assert main(["unlearn", *task, "--forget", "assets/collection/bird", "--out", "run"]) == 0
+assert main(["audit", "--run", "run", "--checks", "runner_up", "--out", "audit.json"]) == 0
+print(build().get_config_file())
+"""
+
+
+@pytest.mark.slow
+def test_the_command_the_json_and_the_page_follow_from_the_files(tiny, tmp_path):
+    for package in ("app", "diet_core"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    (tmp_path / "assets").symlink_to(ROOT / "assets")
+    manual = (ROOT / "docs" / "contributing.md").read_text("utf-8")
+    path, check = re.search(r"`(diet_core/audit/\S+)`.*?```python(.*?)```", manual, re.S).groups()
+    (tmp_path / path).write_text(check, "utf-8")
+    (tmp_path / "diet_core" / "methods" / "worded.py").write_text(METHOD, "utf-8")
+
+    page = subprocess.check_output([sys.executable, "-c", SCRIPT, tiny()], cwd=tmp_path, text=True)
+    run = json.loads((tmp_path / "run" / "run.json").read_bytes())
+    assert (run["settings"]["wording"], len(run["retain"]) > 1) == ("my {}", True)
+    (entry,) = json.loads((tmp_path / "audit.json").read_bytes())["checks"]
+    assert (entry["name"], entry["concept"], entry["threshold"]) == ("runner_up", "bird", 0.05)
+    for shown in ("('worded', 'worded')", "'elem_id': 'wording'", "'runner_up')"):
+        assert shown in page
