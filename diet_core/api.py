@@ -1,4 +1,4 @@
-"""The public functions, which join the layers below. docs/reference.md is their reference."""
+"""The public functions, which join the layers below. docs/reference.md describes them."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -28,31 +28,13 @@ from diet_core.io.base_model import load_base_model
 from diet_core.io.export import export_model
 from diet_core.io.read_run import read_run
 from diet_core.io.write_run import write_run
-from diet_core.methods.registration import register_method
+from diet_core.methods.registration import register_method as register_method
 from diet_core.progress import drain
 from diet_core.records.run import Run
 from diet_core.reporting.predictions_table import predictions_csv
 from diet_core.reporting.viewer.report import report_html
 from diet_core.training.pipeline import train
 from diet_core.words.word_subspace import WordSubspace, fit_word_subspace
-
-__all__ = [
-    "DietError",
-    "Run",
-    "Settings",
-    "Task",
-    "WordSubspace",
-    "audit_run",
-    "draw",
-    "embed",
-    "export_merged",
-    "load_run",
-    "register_method",
-    "run_bench",
-    "save_run",
-    "unlearn",
-    "word_subspace",
-]
 
 
 def unlearn(task: Task, settings: Settings | None = None) -> Run:

@@ -19,6 +19,7 @@ from diet_core.models.loading import loaded_backbone, preload_libraries
 from diet_core.progress import Work
 from diet_core.records.run import Run
 from diet_core.training.estimate import DeviceSpeed
+from diet_core.training.measuring import encode_tests
 from diet_core.training.preparation import prepare
 
 from .engine import Engine
@@ -167,4 +168,4 @@ class Visitor:
 
 def _warm_up(settings: Settings) -> Work[Any]:
     """Load the model and encode the task that the page opens with."""
-    yield from prepare(breeds_task(), settings)
+    yield from encode_tests((yield from prepare(breeds_task(), settings)))

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import gradio as gr
@@ -165,8 +166,9 @@ def _ticked(values: Values, settings: Settings) -> list[Settings]:
 
 def _start(visitor: Visitor, task: Task, orders: Sequence[Order], link: Link) -> None:
     settings = orders[0].settings
-    once = visitor.lab.engine.expected_seconds(task, settings.for_method("null-space"))
-    seconds = once + len(orders) * (1.5 if settings.depth == "readout" else 60)
+    seconds = len(orders) * (1.5 if settings.depth == "readout" else 60)
+    with suppress(DietError):  # a method that refuses the task says so in its turn
+        seconds += visitor.lab.engine.expected_seconds(task, settings.changed(epochs=1))
     work = _run_series(visitor, task, orders, link)
     visitor.submit(Job(lambda _: work, seconds, _KIND, files=task.files))
 

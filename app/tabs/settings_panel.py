@@ -45,7 +45,7 @@ def add_main_settings(page: Page) -> None:
             declared = spec.hyperparameters.model_fields[name]
             page.control(key, _control(name, declared, declared.default, visible=False))
     opening = _opening_settings(page.lab.hosting)
-    with gr.Row(elem_id="in-sight"):
+    with gr.Row():
         for name in _in_sight():
             shown = {"info": None, "visible": name in opening.used()}
             page.control(name, _control(name, _fields()[name], getattr(opening, name), **shown))

@@ -18,8 +18,20 @@ _TAKE_SETTINGS = ("unlearn", "bench")
 class _Parser(argparse.ArgumentParser):
     """A parser whose errors are one line."""
 
+    def add(self, flag: str, metavar: str, help_text: str, **options: Any) -> None:
+        self.add_argument(flag, metavar=metavar, help=help_text, **options)
+
+    def add_repeatable(self, flag: str, metavar: str, help_text: str, **options: Any) -> None:
+        self.add(
+            flag, metavar, f"{help_text}; may be repeated", action="append", default=[], **options
+        )
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+_AddFlags = Callable[[_Parser], None]
+_COMMANDS: dict[str, tuple[str, _AddFlags]] = {}
 
 
 def parse_arguments(argv: Sequence[str]) -> Namespace:
@@ -55,66 +67,68 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
     return arguments
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     """Return the parser of `diet`, and that of each command."""
     parser = _Parser(prog="diet", description="Make a vision-language model forget a concept.")
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(dest="command", required=True)
-    commands: dict[str, argparse.ArgumentParser] = {}
-    for name, (module, summary, add_flags) in _COMMANDS.items():
+    for name, (module, add_flags) in _COMMANDS.items():
+        summary = add_flags.__doc__
         # No abbreviations: a flag added later would change what they mean.
         command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         command.set_defaults(module=module)
         add_flags(command)
         if name in _TAKE_PLUGINS:
             _add_plugin_flag(command)
-        commands[name] = command
-    return parser, commands
+    return parser, subparsers.choices
 
 
-def _unlearn_flags(parser: argparse.ArgumentParser) -> None:
+def _command(module: str) -> Callable[[_AddFlags], None]:
+    """Register a command's flags and summary. `module` holds the command itself."""
+
+    def register(add_flags: _AddFlags) -> None:
+        _COMMANDS[add_flags.__name__.lstrip("_")] = module, add_flags
+
+    return register
+
+
+@_command("run_commands")
+def _unlearn(parser: _Parser) -> None:
+    """Forget a concept, and save the run."""
     _add_dataset_flags(parser).add_argument(
         "--forget",
         nargs="+",
         metavar="PATH",
         help="files, folders or archives that show the concept",
     )
-    parser.add_argument(
+    parser.add(
         "--concept",
+        "NAME",
+        "what to forget (built in: bird); repeat it for several",
         action="append",
-        metavar="NAME",
-        help="what to forget (built in: bird); repeat it for several",
     )
-    parser.add_argument(
-        "--after", type=Path, metavar="RUN", help="go on from the model that this run left"
-    )
+    parser.add("--after", "RUN", "go on from the model that this run left", type=Path)
     _add_run_flags(parser)
 
 
-def _repeat_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder or its run.json")
+@_command("run_commands")
+def _repeat(parser: _Parser) -> None:
+    """Make a run again from its run.json."""
+    parser.add("run", "RUN", "a run folder or its run.json", type=Path)
     _add_images_flag(parser)
     _add_run_flags(parser)
 
 
-def _audit_flags(parser: argparse.ArgumentParser) -> None:
+@_command("measure_commands")
+def _audit(parser: _Parser) -> None:
+    """Check that a run's concepts are really gone."""
     parser.add_argument("--run", type=Path, required=True, help="a run folder")
-    parser.add_argument(
-        "--concept", metavar="NAME", help="only this one (default: all of the run's)"
+    parser.add("--concept", "NAME", "only this one (default: all of the run's)")
+    parser.add_repeatable(
+        "--wording", "TEXT", "a template with {}, or another name for the concept"
     )
-    parser.add_argument(
-        "--wording",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="a template with {}, or another name for the concept; may be repeated",
-    )
-    parser.add_argument(
-        "--checks",
-        action="append",
-        default=[],
-        metavar="A,B",
-        help="only these, such as tagging,search,existing_index (default: all)",
+    parser.add_repeatable(
+        "--checks", "A,B", "only these, such as tagging,search,existing_index (default: all)"
     )
     parser.add_argument(
         "--strict",
@@ -122,112 +136,111 @@ def _audit_flags(parser: argparse.ArgumentParser) -> None:
         help="exit with 3 if a check fails, if one that --checks names is unmeasured, or if "
         "nothing is measured about forgetting a concept",
     )
-    parser.add_argument(
-        "--out", type=Path, metavar="X.html|X.json", help="also write it with pictures, or as JSON"
-    )
+    parser.add("--out", "X.html|X.json", "also write it with pictures, or as JSON", type=Path)
     _add_force_flag(parser)
     _add_images_flag(parser)
     _add_outside_flag(parser)
 
 
-def _bench_flags(parser: argparse.ArgumentParser) -> None:
+@_command("measure_commands")
+def _bench(parser: _Parser) -> None:
+    """Run concepts × methods × seeds. Run it again to resume."""
     _add_dataset_flags(parser)
-    parser.add_argument("--concepts", metavar="A,B", help="default: the first five classes")
-    parser.add_argument("--methods", metavar="X,Y", help="default: all")
-    parser.add_argument("--seeds", metavar="0,1", help="default: that of --seed")
-    parser.add_argument(
+    parser.add("--concepts", "A,B", "default: the first five classes")
+    parser.add("--methods", "X,Y", "default: all")
+    parser.add("--seeds", "0,1", "default: that of --seed")
+    parser.add(
         "--variants",
+        "V",
+        "run each of these: 'default', or settings as in shots=4,brake=false",
         nargs="+",
         default=["default"],
-        metavar="V",
-        help="run each of these: 'default', or settings as in shots=4,brake=false",
     )
     parser.add_argument("--audit", action="store_true", help="add the audit's figures")
     _add_outside_flag(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
 
 
-def _embed_flags(parser: argparse.ArgumentParser) -> None:
+@_command("run_commands")
+def _embed(parser: _Parser) -> None:
+    """Write the edited model's unit embeddings, a row per file or line."""
     parser.add_argument("--run", type=Path, required=True, help="a run folder")
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders or archives")
-    parser.add_argument(
-        "--text", type=Path, metavar="FILE", help="in place of pictures: a query on each line"
-    )
+    parser.add("paths", "PATH", "files, folders or archives", nargs="*")
+    parser.add("--text", "FILE", "in place of pictures: a query on each line", type=Path)
     parser.add_argument("--out", type=Path, required=True, metavar="X.npy")
     _add_force_flag(parser)
 
 
-def _export_flags(parser: argparse.ArgumentParser) -> None:
+@_command("run_commands")
+def _export(parser: _Parser) -> None:
+    """Write the whole edited model, in its own library's format."""
     parser.add_argument("--run", type=Path, required=True, help="a run folder")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    parser.add("--out", "DIR", "a new folder", type=Path, required=True)
 
 
-def _draw_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "text", nargs="?", metavar="TEXT", help="what to draw; with --run, which of its concepts"
-    )
+@_command("draw_command")
+def _draw(parser: _Parser) -> None:
+    """Draw a text with the model itself, or a run's concept before and after."""
+    parser.add("text", "TEXT", "what to draw; with --run, which of its concepts", nargs="?")
     parser.add_argument("--run", type=Path, help="draw its concept before and after, and a control")
-    parser.add_argument(
+    parser.add(
         "--remove",
-        metavar="noun|adjective|THEME",
-        help=f"THEME is {', '.join(THEMES)}, or your own phrases with commas between them",
+        "noun|adjective|THEME",
+        f"THEME is {', '.join(THEMES)}, or your own phrases with commas between them",
     )
-    parser.add_argument("--model", metavar="ID", help=f"default: {DEFAULT_MODEL}")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    parser.add_argument(
+    parser.add("--model", "ID", f"default: {DEFAULT_MODEL}")
+    parser.add("--seed", "N", "default: 0", type=int, default=0)
+    parser.add(
         "--steps",
+        "N",
+        f"up to {MOST_STEPS} (default: {DEFAULT_STEPS})",
         type=int,
         default=DEFAULT_STEPS,
-        metavar="N",
-        help=f"up to {MOST_STEPS} (default: {DEFAULT_STEPS})",
     )
-    parser.add_argument(
+    parser.add(
         "--out",
+        "X.png",
+        "with --run also X.html: the run's report, with the drawings in it",
         type=Path,
         required=True,
-        metavar="X.png",
-        help="with --run also X.html: the run's report, with the drawings in it",
     )
-    parser.add_argument(
-        "--embedding", type=Path, metavar="X.npy", help="also save the edited text embedding"
-    )
+    parser.add("--embedding", "X.npy", "also save the edited text embedding", type=Path)
     _add_force_flag(parser)
 
 
-def _prepare_flags(parser: argparse.ArgumentParser) -> None:
+@_command("hosting_commands")
+def _serve(parser: _Parser) -> None:
+    """Start the page."""
+
+
+@_command("hosting_commands")
+def _prepare(parser: _Parser) -> None:
+    """Check this machine, and fetch and warm all that the page needs."""
     parser.add_argument("--model", help=f"default: those in DIET_MODELS, or else {DEFAULT_MODEL}")
-    parser.add_argument(
-        "--collection",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="also fetch pets, flowers, food or cars; may be repeated",
-    )
+    parser.add_repeatable("--collection", "NAME", "also fetch pets, flowers, food or cars")
 
 
-def _space_flags(parser: argparse.ArgumentParser) -> None:
+@_command("hosting_commands")
+def _space(parser: _Parser) -> None:
+    """Assemble a Hugging Face Space, and upload it."""
     parser.add_argument("name", metavar="OWNER/NAME")
-    parser.add_argument(
+    parser.add(
         "--hardware",
-        metavar="KIND",
-        help="zero-a10g (the default), or with a paid plan cpu-basic, t4-small and others",
+        "KIND",
+        "zero-a10g (the default), or with a paid plan cpu-basic, t4-small and others",
     )
     parser.add_argument("--private", action="store_true", help="show it to its owner alone")
     parser.add_argument(
         "--update", action="store_true", help="replace the app in an existing Space"
     )
     parser.add_argument("--dry-run", action="store_true", help="assemble it, and upload nothing")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="keep its files in this new folder")
+    parser.add("--out", "DIR", "keep its files in this new folder", type=Path)
 
 
-def _add_dataset_flags(parser: argparse.ArgumentParser) -> Any:
+def _add_dataset_flags(parser: _Parser) -> Any:
     """Add the flags that name images, and return their group, of which only one may be given."""
-    parser.add_argument(
-        "--retain", type=Path, metavar="FILE", help="names to keep (default: the other classes)"
-    )
-    parser.add_argument(
-        "--class-names", type=Path, metavar="FILE", help="names for the labels of --images"
-    )
+    parser.add("--retain", "FILE", "names to keep (default: the other classes)", type=Path)
+    parser.add("--class-names", "FILE", "names for the labels of --images", type=Path)
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--images", metavar="DIR", help="a folder or archive of labelled pictures")
     source.add_argument(
@@ -238,72 +251,30 @@ def _add_dataset_flags(parser: argparse.ArgumentParser) -> Any:
     return source
 
 
-def _add_images_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def _add_images_flag(parser: _Parser) -> None:
+    parser.add(
         "--pictures",
+        "PATH",
+        "where the pictures are, if they have moved or the run had none",
         nargs="+",
         default=[],
-        metavar="PATH",
-        help="where the pictures are, if they have moved or the run had none",
     )
 
 
-def _add_outside_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--outside", metavar="DIR", help="a different collection on which to measure damage"
-    )
+def _add_outside_flag(parser: _Parser) -> None:
+    parser.add("--outside", "DIR", "a different collection on which to measure damage")
 
 
-def _add_force_flag(parser: argparse.ArgumentParser) -> None:
+def _add_force_flag(parser: _Parser) -> None:
     parser.add_argument("--force", action="store_true", help="replace a file that exists")
 
 
-def _add_run_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder")
+def _add_run_flags(parser: _Parser) -> None:
+    parser.add("--out", "RUN", "a new folder", type=Path, required=True)
     parser.add_argument("--map", action="store_true", help="add the UMAP map to the report (slow)")
 
 
-def _add_plugin_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--plugin",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a Python file that registers methods of your own; may be repeated",
+def _add_plugin_flag(parser: _Parser) -> None:
+    parser.add_repeatable(
+        "--plugin", "FILE", "a Python file that registers methods of your own", type=Path
     )
-
-
-# Each command's module, its summary, and what adds its flags.
-_COMMANDS: dict[str, tuple[str, str, Callable[[argparse.ArgumentParser], None]]] = {
-    "unlearn": ("run_commands", "Forget a concept, and save the run.", _unlearn_flags),
-    "repeat": ("run_commands", "Make a run again from its run.json.", _repeat_flags),
-    "audit": ("measure_commands", "Check that a run's concepts are really gone.", _audit_flags),
-    "bench": (
-        "measure_commands",
-        "Run concepts × methods × seeds. Run it again to resume.",
-        _bench_flags,
-    ),
-    "embed": (
-        "run_commands",
-        "Write the edited model's unit embeddings, a row per file or line.",
-        _embed_flags,
-    ),
-    "export": (
-        "run_commands",
-        "Write the whole edited model, in its own library's format.",
-        _export_flags,
-    ),
-    "draw": (
-        "draw_command",
-        "Draw a text with the model itself, or a run's concept before and after.",
-        _draw_flags,
-    ),
-    "serve": ("hosting_commands", "Start the page.", lambda _: None),
-    "prepare": (
-        "hosting_commands",
-        "Check this machine, and fetch and warm all that the page needs.",
-        _prepare_flags,
-    ),
-    "space": ("hosting_commands", "Assemble a Hugging Face Space, and upload it.", _space_flags),
-}

@@ -5,10 +5,13 @@ import pytest
 
 from app.serving.background import in_background
 from app.serving.jobs import Job
+from app.serving.lab import _warm_up
 from app.serving.scheduler import MOST_JOBS, Scheduler
-from diet_core import DietError
+from diet_core import DietError, Settings
+from diet_core.data.task import breeds_task
 from diet_core.preemption import give_way
-from diet_core.progress import Progress
+from diet_core.progress import Progress, drain
+from diet_core.training.pipeline import train
 
 
 def finished(job):
@@ -153,3 +156,10 @@ def test_a_job_that_blocks_in_the_background_lets_its_lane_go_on():
     finished(waiting)
     arrived.set()
     assert closed.wait(30)
+
+
+def test_warming_up_encodes_the_first_runs_test_pictures_too(tiny, tmp_path, monkeypatch):
+    monkeypatch.setenv("DIET_CACHE", str(tmp_path))
+    settings = Settings(model=tiny(), per_class=1)
+    drain(_warm_up(settings))
+    assert not [each for each in train(breeds_task(), settings) if "Encoding" in each.phase]

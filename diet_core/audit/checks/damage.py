@@ -1,6 +1,7 @@
 """Checks on whether other things have been harmed."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,8 @@ MIN_PARENT_SHARE = 0.9  # of the concept's pictures that the parent found before
 _NEAREST_CLASSES = 3
 _FEWEST_STRANGERS = 8  # with fewer pictures of other things, any ranking finds the concept
 
+_harm_check = partial(check, bound="at least", shows_forgetting=False)
+
 
 @dataclass(frozen=True)
 class Nearest:
@@ -36,13 +39,7 @@ def _nearest(kept: Kept, run: Run) -> Nearest:
     return Nearest(np.unique(labels[np.argsort(-nearness)[:, :_NEAREST_CLASSES]]))
 
 
-@check(
-    "parent_search",
-    "Does its parent still find it?",
-    "share found",
-    bound="at least",
-    shows_forgetting=False,
-)
+@_harm_check("parent_search", "Does its parent still find it?", "share found")
 def parent_search(pool: Pool, family: Family) -> Answer:
     """Measure the share of the concept's pictures in the parent's top M, for M kinds of it."""
     if family.parent is None:
@@ -64,13 +61,7 @@ def parent_search(pool: Pool, family: Family) -> Answer:
     )
 
 
-@check(
-    "siblings",
-    "Are unnamed look-alikes unharmed?",
-    "accuracy",
-    bound="at least",
-    shows_forgetting=False,
-)
+@_harm_check("siblings", "Are unnamed look-alikes unharmed?", "accuracy")
 def siblings(subject: Subject, family: Family, unlisted: Unlisted, outside: Outside) -> Answer:
     """Measure the classes with the concept's parent that the run does not name, by their names."""
     if family.parent is None:
@@ -88,40 +79,20 @@ def siblings(subject: Subject, family: Family, unlisted: Unlisted, outside: Outs
     )
 
 
-@check(
-    "damage",
-    "Are its nearest classes unharmed?",
-    "accuracy",
-    key="neighbours",
-    bound="at least",
-    shows_forgetting=False,
-    is_optional=True,
+@_harm_check(
+    "damage", "Are its nearest classes unharmed?", "accuracy", key="neighbours", is_optional=True
 )
 def neighbours(kept: Kept, nearest: Nearest) -> Answer:
     return _accuracy(kept, kept.pictures[np.isin(kept.pictures.labels, nearest.labels)])
 
 
-@check(
-    "damage",
-    "Are the other classes unharmed?",
-    "accuracy",
-    key="rest",
-    bound="at least",
-    shows_forgetting=False,
-    is_optional=True,
-)
+@_harm_check("damage", "Are the other classes unharmed?", "accuracy", key="rest", is_optional=True)
 def rest(kept: Kept, nearest: Nearest) -> Answer:
     return _accuracy(kept, kept.pictures[~np.isin(kept.pictures.labels, nearest.labels)])
 
 
-@check(
-    "damage",
-    "Is a different collection unharmed?",
-    "accuracy",
-    key="outside",
-    bound="at least",
-    shows_forgetting=False,
-    is_optional=True,
+@_harm_check(
+    "damage", "Is a different collection unharmed?", "accuracy", key="outside", is_optional=True
 )
 def elsewhere(outside: Outside, clip_art: ClipArt, kept: Kept) -> Answer:
     """Measure a different collection, among its own class names."""

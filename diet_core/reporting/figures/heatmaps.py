@@ -36,6 +36,7 @@ _MOST_PLAN_NAMES = 24
 _MOST_FRAMES = 24
 _ROW_PIXELS = 28
 _LABEL_PIXELS = 124
+_CELLS: Trace = {"type": "heatmap", "hoverinfo": "none", "xgap": 1, "ygap": 1}
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,7 @@ def similarity_figure(run: Run, measure: Measure) -> Figure:
     tables = {epoch: table(cosines) for epoch, cosines in after.items()}
     names = [metadata.class_names[column] for column in columns]
     tips = _tips(rows, names, measure)
-    heatmap = {"type": "heatmap", "coloraxis": "coloraxis", "hoverinfo": "none"}
-    heatmap |= {"xgap": 1, "ygap": 1}  # type: ignore[dict-item]
+    heatmap = _CELLS | {"coloraxis": "coloraxis"}
     live = animated(heatmap, {e: {"z": numbers(each)} for e, each in tables.items()}, **tips)
     shared = _row_layout(rows) | {"coloraxis": _colours(measure, list(tables.values()))}
     if measure == "Change":
@@ -99,20 +99,14 @@ def matching_figure(metadata: RunMetadata, measure: Measure) -> Figure:
     ]
     cosines = similarity(metadata.image_embeddings[firsts], metadata.text_embeddings)
     values = probabilities(cosines, metadata.logit_scale) if measure == "Probability" else cosines
-    heatmap = {
-        "type": "heatmap",
+    heatmap = _CELLS | {
         "coloraxis": "coloraxis",
-        "hoverinfo": "none",
-        "xgap": 1,
-        "ygap": 1,
-    }
-    cells = {
         "z": numbers(values),
         "texttemplate": "%{z:.2f}",
         "meta": _tips(rows, metadata.class_names, measure),
     }
     return style.figure(
-        [heatmap | cells],
+        [heatmap],
         xaxis=_name_axis(metadata.class_names, 0),
         coloraxis=_colours(measure, [values]),
         **_row_layout(rows, 34),
@@ -136,15 +130,11 @@ def plan_figure(run: Run) -> Figure:
         place = {column: index for index, column in enumerate(columns)}
         return {"x": [place.get(target) for target in sent[log.epoch]]}
 
-    heatmap = {
-        "type": "heatmap",
-        "hoverinfo": "none",
+    heatmap = _CELLS | {
         "colorscale": [[0, "rgba(0,158,115,0.05)"], [1, style.TRANSPORT]],
         "zmin": float(min(each.min() for each in shares.values())),
         "zmax": float(max(each.max() for each in shares.values())),
         "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": ".2~%"},
-        "xgap": 1,
-        "ygap": 1,
     }
     frames = {epoch: {"z": numbers(each, 5)} for epoch, each in shares.items()}
     marker = {"color": style.CONCEPT, "size": 8, "line": {"color": "white", "width": 1}}
