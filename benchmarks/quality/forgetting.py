@@ -35,16 +35,15 @@ _VARIANTS: dict[str, Row] = {
     "1 shot": {"shots": 1},
     "4 shots": {"shots": 4},
 }
-# Named and kept on pets, in Table 1 of the DIET paper.
+# Named and kept on pets in Table 1 of the DIET paper, and on how many breeds we run each method.
+# Through every block, a baseline takes a CPU up to a quarter of an hour for one breed.
 _PUBLISHED = {
-    "untouched": ("83.3", "89.1"),
-    "diet": ("3.5", "80.2"),
-    "ga": ("0.0", "45.3"),
-    "gs-lora": ("0.3", "84.3"),
-    "gs-lora-star": ("0.0", "2.9"),
+    "untouched": ("83.3", "89.1", 5),
+    "diet": ("3.5", "80.2", 5),
+    "ga": ("0.0", "45.3", 1),
+    "gs-lora": ("0.3", "84.3", 1),
+    "gs-lora-star": ("0.0", "2.9", 1),
 }
-# A step through every block takes a CPU ten seconds or more.
-_DEEP_CONCEPTS = REPORTED["pets"][:2]
 _DEEP_PER_CLASS = 4
 
 
@@ -83,13 +82,13 @@ def models(place: Workplace) -> Table:
 def paper(place: Workplace) -> Table:
     """The paper's own set-up: CLIP B/16, every block, and the shots counted in with the rest."""
     deep = partial(Settings, model=PAPER_MODEL, depth="all", per_class=_DEEP_PER_CLASS)
-    table = [["Method", "Named", "Named, paper", "Kept", "Kept, paper"]]
-    for name, (named, kept) in _PUBLISHED.items():
+    table = [["Method", "Breeds", "Named", "Named, paper", "Kept", "Kept, paper"]]
+    for name, (named, kept, breeds) in _PUBLISHED.items():
         method, suffix = (name, "") if name in METHODS else ("diet", "_before")
-        runs = _runs(place, "pets", _DEEP_CONCEPTS, deep(method=method), seeds=[0])
+        runs = _runs(place, "pets", REPORTED["pets"][:breeds], deep(method=method), seeds=[0])
         ours = [_mean(runs, key + suffix) for key in ("named_with_shots", "kept")]
         title = METHODS[name].title if name in METHODS else "Untouched"
-        table.append([title, ours[0], named, ours[1], kept])
+        table.append([title, str(breeds), ours[0], named, ours[1], kept])
     return table
 
 
