@@ -1,7 +1,9 @@
 """The page as a first visitor meets it, with the model downloaded and the caches empty."""
 
+import shutil
 import tempfile
 import time
+from pathlib import Path
 
 from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import READY, running_app, running_chromium
@@ -17,6 +19,7 @@ PRESS_AND_WATCH = """async () => {
   const started = performance.now();
   document.querySelector("#unlearn").click();
   for (let first; ; await new Promise((go) => setTimeout(go, 15))) {
+    if (performance.now() - started > 60_000) throw new Error("No shot has moved.");
     if (run.dataset.phase !== "live") continue;
     const now = places();
     first ??= now;
@@ -37,8 +40,8 @@ def page(_: Workplace) -> Table:
             tab.goto(address)
             tab.wait_for_selector(READY)
             seconds["From the start to the recording"] = time.perf_counter() - started
-            onlooker = PageClient(address)
-            onlooker.wait_for_model()
+            PageClient(address).wait_for_model()
+            shutil.rmtree(Path(cache, "features"))  # as for a visitor's own pictures
 
             started = time.perf_counter()
             seconds["From Unlearn to the first motion"] = tab.evaluate(PRESS_AND_WATCH)
@@ -48,7 +51,8 @@ def page(_: Workplace) -> Table:
 
             tab.locator("#lambda_hyp input[type=number]").fill("31")  # or the run would be cached
             started = time.perf_counter()
-            tab.evaluate(PRESS_AND_WATCH)
+            tab.locator("#unlearn").click()
+            tab.wait_for_selector("#status:not(:text('Finished'))")
             tab.wait_for_function(_COMPUTED)
             seconds["A later run"] = time.perf_counter() - started
     return [["The page", "Seconds"], *([name, f"{each:.1f}"] for name, each in seconds.items())]
