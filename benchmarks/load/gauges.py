@@ -3,7 +3,6 @@
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
@@ -13,11 +12,6 @@ def resident_gigabytes(pid: int) -> float:
     process = psutil.Process(pid)
     family = [process, *process.children(recursive=True)]
     return sum(each.memory_info().rss for each in family) / 1e9
-
-
-def disk_megabytes(*folders: Path) -> float:
-    files = (path for folder in folders for path in folder.rglob("*") if path.is_file())
-    return sum(path.stat().st_size for path in files) / 1e6
 
 
 class PeakMemory:
