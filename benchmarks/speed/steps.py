@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from statistics import median
-from unittest.mock import patch
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -20,7 +19,6 @@ from diet_core.config.model_names import DEFAULT_MODEL, PAPER_MODEL
 from diet_core.data.images import open_image
 from diet_core.methods.base import MethodInputs
 from diet_core.methods.diet import DietHyperparameters, DietLoss
-from diet_core.models.gelu import FastGelu
 from diet_core.models.hardware import synchronize
 from diet_core.progress import drain
 from diet_core.training.preparation import prepare
@@ -29,7 +27,7 @@ from diet_core.training.trainer import Trainer
 Action = Callable[[], object]
 
 SHOTS = 8
-TURNS = 7
+TURNS = 3
 
 
 def time_in_turns(actions: Mapping[str, Action], device: torch.device) -> dict[str, list[float]]:
@@ -48,16 +46,6 @@ def time_in_turns(actions: Mapping[str, Action], device: torch.device) -> dict[s
 def our_step(inputs: MethodInputs) -> Action:
     trainer = Trainer(inputs)
     return lambda: list(trainer.train_epoch())
-
-
-def with_the_librarys_gelu(step: Action) -> Action:
-    """Return the step without our own backward pass, which has to be worth 5% of it."""
-
-    def action() -> None:
-        with patch.object(FastGelu, "forward", lambda layer, x: layer.original(x)):
-            step()
-
-    return action
 
 
 def plain_step(inputs: MethodInputs, pixels: torch.Tensor) -> Action:
@@ -90,12 +78,10 @@ def _seconds(model: str) -> dict[str, str]:
     images = map(open_image, Task.built_in().files[:SHOTS])
     pixels = torch.stack([backbone.preprocess(image) for image in images]).to(backbone.device)
     encode = partial(shallow.encoder.encode_pixels, pixels, backbone.tower.readout_layer)
-    deep_step = our_step(deep)
     actions: dict[str, Action] = {
         "Encoding": torch.no_grad()(encode),
         "A step at the readout": our_step(shallow.inputs),
-        "A step at depth `all`": deep_step,
-        "The same without our GELU gradient": with_the_librarys_gelu(deep_step),
+        "A step at depth `all`": our_step(deep),
     }
     if backbone.takes_peft_adapters:
         actions["A plain PEFT step, without dropout"] = plain_step(deep, pixels)

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from diet_core.drawing.recipes import recipe_for
 from diet_core.models.backbone import Backbone
-from diet_core.models.gelu import use_fast_gelu
 from diet_core.models.tower import copy_sharing_weights
 
 _WIDTHS = (0.85, 1.35)  # of a view, as a share of the image's
@@ -40,8 +39,6 @@ class ViewEmbedder:
         )
         self.recipe = recipe_for(backbone)
         self._kept_tokens = round(self.recipe.kept_patches * backbone.token_shape[0])
-        for block in self._tower.blocks:
-            use_fast_gelu(block.get_submodule("mlp"))
         for name, layer in list(self._tower.stem.named_modules()):
             if isinstance(layer, nn.Conv2d):
                 self._tower.stem.set_submodule(name, _PatchProjection(layer, dtype))

@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from diet_core.models.backbone import Backbone
-from diet_core.models.gelu import use_fast_gelu
 from diet_core.models.hardware import autocast
 from diet_core.models.tower import ParameterSlice, Tower, copy_sharing_weights
 from diet_core.records.edit import Edit
@@ -58,8 +57,6 @@ class EditedTower(nn.Module):
         shared = split_point.backbone.tower_in(split_point.dtype)
         top = Tower(nn.Identity(), shared.blocks[split_point.layer :], shared.readout)
         self.tower = copy_sharing_weights(top)
-        for block in self.tower.blocks:
-            use_fast_gelu(block.get_submodule("mlp"))
 
     def forward(self, features: Tensor) -> Tensor:  # [B, T, W] -> [B, D], float32
         return self.tower.readout(self.forward_blocks(features))

@@ -1,6 +1,5 @@
 import pytest
 import torch
-from open_clip.transformer import QuickGELU
 from peft import LoraConfig
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -8,7 +7,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from diet_core import DietError
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder
-from diet_core.models.gelu import FastGelu, use_fast_gelu
 from diet_core.models.loading import load_backbone
 from diet_core.models.lora import LoraTower
 from diet_core.models.lora_layer import DROPOUT, DropoutMasks, LoraLinear
@@ -93,21 +91,6 @@ def test_impossible_models_and_depths_are_explained(tiny, tmp_path):
         load_backbone(str(tmp_path))
     with pytest.raises(DietError, match=r"Its tags are: .*openai"):
         load_backbone("ViT-B-16-quickgelu/opnai")
-
-
-@pytest.mark.parametrize(
-    ("activation", "is_replaced"),
-    [(nn.GELU("tanh"), True), (QuickGELU(), True), (nn.GELU(), False), (nn.Identity(), False)],
-)
-def test_the_fast_gelu_has_the_values_and_gradients_of_the_librarys(activation, is_replaced):
-    mlp = nn.Sequential(activation)
-    use_fast_gelu(mlp)
-    assert isinstance(mlp[0], FastGelu) == is_replaced
-    x = torch.linspace(-60, 60, 300_001, requires_grad=True)
-    ours, theirs = mlp(x), activation(x)
-    torch.testing.assert_close(ours, theirs)
-    slopes = [torch.autograd.grad(y, x, torch.ones_like(x))[0] for y in (ours, theirs)]
-    torch.testing.assert_close(*slopes, atol=1e-4, rtol=0)
 
 
 def test_a_lora_layer_has_the_gradients_of_its_formula():
