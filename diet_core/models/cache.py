@@ -56,7 +56,8 @@ class DiskCache:
             sizes = accumulate(each.stat().st_size for each in entries)
             for entry, kept in zip(entries, sizes, strict=True):
                 if kept > self.capacity:
-                    os.unlink(entry)
+                    with suppress(OSError):  # one that cannot go must not shield the rest
+                        os.unlink(entry)
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"
