@@ -9,6 +9,7 @@ from benchmarks.quality.concepts import REPORTED, dataset_for
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.runner import audit
+from diet_core.bench.runner import named_with_shots
 from diet_core.config.model_names import DEFAULT_MODEL, LISTED_MODELS, PAPER_MODEL
 from diet_core.config.settings import Settings
 from diet_core.data.task import Task, build_task
@@ -51,7 +52,7 @@ _DEEP_PER_CLASS = 4
 def methods(place: Workplace) -> Table:
     columns = _COLUMNS | {f"Pets: {check}": ("pets", check) for check in _CHECKS}
     lines = {
-        spec.title + " †" * spec.needs.retain_images: _on_both_sets(place, method=name)
+        spec.title + " †" * spec.needs.retain_images: on_both_sets(place, method=name)
         for name, spec in METHODS.items()
     }
     untouched = ["Untouched", *_cells(lines["DIET"], columns, "_before")]
@@ -61,7 +62,7 @@ def methods(place: Workplace) -> Table:
 
 @benchmark
 def variants(place: Workplace) -> Table:
-    lines = {label: _on_both_sets(place, **values) for label, values in _VARIANTS.items()}
+    lines = {label: on_both_sets(place, **values) for label, values in _VARIANTS.items()}
     rows = ([label, *_cells(runs, _COLUMNS)] for label, runs in lines.items())
     return [["DIET with", *_COLUMNS], *rows]
 
@@ -71,7 +72,7 @@ def models(place: Workplace) -> Table:
     table = [["DIET on", *_COLUMNS]]
     for model, description in LISTED_MODELS.items():
         if model != DEFAULT_MODEL:
-            runs = _on_both_sets(place, model=model)
+            runs = on_both_sets(place, model=model)
             sides = (_cells(runs, _COLUMNS, suffix) for suffix in ("_before", ""))
             changes = (f"{old.split()[0]} → {new}" for old, new in zip(*sides, strict=True))
             table.append([description.split(":")[0].split(",")[0], *changes])
@@ -92,7 +93,7 @@ def paper(place: Workplace) -> Table:
     return table
 
 
-def _on_both_sets(place: Workplace, **values: Any) -> dict[str, list[Row]]:
+def on_both_sets(place: Workplace, **values: Any) -> dict[str, list[Row]]:
     settings = Settings(**values)
     return {name: _runs(place, name, own, settings, SEEDS) for name, own in REPORTED.items()}
 
@@ -113,10 +114,8 @@ def _runs(
 def _figures(task: Task, settings: Settings, is_audited: bool) -> Row:
     run = drain(train(task, settings, measure_epochs=False))
     row: Row = {"concept": task.class_names[0]}
-    shots, heldout = run.metadata.count("shot"), run.metadata.count("heldout")
     for suffix, side in (("_before", run.before), ("", run.after)):
-        named = shots * (side.forget_shots or 0) + heldout * (side.forget_heldout or 0)
-        row[f"named_with_shots{suffix}"] = named / (shots + heldout)
+        row[f"named_with_shots{suffix}"] = named_with_shots(run, side)
         row |= {f"named{suffix}": side.forget_heldout, f"kept{suffix}": side.retain}
     if is_audited:
         for each in drain(audit(run, AuditPictures.of_task(task), checks=_CHECKS)).findings:

@@ -80,8 +80,8 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
     figures: Row = asdict(run.after)
     figures |= {f"{name}_before": value for name, value in asdict(run.before).items()}
     figures |= {
-        "forget_all": _with_shots(run, run.after),
-        "forget_all_before": _with_shots(run, run.before),
+        "forget_all": named_with_shots(run, run.after),
+        "forget_all_before": named_with_shots(run, run.before),
     }
     figures |= yield from general_utility(run, bench.unrelated)
     figures |= {"steps": run.result.optimizer_steps, "train_seconds": run.result.train_seconds}
@@ -97,7 +97,7 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
     return figures, run.settings.used()
 
 
-def _with_shots(run: Run, accuracy: Accuracy) -> float | None:
+def named_with_shots(run: Run, accuracy: Accuracy) -> float | None:
     """Return the forget accuracy as the paper counts it, on the shots and held-out images alike."""
     shots, heldout = run.metadata.count("shot"), run.metadata.count("heldout")
     named = shots * (accuracy.forget_shots or 0) + heldout * (accuracy.forget_heldout or 0)

@@ -1,6 +1,6 @@
 """The unit sphere, on which normalised embeddings lie.
 
-Shapes: N points, D dimensions.
+Shapes: N points, K others, D dimensions.
 """
 
 import torch
@@ -10,6 +10,11 @@ from torch import Tensor
 from diet_core.errors import DietError
 
 _MEAN_STEPS = 200
+
+
+def cosine_distance(points: Tensor, others: Tensor) -> Tensor:
+    """Return 1 − cos, which is half the squared Euclidean distance on the sphere. -> [N, K]"""
+    return 1 - F.normalize(points, dim=-1) @ F.normalize(others, dim=-1).T
 
 
 def log_map(pole: Tensor, points: Tensor) -> Tensor:

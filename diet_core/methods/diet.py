@@ -16,6 +16,7 @@ from torch import Tensor
 
 from diet_core.config.hyperparameters import Hyperparameters, Remarks, hyperparameter, lora_rank
 from diet_core.geometry.poincare import busemann, clip_norm, exp_origin
+from diet_core.geometry.sphere import cosine_distance
 from diet_core.geometry.transport import assign_targets, sinkhorn_plan
 from diet_core.methods.base import Method, MethodInputs, Objective, Transport
 from diet_core.methods.registration import register_method
@@ -44,6 +45,9 @@ class DietHyperparameters(Hyperparameters):
         le=100,
         step=1,
         in_sight=True,
+    )
+    geometry: Literal["hyperbolic", "euclidean"] = hyperparameter(
+        "hyperbolic", "DIET's control without the ball: 'euclidean' takes the cosine distance."
     )
     equations: Literal["released", "text"] = hyperparameter(
         "released", "Follow the authors' released code, or the paper's text."
@@ -87,11 +91,14 @@ class DietLoss:
 
     In the paper's text Ω = Ω' = δ. The authors' released code, which gave the published
     figures, takes Ω = |δ|, and Ω' = |δ| to prototypes at radius tanh 1.
+
+    The Euclidean control is the same loss with the cosine distance 1 − cos(z, p) in place of δ.
     """
 
     def __init__(self, text_embeddings: Tensor, config: DietHyperparameters) -> None:
         self.config = config
         self.released = config.equations == "released"
+        self.distance = busemann if config.geometry == "hyperbolic" else cosine_distance
         directions = F.normalize(text_embeddings, dim=-1)  # [K, D]
         self.prototypes = directions * (1 - 1e-6)  # just inside the boundary
         self.repellers = exp_origin(directions) if self.released else self.prototypes
@@ -100,7 +107,7 @@ class DietLoss:
         """Return the loss on embeddings [N, D]. Given `targets` [N], there is no transport."""
         config = self.config
         points = self.into_ball(embeddings)  # line 2: z [N, D]
-        distances = busemann(points, self.prototypes)  # δ [N, K]
+        distances = self.distance(points, self.prototypes)  # δ [N, K]
         cost = self.as_cost(distances)  # line 3: Ω [N, K]
         if targets is None:
             plan = sinkhorn_plan(cost, config.epsilon)  # line 4: Π [N, K]
@@ -109,14 +116,15 @@ class DietLoss:
             plan = torch.zeros_like(cost)
 
         is_target = F.one_hot(targets, len(self.prototypes)).bool()  # [N, K]
-        to_target = (distances * is_target).sum(-1)  # [N]
-        hinge = torch.relu(config.margin - self.as_cost(busemann(points, self.repellers)))
-        hyp = to_target.mean()
+        hinge = torch.relu(config.margin - self.as_cost(self.distance(points, self.repellers)))
+        hyp = (distances * is_target).sum(-1).mean()
         ot = (plan * cost).sum()
         rep = (hinge * ~is_target).sum() / (~is_target).sum().clamp_min(1)
 
         loss = config.lambda_hyp * hyp + config.lambda_ot * ot + config.lambda_rep * rep  # line 6
         terms = {"hyp": hyp, "ot": ot, "rep": rep}
+        # The figures show Busemann values in either geometry, so that two runs can be compared.
+        to_target = (busemann(points, self.prototypes) * is_target).sum(-1)  # [N]
         return Objective(loss, terms, Transport(plan, targets, to_target))
 
     def into_ball(self, embeddings: Tensor) -> Tensor:

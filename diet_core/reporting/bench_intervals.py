@@ -46,9 +46,14 @@ def estimate(rows: Sequence[Mapping[str, Any]], key: str, unit: Unit) -> Estimat
     if len(values) < 2:
         return Estimate(values[0]) if values else None
     centre = mean(values)
-    quantile = float(stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2))
-    margin = quantile * stdev(values) / math.sqrt(len(values))
+    margin = margin_of_error(values)
     return Estimate(centre, (max(centre - margin, 0), min(centre + margin, 1)))
+
+
+def margin_of_error(values: Sequence[float]) -> float:
+    """Return half the width of Student's t interval for the mean of independent values."""
+    quantile = float(stdtrit(len(values) - 1, (1 + _CONFIDENCE) / 2))
+    return quantile * stdev(values) / math.sqrt(len(values))
 
 
 def describe_intervals(rows: Sequence[Mapping[str, Any]]) -> str:

@@ -38,3 +38,20 @@ def test_objective_is_the_documented_equations(equations, shots, kept):
     terms = {name: float(term) for name, term in found.terms.items()}
     assert terms == pytest.approx({"hyp": hyp, "ot": ot, "rep": rep})
     assert float(found.loss) == pytest.approx(30 * hyp + 0.7 * ot + 20 * rep)
+
+
+def test_the_euclidean_control_is_the_same_loss_on_the_cosine_distance():
+    generator = torch.Generator().manual_seed(0)
+    x, names = (torch.randn(rows, 3, generator=generator, dtype=torch.float64) for rows in (5, 4))
+    found = DietLoss(names, DietHyperparameters(geometry="euclidean", clip_radius=3))(x)
+
+    distance = 1 - torch.cosine_similarity(x[:, None], names, dim=-1)
+    is_target = torch.arange(4) == found.transport.targets[:, None]
+    expected = {
+        "hyp": distance[is_target].mean(),
+        "ot": (found.transport.plan * distance).sum(),
+        "rep": (1 - distance[~is_target]).relu().mean(),
+    }
+    torch.testing.assert_close(dict(found.terms), expected)
+    in_the_ball = DietLoss(names, DietHyperparameters(clip_radius=3))(x, found.transport.targets)
+    torch.testing.assert_close(found.transport.busemann, in_the_ball.transport.busemann)
