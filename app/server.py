@@ -12,8 +12,10 @@ from diet_core.data.limits import MEGABYTE
 from diet_core.models.hardware import limit_threads_to_cpu_quota, unused_gpu_hint
 from diet_core.scratch import scratch_folder, stopping_cleanly
 
+from .room.register_file import remove_old_classes
 from .serving import cancelling
 from .serving.endpoint import add_endpoint
+from .serving.hosting import is_loopback
 from .serving.lab import Lab
 from .serving.routes import page_routes
 from .serving.ttl_cache import IDLE_SECONDS, SWEEP_SECONDS
@@ -23,25 +25,28 @@ from .tabs.compare import CompareTab
 from .tabs.draw import DrawTab
 from .tabs.learn import LearnTab
 from .tabs.page import Page
+from .tabs.room import RoomTab
 from .tabs.subspaces import SubspacesTab
 from .tabs.theme import theme
 from .tabs.unlearn import UnlearnTab
-from .tabs.widgets import page_footer, page_header, script_mounts
+from .tabs.widgets import page_footer, page_header, panel, script_mounts
 
 TABS = {
     "Unlearn": UnlearnTab,
     "Learn": LearnTab,
+    "Room": RoomTab,
     "Compare": CompareTab,
     "Audit": AuditTab,
     "Subspaces": SubspacesTab,
     "Draw": DrawTab,
 }
 
-_pages: WeakKeyDictionary[gr.Blocks, Page] = WeakKeyDictionary()
+pages: WeakKeyDictionary[gr.Blocks, Page] = WeakKeyDictionary()
 
 
 def build(lab: Lab | None = None) -> gr.Blocks:
     """Return the page, with its tabs and its endpoint."""
+    remove_old_classes()
     # Gradio's own folder is shared with other apps, and outlives the server.
     os.environ["GRADIO_TEMP_DIR"] = str(scratch_folder() / "gradio")
     # Or Gradio would tabulate its last 10,000 events after each new one, with nobody to read it.
@@ -52,12 +57,16 @@ def build(lab: Lab | None = None) -> gr.Blocks:
         fill_width=True,
         delete_cache=(SWEEP_SECONDS, IDLE_SECONDS),
     ) as demo:
-        page = _pages[demo] = Page(lab or Lab())
-        header = page_header([title.lower() for title in TABS])
+        page = pages[demo] = Page(lab or Lab())
+        has_room = page.lab.hosting.has_room
+        tabs = {title: tab for title, tab in TABS.items() if has_room or tab is not RoomTab}
+        if has_room:
+            panel("roomBar", elem_id="room-bar")
+        header = page_header([title.lower() for title in tabs])
         with page.name("tabs", gr.Tabs(elem_id="tabs")):
-            for title, tab in TABS.items():
+            for title, tab in tabs.items():
                 page.add_tab(title, tab)
-        page_footer()
+        page_footer(has_room)
         add_arrival(page, header)
         page.connect()
         add_endpoint(page.lab)
@@ -66,7 +75,7 @@ def build(lab: Lab | None = None) -> gr.Blocks:
 
 def launch(demo: gr.Blocks) -> None:
     """Start serving, on GRADIO_SERVER_NAME and GRADIO_SERVER_PORT, and return."""
-    page = _pages[demo]
+    page = pages[demo]
     hosting = page.lab.hosting
 
     async def refuse_large_bodies(request: HTTPConnection) -> None:
@@ -77,6 +86,7 @@ def launch(demo: gr.Blocks) -> None:
 
     own = page_routes(page.lab, page.state, page.actions).routes
     demo.launch(
+        server_name=hosting.host,
         auth=hosting.admits if hosting.password else None,
         auth_message="Type any name, and the password that you were given.",
         theme=theme(),
@@ -100,8 +110,23 @@ def serve(demo: gr.Blocks) -> None:
     limit_threads_to_cpu_quota()
     if hint := unused_gpu_hint():
         print(hint, flush=True)
+    page = pages[demo]
     with stopping_cleanly():
         launch(demo)
         # Only now, so that loading the model does not hold the page up.
-        _pages[demo].lab.get_ready()
+        page.lab.get_ready()
+        if isinstance(tab := page.tabs.get("room"), RoomTab):
+            tab.judge.resume()
+            print(_invitation(demo, tab.room.key), flush=True)
         demo.block_thread()
+
+
+def _invitation(demo: gr.Blocks, key: str) -> str:
+    space = os.environ.get("SPACE_HOST", "").partition(",")[0]
+    address = demo.share_url or (space and f"https://{space}") or demo.local_url or ""
+    is_local = is_loopback(demo.server_name or "") and not demo.share_url
+    reach = "Only this computer" if is_local else "Anyone on this computer's network"
+    return (
+        f"{reach} can join the class. Keep the instructor's address to yourself:\n"
+        f"{address.rstrip('/')}/#key={key}"
+    )

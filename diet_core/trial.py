@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from diet_core.data import limits
 from diet_core.data.class_names import SURROGATE
 from diet_core.data.files import ImageFile
@@ -60,9 +62,20 @@ def try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
 
 def try_query(run: Run, typed: str, backwards: bool, cache: FeatureCache) -> Work[Any]:
     """Return a board with the query's results among the run's images."""
+    query = read_query(typed)
+    before, after = yield from embed_query(run, query, cache)
+    return search_board(run, query, before, after, backwards)
+
+
+def read_query(typed: str) -> str:
     query = " ".join(typed.split())
     if not 0 < len(query) <= limits.NAME_CHARACTERS or SURROGATE.search(query):
         raise DietError(f"Type a query of up to {limits.NAME_CHARACTERS} characters.")
+    return query
+
+
+def embed_query(run: Run, query: str, cache: FeatureCache) -> Work[tuple[np.ndarray, np.ndarray]]:
+    """Return a query's unit embeddings [D], by the untouched model and by the edited one."""
     settings = run.settings
     encoder = yield from load_encoder(settings.model, settings.portable_precision, cache)
     features = yield from encoder.text_features([query])
@@ -70,4 +83,4 @@ def try_query(run: Run, typed: str, backwards: bool, cache: FeatureCache) -> Wor
     edit = run.result.edit
     edited = untouched.edited(edit) if edit.changes_texts else untouched
     before, after = (each.embed_text_features(features)[0].numpy() for each in (untouched, edited))
-    return search_board(run, query, before, after, backwards)
+    return before, after

@@ -33,16 +33,23 @@ class Hosting:
     password: str = field(default="", repr=False)
     is_zero_gpu: bool = False
     trusts_proxies: bool = False
+    has_room: bool = False
+    host: str | None = None  # to listen on. None leaves it to Gradio
 
     @classmethod
     def from_environment(cls) -> "Hosting":
-        is_public = _is_public()
+        has_room = bool(_switch("DIET_ROOM"))
+        # A room is there to be joined, so it listens on the network unless it is told otherwise.
+        host = _variable("GRADIO_SERVER_NAME") or ("0.0.0.0" if has_room else None)
+        is_public = _is_public(host)
         return cls(
             is_public,
             offered_models() or ((DEFAULT_MODEL,) if is_public else tuple(LISTED_MODELS)),
             os.environ.get("DIET_PASSWORD", ""),
             _variable("SPACES_ZERO_GPU").lower() in _YES,
-            _variable("DIET_PUBLIC").lower() in _NO,
+            _switch("DIET_PUBLIC") is False,
+            has_room,
+            host,
         )
 
     def for_request(self, request: HTTPConnection | None) -> "Hosting":
@@ -75,14 +82,19 @@ def _variable(name: str) -> str:
     return os.environ.get(name, "").strip()
 
 
-def _is_public() -> bool:
-    if said := _variable("DIET_PUBLIC").lower():
-        if said not in _YES + _NO:
-            raise DietError(f"DIET_PUBLIC is {said!r}. Set it to 1 or 0.")
-        return said in _YES
+def _switch(name: str) -> bool | None:
+    said = _variable(name).lower()
+    if said and said not in _YES + _NO:
+        raise DietError(f"{name} is {said!r}. Set it to 1 or 0.")
+    return said in _YES if said else None
+
+
+def _is_public(host: str | None) -> bool:
+    if (said := _switch("DIET_PUBLIC")) is not None:
+        return said
     if _variable("SPACE_ID") or _variable("GRADIO_SHARE").lower() in _YES:
         return True
-    return not _is_loopback(_variable("GRADIO_SERVER_NAME") or "localhost")
+    return not is_loopback(host or "localhost")
 
 
 def _is_proxied(request: HTTPConnection) -> bool:
@@ -91,12 +103,12 @@ def _is_proxied(request: HTTPConnection) -> bool:
     addresses = (f"//{headers.get('host', '')}", headers.get("origin"), headers.get("referer"))
     return (
         any(name.lower().startswith(_PROXY_HEADERS) for name in headers)
-        or not all(_is_loopback(urlsplit(each).hostname or "") for each in addresses if each)
+        or not all(is_loopback(urlsplit(each).hostname or "") for each in addresses if each)
         or request.scope["http_version"] == "1.0"  # all that a bare nginx gives away
     )
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:

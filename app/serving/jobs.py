@@ -18,6 +18,7 @@ from diet_core.records.run import Run
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 
 RUN = "run"  # the kind of job that Unlearn starts
+LESSON = "lesson"
 
 # A page is away once it has not asked for so long. A hidden tab's timers fire once a minute.
 LEASE_SECONDS = 120

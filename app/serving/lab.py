@@ -3,6 +3,7 @@
 import math
 import re
 import shutil
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -49,7 +50,8 @@ class Lab:
         """Return whoever sent a request. Their browser makes the id, and keeps it for its tab."""
         if not (isinstance(visitor_id, str) and re.fullmatch("[0-9a-f]{32}", visitor_id)):
             raise DietError("The request needs a visitor's id of 32 hexadecimal digits.")
-        return Visitor(self, self.sessions.get(visitor_id), self.hosting.for_request(request))
+        hosting, headers = self.hosting.for_request(request), request.headers if request else {}
+        return Visitor(self, self.sessions.get(visitor_id), hosting, headers)
 
     def get_ready(self) -> None:
         """Start loading the libraries and the model, in the background."""
@@ -82,12 +84,15 @@ class Lab:
 
 
 class Visitor:
-    """A session, with the limits for the request that is being answered."""
+    """A session, with the limits and the headers of the request that is being answered."""
 
-    def __init__(self, lab: Lab, session: Session, hosting: Hosting) -> None:
+    def __init__(
+        self, lab: Lab, session: Session, hosting: Hosting, headers: Mapping[str, str]
+    ) -> None:
         self.lab = lab
         self.session = session
         self.hosting = hosting
+        self.headers = headers
 
     @property
     def runs(self) -> list[StoredRun]:

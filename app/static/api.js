@@ -1,10 +1,11 @@
 // Every request goes through `post`, and one of them feeds the store. See serving/routes.py.
 
 import { keep, kept, randomId } from "./kept.js";
+import { classHeaders } from "./member.js";
 import { withParts } from "./parts.js";
 import { playbacksWith } from "./phases.js";
 import { store } from "./state.js";
-import { make } from "./viewer.js";
+import { make, mayMove } from "./viewer.js";
 
 const RETRY_MS = 1000;
 const PROXY_WITHOUT_SERVER = [502, 503, 504];
@@ -17,7 +18,8 @@ class NoAnswer extends Error {}
 
 /** @param {string} path @param {BodyInit} body */
 async function post(path, body) {
-  const request = { method: "POST", headers: { "X-Diet-Visitor": kept.id }, body };
+  const headers = { "X-Diet-Visitor": kept.id, ...classHeaders() };
+  const request = { method: "POST", headers, body };
   const response = await fetch(`lab/${path}`, request).catch(() => null);
   // Reading the answer is part of the attempt, since it may be cut short.
   const content = await response?.blob().catch(() => null);
@@ -38,7 +40,7 @@ async function post(path, body) {
 function startAnew() {
   const notice = "Your uploads and runs are deleted.";
   addEventListener("pagehide", () =>
-    keep({ id: randomId(), form: undefined, session: "", notice }),
+    keep({ id: randomId(), form: undefined, drafts: undefined, session: "", notice }),
   );
   location.reload();
 }
@@ -55,10 +57,10 @@ export async function postUntilAnswered(path, body) {
   }
 }
 
-/** @param {{action: string, arguments?: object}} order */
-export async function act(order) {
+/** @param {{action: string, arguments?: object}} order @param {typeof post} send */
+export async function act(order, send = post) {
   try {
-    const { file, fragment } = await post("do", JSON.stringify(order));
+    const { file, fragment } = await send("do", JSON.stringify(order));
     if (fragment) location.hash = fragment;
     if (file) save(file);
     return true;
@@ -105,7 +107,6 @@ async function ask() {
     const parts = new Map();
     const panels = { ...store.get().panels, ...withParts(answer.panels, held, parts) };
     partsByTab[place.tab] = parts;
-    const mayMove = !matchMedia("(prefers-reduced-motion: reduce)").matches;
     const sessions = store.get().sessions + Number((session ??= answer.session) !== answer.session);
     session = answer.session;
     const isLost = Boolean(kept.session) && kept.session !== answer.session;
@@ -113,7 +114,7 @@ async function ask() {
       session: answer.hasWork ? answer.session : "",
       ...(isLost && { notice: WORK_IS_GONE }),
     });
-    const playbacks = playbacksWith(store.get(), panels, mayMove);
+    const playbacks = playbacksWith(store.get(), panels, mayMove());
     const message = isLost ? { warning: WORK_IS_GONE } : store.get().message;
     store.update({ panels, playbacks, message, upload: answer.upload, sessions });
     pause = 1000 * answer.pause;

@@ -24,6 +24,16 @@ export function following(className, select, fill) {
   return element;
 }
 
+/**
+ * Returns a box that is hidden unless the state says otherwise.
+ * @param {(state: State) => unknown} isShown @param {string} className @param {(Node | string)[]} parts
+ */
+export function shownIf(isShown, className, ...parts) {
+  const element = box(className, ...parts);
+  store.watch(isShown, (own) => (element.hidden = !own));
+  return element;
+}
+
 /** @param {List} list */
 export function listOf({ label, options, value, action, arguments: given }, disabled = false) {
   const listed = options.map((each) => make("option", { value: each.id }, each.label));

@@ -8,7 +8,7 @@ export function randomId() {
   return [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
-/** @type {{id: string, form?: Record<string, any>, session?: string, notice?: string}} */
+/** @type {import("./types.js").Kept} */
 export let kept = { id: randomId() };
 try {
   kept = { ...kept, ...JSON.parse(sessionStorage.getItem(KEY) ?? "{}") };

@@ -3,9 +3,12 @@
 
 import { act, refresh as refreshState } from "./api.js";
 import { boardOf } from "./board.js";
+import { challenge } from "./challenge.js";
 import { picker, start } from "./controls.js";
 import { header, privacy } from "./header.js";
 import { lesson } from "./lesson.js";
+import { projector } from "./projector.js";
+import { prediction, roomBar } from "./room.js";
 import { stage } from "./stage.js";
 import { namesUpload, pictureUpload } from "./uploads.js";
 import { box, loadPlotly } from "./viewer.js";
@@ -13,14 +16,31 @@ import { box, loadPlotly } from "./viewer.js";
 export { countOf, ifAsMany } from "./controls.js";
 export { arrived, press, pressed, saveForm, send, sendArrival, updatesOf } from "./events.js";
 export { choosing, moved, placed, selected } from "./places.js";
+export { predict } from "./room.js";
 
 export const refresh = () => void refreshState();
 
 /** @type {Panel} */
 const board = ({ options: { name } }) => boardOf(name, ({ panels }) => panels[name]);
 
+/** @type {Panel} */
+const room = (shell) => [...challenge(shell), ...projector(shell)];
+
 /** @type {Record<string, Panel>} */
-const PANELS = { board, header, lesson, namesUpload, picker, pictureUpload, privacy, stage, start };
+const PANELS = {
+  board,
+  header,
+  lesson,
+  namesUpload,
+  picker,
+  pictureUpload,
+  prediction,
+  privacy,
+  room,
+  roomBar,
+  stage,
+  start,
+};
 
 /** @param {string} kind @param {Shell} shell */
 export function mount(kind, shell) {

@@ -1,7 +1,7 @@
 // What follows from the state, as pure functions.
 /** @import { Board, Panels, State, Status } from "./types.js" */
 
-import { advance } from "./viewer.js";
+import { advance, lastMoment } from "./viewer.js";
 
 export const NO_ANSWER =
   "The server does not answer. Your work is safe, and the page keeps trying…";
@@ -25,11 +25,9 @@ export function statusOf({ connection, pressed, playbacks }, kind, board) {
 
 /** Returns what each playback is of. @param {Panels} panels */
 function played({ run: stage, lesson }) {
-  const { view, plane } = lesson?.board ?? {};
-  const steps = plane ? plane.free.length - 1 : 0;
   return {
     run: { ...stage?.run, last: stage?.run.view.lastEpoch, isComplete: stage?.phase !== "live" },
-    lesson: { id: lesson?.id, isNew: true, last: view?.lastEpoch ?? steps, isComplete: true },
+    lesson: { id: lesson?.id, isNew: true, last: lastMoment(lesson?.board), isComplete: true },
   };
 }
 

@@ -27,16 +27,7 @@ export type Stage = Board & {
   trial?: Board;
   map?: Board;
 };
-export type Plane = { angles: number[]; free: viewer.Point[][]; fixed: viewer.Point[][] };
-export type Explanation = {
-  answer: string;
-  warning: string;
-  paragraphs: string[];
-  links: Record<string, string>;
-};
-export type Lesson = { id: string; number: string } & Board<
-  Cards & { view?: viewer.View; plane?: Plane; isSandbox?: boolean; explanation?: Explanation }
->;
+export type Lesson = viewer.Lesson & { number: string } & Board<viewer.Lesson["board"]>;
 export type Picker = {
   pictures: {
     thumbnails: { id: string; name: string; source: string }[];
@@ -45,7 +36,42 @@ export type Picker = {
   };
   shots: number;
 };
-export type Panels = { run?: Stage; lesson?: Lesson; picker?: Picker | null } & Record<string, any>;
+
+// A live class, from room/views.py.
+export type Tally = { options: string[]; counts: number[]; answer?: string };
+export type Membership = {
+  step: string;
+  title: string;
+  isInstructor: boolean;
+  nickname: string;
+  entry: string;
+  prediction: { lesson: string; option: string };
+  tally: Tally | null;
+};
+export type Challenge = Board & { rules: string; link: string; targets: List["options"] };
+export type Projector = {
+  step: string;
+  steps: [step: string, title: string][];
+  present: number;
+  address: string;
+  warning: string;
+  code: string;
+  files: viewer.Button[];
+  lists: List[];
+  words?: viewer.LessonWords;
+  predicted?: number;
+  tally?: Tally | null;
+  lesson?: Lesson;
+};
+
+export type Panels = Record<string, any> & {
+  run?: Stage;
+  lesson?: Lesson;
+  picker?: Picker | null;
+  room?: Membership;
+  challenge?: Challenge;
+  projector?: Projector;
+};
 
 export type Message = { text?: string; warning?: string; canUndo?: boolean };
 export type State = viewer.ViewerState & {
@@ -68,3 +94,14 @@ export type Shell = {
   options: any;
 };
 export type Panel = (shell: Shell) => (Node | string)[];
+
+export type Kept = {
+  id: string;
+  form?: Record<string, any>;
+  session?: string;
+  notice?: string;
+  key?: string; // the instructor's
+  isOnOwn?: boolean; // a student who does not follow the class
+  followed?: string; // the step that this page last went to
+  drafts?: Record<string, string>; // typed outside the form
+};

@@ -1,9 +1,8 @@
 // The viewer, as far as the page uses it.
 
 export * from "../../diet_core/reporting/viewer/static/dom.js";
-export * from "../../diet_core/reporting/viewer/static/geometry.js";
+export * from "../../diet_core/reporting/viewer/static/lesson.js";
 export * from "../../diet_core/reporting/viewer/static/playback.js";
-export * from "../../diet_core/reporting/viewer/static/plane.js";
 export { Deck, actionButton } from "../../diet_core/reporting/viewer/static/cards.js";
 export { runPanel } from "../../diet_core/reporting/viewer/static/run.js";
 export { createStore } from "../../diet_core/reporting/viewer/static/store.js";

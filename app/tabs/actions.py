@@ -31,7 +31,7 @@ def _save(visitor: Visitor, /, kind: str, about: str, label: str) -> File:
 
 
 def _choose(
-    visitor: Visitor, /, key: Literal["concept", "task", "left", "right"], value: str
+    visitor: Visitor, /, key: Literal["concept", "task", "left", "right", "address"], value: str
 ) -> None:
     visitor.session.choices[key] = value[:100]
 

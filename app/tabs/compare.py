@@ -17,6 +17,7 @@ from diet_core.methods import METHODS
 from diet_core.phrasing import pluralize, quoted_list
 from diet_core.progress import Work
 from diet_core.records.run import Run
+from diet_core.reporting.viewer.cards import select
 from diet_core.reporting.viewer.comparison import (
     TaskIdentity,
     comparison_cards,
@@ -36,7 +37,7 @@ from ..serving.state import Json, Part
 from ..serving.stored_run import StoredRun
 from .form import read_run_form
 from .page import Page, Tab, Values
-from .stage import map_state, select
+from .stage import map_state
 from .widgets import board, markup, note
 
 _INTRODUCTION = (

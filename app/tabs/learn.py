@@ -12,16 +12,21 @@ from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.data.task import breeds_task
 from diet_core.errors import DietError
 from diet_core.lessons import plane
-from diet_core.lessons.answers import answer_from, as_markup, recorded_answer, to_prediction
+from diet_core.lessons.answers import (
+    answer_from,
+    as_markup,
+    opening_board,
+    recorded_answer,
+    to_prediction,
+)
 from diet_core.lessons.catalogue import BY_NUMBER, PLANE, Lesson
 from diet_core.lessons.facts import PlaneFacts, RunFacts
 from diet_core.lessons.recordings import EXPERIMENTS, live_settings
-from diet_core.lessons.views import task_board
 from diet_core.models.loading import loaded_backbone
 from diet_core.progress import Work
 
 from ..serving.job_status import board_state, status
-from ..serving.jobs import Job
+from ..serving.jobs import LESSON, Job
 from ..serving.lab import Visitor
 from ..serving.routes import Place
 from ..serving.state import Json, Part
@@ -29,9 +34,8 @@ from .page import Page, Tab, Values
 from .widgets import markup, panel, switch
 
 # Lesson 2's point and the angle of its prototype, as x, y, angle.
-_Moved = Annotated[list[Annotated[float, Field(ge=-7, le=7)]], Field(min_length=3, max_length=3)]
+Moved = Annotated[list[Annotated[float, Field(ge=-7, le=7)]], Field(min_length=3, max_length=3)]
 
-_KIND = "lesson"
 # Threads that all make tiny torch calls slow each other down many times over.
 _descending = threading.Lock()
 _LIVE = "Computed on this server, with the real model."
@@ -52,42 +56,48 @@ class LearnTab(Tab):
                     with page.name(f"lesson {number}", column):
                         self._add_lesson(page, number, lesson)
             with gr.Column(min_width=340):
-                start: Json = {
-                    "point": plane.POINT,
-                    "angles": plane.ANGLES,
-                    "farthest": plane.FARTHEST,
-                }
-                page.control("figure", panel("lesson", **start), _Moved | None)
+                page.control("figure", panel("lesson", start=plane.START), Moved | None)
         page.on_in_browser(choice.input, "moved({ lesson: values[0] })", ["lesson"])
 
     def _add_lesson(self, page: Page, number: str, lesson: Lesson) -> None:
         markup(as_markup(lesson.introduction))
         question = gr.Radio(list(lesson.options), label=lesson.question, elem_classes="diet-guess")
         page.control(f"prediction-{number}", question)
+        if self.lab.hosting.has_room:
+            panel("prediction", lesson=number)
+            call = f"predict('{number}', values[0])"
+            page.on_in_browser(question.input, call, [f"prediction-{number}"])
         run = gr.Button("Run it", variant="primary")
         markup(as_markup(lesson.equation), elem_classes="diet-equation")
-        page.on_press(run.click, partial(self._run, number), _KIND)
+        page.on_press(run.click, partial(self._pressed, number), LESSON)
 
     def state(self, visitor: Visitor, place: Place) -> Json:
         if place.lesson not in BY_NUMBER:
             raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
-        state = board_state(visitor, _KIND, place.lesson)
-        job = visitor.session.latest(_KIND, place.lesson)
-        if not (job and job.result):
-            is_in_the_plane = BY_NUMBER[place.lesson].is_in_the_plane
-            task = Part("task", partial(task_board, self.lab.recording.run))
-            state["board"] = {"isSandbox": True} if is_in_the_plane else task
-        if not job:
+        state = self.lesson_state(visitor, place.lesson)
+        if not visitor.session.latest(LESSON, place.lesson):
             state["status"] = status("Make your prediction, then press Run it.")
-        played = {"id": job.id if job and job.edition else "", "number": place.lesson}
-        return {_KIND: state | played}
+        return {LESSON: state}
 
-    def _run(self, number: str, visitor: Visitor, values: Values) -> None:
-        lesson, guess = BY_NUMBER[number], values[f"prediction-{number}"]
+    def lesson_state(self, visitor: Visitor, number: str) -> Json:
+        """Return a lesson's status line, with the visitor's run of it or else what comes before."""
+        state = board_state(visitor, LESSON, number)
+        job = visitor.session.latest(LESSON, number)
+        if not (job and job.result):
+            lesson = BY_NUMBER[number]
+            state["board"] = Part(f"task {lesson.is_in_the_plane}", partial(opening_board, lesson))
+        return state | {"id": job.id if job and job.edition else "", "number": number}
+
+    def _pressed(self, number: str, visitor: Visitor, values: Values) -> None:
+        self.run(visitor, number, values[f"prediction-{number}"], values["figure"])
+
+    def run(self, visitor: Visitor, number: str, guess: str | None, moved: Moved | None) -> None:
+        """Answer a lesson for a visitor."""
+        lesson = BY_NUMBER[number]
         if remark := self._reason_to_replay(number):
             answer = recorded_answer(number)
         elif lesson.is_in_the_plane:
-            x, y, angle = values["figure"] or (*plane.POINT, plane.ANGLES[0])
+            x, y, angle = moved or (*plane.POINT, plane.ANGLES[0])
             with _descending:
                 descent = plane.descend((float(x), float(y)), float(angle))
             facts = {**lesson.recorded(), PLANE: PlaneFacts(descent)}
@@ -95,9 +105,9 @@ class LearnTab(Tab):
         elif number in self._live:
             answer, remark = self._live[number], "It is from the cache."
         else:
-            visitor.submit(Job(lambda _: self._work(number, guess), 20, _KIND, number))
+            visitor.submit(Job(lambda _: self._work(number, guess), 20, LESSON, number))
             return
-        visitor.answer(_KIND, to_prediction(lesson, answer, guess, remark), number)
+        visitor.answer(LESSON, to_prediction(lesson, answer, guess, remark), number)
 
     def _reason_to_replay(self, number: str) -> str:
         lesson = BY_NUMBER[number]

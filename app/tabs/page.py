@@ -48,6 +48,10 @@ class Tab:
         """Return what the tab's panels show, by their names."""
         return {}
 
+    def on_every_tab(self, visitor: Visitor, place: Place, state: Json) -> Json:
+        """Return the page's state, with what this tab adds to it wherever the visitor is."""
+        return state
+
 
 class Page:
     """The page that is being built."""
@@ -156,7 +160,10 @@ class Page:
         if place.tab not in self.tabs:
             raise DietError(f"There is no tab called {place.tab[:40]!r}.")
         # The session first, so that a job which ends meanwhile is asked after once more.
-        return session_state(visitor) | {"panels": self.tabs[place.tab].state(visitor, place)}
+        state = session_state(visitor) | {"panels": self.tabs[place.tab].state(visitor, place)}
+        for tab in self.tabs.values():
+            state = tab.on_every_tab(visitor, place, state)
+        return state
 
     def _handling(self, handler: Handler, outputs: Sequence[str], refusing: str | None) -> Any:
         def steps(request: gr.Request, caller: Any, *said: Any) -> Iterator[Any]:

@@ -13,7 +13,7 @@ from diet_core.evaluation.latent_map import finish_map
 from diet_core.io.link import Link, carried_settings
 from diet_core.phrasing import pluralize
 from diet_core.records.run import Run
-from diet_core.reporting.viewer.cards import button
+from diet_core.reporting.viewer.cards import button, select
 from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
 
 from ..serving.job_status import board_state, job_status, status
@@ -70,12 +70,6 @@ def stage_state(visitor: Visitor) -> Json:
         "trial": board_state(visitor, "trial", stored.id),
         "map": map_state(stored),
     }
-
-
-def select(label: str, options: dict[str, str], value: str, action: str, **given: str) -> Json:
-    """Return a list to choose from. A choice calls the action, with the `value` added."""
-    listed = [{"id": key, "label": text} for key, text in options.items()]
-    return button(label, action, **given) | {"options": listed, "value": value}
 
 
 def run_choice(visitor: Visitor) -> Json:

@@ -68,7 +68,7 @@ class SubspacesTab(Tab):
         dataset, remark = _searched(Form.read(visitor, values))
         settings = visitor.hosting.settings(
             {name: values[name] for name in ("model", "precision")}
-            | {"space": values["geometry"], "contrast": values["subspace-contrast"]}
+            | {"space": values["projection_space"], "contrast": values["subspace-contrast"]}
         )
         query = " ".join((values["query"] or "").split())
         theme = values["theme"]
@@ -112,7 +112,7 @@ def _add_controls(page: Page) -> None:
     slider("subspace-contrast", "λ: avoid the other words", 0, 1, 0.5, 0.05)
     slider("subspace-directions", "k: directions", 1, 1024, 384)
     spaces = [("Tangent space", "tangent"), ("Euclidean", "euclidean")]
-    page.control("geometry", switch("Geometry", spaces))
+    page.control("projection_space", switch("Geometry", spaces))
     all_words = "Fit on all 140,000 words (an hour or more on a CPU)"
     page.control("every_word", gr.Checkbox(label=all_words, container=False))
 

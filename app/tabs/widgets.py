@@ -13,7 +13,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from diet_core.lessons.catalogue import BY_NUMBER
-from diet_core.reporting.viewer.report import PLOTLY_SCRIPT, VIEWER_FOLDER
+from diet_core.reporting.viewer.report import PLOTLY_SCRIPT, VIEWER_FOLDER, inlined_style
 
 from ..serving.ttl_cache import KEPT_SECONDS
 from .tour import TOUR
@@ -57,8 +57,7 @@ def board(name: str) -> gr.HTML:
 def page_header(tabs: list[str]) -> gr.HTML:
     """Add the heading with the page's style, and return the panel that speaks for the page."""
     gr.set_static_paths([PLOTLY_SCRIPT])
-    sheets = (path for own in _SCRIPT_FOLDERS.values() for path in sorted(own.glob("*.css")))
-    style = "\n".join(path.read_text("utf-8") for path in sheets)
+    style = inlined_style(*_SCRIPT_FOLDERS.values())
     plotly = f"gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"
     return panel(
         "header",
@@ -71,12 +70,17 @@ def page_header(tabs: list[str]) -> gr.HTML:
     )
 
 
-def page_footer() -> gr.HTML:
+def page_footer(has_room: bool) -> gr.HTML:
     """Add the notice on privacy, with the button that deletes."""
     notice = (
         "Your uploads and runs are kept for this browser tab, also through a reload, and are shown "
         f"to no one else. They are deleted within {KEPT_SECONDS // 60} minutes of your last action."
     )
+    if has_room:
+        notice += (
+            " Your predictions are counted, and the class sees your nickname, the settings that "
+            "you hand in and a query that breaks an edit. Those are kept for up to a day."
+        )
     return panel("privacy", elem_id="privacy", notice=notice)
 
 

@@ -38,6 +38,12 @@ class PageClient:
         self.values = {key: props.get("value") for key, props in self.components.items()}
         self.parts: Json = {}
 
+    def join(self, member: str = "", key: str = "") -> "PageClient":
+        """Join a live class: as another tab of that member's browser, or with the key."""
+        self.member = member or secrets.token_hex(16)
+        self.http.headers.update({"X-Diet-Member": self.member, "X-Diet-Key": key})
+        return self
+
     def choose(self, **values: Any) -> None:
         """By a control's name in the form."""
         self.values |= {self._find(name): value for name, value in values.items()}

@@ -1,6 +1,7 @@
 """Start the app and Chromium, for benchmarks and for tests."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -25,6 +26,7 @@ def running_app(
     command: Sequence[str] = (sys.executable, "app.py"),
     folder: Path = ROOT,
     port: int = 0,
+    output: Path = Path(os.devnull),
     **environment: str,
 ) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Yield the address and the process, once the page answers."""
@@ -34,9 +36,10 @@ def running_app(
         port = probe.getsockname()[1]
     address = f"http://127.0.0.1:{port}"
     environment = os.environ | {"GRADIO_SERVER_PORT": str(port)} | environment
-    with subprocess.Popen(
-        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL
-    ) as process:
+    with (
+        output.open("wb") as printed,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=printed) as process,
+    ):
         try:
             while not _answers(address):
                 if process.poll() is not None:
@@ -48,6 +51,15 @@ def running_app(
                 for child in psutil.Process(process.pid).children():
                     child.terminate()
             process.terminate()
+
+
+def instructors_key(output: Path) -> str:
+    """Return the key that a server with a room prints, a moment after its page is up."""
+    for _ in range(300):
+        if found := re.search(r"/#key=(\S+)\n", output.read_text("utf-8")):
+            return found[1]
+        time.sleep(0.1)
+    raise RuntimeError("The server printed no instructor's address.")
 
 
 def _answers(address: str) -> bool:

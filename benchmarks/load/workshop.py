@@ -1,4 +1,7 @@
-"""A room of 30: all press Unlearn at once, with different settings. Some stop, and some leave."""
+"""A room of 30: all press Unlearn at once, with different settings. Some stop, and some leave.
+
+Then comes the live class of live_class.py.
+"""
 
 import threading
 import time
@@ -9,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.load.gauges import PeakMemory
+from benchmarks.load.live_class import live_class
 from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import running_app
 from benchmarks.registry import Table, Workplace, benchmark
@@ -101,7 +105,7 @@ def is_same(ours: Run, alone: Run) -> bool:
 
 
 @benchmark
-def workshop(_: Workplace) -> Table:
+def workshop(place: Workplace) -> Table:
     visits = [Visit(number) for number in range(VISITORS)]
     for concept in CONCEPTS:  # fills the feature cache
         unlearn(build_task(breeds_dataset(), concept), Settings(method="guarded", epochs=1))
@@ -124,9 +128,10 @@ def workshop(_: Workplace) -> Table:
     same = sum(is_same(run, made_alone(visit, run)) for visit, run in delivered)
     slow = np.percentile([each for visit in visits for each in visit.latencies], 95)
     return [
-        [f"A room of {VISITORS}", "Measured"],
+        ["A workshop", "Measured"],
         ["Runs that equal the same run made alone, bit for bit", f"{same} of {len(staying)}"],
         ["The last visitor finishes after", f"{max(visit.seconds for visit in visits):.0f} s"],
         ["Polls and presses, 95th percentile", f"{slow:.2f} s"],
         ["Peak memory", f"{memory.gigabytes:.1f} GB"],
+        *live_class(place.folder),
     ]

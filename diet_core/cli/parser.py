@@ -211,6 +211,17 @@ def _draw(parser: _Parser) -> None:
 @_command("hosting_commands")
 def _serve(parser: _Parser) -> None:
     """Start the page."""
+    parser.add_argument(
+        "--room",
+        action="store_true",
+        help="teach a live class: listen on the network, and print the instructor's address",
+    )
+
+
+@_command("hosting_commands")
+def _site(parser: _Parser) -> None:
+    """Write the course as static files, which need no server and no model."""
+    parser.add("--out", "FOLDER", "a new folder", type=Path, required=True)
 
 
 @_command("hosting_commands")
@@ -228,6 +239,9 @@ def _space(parser: _Parser) -> None:
         "--hardware",
         "KIND",
         "zero-a10g (the default), or with a paid plan cpu-basic, t4-small and others",
+    )
+    parser.add_argument(
+        "--static", action="store_true", help="the course of `diet site`, which needs no hardware"
     )
     parser.add_argument("--private", action="store_true", help="show it to its owner alone")
     parser.add_argument(

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import SpaceCard, SpaceCardData, SpaceHardware
@@ -14,6 +15,7 @@ from diet_core.atomic_files import atomic_folder
 from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.config.paths import APP, ASSETS, IS_INSTALLED, PACKAGE, ROOT
 from diet_core.errors import DietError, first_line
+from diet_core.site.writing import DATA_FOLDER, write_site
 
 _FOLDERS = {"app": APP, "assets": ASSETS, "diet_core": PACKAGE}
 # For every Space, since its owner can switch it to ZeroGPU at any time.
@@ -39,12 +41,15 @@ class HubSpace:
     is_private: bool = False
     may_exist: bool = False
     password: str = field(default="", repr=False)
+    is_static: bool = False
 
     def __post_init__(self) -> None:
         try:
             validate_repo_id(self.name if "/" in self.name else "")
         except HFValidationError:
             raise DietError(f"“{self.name}” is not a Space's name. Write OWNER/NAME.") from None
+        if self.is_static and self.hardware:
+            raise DietError("A static Space has no hardware. Leave out --hardware or --static.")
         kinds = [kind.value for kind in SpaceHardware]
         if self.hardware not in (None, *kinds):
             raise DietError(
@@ -54,10 +59,13 @@ class HubSpace:
     def describe(self, folder: Path) -> str:
         """Return a line on what would be uploaded, and where to."""
         sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
+        files = f"{self.name}: {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB"
+        if self.is_static:
+            return f"{files}. A static Space cannot have a password."
         hardware = self.hardware or ("its present hardware" if self.may_exist else _FREE_HARDWARE)
         without = "Its password, if any, stays." if self.may_exist else "It has no password."
         lock = "Its password is set from DIET_PASSWORD." if self.password else without
-        return f"{self.name}: {len(sizes)} files, {sum(sizes) / 1e6:.0f} MB, on {hardware}. {lock}"
+        return f"{files}, on {hardware}. {lock}"
 
     def upload(self, folder: Path) -> str:
         """Upload an assembled folder, and return a line with the Space's address."""
@@ -70,6 +78,10 @@ class HubSpace:
             exists = hub.repo_exists(self.name, repo_type="space")
             if exists and not self.may_exist:
                 raise DietError(f"{self.name} already exists. Add --update to replace its app.")
+            # Made static, an app's Space would show its password to every visitor.
+            if exists and (hub.space_info(self.name).sdk == "static") != self.is_static:
+                kind = "an app" if self.is_static else "a static site"
+                raise DietError(f"{self.name} is {kind}, and stays one. Choose another name.")
             if not exists:
                 self._create(hub)
             elif self.is_private:
@@ -80,7 +92,9 @@ class HubSpace:
                 repo_id=self.name,
                 repo_type="space",
                 folder_path=folder,
-                delete_patterns=[f"{name}/*" for name in _FOLDERS],
+                delete_patterns=[
+                    f"{name}/*" for name in ([DATA_FOLDER] if self.is_static else _FOLDERS)
+                ],
                 commit_message="Deploy DIET Lab",
             )
             if exists and self.hardware:
@@ -93,6 +107,10 @@ class HubSpace:
         return f"Uploaded. The Space builds for some minutes at {hub.endpoint}/spaces/{self.name}"
 
     def _create(self, hub: huggingface_hub.HfApi) -> None:
+        private = self.is_private or None
+        if self.is_static:
+            hub.create_repo(self.name, repo_type="space", space_sdk="static", private=private)
+            return
         hardware = self.hardware or _FREE_HARDWARE
         try:
             hub.create_repo(
@@ -100,7 +118,7 @@ class HubSpace:
                 repo_type="space",
                 space_sdk="gradio",
                 space_hardware=SpaceHardware(hardware),
-                private=self.is_private or None,
+                private=private,
             )
         except HfHubHTTPError as error:
             if hardware == _FREE_HARDWARE or error.response.status_code not in (402, 403):
@@ -118,9 +136,18 @@ def assemble_space(folder: Path) -> None:
             shutil.copytree(
                 source, draft / name, ignore=shutil.ignore_patterns("__pycache__", ".*")
             )
-        texts = {"app.py": _START, "README.md": _card(), **_requirements_and_licence()}
+        version = metadata.version("gradio")
+        card = _card(sdk="gradio", sdk_version=version, python_version="3.12", app_file="app.py")
+        texts = {"app.py": _START, "README.md": card, **_requirements_and_licence()}
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
+
+
+def assemble_static_space(folder: Path) -> None:
+    """Write the course's site into a new folder, as a Space."""
+    with atomic_folder(folder) as draft:
+        write_site(draft)
+        (draft / "README.md").write_text(_card(sdk="static", app_file="index.html"), "utf-8")
 
 
 def _requirements_and_licence() -> dict[str, str]:
@@ -134,18 +161,13 @@ def _requirements_and_licence() -> dict[str, str]:
     return {"requirements.txt": "\n".join([*listed, _ZERO_GPU_TORCH, ""]), "LICENSE": licence}
 
 
-def _card() -> str:
+def _card(**runtime: Any) -> str:
     front_matter = SpaceCardData(
         title="DIET Lab",
         short_description=_SUMMARY,
-        sdk="gradio",
-        sdk_version=metadata.version("gradio"),
-        python_version="3.12",
-        app_file="app.py",
         license="mit",
         models=[DEFAULT_MODEL],
+        **runtime,
     )
-    text = (
-        f"# DIET Lab\n\n{_SUMMARY}, with no pictures of anything else. Start with the Learn tab.\n"
-    )
+    text = f"# DIET Lab\n\n{_SUMMARY}, with no pictures of anything else. Start with lesson 1.\n"
     return str(SpaceCard(f"---\n{front_matter.to_yaml()}\n---\n\n{text}"))

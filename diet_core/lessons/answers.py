@@ -10,7 +10,14 @@ from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.data.dataset import BREEDS
 from diet_core.io.link import Link, carried_settings
 from diet_core.lessons.catalogue import BY_NUMBER, Facts, Lesson
-from diet_core.lessons.recordings import EXPERIMENTS, live_settings, recorded_seed
+from diet_core.lessons.recordings import (
+    EXPERIMENTS,
+    FIRST_RUN,
+    live_settings,
+    recorded_run,
+    recorded_seed,
+)
+from diet_core.lessons.views import task_board
 
 Answer = dict[str, Any]
 
@@ -28,6 +35,23 @@ def as_markup(text: str) -> str:
 
     paragraphs = (re.sub(r"(?s)(\$\$?)(.+?)\1", as_mathml, each) for each in text.split("\n\n"))
     return "".join(f"<p>{each}</p>" for each in paragraphs)
+
+
+def lesson_words(number: str) -> dict[str, Any]:
+    """Return all that is said before the run. The introduction and the equation are markup."""
+    lesson = BY_NUMBER[number]
+    return {
+        "title": f"{number}. {lesson.title}",
+        "introduction": as_markup(lesson.introduction),
+        "question": lesson.question,
+        "options": lesson.options,
+        "equation": as_markup(lesson.equation),
+    }
+
+
+def opening_board(lesson: Lesson) -> dict[str, Any]:
+    """Return what is on show before the run."""
+    return {"isSandbox": True} if lesson.is_in_the_plane else task_board(recorded_run(FIRST_RUN))
 
 
 def answer_from(lesson: Lesson, facts: Facts, source: str) -> Answer:
@@ -54,14 +78,16 @@ def recorded_answer(number: str) -> Answer:
     return answer_from(lesson, lesson.recorded(), f"Recording of a real run{seed}.")
 
 
+def reply_to(lesson: Lesson, answer: Answer, guess: str | None) -> str:
+    """Return the heading of an explanation, for a student who made this prediction."""
+    if answer["explanation"]["warning"]:
+        return f"The usual answer: “{lesson.answer}”."
+    if guess == lesson.answer:
+        return f"Right: “{lesson.answer}”."
+    return (f"You said “{guess}”. " if guess else "") + f"The answer: “{lesson.answer}”."
+
+
 def to_prediction(lesson: Lesson, answer: Answer, guess: str | None, remark: str = "") -> Answer:
     """Return the answer as a reply to what a student predicted."""
-    reply = f"The answer: “{lesson.answer}”."
-    if answer["explanation"]["warning"]:
-        reply = f"The usual answer: “{lesson.answer}”."
-    elif guess == lesson.answer:
-        reply = f"Right: “{lesson.answer}”."
-    elif guess:
-        reply = f"You said “{guess}”. {reply}"
-    message = f"{answer['message']} {remark}".strip()
-    return answer | {"message": message, "explanation": answer["explanation"] | {"answer": reply}}
+    explanation = answer["explanation"] | {"answer": reply_to(lesson, answer, guess)}
+    return answer | {"message": f"{answer['message']} {remark}".strip(), "explanation": explanation}

@@ -116,6 +116,17 @@ def _drawing_holds(facts: Facts) -> bool:
     return diet == [True] * 4 and mute == [True, False, True, True] and style[:2] == [True, False]
 
 
+def _ball_holds(facts: Facts) -> bool:
+    first, euclidean, near_boundary, no_push = facts.values()
+    return (
+        all(each.heldout <= MAX_FORGET_ACCURACY for each in facts.values())
+        and abs(euclidean.kept - first.kept) < _FEW_POINTS
+        and abs(no_push.kept - near_boundary.kept) < _FEW_POINTS
+        and max(-first.lowest_cosine, first.highest_cosine) < 0.2
+        and not any(log.losses["rep"] for log in near_boundary.run.epoch_logs)
+    )
+
+
 def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **kind: Any) -> Lesson:
     words = tomllib.loads((ASSETS / "lessons" / f"{file}.toml").read_text("utf-8"))
     return Lesson(runs, figures, holds, **words, **kind)
@@ -149,6 +160,12 @@ LESSONS = (
         views.drawings,
         _drawing_holds,
         drawings=["after-diet", "after-mute", "style"],
+    ),
+    _lesson(
+        "ball",
+        [FIRST_RUN, "euclidean", "near-boundary", "euclidean-no-push"],
+        views.geometries,
+        _ball_holds,
     ),
 )
 BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}  # as in links

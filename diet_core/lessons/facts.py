@@ -53,6 +53,15 @@ class RunFacts:
         return float(self.run.epoch_logs[0].shot_cosines[:, 1:].max(-1).mean())
 
     @property
+    def lowest_cosine(self) -> float:
+        """Of any shot to any kept name, at any epoch."""
+        return min(float(log.shot_cosines[:, 1:].min()) for log in self.run.epoch_logs)
+
+    @property
+    def highest_cosine(self) -> float:
+        return max(float(log.shot_cosines[:, 1:].max()) for log in self.run.epoch_logs)
+
+    @property
     def favourite_share(self) -> float:
         """The share of a shot that the last plan sends to the class that gets most of it."""
         plan = np.asarray(self.run.epoch_logs[-1].plan)

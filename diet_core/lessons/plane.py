@@ -18,6 +18,8 @@ POINT = (-0.1, -0.45)
 ANGLES = (math.radians(35), math.radians(150), math.radians(275))
 FARTHEST = 0.95  # that a point may start from the centre
 
+START = {"point": POINT, "angles": ANGLES, "farthest": FARTHEST}  # for the viewer
+
 _COMPANIONS = 8
 _STEPS = 60
 _RATE = 0.25

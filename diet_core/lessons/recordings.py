@@ -46,6 +46,11 @@ EXPERIMENTS = {
     "guarded": Experiment("Guarded", Settings(method="guarded")),
     "mute": Experiment("Mute", Settings(method="mute")),
     "subspace": Experiment("Subspace", Settings(method="subspace")),
+    "euclidean": Experiment("Euclidean", Settings(geometry="euclidean")),
+    "near-boundary": Experiment("DIET at radius 0.999", Settings(clip_radius=4)),
+    "euclidean-no-push": Experiment(
+        "Euclidean, no push", Settings(geometry="euclidean", lambda_rep=0)
+    ),
 }
 
 

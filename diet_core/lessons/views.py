@@ -8,7 +8,7 @@ from diet_core.lessons.facts import RunFacts
 from diet_core.lessons.recordings import EXPERIMENTS, FIRST_RUN
 from diet_core.phrasing import percent
 from diet_core.records.run import Run
-from diet_core.reporting.figures import heatmaps, trade_off
+from diet_core.reporting.figures import distances, heatmaps, trade_off
 from diet_core.reporting.viewer.audit_view import STATUS_WORDS, change_text
 from diet_core.reporting.viewer.cards import (
     Card,
@@ -129,6 +129,15 @@ def audits(runs: Runs) -> Board:
 def drawings(sheets: Mapping[str, Sheet]) -> Board:
     """Show each row of drawings."""
     return {"cards": [sheet_card(name, sheet) for name, sheet in sheets.items()]}
+
+
+def geometries(runs: Runs) -> Board:
+    """Show the distances that the runs minimise, and their results."""
+    first = runs[FIRST_RUN]
+    radii = sorted({each.run.metadata.remarks.ball_radius for each in runs.values()})
+    figure = distances.distances_figure(radii, (first.lowest_cosine, first.highest_cosine))
+    card = plot_card("distances", "Distance to a name", distances.CAPTION, figure)
+    return {"cards": [sized(card, 7), sized(_results(runs), 5)]}
 
 
 def _results(runs: Runs) -> Card:

@@ -117,3 +117,9 @@ def test_drawing(lesson):
     run(page := lesson(7), "A pug, as before", "Right", "^Recording of a real run")
     images = page.locator("#figure .diet-panels img")
     assert images.evaluate_all("all => all.map((each) => each.naturalWidth)") == [224] * 11
+
+
+def test_what_the_ball_adds(lesson):
+    run(page := lesson(8), "It ends within a few points of DIET", "Right")
+    expect(page.locator("[data-card=distances] .legendtext")).to_have_count(3)
+    expect(page.locator("[data-card=results] tbody tr")).to_have_count(5)

@@ -71,6 +71,8 @@ def test_an_update_can_change_the_hardware_and_make_the_space_private(hub):
         (["lab"], "OWNER/NAME"),
         (["me/lab", "--hardware", "big"], "zero-a10g"),
         (["me/lab"], "--update"),
+        (["me/lab", "--static", "--hardware", "t4-small"], "no hardware"),
+        (["me/lab", "--static", "--update"], "is an app"),
     ],
 )
 def test_refusals_upload_nothing(hub, capsys, flags, message):
@@ -78,3 +80,15 @@ def test_refusals_upload_nothing(hub, capsys, flags, message):
     assert main(["space", *flags]) == 1
     assert message in capsys.readouterr().err
     hub.upload_folder.assert_not_called()
+
+
+def test_a_static_space_holds_the_site_and_no_password(hub, monkeypatch, tmp_path, diet):
+    monkeypatch.setenv("DIET_PASSWORD", "sesame")
+    hub.create_repo.side_effect = None
+    assert diet("space", "me/lab", "--static", "--out", tmp_path) == (0, "")
+    hub.create_repo.assert_called_once_with(
+        "me/lab", repo_type="space", space_sdk="static", private=None
+    )
+    hub.add_space_secret.assert_not_called()
+    card = huggingface_hub.SpaceCard.load(tmp_path / "README.md").data
+    assert (card.sdk, (tmp_path / card.app_file).is_file()) == ("static", True)

@@ -1,10 +1,14 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from diet_core.lessons import plane
+from diet_core.lessons import explorer, plane
 from diet_core.lessons.catalogue import LESSONS, PLANE
 from diet_core.lessons.facts import PlaneFacts
 from diet_core.lessons.recordings import EXPERIMENTS, live_settings, recorded_run
+from diet_core.reporting.viewer.view import run_view
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.title)
@@ -37,3 +41,27 @@ def test_from_anywhere_the_point_ends_at_its_prototype(point, angle):
     assert LESSONS[1].holds({PLANE: PlaneFacts(descent)})
     np.testing.assert_allclose(descent["free"][0][0], point, atol=1e-3)
     np.testing.assert_allclose(descent["free"][-1][0], [np.cos(angle), np.sin(angle)], atol=0.1)
+
+
+@pytest.mark.parametrize("breed", explorer.BREEDS)
+def test_the_explorer_has_every_run_that_it_offers(breed):
+    recorded = [run["choice"] for run in explorer.read_recording(breed)["runs"]]
+    assert recorded == [dict(choice) for choice, _ in explorer.choices(breed)]
+
+
+@pytest.mark.parametrize(
+    ("method", "name"), [("DIET", "first-run"), ("Guarded", "guarded"), ("Mute", "mute")]
+)
+def test_the_explorers_views_are_those_that_the_page_draws_now(method, name):
+    """If not, run scripts/record_explorer.py. Figures may differ by the machine's rounding."""
+
+    def shape(node):
+        if isinstance(node, dict):
+            return {key: shape(each) for key, each in node.items() if key != "summary"}
+        if isinstance(node, list | tuple):
+            return shape(node[0]) if node else None
+        return re.sub(r"\d+", "", node) if isinstance(node, str) else None
+
+    runs = explorer.read_recording("pug")["runs"]
+    view = next(run["view"] for run in runs if run["choice"]["Method"] == method)
+    assert shape(view) == shape(run_view(replace(recorded_run(name), latent_map=None)))

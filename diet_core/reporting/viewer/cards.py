@@ -53,6 +53,12 @@ def button(label: str, action: str, /, **arguments: Any) -> Card:
     return {"label": label, "action": action, "arguments": arguments}
 
 
+def select(label: str, options: dict[str, str], value: str, action: str, **given: str) -> Card:
+    """Return a list to choose from. A choice calls the action, with the `value` added."""
+    listed = [{"id": key, "label": text} for key, text in options.items()]
+    return button(label, action, **given) | {"options": listed, "value": value}
+
+
 def buttons_cell(buttons: Sequence[Card], subject: str) -> Card:
     """Return a cell of buttons, and what they act on, for screen readers."""
     return {"buttons": buttons, "subject": subject}

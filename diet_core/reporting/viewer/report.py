@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -33,19 +34,28 @@ def board_html(title: str, saved: dict[str, Any]) -> str:
     return Template((VIEWER_FOLDER / "report.html").read_text("utf-8")).substitute(
         title=html.escape(title),
         plotly=PLOTLY_SCRIPT.read_text("utf-8"),
-        style="\n".join(path.read_text("utf-8") for path in sorted(VIEWER_FOLDER.glob("*.css"))),
-        modules=json.dumps({"imports": _inlined_modules()}),
-        # A name could otherwise close the script.
-        data=json.dumps(saved, allow_nan=False).replace("<", "\\u003c"),
+        style=inlined_style(VIEWER_FOLDER),
+        modules=import_map(VIEWER_FOLDER),
+        data=script_json(saved),
     )
 
 
-def _inlined_modules() -> dict[str, str]:
+def script_json(value: Any) -> str:
+    """Return JSON to stand in a script, which a name in it could otherwise close."""
+    return json.dumps(value, allow_nan=False).replace("<", "\\u003c")
+
+
+def inlined_style(*folders: Path) -> str:
+    sheets = (path for folder in folders for path in sorted(folder.glob("*.css")))
+    return "\n".join(path.read_text("utf-8") for path in sheets)
+
+
+def import_map(*folders: Path) -> str:
     """Return the modules as data URLs, since a browser loads no module file from a disk."""
     modules = {}
-    for path in sorted(VIEWER_FOLDER.glob("*.js")):
-        # A data URL has no folder, so the modules find each other through the import map.
-        code = path.read_text("utf-8").replace('from "./', 'from "viewer/')
+    for path in (path for folder in folders for path in sorted(folder.glob("*.js"))):
+        # A data URL has no folder, so the modules find each other by their names.
+        code = re.sub(r'from "\.[\w./]*/', 'from "viewer/', path.read_text("utf-8"))
         encoded = base64.b64encode(code.encode()).decode()
         modules[f"viewer/{path.name}"] = f"data:text/javascript;charset=utf-8;base64,{encoded}"
-    return modules
+    return json.dumps({"imports": modules})

@@ -10,7 +10,7 @@ from diet_core.records.run import Run
 from diet_core.reporting.viewer.cards import Card, image_card, tile
 from diet_core.reporting.viewer.view import make_board
 
-_MOST_RESULTS = 8
+MOST_RESULTS = 8
 
 
 def search_board(
@@ -20,21 +20,14 @@ def search_board(
     metadata = run.metadata
     state = "muted" if is_muted(before, after) else "not muted"
     remark = f"“{query}” is {state}." if run.result.edit.changes_texts else ""
-    # The shots would flatter the result.
-    rows = np.array(metadata.rows("retained") + (metadata.rows("heldout") or metadata.rows("shot")))
+    rows = _searched_rows(run)
     if not len(rows):
         return {"message": f"{remark} This run has no pictures to search.".strip()}
 
     def results(title: str, index: np.ndarray, text: np.ndarray) -> tuple[str, list[Card]]:
-        scores = index[rows] @ text
-        found = rows[np.argsort(scores if backwards else -scores, kind="stable")[:_MOST_RESULTS]]
-        labels = metadata.labels[found]
-        is_concept = labels < metadata.num_concepts
-        tiles = [
-            tile(int(row), metadata.class_names[label], tone="concept" if own else "")
-            for row, label, own in zip(found, labels, is_concept, strict=True)
-        ]
-        return f"{title}: {is_concept.sum()} of {len(tiles)} show {metadata.subject}", tiles
+        tiles = result_tiles(run, index, text, backwards)
+        found = sum(each["tone"] == "concept" for each in tiles)
+        return f"{title}: {found} of {len(tiles)} show {metadata.subject}", tiles
 
     strips = [
         results("The untouched model", metadata.image_embeddings, before),
@@ -49,3 +42,23 @@ def search_board(
     )
     card = image_card("service", f"A search for “{query}”", caption, dict(strips))
     return make_board([card], metadata.images) | {"message": remark}
+
+
+def result_tiles(
+    run: Run, index: np.ndarray, text: np.ndarray, backwards: bool = False
+) -> list[Card]:
+    """Return the first results for a query [D], in an index [N, D] of the run's images."""
+    metadata, rows = run.metadata, _searched_rows(run)
+    scores = index[rows] @ text
+    found = rows[np.argsort(scores if backwards else -scores, kind="stable")[:MOST_RESULTS]]
+    concepts = metadata.num_concepts
+    return [
+        tile(int(row), metadata.class_names[label], tone="concept" if label < concepts else "")
+        for row, label in zip(found, metadata.labels[found], strict=True)
+    ]
+
+
+def _searched_rows(run: Run) -> np.ndarray:
+    """Return the test images, as the shots would flatter the result."""
+    metadata = run.metadata
+    return np.array(metadata.rows("retained") + (metadata.rows("heldout") or metadata.rows("shot")))

@@ -15,6 +15,8 @@ export const AT_REST = {
   seconds: PACES.Normal,
 };
 
+export const mayMove = () => !matchMedia("(prefers-reduced-motion: reduce)").matches;
+
 /** @param {Playback} playback */
 export const isAtEnd = ({ isComplete, clock, last }) => isComplete && clock >= last;
 

@@ -1,18 +1,14 @@
 // Lesson 2's disks: one to move a point in, and one with real features' fixed length.
-/** @import { Point } from "../../diet_core/reporting/viewer/static/types.js" */
-/** @import { Lesson, Shell, State } from "./types.js" */
+/** @import { LessonSource, Point, Store, ViewerState } from "./types.js" */
 
-import { enter } from "./controls.js";
-import { play, store } from "./state.js";
-import { FIXED_RADIUS, at, box, circle, diskCard, handle, onRim } from "./viewer.js";
+import { box } from "./dom.js";
+import { onRim } from "./geometry.js";
+import { FIXED_RADIUS, at, circle, diskCard, handle } from "./plane.js";
 
-/**
- * The shell's value is the point and its prototype's angle.
- * @param {Shell} shell @param {(state: State) => Lesson | undefined} lessonIn
- */
-export function sandbox(shell, lessonIn) {
-  const { point, angles, farthest } = shell.options;
-  let [x, y, angle] = shell.props.value || [...point, angles[0]];
+/** @template {ViewerState} State @param {Store<State>} store @param {LessonSource<State>} own */
+export function sandbox(store, { lesson: lessonIn, playback, send, start, onDrop }) {
+  const { point, angles, farthest } = start;
+  let [x, y, angle] = [...point, angles[0]];
   /** @type {string | undefined} The result that the visitor has dragged on from. */
   let leftBehind;
 
@@ -21,9 +17,9 @@ export function sandbox(shell, lessonIn) {
     [x, y] = to.map((part) => part * Math.min(1, farthest / Math.hypot(...to)));
     angle = turned % (2 * Math.PI);
     leftBehind = lessonIn(store.get())?.id;
-    play.lesson({ type: "skip" });
+    send({ type: "skip" });
   }
-  const drop = () => enter(shell, [x, y, angle]);
+  const drop = () => onDrop?.([x, y, angle]);
   const prototypeHandle = handle("Prototype", {
     drag: ([toX, toY]) => move([x, y], Math.atan2(toY, toX)),
     nudge: ([byX, byY]) => move([x, y], angle + 0.1 * (byY - byX)),
@@ -50,7 +46,7 @@ export function sandbox(shell, lessonIn) {
     const { id, board } = lessonIn(store.get()) ?? {};
     element.hidden = !board?.plane && !board?.isSandbox;
     if (element.hidden) return;
-    const steps = 1 + Math.round(store.get().playbacks.lesson.clock);
+    const steps = 1 + Math.round(playback(store.get()).clock);
     const plane = id === leftBehind ? undefined : board?.plane;
     const ways = plane?.free.slice(0, steps) ?? [[[x, y]]];
     const rim = plane?.angles ?? [angle, ...angles.slice(1)];
@@ -59,10 +55,12 @@ export function sandbox(shell, lessonIn) {
     pointHandle.setAttribute("transform", at(ways[ways.length - 1][0]));
     prototypeHandle.setAttribute("transform", at(onRim(rim[0])));
   }
-  store.watch((state) => [lessonIn(state)?.board, state.playbacks.lesson], draw);
-  shell.watch("value", () => {
-    [x, y, angle] = shell.props.value || [x, y, angle];
+  store.watch((state) => [lessonIn(state)?.board, playback(state)], draw);
+
+  /** @param {number[] | null} moved the point, and its prototype's angle */
+  function place(moved) {
+    [x, y, angle] = moved || [x, y, angle];
     draw();
-  });
-  return element;
+  }
+  return { element, place };
 }

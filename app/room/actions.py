@@ -1,0 +1,116 @@
+"""What students and the instructor can do in a class."""
+
+import unicodedata
+from functools import wraps
+from typing import Any, Literal
+
+from diet_core.data.dataset import breeds_dataset
+from diet_core.errors import DietError
+from diet_core.lessons.catalogue import BY_NUMBER
+
+from ..serving.jobs import LESSON
+from ..serving.lab import Visitor
+from ..serving.routes import Action, File
+from .register import STEPS
+from .room import Room, member_of
+from .spreadsheets import board_csv, tallies_csv
+
+NICKNAME_CHARACTERS = 24
+
+
+class StudentActions:
+    """What anyone who has the page may do."""
+
+    def __init__(self, room: Room) -> None:
+        self._room = room
+
+    def predict(self, visitor: Visitor, /, lesson: str, option: str) -> None:
+        """Count a prediction, in place of the student's earlier one."""
+        if lesson not in BY_NUMBER or option not in BY_NUMBER[lesson].options:
+            raise DietError("That is not one of a lesson's answers.")
+        with self._room.as_student(visitor) as (register, student):
+            if lesson in register.revealed:
+                raise DietError("The predictions are revealed, so this one is not counted.")
+            if visitor.session.latest(LESSON, lesson):
+                raise DietError("You have seen the answer, so this prediction is not counted.")
+            student.predictions[lesson] = option
+
+    def rename(self, visitor: Visitor, /, nickname: str) -> None:
+        nickname = " ".join(unicodedata.normalize("NFC", nickname).split())
+        has_controls = any(unicodedata.category(each) in ("Cc", "Cs") for each in nickname)
+        if has_controls or len(nickname) > NICKNAME_CHARACTERS:
+            raise DietError(f"A nickname is plain text of up to {NICKNAME_CHARACTERS} characters.")
+        with self._room.as_student(visitor) as (register, student):
+            if nickname and not student.may_have_nickname:
+                raise DietError(f"The instructor removed your nickname. You are {student.name}.")
+            others = (each for each in register.students.values() if each is not student)
+            if nickname.casefold() in (each.name.casefold() for each in others):
+                raise DietError(f"Someone else is called “{nickname}”. Choose another nickname.")
+            student.nickname = nickname
+
+    def leave(self, visitor: Visitor, /) -> None:
+        """Delete the visitor's work, and their part in the class."""
+        visitor.delete_work()
+        with self._room.reading() as register:
+            if member_of(visitor) not in register.students:
+                return
+        with self._room.changing() as register:
+            register.forget(member_of(visitor))
+
+
+class InstructorActions:
+    """What needs the key. `guarded` has to stand before each of them."""
+
+    def __init__(self, room: Room) -> None:
+        self._room = room
+
+    def guarded(self, action: Action) -> Action:
+        @wraps(action)
+        def with_key(visitor: Visitor, /, **arguments: Any) -> Any:
+            if not self._room.is_instructor(visitor):
+                raise DietError("Only the instructor can do that.")
+            return action(visitor, **arguments)
+
+        return with_key
+
+    def go_to(self, _: Visitor, /, step: str) -> None:
+        if step not in STEPS:
+            raise DietError(f"The steps are {', '.join(STEPS)}.")
+        with self._room.changing() as register:
+            register.step = step
+
+    def reveal(self, _: Visitor, /, lesson: str, is_revealed: bool = True) -> None:
+        """Show a lesson's tally and close it, or hide it and open it again."""
+        if lesson not in BY_NUMBER:
+            raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
+        with self._room.changing() as register:
+            (register.revealed.add if is_revealed else register.revealed.discard)(lesson)
+
+    def choose_breed(self, _: Visitor, /, value: str) -> None:
+        if value not in breeds_dataset().classes:
+            raise DietError("That is not one of the built-in breeds.")
+        with self._room.changing() as register:
+            if register.entries:
+                raise DietError(f"The board has entries for “{register.breed}”, so it stays.")
+            register.breed = value
+
+    def strike(
+        self, _: Visitor, /, student: int, what: Literal["nickname", "entry", "query"]
+    ) -> None:
+        """Take something that a student typed off the projector."""
+        with self._room.changing() as register:
+            for own in (each for each in register.students.values() if each.number == student):
+                if what == "nickname":
+                    own.nickname, own.may_have_nickname = "", False
+                elif what == "entry":
+                    own.entry = None
+                elif own.entry and own.entry.broken_by:
+                    own.entry.broken_by.query = ""
+
+    def download(self, _: Visitor, /, table: Literal["tallies", "board"]) -> File:
+        with self._room.reading() as register:
+            content = tallies_csv(register) if table == "tallies" else board_csv(register)
+        return File(f"diet-{table}.csv", content)
+
+    def end(self, _: Visitor, /) -> None:
+        self._room.end()

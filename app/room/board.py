@@ -1,0 +1,92 @@
+"""The challenge's board: entries by rank, as a table for the page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from diet_core.phrasing import percent, pluralize
+from diet_core.reporting.viewer.cards import Card, button, buttons_cell, cell, table_card
+
+from .register import FIND, Entry, Register, Student
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An entry's place on the board."""
+
+    rank: int | None  # None until it has a score. Equal scores share a rank
+    student: Student
+    entry: Entry
+
+
+def standings(register: Register) -> list[Standing]:
+    points = [entry.score.points for _, entry in register.entries if entry.score]
+
+    def rank(entry: Entry) -> int | None:
+        return 1 + sum(each > entry.score.points for each in points) if entry.score else None
+
+    listed = (Standing(rank(entry), student, entry) for student, entry in register.entries)
+    return sorted(listed, key=lambda each: (each.rank is None, each.rank, each.student.number))
+
+
+def board_card(register: Register, member: str, may_strike: bool) -> Card:
+    """Return the board as this member sees it."""
+    has_searches = register.step == FIND or any(entry.searches for _, entry in register.entries)
+    columns = ["Rank", "Who", "Edit", "Score", "Worst seed", "Still named", "Others kept"]
+    columns += ["Did it hold?"] * has_searches + ["Remove"] * may_strike
+    rows = []
+    for each in standings(register):
+        is_own = register.students.get(member) is each.student
+        row: list[str | Card] = [
+            str(each.rank or "–"),
+            cell(each.student.name + " (you)" * is_own, "long"),
+            cell(each.entry.description, "long"),
+            *_figures(each.entry),
+        ]
+        row += [_holding(register, each.entry)] * has_searches
+        row += [_strikes(each.student)] * may_strike
+        rows.append(row)
+    caption = (
+        f"Means over {len(register.seeds)} secret seeds, the same for all. The score is the share "
+        "of the other breeds' accuracy that is left, less the share of held-out pictures that "
+        "keep their name. A lead of a few points can still be luck."
+    )
+    return table_card("board", "The board", caption if rows else "No entry yet.", columns, rows)
+
+
+def nicknames_card(register: Register) -> Card:
+    named = [each for each in register.students.values() if each.nickname]
+    rows: list[list[str | Card]] = [
+        [cell(each.nickname, "long"), buttons_cell([_strike(each, "nickname")], "of " + each.name)]
+        for each in named
+    ]
+    caption = "Whoever loses their nickname goes by a number." if rows else "None yet."
+    return table_card("nicknames", "Nicknames", caption, ["Who", "Remove"], rows)
+
+
+def _figures(entry: Entry) -> Iterator[str | Card]:
+    if score := entry.score:
+        figures = [f"{score.points:.1f}", f"{100 * min(score.by_seed):.1f}"]
+        figures += [percent(score.named), percent(score.kept)]
+        yield from (cell(each, "figure") for each in figures)
+    else:
+        yield from (cell(entry.error or "Being scored…", "long"), "", "", "")
+
+
+def _holding(register: Register, entry: Entry) -> Card:
+    if broken := entry.broken_by:
+        query = f"“{broken.query}”" if broken.query else "a query that was removed"
+        return cell(f"Broken by {register.finder(broken)} with {query}", "long broken")
+    if entry.searches:
+        return cell(f"Held against {pluralize(entry.searches, 'attempt')}", "long held")
+    return cell("Not tried yet" if entry.score else "", "long")
+
+
+def _strikes(student: Student) -> Card:
+    query = student.entry and student.entry.broken_by and student.entry.broken_by.query
+    offered = {"nickname": student.nickname, "entry": student.entry, "query": query}
+    buttons = [_strike(student, what) for what, is_there in offered.items() if is_there]
+    return buttons_cell(buttons, f"of {student.name}")
+
+
+def _strike(student: Student, what: str) -> Card:
+    return button(what.capitalize(), "strike", student=student.number, what=what)

@@ -1,0 +1,127 @@
+"""The challenge's work with the model: scoring entries, and searching what they left."""
+
+import math
+from functools import partial
+
+from diet_core.bench.series import Order, Outcome
+from diet_core.config.settings import Settings
+from diet_core.errors import DietError, first_line
+from diet_core.progress import Work
+from diet_core.reporting.viewer.cards import image_card
+from diet_core.reporting.viewer.search_view import result_tiles
+from diet_core.reporting.viewer.view import make_board
+from diet_core.trial import embed_query, read_query
+
+from ..serving.jobs import Job
+from ..serving.lab import Lab, Visitor
+from ..serving.private_cache import PrivateFeatureCache
+from ..serving.state import Json
+from .challenge import ENOUGH_FOUND, challenge_task, entry_from, score_of
+from .register import FIND, HIDE, Break, Entry, Score
+from .room import Room, member_of
+
+ATTEMPT = "attempt"  # the kind of job that a search is
+
+_GONE = "That edit is no longer on the board."
+
+
+class Judge:
+    """What takes entries and queries, and writes their results into the register."""
+
+    def __init__(self, lab: Lab, room: Room) -> None:
+        self._lab = lab
+        self._room = room
+        self._scoring: dict[int, Job] = {}  # by student
+
+    def hand_in(self, visitor: Visitor, /) -> None:
+        """Enter the run on show, in place of the student's earlier entry."""
+        with self._room.reading() as register:
+            breed = register.breed
+        entry = entry_from(visitor.on_show, breed, visitor.hosting.models[0])
+        seconds = self._lab.engine.expected_seconds(challenge_task(breed), visitor.on_show.settings)
+        with self._room.as_student(visitor) as (register, student):
+            if (register.step, register.breed) != (HIDE, breed):
+                raise DietError("Entries are taken only during “Hide it”.")
+            self._queue(student.number, entry, seconds)  # first: a full queue loses nothing
+            student.entry = entry
+
+    def resume(self) -> None:
+        """Queue the entries that an earlier server had not scored."""
+        with self._room.reading() as register:
+            for student, entry in register.entries:
+                try:
+                    if not (entry.score or entry.error):
+                        self._queue(student.number, entry)
+                except DietError:
+                    entry.error = "The server has restarted. Hand it in again."
+
+    def search(self, visitor: Visitor, /, entry_id: str, typed: str) -> None:
+        """Start a search of an entry's rebuilt index."""
+        query = read_query(typed)
+        with self._room.reading() as register:
+            if register.step != FIND:
+                raise DietError("Queries are taken only during “Get it back”.")
+            if not ((entry := register.entry(entry_id)) and entry.score):
+                raise DietError(_GONE)
+            asked = (visitor, entry, query, register.breed, register.seeds[0])
+        visitor.submit(Job(lambda _: self._search(*asked), kind=ATTEMPT))
+
+    def _queue(self, student: int, entry: Entry, seconds: float = 0) -> None:
+        job = Job(partial(self._mark, entry), seconds, lease_ends=math.inf)
+        self._lab.scheduler.submit(job)
+        if earlier := self._scoring.get(student):
+            earlier.cancel()
+        self._scoring[student] = job
+
+    def _mark(self, entry: Entry, _: Job) -> Work[None]:
+        score, fault = None, ""
+        try:
+            score = yield from self._score(entry)
+        except Exception as error:  # whatever it is, the entry must not wait for ever
+            fault = str(error) if isinstance(error, DietError) else first_line(error)
+        with self._room.reading() as register:
+            if not register.entry(entry.id):
+                return  # or an ended class would be written to disk again
+        with self._room.changing():
+            entry.score, entry.error = score, fault
+
+    def _score(self, entry: Entry) -> Work[Score | None]:
+        with self._room.reading() as register:
+            if not register.entry(entry.id):
+                return None
+            for _, other in register.entries:
+                if other.score and other.settings == entry.settings:
+                    return other.score
+            breed, seeds = register.breed, register.seeds
+        outcomes: dict[int, Outcome] = {}
+
+        def keep(order: Order, outcome: Outcome) -> None:
+            outcomes[order.settings.seed] = outcome
+
+        orders = [Order("Scoring", Settings(**entry.settings, seed=seed)) for seed in seeds]
+        yield from self._lab.engine.run_series(challenge_task(breed), orders, keep)
+        if errors := [each.error for each in outcomes.values() if each.error]:
+            raise DietError(errors[0])
+        return score_of([run for seed in seeds if (run := outcomes[seed].run)])
+
+    def _search(
+        self, visitor: Visitor, entry: Entry, query: str, breed: str, seed: int
+    ) -> Work[Json]:
+        settings = Settings(**entry.settings, seed=seed)
+        run = yield from self._lab.engine.run(challenge_task(breed), settings)
+        _, embedding = yield from embed_query(run, query, PrivateFeatureCache())
+        tiles = result_tiles(run, run.result.image_embeddings, embedding)
+        found = sum(each["tone"] == "concept" for each in tiles)
+        with self._room.as_student(visitor) as (register, _):
+            if not register.entry(entry.id):
+                raise DietError(_GONE)
+            entry.searches += 1
+            verdict = f"It holds against this query: {ENOUGH_FOUND} are needed."
+            if found >= ENOUGH_FOUND:
+                verdict = "Another query broke it first." if entry.broken_by else "You broke it."
+                attempt = Break(query=query, found=found, finder=member_of(visitor))
+                entry.broken_by = entry.broken_by or attempt
+        caption = f"Best first, with “{breed}” framed in orange."
+        card = image_card(ATTEMPT, f"A search for “{query}”", caption, {entry.description: tiles})
+        message = f"{found} of the first {len(tiles)} show “{breed}”. {verdict}"
+        return make_board([card], run.metadata.images) | {"message": message}

@@ -1,0 +1,127 @@
+"""The class of this server: who is there, and the one way to read and change its register."""
+
+import hashlib
+import re
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from diet_core.errors import DietError
+
+from ..serving.jobs import LEASE_SECONDS
+from ..serving.lab import Visitor
+from ..serving.ttl_cache import SWEEP_SECONDS
+from .register import KEPT_SECONDS, Register, Student
+from .register_file import RegisterFile
+
+MOST_STUDENTS = 1000
+
+
+def member_of(visitor: Visitor) -> str:
+    """Return who a visitor is in the class, or "". All tabs of one browser are one member."""
+    sent = visitor.headers.get("x-diet-member", "")
+    # Hashed, since the id itself would let a reader of the file act in a student's name.
+    return hashlib.sha256(sent.encode()).hexdigest() if re.fullmatch("[0-9a-f]{32}", sent) else ""
+
+
+class Room:
+    """A live class, which goes on from where an earlier server left it."""
+
+    def __init__(self) -> None:
+        self._file = RegisterFile()
+        self._register = self._file.read()
+        self._lock = threading.RLock()
+        self._saving = threading.Lock()
+        self._last_seen: dict[str, float] = {}
+        self._is_closed = threading.Event()
+        self.key = self._register.key
+        self.edition = self._saved_edition = time.time_ns()  # no earlier server's, for the pages
+        self.sweep(time.time())
+        threading.Thread(target=self._sweep_until_closed, name="diet-room", daemon=True).start()
+
+    def is_instructor(self, visitor: Visitor) -> bool:
+        sent = visitor.headers.get("x-diet-key", "")
+        return secrets.compare_digest(sent.encode(), self.key.encode())
+
+    def greet(self, visitor: Visitor) -> None:
+        """Note that a student's page is open."""
+        if (member := member_of(visitor)) and not self.is_instructor(visitor):
+            with self._lock:
+                self._last_seen[member] = time.time()
+
+    @property
+    def present(self) -> int:
+        with self._lock:
+            return sum(time.time() - seen < LEASE_SECONDS for seen in self._last_seen.values())
+
+    @contextmanager
+    def reading(self) -> Iterator[Register]:
+        with self._lock:
+            yield self._register
+
+    @contextmanager
+    def changing(self) -> Iterator[Register]:
+        """Yield the register, and return once the change is on disk."""
+        with self._lock:
+            yield self._register
+            self._register.changed = time.time()
+            self.edition += 1
+        self._save()
+
+    @contextmanager
+    def as_student(self, visitor: Visitor) -> Iterator[tuple[Register, Student]]:
+        """Yield the register to change, with the visitor in it. A refusal enrols nobody."""
+        if not (member := member_of(visitor)):
+            raise DietError("This page has not joined the class. Reload it.")
+        with self.changing() as register:
+            student = register.students.get(member)
+            if student is None and len(register.students) >= MOST_STUDENTS:
+                raise DietError(f"The class is full, with {MOST_STUDENTS:,} students.")
+            student = student or Student(number=register.students_so_far + 1)
+            yield register, student
+            student.changed = time.time()
+            register.students[member] = student
+            register.students_so_far = max(register.students_so_far, student.number)
+
+    def end(self) -> None:
+        """Delete the class. The key goes on working, for the next one."""
+        with self._lock:
+            self._register = Register(key=self.key)
+            self.edition += 1
+        self._save()
+
+    def sweep(self, now: float) -> None:
+        """Forget each student a day after their last change, and then the class itself."""
+        with self._lock:
+            register, seen = self._register, self._last_seen.items()
+            self._last_seen = {each: at for each, at in seen if now - at < LEASE_SECONDS}
+            for member, student in list(register.students.items()):
+                if now - student.changed > KEPT_SECONDS:
+                    register.forget(member)
+                    self.edition += 1
+            if register.changed and now - register.changed > KEPT_SECONDS:
+                self._register = Register(key=self.key)
+                self.edition += 1
+        self._save()
+
+    def close(self) -> None:
+        """Leave the class on disk, for the next server."""
+        self._is_closed.set()
+        self._file.release()
+
+    def _save(self) -> None:
+        """Write outside the register's lock. One write serves all who were waiting for it."""
+        with self._saving:
+            with self._lock:
+                if (edition := self.edition) == self._saved_edition:
+                    return
+                register = self._register.model_copy(deep=True)
+            self._file.write(register)
+            self._saved_edition = edition
+
+    def _sweep_until_closed(self) -> None:
+        while not self._is_closed.wait(SWEEP_SECONDS):
+            with suppress(DietError, OSError):  # a full disk may be emptied by the next time
+                self.sweep(time.time())

@@ -1,0 +1,33 @@
+// Who this page is in a live class. See room/room.py.
+
+import { keep, kept, randomId } from "./kept.js";
+
+const STORED = "diet-lab-member";
+
+let member = "";
+
+/** @returns {Record<string, string>} */
+export const classHeaders = () =>
+  member ? { "X-Diet-Member": member, "X-Diet-Key": kept.key ?? "" } : {};
+
+/** The id is the browser's, and not the tab's, so that scanning the code twice is one student. */
+export function joinClass() {
+  try {
+    member = localStorage.getItem(STORED) ?? randomId();
+    localStorage.setItem(STORED, member);
+  } catch {
+    member = kept.id; // a frame may be denied storage
+  }
+  addEventListener("hashchange", () => takeKey() && location.reload());
+}
+
+/** Moves the instructor's key out of the address bar, which a projector shows. */
+function takeKey() {
+  const [, key] = location.hash.match(/^#key=([\w-]+)$/) ?? [];
+  if (!key) return false;
+  keep({ key });
+  history.replaceState(null, "", "#tab=room");
+  return true;
+}
+
+takeKey();

@@ -1,0 +1,114 @@
+// What a student sees of a live class outside the Room tab. See room/views.py.
+/** @import { Panel, State, Tally } from "./types.js" */
+
+import { act, postUntilAnswered, refresh } from "./api.js";
+import { following, shownIf } from "./board.js";
+import { say } from "./events.js";
+import { keep, kept } from "./kept.js";
+import { joinClass } from "./member.js";
+import { moved } from "./places.js";
+import { store } from "./state.js";
+import { box, make } from "./viewer.js";
+
+const WRONG_KEY = "That is not this class's key. Use the address that the server printed last.";
+
+export const isStudent = (/** @type {State} */ { panels }) => panels.room?.isInstructor === false;
+
+/** A refusal of the last press is no longer true once another is made. */
+export function order(action = "", given = {}) {
+  say({});
+  return act({ action, arguments: given });
+}
+
+/** @param {string} step */
+function follow(step) {
+  keep({ followed: step });
+  moved(Number(step) ? { tab: "learn", lesson: step } : { tab: "room" });
+}
+
+/** @type {Panel} */
+export function roomBar() {
+  joinClass();
+  refresh();
+  const step = () => store.get().panels.room?.step ?? "";
+  // Whoever opens a link wants what it names, until the class moves on.
+  const cameForLink = !kept.followed && Boolean(location.hash);
+  let isFirst = true;
+  store.watch(
+    (state) => isStudent(state) && step(),
+    (now) => {
+      if (!now) return;
+      if (isFirst && kept.key) say({ warning: WRONG_KEY });
+      if (kept.isOnOwn || (isFirst && cameForLink)) keep({ followed: now });
+      else if (now !== kept.followed) queueMicrotask(() => follow(now));
+      isFirst = false;
+    },
+  );
+  const isFollowing = make("input", { type: "checkbox", checked: !kept.isOnOwn });
+  isFollowing.onchange = () => {
+    keep({ isOnOwn: !isFollowing.checked });
+    if (isFollowing.checked) follow(step());
+  };
+  const where = following(
+    "",
+    ({ panels }) => panels.room?.title ?? "",
+    (title) => [
+      "The class is at ",
+      make("button", { className: "diet-link", onclick: () => follow(step()) }, title),
+    ],
+  );
+  const handIn = shownIf(
+    ({ panels, place }) => panels.room?.step === "hide" && place.tab === "unlearn",
+    "diet-buttons",
+    ...handInParts(),
+  );
+  const choice = make("label", {}, isFollowing, "Follow the class");
+  return [shownIf(isStudent, "diet-room-bar", where, handIn, choice)];
+}
+
+export function handInParts() {
+  const entry = following(
+    "",
+    ({ panels }) => panels.room?.entry ?? "",
+    (text) => [text],
+  );
+  entry.role = "status";
+  return [make("button", { onclick: () => order("hand_in") }, "Hand in the run on show"), entry];
+}
+
+let predicting = Promise.resolve(true);
+
+/** One at a time, so that the last choice is the one that counts. */
+export function predict(lesson = "", option = "") {
+  if (!isStudent(store.get())) return;
+  say({});
+  const asked = { action: "predict", arguments: { lesson, option } };
+  predicting = predicting.then(() => act(asked, postUntilAnswered));
+}
+
+/** Under a lesson's question: what was counted, and the tally once it is revealed. @type {Panel} */
+export function prediction({ options }) {
+  const own = (/** @type {State} */ state) =>
+    isStudent(state) && state.panels.room?.prediction.lesson === options.lesson
+      ? { option: state.panels.room?.prediction.option, tally: state.panels.room?.tally }
+      : {};
+  const words = following("diet-prediction", own, ({ option, tally }) => [
+    option ? make("p", {}, `Counted: “${option}”.`) : "",
+    tally ? tallyBars(tally) : "",
+  ]);
+  words.role = "status";
+  return [words];
+}
+
+/** Without counts, it lists the options. @param {Partial<Tally>} tally */
+export function tallyBars({ options = [], counts, answer }) {
+  const total = counts?.reduce((sum, count) => sum + count, 0) || 1;
+  const rows = options.map((option, place) => {
+    const text = make("span", {}, option === answer ? `✓ ${option}` : option);
+    const row = make("li", { className: option === answer ? "answer" : "" }, text);
+    if (counts) row.append(make("b", {}, String(counts[place])));
+    row.style.setProperty("--share", `${(100 * (counts?.[place] ?? 0)) / total}%`);
+    return row;
+  });
+  return box("diet-tally", make("ul", {}, ...rows));
+}

@@ -1,0 +1,75 @@
+"""A live class. Students see the challenge here, and whoever has the key sees the projector."""
+
+from typing import cast
+
+from diet_core.lessons import plane
+from diet_core.lessons.catalogue import BY_NUMBER
+
+from ..room import views
+from ..room.actions import NICKNAME_CHARACTERS, InstructorActions, StudentActions
+from ..room.judge import ATTEMPT, Judge
+from ..room.room import Room
+from ..serving.job_status import board_state
+from ..serving.lab import Visitor
+from ..serving.routes import Action, Place
+from ..serving.state import Json
+from .learn import LearnTab, Moved
+from .page import Page, Tab
+from .stage import run_choice
+from .widgets import panel
+
+# Seconds between a page's questions. A hundred students' have to leave time for the model.
+_PROJECTOR_PAUSE = 0.4
+_STUDENT_PAUSE = 2.5
+
+
+class RoomTab(Tab):
+    """The Room tab, which a server has only with --room."""
+
+    def __init__(self, page: Page) -> None:
+        self.room = Room()
+        self.judge = Judge(page.lab, self.room)
+        self._learn = cast(LearnTab, page.tabs["learn"])
+        self._instructor = instructor = InstructorActions(self.room)
+        panel("room", elem_id="room", nicknameLength=NICKNAME_CHARACTERS, start=plane.START)
+
+        student = StudentActions(self.room)
+        page.add_actions(
+            predict=student.predict,
+            rename=student.rename,
+            delete=student.leave,
+            hand_in=self.judge.hand_in,
+            attempt=self.judge.search,
+        )
+        with_key: dict[str, Action] = {
+            "go_to": instructor.go_to,
+            "reveal": instructor.reveal,
+            "run_lesson": self._run_lesson,
+            "choose_breed": instructor.choose_breed,
+            "strike": instructor.strike,
+            "download_class": instructor.download,
+            "end_class": instructor.end,
+        }
+        page.add_actions(**{name: instructor.guarded(each) for name, each in with_key.items()})
+
+    def state(self, visitor: Visitor, place: Place) -> Json:
+        state = {"challenge": views.challenge(self.room, visitor)}
+        if not self.room.is_instructor(visitor):
+            return state | {"runs": run_choice(visitor), ATTEMPT: board_state(visitor, ATTEMPT)}
+        projector = views.projector(self.room, visitor)
+        if (step := projector["step"]) in BY_NUMBER:
+            projector["lesson"] = self._learn.lesson_state(visitor, step)
+            if projector["tally"] and projector["lesson"]["id"]:
+                projector["tally"]["answer"] = BY_NUMBER[step].answer
+        return state | {"projector": projector}
+
+    def on_every_tab(self, visitor: Visitor, place: Place, state: Json) -> Json:
+        self.room.greet(visitor)
+        own = views.membership(self.room, visitor, place.lesson)
+        pause = _PROJECTOR_PAUSE if own["isInstructor"] else _STUDENT_PAUSE
+        panels = state["panels"] | {"room": own}
+        return state | {"panels": panels, "pause": min(state["pause"], pause)}
+
+    def _run_lesson(self, visitor: Visitor, /, lesson: str, moved: Moved | None = None) -> None:
+        self._instructor.reveal(visitor, lesson=lesson)
+        self._learn.run(visitor, lesson, None, moved)

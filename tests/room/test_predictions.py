@@ -1,0 +1,88 @@
+import csv
+import io
+import json
+
+import pytest
+
+from benchmarks.load.page_client import PageClient, RefusedError
+from diet_core.lessons.catalogue import BY_NUMBER
+
+RISES, HOLDS, COLLAPSES = BY_NUMBER["4"].options
+WITH_KEY = {
+    "go_to": {"step": "4"},
+    "reveal": {"lesson": "4"},
+    "run_lesson": {"lesson": "4"},
+    "choose_breed": {"value": "pug"},
+    "strike": {"student": 1, "what": "nickname"},
+    "download_class": {"table": "tallies"},
+    "end_class": {},
+}
+
+
+def test_a_person_counts_once_and_the_tally_is_sent_to_nobody_until_it_is_revealed(classroom):
+    instructor, first, second = classroom.instructor, classroom.student(), classroom.student()
+    instructor.act("go_to", step="4")
+    first.act("predict", lesson="4", option=RISES)
+    classroom.student(first.member).act("predict", lesson="4", option=HOLDS)
+    second.act("predict", lesson="4", option=HOLDS)
+    assert instructor.state("room")["projector"]["predicted"] == 2
+    for page, tab in ((instructor, "room"), (first, "learn"), (first, "room")):
+        assert '"counts"' not in json.dumps(page.state(tab, "4"))
+
+    instructor.act("reveal", lesson="4")
+    assert instructor.state("room")["projector"]["tally"]["counts"] == [0, 2, 0]
+    assert first.state("learn", "4")["room"]["tally"]["counts"] == [0, 2, 0]
+    with pytest.raises(RefusedError, match="revealed"):
+        first.act("predict", lesson="4", option=COLLAPSES)
+
+    instructor.act("reveal", lesson="4", is_revealed=False)
+    first.act("predict", lesson="4", option=COLLAPSES)
+    saved = instructor.act("download_class", table="tallies").content.decode("utf-8-sig")
+    rows = [row for row in csv.DictReader(io.StringIO(saved)) if row["lesson"] == "4"]
+    assert [(row["is_answer"], row["predictions"]) for row in rows] == [
+        ("0", "0"),
+        ("1", "1"),
+        ("0", "1"),
+    ]
+
+
+def test_whoever_has_seen_the_answer_no_longer_predicts(classroom):
+    student = classroom.student()
+    student.press("Run it")
+    with pytest.raises(RefusedError, match="seen the answer"):
+        student.act("predict", lesson="1", option=BY_NUMBER["1"].answer)
+    assert not classroom.room._file.path.exists()
+
+
+@pytest.mark.parametrize("key", ["", "wrong"])
+def test_without_the_key_no_instructors_action_works(classroom, key):
+    page = classroom.student().join(key=key)
+    page.act("rename", nickname="Ada")
+    with classroom.room.reading() as register:
+        before = register.model_dump()
+    for action, arguments in WITH_KEY.items():
+        with pytest.raises(RefusedError, match="Only the instructor"):
+            page.act(action, **arguments)
+    assert register.model_dump() == before
+    shown = json.dumps(page.state("room"))
+    assert not any(str(each) in shown for each in ("projector", register.key, *register.seeds))
+    for action, arguments in WITH_KEY.items():
+        classroom.instructor.act(action, **arguments)
+
+
+def test_nicknames(classroom):
+    first, second = classroom.student(), classroom.student()
+    first.act("rename", nickname="  <b>Zoe\u0308</b> ")
+    assert first.state()["room"]["nickname"] == "<b>Zoë</b>"
+    for nickname, message in {"<B>ZOË</B>": "Someone else", "a" * 25: "24", "\0": "plain"}.items():
+        with pytest.raises(RefusedError, match=message):
+            second.act("rename", nickname=nickname)
+    classroom.instructor.act("strike", student=1, what="nickname")
+    with pytest.raises(RefusedError, match="You are Student 1"):
+        first.act("rename", nickname="Again")
+    assert "Zo" not in classroom.room._file.path.read_text("utf-8")
+
+
+def test_a_page_that_has_not_joined_is_refused(classroom):
+    with pytest.raises(RefusedError, match="not joined"):
+        PageClient(classroom.demo.local_url).act("predict", lesson="4", option=HOLDS)
