@@ -54,11 +54,11 @@ def board_card(register: Register, member: str, may_strike: bool) -> Card:
 
 
 def nicknames_card(register: Register) -> Card:
-    named = [each for each in register.students.values() if each.nickname]
-    rows: list[list[str | Card]] = [
-        [cell(each.nickname, "long"), buttons_cell([_strike(each, "nickname")], "of " + each.name)]
-        for each in named
-    ]
+    rows: list[list[str | Card]] = []
+    for each in register.students.values():
+        if each.nickname:
+            remove = _strike(each, "nickname") | {"label": "Remove"}
+            rows.append([cell(each.nickname, "long"), buttons_cell([remove], each.nickname)])
     caption = "Whoever loses their nickname goes by a number." if rows else "None yet."
     return table_card("nicknames", "Nicknames", caption, ["Who", "Remove"], rows)
 

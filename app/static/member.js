@@ -7,8 +7,10 @@ const STORED = "diet-lab-member";
 let member = "";
 
 /** @returns {Record<string, string>} */
-export const classHeaders = () =>
-  member ? { "X-Diet-Member": member, "X-Diet-Key": kept.key ?? "" } : {};
+export const classHeaders = () => ({
+  ...(member && { "X-Diet-Member": member }),
+  ...(kept.key && { "X-Diet-Key": kept.key }),
+});
 
 /** The id is the browser's, and not the tab's, so that scanning the code twice is one student. */
 export function joinClass() {

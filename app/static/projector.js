@@ -40,7 +40,10 @@ export function projector({ options }) {
   );
   store.watch(
     (state) => shown(state).step,
-    (step) => (element.dataset.step = step),
+    (step) => {
+      element.dataset.step = step;
+      if (step) scrollTo(0, 0);
+    },
   );
   return [element];
 }

@@ -120,6 +120,6 @@ def test_drawing(lesson):
 
 
 def test_what_the_ball_adds(lesson):
-    run(page := lesson(8), "It ends within a few points of DIET", "Right")
+    run(page := lesson(8), "They end within a few points of DIET's", "Right")
     expect(page.locator("[data-card=distances] .legendtext")).to_have_count(3)
     expect(page.locator("[data-card=results] tbody tr")).to_have_count(5)

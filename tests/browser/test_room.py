@@ -69,6 +69,8 @@ def test_a_live_class(chromium, tmp_path):
         press(phone, "Save")
         expect(instructor.locator("[data-card=nicknames] td").first).to_have_text(NICKNAME)
 
+        expect(instructor.locator("#messages")).to_have_text("")
+
         press(instructor, "4. A first run")
         for page, option in ((first, RISES), (second, HOLDS), (phone, HOLDS)):
             expect_tab(page, "Learn")

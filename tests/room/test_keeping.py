@@ -73,8 +73,10 @@ def test_version_1_opens_whole(path):
     shutil.copy(Path(__file__).parents[1] / "samples" / "class-v1.json", path)
     register = RegisterFile().read()
     assert register.tally("4") == [1, 2, 0]
-    best = standings(register)[0]
-    assert (best.student.name, best.entry.broken_by.query) == ("Ada", "a fluffy white dog")
+    board = standings(register)
+    assert [each.rank for each in board] == [1, 1, 3, 4]
+    assert (board[-1].student.name, board[-1].entry.score.points) == ("Ada", 92.0)
+    assert board[-1].entry.broken_by.query == "a fluffy white dog"
 
 
 @pytest.mark.parametrize(
