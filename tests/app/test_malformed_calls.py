@@ -18,10 +18,10 @@ ODD_MODELS += ["ViT-B-16/" + "x" * 500 + ".pt"]
 
 @pytest.fixture(scope="module")
 def server(tiny):
-    from app.server import _pages
+    from app.server import pages
 
     launch(demo := build(Lab(Hosting(models=(tiny(),)))))
-    yield demo.local_url, _pages[demo]
+    yield demo.local_url, pages[demo]
     demo.close()
 
 

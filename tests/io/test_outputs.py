@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs modes, limi
 
 ROOT = Path(__file__).parents[2]
 FILES = ("embed", "audit", "draw")
-FOLDERS = ("unlearn", "repeat", "export", "space")
+FOLDERS = ("unlearn", "repeat", "export", "space", "site")
 
 # Each command runs in a fork, and gets SIGTERM at the last moment: as its draft is renamed.
 STOPPED = """
@@ -50,6 +50,7 @@ def commands(tiny, tiny_run, birds, tmp_path_factory):
         "repeat": [run],
         "export": ["--run", run],
         "space": ["me/lab", "--dry-run"],
+        "site": [],
         "bench": [*quick, "--concepts", "bird", "--methods", "null-space"],
         "embed": ["--run", run, *birds[:9]],
         "audit": ["--run", run, "--checks", "naming"],
