@@ -11,12 +11,15 @@ from diet_core.version import __version__ as __version__
 if TYPE_CHECKING:
     from diet_core.api import (
         audit_run,
+        build,
         draw,
         embed,
         export_merged,
         load_run,
+        patch,
         run_bench,
         save_run,
+        scan,
         unlearn,
         word_subspace,
     )
@@ -28,13 +31,16 @@ __all__ = [
     "Task",
     "WordSubspace",
     "audit_run",
+    "build",
     "draw",
     "embed",
     "export_merged",
     "load_run",
+    "patch",
     "register_method",
     "run_bench",
     "save_run",
+    "scan",
     "unlearn",
     "word_subspace",
 ]

@@ -33,6 +33,13 @@ from diet_core.progress import drain
 from diet_core.records.run import Run
 from diet_core.reporting.predictions_table import predictions_csv
 from diet_core.reporting.viewer.report import report_html
+from diet_core.service.building import build_policy
+from diet_core.service.calibration import scanner_of
+from diet_core.service.index import batches_of, naming, open_index
+from diet_core.service.patching import PatchCounts, Patcher, patch_array
+from diet_core.service.rows import pushes_of
+from diet_core.service.scanning import Hit, as_scan, scan_batches, scan_shard
+from diet_core.service.searching import audit_index
 from diet_core.training.pipeline import train
 from diet_core.words.word_subspace import WordSubspace, fit_word_subspace
 
@@ -85,13 +92,53 @@ def audit_run(
     pictures: Pictures = (),
     outside: StrPath | None = None,
     checks: str | Iterable[str] = (),
+    index: StrPath | None = None,
 ) -> AuditSummary:
     """Check whether a run's concepts are gone and the rest is unharmed, as `diet audit` does."""
     _require(run, Run, "load_run(folder)")
-    index = concept_index(run.metadata.concepts, concept)
+    label = concept_index(run.metadata.concepts, concept)
     others = None if outside is None else load_dataset(outside)
-    found = AuditPictures.of_saved_run(run, index, as_picture_list(pictures), others)
-    return summarize(drain(audit(run, found, index, _as_list(wordings), _as_list(checks))))
+    found = AuditPictures.of_saved_run(run, label, as_picture_list(pictures), others)
+    asked = (found, label, _as_list(wordings), _as_list(checks))
+    work = audit(run, *asked) if index is None else audit_index(run, Path(index), *asked)
+    return summarize(drain(work))
+
+
+def build(policy: StrPath) -> Run:
+    """Make one edit from a policy's TOML file, as `diet build` does."""
+    return drain(build_policy(Path(policy)))
+
+
+def scan(run: Run, index: StrPath | np.ndarray) -> list[Hit]:
+    """Return the lines of `diet scan`, for a stored index or for embeddings in memory."""
+    _require(run, Run, "load_run(folder)")
+    scanner = drain(scanner_of(run))
+    if isinstance(index, np.ndarray):
+        with naming("The array"):
+            parts = [drain(scan_batches(scanner, batches_of(index), 0, len(index)))]
+    else:
+        opened = open_index(Path(index))
+        parts = [drain(scan_shard(scanner, opened, *each)) for each in opened.numbered_shards()]
+    return list(as_scan(run.metadata.concepts, parts))
+
+
+def patch(
+    run: Run,
+    index: StrPath | np.ndarray,
+    out: StrPath | None = None,
+    *,
+    changed_only: bool = False,
+    force: bool = False,
+) -> np.ndarray | PatchCounts:
+    """Return a patched copy of an array. A stored index is written to `out`, as by `diet patch`."""
+    _require(run, Run, "load_run(folder)")
+    pushes, scanner = pushes_of(run), drain(scanner_of(run))
+    if isinstance(index, np.ndarray) and out is None and not changed_only:
+        return patch_array(scanner, pushes, index)
+    if isinstance(index, np.ndarray) or out is None:
+        raise DietError("Give either an array alone, or an index's path and a path to write to.")
+    patcher = Patcher(scanner, pushes, open_index(Path(index)))
+    return drain(patcher.write(Path(out), changed_only=changed_only, force=force))
 
 
 def run_bench(

@@ -62,6 +62,21 @@ def write_files(contents: Mapping[Path, str | bytes], *, force: bool) -> None:
 
 
 @contextmanager
+def atomic_file(file: Path, *, force: bool) -> Iterator[Path]:
+    """Yield a draft that becomes `file` in one step, for content too large to hold in memory."""
+    require_file_place(file, force=force)
+    with _draft_for(file) as draft:
+        draft.touch()
+        if file.exists():
+            shutil.copymode(file, draft)
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        require_file_place(file, force=force)
+        draft.replace(file.resolve())
+
+
+@contextmanager
 def atomic_folder(folder: Path) -> Iterator[Path]:
     """Yield a draft that becomes `folder` in one step, or vanishes if writing it fails."""
     require_empty_folder(folder)

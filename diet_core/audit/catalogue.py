@@ -4,6 +4,8 @@ import pkgutil
 from importlib import import_module
 
 from diet_core.audit import checks
+from diet_core.audit.evidence import needs_of
+from diet_core.audit.index_searches import IndexSearches
 from diet_core.audit.registry import QUESTIONS, Question
 
 # Forgetting comes first, then what is harder, then harm. Any other module follows.
@@ -21,4 +23,8 @@ def _by_check() -> dict[str, list[Question]]:
     return by_check
 
 
-CHECKS = _by_check()
+ALL_CHECKS = _by_check()
+INDEX_CHECKS = {
+    name: own for name, own in ALL_CHECKS.items() if IndexSearches in needs_of(own[0].function)
+}
+CHECKS = {name: own for name, own in ALL_CHECKS.items() if name not in INDEX_CHECKS}

@@ -17,6 +17,7 @@ from diet_core.audit.groups import (
     Subject,
     Unlisted,
 )
+from diet_core.audit.index_searches import IndexRecord, IndexSearches
 from diet_core.io.edit_files import edit_hash
 from diet_core.models.encoder import Encoder
 from diet_core.records.metadata import ImageRecord
@@ -53,6 +54,8 @@ class Provenance:
     precision: str
     version: str
     date: str
+    policy_sha256: str | None
+    index: IndexRecord | None
 
 
 def provenance_of(
@@ -61,6 +64,7 @@ def provenance_of(
     evidence: Evidence,
     images: Sequence[ImageRecord],
     found: AuditPictures,
+    index: IndexSearches | None,
 ) -> Provenance:
     def count(kind: type[Classes]) -> int:
         return sum(len(group.pictures) for group in evidence.gathered(kind))
@@ -88,4 +92,6 @@ def provenance_of(
         precision=encoder.precision,
         version=__version__,
         date=datetime.now(UTC).isoformat(timespec="seconds"),
+        policy_sha256=run.policy.sha256 if run.policy else None,
+        index=index.record if index else None,
     )

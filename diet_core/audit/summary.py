@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from diet_core.audit.catalogue import CHECKS
+from diet_core.audit.catalogue import ALL_CHECKS, CHECKS
 from diet_core.audit.finding import Bound, Finding, Status
 from diet_core.audit.provenance import Provenance
 from diet_core.audit.registry import QUESTIONS
@@ -13,7 +13,8 @@ from diet_core.phrasing import quoted_list
 
 LIMITS = (
     "Removing the adapter or other edit restores the model at once, and none of this is erasure "
-    "in a legal sense. A check that passes shows only that this check did not find the concept."
+    "in a legal sense. A check that passes shows only that this check did not find the concept. "
+    "No edit here stops a search by picture, a trained probe, or teaching the concept again."
 )
 
 _STATUS_WORDS: dict[Status, str] = {
@@ -71,7 +72,8 @@ def summarize(audit: Audit) -> AuditSummary:
     ]
     if idle := _listed([each for each in deciding if not each.applies], audit):
         sentences.append(f"Not applicable: {', '.join(idle)}.")
-    if left_out := [name for name in CHECKS if all(each.check != name for each in deciding)]:
+    offered = ALL_CHECKS if audit.index else CHECKS
+    if left_out := [name for name in offered if all(each.check != name for each in deciding)]:
         sentences.append(f"Not asked for: {', '.join(left_out)}.")
     conclusion = " ".join([*sentences, *_nothing_measured(audit), audit.index_advice])
     checks = tuple(map(_as_check, deciding))
@@ -103,7 +105,7 @@ def _nothing_measured(audit: Audit) -> Iterator[str]:
 def _listed(findings: Sequence[Finding], audit: Audit) -> list[str]:
     """Return the findings' checks, each with its concepts unless they are all of the audit's."""
     listed = []
-    for name in CHECKS:
+    for name in ALL_CHECKS:
         if own := [each for each in findings if each.check == name]:
             concepts = [each.concept for each in own if each.concept]
             is_for_some = 0 < len(concepts) < len(audit.concepts)
@@ -125,7 +127,7 @@ def _gravity(finding: Finding) -> tuple[bool, int, float]:
 
 
 def _as_check(finding: Finding) -> Check:
-    is_one_of_several = len(CHECKS[finding.check]) > 1
+    is_one_of_several = len(ALL_CHECKS[finding.check]) > 1
     return Check(
         name=finding.check,
         concept=finding.concept,

@@ -25,6 +25,7 @@ from diet_core.reporting.viewer.audit_view import (
     threshold_text,
 )
 from diet_core.reporting.viewer.report import board_html
+from diet_core.service.searching import audit_index
 
 _AUDIT_FAILED = 3  # 1 is an error, and 2 a wrong flag
 
@@ -36,7 +37,11 @@ def audit_command(arguments: Namespace) -> int:
     run = load_run(arguments.run)
     concept = concept_index(run.metadata.concepts, arguments.concept)
     pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
-    audited = with_progress(audit(run, pictures, concept, arguments.wording, arguments.checks))
+    asked = (concept, arguments.wording, arguments.checks)
+    if arguments.index:
+        audited = with_progress(audit_index(run, arguments.index, pictures, *asked))
+    else:
+        audited = with_progress(audit(run, pictures, *asked))
     summary = summarize(audited)
     _print_findings(audited)
     print(f"{summary.conclusion}\n{LIMITS}")

@@ -13,6 +13,7 @@ from diet_core.words.word_lists import THEMES
 
 _TAKE_PLUGINS = ("unlearn", "bench", "repeat", "serve")
 _TAKE_SETTINGS = ("unlearn", "bench")
+_INDEX = "stored embeddings: a .npy file, a Parquet file, or a folder of either"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -119,10 +120,37 @@ def _repeat(parser: _Parser) -> None:
     _add_run_flags(parser)
 
 
+@_command("service_commands")
+def _build(parser: _Parser) -> None:
+    """Make one edit from a policy of takedowns."""
+    parser.add("policy", "POLICY.toml", "the concepts, and what has to go on working", type=Path)
+    parser.add("--out", "RUN", "a new folder", type=Path, required=True)
+
+
+@_command("service_commands")
+def _scan(parser: _Parser) -> None:
+    """List the rows of a stored index that show a run's concepts."""
+    _add_index_flags(parser)
+    parser.add("--out", "HITS.csv", "row, concept, score and is_hit", type=Path, required=True)
+
+
+@_command("service_commands")
+def _patch(parser: _Parser) -> None:
+    """Write an index again, with its concepts' rows as the edited model would embed them."""
+    _add_index_flags(parser)
+    parser.add("--out", "FILE", "like the index, or a new folder for one", type=Path, required=True)
+    parser.add_argument(
+        "--changed-only",
+        action="store_true",
+        help="write only those rows and their ids, as Parquet",
+    )
+
+
 @_command("measure_commands")
 def _audit(parser: _Parser) -> None:
     """Check that a run's concepts are really gone."""
     parser.add_argument("--run", type=Path, required=True, help="a run folder")
+    parser.add("--index", "FILE", f"audit the policy's queries on {_INDEX}", type=Path)
     parser.add("--concept", "NAME", "only this one (default: all of the run's)")
     parser.add_repeatable(
         "--wording", "TEXT", "a template with {}, or another name for the concept"
@@ -263,6 +291,12 @@ def _add_dataset_flags(parser: _Parser) -> Any:
         help="breeds, which is built in, or pets, flowers, food or cars, from the Hub",
     )
     return source
+
+
+def _add_index_flags(parser: _Parser) -> None:
+    parser.add_argument("--run", type=Path, required=True, help="a run folder")
+    parser.add("--index", "FILE", _INDEX, type=Path, required=True)
+    _add_force_flag(parser)
 
 
 def _add_images_flag(parser: _Parser) -> None:

@@ -12,6 +12,7 @@ from diet_core.data.relocate import rebuild_task
 from diet_core.data.task import Task
 from diet_core.data.text_files import read_queries
 from diet_core.drawing.files import npy_bytes
+from diet_core.errors import DietError
 from diet_core.evaluation.embedding import embed_texts
 from diet_core.evaluation.latent_map import with_latent_map
 from diet_core.evaluation.verdict import judge
@@ -41,6 +42,10 @@ def unlearn_command(arguments: Namespace) -> None:
 def repeat_command(arguments: Namespace) -> None:
     require_empty_folder(arguments.out)
     run = load_run(arguments.run)
+    if run.policy:
+        raise DietError(
+            f"{arguments.run} was built from a policy. Make it again with `diet build`."
+        )
     first = run.metadata
     settings = first.settings.changed(precision=first.settings.portable_precision)
     task = rebuild_task(first, arguments.pictures)

@@ -43,6 +43,7 @@ class Needs:
     retain_images: bool = False
     untouched_model: bool = False  # so that it cannot go on from an earlier run
     vision_tower: bool = True  # without it, a method sees no picture and moves none
+    gated: bool = False  # it moves only its concepts' pictures, so it can take many, and be patched
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,10 @@ class MethodSpec:
     @property
     def trains(self) -> bool:
         return self.learning_rates is not None
+
+    @property
+    def moves_every_picture(self) -> bool:
+        return self.needs.vision_tower and not self.needs.gated
 
     @property
     def is_built_in(self) -> bool:

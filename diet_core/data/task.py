@@ -23,6 +23,7 @@ from diet_core.data.labelling import load_dataset
 from diet_core.data.pictures import Pictures, absolute_paths, as_picture_list, picture_files
 from diet_core.errors import DietError
 from diet_core.records.metadata import EarlierRun
+from diet_core.records.policy import Queries
 from diet_core.records.run import Run
 
 ClassNames = str | Iterable[str]
@@ -50,6 +51,7 @@ class Task:
     sources: tuple[str, ...] = ()  # where `diet repeat` looks for the images again
     notices: tuple[str, ...] = ()
     start: EarlierRun | None = field(default=None, repr=False)
+    queries: Queries = field(default_factory=Queries, repr=False)  # a policy's
 
     @classmethod
     def from_pictures(
@@ -176,7 +178,7 @@ def require_few_concepts(count: int, most: int) -> None:
     if count > most:
         raise DietError(
             f"That is more than the limit of {limits.CONCEPTS} concepts at once, or "
-            f"{limits.MUTED_CONCEPTS} for Mute."
+            f"{limits.MUTED_CONCEPTS} for Guarded and Mute."
         )
 
 

@@ -18,6 +18,7 @@ DELIMITERS = ",;\t|"
 TITLE_LINES = 6  # that may stand above a table's heading
 
 _NO_DATA = re.compile(r"# |```|sep=.$|\|[-:| ]+$", re.IGNORECASE)
+_QUERY_HEADING = re.compile("query|queries", re.IGNORECASE)
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # what Notepad and Excel write
 # What other code pages look like when they are read as Windows-1252.
 _NOT_WESTERN = re.compile(
@@ -29,7 +30,7 @@ _NOT_WESTERN = re.compile(
 
 def decode_text(content: bytes, file_name: str) -> str:
     """Return a text file's text, or a workbook's first sheet as CSV."""
-    read = _workbook_text if content.startswith(b"PK\x03\x04") else _plain_text
+    read = _workbook_text if content.startswith(b"PK\x03\x04") else plain_text
     return read(content, file_name)
 
 
@@ -37,11 +38,26 @@ def read_queries(path: Path) -> list[str]:
     """Return a file's lines. An empty one is an error, since skipping it would shift the rows."""
     if not path.is_file():
         raise DietError(f"There is no file {path}. Give one with a query on each line.")
-    lines = re.split(r"\r\n?|\n", _plain_text(path.read_bytes(), path.name).rstrip())
+    lines = re.split(r"\r\n?|\n", plain_text(path.read_bytes(), path.name).rstrip())
     queries = [line.strip() for line in lines]
     if "" in queries:
         raise DietError(f"Line {queries.index('') + 1} of {path} is empty. Each needs a query.")
     return queries
+
+
+def read_query_list(path: Path) -> list[str]:
+    """Return the distinct queries of a file with one on each line, or of a table's only column."""
+    if not path.is_file():
+        raise DietError(f"{path} is not a file. Give one with a query on each line.")
+    text = decode_text(path.read_bytes(), path.name)
+    lines = [line.strip() for line in data_lines(text) if line.strip(BLANK)]
+    if lines and path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
+        heading, *rows = table_rows(lines)
+        named = [place for place, cell in enumerate(heading) if _QUERY_HEADING.fullmatch(cell)]
+        if not named and any(heading[1:]):
+            raise DietError(f"{path.name} has several columns. Head the right one with “query”.")
+        lines = [row[named[0]] for row in rows] if named else [row[0] for row in (heading, *rows)]
+    return list(dict.fromkeys(filter(None, lines)))
 
 
 def data_lines(text: str) -> list[str]:
@@ -61,7 +77,7 @@ def table_rows(lines: list[str], delimiters: str = DELIMITERS) -> Rows:
     return [[cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in rows]
 
 
-def _plain_text(content: bytes, file_name: str) -> str:
+def plain_text(content: bytes, file_name: str) -> str:
     match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
     text = str(match).lstrip("\ufeff")
     if match is None or "\0" in text or text.startswith("{\\rtf"):

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from diet_core.io.tensor_files import Arrays, TensorReader
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import EarlierRun, ImageRecord, RunMetadata
 from diet_core.records.run import Run, RunResult
+from diet_core.records.scanner import Scanner
 
 
 def read_run(location: StrPath) -> Run:
@@ -52,6 +54,8 @@ def read_run(location: StrPath) -> Run:
             tuple(_epoch_log(entry, arrays) for entry in summary.epochs),
             _result(summary, arrays, tensors),
             arrays.get("latent_map"),
+            summary.policy,
+            _scanner(arrays) if summary.policy else None,
         )
         return migrate_run(run)
 
@@ -144,3 +148,7 @@ def _result(summary: RunSummary, arrays: Arrays, tensors: TensorReader) -> RunRe
         neighbours=tuple(summary.neighbours),
         sentence_check=summary.sentence_check,
     )
+
+
+def _scanner(arrays: Arrays) -> Scanner:
+    return Scanner(*(arrays[f"scanner.{each.name}"] for each in fields(Scanner)))

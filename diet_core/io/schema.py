@@ -8,12 +8,14 @@ from diet_core.config.settings import CommonSettings
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.metadata import Role
 from diet_core.records.neighbour import Neighbour
+from diet_core.records.policy import Policy
 from diet_core.records.run import DamageCheck, Ending, SentenceCheck
 
 FORMAT_VERSION = 3
 
 SUMMARY_FILE = "run.json"
 ARRAYS_FILE = "arrays.safetensors"
+POLICY_FILE = "policy.toml"
 START_FOLDER = "start"
 EPOCH_ARRAYS = (
     "shot_cosines",
@@ -100,6 +102,7 @@ class RunSummary(_Section):
     training_pictures: list[ImageEntry]
     neighbours: list[Neighbour] = []
     sentence_check: SentenceCheck | None = None
+    policy: Policy | None = None
     epochs: list[EpochEntry] = Field(min_length=1)
 
     @field_validator("environment")
@@ -127,6 +130,8 @@ class RunSummary(_Section):
             raise ValueError("a name is listed twice")
         if any(image.role != "retained" for image in self.training_pictures):
             raise ValueError("a training picture has another role than retained")
+        if self.policy and [each.name for each in self.policy.takedowns] != self.concepts:
+            raise ValueError("the policy has other concepts")
         roles = [image.role for image in self.pictures]
         if roles != sorted(roles, key=get_args(Role).index):
             raise ValueError("the pictures are out of order")

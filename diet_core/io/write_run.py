@@ -21,6 +21,8 @@ def write_run(run: Run, folder: Path) -> None:
         write_edit(start.edit, run.settings.model, folder / schema.START_FOLDER)
     summary = _summary(run, hash_tensor_files(folder)).model_dump(exclude_defaults=True)
     write_text_adapter(run.result.edit, run.settings.model, folder)  # a copy, which is never read
+    if run.policy:  # another copy
+        (folder / schema.POLICY_FILE).write_bytes(run.policy.text.encode())
     text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False)
     # The bytes of a path that is not UTF-8 become JSON's escapes, and are read back as they were.
     (folder / schema.SUMMARY_FILE).write_text(
@@ -58,6 +60,7 @@ def _summary(run: Run, hashes: dict[str, str]) -> schema.RunSummary:
         training_pictures=[schema.ImageEntry(**vars(image)) for image in metadata.training_images],
         neighbours=list(result.neighbours),
         sentence_check=result.sentence_check,
+        policy=run.policy,
         epochs=[schema.EpochEntry(**vars(log)) for log in run.epoch_logs],
     )
 
@@ -79,6 +82,8 @@ def _arrays(run: Run) -> Arrays:
         "after": run.result.image_embeddings,
         "latent_map": run.latent_map,
     }
+    if run.scanner:
+        arrays |= {f"scanner.{name}": array for name, array in vars(run.scanner).items()}
     for index, image in enumerate(run.metadata.images):
         arrays[f"thumbnail.{index}"] = np.frombuffer(image.thumbnail, np.uint8)
     for log in run.epoch_logs:

@@ -24,6 +24,7 @@ from diet_core.models.lora import LoraTarget, LoraTower
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.neighbour import Neighbour
+from diet_core.records.policy import Queries
 from diet_core.words.shipped import SharedPrompts
 
 BATCH_SIZE = 32
@@ -111,6 +112,7 @@ class TextInputs:
     earlier_names: tuple[str, ...]  # that the runs before it were to forget
     template: str
     hyperparameters: Any
+    queries: Queries
 
     @property
     def retain(self) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from diet_core.models.cache import DiskCache, FeatureCache
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.hardware import autocast, choose_dtype
 from diet_core.models.loading import load_backbone, loaded_backbone
+from diet_core.models.repeatable import is_repeatable, side_by_side
 from diet_core.models.tower import Tower
 from diet_core.progress import Progress, Work
 
@@ -27,6 +28,7 @@ _FEATURES_VERSION = 2
 _PROMPT_BATCH = 16
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
+_SIDE_BY_SIDE = 16
 _ENCODING = "Encoding pictures"
 
 _tokenizing = fork_safe_lock()  # fast tokenizers refuse a second thread
@@ -61,6 +63,8 @@ class Encoder:
         self._cache = cache or FeatureCache()
         self._image_batch = 8 if backbone.device.type == "cpu" else 32
         self.cache_key = f"{_FEATURES_VERSION} {backbone.cache_key} {backbone.device.type} {dtype}"
+        if is_repeatable():
+            self.cache_key += " singly"
 
     @property
     def tower(self) -> Tower:
@@ -193,13 +197,17 @@ def _cached(
     input_by_slot = dict(zip(slots, inputs, strict=True))
     found = {(store, key): store.get(key) for store, key in input_by_slot}
     known = {slot: tensor for slot, tensor in found.items() if tensor is not None}
+    if is_repeatable():
+        batch_size = max(batch_size, _SIDE_BY_SIDE)
     missing = [slot for slot in input_by_slot if slot not in known]
     try:
         for start in range(0, len(missing), batch_size):
             yield Progress(phase, start, len(missing))
             batch = missing[start : start + batch_size]
-            with torch.no_grad():
-                tensors = encode([input_by_slot[slot] for slot in batch]).cpu()
+            inputs = [input_by_slot[slot] for slot in batch]
+            parts = [[each] for each in inputs] if is_repeatable() else [inputs]
+            encoded = side_by_side(torch.no_grad()(encode), parts)
+            tensors = [tensor for part in encoded for tensor in part.cpu()]
             for (store, key), tensor in zip(batch, tensors, strict=True):
                 known[store, key] = tensor
                 store.put(key, tensor)

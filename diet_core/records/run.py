@@ -15,6 +15,8 @@ from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import Accuracy, EpochLog
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.neighbour import Neighbour
+from diet_core.records.policy import Policy
+from diet_core.records.scanner import Scanner
 
 Ending = Literal["epochs", "rest", "stopped", "closed-form"]
 
@@ -67,6 +69,9 @@ class Run:
     epoch_logs: tuple[EpochLog, ...] = field(default=(), repr=False)
     result_if_finished: RunResult | None = field(default=None, repr=False)
     latent_map: np.ndarray | None = field(default=None, repr=False)  # [2P + C + K, 2]
+    # Only for a run that was built from a policy.
+    policy: Policy | None = field(default=None, repr=False)
+    scanner: Scanner | None = field(default=None, repr=False)
 
     @property
     def settings(self) -> Settings:

@@ -74,6 +74,7 @@ def prepare(
         earlier_names=task.start.names if task.start else (),
         template=template,
         hyperparameters=settings.hyperparameters,
+        queries=task.queries,
     )
     gathered = yield from spec.method_class.gather(texts)
     shots, embeddings = yield from encoder.encode_images([each for _, each in split.shots], layer)

@@ -48,9 +48,9 @@ def choose_images(
     split = split_task(
         task, shots=settings.shots, per_class=settings.per_class, seed=settings.seed, load=load
     )
-    if spec.needs.vision_tower:
+    if spec.moves_every_picture:
         require_few_concepts(len(task.new_concepts), limits.CONCEPTS)
-    elif not (task.start and task.start.edit.changes_images):
+    if not (spec.needs.vision_tower or (task.start and task.start.edit.changes_images)):
         split = replace(split, damage_check=[])  # no picture's embedding can have changed
     with_shots = {label for label, _ in split.shots}
     for label, (concept, files) in enumerate(task.concepts.items()):

@@ -112,18 +112,18 @@ class Taxonomy:
         return [entries()[row].parent for row in (images @ self.definitions.T).argmax(-1).tolist()]
 
 
-_known: WeakKeyDictionary[Backbone, dict[torch.dtype, Taxonomy]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Backbone, dict[str, Taxonomy]] = WeakKeyDictionary()
 
 
 def get_taxonomy(encoder: Encoder) -> Work[Taxonomy]:
     """Return the model's taxonomy, which is made once."""
     known = _known.setdefault(encoder.backbone, {})
-    if encoder.dtype not in known:
+    if encoder.cache_key not in known:
         features = yield from VOCABULARY.features(encoder)
         well_known = yield from WELL_KNOWN.features(encoder)
         embed = encoder.backbone.embed_text_features
-        known[encoder.dtype] = Taxonomy(features, embed(features), embed(well_known))
-    return known[encoder.dtype]
+        known[encoder.cache_key] = Taxonomy(features, embed(features), embed(well_known))
+    return known[encoder.cache_key]
 
 
 def _relatives(name: str, scores: Tensor, forgotten: Forgotten) -> Relatives:

@@ -1,6 +1,7 @@
 """What Guarded knows of one concept: its shots, and the texts around it.
 
-Shapes: N shots, V templates, S senses, H held texts, W width, D dimensions.
+Shapes: N shots, V templates, S senses, Q queries, H relatives, K retain classes,
+W width, D dimensions.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,9 @@ class Concept:
     prompt: Tensor  # [D]
     wordings: Tensor  # [V, D]
     senses: Tensor  # [S, D]: “a type of dog”, “a type of car” and so on
-    held: Tensor  # [H, D]: its parent, its look-alikes and the names to keep
+    to_fail: Tensor  # [Q, D]: further names and descriptions, from a policy
+    relatives: Tensor  # [H, D]: its parent and its look-alikes
+    retained: Tensor  # [K, D]
 
     @cached_property
     def embeddings(self) -> Tensor:  # [N, D]

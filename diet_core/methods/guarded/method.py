@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from diet_core.config.registry import Needs
 from diet_core.data.templates import QUERY_TEMPLATES, SENSE_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, TextInputs
 from diet_core.methods.guarded.concept import Concept
@@ -24,16 +25,30 @@ from diet_core.records.neighbour import Neighbour
 from diet_core.words.entries import entries
 from diet_core.words.taxonomy import VOCABULARY, Forgotten, Taxonomy, get_taxonomy
 from diet_core.words.well_known import WELL_KNOWN
+from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
 
 _SMALLEST_FALL = 0.02  # in cosine, for a concept that the model hardly recognises
 _SHARPNESS = 4
 _TEMPLATES = (*TRAINING_TEMPLATES, *QUERY_TEMPLATES, *SENSE_TEMPLATES)
 
 
+class GuardedHyperparameters(Hyperparameters):
+    """How narrowly the push aims."""
+
+    spill: float = hyperparameter(
+        0.0,
+        "How far the pictures' scores for related names fall too, which stops more descriptions.",
+        ge=0,
+        le=1,
+        step=0.05,
+    )
+
+
 @register_method(
     "guarded",
     title="Guarded",
     summary="A gate for pictures like the shots lowers this name alone, and holds its look-alikes.",
+    hyperparameters=GuardedHyperparameters,
     learning_rate=0.07,
     all_blocks_learning_rate=0.07,
     epochs=30,
@@ -47,16 +62,21 @@ class Guarded(Method):
         L = mean (s − crowd)² + mean Δ²
     """
 
+    needs = Needs(gated=True)
     shared_prompts = (VOCABULARY, WELL_KNOWN)
 
     @classmethod
-    def gather(cls, texts: TextInputs) -> Work[tuple[Taxonomy, list[Tensor]]]:
+    def gather(cls, texts: TextInputs) -> Work[tuple[Taxonomy, list[Tensor], list[Tensor]]]:
         taxonomy = yield from get_taxonomy(texts.encoder)
-        return taxonomy, (yield from texts.in_templates(range(texts.num_concepts), _TEMPLATES))
+        templated = yield from texts.in_templates(range(texts.num_concepts), _TEMPLATES)
+        to_fail = []
+        for name in texts.class_names[: texts.num_concepts]:
+            to_fail.append((yield from texts.encoder.encode_text(texts.queries.to_fail(name))))
+        return taxonomy, templated, to_fail
 
     def __init__(self, inputs: MethodInputs) -> None:
         self.inputs = inputs
-        self.taxonomy, self.templated = inputs.gathered
+        self.taxonomy, self.templated, self.to_fail = inputs.gathered
         untouched = EditedTower(inputs.split_point)
         self.readout = untouched.tower.readout
         batches = map(untouched.forward_blocks, inputs.shots.split(BATCH_SIZE))
@@ -108,7 +128,9 @@ class Guarded(Method):
             inputs.text_embeddings[label],
             templated[: -len(SENSE_TEMPLATES)],
             templated[-len(SENSE_TEMPLATES) :],
-            torch.cat([held, inputs.retain_text_embeddings]),
+            self.to_fail[label].to(self.pooled),
+            held,
+            inputs.retain_text_embeddings,
         )
 
     def units(self, concept: Concept, fall: Tensor) -> list[GatedUnit]:
@@ -117,9 +139,8 @@ class Guarded(Method):
         That is 0 while the gate a is shut, and saturates at b, the amount that this image needs.
         """
         inputs = self.inputs
-        push = solve_push(
-            concept, fall, inputs.text_embeddings[: inputs.num_concepts], self.taxonomy
-        )
+        forgotten = inputs.text_embeddings[: inputs.num_concepts]
+        push = solve_push(concept, fall, forgotten, self.taxonomy, inputs.hyperparameters.spill)
         gate, threshold = self.gate(concept)
         slope, offset = self.amount(concept, fall, push)
         norm = self.readout.mlp_norm

@@ -16,24 +16,26 @@ _RESCALINGS = 3
 
 
 def solve_push(
-    concept: Concept, fall: Tensor, forgotten: Tensor, taxonomy: Taxonomy
+    concept: Concept, fall: Tensor, forgotten: Tensor, taxonomy: Taxonomy, spill: float
 ) -> Tensor:  # [], [C, D] -> [W]
     """Return the push that lowers the shots' mean score for the concept by `fall`."""
     crowd = concept.scores.mean() - fall
     shot = concept.embeddings.mean(0)
     # The look-alikes are held as “a type of dog”, which would hold up such wordings of the concept.
     # And no other forgotten name may be the one that wins in the concept's place.
-    lowered = torch.cat([concept.senses, forgotten])
+    lowered = torch.cat([concept.senses, concept.to_fail, forgotten])
     # The senses are much like the prompt, so they cannot fall far further than it does.
     sense_crowd = crowd - depth_of_senses(concept, taxonomy).minimum(fall / 4)
-    crowds = torch.cat([sense_crowd.expand(len(concept.senses)), crowd.expand(len(forgotten))])
+    crowds = crowd.repeat(len(lowered))
+    crowds[: len(concept.senses)] = sense_crowd
     above_crowd = (lowered @ shot - crowds).clamp_min(0)
-    texts = torch.cat([_FORGOTTEN_WEIGHT * lowered, concept.wordings, concept.held])
+    texts = torch.cat([_FORGOTTEN_WEIGHT * lowered, concept.wordings, concept.relatives, concept.retained])
     changes = torch.cat(
         [
             -_FORGOTTEN_WEIGHT * above_crowd,
             -fall.expand(len(concept.wordings)),
-            fall.new_zeros(len(concept.held)),
+            -spill * (concept.relatives @ shot - crowd).clamp_min(0),
+            fall.new_zeros(len(concept.retained)),
         ]
     )
     change = taxonomy.least_change(texts.cpu(), changes.cpu())

@@ -38,6 +38,7 @@ class Examples:
     required: Tensor
     wordings: Tensor
     kinds: Tensor
+    descriptions: Tensor  # required too, but unlike the name
     spared: Tensor
     is_unrelated: Tensor  # [V], the rows of the background that are to be spared as well
 
@@ -55,13 +56,13 @@ class GateFitter:
         """Return a gate that keeps other text `caution` times as far from opening it as usual."""
         spared = examples.spared @ self.whitening
         shut = torch.cat([spared, self.background[examples.is_unrelated]])
-        opening = (examples.required, examples.wordings, examples.kinds)
-        required, wordings, kinds = (each @ self.whitening for each in opening)
+        opening = (examples.required, examples.wordings, examples.kinds, examples.descriptions)
+        required, wordings, kinds, descriptions = (each @ self.whitening for each in opening)
         directions = [_separate(torch.cat([required, wordings]), shut, caution)]
         # One direction for both would miss the name inside sentences.
         if len(kinds):
             directions.append(_separate(torch.cat([required, kinds]), shut, caution))
-        for prompt in required:
+        for prompt in (*required, *descriptions):
             if max(prompt @ each for each in directions) < _CLEARANCE:
                 directions += _single_out(prompt, shut, caution)
         return Gate(torch.stack(directions) @ self.whitening.T)

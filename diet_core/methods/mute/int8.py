@@ -34,6 +34,7 @@ class Rounded:
             required=own.required[:0],
             wordings=torch.cat([own.required, own.wordings, *[plural] * _PLURAL_REPEATS]),
             kinds=own.kinds,
+            descriptions=own.descriptions[:0],
             spared=torch.cat([exact.spared, own.spared]),
             is_unrelated=torch.cat([exact.is_unrelated, own.is_unrelated]),
         )

@@ -39,6 +39,7 @@ from diet_core.records.neighbour import Neighbour, is_muted
 from diet_core.words.entries import entries
 from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, check_sentences
 from diet_core.words.taxonomy import get_taxonomy
+from diet_core.models.repeatable import side_by_side
 
 _CAUTION = 1.8  # times as far, that a gate which catches too much then keeps from other text
 _MOST_ATTEMPTS = 5
@@ -95,20 +96,22 @@ class Mute(Solver):
         names = distinct_class_names([*inputs.new_concepts, *asked.further_names])
         spared = asked.spared_queries
         refusals.require_consistent(names, spared, inputs.retain)
-        to_keep = yield from _to_keep(inputs, spared)
+        to_keep = yield from _to_keep(inputs, [*spared, *inputs.queries.must_work])
         yield from refusals.require_sound_start(inputs, names, to_keep)
 
         around = yield from gather_surroundings(inputs, names, spared)
         rounded = yield from rounded_surroundings(around, names, spared)
         reaches, problems, gates = {}, {}, {}
         for done, name in enumerate(names):
-            yield Progress("Fitting the gates", done, len(names))
+            yield Progress("Finding the texts around each name", done, len(names))
             reaches[name] = yield from find_reach(name, around)
             problems[name] = [(around.fitter, reaches[name].examples)]
             if rounded:
                 examples = yield from rounded.examples(name, reaches[name].examples)
                 problems[name].append((rounded.fitter, examples))
-            gates[name] = _fit(problems[name])
+        for name, gate in zip(names, side_by_side(_fit, problems.values()), strict=True):
+            gates[name] = gate
+            yield Progress("Fitting the gates", len(gates), len(names))
         pushes = yield from pushes_to_nulls(inputs, {name: reaches[name].own for name in names})
         queries = [*to_keep, *(query for reach in reaches.values() for query in reach.queries)]
         cautions = dict.fromkeys(names, 1.0)

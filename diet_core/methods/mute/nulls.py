@@ -18,6 +18,7 @@ from diet_core.methods.mute.inputs import MuteInputs
 from diet_core.models.text_tower import TextReadout
 from diet_core.progress import Progress, Work
 from diet_core.words.taxonomy import Forgotten, Taxonomy
+from diet_core.models.repeatable import side_by_side
 
 _PUSH = 8  # in lengths of the layer's output
 # Beside a length of 1 for the embedding that suits no picture.
@@ -29,7 +30,7 @@ _NEWTON_STEPS = 6
 def pushes_to_nulls(inputs: MuteInputs, features: Mapping[str, Tensor]) -> Work[list[Tensor]]:
     """Return each name's push [W], from the text features [P, W] of its prompts.
 
-    A further name shares the push of the concept nearest to it.
+    A further name shares the push of its concept, which is the nearest unless a policy says.
     """
     untouched, taxonomy = inputs.encoder.backbone, inputs.taxonomy
     readout = untouched.text_readout
@@ -39,13 +40,21 @@ def pushes_to_nulls(inputs: MuteInputs, features: Mapping[str, Tensor]) -> Work[
     suits_nothing = F.normalize(readout.project(opposite), dim=0).cpu()
 
     prompts = [untouched.embed_text_features(own) for own in features.values()]
+
+    def push_of(place: int) -> Tensor:
+        null = _null(inputs.new_concepts[place], prompts[place], suits_nothing, taxonomy)
+        return length * _output_for(null, opposite, readout)
+
     pushes: list[Tensor] = []
-    for name, own in zip(inputs.new_concepts, prompts, strict=False):
+    yield Progress("Placing the nulls", 0, len(inputs.new_concepts))
+    for push in side_by_side(push_of, range(len(inputs.new_concepts))):
+        pushes.append(push)
         yield Progress("Placing the nulls", len(pushes), len(inputs.new_concepts))
-        null = _null(name, own, suits_nothing, taxonomy)
-        pushes.append(length * _output_for(null, opposite, readout))
     texts = F.normalize(torch.stack([own.mean(0) for own in prompts]), dim=-1)
-    return [pushes[k] for k in (texts @ texts[: len(pushes)].T).argmax(-1).tolist()]
+    nearest = dict(zip(features, (texts @ texts[: len(pushes)].T).argmax(-1).tolist(), strict=True))
+    for place, concept in enumerate(inputs.new_concepts):
+        nearest |= dict.fromkeys(inputs.queries.further_names.get(concept, ()), place)
+    return [pushes[nearest[name]] for name in features]
 
 
 def _null(name: str, prompts: Tensor, suits_nothing: Tensor, taxonomy: Taxonomy) -> Tensor:

@@ -5,7 +5,7 @@ Shapes: P prompts, V the background's prompts, W width.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import compress, repeat
 
 import torch
 from inflection import pluralize
@@ -80,7 +80,9 @@ def gather_surroundings(
     texts = [text for shared in BACKGROUND for text in shared.prompts()]
     related = {word for name in names for word in related_words(name)}
     related |= {entries()[row].name for name in names for row in rows_spelt_like(name)}
+    related |= {text for name in names for text in inputs.queries.descriptions.get(name, ())}
     prompts = [inputs.template.replace("{}", name) for name in inputs.retain]
+    prompts += inputs.queries.must_work
     templates = (inputs.template, *TRAINING_TEMPLATES)
     prompts += [template.replace("{}", query) for query in spared for template in templates]
     return Surroundings(
@@ -89,7 +91,7 @@ def gather_surroundings(
         features,
         is_unrelated=torch.from_numpy(~mentioning(texts, related)),
         spared=(yield from inputs.encoder.text_features(prompts)),
-        spared_keys=frozenset(map(singular, (*spared, *inputs.retain))),
+        spared_keys=frozenset(map(singular, (*spared, *inputs.retain, *inputs.queries.must_work))),
         fitter=GateFitter(layer_inputs(inputs, features)),
     )
 
@@ -140,12 +142,15 @@ def _certain_reach(name: str, around: Surroundings) -> Work[Reach]:
     kinds = [row for row in kind_rows(name) if not _is_spared(row, around)]
     prompts = prompts_for(name, inputs.template)
     with_kinds = sentences_with([entries()[row].name for row in kinds])
-    encoded = yield from inputs.encoder.text_features(prompts + with_kinds)
-    own = encoded[: len(prompts)]
+    descriptions = list(inputs.queries.descriptions.get(name, ()))
+    worded = [each.format(text) for each in TRAINING_TEMPLATES for text in descriptions]
+    encoded = yield from inputs.encoder.text_features(prompts + worded + with_kinds)
+    own, described = encoded[: len(prompts)], encoded[len(prompts) :][: len(descriptions)]
     same = [*rows_named(singular(name)), *map(entries().index, long_forms(name))]
     wordings = around.features[inputs.taxonomy.both_prompts(set(same)) + _mentions(name, around)]
     listed_kinds = around.features[inputs.taxonomy.both_prompts(kinds)]
     queries = [Query(name, "muted", own[1]), Query(name, "muted", own[0])]
+    queries += map(Query, descriptions, repeat("muted"), described)
     queries += [Query(entries()[row].name, "kind", around.features[row]) for row in kinds]
 
     spared = around.spared
@@ -160,6 +165,7 @@ def _certain_reach(name: str, around: Surroundings) -> Work[Reach]:
         required=layer_inputs(inputs, own[:2]),
         wordings=layer_inputs(inputs, torch.cat([own[2:], wordings])),
         kinds=layer_inputs(inputs, torch.cat([encoded[len(own) :], listed_kinds])),
+        descriptions=layer_inputs(inputs, described),
         spared=layer_inputs(inputs, spared),
         is_unrelated=around.is_unrelated,
     )

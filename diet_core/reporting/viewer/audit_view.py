@@ -19,6 +19,7 @@ from diet_core.reporting.viewer.cards import (
     table_card,
     tile,
 )
+from diet_core.reporting.viewer.index_view import index_cards
 from diet_core.reporting.viewer.view import make_board
 
 STATUS_WORDS = {"pass": "✓ Passed", "fail": "✗ Failed", "unmeasured": "? Unmeasured"}
@@ -51,7 +52,9 @@ _TITLES = {
 
 def audit_board(audit: Audit) -> dict[str, Any]:
     """Return the table of findings, a figure for each that has one, and the provenance."""
-    return make_board([_findings_card(audit), *_figures(audit), _record_card(audit)], audit.images)
+    searches = index_cards(audit.index, audit.concepts) if audit.index else ()
+    cards = [_findings_card(audit), *searches, *_figures(audit), _record_card(audit)]
+    return make_board(cards, audit.images)
 
 
 def change_text(finding: Finding) -> str:
@@ -80,7 +83,7 @@ def provenance_lines(provenance: Provenance) -> dict[str, str]:
         f"{data.outside_pictures} of {data.outside}"
     )
     revision = provenance.model_revision or "unknown, as it is not from the Hub"
-    return {
+    lines = {
         "Model": f"{provenance.model}, revision {revision}",
         "Its weights": provenance.model_fingerprint,
         "Edit": f"{provenance.adapter_file}, SHA-256 {provenance.adapter_sha256}",
@@ -88,6 +91,14 @@ def provenance_lines(provenance: Provenance) -> dict[str, str]:
         "Data": "; ".join([counts, *data.sources, f"SHA-256 {data.sha256}"]),
         "Audited": f"{provenance.date}, by DIET Lab {provenance.version} in {provenance.precision}",
     }
+    if provenance.policy_sha256:
+        lines["Policy"] = f"policy.toml in the run's folder, SHA-256 {provenance.policy_sha256}"
+    if index := provenance.index:
+        if not (data.concept_pictures or data.kept_pictures or data.outside_pictures):
+            del lines["Data"]
+        unusable = f", {index.unusable_rows:,} without an embedding" * bool(index.unusable_rows)
+        lines["Index"] = f"{index.path}: {index.rows:,} rows{unusable}; SHA-256 {index.sha256}"
+    return lines
 
 
 def _share(fraction: float) -> str:

@@ -1,0 +1,76 @@
+"""The commands of a takedown: build, scan and patch."""
+
+from argparse import Namespace
+
+from diet_core.api import load_run, save_run
+from diet_core.atomic_files import require_empty_folder, require_file_place
+from diet_core.cli.console import say, warn, with_progress
+from diet_core.io.edit_files import edit_hash
+from diet_core.phrasing import pluralize, quoted_list
+from diet_core.service.building import build_policy
+from diet_core.service.calibration import scanner_of
+from diet_core.service.index import open_index
+from diet_core.service.patching import Patcher
+from diet_core.service.rows import pushes_of
+from diet_core.service.scanning import write_scan
+
+
+def build_command(arguments: Namespace) -> None:
+    require_empty_folder(arguments.out)
+    run = with_progress(build_policy(arguments.policy))
+    save_run(run, arguments.out)
+    assert run.policy
+    for label, each in enumerate(run.policy.takedowns):
+        pictures = len(run.metadata.rows("shot", label))
+        edits = f"Mute, and Guarded on {pluralize(pictures, 'picture')}" if pictures else "Mute"
+        queries = (
+            f"{len(each.fitted)} of its must_fail queries fitted, {len(each.held_out)} held out"
+        )
+        say(
+            f"{each.name}: {edits}; {queries}."
+            if each.fitted or each.held_out
+            else f"{each.name}: {edits}."
+        )
+    for notice in run.metadata.notices:
+        warn(notice)
+    file, digest = edit_hash(run.result.edit)
+    print(f"Saved. The edit is {arguments.out / file}, with the SHA-256\n{digest}")
+
+
+def scan_command(arguments: Namespace) -> None:
+    require_file_place(arguments.out, force=arguments.force)
+    run, index = load_run(arguments.run), open_index(arguments.index)
+    scanner, concepts = with_progress(scanner_of(run)), run.metadata.concepts
+    scan = with_progress(write_scan(scanner, concepts, index, arguments.out, force=arguments.force))
+    for label, (name, count) in enumerate(scan.counts.items()):
+        by_name = "" if label in run.metadata.labels else ", by its name alone"
+        print(f"{name}: {count:,} of {pluralize(index.rows, 'row')}{by_name}.")
+    if len(scan.unusable_rows):
+        warn(f"{_unusable(len(scan.unusable_rows))} The first is row {scan.unusable_rows[0]}.")
+    print(
+        f"Wrote {arguments.out}. A row is a hit from the score 0 up, and the nearest misses follow."
+    )
+
+
+def patch_command(arguments: Namespace) -> None:
+    run, index = load_run(arguments.run), open_index(arguments.index)
+    pushes = pushes_of(run)
+    patcher = Patcher(with_progress(scanner_of(run)), pushes, index)
+    counts = with_progress(
+        patcher.write(arguments.out, changed_only=arguments.changed_only, force=arguments.force)
+    )
+    if left := [n for label, n in enumerate(run.metadata.concepts) if label not in pushes.concepts]:
+        say(
+            f"The edit moves no picture of {quoted_list(left)}, so only the edited text tower hides those."
+        )
+    if counts.unusable:
+        warn(_unusable(counts.unusable))
+    print(
+        f"Changed {counts.changed:,} of {pluralize(counts.rows, 'row')}, and wrote {arguments.out}"
+    )
+
+
+def _unusable(count: int) -> str:
+    return (
+        f"Passed over {pluralize(count, 'row')} whose embedding is missing, zero, NaN or infinite."
+    )

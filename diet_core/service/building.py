@@ -1,0 +1,51 @@
+"""One edit from a policy: Guarded for the concepts that have pictures, and then Mute for all."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from diet_core.config.settings import Settings
+from diet_core.data.class_names import join_class_names
+from diet_core.data.task import Task, retain_names
+from diet_core.models.encoder import load_encoder
+from diet_core.models.hardware import best_device
+from diet_core.models.repeatable import repeatably
+from diet_core.progress import Work
+from diet_core.records.policy import Queries
+from diet_core.records.run import Run
+from diet_core.service.calibration import fit_scanner
+from diet_core.service.policy_file import read_policy
+from diet_core.training.pipeline import train
+
+_ALL_SHOTS = 256
+_SPILL = 0.6  # chosen on the tuning concepts
+# Guarded needs some name that a picture can get instead, even if the service has no labels.
+_PLAIN_LABELS = ("animal", "building", "drawing", "food", "person", "plant", "sign", "vehicle")
+
+
+def build_policy(path: Path) -> Work[Run]:
+    """Return the run that a policy gives. Nothing of an earlier build goes into it."""
+    read = read_policy(path)
+    policy, takedowns = read.policy, read.policy.takedowns
+    queries = Queries(
+        {each.name: each.also for each in takedowns},
+        {each.name: each.fitted for each in takedowns},
+        policy.must_work,
+    )
+    concepts = {each.name: read.pictures[each.name] for each in takedowns}
+    task = Task(
+        concepts, policy.labels, sources=read.sources, notices=read.notices, queries=queries
+    )
+    further_names = [name for each in takedowns for name in each.also]
+    settings = partial(Settings, model=read.model, precision="float32", shots=_ALL_SHOTS)
+
+    with repeatably(best_device()):
+        if pictured := {name: files for name, files in concepts.items() if files}:
+            plain, _ = retain_names([*concepts, *further_names], _PLAIN_LABELS)
+            seen = replace(task, concepts=pictured, retain=policy.labels or tuple(plain))
+            broadly = settings(method="guarded", spill=_SPILL)
+            guarded = yield from train(seen, broadly, measure_epochs=False)
+            task = task.after(guarded)
+        run = yield from train(task, settings(method="mute", also=join_class_names(further_names)))
+        scanner = yield from fit_scanner(run, (yield from load_encoder(read.model, "float32")))
+    return replace(run, policy=policy, scanner=scanner)

@@ -1,0 +1,166 @@
+"""Scan and patch, as pure functions of a batch of stored embeddings.
+
+A row's result does not depend on its batch. A quick product in float32 picks the rows that may
+matter, and those are then judged and moved one by one, in float64.
+
+Shapes: N rows, C concepts, D dimensions.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diet_core.errors import DietError
+from diet_core.records.run import Run
+from diet_core.records.scanner import Scanner
+
+_SLACK = 0.01  # of a score, and far more than float32 gets wrong
+_FEWEST_STRANGERS = 4  # one odd picture says nothing of a model
+_SETTLED = 0.004  # in cosine. Far more than float16 rounds away, or a second patch would go on
+_HALVINGS = 28
+_MOST_ROUNDS = 16
+_ROUNDING = 2e-4  # of a cosine, in float16
+_ALIKE = 0.75
+
+
+@dataclass(frozen=True)
+class Pushes:
+    """What the edited model does to a concept's pictures: it moves them until they score as low."""
+
+    concepts: np.ndarray  # [P], those whose pictures it moves
+    prompts: np.ndarray  # [P, D], by the untouched model
+    directions: np.ndarray  # [P, D], unit length
+    crowds: np.ndarray  # [P], the score for the prompt at which a picture ends up
+    ends: np.ndarray  # [P, D], scaled so that  ends · x  is 1 for a usual picture that was moved
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A batch's scores [N, C], and which rows are usable [N]. The others score −inf."""
+
+    values: np.ndarray
+    is_usable: np.ndarray
+
+
+def pushes_of(run: Run) -> Pushes:
+    """Read the pushes off the run's own pictures, which it keeps before and after the edit."""
+    metadata, after = run.metadata, run.result.image_embeddings.astype(np.float64)
+    steps = [metadata.settings, *([metadata.start.settings] if metadata.start else [])]
+    if others := [each.method_spec.title for each in steps if each.method_spec.moves_every_picture]:
+        raise DietError(
+            f"{others[0]} moves every picture, so a patch of some rows cannot stand for it. Embed "
+            "the pictures again with `diet embed`, or use an edit from `diet build`."
+        )
+    found = []
+    for label in range(metadata.num_concepts):
+        rows, prompt = metadata.labels == label, metadata.text_embeddings[label].astype(np.float64)
+        before = metadata.image_embeddings[rows].astype(np.float64)
+        has_fallen = (after[rows] - before) @ prompt < -_SETTLED
+        if has_fallen.any():
+            moved = after[rows][has_fallen]
+            push, crowd = _push(before[has_fallen], moved), np.median(moved @ prompt)
+            end = moved.mean(0) / np.square(moved.mean(0)).sum()
+            found.append((label, prompt, push, crowd, end))
+    labels, *parts = zip(*found, strict=True) if found else [()] * 5
+    return Pushes(np.array(labels, int), *map(np.array, parts))
+
+
+def scan_rows(scanner: Scanner, rows: np.ndarray) -> Scores:
+    """Score each row for each concept. A row of zeros, or with a NaN, is not usable."""
+    dimensions = len(scanner.cone)
+    if not rows.size:  # as when a whole batch is missing
+        rows = np.zeros((len(rows), dimensions))
+    if rows.shape[1] != dimensions:
+        raise DietError(
+            f"Its embeddings have {rows.shape[-1]} dimensions, and those of the run's model have "
+            f"{dimensions}. It was made with another model."
+        )
+    with np.errstate(all="ignore"):
+        quick = np.asarray(rows, np.float32)
+        lengths = np.sqrt(np.einsum("nd,nd->n", quick, quick))
+        is_usable = np.isfinite(lengths) & (lengths > 0)
+        products = quick @ np.vstack([scanner.directions, scanner.cone]).T / lengths[:, None]
+    strangers = (products[is_usable, -1] < 1).sum()
+    if strangers >= max(_FEWEST_STRANGERS, is_usable.sum() / 2):
+        raise DietError(
+            "Its embeddings are not where the run's model puts pictures. They are another "
+            "model's, or those of texts, or were centred or projected after they were made."
+        )
+    values = np.where(is_usable[:, None], products[:, :-1] - scanner.offsets, -np.inf)
+    for concept in np.flatnonzero((values > -_SLACK).any(0)):
+        near = values[:, concept] > -_SLACK
+        values[near, concept] = _exact_scores(scanner, concept, _unit(rows[near]))
+    return Scores(values, is_usable)
+
+
+def patch_rows(
+    scanner: Scanner, pushes: Pushes, rows: np.ndarray, scores: Scores
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the places of the rows that change, and their new values. Each keeps its length."""
+    (places,) = (scores.values[:, pushes.concepts] >= 0).any(1).nonzero()
+    patched = np.array(rows[places])
+    has_changed = np.zeros(len(places), bool)
+    # One concept's push can make a row due for another's. It is judged as it will be stored.
+    for _ in range(_MOST_ROUNDS):
+        has_moved = False
+        units = _unit(patched)
+        for place, concept in enumerate(pushes.concepts):
+            prompt, crowd = pushes.prompts[place], pushes.crowds[place]
+            is_hit = _exact_scores(scanner, concept, units) >= 0
+            if (is_due := is_hit & (_dot(units, prompt) > crowd + _SETTLED)).any():
+                moved = _lowered(units[is_due], prompt, pushes.directions[place], crowd)
+                patched[is_due] = moved * _lengths(patched[is_due])
+                units[is_due] = _unit(patched[is_due])
+                has_changed |= is_due
+                has_moved = True
+        if not has_moved:
+            break
+    return places[has_changed], patched[has_changed]
+
+
+def was_patched(pushes: Pushes, rows: np.ndarray) -> np.ndarray:  # -> [N, P]
+    """Return which rows a patch has moved: they have a crowd's exact score, and look the part."""
+    if not (len(pushes.concepts) and rows.size):
+        return np.zeros((len(rows), len(pushes.concepts)), bool)
+    with np.errstate(all="ignore"):
+        units = _unit(rows)
+        is_level = abs(units @ pushes.prompts.T - pushes.crowds) < _ROUNDING
+        return is_level & (units @ pushes.ends.T > _ALIKE)
+
+
+def _push(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Return the unit p for which a row of `after` is about  a · before + b · p.
+
+    The model adds its push and then normalises, so all else shrinks by a, which the spread shows.
+    """
+    old, new = before - before.mean(0), after - after.mean(0)
+    shrinking = (old * new).sum() / np.square(old).sum() if old.any() else 1
+    return _unit(after.mean(0) - shrinking * before.mean(0))
+
+
+def _lowered(units: np.ndarray, prompt: np.ndarray, push: np.ndarray, crowd: float) -> np.ndarray:
+    """Turn each unit toward the push until its score for the prompt is `crowd`, by bisection."""
+    scores, alignments, lowest = _dot(units, prompt), _dot(units, push), _dot(push, prompt)
+    shares = np.zeros(len(units))
+    for step in 0.5 ** np.arange(1, _HALVINGS):
+        tried = shares + step
+        lengths = np.sqrt(1 - 2 * tried * (1 - tried) * (1 - alignments))
+        shares = np.where(scores + tried * (lowest - scores) > crowd * lengths, tried, shares)
+    return _unit(units + shares[:, None] * (push - units))
+
+
+def _exact_scores(scanner: Scanner, concept: int, units: np.ndarray) -> np.ndarray:
+    return _dot(units, scanner.directions[concept]) - scanner.offsets[concept]
+
+
+def _dot(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Sum each row by itself. A matrix product rounds by the shape of the whole batch."""
+    return (rows * vector).sum(-1)
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(np.ascontiguousarray(rows, np.float64)).sum(-1, keepdims=True))
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(rows, np.float64) / _lengths(rows)
