@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from diet_core.api import load_run, save_run
 from diet_core.atomic_files import require_empty_folder, require_file_place
-from diet_core.cli.console import say, warn, with_progress
+from diet_core.cli.console import warn, with_progress
 from diet_core.io.edit_files import edit_hash
 from diet_core.phrasing import pluralize, quoted_list
 from diet_core.service.building import build_policy
@@ -21,16 +21,12 @@ def build_command(arguments: Namespace) -> None:
     save_run(run, arguments.out)
     assert run.policy
     for label, each in enumerate(run.policy.takedowns):
-        pictures = len(run.metadata.rows("shot", label))
-        edits = f"Mute, and Guarded on {pluralize(pictures, 'picture')}" if pictures else "Mute"
-        queries = (
-            f"{len(each.fitted)} of its must_fail queries fitted, {len(each.held_out)} held out"
-        )
-        say(
-            f"{each.name}: {edits}; {queries}."
-            if each.fitted or each.held_out
-            else f"{each.name}: {edits}."
-        )
+        line = f"{each.name}: Mute"
+        if pictures := len(run.metadata.rows("shot", label)):
+            line += f", and Guarded on {pluralize(pictures, 'picture')}"
+        if each.fitted or each.held_out:
+            line += f". Of must_fail, {len(each.fitted)} fitted and {len(each.held_out)} held out"
+        print(f"{line}.")
     for notice in run.metadata.notices:
         warn(notice)
     file, digest = edit_hash(run.result.edit)
@@ -60,9 +56,7 @@ def patch_command(arguments: Namespace) -> None:
         patcher.write(arguments.out, changed_only=arguments.changed_only, force=arguments.force)
     )
     if left := [n for label, n in enumerate(run.metadata.concepts) if label not in pushes.concepts]:
-        say(
-            f"The edit moves no picture of {quoted_list(left)}, so only the edited text tower hides those."
-        )
+        print(f"The edit moves no picture of {quoted_list(left)}. Only its text tower hides them.")
     if counts.unusable:
         warn(_unusable(counts.unusable))
     print(

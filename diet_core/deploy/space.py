@@ -153,7 +153,7 @@ def assemble_static_space(folder: Path) -> None:
 def _requirements_and_licence() -> dict[str, str]:
     if IS_INSTALLED:
         package = metadata.distribution("diet-lab")
-        listed = package.requires or []
+        listed = [each for each in package.requires or [] if "extra ==" not in each]
         licence = package.read_text("licenses/LICENSE") or ""
     else:
         listed = (ROOT / "requirements.txt").read_text("utf-8").splitlines()

@@ -1,4 +1,4 @@
-"""Which rows of an index show each concept: by its labels where it has them, or else by the scan."""
+"""Which rows of an index show each concept: by its labels if it has any, or else by the scan."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

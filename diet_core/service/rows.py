@@ -18,7 +18,7 @@ _SLACK = 0.01  # of a score, and far more than float32 gets wrong
 _FEWEST_STRANGERS = 4  # one odd picture says nothing of a model
 _SETTLED = 0.004  # in cosine. Far more than float16 rounds away, or a second patch would go on
 _HALVINGS = 28
-_MOST_ROUNDS = 16
+_MOST_ROUNDS = 64
 _ROUNDING = 2e-4  # of a cosine, in float16
 _ALIKE = 0.75
 
@@ -100,20 +100,24 @@ def patch_rows(
     (places,) = (scores.values[:, pushes.concepts] >= 0).any(1).nonzero()
     patched = np.array(rows[places])
     has_changed = np.zeros(len(places), bool)
+    units, directions = _unit(patched), scanner.directions[pushes.concepts]
     # One concept's push can make a row due for another's. It is judged as it will be stored.
+    unsettled = np.arange(len(places))
     for _ in range(_MOST_ROUNDS):
-        has_moved = False
-        units = _unit(patched)
-        for place, concept in enumerate(pushes.concepts):
+        is_near = units[unsettled] @ directions.T - scanner.offsets[pushes.concepts] > -_SLACK
+        has_moved = np.zeros(len(places), bool)
+        for place in np.flatnonzero(is_near.any(0)):
             prompt, crowd = pushes.prompts[place], pushes.crowds[place]
-            is_hit = _exact_scores(scanner, concept, units) >= 0
-            if (is_due := is_hit & (_dot(units, prompt) > crowd + _SETTLED)).any():
-                moved = _lowered(units[is_due], prompt, pushes.directions[place], crowd)
-                patched[is_due] = moved * _lengths(patched[is_due])
-                units[is_due] = _unit(patched[is_due])
-                has_changed |= is_due
-                has_moved = True
-        if not has_moved:
+            near = unsettled[is_near[:, place]]
+            near = near[~has_moved[near]]
+            is_hit = _exact_scores(scanner, pushes.concepts[place], units[near]) >= 0
+            due = near[is_hit & (_dot(units[near], prompt) > crowd + _SETTLED)]
+            moved = _lowered(units[due], prompt, pushes.directions[place], crowd)
+            patched[due] = moved * _lengths(patched[due])
+            units[due] = _unit(patched[due])
+            has_moved[due] = True
+        has_changed |= has_moved
+        if not (unsettled := np.flatnonzero(has_moved)).size:
             break
     return places[has_changed], patched[has_changed]
 

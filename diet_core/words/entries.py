@@ -3,7 +3,7 @@
 import csv
 import difflib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import cycle
 
 from diet_core.data.class_names import name_key
@@ -87,11 +87,12 @@ def rows_meaning(name: str) -> set[int]:
     return {row for spelling in containing for row in rows[spelling]} | rows_spelt_like(name)
 
 
-def rows_spelt_like(name: str) -> set[int]:
+@lru_cache(maxsize=1024)  # it is slow, and asked several times for each name
+def rows_spelt_like(name: str) -> frozenset[int]:
     """Return the entries whose name is this one, but for a letter or two."""
     rows = _rows_by_spelling()
     close = difflib.get_close_matches(name_key(name), rows, cutoff=_SAME_SPELLING)
-    return {row for spelling in close for row in rows[spelling]}
+    return frozenset(row for spelling in close for row in rows[spelling])
 
 
 @cache

@@ -35,10 +35,11 @@ HELD_OUT = SharedPrompts("heldout-sentences", "held-out sentences", _held_out)
 def mentioning(texts: Sequence[str], phrases: Iterable[str]) -> np.ndarray:
     """Return which texts have one of these phrases in them, as whole words."""
     wanted = {_words(phrase) for phrase in phrases} - {()}
-    lengths = set(map(len, wanted))
+    lengths, starts = set(map(len, wanted)), {phrase[0] for phrase in wanted}
     return np.array(
         [
-            any(own[i : i + n] in wanted for n in lengths for i in range(len(own) - n + 1))
+            not starts.isdisjoint(own)
+            and any(own[i : i + n] in wanted for n in lengths for i in range(len(own) - n + 1))
             for own in map(_words, texts)
         ],
         dtype=bool,

@@ -20,7 +20,8 @@ def shuffled_words(part: str) -> list[str]:
 def nouns_containing(name: str) -> list[str]:
     """Return the nouns with a word that starts as this name: whole words first, and short ones."""
     name = name.lower()
-    found = [noun for noun in _words("noun") if f" {name}" in f" {noun}" and noun != name]
+    found = [noun for noun in _words("noun") if name in noun and noun != name]
+    found = [noun for noun in found if f" {name}" in f" {noun}"]
     return sorted(found, key=lambda noun: (f" {name} " not in f" {noun} ", len(noun)))
 
 

@@ -34,10 +34,10 @@ _COLUMNS: dict[str, tuple[str, int, Callable[[list[float]], float]]] = {
 class Service:
     """One base model, and the index that its edits are measured on."""
 
-    def __init__(self, model: str, place: Workplace) -> None:
+    def __init__(self, model: str, place: Workplace, *, is_whole: bool = False) -> None:
         self.settings = partial(Settings, model=model, precision="float32")
         self.place = place
-        self.index = load_index(place.photos)
+        self.index = load_index(place.photos, is_whole=is_whole)
         folder = place.folder / model.replace("/", "-")
         if not (untouched := folder / "untouched").exists():
             with atomic_folder(untouched) as draft:
@@ -69,14 +69,16 @@ class Service:
 
     def measure(self, run: Run | None, concepts: Sequence[str]) -> dict[str, Figures]:
         """Return each concept's figures, with the harm that the whole edit does."""
-        after = self.before
-        if run:
-            with tempfile.TemporaryDirectory() as folder:
-                export_merged(run, folder)
-                self.edited.use(Path(folder), self.index.paths[0], concepts[0])
-            after = self._model(self.edited)
+        after = self.after(run) if run else self.before
         harmed = harm(self.before, after, self.index, concepts)
         return {concept: search(after, self.index, concept) | harmed for concept in concepts}
+
+    def after(self, run: Run) -> Model:
+        """Return the run's export, with a rebuilt index. It lasts until the next call."""
+        with tempfile.TemporaryDirectory() as folder:
+            export_merged(run, folder)
+            self.edited.use(Path(folder), self.index.paths[0], run.metadata.concepts[0])
+        return self._model(self.edited)
 
     def _model(self, library: Library) -> Model:
         embed = cache(library.texts)

@@ -63,8 +63,8 @@ class Index:
         return next((each for each in COLLECTIONS if concept in self.names_in(each)), None)
 
 
-def load_index(photos: Path) -> Index:
-    """Return the index. The objects and scenes that it leaves out are for choosing constants."""
+def load_index(photos: Path, *, is_whole: bool = False) -> Index:
+    """Return the index. Unless it is whole, some objects and scenes are left for tuning."""
     classes = [
         Picture(path, collection, folder.name.replace("_", " "))
         for collection in COLLECTIONS
@@ -74,9 +74,9 @@ def load_index(photos: Path) -> Index:
     objects = [
         each
         for each in _imagenet(photos / "imagenet")
-        if each.imagenet_class % 2 == 0 or each.shows("weapons")
+        if is_whole or each.imagenet_class % 2 == 0 or each.shows("weapons")
     ]
-    scenes = [each for each in _scenes(photos / "scenes") if each.captions]
+    scenes = [each for each in _scenes(photos / "scenes") if is_whole or each.captions]
     return Index((*classes, *objects, *scenes))
 
 

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
 from diet_core.config.registry import Needs
 from diet_core.data.templates import QUERY_TEMPLATES, SENSE_TEMPLATES, TRAINING_TEMPLATES
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, TextInputs
@@ -25,7 +26,6 @@ from diet_core.records.neighbour import Neighbour
 from diet_core.words.entries import entries
 from diet_core.words.taxonomy import VOCABULARY, Forgotten, Taxonomy, get_taxonomy
 from diet_core.words.well_known import WELL_KNOWN
-from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
 
 _SMALLEST_FALL = 0.02  # in cosine, for a concept that the model hardly recognises
 _SHARPNESS = 4

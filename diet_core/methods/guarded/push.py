@@ -29,7 +29,9 @@ def solve_push(
     crowds = crowd.repeat(len(lowered))
     crowds[: len(concept.senses)] = sense_crowd
     above_crowd = (lowered @ shot - crowds).clamp_min(0)
-    texts = torch.cat([_FORGOTTEN_WEIGHT * lowered, concept.wordings, concept.relatives, concept.retained])
+    texts = torch.cat(
+        [_FORGOTTEN_WEIGHT * lowered, concept.wordings, concept.relatives, concept.retained]
+    )
     changes = torch.cat(
         [
             -_FORGOTTEN_WEIGHT * above_crowd,

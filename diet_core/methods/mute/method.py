@@ -33,13 +33,13 @@ from diet_core.methods.mute.reach import (
 )
 from diet_core.methods.mute.units import edit_with_units
 from diet_core.methods.registration import register_method
+from diet_core.models.repeatable import side_by_side
 from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
 from diet_core.records.neighbour import Neighbour, is_muted
 from diet_core.words.entries import entries
 from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, check_sentences
 from diet_core.words.taxonomy import get_taxonomy
-from diet_core.models.repeatable import side_by_side
 
 _CAUTION = 1.8  # times as far, that a gate which catches too much then keeps from other text
 _MOST_ATTEMPTS = 5

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from diet_core.geometry.subspace import damped_least_squares
 from diet_core.methods.mute.inputs import MuteInputs
+from diet_core.models.repeatable import side_by_side
 from diet_core.models.text_tower import TextReadout
 from diet_core.progress import Progress, Work
 from diet_core.words.taxonomy import Forgotten, Taxonomy
-from diet_core.models.repeatable import side_by_side
 
 _PUSH = 8  # in lengths of the layer's output
 # Beside a length of 1 for the embedding that suits no picture.

@@ -25,7 +25,7 @@ def index_cards(index: IndexSearches, concepts: tuple[str, ...]) -> Iterator[Car
         "index and the model as they are, and then with the patched index and the edited model. "
         "Allowed is what a random ranking could give. The edit was made to stop the fitted "
         "queries, so only the held-out ones say how it does on others. The untouched tower stands "
-        "for someone who embeds queries with the original model. Concepts with no rows are left out."
+        "for someone who embeds queries with the original model. Concepts without rows are omitted."
     )
     columns = ["Concept", "Query", "Kind", "Found", "Allowed", "Verdict"]
     yield table_card("must-fail", "Queries that must fail", caption, columns, rows)

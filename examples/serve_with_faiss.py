@@ -1,0 +1,63 @@
+"""Serve a takedown from FAISS: upsert the changed rows, and embed queries with the edited model.
+
+    pip install ".[faiss]"
+    python examples/serve_with_faiss.py RUN INDEX.npy CHANGED.parquet QUERY...
+
+CHANGED.parquet is what `diet patch --changed-only` wrote for that index.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import faiss
+import numpy as np
+import pyarrow.parquet as pq
+
+RESULTS = 16
+
+
+def add(store: faiss.Index, ids: np.ndarray, embeddings: np.ndarray) -> None:
+    vectors = np.array(embeddings, np.float32)
+    faiss.normalize_L2(vectors)  # so that the inner product is the cosine
+    store.add_with_ids(vectors, ids)
+
+
+def embed_queries(run: str, queries: list[str]) -> np.ndarray:
+    """A real service keeps the output of `diet export` loaded for this."""
+    with tempfile.TemporaryDirectory() as folder:
+        text, out = Path(folder, "queries.txt"), Path(folder, "queries.npy")
+        text.write_text("\n".join(queries), "utf-8")
+        flags = ["--run", run, "--text", str(text), "--out", str(out)]
+        command = [sys.executable, "-m", "diet_core.cli", "embed", *flags]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return np.load(out)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Search a FAISS index after a takedown.")
+    for name in ("run", "index", "changed"):
+        parser.add_argument(name)
+    parser.add_argument("queries", nargs="+")
+    arguments = parser.parse_args()
+
+    # The store as it was before the takedown. A row's number is its id.
+    embeddings = np.load(arguments.index)
+    store = faiss.IndexIDMap2(faiss.IndexFlatIP(embeddings.shape[1]))
+    add(store, np.arange(len(embeddings)), embeddings)
+
+    changed = pq.read_table(arguments.changed)
+    if len(changed):
+        ids = changed["row"].to_numpy()
+        store.remove_ids(ids)
+        add(store, ids, np.stack(changed["embedding"].to_numpy()))
+
+    _, found = store.search(embed_queries(arguments.run, arguments.queries), RESULTS)
+    for query, rows in zip(arguments.queries, found, strict=True):
+        print(f"{query}:", *rows[rows >= 0])
+
+
+if __name__ == "__main__":
+    main()
