@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,11 @@ def live_class(folder: Path) -> Table:
         # The features are shared, but a class that someone has saved there is left alone.
         os.symlink(cache_folder() / "features", Path(own, "features"))
         output = Path(own, "output")
-        hosting = {"GRADIO_SERVER_NAME": "127.0.0.1", "DIET_PUBLIC": "1", "DIET_CACHE": own}
+        hosting: dict[str, Any] = {
+            "GRADIO_SERVER_NAME": "127.0.0.1",
+            "DIET_PUBLIC": "1",
+            "DIET_CACHE": own,
+        }
         with running_app(output=output, DIET_ROOM="1", **hosting) as (address, _):
             instructor = PageClient(address).join(key=instructors_key(output))
             return _teach(instructor, [PageClient(address).join() for _ in range(STUDENTS)])

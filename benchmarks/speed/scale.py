@@ -43,6 +43,7 @@ def scale(place: Workplace) -> Table:
         save_run(run, folder / "run")
         for suffix, copy in ((".npy", _copy_array), (".parquet", _copy_table)):
             files = [_write_index(folder / f"{rows}{suffix}", real, rows) for rows in SIZES]
+            jobs: dict[str, Callable[..., object]]
             jobs = {"copy": copy, "scan": partial(_scan, run), "patch": partial(patch, run)}
             small, large = (_seconds(jobs, file, folder / f"out{suffix}") for file in files)
             for job in jobs:

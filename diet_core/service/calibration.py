@@ -1,4 +1,4 @@
-"""Fit the scanner: for each concept, one direction and a threshold.
+"""Fit the scanner: for each concept, a score and its threshold.
 
 Neither depends on an index. So a row gets one verdict wherever it is stored, shards and workers
 agree without a first pass, and a patch cannot move the threshold for the next one.
@@ -24,16 +24,19 @@ from diet_core.words.sentences import unrelated_rows
 from diet_core.words.taxonomy import Forgotten, Taxonomy, get_taxonomy
 from diet_core.words.well_known import well_known_names
 
-# Chosen on the tuning concepts. All but the weights are differences of cosines.
+# Chosen on the tuning concepts. Leads, gains and depths are differences of cosines.
 _RIVALS = 64
-_RIVALS_WEIGHT = 0.7
-_LIKENESS_WEIGHT = 0.15
-_DEPTH_PER_LEAD = 0.78  # the further the name leads its rivals, the lower the threshold may lie
-_LEAST_DEPTH = 0.007
+_RIVALS_WEIGHT = 0.6
+_LIKENESS_WEIGHT = 0.25
+_RIDGE = 2  # of the vocabulary's mean variance
+_DEPTH_PER_LEAD = 0.9  # the further the name leads its rivals, the lower the threshold may lie
+_LEAST_DEPTH = 0.004
 _KNOWN_NAME = 0.02  # the lead below which a name says nothing of its pictures
-_DEPTH_OF_LIKENESS = 0.1
+_DEPTH_OF_LIKENESS = 0.22
 _LEAD_BY_NAME = 0.055
-_TWO_PICTURES = 0.75  # how alike they are, which a single picture cannot tell
+# How a second picture would differ from the first, which a single one cannot tell.
+_TWO_PICTURES = 0.6
+_USUAL_GAIN = 0.04
 
 # Of a usual picture's cosine to the mean one. Another model's pictures have about 0.
 _CONE = 0.4
@@ -51,58 +54,79 @@ def scanner_of(run: Run) -> Work[Scanner]:
 def fit_scanner(run: Run, encoder: Encoder) -> Work[Scanner]:
     metadata = run.metadata
     taxonomy = yield from get_taxonomy(encoder)
-    fitted = []
+    usual = yield from _usual_picture(encoder)
+    metric = _metric(taxonomy)
+    directions, offsets = [], []
     for label, name in enumerate(metadata.concepts):
         yield Progress("Calibrating the scan", label, metadata.num_concepts)
-        wordings = yield from encoder.encode_text(
-            [each.format(name) for each in TRAINING_TEMPLATES]
-        )
+        prompts = [each.format(name) for each in TRAINING_TEMPLATES]
+        text, others = (yield from encoder.encode_text(prompts)).mean(0), _others(name, taxonomy)
         pictures = torch.tensor(metadata.image_embeddings[metadata.labels == label])
-        others = _other_prompts(name, taxonomy)
         if len(pictures):
-            fitted.append(_by_pictures(pictures, wordings.mean(0), others))
+            own = _by_pictures(pictures, text, others, usual, metric)
         else:
-            fitted.append(_by_name(F.normalize(wordings.mean(0), dim=0), others, taxonomy.mean))
-    directions, offsets = (torch.stack(each).numpy() for each in zip(*fitted, strict=True))
-    return Scanner(directions, offsets, (yield from _cone(encoder)))
+            own = _by_name(F.normalize(text, dim=0), others, taxonomy.mean)
+        directions.append(own[0])
+        offsets.append(own[1])
+    return Scanner(
+        concepts=np.repeat(np.arange(len(offsets)), list(map(len, offsets))),
+        directions=torch.cat(directions).numpy(),
+        offsets=torch.cat(offsets).numpy(),
+        cone=(usual / (_CONE * usual @ usual)).numpy(),
+    )
 
 
-def _by_pictures(pictures: Tensor, text: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the w and t of  w · x − t,  which is 1 for a usual picture of the concept."""
+def _by_pictures(
+    pictures: Tensor, text: Tensor, others: Tensor, usual: Tensor, metric: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the directions and offsets of a score that is 1 for a usual picture of it.
+
+    It rises with the name's score and with likeness to the pictures. It falls by what any one
+    rival has gained, which is how a sibling shows.
+    """
     mean = pictures.mean(0)
-    rivals = others[(others @ mean).topk(_RIVALS).indices].mean(0)
-    lead = (text - rivals) @ mean
+    rivals = others[(others @ mean).topk(_RIVALS).indices]  # [R, D]
+    lead = (text - rivals.mean(0)) @ mean
     # Each picture is compared with the others, as a new one would be.
-    likeness = (F.normalize(pictures.sum(0) - pictures, dim=-1) * pictures).sum(-1).mean()
+    rest = (pictures.sum(0) - pictures) / max(len(pictures) - 1, 1)
+    gain = ((pictures - rest) @ rivals.T).amax(-1).mean()
     if len(pictures) == 1:
-        likeness = torch.tensor(_TWO_PICTURES)
+        rest, gain = torch.lerp(usual, pictures, _TWO_PICTURES), torch.tensor(_USUAL_GAIN)
+    alike = metric @ (mean - usual)
+    likeness = ((pictures - usual) @ metric * (rest - usual)).sum(-1).mean()  # above `usual`'s
     if lead < _KNOWN_NAME:
-        return F.normalize(mean, dim=0) / _DEPTH_OF_LIKENESS, likeness / _DEPTH_OF_LIKENESS - 1
+        depth = _DEPTH_OF_LIKENESS * likeness.clamp_min(_LEAST_DEPTH)
+        return alike[None] / depth, (alike @ usual + likeness)[None] / depth - 1
     in_words = text - _RIVALS_WEIGHT * rivals
-    direction = in_words + _LIKENESS_WEIGHT * F.normalize(mean, dim=0)
-    usual = in_words @ mean + _LIKENESS_WEIGHT * likeness
+    level = in_words @ mean - _RIVALS_WEIGHT * gain + _LIKENESS_WEIGHT * (alike @ usual + likeness)
     depth = _DEPTH_PER_LEAD * lead + _LEAST_DEPTH
-    return direction / depth, usual / depth - 1
+    return (in_words + _LIKENESS_WEIGHT * alike) / depth, level / depth - 1
 
 
 def _by_name(text: Tensor, others: Tensor, mean_text: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the w and t of a score that is 0 where the name leads its rivals by enough."""
+    """Return a score that is 0 where the name leads its rivals by enough."""
     nearness = F.normalize(others - mean_text, dim=-1) @ (text - mean_text)
     rivals = others[nearness.topk(_RIVALS).indices].mean(0)
-    return (text - rivals) / _LEAD_BY_NAME, torch.tensor(1.0)
+    return (text - rivals)[None] / _LEAD_BY_NAME, torch.ones(1)
 
 
-def _other_prompts(name: str, taxonomy: Taxonomy) -> Tensor:
+def _others(name: str, taxonomy: Taxonomy) -> Tensor:
     """Return the vocabulary and the well-known names, but for this one and its kinds. -> [R, D]"""
     rows = set(range(len(entries()))) - Forgotten.of([name]).maybe
     well_known = taxonomy.well_known[unrelated_rows(well_known_names(), [name])]
     return torch.cat([taxonomy.embeddings[taxonomy.both_prompts(rows)], well_known])
 
 
-def _cone(encoder: Encoder) -> Work[np.ndarray]:
-    """Return the axis of the narrow cone in which a model puts all pictures, scaled to its edge."""
+def _metric(taxonomy: Taxonomy) -> Tensor:
+    """Return a metric [D, D] that discounts the ways in which all things differ."""
+    covariance = torch.cat([taxonomy.embeddings, taxonomy.well_known]).T.cov()
+    scaled = covariance / (_RIDGE * covariance.diagonal().mean())
+    return torch.linalg.inv(scaled + torch.eye(len(scaled)))
+
+
+def _usual_picture(encoder: Encoder) -> Work[Tensor]:
+    """Return the mean of a few built-in pictures. A model puts all in a narrow cone around it."""
     classes = [*built_in_dataset().classes.values(), *[*breeds_dataset().classes.values()][::3]]
     images = ImageReader().read_all(files[0] for files in classes)
     _, embeddings = yield from encoder.encode_images(images, encoder.tower.readout_layer)
-    mean = embeddings.mean(0)
-    return mean / (_CONE * mean @ mean)
+    return torch.tensor(embeddings.mean(0))

@@ -1,7 +1,7 @@
 """Scan and patch, as pure functions of a batch of stored embeddings.
 
-A row's result does not depend on its batch. A quick product in float32 picks the rows that may
-matter, and those are then judged and moved one by one, in float64.
+A row's verdict and its patch do not depend on its batch. Matrix products, whose rounding does,
+only settle the clear cases. The others are judged, and all are moved, one by one in float64.
 
 Shapes: N rows, C concepts, D dimensions.
 """
@@ -14,7 +14,7 @@ from diet_core.errors import DietError
 from diet_core.records.run import Run
 from diet_core.records.scanner import Scanner
 
-_SLACK = 0.01  # of a score, and far more than float32 gets wrong
+_SLACK = 1e-3  # of a score, and far more than float32 gets wrong
 _FEWEST_STRANGERS = 4  # one odd picture says nothing of a model
 _SETTLED = 0.004  # in cosine. Far more than float16 rounds away, or a second patch would go on
 _HALVINGS = 28
@@ -36,10 +36,11 @@ class Pushes:
 
 @dataclass(frozen=True)
 class Scores:
-    """A batch's scores [N, C], and which rows are usable [N]. The others score −inf."""
+    """A batch's scores [N, C], and which rows are usable [N]."""
 
     values: np.ndarray
     is_usable: np.ndarray
+    strangers: int  # the usable rows outside the model's cone
 
 
 def pushes_of(run: Run) -> Pushes:
@@ -65,60 +66,71 @@ def pushes_of(run: Run) -> Pushes:
     return Pushes(np.array(labels, int), *map(np.array, parts))
 
 
-def scan_rows(scanner: Scanner, rows: np.ndarray) -> Scores:
-    """Score each row for each concept. A row of zeros, or with a NaN, is not usable."""
+def scan_rows(scanner: Scanner, rows: np.ndarray, floors: np.ndarray | float = 0) -> Scores:
+    """Score each row for each concept, but give −inf where it is surely under a concept's floor.
+
+    A row of zeros, or with a NaN, is not usable.
+    """
     dimensions = len(scanner.cone)
     if not rows.size:  # as when a whole batch is missing
         rows = np.zeros((len(rows), dimensions))
     if rows.shape[1] != dimensions:
         raise DietError(
-            f"Its embeddings have {rows.shape[-1]} dimensions, and those of the run's model have "
+            f"Its embeddings have {rows.shape[1]} dimensions, and those of the run's model have "
             f"{dimensions}. It was made with another model."
         )
-    with np.errstate(all="ignore"):
-        quick = np.asarray(rows, np.float32)
-        lengths = np.sqrt(np.einsum("nd,nd->n", quick, quick))
-        is_usable = np.isfinite(lengths) & (lengths > 0)
-        products = quick @ np.vstack([scanner.directions, scanner.cone]).T / lengths[:, None]
-    strangers = (products[is_usable, -1] < 1).sum()
-    if strangers >= max(_FEWEST_STRANGERS, is_usable.sum() / 2):
+    scores = _scores_of(scanner, rows, floors)
+    if scores.strangers >= max(_FEWEST_STRANGERS, scores.is_usable.sum() / 2):
         raise DietError(
             "Its embeddings are not where the run's model puts pictures. They are another "
             "model's, or those of texts, or were centred or projected after they were made."
         )
-    values = np.where(is_usable[:, None], products[:, :-1] - scanner.offsets, -np.inf)
-    for concept in np.flatnonzero((values > -_SLACK).any(0)):
-        near = values[:, concept] > -_SLACK
-        values[near, concept] = _exact_scores(scanner, concept, _unit(rows[near]))
-    return Scores(values, is_usable)
+    return scores
+
+
+def _scores_of(scanner: Scanner, rows: np.ndarray, floors: np.ndarray | float = 0) -> Scores:
+    # The mean of a concept's functions is never under the lowest, and rules most rows out.
+    functions = [scanner.functions_of(concept) for concept in np.unique(scanner.concepts)]
+    means = [directions.mean(0) for directions, _ in functions]
+    with np.errstate(all="ignore"):
+        quick = np.asarray(rows, np.float32)
+        lengths = np.sqrt(np.einsum("nd,nd->n", quick, quick))
+        is_usable = np.isfinite(lengths) & (lengths > 0)
+        products = quick @ np.array([*means, scanner.cone]).T / lengths[:, None]
+    strangers = int((products[is_usable, -1] < 1).sum())
+    bounds = products[:, :-1] - [offsets.mean() for _, offsets in functions]
+    is_near = is_usable[:, None] & (bounds > floors - _SLACK)
+    values = np.full(bounds.shape, -np.inf)
+    for concept in np.flatnonzero(is_near.any(0)):
+        near = is_near[:, concept]
+        values[near, concept] = _lowest(*functions[concept], rows[near])
+    return Scores(values, is_usable, strangers)
 
 
 def patch_rows(
     scanner: Scanner, pushes: Pushes, rows: np.ndarray, scores: Scores
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the places of the rows that change, and their new values. Each keeps its length."""
-    (places,) = (scores.values[:, pushes.concepts] >= 0).any(1).nonzero()
+    places = np.flatnonzero((scores.values[:, pushes.concepts] >= 0).any(1))
     patched = np.array(rows[places])
     has_changed = np.zeros(len(places), bool)
-    units, directions = _unit(patched), scanner.directions[pushes.concepts]
+    is_hit = scores.values[places] >= 0
     # One concept's push can make a row due for another's. It is judged as it will be stored.
-    unsettled = np.arange(len(places))
     for _ in range(_MOST_ROUNDS):
-        is_near = units[unsettled] @ directions.T - scanner.offsets[pushes.concepts] > -_SLACK
         has_moved = np.zeros(len(places), bool)
-        for place in np.flatnonzero(is_near.any(0)):
+        for place in np.flatnonzero(is_hit[:, pushes.concepts].any(0)):
             prompt, crowd = pushes.prompts[place], pushes.crowds[place]
-            near = unsettled[is_near[:, place]]
-            near = near[~has_moved[near]]
-            is_hit = _exact_scores(scanner, pushes.concepts[place], units[near]) >= 0
-            due = near[is_hit & (_dot(units[near], prompt) > crowd + _SETTLED)]
-            moved = _lowered(units[due], prompt, pushes.directions[place], crowd)
-            patched[due] = moved * _lengths(patched[due])
-            units[due] = _unit(patched[due])
-            has_moved[due] = True
-        has_changed |= has_moved
-        if not (unsettled := np.flatnonzero(has_moved)).size:
+            (hits,) = (is_hit[:, pushes.concepts[place]] & ~has_moved).nonzero()
+            units = _unit(patched[hits])
+            is_due = _dot(units, prompt) > crowd + _SETTLED
+            moved = _lowered(units[is_due], prompt, pushes.directions[place], crowd)
+            patched[hits[is_due]] = moved * _lengths(patched[hits[is_due]])
+            has_moved[hits[is_due]] = True
+        if not has_moved.any():
             break
+        has_changed |= has_moved
+        is_hit[:] = False
+        is_hit[has_moved] = _scores_of(scanner, patched[has_moved]).values >= 0
     return places[has_changed], patched[has_changed]
 
 
@@ -153,8 +165,12 @@ def _lowered(units: np.ndarray, prompt: np.ndarray, push: np.ndarray, crowd: flo
     return _unit(units + shares[:, None] * (push - units))
 
 
-def _exact_scores(scanner: Scanner, concept: int, units: np.ndarray) -> np.ndarray:
-    return _dot(units, scanner.directions[concept]) - scanner.offsets[concept]
+def _lowest(directions: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    quick = np.asarray(rows, np.float32)
+    scores = (quick @ directions.T / np.linalg.norm(quick, axis=1)[:, None] - offsets).min(1)
+    is_close = abs(scores) < _SLACK
+    scores[is_close] = (_dot(_unit(rows[is_close])[:, None], directions) - offsets).min(1)
+    return scores
 
 
 def _dot(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:

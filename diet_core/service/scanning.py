@@ -26,7 +26,7 @@ _LISTED = np.dtype([("row", np.int64), ("concept", np.int16), ("score", np.float
 
 
 class Hit(NamedTuple):
-    """A line of a scan. The score is 0 at the threshold, and 1 for a usual picture of a concept."""
+    """A line of a scan. The score is 0 at the threshold, and 1 for a usual picture."""
 
     row: int
     concept: str
@@ -58,10 +58,11 @@ def scan_batches(
 ) -> Work[np.ndarray]:
     """Return the hits, the nearest misses and the unusable rows, in no order."""
     sure, misses = [np.empty(0, _LISTED)], np.empty(0, _LISTED)
+    floors = np.full(scanner.concepts.max() + 1, -np.inf)  # what a miss has to beat to be listed
     for batch in batches:
         start = first_row + batch.start
         yield Progress("Scanning", start, total)
-        scores = scan_rows(scanner, batch.embeddings)
+        scores = scan_rows(scanner, batch.embeddings, floors)
         values = scores.values
         rows, concepts = (values >= 0).nonzero()
         sure.append(_listed(start + rows, concepts, values[rows, concepts]))
@@ -73,6 +74,8 @@ def scan_batches(
         ).nonzero()
         near = _listed(start + rows, concepts, below[rows, concepts])
         misses = _nearest(np.concatenate([misses, near]))
+        for concept in np.flatnonzero(np.bincount(misses["concept"]) == NEAR_MISSES):
+            floors[concept] = misses["score"][misses["concept"] == concept].min()
     return np.concatenate([*sure, misses])
 
 

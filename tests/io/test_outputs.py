@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from diet_core import save_run
+from diet_core import build, save_run
 from diet_core.cli.parser import _COMMANDS
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs modes, limits and signals")
 
 ROOT = Path(__file__).parents[2]
-FILES = ("embed", "audit", "draw")
-FOLDERS = ("unlearn", "repeat", "export", "space", "site")
+FILES = ("embed", "audit", "draw", "scan", "patch")
+FOLDERS = ("unlearn", "repeat", "export", "space", "site", "build")
 
 # Each command runs in a fork, and gets SIGTERM at the last moment: as its draft is renamed.
 STOPPED = """
@@ -45,7 +45,15 @@ def commands(tiny, tiny_run, birds, tmp_path_factory):
     """Every command that has an --out, without it."""
     save_run(tiny_run, run := tmp_path_factory.mktemp("run"))
     quick = ["--model", tiny(), "--epochs", 1, "--per-class", 1]
+    service = tmp_path_factory.mktemp("service")
+    (service / "policy.toml").write_text(f"model = '{tiny()}'\n[[concept]]\nname = 'zorblax'")
+    save_run(build(service / "policy.toml"), service / "run")
+    np.save(service / "index.npy", tiny_run.metadata.image_embeddings)
+    on_index = ["--run", service / "run", "--index", service / "index.npy"]
     flags = {
+        "build": [service / "policy.toml"],
+        "scan": on_index,
+        "patch": on_index,
         "unlearn": quick,
         "repeat": [run],
         "export": ["--run", run],

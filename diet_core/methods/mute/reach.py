@@ -5,7 +5,7 @@ Shapes: P prompts, V the background's prompts, W width.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, repeat
+from itertools import compress
 
 import torch
 from inflection import pluralize
@@ -150,7 +150,7 @@ def _certain_reach(name: str, around: Surroundings) -> Work[Reach]:
     wordings = around.features[inputs.taxonomy.both_prompts(set(same)) + _mentions(name, around)]
     listed_kinds = around.features[inputs.taxonomy.both_prompts(kinds)]
     queries = [Query(name, "muted", own[1]), Query(name, "muted", own[0])]
-    queries += map(Query, descriptions, repeat("muted"), described)
+    queries += [Query(text, "muted", described[row]) for row, text in enumerate(descriptions)]
     queries += [Query(entries()[row].name, "kind", around.features[row]) for row in kinds]
 
     spared = around.spared

@@ -1,7 +1,7 @@
 """Serve a takedown from FAISS: upsert the changed rows, and embed queries with the edited model.
 
     pip install ".[faiss]"
-    python examples/serve_with_faiss.py RUN INDEX.npy CHANGED.parquet QUERY...
+    python examples/takedown/serve_with_faiss.py RUN INDEX.parquet CHANGED.parquet QUERY...
 
 CHANGED.parquet is what `diet patch --changed-only` wrote for that index.
 """
@@ -44,7 +44,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     # The store as it was before the takedown. A row's number is its id.
-    embeddings = np.load(arguments.index)
+    embeddings = np.stack(pq.read_table(arguments.index)["embedding"].to_numpy())
     store = faiss.IndexIDMap2(faiss.IndexFlatIP(embeddings.shape[1]))
     add(store, np.arange(len(embeddings)), embeddings)
 

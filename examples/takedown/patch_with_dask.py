@@ -1,7 +1,7 @@
 """Patch a Parquet index that outgrows one machine, with Dask.
 
     pip install ".[dask]"
-    python examples/patch_with_dask.py RUN INDEX OUT [--scheduler ADDRESS]
+    python examples/takedown/patch_with_dask.py RUN INDEX OUT [--scheduler ADDRESS]
 
 Without a scheduler, it starts two local workers. A cluster's workers need this package, and have
 to see INDEX and OUT. They need no model if the run comes from `diet build`.
