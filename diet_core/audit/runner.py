@@ -75,7 +75,7 @@ def audit(
         tuple(gallery.records),
         tuple(gallery.names),
         provenance_of(run, encoder, evidence, gallery.records, pictures, index),
-        _patch_advice(index.record) if index else index_advice(run.result.edit),
+        _patch_advice(index.record) if index else index_advice(run),
         index,
     )
 

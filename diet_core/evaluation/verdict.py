@@ -12,7 +12,6 @@ from diet_core.evaluation.exact_tests import MIN_RECOGNISED_ACCURACY, has_fallen
 from diet_core.evaluation.neighbour_remarks import neighbour_notes
 from diet_core.evaluation.predictions import predictions
 from diet_core.phrasing import percent, pluralize, quoted_list
-from diet_core.records.edit import Edit
 from diet_core.records.run import Run
 
 ENOUGH_HELDOUT = 8
@@ -143,10 +142,13 @@ def judge(run: Run) -> Verdict:
     )
 
 
-def index_advice(edit: Edit) -> str:
+def index_advice(run: Run) -> str:
     """Return whether stored embeddings of pictures have to be made again."""
+    edit = run.result.edit
     if not edit.changes_images:
         return "An existing index of pictures can stay, but stored text embeddings cannot."
+    if run.policy:
+        return "An existing index has to be patched with “diet patch”, or rebuilt."
     if edit.changes_texts:
         return "An existing index has to be rebuilt. Until then, only what Mute edited holds on it."
     return "An index of pictures that was made before this run has to be rebuilt."
@@ -188,7 +190,7 @@ def _coverage(run: Run, scores: list[ConceptScore]) -> str:
         "This checks only which of the run's names a picture is given. An audit also checks tags, "
         "searches and other look-alikes."
     )
-    return f"{covered if scores else 'Nothing is measured.'} {index_advice(run.result.edit)}"
+    return f"{covered if scores else 'Nothing is measured.'} {index_advice(run)}"
 
 
 def _twin_names(run: Run) -> Iterator[str]:

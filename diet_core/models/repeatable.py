@@ -23,10 +23,9 @@ _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 @contextmanager
 def repeatably(device: torch.device) -> Iterator[None]:
     """Within this, no result depends on the number of cores or on what the cache holds."""
-    threads = torch.get_num_threads()
     workers = loky.cpu_count() if device.type == "cpu" else 1  # Apple's GPU takes one thread
-    torch.set_num_threads(1)
     with (
+        _one_torch_thread(),
         threadpool_limits(1),
         ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool,
     ):
@@ -36,7 +35,6 @@ def repeatably(device: torch.device) -> Iterator[None]:
         finally:
             _pool.reset(token)
             pool.shutdown(cancel_futures=True)
-    torch.set_num_threads(threads)
 
 
 def is_repeatable() -> bool:
@@ -47,3 +45,13 @@ def side_by_side(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -
     """Yield the results in order. Outside `repeatably`, each one in turn has all the threads."""
     pool = _pool.get()
     return pool.map(function, items) if pool else map(function, items)
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

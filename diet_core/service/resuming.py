@@ -43,6 +43,10 @@ def checkpoints_for(out: Path, job: str, *arrays: np.ndarray) -> Iterator[Checkp
     try:
         yield Checkpoints(folder, f"{__version__} {job} {digest}")
         is_finished = True
+    except DietError as error:
+        if isinstance(cause := error.__cause__, OSError):  # a checkpoint's name would say nothing
+            raise DietError(f"Cannot write {out}: {cause.strerror or cause}.") from cause
+        raise
     finally:
         lock.release()
         if is_finished or all(each.name == "lock" for each in folder.iterdir()):

@@ -1,10 +1,10 @@
 """Put a policy's queries to an index: as it is served now, and patched, with the edited model.
 
-Shapes: Q queries, N rows, K first results, D dimensions.
+Shapes: N rows, D dimensions.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from torch import Tensor
 from diet_core.audit.choices import read_checks, read_wordings
 from diet_core.audit.gathering import AuditPictures
 from diet_core.audit.index_searches import (
-    FIRST_RESULTS,
     ConceptSearches,
     IndexRecord,
     IndexSearches,
@@ -30,34 +29,14 @@ from diet_core.progress import Progress, Work
 from diet_core.records.neighbour import is_muted
 from diet_core.records.policy import Policy, Takedown
 from diet_core.records.run import Run
+from diet_core.records.scanner import Scanner
 from diet_core.service.calibration import scanner_of
 from diet_core.service.concept_rows import ConceptRows, find_concept_rows
 from diet_core.service.index import Index, naming, open_index
-from diet_core.service.rows import patch_rows, pushes_of, scan_rows
+from diet_core.service.rankings import FirstResults, Tags
+from diet_core.service.rows import Pushes, patch_rows, pushes_of, scan_rows
 
 _LABELLED_ROWS = 20_000
-_QUERIES_AT_ONCE = 1024
-
-
-class _FirstResults:
-    """The best rows so far, for each of some queries."""
-
-    def __init__(self, queries: Sequence[str], embeddings: np.ndarray) -> None:
-        self._places = {query: place for place, query in enumerate(queries)}
-        self._embeddings = torch.tensor(embeddings)
-        self._scores = torch.empty(len(queries), 0)
-        self._rows = torch.empty(len(queries), 0, dtype=torch.long)
-
-    def add(self, units: Tensor, numbers: Tensor) -> None:  # [N, D], [N]
-        parts = self._embeddings.split(_QUERIES_AT_ONCE)
-        best = [(part @ units.T).topk(min(FIRST_RESULTS, len(units))) for part in parts]
-        scores = torch.cat([self._scores, torch.cat([each.values for each in best])], 1)
-        rows = torch.cat([self._rows, numbers[torch.cat([each.indices for each in best])]], 1)
-        self._scores, order = scores.topk(min(FIRST_RESULTS, scores.shape[1]))
-        self._rows = rows.gather(1, order)
-
-    def rows(self, query: str) -> np.ndarray:
-        return self._rows[self._places[query]].numpy()
 
 
 @dataclass(frozen=True)
@@ -75,6 +54,44 @@ class _Asked:
         worded = (each.replace("{}", takedown.name) for each in (*AUDIT_TEMPLATES, *wordings))
         others = dict.fromkeys([*takedown.held_out, *worded])
         return cls(names, fitted, [each for each in others if each not in fitted])
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A batch's usable rows, at unit length: as they are stored, and patched."""
+
+    numbers: Tensor  # [N]
+    old: Tensor  # [N, D]
+    new: Tensor
+    changed: int
+
+
+class _MustFail:
+    """The searches for the concepts: now, once the edit is served, and with the patch alone."""
+
+    def __init__(self, queries: Sequence[str], untouched: np.ndarray, edited: np.ndarray) -> None:
+        self._are_muted = dict(zip(queries, map(is_muted, untouched, edited), strict=True))
+        self._before = FirstResults(queries, untouched)
+        self._after = FirstResults(queries, edited)
+        self._unedited = FirstResults(queries, untouched)
+
+    def add(self, rows: _Rows) -> None:
+        self._before.add(rows.old, rows.numbers)
+        self._after.add(rows.new, rows.numbers)
+        self._unedited.add(rows.new, rows.numbers)
+
+    def searches(self, asked: _Asked, own: ConceptRows, is_patched: bool) -> ConceptSearches:
+        def search(query: str, then: FirstResults) -> Search:
+            old, new = (np.isin(each.rows(query), own.rows).sum() for each in (self._before, then))
+            return Search(query, int(old), int(new), self._are_muted[query])
+
+        return ConceptSearches(
+            len(own.rows),
+            own.source,
+            fitted=[search(query, self._after) for query in asked.fitted],
+            held_out=[search(query, self._after) for query in asked.held_out],
+            unedited=[search(query, self._unedited) for query in asked.names if is_patched],
+        )
 
 
 def audit_index(
@@ -103,70 +120,50 @@ def _search_index(run: Run, index: Index, wordings: Sequence[str]) -> Work[Index
     models = Models(run, encoder)
     asked = [_Asked.of(each, models.template, own_wordings) for each in policy.takedowns]
     to_fail = list(dict.fromkeys(q for each in asked for q in (*each.fitted, *each.held_out)))
-    untouched, edited = yield from models.texts(to_fail, "{}")
-    before, after, unedited = (_FirstResults(to_fail, e) for e in (untouched, edited, untouched))
+    failing = _MustFail(to_fail, *(yield from models.texts(to_fail, "{}")))
     to_work = yield from models.texts(policy.must_work, "{}")
-    worked, working = (_FirstResults(policy.must_work, each) for each in to_work)
-    old_labels, new_labels = map(torch.tensor, (yield from models.texts(policy.labels)))
+    worked, working = (FirstResults(policy.must_work, each) for each in to_work)
+    tags = Tags(*map(torch.tensor, (yield from models.texts(policy.labels))))
 
-    unusable = changed = labelled = same = 0
-    for first_row, shard in index.numbered_shards():
-        with naming(shard.path):
-            for batch in shard.batches():
-                yield Progress("Searching", first_row + batch.start, index.rows)
-                scores = scan_rows(scanner, batch.embeddings)
-                unusable += int((~scores.is_usable).sum())
-                if not scores.is_usable.any():
-                    continue
-                places, moved = patch_rows(scanner, pushes, batch.embeddings, scores)
-                changed += len(places)
-                old = _units(batch.embeddings)
-                new = old.index_copy(0, torch.tensor(places), _units(moved))[scores.is_usable]
-                old = old[scores.is_usable]
-                numbers = torch.tensor(first_row + batch.start + np.flatnonzero(scores.is_usable))
-                before.add(old, numbers)
-                after.add(new, numbers)
-                unedited.add(new, numbers)
-
-                is_other = torch.tensor(~np.isin(numbers, any_concept))
-                worked.add(old[is_other], numbers[is_other])
-                working.add(new[is_other], numbers[is_other])
-                sample = is_other & (numbers % (index.rows // _LABELLED_ROWS + 1) == 0)
-                if policy.labels:
-                    best = (old[sample] @ old_labels.T).argmax(-1)
-                    same += int((best == (new[sample] @ new_labels.T).argmax(-1)).sum())
-                    labelled += len(best)
-
-    are_muted = dict(zip(to_fail, map(is_muted, untouched, edited), strict=True))
-
-    def searches(queries: Sequence[str], own: ConceptRows, then: _FirstResults) -> list[Search]:
-        counts = (
-            [int(np.isin(each.rows(q), own.rows).sum()) for each in (before, then)] for q in queries
-        )
-        return [
-            Search(q, old, new, are_muted[q]) for q, (old, new) in zip(queries, counts, strict=True)
-        ]
+    usable = changed = 0
+    for rows in _usable_rows(scanner, pushes, index):
+        yield Progress("Searching", int(rows.numbers[0]), index.rows)
+        usable += len(rows.numbers)
+        changed += rows.changed
+        failing.add(rows)
+        is_other = torch.tensor(~np.isin(rows.numbers, any_concept))
+        worked.add(rows.old[is_other], rows.numbers[is_other])
+        working.add(rows.new[is_other], rows.numbers[is_other])
+        sample = is_other & (rows.numbers % (index.rows // _LABELLED_ROWS + 1) == 0)
+        tags.add(rows.old[sample], rows.new[sample])
 
     concepts = {
-        takedown.name: ConceptSearches(
-            len(own.rows),
-            own.source,
-            searches(queries.fitted, own, after),
-            searches(queries.held_out, own, after),
-            searches(queries.names if label in pushes.concepts else [], own, unedited),
-        )
-        for label, (takedown, own, queries) in enumerate(
-            zip(policy.takedowns, found, asked, strict=True)
-        )
+        takedown.name: failing.searches(asked[label], found[label], label in pushes.concepts)
+        for label, takedown in enumerate(policy.takedowns)
     }
     sources = {name: each.source for name, each in concepts.items()}
+    unusable = index.rows - usable
     record = IndexRecord(str(index.path), _sha256(index), index.rows, unusable, changed, sources)
     kept = {
         query: float(np.isin(worked.rows(query), working.rows(query)).mean())
         for query in policy.must_work
         if len(worked.rows(query))
     }
-    return IndexSearches(record, concepts, kept, labelled, same)
+    return IndexSearches(record, concepts, kept, tags.rows, tags.same)
+
+
+def _usable_rows(scanner: Scanner, pushes: Pushes, index: Index) -> Iterator[_Rows]:
+    for first_row, shard in index.numbered_shards():
+        with naming(shard.path):
+            for batch in shard.batches():
+                scores = scan_rows(scanner, batch.embeddings)
+                if not (usable := np.flatnonzero(scores.is_usable)).size:
+                    continue
+                places, moved = patch_rows(scanner, pushes, batch.embeddings, scores)
+                old = _units(batch.embeddings)
+                new = old.index_copy(0, torch.tensor(places), _units(moved))
+                numbers = torch.tensor(first_row + batch.start + usable)
+                yield _Rows(numbers, old[usable], new[usable], len(places))
 
 
 def _implied_policy(run: Run) -> Policy:

@@ -103,7 +103,8 @@ def test_a_full_disk_is_named_and_loses_nothing(command, commands, diet, tmp_pat
         assert diet(*commands[command], out)[0] == 0
     before = files_in(tmp_path)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (5000 if command == "export" else 500, limits[1]))
+    room = {"export": 5000, "scan": 100}.get(command, 500)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
         status, error = diet(*commands[command], out, *force)
     finally:
