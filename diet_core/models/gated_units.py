@@ -16,6 +16,7 @@ from diet_core.models.tower import frozen, linear_layers
 from diet_core.records.edit import Edit
 
 _ROUNDING = 0.003  # of a normalised feature in bfloat16
+_RIDGE = 0.02  # of a hidden unit's mean squared activity
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,24 @@ class UnitSwap:
             (self.reads - self.old_reads, self.chosen.T),
             (self.chosen, (writes - self.old_writes).T),
         ]
+
+    @torch.no_grad()
+    def stand_ins(self, mlp: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return an (A, B) for the last layer, by which other units do the lost ones' work.
+
+        A is the regression of the lost units' activity on the others', over `inputs` [N, W].
+        """
+        _, last = self.layers.values()
+        seen: list[Tensor] = []
+        with last.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+            mlp(inputs)
+        others = seen[0].index_fill(1, self.indices, 0)
+        normal = others.T @ others
+        normal.diagonal().add_(_RIDGE * normal.diagonal().mean())
+        weights = torch.cholesky_solve(
+            others.T @ seen[0][:, self.indices], torch.linalg.cholesky(normal)
+        )
+        return weights.T, self.old_writes.T
 
 
 class GatedTower(EditedTower):

@@ -117,7 +117,7 @@ class Mute(Solver):
         cautions = dict.fromkeys(names, 1.0)
 
         for attempt in range(1, _MOST_ATTEMPTS + 1):
-            edit = edit_with_units(inputs, list(gates.values()), pushes)
+            edit = edit_with_units(inputs, list(gates.values()), pushes, around.features)
             edited = inputs.backbone.edited(edit)
             forgotten = [*names, *inputs.earlier_names]
             check, changed = yield from check_sentences(inputs.encoder, edited, forgotten)

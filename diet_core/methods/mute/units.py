@@ -20,8 +20,13 @@ _LARGEST_WEIGHT = 3  # times the layer's own largest. A longer push is shared am
 _MOST_TAKEN = 1 / 40  # of the layer's units, for such sharing
 
 
-def edit_with_units(inputs: MuteInputs, gates: Sequence[Gate], pushes: Sequence[Tensor]) -> Edit:
-    """Return the edit in which each gate adds its push [W] when it gives 1."""
+def edit_with_units(
+    inputs: MuteInputs, gates: Sequence[Gate], pushes: Sequence[Tensor], usual: Tensor
+) -> Edit:
+    """Return the edit in which each gate adds its push [W] when it gives 1.
+
+    `usual` [V, W] holds the text features of texts that are to stay as they are.
+    """
     backbone = inputs.backbone
     readout, untouched = backbone.text_readout, inputs.encoder.backbone.text_readout
     assert readout and untouched
@@ -40,5 +45,8 @@ def edit_with_units(inputs: MuteInputs, gates: Sequence[Gate], pushes: Sequence[
 
     examples = readout.mlp_norm(inputs.taxonomy.features.to(backbone.device))
     swap = UnitSwap(readout.mlp_norm, readout.mlp, units, examples)
-    changes = zip(swap.layers.values(), swap.factors(swap.writes), strict=True)
+    changes = list(zip(swap.layers.values(), swap.factors(swap.writes), strict=True))
+    if len(units) > _MOST_TAKEN * writing.in_features:  # the loss of so many shows in every query
+        stand_ins = swap.stand_ins(readout.mlp, readout.mlp_norm(usual.to(backbone.device)))
+        changes.append((changes[-1][0], stand_ins))
     return backbone.low_rank_edit((backbone.slice_of(layer), *own) for layer, own in changes)
