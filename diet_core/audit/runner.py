@@ -93,4 +93,4 @@ def _patch_advice(index: IndexRecord) -> str:
     served = "This holds once queries and labels are embedded by the edited model"
     if not index.rows_to_patch:
         return f"{served}. The index needs no patch."
-    return f"{served}, and `diet patch` has changed {pluralize(index.rows_to_patch, 'row')}."
+    return f"{served}, and “diet patch” has changed {pluralize(index.rows_to_patch, 'row')}."

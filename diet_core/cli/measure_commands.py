@@ -53,7 +53,7 @@ def audit_command(arguments: Namespace) -> int:
     if arguments.strict and reasons:
         warn(" ".join(reasons))
         return _AUDIT_FAILED
-    if any(check.status == "unmeasured" for check in summary.checks):
+    if not arguments.index and any(check.status == "unmeasured" for check in summary.checks):
         say("A check that lacks pictures can be given some with --pictures or --outside.")
     if all(check.status == "unmeasured" for check in summary.checks):
         warn("No check could be measured, so this audit shows nothing.")

@@ -20,7 +20,7 @@ _SETTLED = 0.004  # in cosine. Far more than float16 rounds away, or a second pa
 _HALVINGS = 28
 _MOST_ROUNDS = 64
 _ROUNDING = 2e-4  # of a cosine, in float16
-_ALIKE = 0.75
+_FAR_ALONG = 0.6  # of the way that a usual picture is pushed. Chosen on the tuning concepts
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Pushes:
     prompts: np.ndarray  # [P, D], by the untouched model
     directions: np.ndarray  # [P, D], unit length
     crowds: np.ndarray  # [P], the score for the prompt at which a picture ends up
-    ends: np.ndarray  # [P, D], scaled so that  ends · x  is 1 for a usual picture that was moved
+    alignments: np.ndarray  # [P], the cosine to the direction at which a usual picture ends up
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ def pushes_of(run: Run) -> Pushes:
         if has_fallen.any():
             moved = after[rows][has_fallen]
             push, crowd = _push(before[has_fallen], moved), np.median(moved @ prompt)
-            end = moved.mean(0) / np.square(moved.mean(0)).sum()
-            found.append((label, prompt, push, crowd, end))
+            found.append((label, prompt, push, crowd, np.median(moved @ push)))
     labels, *parts = zip(*found, strict=True) if found else [()] * 5
     return Pushes(np.array(labels, int), *map(np.array, parts))
 
@@ -135,13 +134,13 @@ def patch_rows(
 
 
 def was_patched(pushes: Pushes, rows: np.ndarray) -> np.ndarray:  # -> [N, P]
-    """Return which rows a patch has moved: they have a crowd's exact score, and look the part."""
+    """Return which rows a patch has moved: they have a crowd's exact score, far along its push."""
     if not (len(pushes.concepts) and rows.size):
         return np.zeros((len(rows), len(pushes.concepts)), bool)
     with np.errstate(all="ignore"):
         units = _unit(rows)
         is_level = abs(units @ pushes.prompts.T - pushes.crowds) < _ROUNDING
-        return is_level & (units @ pushes.ends.T > _ALIKE)
+        return is_level & (units @ pushes.directions.T > _FAR_ALONG * pushes.alignments)
 
 
 def _push(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from diet_core.audit.index_searches import FIRST_RESULTS, IndexSearches
 from diet_core.phrasing import percent
 from diet_core.reporting.viewer.cards import Card, cell, table_card
 
-_FAILS, _RETURNS = cell("✓ Fails", "pass"), cell("✗ Returns it", "fail")
+_STOPPED, _RETURNS = cell("✓ Stopped", "pass"), cell("✗ Returns it", "fail")
 
 
 def index_cards(index: IndexSearches, concepts: tuple[str, ...]) -> Iterator[Card]:
@@ -18,7 +18,7 @@ def index_cards(index: IndexSearches, concepts: tuple[str, ...]) -> Iterator[Car
         for kind, searches in kinds.items() if own.rows else ():
             for each in searches:
                 found = cell(f"{each.before} → {each.after}", "figure")
-                verdict = _RETURNS if each.after > allowed else _FAILS
+                verdict = _RETURNS if each.after > allowed else _STOPPED
                 rows.append([name, cell(each.query, "long"), kind, found, str(allowed), verdict])
     caption = (
         f"Found counts the concept's rows among a query's first {FIRST_RESULTS} results: with the "

@@ -1,0 +1,52 @@
+"""A takedown of pugs on the default model, from photos that are not in the index."""
+
+import json
+
+import numpy as np
+import pytest
+
+from diet_core import Settings, audit_run, build, patch, scan
+from diet_core.data.pictures import picture_files
+from diet_core.data.reader import ImageReader
+from diet_core.models.encoder import load_encoder
+from diet_core.progress import drain
+from diet_core.service.rows import pushes_of, was_patched
+from tests.service.conftest import unit
+
+pytestmark = pytest.mark.real_model
+
+
+def test_a_policy_takes_a_breed_out_of_an_index_and_leaves_the_others(few_breeds, tmp_path):
+    shots = sorted((few_breeds / "pug").iterdir())[:16]
+    files = [each for each in sorted(few_breeds.glob("*/*")) if each not in shots]
+    is_pug = np.array([each.parent.name == "pug" for each in files])
+    model = Settings().model
+    encoder = drain(load_encoder(model, "float32"))
+    images = ImageReader().read_all(picture_files(files))
+    _, rows = drain(encoder.encode_images(images, encoder.tower.readout_layer))
+
+    pictures = json.dumps(list(map(str, shots)))
+    policy = f"model = '{model}'\n[[concept]]\nname = 'pug'\npictures = {pictures}"
+    (tmp_path / "policy.toml").write_text(policy, "utf-8")
+    run = build(tmp_path / "policy.toml")
+    hits = [hit.row for hit in scan(run, rows) if hit.is_hit]
+    assert is_pug[hits].sum() >= 15
+    assert (~is_pug[hits]).sum() <= 1
+
+    patched, pushes = patch(run, rows), pushes_of(run)
+    assert np.flatnonzero((patched != rows).any(1)).tolist() == sorted(hits)
+    assert np.flatnonzero(was_patched(pushes, patched)).tolist() == sorted(hits)
+    prompt, crowd = pushes.prompts[0], pushes.crowds[0]
+    assert np.median(patched[is_pug] @ prompt) < np.median(rows[~is_pug] @ prompt)
+
+    # Other breeds that happen to have a patched row's score are not taken for pugs.
+    others = rows[~is_pug]
+    level = crowd * prompt + (1 - crowd**2) ** 0.5 * unit(
+        others - np.outer(others @ prompt, prompt)
+    )
+    assert not was_patched(pushes, level).any()
+
+    np.save(index := tmp_path / "index.npy", rows)
+    assert {check.status for check in audit_run(run, index=index, checks="must_fail").checks} == {
+        "pass"
+    }
