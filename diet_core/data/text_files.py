@@ -52,12 +52,20 @@ def read_query_list(path: Path) -> list[str]:
     text = decode_text(path.read_bytes(), path.name)
     lines = [line.strip() for line in data_lines(text) if line.strip(BLANK)]
     if lines and path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-        heading, *rows = table_rows(lines)
-        named = [place for place, cell in enumerate(heading) if _QUERY_HEADING.fullmatch(cell)]
-        if not named and any(heading[1:]):
-            raise DietError(f"{path.name} has several columns. Head the right one with “query”.")
-        lines = [row[named[0]] for row in rows] if named else [row[0] for row in (heading, *rows)]
-    return list(dict.fromkeys(filter(None, lines)))
+        lines = _query_column(lines, path.name)
+    return list(dict.fromkeys(" ".join(line.split()) for line in lines if line))
+
+
+def _query_column(lines: list[str], file_name: str) -> list[str]:
+    for start in range(min(len(lines), TITLE_LINES + 1)):
+        heading, *rows = table_rows(lines[start:])
+        for place, cell in enumerate(heading):
+            if _QUERY_HEADING.fullmatch(cell):
+                return [row[place] for row in rows]
+    rows = table_rows(lines)
+    if any(rows[0][1:]):
+        raise DietError(f"{file_name} has several columns. Head the right one with “query”.")
+    return [row[0] for row in rows]
 
 
 def data_lines(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import difflib
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,10 +67,8 @@ def read_policy(path: Path) -> PolicyFile:
     in_order = tuple(takedowns[key] for key in sorted(takedowns))
 
     with _at(path.name):
-        labels, must_work = (
-            read(_existing(_text(content, key), key, path.parent)) if key in content else []
-            for key, read in (("labels", read_class_names), ("must_work", read_query_list))
-        )
+        labels = _listed(content, "labels", path.parent, read_class_names)
+        must_work = _listed(content, "must_work", path.parent, read_query_list)
         _require_consistent(in_order, must_work)
         kept, notices = _without_takedowns(labels, in_order)
     policy = Policy(text, in_order, tuple(sorted(kept)), tuple(sorted(must_work)))
@@ -125,6 +123,17 @@ def _texts(table: Mapping[str, Any], key: str) -> list[str]:
     if not all(isinstance(each, str) and each.strip() for each in listed):
         raise DietError(f'{key} takes texts in quotes, as in ["one", "another"].')
     return [each.strip() for each in listed]
+
+
+def _listed(
+    content: Mapping[str, Any], key: str, folder: Path, read: Callable[[Path], list[str]]
+) -> list[str]:
+    """Return what a key's file lists. With an empty one, its check would silently gate nothing."""
+    if key not in content:
+        return []
+    if not (listed := read(file := _existing(_text(content, key), key, folder))):
+        raise DietError(f"{file.name} lists nothing. Fill it, or take the key {key} out.")
+    return listed
 
 
 def _existing(given: str, key: str, folder: Path) -> Path:

@@ -96,6 +96,8 @@ def test_withdrawing_a_concept_gives_the_edit_of_a_policy_that_never_had_it(
         (ONE + "[[concept]]\nalso = []", "concept 2: It needs name"),
         ('labels = "gone.txt"\n' + ONE, "labels = .*there is no"),
         ('must_work = "work.txt"\n' + ONE, "“pug” is in must_work"),
+        ('must_work = "blank.txt"\n' + ONE, "blank.txt lists nothing"),
+        ('labels = "blank.txt"\n' + ONE, "blank.txt lists nothing"),
         (ONE.replace("[[concept]]", "[concept]"), "double brackets"),
         (ONE.replace("model", "modle"), "Did you mean model"),
         (ONE.partition("\n")[2], "needs model"),
@@ -104,6 +106,7 @@ def test_withdrawing_a_concept_gives_the_edit_of_a_policy_that_never_had_it(
 def test_a_mistake_is_named_with_its_place(text, message, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "work.txt").write_text("Pug\n")
+    (tmp_path / "blank.txt").touch()
     (tmp_path / "policy.toml").write_text(text)
     with pytest.raises(DietError, match=f"^policy.toml.*{message}"):
         read_policy(tmp_path / "policy.toml")
@@ -112,7 +115,11 @@ def test_a_mistake_is_named_with_its_place(text, message, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("q.txt", "café, open\n\ntea\n"), ("q.csv", 'count,query\n3,"café, open"\n1,tea\n')],
+    [
+        ("q.txt", "café,\xa0open\n\ntea\n"),
+        ("q.csv", 'count,query\n3,"café, open"\n1,tea\n'),
+        ("q.csv", "Searches, May\n\nquery;count\ncafé, open;3\ntea;1\n"),
+    ],
 )
 def test_files_are_read_however_they_were_saved(encoding, name, content, tmp_path):
     text = f'must_work = "{name}"\n{ONE}also = "salamèche"\n'
