@@ -15,14 +15,12 @@ _WITH_PICTURES = [
     *("raphael", "rembrandt", "renoir"),
 ]
 _CHARACTERS_AND_BRANDS = 9  # the first groups of the well-known names
-_PAINTERS, _FIRST_PAINTER = 10, 12  # before them stand styles
 
 
 def hundred_concepts() -> list[str]:
-    """Return the 15 that have pictures, and 85 characters, brands and painters that have none."""
+    """Return the 15 that have pictures, and 85 characters and brands that have none."""
     groups = [line.partition(": ")[2].split("; ") for line in read_lines("well-known.txt")]
     names = [name for group in groups[:_CHARACTERS_AND_BRANDS] for name in group[1:]]
-    names += groups[_PAINTERS][_FIRST_PAINTER:]
     names = [name for name in names if name not in _WITH_PICTURES]
     return [*_WITH_PICTURES, *names[:: len(names) // 90]][:100]
 
