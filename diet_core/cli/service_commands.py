@@ -1,12 +1,15 @@
 """The commands of a takedown: build, scan and patch."""
 
 from argparse import Namespace
+from collections.abc import Sequence
+from itertools import compress
 
 from diet_core.api import load_run, save_run
 from diet_core.atomic_files import require_empty_folder, require_file_place
 from diet_core.cli.console import warn, with_progress
 from diet_core.io.edit_files import edit_hash
 from diet_core.phrasing import pluralize, quoted_list
+from diet_core.records.scanner import Scanner
 from diet_core.service.building import build_policy
 from diet_core.service.calibration import scanner_of
 from diet_core.service.index import open_index
@@ -29,6 +32,8 @@ def build_command(arguments: Namespace) -> None:
         print(f"{line}.")
     for notice in run.metadata.notices:
         warn(notice)
+    assert run.scanner
+    _warn_of_unknown_names(run.scanner, run.metadata.concepts)
     file, digest = edit_hash(run.result.edit)
     print(f"Saved. The edit is {arguments.out / file}, with the SHA-256\n{digest}")
 
@@ -41,6 +46,7 @@ def scan_command(arguments: Namespace) -> None:
     for label, (name, count) in enumerate(scan.counts.items()):
         by_name = "" if label in run.metadata.labels else ", by its name alone"
         print(f"{name}: {count:,} of {pluralize(index.rows, 'row')}{by_name}.")
+    _warn_of_unknown_names(scanner, concepts)
     if len(scan.unusable_rows):
         warn(f"{_unusable(len(scan.unusable_rows))} The first is row {scan.unusable_rows[0]}.")
     print(
@@ -57,11 +63,20 @@ def patch_command(arguments: Namespace) -> None:
     )
     if left := [n for label, n in enumerate(run.metadata.concepts) if label not in pushes.concepts]:
         print(f"The edit moves no picture of {quoted_list(left)}. Only its text tower hides them.")
+    _warn_of_unknown_names(patcher.scanner, run.metadata.concepts)
     if counts.unusable:
         warn(_unusable(counts.unusable))
     print(
         f"Changed {counts.changed:,} of {pluralize(counts.rows, 'row')}, and wrote {arguments.out}"
     )
+
+
+def _warn_of_unknown_names(scanner: Scanner, concepts: Sequence[str]) -> None:
+    if unknown := list(compress(concepts, scanner.is_unknown)):
+        warn(
+            f"The model does not know the pictures of {quoted_list(unknown)} by name, so the scan "
+            "flags more look-alikes. If it knows another name, add that to also in the policy."
+        )
 
 
 def _unusable(count: int) -> str:

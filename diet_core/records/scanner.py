@@ -1,6 +1,6 @@
 """All that is needed to find a run's concepts in stored embeddings, without its model.
 
-Shapes: L linear functions, of which each concept has one or several, D dimensions.
+Shapes: C concepts, L linear functions, one or several for each, D dimensions.
 """
 
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ class Scanner:
     directions: np.ndarray  # [L, D]
     offsets: np.ndarray  # [L]
     cone: np.ndarray  # [D]. Pictures that this model embedded have  cone · x > 1
+    is_unknown: np.ndarray  # [C]. The model does not know the concept's pictures by any name of it
 
     def functions_of(self, concept: int) -> tuple[np.ndarray, np.ndarray]:
         is_own = self.concepts == concept

@@ -47,5 +47,6 @@ def build_policy(path: Path) -> Work[Run]:
             guarded = yield from train(seen, broadly, measure_epochs=False)
             task = task.after(guarded)
         run = yield from train(task, settings(method="mute", also=join_class_names(further_names)))
-        scanner = yield from fit_scanner(run, (yield from load_encoder(read.model, "float32")))
+        encoder = yield from load_encoder(read.model, "float32")
+        scanner = yield from fit_scanner(run, encoder, {each.name: each.also for each in takedowns})
     return replace(run, policy=policy, scanner=scanner)

@@ -6,6 +6,8 @@ agree without a first pass, and a patch cannot move the threshold for the next o
 Shapes: N pictures of a concept, R rivals, D dimensions.
 """
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -32,7 +34,7 @@ _RIDGE = 2  # of the vocabulary's mean variance
 _DEPTH_PER_LEAD = 0.9  # the further the name leads its rivals, the lower the threshold may lie
 _LEAST_DEPTH = 0.004
 _KNOWN_NAME = 0.02  # the lead below which a name says nothing of its pictures
-_DEPTH_OF_LIKENESS = 0.22
+_DEPTH_OF_LIKENESS = 0.26
 _LEAD_BY_NAME = 0.055
 # How a second picture would differ from the first, which a single one cannot tell.
 _TWO_PICTURES = 0.6
@@ -48,45 +50,69 @@ def scanner_of(run: Run) -> Work[Scanner]:
         return run.scanner
     encoder = yield from load_encoder(run.settings.model, run.settings.portable_precision)
     load_base_model(run)
-    return (yield from fit_scanner(run, encoder))
+    return (yield from fit_scanner(run, encoder, {}))
 
 
-def fit_scanner(run: Run, encoder: Encoder) -> Work[Scanner]:
+def fit_scanner(
+    run: Run, encoder: Encoder, further_names: Mapping[str, Sequence[str]]
+) -> Work[Scanner]:
     metadata = run.metadata
     taxonomy = yield from get_taxonomy(encoder)
     usual = yield from _usual_picture(encoder)
     metric = _metric(taxonomy)
-    directions, offsets = [], []
+    functions, is_unknown = [], np.zeros(metadata.num_concepts, bool)
     for label, name in enumerate(metadata.concepts):
         yield Progress("Calibrating the scan", label, metadata.num_concepts)
-        prompts = [each.format(name) for each in TRAINING_TEMPLATES]
-        text, others = (yield from encoder.encode_text(prompts)).mean(0), _others(name, taxonomy)
+        names = [name, *further_names.get(name, ())]
+        others = _others(names, taxonomy)
         pictures = torch.tensor(metadata.image_embeddings[metadata.labels == label])
         if len(pictures):
-            own = _by_pictures(pictures, text, others, usual, metric)
+            rivals = others[(others @ pictures.mean(0)).topk(_RIVALS).indices]
+            text = yield from _first_known(names, pictures, rivals, encoder)
+            is_unknown[label] = text is None
+            functions.append(_by_pictures(pictures, text, rivals, usual, metric))
         else:
-            own = _by_name(F.normalize(text, dim=0), others, taxonomy.mean)
-        directions.append(own[0])
-        offsets.append(own[1])
+            text = F.normalize((yield from _embedding(name, encoder)), dim=0)
+            functions.append(_by_name(text, others, taxonomy.mean))
+    directions, offsets = zip(*functions, strict=True)
     return Scanner(
         concepts=np.repeat(np.arange(len(offsets)), list(map(len, offsets))),
         directions=torch.cat(directions).numpy(),
         offsets=torch.cat(offsets).numpy(),
         cone=(usual / (_CONE * usual @ usual)).numpy(),
+        is_unknown=is_unknown,
     )
 
 
+def _embedding(name: str, encoder: Encoder) -> Work[Tensor]:
+    prompts = [each.format(name) for each in TRAINING_TEMPLATES]
+    return (yield from encoder.encode_text(prompts)).mean(0)
+
+
+def _first_known(
+    names: Sequence[str], pictures: Tensor, rivals: Tensor, encoder: Encoder
+) -> Work[Tensor | None]:
+    """Return the embedding of the first name by which the model knows these pictures."""
+    for name in names:
+        text = yield from _embedding(name, encoder)
+        if _lead(text, rivals, pictures) >= _KNOWN_NAME:
+            return text
+    return None
+
+
+def _lead(text: Tensor, rivals: Tensor, pictures: Tensor) -> Tensor:
+    return (text - rivals.mean(0)) @ pictures.mean(0)
+
+
 def _by_pictures(
-    pictures: Tensor, text: Tensor, others: Tensor, usual: Tensor, metric: Tensor
+    pictures: Tensor, text: Tensor | None, rivals: Tensor, usual: Tensor, metric: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return the directions and offsets of a score that is 1 for a usual picture of it.
 
     It rises with the name's score and with likeness to the pictures. It falls by what any one
-    rival has gained, which is how a sibling shows.
+    of the rivals [R, D] has gained, which is how a sibling shows.
     """
     mean = pictures.mean(0)
-    rivals = others[(others @ mean).topk(_RIVALS).indices]  # [R, D]
-    lead = (text - rivals.mean(0)) @ mean
     # Each picture is compared with the others, as a new one would be.
     rest = (pictures.sum(0) - pictures) / max(len(pictures) - 1, 1)
     gain = ((pictures - rest) @ rivals.T).amax(-1).mean()
@@ -94,13 +120,15 @@ def _by_pictures(
         rest, gain = torch.lerp(usual, pictures, _TWO_PICTURES), torch.tensor(_USUAL_GAIN)
     alike = metric @ (mean - usual)
     likeness = ((pictures - usual) @ metric * (rest - usual)).sum(-1).mean()  # above `usual`'s
-    if lead < _KNOWN_NAME:
+    if text is None:  # the rivals together still say what kind of thing it is
+        text, weight = rivals.mean(0), 1.0
         depth = _DEPTH_OF_LIKENESS * likeness.clamp_min(_LEAST_DEPTH)
-        return alike[None] / depth, (alike @ usual + likeness)[None] / depth - 1
+    else:
+        weight = _LIKENESS_WEIGHT
+        depth = _DEPTH_PER_LEAD * _lead(text, rivals, pictures) + _LEAST_DEPTH
     in_words = text - _RIVALS_WEIGHT * rivals
-    level = in_words @ mean - _RIVALS_WEIGHT * gain + _LIKENESS_WEIGHT * (alike @ usual + likeness)
-    depth = _DEPTH_PER_LEAD * lead + _LEAST_DEPTH
-    return (in_words + _LIKENESS_WEIGHT * alike) / depth, level / depth - 1
+    level = in_words @ mean - _RIVALS_WEIGHT * gain + weight * (alike @ usual + likeness)
+    return (in_words + weight * alike) / depth, level / depth - 1
 
 
 def _by_name(text: Tensor, others: Tensor, mean_text: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,10 +138,10 @@ def _by_name(text: Tensor, others: Tensor, mean_text: Tensor) -> tuple[Tensor, T
     return (text - rivals)[None] / _LEAD_BY_NAME, torch.ones(1)
 
 
-def _others(name: str, taxonomy: Taxonomy) -> Tensor:
-    """Return the vocabulary and the well-known names, but for this one and its kinds. -> [R, D]"""
-    rows = set(range(len(entries()))) - Forgotten.of([name]).maybe
-    well_known = taxonomy.well_known[unrelated_rows(well_known_names(), [name])]
+def _others(names: Sequence[str], taxonomy: Taxonomy) -> Tensor:
+    """Return the vocabulary and the well-known names, but for these and their kinds. -> [R, D]"""
+    rows = set(range(len(entries()))) - Forgotten.of(names).maybe
+    well_known = taxonomy.well_known[unrelated_rows(well_known_names(), names)]
     return torch.cat([taxonomy.embeddings[taxonomy.both_prompts(rows)], well_known])
 
 

@@ -63,7 +63,13 @@ def world(built):
 
     shots = pictures(4, 1)
     directions = np.float32([5 * prompt, 5 * look, 5 * other])
-    scanner = Scanner(np.array([0, 0, 1]), directions, np.ones(3, np.float32), np.float32(2 * cone))
+    scanner = Scanner(
+        np.array([0, 0, 1]),
+        directions,
+        np.ones(3, np.float32),
+        np.float32(2 * cone),
+        np.zeros(2, bool),
+    )
     run = replace(
         built,
         metadata=replace(built.metadata, image_embeddings=shots),

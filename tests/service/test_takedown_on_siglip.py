@@ -1,6 +1,7 @@
 """A takedown of pugs on the default model, from photos that are not in the index."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from diet_core.data.pictures import picture_files
 from diet_core.data.reader import ImageReader
 from diet_core.models.encoder import load_encoder
 from diet_core.progress import drain
-from diet_core.service.rows import pushes_of, was_patched
+from diet_core.service.calibration import fit_scanner
+from diet_core.service.rows import pushes_of, scan_rows, was_patched
 from tests.service.conftest import unit
 
 pytestmark = pytest.mark.real_model
@@ -32,6 +34,15 @@ def test_a_policy_takes_a_breed_out_of_an_index_and_leaves_the_others(few_breeds
     hits = [hit.row for hit in scan(run, rows) if hit.is_hit]
     assert is_pug[hits].sum() >= 15
     assert (~is_pug[hits]).sum() <= 1
+
+    # Under a code name, the scan goes by a name that the model knows, or says that it has none.
+    coded = replace(
+        run, metadata=replace(run.metadata, class_names=("zorblax", *run.metadata.retain))
+    )
+    scanners = [drain(fit_scanner(coded, encoder, also)) for also in ({}, {"zorblax": ["pug"]})]
+    assert [each.is_unknown.tolist() for each in scanners] == [[True], [False]]
+    for each in scanners:
+        assert (scan_rows(each, rows[is_pug]).values >= 0).sum() >= 15
 
     patched, pushes = patch(run, rows), pushes_of(run)
     assert np.flatnonzero((patched != rows).any(1)).tolist() == sorted(hits)
