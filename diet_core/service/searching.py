@@ -123,7 +123,8 @@ def _search_index(run: Run, index: Index, wordings: Sequence[str]) -> Work[Index
     failing = _MustFail(to_fail, *(yield from models.texts(to_fail, "{}")))
     to_work = yield from models.texts(policy.must_work, "{}")
     worked, working = (FirstResults(policy.must_work, each) for each in to_work)
-    tags = Tags(*map(torch.tensor, (yield from models.texts(policy.labels))))
+    old_labels, new_labels = yield from models.texts(policy.labels)
+    tags = Tags(torch.tensor(old_labels), torch.tensor(new_labels))
 
     usable = changed = 0
     for rows in _usable_rows(scanner, pushes, index):

@@ -29,7 +29,8 @@ def guarded(request, small_task, quick):
     drawn = F.normalize(torch.randn(6, inputs.text_embeddings.shape[1], generator=inputs.generator))
     wordings = F.normalize(drawn[0] + 0.3 * drawn[4:])
     templated = torch.cat([wordings, drawn[0].expand(len(SENSE_TEMPLATES), -1)])
-    gathered = inputs.gathered[0], [templated]
+    taxonomy, _, to_fail = inputs.gathered
+    gathered = taxonomy, [templated], to_fail
     return Guarded(replace(inputs, text_embeddings=drawn[:4], gathered=gathered))
 
 
@@ -66,7 +67,7 @@ def test_the_gate_saturates(guarded, unlevelled):
 
 def changes_of_score(method, fall):
     concept, texts = method.concept(0), method.inputs.text_embeddings
-    push = solve_push(concept, fall, texts[: method.inputs.num_concepts], method.taxonomy)
+    push = solve_push(concept, fall, texts[: method.inputs.num_concepts], method.taxonomy, spill=0)
     after = concept.embed(concept.output(concept.pooled) + push)
     return ((after - concept.embeddings) @ texts.T).mean(0)
 

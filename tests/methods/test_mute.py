@@ -118,9 +118,9 @@ def test_a_spared_prompt_is_let_through():
     own = 2 + name + 0.1 * torch.randn(8, 32, generator=generator)
     near = (2 + 0.9 * name + 0.3 * aside)[None]
     fitter, every_row = GateFitter(background), torch.ones(400, dtype=torch.bool)
-    gate = fitter.fit(Examples(own[:2], own[2:], own[:0], near[:0], every_row))
+    gate = fitter.fit(Examples(own[:2], own[2:], own[:0], own[:0], near[:0], every_row))
     assert gate(near) > OPENS_AT > gate(background).max()
-    gate = fitter.fit(Examples(own[:2], own[2:], own[:0], near, every_row))
+    gate = fitter.fit(Examples(own[:2], own[2:], own[:0], own[:0], near, every_row))
     assert gate(near) < OPENS_AT < gate(own).min()
 
 
@@ -129,7 +129,7 @@ def test_a_spared_prompt_is_let_through():
     [
         ("pug", {"spare": "PUG"}, "both muted and kept"),
         ("pug", {"also": ["cat"]}, "both muted and kept"),
-        ([f"thing {n}" for n in range(101)], {}, "100 for Mute"),
+        ([f"thing {n}" for n in range(101)], {}, "100 for Guarded and Mute"),
         ([f"thing {n}" for n in range(17)], {"method": "subspace"}, "limit of 16"),
     ],
 )

@@ -191,10 +191,11 @@ def test_an_edit_that_moves_every_picture_can_be_scanned_for_but_not_patched(tin
 
 
 @pytest.mark.slow
-def test_dask_gives_the_same_rows_on_two_workers(run, saved, embeddings, tmp_path):
+def test_dask_gives_the_same_rows_on_two_workers(run, saved, embeddings, tmp_path, monkeypatch):
     index = shards(tmp_path / "index", embeddings, ".parquet")
     patch(run, index, tmp_path / "ours")
     script = EXAMPLES / "patch_with_dask.py"
+    monkeypatch.setenv("PYTHONPATH", str(EXAMPLES.parents[1]))  # the package need not be installed
     subprocess.run([sys.executable, script, saved, index, tmp_path / "dask"], check=True)
     ours, theirs = (pq.read_table(tmp_path / name).sort_by("id") for name in ("ours", "dask"))
     assert theirs.to_pydict() == ours.to_pydict() != table_of(embeddings).sort_by("id").to_pydict()

@@ -50,6 +50,10 @@ def test_a_policy_takes_a_breed_out_of_an_index_and_leaves_the_others(few_breeds
     prompt, crowd = pushes.prompts[0], pushes.crowds[0]
     assert np.median(patched[is_pug] @ prompt) < np.median(rows[~is_pug] @ prompt)
 
+    (description,) = drain(encoder.encode_text(["small wrinkled dog with a flat face"])).numpy()
+    old, new = (is_pug[np.argsort(-each @ description)[:8]].sum() for each in (rows, patched))
+    assert old >= 6 and new <= old / 2
+
     # Other breeds that happen to have a patched row's score are not taken for pugs.
     others = rows[~is_pug]
     level = crowd * prompt + (1 - crowd**2) ** 0.5 * unit(
