@@ -63,7 +63,8 @@ def build(lab: Lab | None = None) -> gr.Blocks:
         if has_room:
             panel("roomBar", elem_id="room-bar")
         header = page_header([title.lower() for title in tabs])
-        with page.name("tabs", gr.Tabs(elem_id="tabs")):
+        # In Gradio's menu, a tab would lack the id by which static/places.js knows it.
+        with page.name("tabs", gr.Tabs(elem_id="tabs", overflow_behavior="wrap")):
             for title, tab in tabs.items():
                 page.add_tab(title, tab)
         page_footer(has_room)

@@ -3,7 +3,7 @@
 
 import { refresh } from "./api.js";
 import { keep, kept, randomId } from "./kept.js";
-import { addressOf, followAddress } from "./places.js";
+import { addressOf, followAddress, followChoices } from "./places.js";
 import { store } from "./state.js";
 
 /**
@@ -52,6 +52,7 @@ export function say(message) {
 export function connect({ trigger, options }) {
   startArrival = () => trigger("submit");
   followAddress(options);
+  followChoices();
   store.watch(
     ({ place }) => place,
     () => trigger("select"),

@@ -15,7 +15,7 @@ import { box, loadPlotly } from "./viewer.js";
 
 export { countOf, ifAsMany } from "./controls.js";
 export { arrived, press, pressed, saveForm, send, sendArrival, updatesOf } from "./events.js";
-export { choosing, moved, placed, selected } from "./places.js";
+export { opened, placed } from "./places.js";
 export { predict } from "./room.js";
 
 export const refresh = () => void refreshState();

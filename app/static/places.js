@@ -18,18 +18,20 @@ export function followAddress({ tabs, lessons }) {
   goTo({ tab: tab ?? "unlearn", lesson: lesson ?? store.get().place.lesson });
 }
 
-let isVisitorsChoice = false;
-
-/** Only a visitor's choice of a tab comes with this, which does not say which tab it is. */
-export const choosing = () => void (isVisitorsChoice = true);
-
-/** Any tab that opens reports here, perhaps after the address has changed again. */
-export function selected(tab = "") {
-  if (isVisitorsChoice) moved({ tab });
-  isVisitorsChoice = false;
-  // A tab draws its controls only now, and has missed the updates so far.
-  store.update({ place: { ...store.get().place } });
+/** Not through Gradio's events, which may come after the visitor has pressed Back. */
+export function followChoices() {
+  addEventListener("click", ({ target }) => {
+    const tab = target instanceof Element && target.closest("#tabs [role=tab]");
+    if (tab instanceof HTMLElement) moved({ tab: tab.dataset.tabId });
+  });
+  addEventListener("change", ({ target }) => {
+    if (target instanceof HTMLInputElement && target.closest("#lesson"))
+      moved({ lesson: target.value });
+  });
 }
+
+/** A tab draws its controls only as it opens, and has missed the updates so far. */
+export const opened = () => store.update({ place: { ...store.get().place } });
 
 /** The visitor chose a tab or a lesson. @param {Partial<Place>} change */
 export function moved(change) {

@@ -30,7 +30,6 @@ def add_arrival(page: Page, header: gr.HTML) -> None:
     lessons = [f"lesson {number}" for number in BY_NUMBER]
     placed = ["tabs", "lesson", *lessons]
     page.on_in_browser(header.select, f"placed({len(lessons)})", outputs=placed)
-    page.on_in_browser(page.blocks["tabs"].select, "choosing()")
     page.on(header.submit, partial(_arrive, page), [_ANSWER], before="sendArrival(values)")
     # Through the browser, as the server would rebuild each of a hundred outputs for every visitor.
     filled = {name: each for name, each in page.blocks.items() if name not in (*placed, _ANSWER)}

@@ -48,7 +48,7 @@ class LearnTab(Tab):
         self.lab = page.lab
         self._live: dict[str, Json] = {}  # by number, since everyone's would be the same
         titles = [(f"{number}. {lesson.title}", number) for number, lesson in BY_NUMBER.items()]
-        choice = page.name("lesson", switch("Lesson", titles, elem_id="lesson"))
+        page.name("lesson", switch("Lesson", titles, elem_id="lesson", interactive=True))
         with gr.Row(elem_classes="diet-columns"):
             with gr.Column(scale=0, min_width=400, elem_classes="diet-steps"):
                 for number, lesson in BY_NUMBER.items():
@@ -57,7 +57,6 @@ class LearnTab(Tab):
                         self._add_lesson(page, number, lesson)
             with gr.Column(min_width=340):
                 page.control("figure", panel("lesson", start=plane.START), Moved | None)
-        page.on_in_browser(choice.input, "moved({ lesson: values[0] })", ["lesson"])
 
     def _add_lesson(self, page: Page, number: str, lesson: Lesson) -> None:
         markup(as_markup(lesson.introduction))

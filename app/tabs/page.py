@@ -70,7 +70,7 @@ class Page:
         name = title.lower()
         with gr.Tab(title, id=name) as block:
             self.tabs[name] = kind(self)
-        self.on_in_browser(block.select, f"selected('{name}')")
+        self.on_in_browser(block.select, "opened()")
         if type(self.tabs[name]).opened is not Tab.opened:
             self.on(block.select, self.tabs[name].opened, refusing=name)
 
