@@ -27,10 +27,17 @@ def expect_status(page, pattern):
     expect(page.locator("#status")).to_have_text(re.compile(pattern))
 
 
+def runs_listed(page):
+    return page.locator("#stage").get_by_label("On show").locator("option")
+
+
 def unlearn(page):
+    runs = runs_listed(page)
+    expect(runs).not_to_have_count(0)
+    before = runs.count()
     press(page, "Unlearn")
-    expect_status(page, "^(Training|Measuring|Playing)")
-    expect(page.locator("#stage .diet-run")).not_to_have_attribute("data-phase", "waiting")
+    expect(runs).to_have_count(before + 1)
+    expect(page.locator("#stage .diet-run")).to_have_attribute("data-phase", "stored")
     press(page, "Skip")
     expect_status(page, "^Finished")
 

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from benchmarks.load.running import running_app, running_chromium
 from tests.browser.actions import expect_status
 from tests.browser.driving import watched_pages
+from tests.browser.held_app import Hold
 
 expect.set_options(timeout=120_000)
 
@@ -25,8 +26,19 @@ def scratch(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def address(tiny, scratch):
-    with running_app(DIET_MODELS=tiny(), TMPDIR=str(scratch)) as (address, _):
+def servers_hold(tmp_path_factory):
+    return Hold(tmp_path_factory.mktemp("hold") / "editions")
+
+
+@pytest.fixture
+def hold(servers_hold):
+    yield servers_hold
+    servers_hold.release()
+
+
+@pytest.fixture(scope="package")
+def address(tiny, scratch, servers_hold):
+    with running_app(servers_hold.command, DIET_MODELS=tiny(), TMPDIR=str(scratch)) as (address, _):
         yield address
 
 

@@ -7,7 +7,7 @@ from tests.browser.actions import choose, open_tab, press, set_number
 pytestmark = pytest.mark.browser
 
 
-def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
+def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page, hold):
     open_tab(page, "Draw")
     expect(page.locator("#examples img")).to_have_count(9)
     page.get_by_label("Remove a theme", exact=True).check()
@@ -21,6 +21,7 @@ def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
     expect(board).to_contain_text("less than or equal to 400")
     set_number(page, "steps", 400)
     prompt.fill("a <b>red</b> hen")
+    hold.after(1)
     press(page, "Draw it")
     expect(board.locator("h3")).to_have_text("“a <b>red</b> hen”")
     earlier = board.locator("img").first.get_attribute("src")
@@ -31,6 +32,7 @@ def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page):
 
     page.reload()
     expect(page.get_by_label("Phrases to remove")).to_be_visible()
+    hold.after(2)
     expect(board.locator("img").first).not_to_have_attribute("src", earlier)
     board.get_by_role("button", name="Stop").click()
     expect(board).to_contain_text("Stopped.")

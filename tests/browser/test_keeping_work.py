@@ -16,6 +16,7 @@ from tests.browser.actions import (
     number,
     open_tab,
     press,
+    runs_listed,
     set_number,
     unlearn,
 )
@@ -23,11 +24,7 @@ from tests.browser.actions import (
 pytestmark = pytest.mark.browser
 
 
-def runs_listed(page):
-    return page.locator("#stage").get_by_label("On show").locator("option")
-
-
-def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, birds, scratch):
+def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, birds, scratch, hold):
     def on_disk():
         return {path for path in scratch.rglob("*") if path.is_file()}
 
@@ -43,9 +40,11 @@ def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, bi
     choose(page, "Depth", "Paper: all blocks")
     page.get_by_label("Brake", exact=True).uncheck()
     set_number(page, "epochs", 20)
+    hold.after(5)
     press(page, "Unlearn")
-    expect_status(page, "^(Reading|Encoding|Training|Measuring|Playing)")
+    expect_status(page, "^Training")
     page.goto("about:blank")
+    hold.release()
 
     for come_back in (page.go_back, page.reload):
         come_back()
@@ -85,6 +84,20 @@ def test_tabs_and_lessons_are_in_the_history(visit):
     expect_tab(page, "Unlearn")
     page.go_forward()
     expect_tab(page, "Learn")
+
+
+def test_a_choice_is_in_the_history_before_back_can_be_pressed(page):
+    def address_after_click(target):
+        return target.evaluate("(own) => (own.click(), location.hash)")
+
+    assert address_after_click(page.get_by_role("tab", name="Learn", exact=True)) == "#lesson=1"
+    assert address_after_click(page.get_by_label("3. Transport")) == "#lesson=3"
+    audit = page.get_by_role("tab", name="Audit")
+    audit.evaluate("(own) => (own.click(), history.back())")
+    expect(page).to_have_url(re.compile("#lesson=3$"))
+    expect(page.locator(".diet-guess:visible")).to_contain_text("ε = 0.5")
+    page.go_forward()
+    expect_tab(page, "Audit")
 
 
 def test_a_link_of_version_1_opens_on_clip_art_and_a_reload_keeps_later_changes(visit, address):

@@ -15,6 +15,7 @@ from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import READY, running_app
 from tests.browser.actions import expect_status, form_is_saved, number, open_tab, press, set_number
 from tests.browser.driving import watched_pages
+from tests.browser.held_app import Hold
 
 pytestmark = pytest.mark.browser
 
@@ -30,15 +31,20 @@ STEPS = ["run", "restart"] + [
 
 
 class Walk:
-    def __init__(self, servers, chromium, model, seed):
+    def __init__(self, servers, chromium, model, hold, seed):
         self.servers, self.model, self.draw = servers, model, random.Random(seed)
-        self.address, self.process = servers.enter_context(running_app(DIET_MODELS=model))
+        self.hold = hold
+        self.address, self.process = self.serve()
         visit = servers.enter_context(watched_pages(chromium, self.address))
         link = "#pictures=breeds&epochs=2&brake=false&per_class=1"
         self.page = visit(f"{self.address}/{link}", reduced_motion="reduce")
         expect(number(self.page, "epochs")).to_have_value("2")
         self.runs, self.shown, self.weight, self.epochs = 0, 0, 30, 2
         self.said = "^Recording"
+
+    def serve(self, port=0):
+        app = running_app(self.hold.command, port=port, DIET_MODELS=self.model)
+        return self.servers.enter_context(app)
 
     def start(self, epochs):
         self.weight, self.epochs = self.weight + 1, epochs
@@ -68,15 +74,19 @@ class Walk:
     said_of_no_names = "names? to keep"
 
     def stop(self):
+        self.hold.after(5)
         self.start(200)
-        expect_status(self.page, "^Training: [1-9]")
+        expect_status(self.page, "^Training: 3 of 200")
         press(self.page, "Stop")
-        self.made_a_run("^(Stopped|Finished): ")
+        self.made_a_run("^Stopped: [34] epochs")
+        self.hold.release()
 
     def reload_in_a_run(self):
+        self.hold.after(5)
         self.start(120)
-        expect_status(self.page, "^(Training|Finished: 120)")
+        expect_status(self.page, "^Training: 3 of 120")
         self.reload()
+        self.hold.release()
         self.made_a_run("^Finished: 120 epochs")
 
     def reload(self):
@@ -98,8 +108,7 @@ class Walk:
     def restart(self):
         self.process.terminate()
         self.process.wait()
-        port = urlsplit(self.address).port
-        _, self.process = self.servers.enter_context(running_app(port=port, DIET_MODELS=self.model))
+        _, self.process = self.serve(urlsplit(self.address).port)
         if self.runs:
             expect(self.page.locator("#messages")).to_contain_text("your uploads and runs are gone")
         self.runs, self.shown, self.said = 0, 0, "^Recording"
@@ -132,9 +141,9 @@ class Walk:
             expect(page.locator("#status")).to_have_text(held["refusal"] or held["status"]["text"])
 
 
-def test_the_page_shows_what_the_server_holds(chromium, tiny):
+def test_the_page_shows_what_the_server_holds(chromium, tiny, tmp_path):
     with ExitStack() as servers:
-        walk = Walk(servers, chromium, tiny(), seed=3)
+        walk = Walk(servers, chromium, tiny(), Hold(tmp_path / "hold"), seed=3)
         steps = walk.draw.sample(STEPS, len(STEPS))
         for place, step in enumerate(steps):
             print(place, step)

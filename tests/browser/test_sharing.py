@@ -48,12 +48,14 @@ def drop_the_answer(route):
     route.abort("connectionreset")
 
 
-def test_lost_wifi_loses_nothing(visit, address, birds):
+def test_lost_wifi_loses_nothing(visit, address, birds, hold):
     page = visit(f"{address}/#pictures=breeds&epochs=40&brake=false")
     expect(page.locator("#epochs input[type=number]")).to_have_value("40")
+    hold.after(5)
     press(page, "Unlearn")
-    expect_status(page, "^(Training|Playing)")
+    expect_status(page, "^Training")
     page.context.set_offline(True)
+    hold.release()
     expect(page.locator("#messages")).to_contain_text("does not answer")
     page.get_by_label("Names to keep").fill("flag")
     press(page, "Unlearn")

@@ -15,13 +15,14 @@ from tests.browser.actions import (
 pytestmark = pytest.mark.browser
 
 
-def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
+def test_stop_keeps_a_partial_run_and_the_page_works_on(page, hold):
     press(page, "More settings ▼")
     page.get_by_label("Brake").uncheck()
-    choose(page, "Depth", "Paper: all blocks")  # which is slow enough to be stopped
+    choose(page, "Depth", "Paper: all blocks")  # which is drawn as it trains
     set_number(page, "epochs", 200)
+    hold.after(5)
     press(page, "Unlearn")
-    expect_status(page, "^Training")
+    expect_status(page, "^Training: 3 of 200")
     names = page.get_by_label("Names to keep")
     typed = names.input_value()
     names.fill("")
@@ -29,7 +30,8 @@ def test_stop_keeps_a_partial_run_and_the_page_works_on(page):
     expect(page.locator("#status ~ [role=alert]")).to_contain_text("name")
     press(page, "Stop")
     names.fill(typed)
-    expect_status(page, r"^Stopped: 1?\d?\d epochs?")
+    expect_status(page, "^Stopped: [34] epochs")
+    hold.release()
     set_number(page, "epochs", 2)
     set_number(page, "seed", 3)
     unlearn(page)
