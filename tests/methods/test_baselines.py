@@ -35,7 +35,10 @@ def test_what_is_saved_gives_the_runs_embeddings(
     ours = run.result.image_embeddings[:4]
     assert np.abs(ours - run.metadata.image_embeddings[:4]).max() > 1e-4
     save_run(run, tmp_path)
-    np.testing.assert_allclose(embed(load_run(tmp_path), shot_paths(run)), ours, atol=2e-5)
+    saved = embed(load_run(tmp_path), shot_paths(run))
+    np.testing.assert_array_equal(saved, embed(run, shot_paths(run)))
+    # Guarded's steep gate magnifies float32's rounding: another batch size alone moves it by 3e-5.
+    np.testing.assert_allclose(saved, ours, atol=2e-4 if method == "guarded" else 2e-5)
 
 
 @pytest.mark.parametrize("method", METHODS)
