@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run prepare test test-quick test-scripts lint constraints
+.PHONY: run prepare test test-quick test-core test-scripts lint constraints
 
 run: $(VENV)/installed
 	$(BIN)/python app.py
@@ -17,6 +17,11 @@ test: $(VENV)/installed-dev
 
 test-quick: $(VENV)/installed-dev
 	$(PYTEST) -m "not real_model and not browser and not slow"
+
+# These need none of bench, course, drawing and takedown. `make lint` keeps it so.
+CORE := audit cli data figures geometry io methods models real_models records training words
+test-core: $(VENV)/installed-dev
+	$(PYTEST) $(addprefix tests/,$(CORE))
 
 # The page's scripts. Only their checks need Node.
 test-scripts:

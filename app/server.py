@@ -10,15 +10,15 @@ from fastapi.requests import HTTPConnection
 
 from diet_core.data.limits import MEGABYTE
 from diet_core.models.hardware import limit_threads_to_cpu_quota, unused_gpu_hint
-from diet_core.scratch import scratch_folder, stopping_cleanly
+from diet_core.utils.scratch import scratch_folder, stopping_cleanly
 
-from .room.register_file import remove_old_classes
-from .serving import cancelling
+from .room.register import remove_old_classes
+from .serving import endpoint
+from .serving.caches import IDLE_SECONDS, SWEEP_SECONDS
 from .serving.endpoint import add_endpoint
 from .serving.hosting import is_loopback
 from .serving.lab import Lab
 from .serving.routes import page_routes
-from .serving.ttl_cache import IDLE_SECONDS, SWEEP_SECONDS
 from .tabs.arrival import add_arrival
 from .tabs.audit import AuditTab
 from .tabs.compare import CompareTab
@@ -27,9 +27,8 @@ from .tabs.learn import LearnTab
 from .tabs.page import Page
 from .tabs.room import RoomTab
 from .tabs.subspaces import SubspacesTab
-from .tabs.theme import theme
 from .tabs.unlearn import UnlearnTab
-from .tabs.widgets import page_footer, page_header, panel, script_mounts
+from .tabs.widgets import page_footer, page_header, panel, script_mounts, theme
 
 TABS = {
     "Unlearn": UnlearnTab,
@@ -99,8 +98,8 @@ def launch(demo: gr.Blocks) -> None:
         enable_monitoring=False,
         prevent_thread_lock=True,
         app_kwargs={
-            "routes": [*own, *cancelling.router.routes, *script_mounts()],
-            "middleware": [Middleware(cancelling.flagging_calls)],
+            "routes": [*own, *endpoint.router.routes, *script_mounts()],
+            "middleware": [Middleware(endpoint.flagging_calls)],
             "dependencies": [Depends(refuse_large_bodies)],
         },
     )

@@ -17,9 +17,9 @@ import benchmarks
 from benchmarks import tables
 from benchmarks.quality.tuning import tune
 from benchmarks.registry import BENCHMARKS, Workplace, part_of
-from diet_core.cli.plugin_files import load_plugin
-from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.errors import DietError
+from diet_core.cli.arguments import load_plugin
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.utils.errors import DietError
 
 
 def main(argv: Sequence[str] | None = None) -> None:

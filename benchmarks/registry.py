@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from diet_core.atomic_files import write_files
-from diet_core.errors import DietError
-from diet_core.methods.source_digest import package_digest
+from diet_core.methods.registration import package_digest
+from diet_core.utils.atomic_files import write_files
+from diet_core.utils.errors import DietError
 
 Table = list[list[str]]  # the heading first
 FiguresT = TypeVar("FiguresT")

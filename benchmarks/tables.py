@@ -9,8 +9,8 @@ from pathlib import Path
 import loky
 
 from benchmarks.registry import Table
-from diet_core.atomic_files import write_files
-from diet_core.config.paths import ROOT
+from diet_core.utils.atomic_files import write_files
+from diet_core.utils.paths import ROOT
 
 RESULTS = Path(__file__).parent / "results"
 DOCS = sorted((ROOT / "docs").glob("*.md"))

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
 from diet_core.geometry.subspace import Subspace
 from diet_core.methods.base import ClosedFormMethod, Method, MethodInputs, Objective, RetainInputs
+from diet_core.records.method_registry import Hyperparameters, hyperparameter
 
 __all__ = [
     "ClosedFormMethod",

@@ -11,11 +11,10 @@ from collections import Counter
 from pathlib import Path
 
 from diet_core.cli.console import with_progress
-from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.encoder import load_encoder
+from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.words.sentences import FITTING, HELD_OUT
-from diet_core.words.shipped import FOLDER
-from diet_core.words.well_known import WELL_KNOWN
+from diet_core.words.shared_prompts import FOLDER, WELL_KNOWN
 
 # How many captions, and how many of WordNet's examples.
 COUNTS = {HELD_OUT: (700, 300), FITTING: (1000, 300)}

@@ -13,11 +13,10 @@ from pathlib import Path
 from timm.data import ImageNetInfo
 
 from diet_core.cli.console import with_progress
-from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.encoder import load_encoder
-from diet_core.words.entries import NAMES_FILE
-from diet_core.words.kinds import KINDS_FILE
+from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.words.taxonomy import VOCABULARY
+from diet_core.words.vocabulary import KINDS_FILE, NAMES_FILE
 
 # A parent, its roots as "lemma.sense", and how many kinds it gets. The first to claim one keeps it.
 PARENTS = {

@@ -2,14 +2,17 @@
 
 import sys
 
-from diet_core.drawing.experiments import draw_removals
-from diet_core.drawing.forgetting import draw_forgetting
-from diet_core.drawing.removals import Removal
-from diet_core.drawing.settings import DrawingSettings
-from diet_core.lessons.catalogue import LESSONS
-from diet_core.lessons.drawings import DRAWN_RUNS, EXAMPLE_MODEL, EXAMPLES, write_sheet
-from diet_core.lessons.recordings import recorded_run
-from diet_core.progress import drain
+from diet_core.course.lessons import LESSONS
+from diet_core.course.recordings import (
+    DRAWN_RUNS,
+    EXAMPLE_MODEL,
+    EXAMPLES,
+    recorded_run,
+    write_sheet,
+)
+from diet_core.drawing.experiments import Removal, draw_forgetting, draw_removals
+from diet_core.drawing.sheet import DrawingSettings
+from diet_core.utils.progress import drain
 
 
 def main() -> None:

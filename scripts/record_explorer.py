@@ -6,23 +6,23 @@ A breed's runs share one seed, the typical one by the rule of record_runs.py.
 """
 
 from diet_core import Settings, unlearn
+from diet_core.course import site
+from diet_core.course.recordings import SEEDS
 from diet_core.data.dataset import breeds_dataset
 from diet_core.data.task import build_task
-from diet_core.lessons import explorer
-from diet_core.lessons.recordings import SEEDS
 from scripts.record_runs import typical_run
 
 
 def main() -> None:
-    for breed in explorer.BREEDS:
+    for breed in site.BREEDS:
         task = build_task(breeds_dataset(), breed)
         tried = [unlearn(task, Settings(seed=seed, precision="float32")) for seed in SEEDS]
         seed = typical_run(tried).settings.seed
         runs = {
             choice: unlearn(task, settings.changed(seed=seed, precision="float32"))
-            for choice, settings in explorer.choices(breed)
+            for choice, settings in site.choices(breed)
         }
-        explorer.write_recording(breed, runs)
+        site.write_recording(breed, runs)
         print(f"{breed}: {len(runs)} runs with seed {seed}", flush=True)
 
 

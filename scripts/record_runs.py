@@ -15,16 +15,16 @@ import sys
 from collections.abc import Sequence
 
 from diet_core import Run, unlearn
-from diet_core.atomic_files import atomic_folder, write_files
-from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import audit
+from diet_core.course import plane, recordings
+from diet_core.course.lessons import LESSONS
+from diet_core.course.recordings import EXPERIMENTS, FIRST_RUN, SEEDS
 from diet_core.data.task import breeds_task
-from diet_core.evaluation.latent_map import with_latent_map
-from diet_core.io.write_run import write_run
-from diet_core.lessons import plane, recordings
-from diet_core.lessons.catalogue import LESSONS
-from diet_core.lessons.recordings import EXPERIMENTS, FIRST_RUN, SEEDS
-from diet_core.progress import drain
+from diet_core.figures.latent_map import with_latent_map
+from diet_core.io.run_folder import write_run
+from diet_core.utils.atomic_files import atomic_folder, write_files
+from diet_core.utils.progress import drain
 
 _AUDITED = {name for lesson in LESSONS if lesson.is_audited for name in lesson.runs}
 

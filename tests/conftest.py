@@ -11,10 +11,10 @@ import pytest
 
 from diet_core import Settings, Task, load_run, save_run, unlearn
 from diet_core.cli import main
-from diet_core.config.paths import ASSETS
 from diet_core.data.dataset import breeds_dataset
 from diet_core.data.split import in_seeded_order
 from diet_core.methods import METHODS
+from diet_core.utils.paths import ASSETS
 
 OWN_CACHE = pytest.StashKey[str]()
 OTHER_BREEDS = ["american bulldog", "bengal", "chihuahua", "keeshond", "persian", "samoyed"]
@@ -84,7 +84,9 @@ def quick(tiny):
     """Settings for a run of a few milliseconds."""
 
     def settings(family="siglip", **changes):
-        base = {"shots": 4, "epochs": 3, "per_class": 2, "brake": False, "precision": "float32"}
+        base = {"shots": 4, "per_class": 2, "precision": "float32"}
+        if METHODS[changes.get("method", "diet")].trains:
+            base |= {"epochs": 3, "brake": False}
         return Settings(**{"model": tiny(family)} | base | changes)
 
     return settings

@@ -6,7 +6,7 @@ import pytest
 from inflection import parameterize
 
 from benchmarks.tables import DOCS, RESULTS, with_tables
-from diet_core.config.paths import ROOT
+from diet_core.utils.paths import ROOT
 
 PAGES = [*DOCS, ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "assets" / "README.md"]
 

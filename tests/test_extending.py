@@ -8,12 +8,11 @@ import sys
 
 import pytest
 
-from diet_core.config.paths import ROOT
+from diet_core.utils.paths import ROOT
 
 # It needs no shots but an untouched model, encodes texts of its own, and has a hyperparameter.
 METHOD = """
-from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
-from diet_core.config.registry import Needs
+from diet_core.records.method_registry import Hyperparameters, Needs, hyperparameter
 from diet_core.geometry.subspace import Subspace
 from diet_core.methods.base import ClosedFormMethod
 from diet_core.methods.registration import register_method

@@ -1,9 +1,9 @@
 """A Trainer in the open, for tests that look inside a method."""
 
-from diet_core.progress import drain
 from diet_core.records.epoch_log import EpochLog
 from diet_core.training.preparation import prepare
 from diet_core.training.trainer import Trainer
+from diet_core.utils.progress import drain
 
 
 def trainer_for(task, settings):

@@ -4,16 +4,16 @@ import unicodedata
 from functools import wraps
 from typing import Any, Literal
 
+from diet_core.course.lessons import BY_NUMBER
 from diet_core.data.dataset import breeds_dataset
-from diet_core.errors import DietError
-from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.utils.errors import DietError
 
 from ..serving.jobs import LESSON
 from ..serving.lab import Visitor
 from ..serving.routes import Action, File
+from .board import board_csv, tallies_csv
 from .register import STEPS
 from .room import Room, member_of
-from .spreadsheets import board_csv, tallies_csv
 
 NICKNAME_CHARACTERS = 24
 

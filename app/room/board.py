@@ -1,12 +1,25 @@
-"""The challenge's board: entries by rank, as a table for the page."""
+"""The challenge's board: entries by rank, as a table for the page.
 
-from collections.abc import Iterator
+The tallies and the board, as CSV.
+"""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from diet_core.phrasing import percent, pluralize
-from diet_core.reporting.viewer.cards import Card, button, buttons_cell, cell, table_card
+from diet_core.course.lessons import BY_NUMBER
+from diet_core.figures.cards import Card, button, buttons_cell, cell, table_card
+from diet_core.figures.report import spreadsheet_cell
+from diet_core.utils.phrasing import percent, pluralize
 
-from .register import FIND, Entry, Register, Student
+from .register import FIND, ChallengeEntry, Register, Student
+
+_BOARD_COLUMNS = (
+    *("rank", "name", "breed", "edit", "score", "worst_seed", "named", "kept", "error"),
+    *("attempts", "broken_by", "query", "found", "settings"),
+)
 
 
 @dataclass(frozen=True)
@@ -15,13 +28,13 @@ class Standing:
 
     rank: int | None  # None until it has a score. Equal scores share a rank
     student: Student
-    entry: Entry
+    entry: ChallengeEntry
 
 
 def standings(register: Register) -> list[Standing]:
     points = [entry.score.points for _, entry in register.entries if entry.score]
 
-    def rank(entry: Entry) -> int | None:
+    def rank(entry: ChallengeEntry) -> int | None:
         return 1 + sum(each > entry.score.points for each in points) if entry.score else None
 
     listed = (Standing(rank(entry), student, entry) for student, entry in register.entries)
@@ -63,7 +76,7 @@ def nicknames_card(register: Register) -> Card:
     return table_card("nicknames", "Nicknames", caption, ["Who", "Remove"], rows)
 
 
-def _figures(entry: Entry) -> Iterator[str | Card]:
+def _figures(entry: ChallengeEntry) -> Iterator[str | Card]:
     if score := entry.score:
         figures = [f"{score.points:.1f}", f"{100 * min(score.by_seed):.1f}"]
         figures += [percent(score.named), percent(score.kept)]
@@ -72,7 +85,7 @@ def _figures(entry: Entry) -> Iterator[str | Card]:
         yield from (cell(entry.error or "Being scored…", "long"), "", "", "")
 
 
-def _holding(register: Register, entry: Entry) -> Card:
+def _holding(register: Register, entry: ChallengeEntry) -> Card:
     if broken := entry.broken_by:
         query = f"“{broken.query}”" if broken.query else "a query that was removed"
         return cell(f"Broken by {register.finder(broken)} with {query}", "long broken")
@@ -90,3 +103,37 @@ def _strikes(student: Student) -> Card:
 
 def _strike(student: Student, what: str) -> Card:
     return button(what.capitalize(), "strike", student=student.number, what=what)
+
+
+def tallies_csv(register: Register) -> bytes:
+    rows = (
+        [number, lesson.title, option, int(option == lesson.answer), count]
+        for number, lesson in BY_NUMBER.items()
+        for option, count in zip(lesson.options, register.tally(number), strict=True)
+    )
+    return _csv(("lesson", "title", "option", "is_answer", "predictions"), rows)
+
+
+def board_csv(register: Register) -> bytes:
+    rows = []
+    for each in standings(register):
+        entry, score, broken = each.entry, each.entry.score, each.entry.broken_by
+        row: list[object] = [each.rank, each.student.name, register.breed, entry.description]
+        if score:
+            shares = (min(score.by_seed), score.named, score.kept)
+            row += [score.points, *(round(100 * share, 1) for share in shares)]
+        else:
+            row += [None] * 4
+        row += [entry.error, entry.searches]
+        if broken:
+            row += [register.finder(broken), broken.query, broken.found]
+        else:
+            row += [None] * 3
+        rows.append([*row, json.dumps(entry.settings, ensure_ascii=False)])
+    return _csv(_BOARD_COLUMNS, rows)
+
+
+def _csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *(map(spreadsheet_cell, row) for row in rows)])
+    return text.getvalue().encode("utf-8-sig")  # with the mark, Excel reads it as UTF-8

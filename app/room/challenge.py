@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from statistics import mean
 from typing import Any
 
-from diet_core.config.settings import Settings
 from diet_core.data.dataset import breeds_dataset
 from diet_core.data.task import Task, build_task
-from diet_core.errors import DietError
-from diet_core.phrasing import pluralize
+from diet_core.figures.comparison import score
+from diet_core.figures.run_view import changed_settings
+from diet_core.figures.search_view import MOST_RESULTS
 from diet_core.records.run import Run
-from diet_core.reporting.viewer.ranking import score
-from diet_core.reporting.viewer.search_view import MOST_RESULTS
-from diet_core.reporting.viewer.view import changed_settings
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import pluralize
 
-from ..serving.stored_run import StoredRun
-from .register import Entry, Score
+from ..serving.sessions import StoredRun
+from .register import ChallengeEntry, Score
 
 ENOUGH_FOUND = MOST_RESULTS // 2 + 1  # a random ranking has so many in 1 search of 450
 
@@ -28,7 +28,7 @@ def challenge_task(breed: str) -> Task:
     return build_task(breeds_dataset(), breed)
 
 
-def entry_from(stored: StoredRun, breed: str, model: str) -> Entry:
+def entry_from(stored: StoredRun, breed: str, model: str) -> ChallengeEntry:
     """Return a run's settings as an entry, or say which rule the run breaks."""
     task, settings, wanted = stored.task, stored.settings, challenge_task(breed)
     if not (task and stored.number):
@@ -47,7 +47,7 @@ def entry_from(stored: StoredRun, breed: str, model: str) -> Entry:
         if not is_met:
             raise DietError(f"Run {stored.number} cannot be handed in. A run has to {rule}.")
     values = {name: value for name, value in settings.used().items() if name not in _THE_JUDGES}
-    return Entry(settings=values, description=_description(values))
+    return ChallengeEntry(settings=values, description=_description(values))
 
 
 def score_of(runs: Sequence[Run]) -> Score:

@@ -3,21 +3,21 @@
 import math
 from functools import partial
 
-from diet_core.bench.series import Order, Outcome
-from diet_core.config.settings import Settings
-from diet_core.errors import DietError, first_line
-from diet_core.progress import Work
-from diet_core.reporting.viewer.cards import image_card
-from diet_core.reporting.viewer.search_view import result_tiles
-from diet_core.reporting.viewer.view import make_board
-from diet_core.trial import embed_query, read_query
+from diet_core.bench.series import RunOutcome, RunRequest
+from diet_core.figures.cards import image_card
+from diet_core.figures.run_view import make_board
+from diet_core.figures.search_view import result_tiles
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.progress import Work
 
+from ..serving.caches import PrivateFeatureCache
 from ..serving.jobs import Job
 from ..serving.lab import Lab, Visitor
-from ..serving.private_cache import PrivateFeatureCache
 from ..serving.state import Json
+from ..serving.trial import embed_query, read_query
 from .challenge import ENOUGH_FOUND, challenge_task, entry_from, score_of
-from .register import FIND, HIDE, Break, Entry, Score
+from .register import FIND, HIDE, Break, ChallengeEntry, Score
 from .room import Room, member_of
 
 ATTEMPT = "attempt"  # the kind of job that a search is
@@ -66,14 +66,14 @@ class Judge:
             asked = (visitor, entry, query, register.breed, register.seeds[0])
         visitor.submit(Job(lambda _: self._search(*asked), kind=ATTEMPT))
 
-    def _queue(self, student: int, entry: Entry, seconds: float = 0) -> None:
+    def _queue(self, student: int, entry: ChallengeEntry, seconds: float = 0) -> None:
         job = Job(partial(self._mark, entry), seconds, lease_ends=math.inf)
         self._lab.scheduler.submit(job)
         if earlier := self._scoring.get(student):
             earlier.cancel()
         self._scoring[student] = job
 
-    def _mark(self, entry: Entry, _: Job) -> Work[None]:
+    def _mark(self, entry: ChallengeEntry, _: Job) -> Work[None]:
         score, fault = None, ""
         try:
             score = yield from self._score(entry)
@@ -85,7 +85,7 @@ class Judge:
         with self._room.changing():
             entry.score, entry.error = score, fault
 
-    def _score(self, entry: Entry) -> Work[Score | None]:
+    def _score(self, entry: ChallengeEntry) -> Work[Score | None]:
         with self._room.reading() as register:
             if not register.entry(entry.id):
                 return None
@@ -93,19 +93,19 @@ class Judge:
                 if other.score and other.settings == entry.settings:
                     return other.score
             breed, seeds = register.breed, register.seeds
-        outcomes: dict[int, Outcome] = {}
+        outcomes: dict[int, RunOutcome] = {}
 
-        def keep(order: Order, outcome: Outcome) -> None:
+        def keep(order: RunRequest, outcome: RunOutcome) -> None:
             outcomes[order.settings.seed] = outcome
 
-        orders = [Order("Scoring", Settings(**entry.settings, seed=seed)) for seed in seeds]
+        orders = [RunRequest("Scoring", Settings(**entry.settings, seed=seed)) for seed in seeds]
         yield from self._lab.engine.run_series(challenge_task(breed), orders, keep)
         if errors := [each.error for each in outcomes.values() if each.error]:
             raise DietError(errors[0])
         return score_of([run for seed in seeds if (run := outcomes[seed].run)])
 
     def _search(
-        self, visitor: Visitor, entry: Entry, query: str, breed: str, seed: int
+        self, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int
     ) -> Work[Json]:
         settings = Settings(**entry.settings, seed=seed)
         run = yield from self._lab.engine.run(challenge_task(breed), settings)

@@ -1,11 +1,23 @@
-"""All that a class keeps on disk. It is a saved format, which docs/reference.md describes."""
+"""All that a class keeps on disk. It is a saved format, which docs/reference.md describes.
 
+Where a class outlives its server.
+"""
+
+import json
 import secrets
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
 from typing import Any, Literal
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.course.lessons import BY_NUMBER
+from diet_core.utils.atomic_files import write_files
+from diet_core.utils.errors import DietError
+from diet_core.utils.paths import cache_folder
 
 REGISTER_VERSION = 1
 KEPT_SECONDS = 24 * 60 * 60
@@ -42,7 +54,7 @@ class Break(BaseModel):
     finder: str = ""  # a key of `Register.students`
 
 
-class Entry(BaseModel):
+class ChallengeEntry(BaseModel):
     """Settings that were handed in. The edit is not kept, as they make it again."""
 
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
@@ -62,7 +74,7 @@ class Student(BaseModel):
     nickname: str = ""
     may_have_nickname: bool = True
     predictions: dict[str, str] = {}  # by lesson
-    entry: Entry | None = None
+    entry: ChallengeEntry | None = None
 
     @property
     def name(self) -> str:
@@ -88,10 +100,10 @@ class Register(BaseModel):
         return [chosen.count(option) for option in BY_NUMBER[lesson].options]
 
     @property
-    def entries(self) -> list[tuple[Student, Entry]]:
+    def entries(self) -> list[tuple[Student, ChallengeEntry]]:
         return [(each, each.entry) for each in self.students.values() if each.entry]
 
-    def entry(self, entry_id: str) -> Entry | None:
+    def entry(self, entry_id: str) -> ChallengeEntry | None:
         return next((entry for _, entry in self.entries if entry.id == entry_id), None)
 
     def finder(self, broken: Break) -> str:
@@ -103,3 +115,51 @@ class Register(BaseModel):
         for _, entry in self.entries:
             if entry.broken_by and entry.broken_by.finder == member:
                 entry.broken_by = Break(found=entry.broken_by.found)
+
+
+class RegisterFile:
+    """The first class file that no running server holds. Servers may share their cache."""
+
+    def __init__(self) -> None:
+        _folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # the files hold the key
+        for number in count(1):
+            self.path = _folder() / f"class-{number}.json"
+            self._lock = FileLock(self.path.with_suffix(".lock"), thread_local=False)
+            with suppress(Timeout):
+                self._lock.acquire(blocking=False)
+                return
+
+    def read(self) -> Register:
+        """Return the class that an earlier server left, or else a new one."""
+        if not self.path.exists():
+            return Register()
+        try:
+            saved = json.loads(self.path.read_bytes())
+            if saved["version"] <= REGISTER_VERSION:
+                return Register.model_validate(saved)
+            fault = "was written by a newer DIET Lab"
+        except (KeyError, TypeError, ValueError):
+            fault = "is damaged"
+        self.release()
+        raise DietError(f"The saved class {self.path} {fault}. Move it away to start a new class.")
+
+    def write(self, register: Register) -> None:
+        if register.changed:
+            write_files({self.path: register.model_dump_json(indent=1)}, force=True)
+        else:
+            self.path.unlink(missing_ok=True)
+
+    def release(self) -> None:
+        self._lock.release()
+
+
+def remove_old_classes() -> None:
+    """Delete the classes whose day ended while no server held them."""
+    for path in _folder().glob("class-*.json"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > KEPT_SECONDS:
+                path.unlink()
+
+
+def _folder() -> Path:
+    return cache_folder() / "classes"

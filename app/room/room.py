@@ -1,22 +1,36 @@
-"""The class of this server: who is there, and the one way to read and change its register."""
+"""The class of this server: who is there, and the one way to read and change its register.
+
+The addresses at which students can join.
+"""
 
 import hashlib
+import ipaddress
 import re
 import secrets
+import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from urllib.parse import urlsplit
 
-from diet_core.errors import DietError
+import psutil
+import segno
 
+from diet_core.utils.errors import DietError
+
+from ..serving.caches import SWEEP_SECONDS
+from ..serving.hosting import is_loopback
 from ..serving.jobs import LEASE_SECONDS
 from ..serving.lab import Visitor
-from ..serving.ttl_cache import SWEEP_SECONDS
-from .register import KEPT_SECONDS, Register, Student
-from .register_file import RegisterFile
+from .register import KEPT_SECONDS, Register, RegisterFile, Student
 
 MOST_STUDENTS = 1000
+
+
+# Bridges of containers and virtual machines, which no phone can reach.
+_VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vboxnet", "bridge", "vethernet")
 
 
 def member_of(visitor: Visitor) -> str:
@@ -125,3 +139,36 @@ class Room:
         while not self._is_closed.wait(SWEEP_SECONDS):
             with suppress(DietError, OSError):  # a full disk may be emptied by the next time
                 self.sweep(time.time())
+
+
+def join_addresses(instructor: Visitor) -> list[str]:
+    """Return the instructor's own address or, if that is local, the machine's on its networks."""
+    page = urlsplit(instructor.headers.get("referer") or f"http://{instructor.headers['host']}/")
+    own = page._replace(query="", fragment="")
+    is_reachable = not is_loopback(page.hostname or "")
+    if is_reachable or is_loopback(instructor.hosting.host or "localhost"):
+        return [own.geturl()]
+    port = f":{page.port}" if page.port else ""
+    return [own._replace(netloc=host + port).geturl() for host in _hosts()] or [own.geturl()]
+
+
+def is_local(address: str) -> bool:
+    return is_loopback(urlsplit(address).hostname or "")
+
+
+@lru_cache(8)
+def qr_code(address: str) -> str:
+    """Return a data URL. It is dark on white in either theme, as not every camera reads less."""
+    return segno.make_qr(address).svg_data_uri(border=3, light="white", omitsize=True)
+
+
+def _hosts() -> list[str]:
+    is_up = {name for name, each in psutil.net_if_stats().items() if each.isup}
+    found = [
+        (name.lower().startswith(_VIRTUAL), ipaddress.ip_address(each.address))
+        for name, own in psutil.net_if_addrs().items()
+        for each in own
+        if name in is_up and each.family == socket.AF_INET
+    ]
+    found.sort(key=lambda each: each[0])
+    return [str(host) for _, host in found if not (host.is_loopback or host.is_link_local)]

@@ -1,20 +1,19 @@
 """What students' pages and the projector are told of the class. No hidden tally leaves here."""
 
+from diet_core.course.answers import lesson_words
+from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.recordings import recorded_seed
 from diet_core.data.dataset import BREEDS, breeds_dataset
+from diet_core.figures.cards import button, select
+from diet_core.figures.search_view import MOST_RESULTS
 from diet_core.io.link import Link
-from diet_core.lessons.answers import lesson_words
-from diet_core.lessons.catalogue import BY_NUMBER
-from diet_core.lessons.recordings import recorded_seed
-from diet_core.reporting.viewer.cards import button, select
-from diet_core.reporting.viewer.search_view import MOST_RESULTS
 
 from ..serving.lab import Visitor
 from ..serving.state import Json, Part
-from .addresses import is_local, join_addresses, qr_code
 from .board import board_card, nicknames_card, standings
 from .challenge import ENOUGH_FOUND
 from .register import FIND, HIDE, JOIN, STEPS, Register
-from .room import Room, member_of
+from .room import Room, is_local, join_addresses, member_of, qr_code
 
 _ONLY_HERE = (
     "Only this computer can open that address. Connect it to the room's network, and start the "

@@ -1,4 +1,11 @@
-"""The main job for programs: `/unlearn`, as docs/hosting.md describes it."""
+"""Let a program cancel one of its calls.
+
+Gradio's own /cancel ends all of a client's calls of a function, and tells it of one alone, so the
+others hang for ever. Here the server notes the id that each call is given as it joins the queue,
+and answers /cancel itself, by raising that call's flag.
+
+The main job for programs: `/unlearn`, as docs/hosting.md describes it.
+"""
 
 import asyncio
 import json
@@ -7,10 +14,13 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from threading import Event
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gradio as gr
+from fastapi import APIRouter
 from gradio.data_classes import ListFiles
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from diet_core.api import save_run
 from diet_core.data.dataset import (
@@ -21,16 +31,48 @@ from diet_core.data.dataset import (
 )
 from diet_core.data.files import ImageFile
 from diet_core.data.task import build_task, retain_names
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
 
-from .cancelling import CANCELLED
 from .job_status import job_status
 from .jobs import Job
 from .lab import Lab, Visitor
-from .stored_run import StoredRun
+from .sessions import StoredRun
 from .uploads import image_files, new_session_folder, uploaded_dataset
 
+CANCELLED = "diet_cancelled"  # the flag's key in a request's scope
+
+router = APIRouter()
+_flags: WeakValueDictionary[str, Event] = WeakValueDictionary()
+
+
 _POLL_SECONDS = 0.2
+
+
+class _Cancellation(BaseModel):
+    event_id: str
+
+
+@router.post("/gradio_api/cancel")
+async def _cancel(asked: _Cancellation) -> dict[str, bool]:
+    _flags.get(asked.event_id, Event()).set()
+    return {"success": True}
+
+
+def flagging_calls(app: ASGIApp) -> ASGIApp:
+    """Return the middleware that gives each call its flag."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def note_id(message: Message) -> None:
+            if message.get("body", b"").startswith(b'{"event_id"'):
+                _flags[json.loads(message["body"])["event_id"]] = scope[CANCELLED]
+            await send(message)
+
+        is_call = scope.get("method") == "POST" and "/gradio_api/" in scope["path"]
+        if is_call:
+            scope[CANCELLED] = Event()
+        await app(scope, receive, note_id if is_call else send)
+
+    return serve
 
 
 class _PictureList(ListFiles):

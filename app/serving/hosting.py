@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from fastapi.requests import HTTPConnection
 
-from diet_core.config.model_names import DEFAULT_MODEL, LISTED_MODELS, offered_models
-from diet_core.config.settings import Settings
 from diet_core.data.limits import MEGABYTE
-from diet_core.errors import DietError
 from diet_core.models.loading import canonical_name
+from diet_core.records.model_names import DEFAULT_MODEL, LISTED_MODELS, offered_models
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
 
 UPLOAD_BYTES = 2_000 * MEGABYTE
 PUBLIC_UPLOAD_BYTES = 200 * MEGABYTE

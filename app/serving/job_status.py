@@ -1,7 +1,7 @@
 """What a page is told of a job: its status line, and the board of cards that it makes."""
 
-from diet_core.progress import Progress
-from diet_core.reporting.viewer.cards import button
+from diet_core.figures.cards import button
+from diet_core.utils.progress import Progress
 
 from .jobs import Job
 from .lab import Lab, Visitor

@@ -1,19 +1,25 @@
-"""A piece of work with a model, which the scheduler advances a small step at a time."""
+"""A piece of work with a model, which the scheduler advances a small step at a time.
+
+Follow a generator that may block, without blocking the thread that serves everyone.
+"""
 
 import contextvars
 import logging
 import math
+import queue
 import secrets
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from diet_core.data.files import ImageFile
-from diet_core.errors import DietError, first_line
-from diet_core.preemption import work_clock
-from diet_core.progress import Progress, Work
 from diet_core.records.run import Run
+from diet_core.utils.concurrency import work_clock
+from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.progress import Progress, Work
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 
@@ -30,6 +36,9 @@ PAUSE_SECONDS = 0.05
 _UNDISTURBED_SECONDS = 2
 
 _log = logging.getLogger(__name__)
+
+
+_END = object()
 
 
 @dataclass(eq=False)
@@ -151,3 +160,30 @@ class Job:
             _log.exception("A job failed")
             self.error = f"Something unexpected went wrong ({first_line(error)}). Try again."
             self.state = "failed"
+
+
+def in_background(events: Generator[Any, None, None]) -> Generator[Any, None, None]:
+    """Yield the events as a thread of their own gets them, and PAUSE while there is none."""
+    arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    is_abandoned = threading.Event()
+
+    def follow() -> None:
+        try:
+            with closing(events):
+                for event in events:
+                    if is_abandoned.is_set():
+                        break
+                    arrived.put(event)
+        except Exception as error:  # raised again below, where the job reports it
+            arrived.put(error)
+        arrived.put(_END)
+
+    # The request's context tells ZeroGPU whose quota to charge.
+    threading.Thread(target=contextvars.copy_context().run, args=(follow,), daemon=True).start()
+    try:
+        while (event := PAUSE if arrived.empty() else arrived.get()) is not _END:
+            if isinstance(event, Exception):
+                raise event
+            yield event
+    finally:
+        is_abandoned.set()

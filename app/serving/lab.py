@@ -9,28 +9,27 @@ from typing import Any
 
 from fastapi.requests import HTTPConnection
 
-from diet_core.config.settings import Settings
+from diet_core.course.recordings import FIRST_RUN, live_settings, recorded_run
 from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT
 from diet_core.data.reader import forget_pictures
 from diet_core.data.task import Task, breeds_task
-from diet_core.errors import DietError
 from diet_core.io.link import Link
-from diet_core.lessons.recordings import FIRST_RUN, live_settings, recorded_run
 from diet_core.models.loading import loaded_backbone, preload_libraries
-from diet_core.progress import Work
 from diet_core.records.run import Run
+from diet_core.records.settings import Settings
 from diet_core.training.estimate import DeviceSpeed
 from diet_core.training.measuring import encode_tests
 from diet_core.training.preparation import prepare
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Work
 
+from .caches import KEPT_SECONDS
 from .engine import Engine
 from .hosting import Hosting
 from .jobs import RUN, Job
 from .scheduler import TURN_SECONDS, Scheduler
-from .sessions import Session, SessionStore
+from .sessions import Session, SessionStore, StoredRun
 from .state import Json
-from .stored_run import StoredRun
-from .ttl_cache import KEPT_SECONDS
 
 WHY_GONE = f"It keeps your work for {KEPT_SECONDS // 60} idle minutes, and until it restarts."
 

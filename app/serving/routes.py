@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
 
 from .lab import Lab, Visitor
 from .sessions import WorkDeletedError

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from diet_core.errors import DietError
-from diet_core.preemption import preemptible, work_clock
+from diet_core.utils.concurrency import preemptible, work_clock
+from diet_core.utils.errors import DietError
 
 from .jobs import LEASE_SECONDS, PAUSE_SECONDS, Job
 

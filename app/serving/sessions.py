@@ -1,4 +1,7 @@
-"""What the server holds for each visitor: uploads, jobs and finished runs."""
+"""A finished run as a session holds it.
+
+What the server holds for each visitor: uploads, jobs and finished runs.
+"""
 
 import secrets
 import shutil
@@ -6,28 +9,83 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
+from diet_core.course.recordings import recorded_seed
 from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.reader import forget_pictures
+from diet_core.data.task import Task
 from diet_core.drawing.sheet import Sheet
-from diet_core.errors import DietError
-from diet_core.reporting.viewer.comparison import ShotCurves, TaskIdentity
-from diet_core.scratch import keep_scratch_fresh, scratch_folder
+from diet_core.figures.comparison import ShotCurves, TaskIdentity
+from diet_core.figures.run_view import changed_settings
+from diet_core.io.link import Link
+from diet_core.records.run import Run
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import pluralize
+from diet_core.utils.scratch import keep_scratch_fresh, scratch_folder
 from diet_core.words.exploration import EncodedDataset
 
+from .caches import IDLE_SECONDS, SESSION_FOLDER_PREFIX, SWEEP_SECONDS, TtlCache, expire_all
 from .jobs import RUN, Job
-from .private_cache import SESSION_FOLDER_PREFIX
 from .state import Json
-from .stored_run import StoredRun
-from .ttl_cache import IDLE_SECONDS, SWEEP_SECONDS, TtlCache, expire_all
 
 RUNS_KEPT = 32
 _BYTES_KEPT = 600_000_000  # for all visitors together
+
+
+def run_bytes(run: Run) -> int:
+    """Return roughly how much memory a finished run holds."""
+    parts = (run.metadata, run.result, *run.epoch_logs)
+    arrays = [each for part in parts for each in vars(part).values()]
+    arrays += run.result.edit.arrays
+    if start := run.metadata.start:
+        arrays += start.edit.arrays
+    thumbnails = sum(len(image.thumbnail) for image in run.metadata.images)
+    return thumbnails + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
+
+
+@dataclass(eq=False)
+class StoredRun:
+    """A finished run, and what was asked for to get it."""
+
+    run: Run
+    settings: Settings  # before the run filled its defaults in
+    task: Task | None = None  # unknown for a run that was loaded from a file
+    link: Link | None = None  # to its task
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    number: int = 0  # among the visitor's runs
+    is_cached: bool = False  # it is an identical run that was made earlier
+    mapping: "Future[np.ndarray] | None" = None
+    map_error: str = ""
+
+    @property
+    def name(self) -> str:
+        origin = "" if self.task else " (loaded)"
+        return f"{self.number or 'Recording'}: {self.run.metadata.method_title}{origin}"
+
+    @cached_property
+    def label(self) -> str:
+        """Its name and concepts, and all in which it differs from the page's first settings."""
+        metadata = self.run.metadata
+        shots = metadata.settings.shots
+        differences = [
+            pluralize(shots, "shot") if 0 < shots != Settings().shots else "",
+            changed_settings(metadata.settings, Settings(seed=recorded_seed())),
+            "after an earlier run" if metadata.start else "",
+        ]
+        return ", ".join(filter(None, [self.name, metadata.subject, *differences]))
+
+    @cached_property
+    def bytes(self) -> int:
+        return run_bytes(self.run)
 
 
 class WorkDeletedError(DietError):
@@ -35,7 +93,7 @@ class WorkDeletedError(DietError):
 
 
 @dataclass(eq=False)
-class Batch:
+class UploadBatch:
     """Files that are uploaded together."""
 
     id: str
@@ -63,7 +121,7 @@ class Session:
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     # Another one tells a page that the session which it knew is gone.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
-    batches: dict[str, Batch] = field(default_factory=dict)  # the latest, by purpose
+    batches: dict[str, UploadBatch] = field(default_factory=dict)  # the latest, by purpose
     upload: Upload = field(default_factory=Upload)
     picker: Json | None = None  # the pictures of the form's concept
     runs: list[StoredRun] = field(default_factory=list)

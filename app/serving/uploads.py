@@ -19,10 +19,10 @@ from diet_core.data.files import ImageFile, files_in
 from diet_core.data.labelling import find_dataset
 from diet_core.data.reader import ImageReader
 from diet_core.data.task import require_few_enough
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
 
 from .hosting import UPLOADED_FILES
-from .sessions import Batch, Session, Upload
+from .sessions import Session, Upload, UploadBatch
 from .state import Json
 
 NamedPaths = Sequence[tuple[Path, str]]
@@ -49,7 +49,9 @@ async def receive_file(
     if own is None or own.id != batch:
         if own:
             shutil.rmtree(own.folder, ignore_errors=True)
-        own = session.batches[purpose] = Batch(batch, new_session_folder(session, "incoming-"))
+        own = session.batches[purpose] = UploadBatch(
+            batch, new_session_folder(session, "incoming-")
+        )
     # A file that is sent again may overtake its first attempt, so each has a draft of its own.
     draft, size = own.folder / f"draft-{secrets.token_hex(8)}", 0
     own.sizes.pop(place, None)

@@ -15,20 +15,19 @@ from typing import Any
 
 import gradio as gr
 
-from diet_core.config.settings import Settings
 from diet_core.data.task import Task
-from diet_core.drawing.settings import DrawingSettings
-from diet_core.drawing.sheet import Sheet
-from diet_core.errors import DietError
+from diet_core.drawing.sheet import DrawingSettings, Sheet
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
 from diet_core.models.hardware import best_device
 from diet_core.models.loading import load_backbone
-from diet_core.progress import Progress, Work
-from diet_core.scratch import scratch_folder
+from diet_core.records.settings import Settings
 from diet_core.training.pipeline import Events, run_events
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Progress, Work
+from diet_core.utils.scratch import scratch_folder
 
-from .background import in_background
+from .jobs import in_background
 
 # A call is refused if the visitor has less quota left than it asks for.
 _READOUT_SECONDS = 20

@@ -80,7 +80,7 @@ function invitation() {
   return box("diet-invitation", code, box("", address, present, warning));
 }
 
-/** @param {import("../../diet_core/reporting/viewer/static/types.js").PlaneStart} start */
+/** @param {import("../../diet_core/course/static/types.js").PlaneStart} start */
 function lesson(start) {
   /** @type {number[] | null} */
   let moved = null;

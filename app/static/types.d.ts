@@ -1,6 +1,7 @@
 // The page's one state. The server's share of it is made by `Page.state` in tabs/page.py.
 
-import type * as viewer from "../../diet_core/reporting/viewer/static/types.js";
+import type * as course from "../../diet_core/course/static/types.js";
+import type * as viewer from "../../diet_core/figures/static/types.js";
 
 export type Place = { tab: string; lesson: string };
 export type Status = { state: string; text: string; progress?: number | null };
@@ -27,7 +28,7 @@ export type Stage = Board & {
   trial?: Board;
   map?: Board;
 };
-export type Lesson = viewer.Lesson & { number: string } & Board<viewer.Lesson["board"]>;
+export type Lesson = course.Lesson & { number: string } & Board<course.Lesson["board"]>;
 export type Picker = {
   pictures: {
     thumbnails: { id: string; name: string; source: string }[];
@@ -58,7 +59,7 @@ export type Projector = {
   code: string;
   files: viewer.Button[];
   lists: List[];
-  words?: viewer.LessonWords;
+  words?: course.LessonWords;
   predicted?: number;
   tally?: Tally | null;
   lesson?: Lesson;

@@ -1,9 +1,9 @@
 // The viewer, as far as the page uses it.
 
-export * from "../../diet_core/reporting/viewer/static/dom.js";
-export * from "../../diet_core/reporting/viewer/static/lesson.js";
-export * from "../../diet_core/reporting/viewer/static/playback.js";
-export { Deck, actionButton } from "../../diet_core/reporting/viewer/static/cards.js";
-export { runPanel } from "../../diet_core/reporting/viewer/static/run.js";
-export { createStore } from "../../diet_core/reporting/viewer/static/store.js";
-export { loadPlotly } from "../../diet_core/reporting/viewer/static/plot.js";
+export * from "../../diet_core/figures/static/dom.js";
+export * from "../../diet_core/course/static/lesson.js";
+export * from "../../diet_core/figures/static/playback.js";
+export { Deck, actionButton } from "../../diet_core/figures/static/cards.js";
+export { runPanel } from "../../diet_core/figures/static/run.js";
+export { createStore } from "../../diet_core/figures/static/store.js";
+export { loadPlotly } from "../../diet_core/figures/static/plot.js";

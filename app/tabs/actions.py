@@ -3,18 +3,18 @@
 import shutil
 from typing import Literal
 
-from diet_core.errors import DietError
-from diet_core.evaluation.latent_map import start_map
+from diet_core.figures.latent_map import start_map
 from diet_core.models.loading import canonical_name
-from diet_core.run_archive import MOST_RUN_BYTES, read_run_file, run_file
-from diet_core.trial import try_images, try_query
+from diet_core.utils.errors import DietError
 
+from ..serving.caches import PrivateFeatureCache
 from ..serving.jobs import RUN, Job
 from ..serving.lab import Visitor
-from ..serving.private_cache import PrivateFeatureCache
 from ..serving.routes import Action, File
+from ..serving.run_archive import MOST_RUN_BYTES, read_run_file, run_file
+from ..serving.sessions import StoredRun
 from ..serving.state import Json
-from ..serving.stored_run import StoredRun
+from ..serving.trial import try_images, try_query
 from ..serving.uploads import NamedPaths, Names, claim, image_files, new_session_folder
 
 

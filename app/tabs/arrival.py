@@ -7,11 +7,11 @@ from typing import Any
 
 import gradio as gr
 
-from diet_core.errors import DietError
+from diet_core.course.lessons import BY_NUMBER
+from diet_core.figures.run_view import changed_settings
 from diet_core.io.link import Link
-from diet_core.lessons.catalogue import BY_NUMBER
-from diet_core.phrasing import pluralize
-from diet_core.reporting.viewer.view import changed_settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import pluralize
 
 from ..serving.lab import Visitor
 from . import settings_panel, task_panel
@@ -90,7 +90,7 @@ def _filling_in(
     link: Link, visitor: Visitor, values: Values, is_from_lesson: bool
 ) -> tuple[Updates, str]:
     """Return the updates that show a link, and what to say. A lesson spares typed work."""
-    settings = visitor.hosting.settings(link.settings)
+    settings = visitor.hosting.settings(link.settings).without_unread()
     parts = [settings.method_spec.title, pluralize(settings.shots, "shot")]
     summary = ", ".join(filter(None, [*parts, changed_settings(settings)]))
     updates = settings_panel.showing(settings) | {"picker": None}

@@ -4,22 +4,19 @@ from dataclasses import replace
 
 import gradio as gr
 
-from diet_core.audit.audit_file import audit_json
-from diet_core.audit.catalogue import CHECKS
-from diet_core.audit.choices import read_wordings
-from diet_core.audit.gathering import AuditPictures, collection_of
-from diet_core.audit.runner import Audit
-from diet_core.errors import DietError
-from diet_core.progress import Work
-from diet_core.reporting.viewer.audit_view import audit_board
+from diet_core.audit.pictures import AuditPictures, collection_of
+from diet_core.audit.runner import CHECKS, Audit, read_wordings
+from diet_core.audit.summary import audit_json
+from diet_core.figures.audit_view import audit_board
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Work
 
 from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
 from ..serving.routes import File, Place
-from ..serving.sessions import Upload
+from ..serving.sessions import StoredRun, Upload
 from ..serving.state import Json
-from ..serving.stored_run import StoredRun
 from .form import files_on_server
 from .page import Page, Tab, Values
 from .stage import run_and_concept

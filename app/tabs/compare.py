@@ -7,34 +7,33 @@ from dataclasses import replace
 
 import gradio as gr
 
-from diet_core.bench.series import Order, Outcome
-from diet_core.config.settings import Settings
+from diet_core.bench.series import RunOutcome, RunRequest
+from diet_core.course.recordings import recorded_seed
 from diet_core.data.task import Task
-from diet_core.errors import DietError
-from diet_core.io.link import Link
-from diet_core.lessons.recordings import recorded_seed
-from diet_core.methods import METHODS
-from diet_core.phrasing import pluralize, quoted_list
-from diet_core.progress import Work
-from diet_core.records.run import Run
-from diet_core.reporting.viewer.cards import select
-from diet_core.reporting.viewer.comparison import (
+from diet_core.figures.cards import select
+from diet_core.figures.comparison import (
+    ListedRun,
     TaskIdentity,
     comparison_cards,
     shots_card,
     side_cards,
     trade_off_point,
 )
-from diet_core.reporting.viewer.ranking import ListedRun
-from diet_core.reporting.viewer.view import changed_settings, thumbnails
+from diet_core.figures.run_view import changed_settings, thumbnails
+from diet_core.io.link import Link
+from diet_core.methods import METHODS
+from diet_core.records.run import Run
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import pluralize, quoted_list
+from diet_core.utils.progress import Work
 
 from ..serving.job_status import board_state, status
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
 from ..serving.routes import Place
-from ..serving.sessions import RUNS_KEPT, Session
+from ..serving.sessions import RUNS_KEPT, Session, StoredRun
 from ..serving.state import Json, Part
-from ..serving.stored_run import StoredRun
 from .form import read_run_form
 from .page import Page, Tab, Values
 from .stage import map_state
@@ -130,7 +129,7 @@ def _sides(session: Session, runs: Sequence[StoredRun]) -> Json:
 
 def _compare(visitor: Visitor, values: Values) -> None:
     task, settings, link = read_run_form(visitor, values)
-    orders = [Order(each.method_spec.title, each) for each in _ticked(values, settings)]
+    orders = [RunRequest(each.method_spec.title, each) for each in _ticked(values, settings)]
     _start(visitor, task, orders, link)
 
 
@@ -145,7 +144,7 @@ def _vary_shots(visitor: Visitor, values: Values) -> None:
     if images < 3:
         raise DietError(f"The curve needs three pictures of the concept, and has {images}.")
     orders = [
-        Order(f"{each.method_spec.title}, {pluralize(n, 'shot')}", each.changed(shots=n))
+        RunRequest(f"{each.method_spec.title}, {pluralize(n, 'shot')}", each.changed(shots=n))
         for each in training
         for n in _SHOTS
         if n < images
@@ -162,25 +161,32 @@ def _ticked(values: Values, settings: Settings) -> list[Settings]:
     def brake(method: str) -> bool:
         return Settings(method=method, depth=settings.depth).brake if for_all is None else for_all
 
-    return [settings.for_method(each).changed(brake=brake(each)) for each in values["methods"]]
+    return [
+        settings.for_method(method).changed(brake=brake(method)).without_unread()
+        for method in values["methods"]
+    ]
 
 
-def _start(visitor: Visitor, task: Task, orders: Sequence[Order], link: Link) -> None:
+def _start(visitor: Visitor, task: Task, orders: Sequence[RunRequest], link: Link) -> None:
     settings = orders[0].settings
     seconds = len(orders) * (1.5 if settings.depth == "readout" else 60)
     with suppress(DietError):  # a method that refuses the task says so in its turn
-        seconds += visitor.lab.engine.expected_seconds(task, settings.changed(epochs=1))
+        seconds += visitor.lab.engine.expected_seconds(
+            task, settings.changed(epochs=1).without_unread()
+        )
     work = _run_series(visitor, task, orders, link)
     visitor.submit(Job(lambda _: work, seconds, _KIND, files=task.files))
 
 
-def _run_series(visitor: Visitor, task: Task, orders: Sequence[Order], link: Link) -> Work[Json]:
+def _run_series(
+    visitor: Visitor, task: Task, orders: Sequence[RunRequest], link: Link
+) -> Work[Json]:
     """Make the runs in turn. One that cannot be made is named, and the others go on."""
     session, engine = visitor.session, visitor.lab.engine
     refusals = []
     cached = sum(bool(engine.cached(task, order.settings)) for order in orders)
 
-    def keep(order: Order, outcome: Outcome) -> None:
+    def keep(order: RunRequest, outcome: RunOutcome) -> None:
         run = outcome.run
         if run is None:
             refusals.append(f"{order.label} was left out: {outcome.error}")

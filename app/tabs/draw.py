@@ -6,18 +6,24 @@ from functools import partial
 
 import gradio as gr
 
+from diet_core.course.recordings import EXAMPLES, recorded_sheet
 from diet_core.data.class_names import name_key, split_class_names
-from diet_core.drawing.experiments import count_images, draw_removals
-from diet_core.drawing.files import npy_bytes, png_bytes, sheet_image
-from diet_core.drawing.forgetting import draw_forgetting
-from diet_core.drawing.prompts import read_prompt
-from diet_core.drawing.removals import Removal
-from diet_core.drawing.settings import DEFAULT_STEPS, MOST_STEPS, DrawingSettings
-from diet_core.drawing.sheet import Frame, Panel, Sheet
-from diet_core.errors import DietError
-from diet_core.lessons.drawings import EXAMPLES, recorded_sheet
-from diet_core.progress import Progress, Work, map_progress
-from diet_core.reporting.viewer.drawing_view import OPTIMISED, sheet_card
+from diet_core.drawing import DEFAULT_STEPS, MOST_STEPS
+from diet_core.drawing.experiments import Removal, count_images, draw_forgetting, draw_removals
+from diet_core.drawing.inversion import read_prompt
+from diet_core.drawing.sheet import (
+    OPTIMISED,
+    DrawingSettings,
+    Frame,
+    Panel,
+    Sheet,
+    png_bytes,
+    sheet_card,
+    sheet_image,
+)
+from diet_core.utils.atomic_files import npy_bytes
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Progress, Work, map_progress
 from diet_core.words.subspaces import distinct_phrases
 from diet_core.words.word_lists import THEMES
 

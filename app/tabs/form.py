@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from diet_core.config.registry import Needs
-from diet_core.config.settings import Settings
 from diet_core.data import hub
 from diet_core.data.class_names import join_class_names, name_key
 from diet_core.data.dataset import (
@@ -22,13 +20,14 @@ from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
 from diet_core.data.split import in_seeded_order, reserved_for_shots
 from diet_core.data.task import Task, build_task
-from diet_core.errors import DietError
 from diet_core.io.link import Link
+from diet_core.records.method_registry import Needs
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
 
 from ..serving.lab import Visitor
-from ..serving.sessions import Upload
+from ..serving.sessions import StoredRun, Upload
 from ..serving.state import Json, Part
-from ..serving.stored_run import StoredRun
 from .page import Values
 from .settings_panel import read_settings
 

@@ -7,23 +7,23 @@ from typing import Annotated
 import gradio as gr
 from pydantic import Field
 
-from diet_core.bench.series import Order, Outcome
-from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.data.task import breeds_task
-from diet_core.errors import DietError
-from diet_core.lessons import plane
-from diet_core.lessons.answers import (
+from diet_core.bench.series import RunOutcome, RunRequest
+from diet_core.course import plane
+from diet_core.course.answers import (
     answer_from,
     as_markup,
     opening_board,
     recorded_answer,
     to_prediction,
 )
-from diet_core.lessons.catalogue import BY_NUMBER, PLANE, Lesson
-from diet_core.lessons.facts import PlaneFacts, RunFacts
-from diet_core.lessons.recordings import EXPERIMENTS, live_settings
+from diet_core.course.facts import PlaneFacts, RunFacts
+from diet_core.course.lessons import BY_NUMBER, PLANE, Lesson
+from diet_core.course.recordings import EXPERIMENTS, live_settings
+from diet_core.data.task import breeds_task
 from diet_core.models.loading import loaded_backbone
-from diet_core.progress import Work
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Work
 
 from ..serving.job_status import board_state, status
 from ..serving.jobs import LESSON, Job
@@ -130,14 +130,14 @@ class LearnTab(Tab):
         lesson = BY_NUMBER[number]
         found = {}
 
-        def keep(order: Order, outcome: Outcome) -> None:
+        def keep(order: RunRequest, outcome: RunOutcome) -> None:
             if outcome.run is None:
                 raise DietError(outcome.error)
             found[order.label] = RunFacts(outcome.run, outcome.findings)
 
         experiments = {name: EXPERIMENTS[name] for name in lesson.runs}
         orders = [
-            Order(each.label, live_settings(name), lesson.is_audited)
+            RunRequest(each.label, live_settings(name), lesson.is_audited)
             for name, each in experiments.items()
         ]
         yield from self.lab.engine.run_series(breeds_task(), orders, keep)

@@ -14,7 +14,7 @@ import gradio as gr
 from gradio.components import Component
 from pydantic import FiniteFloat, TypeAdapter, ValidationError, validate_call
 
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
 
 from ..serving.job_status import session_state
 from ..serving.lab import Lab, Visitor

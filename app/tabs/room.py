@@ -2,8 +2,8 @@
 
 from typing import cast
 
-from diet_core.lessons import plane
-from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.course import plane
+from diet_core.course.lessons import BY_NUMBER
 
 from ..room import views
 from ..room.actions import NICKNAME_CHARACTERS, InstructorActions, StudentActions

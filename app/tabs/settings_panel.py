@@ -6,14 +6,18 @@ import gradio as gr
 from gradio.components import Component
 from pydantic.fields import FieldInfo
 
-from diet_core.config.hyperparameters import field_title, presentation
-from diet_core.config.model_names import LISTED_MODELS
-from diet_core.config.registry import TRAINING_SETTINGS, hyperparameter_fields
-from diet_core.config.settings import CommonSettings, Settings
-from diet_core.errors import DietError
-from diet_core.lessons.recordings import recorded_seed
+from diet_core.course.recordings import recorded_seed
 from diet_core.methods import METHODS
 from diet_core.models.hardware import best_device
+from diet_core.records.method_registry import (
+    TRAINING_SETTINGS,
+    field_title,
+    hyperparameter_fields,
+    presentation,
+)
+from diet_core.records.model_names import LISTED_MODELS
+from diet_core.records.settings import CommonSettings, Settings
+from diet_core.utils.errors import DietError
 
 from ..serving.hosting import Hosting
 from ..serving.lab import Visitor
@@ -48,7 +52,9 @@ def add_main_settings(page: Page) -> None:
     with gr.Row():
         for name in _in_sight():
             shown = {"info": None, "visible": name in opening.used()}
-            page.control(name, _control(name, _fields()[name], getattr(opening, name), **shown))
+            page.control(
+                name, _control(name, _fields()[name], _control_values(opening)[name], **shown)
+            )
     page.control("defaults_of", gr.Textbox(_defaults_key(opening), visible=False))
 
 
@@ -62,7 +68,9 @@ def add_more_settings(page: Page) -> None:
                 options: dict[str, Any] = {"choices": choices[name]} if name in choices else {}
                 if name == "model" and hosting.is_public:
                     options["info"] = "One of those that this server offers."
-                page.control(name, _control(name, declared, getattr(opening, name), **options))
+                page.control(
+                    name, _control(name, declared, _control_values(opening)[name], **options)
+                )
         reset = gr.Button("Reset to the method's defaults", size="sm")
 
     plugins = (key for method in METHODS for key in _plugin_keys(method).values())
@@ -85,12 +93,12 @@ def read_settings(visitor: Visitor, values: Values) -> Settings:
         if given[name] in ("", None) and fields[name].annotation in (int, float):
             raise DietError(f"{field_title(name, fields[name])} is empty. Type a number.")
     filled = {name: value for name, value in given.items() if value not in ("", None)}
-    return visitor.hosting.settings(filled | {"method": method})
+    return visitor.hosting.settings(filled | {"method": method}).without_unread()
 
 
 def showing(settings: Settings) -> Updates:
     """Return the values that show these settings."""
-    values = settings.flat() | {"depth": str(settings.depth)}
+    values = _control_values(settings) | {"depth": str(settings.depth)}
     values["template"] = settings.template or ""
     # Left empty, the rate goes on following the method and the depth.
     is_default_rate = settings.starting_rate == settings.default_rate
@@ -132,13 +140,21 @@ def _change_method(_: Visitor, values: Values) -> Updates:
     defaults = _method_defaults(values)
     earlier = _defaults_of(method, depth) if method in METHODS else defaults
     updates: Updates = {"defaults_of": _defaults_key(defaults)}
+    old, new = _control_values(earlier), _control_values(defaults)
     # A default that differs between methods or depths follows. What the visitor changed stays.
     for name in ("epochs", "brake", *hyperparameter_fields(built_in_only=True)):
-        was_default = values[_keys(earlier.method)[name]] == getattr(earlier, name)
-        is_outdated = values[name] != getattr(defaults, name)
+        was_default = values[_keys(earlier.method)[name]] == old[name]
+        is_outdated = values[name] != new[name]
         if was_default and is_outdated and name not in _plugin_keys(defaults.method):
-            updates[name] = getattr(defaults, name)
+            updates[name] = new[name]
     return merged(updates, layout(values))
+
+
+def _control_values(settings: Settings) -> dict[str, Any]:
+    """Return a value for every control. One that the method does not read shows its default."""
+    declared = hyperparameter_fields(built_in_only=True)
+    common = {name: getattr(settings, name) for name in CommonSettings.model_fields}
+    return {name: field.default for name, field in declared.items()} | common | settings.flat()
 
 
 def _fields() -> dict[str, FieldInfo]:

@@ -8,20 +8,20 @@ import threading
 from dataclasses import replace
 from typing import Any
 
-from diet_core.errors import DietError
-from diet_core.evaluation.latent_map import finish_map
+from diet_core.figures.cards import button, select
+from diet_core.figures.latent_map import finish_map
+from diet_core.figures.run_view import map_card, run_view, thumbnails
 from diet_core.io.link import Link, carried_settings
-from diet_core.phrasing import pluralize
 from diet_core.records.run import Run
-from diet_core.reporting.viewer.cards import button, select
-from diet_core.reporting.viewer.view import map_card, run_view, thumbnails
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import pluralize
 
+from ..serving.caches import TtlCache
 from ..serving.job_status import board_state, job_status, status
 from ..serving.jobs import RUN
 from ..serving.lab import Lab, Visitor
+from ..serving.sessions import StoredRun
 from ..serving.state import Json, Part
-from ..serving.stored_run import StoredRun
-from ..serving.ttl_cache import TtlCache
 from .form import OWN
 
 _DOWNLOADS = {"run": "Whole run (.zip)", "adapter": "Adapter (.zip)", "report": "Report (.html)"}

@@ -5,17 +5,17 @@ import gradio as gr
 from diet_core.data import limits
 from diet_core.data.class_names import join_class_names, name_key, normalize_name, split_class_names
 from diet_core.data.dataset import Dataset, breeds_dataset
-from diet_core.errors import DietError
-from diet_core.progress import Work
-from diet_core.reporting.viewer.subspace_view import SubspaceQuery, subspace_board
+from diet_core.figures.subspace_view import SubspaceQuery, subspace_board
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Work
 from diet_core.words.exploration import encode_dataset
 from diet_core.words.subspaces import distinct_phrases
 from diet_core.words.word_lists import PARTS_OF_SPEECH, THEMES, theme_phrases
 
+from ..serving.caches import PrivateFeatureCache
 from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.private_cache import PrivateFeatureCache
 from ..serving.routes import Place
 from ..serving.state import Json
 from .form import Form

@@ -11,9 +11,9 @@ from diet_core.data.class_names import join_class_names, name_key
 from diet_core.data.class_names_file import read_class_names
 from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT, FOLDERS, breeds_dataset
 from diet_core.data.task import retain_names
-from diet_core.errors import DietError
 from diet_core.io.link import Link
-from diet_core.phrasing import pluralize
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import pluralize
 
 from ..serving.hosting import UPLOADED_FILES
 from ..serving.lab import Visitor

@@ -2,10 +2,10 @@
 
 import gradio as gr
 
-from diet_core.config.settings import Settings
 from diet_core.data.task import Task
-from diet_core.errors import DietError
-from diet_core.phrasing import quoted_list
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import quoted_list
 
 from ..serving.hosting import UPLOADED_FILES
 from ..serving.jobs import RUN

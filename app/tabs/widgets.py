@@ -1,4 +1,9 @@
-"""Gradio components as the page uses them, and the shells that static/page.js draws into."""
+"""The guided first visit. Each step points at a part of the page, and may move the playback.
+
+Gradio components as the page uses them, and the shells that static/page.js draws into.
+
+Gradio's controls, in the colours of the viewer.
+"""
 
 import hashlib
 import html
@@ -12,15 +17,47 @@ import gradio as gr
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from diet_core.lessons.catalogue import BY_NUMBER
-from diet_core.reporting.viewer.report import PLOTLY_SCRIPT, VIEWER_FOLDER, inlined_style
+from diet_core.course.answers import PLAYER_FOLDER
+from diet_core.course.lessons import BY_NUMBER
+from diet_core.figures.report import PLOTLY_SCRIPT, VIEWER_FOLDER, inlined_style
 
-from ..serving.ttl_cache import KEPT_SECONDS
-from .tour import TOUR
+from ..serving.caches import KEPT_SECONDS
+
+TOUR = [
+    {
+        "target": "#picker",
+        "text": "This model can tell what a picture shows, by choosing among names. We want it to "
+        "forget one thing. The framed pictures, called shots, are all that it trains on.",
+    },
+    {
+        "target": "#names",
+        "text": "It should go on knowing these. It gets only their names, and no picture of them. "
+        "That is what makes the task hard.",
+    },
+    {
+        "target": "#stage [data-card=disk]",
+        "playback": "rewind",
+        "text": "The names stand round the rim. Each picture lies near the name that the model "
+        "gives it. Before training, all are at home.",
+    },
+    {
+        "target": "#stage [data-card=disk]",
+        "playback": "play",
+        "text": "Training pulls the shots away from their name. The diamonds follow, though they "
+        "were never trained on. Any blue dot that moves is a side effect.",
+    },
+    {
+        "target": "#unlearn",
+        "text": "Your turn. Choose another class or take a photo, move a slider if you like, and "
+        "press Unlearn. The Learn tab explains each step.",
+    },
+]
+
 
 # By their paths in a checkout, so that the same imports work in a browser, in Node and for tsc.
 _SCRIPT_FOLDERS = {
-    "diet_core/reporting/viewer/static": VIEWER_FOLDER,
+    "diet_core/figures/static": VIEWER_FOLDER,
+    "diet_core/course/static": PLAYER_FOLDER,
     "app/static": Path(__file__).parents[1] / "static",
 }
 
@@ -134,3 +171,35 @@ def _scripts() -> str:
     """Return an address that changes with the modules, so that no browser mixes two releases."""
     files = (path for own in _SCRIPT_FOLDERS.values() for path in sorted(own.glob("*.js")))
     return f"lab/{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:12]}"
+
+
+def theme() -> gr.themes.Base:
+    # System fonts: Gradio's own would be fetched from another host.
+    return gr.themes.Base(
+        primary_hue="slate",
+        neutral_hue="gray",
+        font=["Inter", "system-ui", "sans-serif"],
+        font_mono=["ui-monospace", "monospace"],
+        spacing_size="sm",
+    ).set(
+        body_background_fill="#fff",
+        body_background_fill_dark="#0f1115",
+        block_background_fill="transparent",
+        block_background_fill_dark="transparent",
+        block_border_width="0px",
+        block_padding="0px",
+        form_gap_width="10px",
+        layout_gap="8px",
+        input_placeholder_color="#6b7280",
+        input_placeholder_color_dark="#aab0ba",
+        body_text_color_subdued="#565c66",
+        body_text_color_subdued_dark="#aab0ba",
+        input_border_width="1px",
+        input_padding="7px 10px",
+        button_primary_background_fill="#1d2129",
+        button_primary_background_fill_hover="#3a404b",
+        button_primary_background_fill_dark="#e8eaed",
+        button_primary_background_fill_hover_dark="#fff",
+        button_primary_text_color_dark="#0f1115",
+        button_large_padding="6px",
+    )

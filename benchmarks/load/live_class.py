@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.load.page_client import Json, PageClient
 from benchmarks.load.running import instructors_key, running_app
 from benchmarks.registry import Table
-from diet_core.config.paths import cache_folder
-from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.course.lessons import BY_NUMBER
+from diet_core.utils.paths import cache_folder
 
 STUDENTS = 100
 ENTRIES = 30

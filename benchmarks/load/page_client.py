@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx
 
-from diet_core.api import Run, load_run
+from diet_core import Run, load_run
 
 Json = dict[str, Any]
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import Browser, sync_playwright
 
-from diet_core.config.paths import ROOT
+from diet_core.utils.paths import ROOT
 
 READY = "body:has(.diet-main .mark):has(#picker img), main.diet .mark"
 QUIET_FLAGS = ["background-networking", "component-update", "sync", "quic"]

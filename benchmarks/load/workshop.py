@@ -16,11 +16,11 @@ from benchmarks.load.live_class import live_class
 from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import running_app
 from benchmarks.registry import Table, Workplace, benchmark
-from diet_core.api import Run, Settings, Task, unlearn
+from diet_core import Run, Settings, Task, unlearn
 from diet_core.data.dataset import breeds_dataset
 from diet_core.data.task import build_task
-from diet_core.progress import drain
 from diet_core.training.pipeline import collect_run, run_events
+from diet_core.utils.progress import drain
 
 VISITORS = 30
 CONCEPTS = ("pug", "bengal", "samoyed")

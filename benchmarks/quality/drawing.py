@@ -15,25 +15,24 @@ from PIL import Image
 from torch import Tensor
 
 from benchmarks.registry import Table, Workplace, benchmark
-from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.config.paths import ROOT
-from diet_core.drawing.files import contact_sheet
-from diet_core.drawing.inversion import Target, draw_sheet
-from diet_core.drawing.removals import (
+from diet_core.drawing.canvas import ViewEmbedder
+from diet_core.drawing.experiments import (
     ARTIST_TEMPLATE,
     Removal,
     artists_subspace,
     fit_removal,
     random_like,
 )
-from diet_core.drawing.settings import DrawingSettings
-from diet_core.drawing.views import ViewEmbedder
+from diet_core.drawing.inversion import Target, draw_sheet
+from diet_core.drawing.sheet import DrawingSettings, contact_sheet
 from diet_core.geometry.subspace import Subspace
 from diet_core.models.encoder import Encoder, load_encoder
-from diet_core.progress import drain
-from diet_core.words.entries import prompts
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.utils.paths import ROOT
+from diet_core.utils.progress import drain
+from diet_core.words.parts_of_speech import get_parts_of_speech
 from diet_core.words.taxonomy import get_taxonomy
-from diet_core.words.vocabulary import get_vocabulary
+from diet_core.words.vocabulary import prompts
 from diet_core.words.word_lists import theme_phrases
 
 MODEL = "ViT-B-32-quickgelu/openai"
@@ -128,7 +127,7 @@ def _subspace(theme: Theme, encoder: Encoder) -> Subspace:
     naming = re.compile(rf"\b({'|'.join(CROSSED_SUBJECTS)})s?\b", re.IGNORECASE)
     unrelated = [not naming.search(prompt) for prompt in prompts()]
     things = drain(get_taxonomy(encoder)).embeddings[unrelated]
-    frame = drain(get_vocabulary(encoder, MODEL)).by_space["tangent"].frame
+    frame = drain(get_parts_of_speech(encoder, MODEL)).by_space["tangent"].frame
     return artists_subspace(frame, drain(encoder.encode_text(fitted, ARTIST_TEMPLATE)), things)
 
 

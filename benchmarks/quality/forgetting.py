@@ -7,16 +7,16 @@ from typing import Any
 
 from benchmarks.quality.concepts import REPORTED, dataset_for
 from benchmarks.registry import Table, Workplace, benchmark
-from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import audit
 from diet_core.bench.runner import named_with_shots
-from diet_core.config.model_names import DEFAULT_MODEL, LISTED_MODELS, PAPER_MODEL
-from diet_core.config.settings import Settings
+from diet_core.bench.tables import estimate
 from diet_core.data.task import Task, build_task
 from diet_core.methods import METHODS
-from diet_core.progress import drain
-from diet_core.reporting.bench_intervals import estimate
+from diet_core.records.model_names import DEFAULT_MODEL, LISTED_MODELS, PAPER_MODEL
+from diet_core.records.settings import Settings
 from diet_core.training.pipeline import train
+from diet_core.utils.progress import drain
 
 Row = dict[str, Any]
 SEEDS = (0, 1, 2)

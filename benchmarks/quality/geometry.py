@@ -9,9 +9,9 @@ from benchmarks.quality.concepts import tuning_tasks
 from benchmarks.quality.forgetting import Row, on_both_sets
 from benchmarks.quality.tuning import run_trial, search
 from benchmarks.registry import Table, Workplace, benchmark
-from diet_core.config.model_names import DEFAULT_MODEL, PAPER_MODEL
-from diet_core.config.settings import Settings
-from diet_core.reporting.bench_intervals import margin_of_error
+from diet_core.bench.tables import margin_of_error
+from diet_core.records.model_names import DEFAULT_MODEL, PAPER_MODEL
+from diet_core.records.settings import Settings
 
 _MODELS = {"SigLIP": DEFAULT_MODEL, "CLIP B/16": PAPER_MODEL}
 _GEOMETRIES: dict[str, dict[str, Any]] = {

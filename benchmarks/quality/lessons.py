@@ -4,13 +4,13 @@ from functools import partial
 
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core import unlearn
-from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import audit
+from diet_core.course.facts import RunFacts
+from diet_core.course.lessons import LESSONS
+from diet_core.course.recordings import EXPERIMENTS, FIRST_RUN, SEEDS
 from diet_core.data.task import breeds_task
-from diet_core.lessons.catalogue import LESSONS
-from diet_core.lessons.facts import RunFacts
-from diet_core.lessons.recordings import EXPERIMENTS, FIRST_RUN, SEEDS
-from diet_core.progress import drain
+from diet_core.utils.progress import drain
 
 
 @benchmark

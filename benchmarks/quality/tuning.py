@@ -18,12 +18,12 @@ from benchmarks.quality.concepts import tuning_tasks
 from benchmarks.registry import Table, Workplace
 from diet_core.bench.grid import DEFAULT_VARIANT, Bench, Cell
 from diet_core.bench.runner import run_cells
-from diet_core.config.settings import Settings
+from diet_core.bench.tables import ResultRow
 from diet_core.data.dataset import Dataset
 from diet_core.data.task import Task
 from diet_core.methods import METHODS
-from diet_core.progress import drain
-from diet_core.reporting.bench_tables import Row
+from diet_core.records.settings import Settings
+from diet_core.utils.progress import drain
 
 MARGIN = 2  # grid points on each side of the best
 LOWEST_RATE = 1e-8
@@ -71,7 +71,7 @@ def run_trial(tasks: Sequence[Task], settings: Settings, folder: Path, rate: flo
         Cell(task, DEFAULT_VARIANT, settings.changed(learning_rate=rate, seed=seed))
         for seed, task in enumerate(tasks)
     ]
-    rows: list[Row] = []
+    rows: list[ResultRow] = []
     # The score does not read general utility, so no pictures are given for it.
     drain(run_cells(Bench(cells, outside=Dataset({})), folder, rows.append))
     if errors := [row["error"] for row in rows if "error" in row]:

@@ -18,10 +18,11 @@ from benchmarks.quality.service.edits import Service
 from benchmarks.quality.takedown.policies import REAL_CONCEPTS, write_policy
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core import build, patch, save_run
-from diet_core.progress import drain
 from diet_core.records.run import Run
-from diet_core.service.index import open_index
-from diet_core.service.scanning import write_scan
+from diet_core.takedown.index import open_index
+from diet_core.takedown.scanner import scanner_of
+from diet_core.takedown.scanning import write_scan
+from diet_core.utils.progress import drain
 
 MODEL = "ViT-B-32-quickgelu/openai"
 SIZES = (100_000, 1_000_000)
@@ -78,8 +79,8 @@ def _copy_table(source: Path, out: Path) -> None:
 
 
 def _scan(run: Run, source: Path, out: Path) -> None:
-    assert run.scanner
-    drain(write_scan(run.scanner, run.metadata.concepts, open_index(source), out, force=False))
+    scanner = drain(scanner_of(run))
+    drain(write_scan(scanner, run.metadata.concepts, open_index(source), out, force=False))
 
 
 def _seconds(jobs: dict[str, Callable[..., object]], source: Path, out: Path) -> dict[str, float]:

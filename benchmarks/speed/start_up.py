@@ -8,7 +8,7 @@ import time
 from statistics import median
 
 from benchmarks.registry import Table, Workplace, benchmark
-from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.records.model_names import DEFAULT_MODEL
 
 _TURNS = 5
 _DIET = [sys.executable, "-m", "diet_core.cli"]

@@ -14,15 +14,15 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModel
 
 from benchmarks.registry import Table, Workplace, benchmark
-from diet_core.api import Settings, Task
-from diet_core.config.model_names import DEFAULT_MODEL, PAPER_MODEL
+from diet_core import Settings, Task
 from diet_core.data.images import open_image
 from diet_core.methods.base import MethodInputs
 from diet_core.methods.diet import DietHyperparameters, DietLoss
 from diet_core.models.hardware import synchronize
-from diet_core.progress import drain
+from diet_core.records.model_names import DEFAULT_MODEL, PAPER_MODEL
 from diet_core.training.preparation import prepare
 from diet_core.training.trainer import Trainer
+from diet_core.utils.progress import drain
 
 Action = Callable[[], object]
 

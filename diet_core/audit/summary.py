@@ -1,15 +1,20 @@
-"""An audit as the public API returns it: a verdict for each check and concept."""
+"""An audit as the public API returns it: a verdict for each check and concept.
 
+An audit as JSON. docs/reference.md describes it.
+"""
+
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import groupby
+from pathlib import Path
 
-from diet_core.audit.catalogue import ALL_CHECKS, CHECKS
-from diet_core.audit.finding import Bound, Finding, Status
-from diet_core.audit.provenance import Provenance
-from diet_core.audit.registry import QUESTIONS
-from diet_core.audit.runner import Audit
-from diet_core.phrasing import quoted_list
+from pydantic import TypeAdapter
+
+from diet_core.audit.registry import QUESTIONS, Bound, Finding, Status
+from diet_core.audit.runner import ALL_CHECKS, Audit, Provenance
+from diet_core.io.migration import AUDIT_VERSION, migrate_audit
+from diet_core.utils.phrasing import quoted_list
 
 LIMITS = (
     "Removing the adapter or other edit restores the model at once, and none of this is erasure "
@@ -72,10 +77,10 @@ def summarize(audit: Audit) -> AuditSummary:
     ]
     if idle := _listed([each for each in deciding if not each.applies], audit):
         sentences.append(f"Not applicable: {', '.join(idle)}.")
-    offered = ALL_CHECKS if audit.index else CHECKS
-    if left_out := [name for name in offered if all(each.check != name for each in deciding)]:
+    asked = {finding.check for finding in deciding}
+    if left_out := [name for name in audit.offered if name not in asked]:
         sentences.append(f"Not asked for: {', '.join(left_out)}.")
-    conclusion = " ".join([*sentences, *_nothing_measured(audit), audit.index_advice])
+    conclusion = " ".join([*sentences, *_nothing_measured(audit), audit.advice])
     checks = tuple(map(_as_check, deciding))
     return AuditSummary(audit.concepts[0], checks, conclusion, audit.provenance)
 
@@ -142,3 +147,35 @@ def _as_check(finding: Finding) -> Check:
         bound=finding.bound,
         measure=finding.measure,
     )
+
+
+def audit_json(audit: Audit) -> str:
+    """Return the summary with its provenance, and each finding that a check is made of."""
+    summary = summarize(audit)
+    content = {
+        "report": "DIET Lab audit",
+        "format_version": AUDIT_VERSION,
+        "concept": summary.concept,
+        "conclusion": summary.conclusion,
+        "limits": LIMITS,
+        **asdict(summary.provenance),
+        **{key: value for part in audit.appendices for key, value in part.record.items()},
+        "checks": list(map(asdict, summary.checks)),
+        "findings": [
+            {key: value for key, value in asdict(finding).items() if key != "rankings"}
+            for finding in audit.findings
+        ],
+    }
+    return json.dumps(content, indent=2, allow_nan=False) + "\n"
+
+
+def findings_json(findings: Sequence[Finding]) -> str:
+    """Return the findings alone, with their rankings, as a recording keeps them."""
+    content = {"format_version": AUDIT_VERSION, "findings": list(map(asdict, findings))}
+    return json.dumps(content, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def read_findings(file: Path, concept: str) -> list[Finding]:
+    """Return the findings of either kind of file. `concept` is for one that does not name it."""
+    content = migrate_audit(json.loads(file.read_bytes()), concept)
+    return TypeAdapter(list[Finding]).validate_python(content["findings"])

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from diet_core.config.settings import Settings
 from diet_core.data.class_names import distinct_class_names
 from diet_core.data.dataset import Dataset, outside_dataset
 from diet_core.data.task import ClassNames, Task, build_task
-from diet_core.errors import DietError
 from diet_core.methods import METHODS
+from diet_core.records.settings import Settings, require_read
+from diet_core.utils.errors import DietError
 
 DEFAULT_VARIANT = "default"
 
@@ -67,6 +67,10 @@ def plan_cells(
         (variant, Settings(**{**shared, "method": method, "seed": seed, **_parse(variant)}))
         for method, variant, seed in grid
     ]
+    require_read(shared, (settings.method for _, settings in runs))
+    for variant in variants:
+        require_read(_parse(variant), (settings.method for own, settings in runs if own == variant))
+    runs = [(variant, settings.without_unread()) for variant, settings in runs]
     if retain is not None and not isinstance(retain, str):
         retain = list(retain)
     compared_shots = tuple(sorted({settings.shots for _, settings in runs}))

@@ -9,14 +9,14 @@ from importlib.metadata import version
 from itertools import chain
 
 from diet_core.bench.grid import Bench, Cell
-from diet_core.config.registry import MethodSpec
-from diet_core.config.settings import Precision
 from diet_core.data.files import ImageFile
-from diet_core.errors import DietError
-from diet_core.methods.source_digest import package_digest
+from diet_core.methods.registration import package_digest
 from diet_core.models.encoder import load_encoder
-from diet_core.progress import Work
-from diet_core.training.requirements import choose_images
+from diet_core.records.method_registry import MethodSpec
+from diet_core.records.settings import Precision
+from diet_core.training.preparation import choose_images
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Work
 
 _LIBRARIES = ("torch", "transformers", "open_clip_torch", "peft", "POT", "pillow", "scikit-learn")
 

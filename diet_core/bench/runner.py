@@ -1,40 +1,63 @@
-"""Run a bench's cells. Each is saved as soon as it ends, so an interruption loses at most one."""
+"""Run a bench's cells. Each is saved as soon as it ends, so an interruption loses at most one.
 
+What an edit does to pictures that have nothing to do with its task.
+
+A bench's folder. It rewrites its files there, so the folder has to be its own.
+"""
+
+import csv
 import json
+import re
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from diet_core.atomic_files import write_files
+import numpy as np
+
 from diet_core.audit.checks.linear_probe import BY_EXAMPLE
 from diet_core.audit.checks.naming import WRONG_TAGS
-from diet_core.audit.finding import CHANCE, Finding
-from diet_core.audit.gathering import AuditPictures
+from diet_core.audit.pictures import AuditPictures, ModelPair
+from diet_core.audit.registry import CHANCE, Finding
 from diet_core.audit.runner import audit
-from diet_core.bench.folder import open_cells, write_tables
-from diet_core.bench.general_utility import general_utility
-from diet_core.bench.grid import Bench, Cell
+from diet_core.bench.charts import bench_files
+from diet_core.bench.grid import Bench, Cell, plan_cells
 from diet_core.bench.identity import CellHasher, code_digest
-from diet_core.config.paths import PACKAGE
-from diet_core.errors import DietError, first_line
-from diet_core.progress import Progress, Work, map_progress
+from diet_core.bench.tables import FIGURE_COLUMNS, ResultRow
+from diet_core.data.dataset import Dataset, built_in_dataset
+from diet_core.data.files import StrPath
+from diet_core.data.labelling import load_dataset
+from diet_core.data.split import sample_per_class
+from diet_core.data.task import ClassNames, retain_names
+from diet_core.models.encoder import load_encoder
+from diet_core.models.zero_shot import accuracy, similarity
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.run import Run
-from diet_core.reporting.bench_tables import FIGURE_COLUMNS, Row
+from diet_core.records.settings import Settings
 from diet_core.training.pipeline import train
+from diet_core.utils.atomic_files import write_files
+from diet_core.utils.errors import DietError, as_text_list, first_line, require_type
+from diet_core.utils.paths import PACKAGE
+from diet_core.utils.progress import Progress, Work, drain, map_progress
+
+_PER_CLASS = 8
+_MOST_IMAGES = 320
+_FEWEST_CLASSES = 2  # with one name to choose from, every answer is right
+
+
+_CELL_NAME = re.compile(r"[0-9a-f]{64}\.json")
 
 
 def run_and_report(
-    bench: Bench, folder: Path, on_row: Callable[[Row], None] = lambda _: None
-) -> Work[list[Row]]:
+    bench: Bench, folder: Path, on_row: Callable[[ResultRow], None] = lambda _: None
+) -> Work[list[ResultRow]]:
     """Run the cells, and write the tables and charts of those that ended, even if interrupted."""
-    rows: list[Row] = []
+    rows: list[ResultRow] = []
 
-    def add(row: Row) -> None:
+    def add(row: ResultRow) -> None:
         rows.append(row)
         on_row(row)
 
@@ -47,7 +70,7 @@ def run_and_report(
     return rows
 
 
-def run_cells(bench: Bench, folder: Path, on_row: Callable[[Row], None]) -> Work[None]:
+def run_cells(bench: Bench, folder: Path, on_row: Callable[[ResultRow], None]) -> Work[None]:
     """Give `on_row` a row for each cell in order. A failed cell is tried again next time."""
     saved_cells = open_cells(folder)
     hasher = CellHasher(bench)
@@ -62,9 +85,39 @@ def run_cells(bench: Bench, folder: Path, on_row: Callable[[Row], None]) -> Work
         on_row(_row(cell, figures, settings))
 
 
+def run_bench(
+    out: StrPath,
+    *,
+    images: StrPath | None = None,
+    concepts: str | Iterable[str] = (),
+    methods: str | Iterable[str] = (),
+    variants: str | Iterable[str] = (),
+    seeds: Iterable[int] = (),
+    retain: ClassNames | None = None,
+    settings: Settings | None = None,
+    audit: bool = False,
+    outside: StrPath | None = None,
+    class_names: StrPath | None = None,
+) -> list[dict[str, Any]]:
+    """Run concepts × methods × variants × seeds as `diet bench` does, and return the CSV's rows."""
+    settings = settings or Settings()
+    require_type(settings, Settings, "Settings(seed=1)")
+    cells = plan_cells(
+        built_in_dataset() if images is None else load_dataset(images, class_names),
+        settings.given(),
+        concepts=as_text_list(concepts),
+        methods=as_text_list(methods),
+        variants=as_text_list(variants),
+        seeds=seeds,
+        retain=retain,
+    )
+    bench = Bench(cells, audit, None if outside is None else load_dataset(outside))
+    return drain(run_and_report(bench, Path(out)))
+
+
 def _saved_or_measured(
     bench: Bench, cell: Cell, hasher: CellHasher, saved_cells: Path
-) -> Work[tuple[Row, Row]]:
+) -> Work[tuple[ResultRow, ResultRow]]:
     """Return a cell's figures, and the settings that made them."""
     path = saved_cells / f"{(yield from hasher.hash(cell))}.json"
     with suppress(KeyError, OSError, TypeError, ValueError):
@@ -75,9 +128,9 @@ def _saved_or_measured(
     return figures, settings
 
 
-def _measure(bench: Bench, cell: Cell) -> Work[tuple[Row, Row]]:
+def _measure(bench: Bench, cell: Cell) -> Work[tuple[ResultRow, ResultRow]]:
     run = yield from train(cell.task, cell.settings, measure_epochs=False)
-    figures: Row = asdict(run.after)
+    figures: ResultRow = asdict(run.after)
     figures |= {f"{name}_before": value for name, value in asdict(run.before).items()}
     figures |= {
         "forget_all": named_with_shots(run, run.after),
@@ -104,8 +157,8 @@ def named_with_shots(run: Run, accuracy: Accuracy) -> float | None:
     return named / (shots + heldout) if shots + heldout else None
 
 
-def _audit_columns(findings: Sequence[Finding]) -> Row:
-    columns: Row = {}
+def _audit_columns(findings: Sequence[Finding]) -> ResultRow:
+    columns: ResultRow = {}
     for finding in findings:
         if finding.key != "naming":
             columns |= {finding.key: finding.after, f"{finding.key}_before": finding.before}
@@ -118,8 +171,8 @@ def _audit_columns(findings: Sequence[Finding]) -> Row:
     return columns
 
 
-def _row(cell: Cell, figures: Row, settings: Mapping[str, Any]) -> Row:
-    row: Row = {
+def _row(cell: Cell, figures: ResultRow, settings: Mapping[str, Any]) -> ResultRow:
+    row: ResultRow = {
         "concept": cell.concept,
         "method": cell.settings.method,
         "variant": cell.variant,
@@ -146,3 +199,46 @@ def _describe(error: Exception) -> str:
     frame = outside[0] if outside else frames[-1]
     place = f"{Path(frame.filename).name}, line {frame.lineno}"
     return f"{type(error).__name__}: {first_line(error)} ({place})"
+
+
+def general_utility(run: Run, dataset: Dataset) -> Work[dict[str, float | None]]:
+    """Return zero-shot accuracy before and after, among the classes that the run does not name."""
+    names, _ = retain_names(run.metadata.class_names, dataset.classes)
+    if len(names) < _FEWEST_CLASSES:
+        return {"general": None, "general_before": None, "general_test_images": 0}
+    classes = {label: dataset.classes[name] for label, name in enumerate(names)}
+    sample = sample_per_class(classes, _PER_CLASS, _MOST_IMAGES, excluded=run.metadata.trained_on)
+    labels = np.array([label for label, _ in sample])
+
+    models = ModelPair(run, (yield from load_encoder(run.settings.model, run.settings.precision)))
+    images = yield from models.images([image for _, image in sample])
+    texts = yield from models.texts(names, dataset.template)
+    before, after = (accuracy(each, labels) for each in map(similarity, images, texts))
+    return {"general": after, "general_before": before, "general_test_images": len(sample)}
+
+
+def open_cells(folder: Path) -> Path:
+    """Return the place of the saved cells, in a folder that is new, empty or an earlier bench's."""
+    cells = folder / "cells"
+    saved = _visible(cells)
+    is_own = saved and all(_CELL_NAME.fullmatch(path.name) for path in saved)
+    if not is_own and (saved or _visible(folder) not in ([], [cells])):
+        raise DietError(f"{folder} holds something other than a benchmark. Choose a new folder.")
+    cells.mkdir(parents=True, exist_ok=True)
+    return cells
+
+
+def write_tables(folder: Path, rows: Sequence[ResultRow], is_complete: bool) -> None:
+    """Write the tables and charts, unless that would put errors or a part in place of results."""
+    if all("error" in row for row in rows):
+        return
+    earlier = folder / "results.csv"
+    if earlier.exists() and not is_complete:
+        with earlier.open(encoding="utf-8", errors="replace", newline="") as table:
+            if len(list(csv.DictReader(table))) > len(rows):
+                return
+    write_files({folder / name: each for name, each in bench_files(rows).items()}, force=True)
+
+
+def _visible(folder: Path) -> list[Path]:
+    return list(folder.glob("[!.]*"))

@@ -6,12 +6,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from diet_core.cli.console import show_warnings_plainly
 from diet_core.cli.parser import parse_arguments
-from diet_core.errors import DietError
-from diet_core.scratch import stopping_cleanly, sweep_scratch
+from diet_core.utils.errors import DietError
+from diet_core.utils.scratch import stopping_cleanly, sweep_scratch
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,9 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with stopping_cleanly(), show_warnings_plainly():
             sweep_scratch()
             arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-            # Only now, since it imports torch, which --help can do without.
-            commands = import_module(f"diet_core.cli.{arguments.module}")
-            return getattr(commands, f"{arguments.command}_command")(arguments) or 0
+            return arguments.handler(arguments) or 0
     except DietError as error:
         print(f"diet: {error}", file=sys.stderr)
         return 1

@@ -9,8 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from diet_core.errors import DietWarning
-from diet_core.progress import Progress, ResultT, Work, drain
+from diet_core.utils.errors import DietWarning
+from diet_core.utils.progress import Progress, ResultT, Work, drain
 
 _LOG_SECONDS = 15
 

@@ -1,34 +1,58 @@
-"""The commands that make a run or use one: unlearn, repeat, embed and export."""
+"""The commands that make a run or use one: unlearn, repeat, audit, embed and export."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from itertools import groupby
 
 from diet_core.api import embed, export_merged, load_run, save_run
-from diet_core.atomic_files import require_empty_folder, require_file_place, write_files
+from diet_core.audit.pictures import AuditPictures
+from diet_core.audit.runner import Audit, audit
+from diet_core.audit.summary import LIMITS, audit_json, heading, objections, summarize
+from diet_core.audit.verdict import judge
+from diet_core.cli.arguments import (
+    chosen_task,
+    given_settings,
+    outside_flag,
+)
 from diet_core.cli.console import say, warn, with_progress
-from diet_core.cli.setting_flags import given_settings
-from diet_core.cli.task_flags import chosen_task
-from diet_core.config.settings import Settings
+from diet_core.data.class_names import concept_index
 from diet_core.data.relocate import rebuild_task
 from diet_core.data.task import Task
 from diet_core.data.text_files import read_queries
-from diet_core.drawing.files import npy_bytes
-from diet_core.errors import DietError
-from diet_core.evaluation.embedding import embed_texts
-from diet_core.evaluation.latent_map import with_latent_map
-from diet_core.evaluation.verdict import judge
-from diet_core.io.base_model import load_base_model
+from diet_core.figures.audit_view import (
+    audit_board,
+    change_text,
+    interval_text,
+    provenance_lines,
+    threshold_text,
+)
+from diet_core.figures.latent_map import with_latent_map
+from diet_core.figures.report import board_html
+from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.io.migration import current_fingerprint, remark_on_run
 from diet_core.models.hardware import unused_gpu_hint
 from diet_core.models.loading import load_backbone
-from diet_core.phrasing import percent, pluralize, some_of
 from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.run import Run
+from diet_core.records.settings import Settings
 from diet_core.training.pipeline import train
+from diet_core.utils.atomic_files import (
+    npy_bytes,
+    require_empty_folder,
+    require_file_place,
+    write_files,
+)
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import percent, pluralize, short_list
+from diet_core.utils.progress import Work
+
+_AUDIT_FAILED = 3  # 1 is an error, and 2 a wrong flag
 
 
 def unlearn_command(arguments: Namespace) -> None:
     given = given_settings(arguments)
     settings = Settings(**given)
+    settings.require_all_read()
     require_empty_folder(arguments.out)
     earlier = load_run(arguments.after) if arguments.after else None
     task = chosen_task(arguments, settings.method_spec, earlier)
@@ -42,10 +66,8 @@ def unlearn_command(arguments: Namespace) -> None:
 def repeat_command(arguments: Namespace) -> None:
     require_empty_folder(arguments.out)
     run = load_run(arguments.run)
-    if run.policy:
-        raise DietError(
-            f"{arguments.run} was built from a policy. Make it again with `diet build`."
-        )
+    if attachment := next(iter(run.attachments.values()), None):
+        raise DietError(f"{arguments.run} was made by `{attachment.command}`. Run that again.")
     first = run.metadata
     settings = first.settings.changed(precision=first.settings.portable_precision)
     task = rebuild_task(first, arguments.pictures)
@@ -62,7 +84,36 @@ def repeat_command(arguments: Namespace) -> None:
         warn(f"The first run had another {', '.join(differing)}, so its figures may differ.")
 
 
+def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = audit) -> int:
+    """Run `diet audit`. An application may pass an `auditor` that adds evidence of its own."""
+    out = arguments.out
+    if out:
+        require_file_place(out, force=arguments.force)
+    run = load_run(arguments.run)
+    concept = concept_index(run.metadata.concepts, arguments.concept)
+    pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
+    audited = with_progress(auditor(run, pictures, concept, arguments.wording, arguments.checks))
+    summary = summarize(audited)
+    _print_findings(audited)
+    print(f"{summary.conclusion}\n{LIMITS}")
+    if out:
+        as_json = out.suffix.lower() == ".json"
+        content = audit_json(audited) if as_json else board_html("audit", audit_board(audited))
+        write_files({out: content}, force=arguments.force)
+    reasons = objections(audited, were_chosen=bool(arguments.checks))
+    if arguments.strict and reasons:
+        warn(" ".join(reasons))
+        return _AUDIT_FAILED
+    if auditor is audit and any(check.status == "unmeasured" for check in summary.checks):
+        say("A check that lacks pictures can be given some with --pictures or --outside.")
+    if all(check.status == "unmeasured" for check in summary.checks):
+        warn("No check could be measured, so this audit shows nothing.")
+    return 0
+
+
 def embed_command(arguments: Namespace) -> None:
+    if bool(arguments.paths) == bool(arguments.text):
+        arguments.refuse("give either pictures, or --text FILE")
     require_file_place(arguments.out, force=arguments.force)
     run = load_run(arguments.run)
     if arguments.text:
@@ -81,8 +132,8 @@ def export_command(arguments: Namespace) -> None:
 
 def _understood(task: Task) -> str:
     concepts = [f"“{name}” ({pluralize(len(own), 'file')})" for name, own in task.concepts.items()]
-    kept = f"{pluralize(len(task.retain), 'name')}: {some_of(task.retain)}"
-    return f"Forgetting {some_of(concepts)}, and keeping {kept if task.retain else 'the rest'}."
+    kept = f"{pluralize(len(task.retain), 'name')}: {short_list(task.retain)}"
+    return f"Forgetting {short_list(concepts)}, and keeping {kept if task.retain else 'the rest'}."
 
 
 def _train_and_save(task: Task, settings: Settings, arguments: Namespace) -> Run:
@@ -106,3 +157,19 @@ def _print_verdict(run: Run) -> None:
         print(note)
     for warning in verdict.warnings:
         warn(warning)
+
+
+def _print_findings(audited: Audit) -> None:
+    for concept, findings in groupby(audited.findings, lambda each: each.concept):
+        print(heading(concept))
+        for finding in findings:
+            line = f"{finding.check:<17} {finding.status:<11}"
+            if finding.after is not None:
+                line += (
+                    f"{finding.measure} {change_text(finding)} "
+                    f"(interval: {interval_text(finding)}; to pass: {threshold_text(finding)})"
+                )
+            print(f"{line.rstrip()}\n  {finding.question} {finding.sentence}")
+        print()
+    for label, text in provenance_lines(audited).items():
+        print(f"{label}: {text}")

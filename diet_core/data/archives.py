@@ -14,8 +14,8 @@ import pyarrow.parquet
 from cachetools import LRUCache, cached
 
 from diet_core.data import limits
-from diet_core.errors import DietError
-from diet_core.locks import fork_safe_lock
+from diet_core.utils.concurrency import fork_safe_lock
+from diet_core.utils.errors import DietError
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 ARCHIVE_SUFFIXES = (*TAR_SUFFIXES, ".zip", ".7z", ".rar")

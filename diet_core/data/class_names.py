@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from inflection import singularize
 
 from diet_core.data import limits
-from diet_core.errors import DietError
-from diet_core.phrasing import quoted_list
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import quoted_list
 
 # Python holds the bytes of an argument or a file name that are not text as these.
 SURROGATE = re.compile("[\ud800-\udfff]")

@@ -12,9 +12,9 @@ import yaml
 from diet_core.data import limits
 from diet_core.data.class_names import ID, name_key, normalize_name, split_class_names
 from diet_core.data.text_files import BLANK, TITLE_LINES, data_lines, decode_text, table_rows
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
 
-Entry = tuple[str, str]  # a label, which may be empty, and its name
+ListedName = tuple[str, str]  # a label, which may be empty, and its name
 Column = tuple[str, ...]
 
 _STRUCTURED = re.compile(r"\A\s*(\{|\[[\s\[{]*\")|^names: *(\[|#|\r?$)", re.MULTILINE)
@@ -38,7 +38,7 @@ def read_class_names(path: Path, file_name: str | None = None) -> list[str]:
     return [name for _, name in read_entries(path.read_bytes(), file_name)]
 
 
-def read_entries(content: bytes, file_name: str, labels: Sequence[str] = ()) -> list[Entry]:
+def read_entries(content: bytes, file_name: str, labels: Sequence[str] = ()) -> list[ListedName]:
     """Return a file's names in its order. Lines that start with `labels` give those their names."""
     text = decode_text(content, file_name)
     for kind, mark in _UNREAD.items():
@@ -54,11 +54,11 @@ def read_entries(content: bytes, file_name: str, labels: Sequence[str] = ()) -> 
     return [(label, tidy) for label, name in entries if (tidy := normalize_name(name))]
 
 
-def _listed(lines: list[str]) -> list[Entry]:
+def _listed(lines: list[str]) -> list[ListedName]:
     return [("", name) for name in split_class_names("\n".join(lines))]
 
 
-def _labelled_lines(lines: list[str], labels: Sequence[str]) -> list[Entry]:
+def _labelled_lines(lines: list[str], labels: Sequence[str]) -> list[ListedName]:
     """Read lines such as "17 pug" or "a, pug", if there is one for every label."""
     matches = filter(None, map(_LABELLED_LINE.fullmatch, lines))
     entries = [(line[1], name) for line in matches for name in split_class_names(line[2])[:1]]
@@ -83,7 +83,7 @@ def _heading_line(lines: list[str], file_name: str) -> int | None:
     return None
 
 
-def _headed_table(lines: list[str], file_name: str, labels: Sequence[str]) -> list[Entry]:
+def _headed_table(lines: list[str], file_name: str, labels: Sequence[str]) -> list[ListedName]:
     heading, *rows = table_rows(lines)
     if len(heading) == 1 or not rows:
         return _listed(lines[1:])
@@ -99,7 +99,7 @@ def _headed_table(lines: list[str], file_name: str, labels: Sequence[str]) -> li
     return _one_column(named or ids, [], file_name)
 
 
-def _bare_table(lines: list[str], file_name: str) -> list[Entry]:
+def _bare_table(lines: list[str], file_name: str) -> list[ListedName]:
     """Read a spreadsheet without such a heading, or any table with a column of numbers or ids."""
     filled = [line for line in lines if line.strip(BLANK)]
     if len(filled) < 2 or any(sum(map(bool, row)) < 2 for row in table_rows(filled)):
@@ -113,7 +113,7 @@ def _bare_table(lines: list[str], file_name: str) -> list[Entry]:
     return _one_column([cells for cells in columns if cells not in ids], ids, file_name)
 
 
-def _one_column(names: list[Column], labels: list[Column], file_name: str) -> list[Entry]:
+def _one_column(names: list[Column], labels: list[Column], file_name: str) -> list[ListedName]:
     if len(set(names)) > 1:
         starts = " or ".join(f"“{cells[0]}”" for cells in names)
         raise DietError(
@@ -127,7 +127,7 @@ def _holds_ids(cells: Column) -> bool:
     return any(cells) and all(_NUMBER.fullmatch(c) or ID.fullmatch(c) for c in cells if c)
 
 
-def _structured(text: str, file_name: str) -> list[Entry]:
+def _structured(text: str, file_name: str) -> list[ListedName]:
     """Read a list or a mapping, alone or under a key such as "names"."""
     try:
         is_json = re.match(r'\s*[\[{][\s\[{]*"', text)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from diet_core.config.paths import ASSETS
 from diet_core.data.class_names import name_key, normalize_name
 from diet_core.data.files import ImageFile, find_files
-from diet_core.data.label_names import are_ids
-from diet_core.errors import DietError
-from diet_core.phrasing import some_of
+from diet_core.data.labels import are_ids
+from diet_core.utils.errors import DietError
+from diet_core.utils.paths import ASSETS
+from diet_core.utils.phrasing import short_list
 
 PHOTO_TEMPLATE = "a photo of a {}."
 BUILT_IN_TEMPLATE = "a drawing of a {}."
@@ -73,7 +73,7 @@ class Dataset:
         pictures = sum(map(len, self.classes.values()))
         read = (
             f"Read {pictures:,} pictures in {len(self.classes):,} classes from {self.labelled_by}: "
-            f"{some_of(list(self.classes))}."
+            f"{short_list(list(self.classes))}."
         )
         return " ".join([read, *self.notices])
 

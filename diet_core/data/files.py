@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from diet_core.data import archives, limits
-from diet_core.errors import DietError, first_line
-from diet_core.scratch import scratch_folder
+from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.scratch import scratch_folder
 
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "#recycle", "$recycle.bin"}
 # Pictures are known by their content, so only what is surely something else is listed.

@@ -16,13 +16,13 @@ import pyarrow
 import pyarrow.parquet
 from tqdm import tqdm
 
-from diet_core.atomic_files import atomic_folder
-from diet_core.config.paths import cache_folder
 from diet_core.data.archives import parquet_columns, parquet_pictures
 from diet_core.data.dataset import Dataset, class_folders
 from diet_core.data.limits import MEGABYTE
-from diet_core.errors import DietError, first_line
-from diet_core.progress import Progress, Work
+from diet_core.utils.atomic_files import atomic_folder
+from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.paths import cache_folder
+from diet_core.utils.progress import Progress, Work
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,15 @@
-"""Turn a file into an upright sRGB image, however it was saved."""
+"""Turn a file into an upright sRGB image, however it was saved.
+
+Pictures as the API takes them: paths, and images that are already open.
+"""
 
 import base64
 import io
+import os
+from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import pillow_heif
@@ -11,8 +18,11 @@ from PIL import Image, ImageCms, ImageOps, ImageStat
 
 from diet_core.data import limits
 from diet_core.data.archives import ARCHIVE_SUFFIXES
-from diet_core.data.files import ImageFile
-from diet_core.errors import DietError
+from diet_core.data.files import ImageFile, StrPath, find_files
+from diet_core.utils.errors import DietError
+
+Picture = StrPath | Image.Image
+Pictures = Picture | Iterable[Picture]
 
 pillow_heif.register_heif_opener()
 
@@ -125,3 +135,31 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     whites = (1, 255, 65535) if image.mode == "F" else (65535,)
     white = next((level for level in whites if brightest <= level), brightest)
     return Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+
+
+def as_picture_list(pictures: Pictures) -> list[Picture]:
+    """Return one picture or several as a list."""
+    is_several = isinstance(pictures, Iterable) and not isinstance(pictures, str)
+    listed: list[Any] = list(cast(Iterable[Any], pictures)) if is_several else [pictures]
+    for each in listed:
+        if not isinstance(each, str | os.PathLike | Image.Image):
+            raise DietError(f"A picture is a path or a PIL image, and not a {type(each).__name__}.")
+    return listed
+
+
+def picture_files(pictures: Iterable[Picture]) -> list[ImageFile]:
+    """Return the pictures' files, in the order given."""
+    files = []
+    for number, picture in enumerate(pictures, 1):
+        if isinstance(picture, Image.Image):
+            name = f"picture {number}"
+            files.append(ImageFile(name, Path(name), content=as_png(picture, name)))
+        else:
+            files += find_files([picture])
+    return files
+
+
+def absolute_paths(pictures: Iterable[Picture]) -> tuple[str, ...]:
+    """Return where those pictures lie that are paths."""
+    paths = (each for each in pictures if not isinstance(each, Image.Image))
+    return tuple(str(Path(path).resolve()) for path in paths)

@@ -12,16 +12,20 @@ from diet_core.data.archives import ARCHIVE_SUFFIXES
 from diet_core.data.class_names import name_key
 from diet_core.data.dataset import FILE_NAMES, FOLDERS, UNNAMED_ADVICE, Dataset
 from diet_core.data.files import ImageFile, StrPath, find_files
-from diet_core.data.label_names import are_ids, names_from_file, names_from_labels
-from diet_core.data.label_tables import is_label_table, labels_from_table, picture_index
-from diet_core.data.layouts import (
+from diet_core.data.labels import (
     Labels,
+    are_ids,
+    is_label_table,
     labels_from_file_names,
     labels_from_folders,
+    labels_from_table,
+    names_from_file,
+    names_from_labels,
+    picture_index,
     without_annotations,
 )
-from diet_core.errors import DietError
-from diet_core.phrasing import some_of
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import short_list
 
 _LAYOUTS = (
     "It needs one folder per class, names such as pug_1.jpg, or a table with the columns "
@@ -77,9 +81,9 @@ def find_dataset(files: Sequence[ImageFile], given: ImageFile | None = None) -> 
         classes.setdefault(spellings.setdefault(name_key(name), name), []).append(file)
     repeated = Counter(map(name_key, names.values()))
     if merged := [spellings[key] for key, count in repeated.items() if count > 1]:
-        notices.append(f"Classes of the same name count as one: {some_of(merged)}.")
+        notices.append(f"Classes of the same name count as one: {short_list(merged)}.")
     if unlabelled := [file.name for file in pictures if file not in labels]:
-        notices.append(f"Left out, for want of one label: {some_of(unlabelled, 3)}.")
+        notices.append(f"Left out, for want of one label: {short_list(unlabelled, 3)}.")
     renamed = {
         name_key(each): name for each, name in names.items() if name_key(each) not in spellings
     }

@@ -9,11 +9,11 @@ from pathlib import Path, PurePosixPath
 
 from diet_core.data.dataset import FOLDERS, SHIPPED_FOLDERS, breeds_dataset, built_in_dataset
 from diet_core.data.files import ImageFile
+from diet_core.data.images import Picture, absolute_paths, picture_files
 from diet_core.data.labelling import find_dataset
-from diet_core.data.pictures import Picture, absolute_paths, picture_files
 from diet_core.data.task import FilesByClass, Task
-from diet_core.errors import DietError
 from diet_core.records.metadata import ImageRecord, RunMetadata
+from diet_core.utils.errors import DietError
 
 
 def rebuild_task(metadata: RunMetadata, places: Sequence[Picture] = ()) -> Task:
@@ -41,6 +41,7 @@ def rebuild_task(metadata: RunMetadata, places: Sequence[Picture] = ()) -> Task:
         chosen_shots=frozenset(image.digest for image in metadata.images if image.role == "shot"),
         sources=absolute_paths(_sources(metadata, places)),
         start=metadata.start,
+        queries=metadata.queries,
     )
 
 

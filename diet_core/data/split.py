@@ -15,8 +15,8 @@ from diet_core.data.dataset import built_in_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.reader import ImageReader, LoadedImage, Loader, load_image
 from diet_core.data.task import Task, retain_names
-from diet_core.errors import DietError
 from diet_core.records.metadata import ImageRecord, Role
+from diet_core.utils.errors import DietError
 
 LabelledImages = list[tuple[int, LoadedImage]]  # each with the index of its class
 

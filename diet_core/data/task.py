@@ -19,12 +19,11 @@ from diet_core.data.dataset import (
     built_in_dataset,
 )
 from diet_core.data.files import ImageFile, StrPath
+from diet_core.data.images import Pictures, absolute_paths, as_picture_list, picture_files
 from diet_core.data.labelling import load_dataset
-from diet_core.data.pictures import Pictures, absolute_paths, as_picture_list, picture_files
-from diet_core.errors import DietError
-from diet_core.records.metadata import EarlierRun
-from diet_core.records.policy import Queries
+from diet_core.records.history import Queries, StartingPoint
 from diet_core.records.run import Run
+from diet_core.utils.errors import DietError
 
 ClassNames = str | Iterable[str]
 FilesByClass = Mapping[str, Sequence[ImageFile]]
@@ -50,8 +49,8 @@ class Task:
     compared_shots: tuple[int, ...] = ()  # the shots of other runs that need the same test set
     sources: tuple[str, ...] = ()  # where `diet repeat` looks for the images again
     notices: tuple[str, ...] = ()
-    start: EarlierRun | None = field(default=None, repr=False)
-    queries: Queries = field(default_factory=Queries, repr=False)  # a policy's
+    start: StartingPoint | None = field(default=None, repr=False)
+    queries: Queries = field(default_factory=Queries, repr=False)
 
     @classmethod
     def from_pictures(
@@ -98,13 +97,19 @@ class Task:
         shots = frozenset(image.digest for image in metadata.images if image.role == "shot")
         if metadata.start:
             shots |= metadata.start.shots
-        start = EarlierRun(
+        spellings = {name_key(name): name for name in self.concepts}
+        start = StartingPoint(
+            history=metadata.history,
             concepts=tuple(earlier),
             shots=shots,
             training_images=metadata.trained_on - shots,
-            settings=run.settings,
             model_fingerprint=metadata.model_fingerprint,
             edit=run.result.edit,
+            embeddings={
+                spellings.get(name_key(name), name): run.concept_embeddings(label)
+                for label, name in enumerate(metadata.concepts)
+            },
+            is_history_complete=metadata.is_history_complete,
         )
         return replace(
             self,

@@ -9,9 +9,9 @@ from pathlib import Path
 import charset_normalizer
 
 from diet_core.data import limits
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
 
-Rows = list[list[str]]
+TableRows = list[list[str]]
 
 BLANK = ' ,;\t"'  # all that a spreadsheet writes for an empty row
 DELIMITERS = ",;\t|"
@@ -73,7 +73,7 @@ def data_lines(text: str) -> list[str]:
     return [line for line in text.splitlines() if not _NO_DATA.match(line)]
 
 
-def table_rows(lines: list[str], delimiters: str = DELIMITERS) -> Rows:
+def table_rows(lines: list[str], delimiters: str = DELIMITERS) -> TableRows:
     """Split the lines into rows as wide as the first, by the delimiter of the first."""
     delimiter = max(delimiters, key=lines[0].count)
     text = (f"{line}\n" for line in lines)

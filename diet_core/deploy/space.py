@@ -11,11 +11,11 @@ from huggingface_hub import SpaceCard, SpaceCardData, SpaceHardware
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-from diet_core.atomic_files import atomic_folder
-from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.config.paths import APP, ASSETS, IS_INSTALLED, PACKAGE, ROOT
-from diet_core.errors import DietError, first_line
-from diet_core.site.writing import DATA_FOLDER, write_site
+from diet_core.course.site import DATA_FOLDER, write_site
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.utils.atomic_files import atomic_folder
+from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.paths import APP, ASSETS, IS_INSTALLED, PACKAGE, ROOT
 
 _FOLDERS = {"app": APP, "assets": ASSETS, "diet_core": PACKAGE}
 # For every Space, since its owner can switch it to ZeroGPU at any time.

@@ -1,31 +1,62 @@
-"""The subspace paper's pictures: a prompt drawn as it is, and with subspaces removed."""
+"""What can be taken out of a prompt's embedding: a part of speech, a theme, or a control.
 
-from collections.abc import Sequence
-from dataclasses import replace
+The subspace paper's pictures: a prompt drawn as it is, and with subspaces removed.
+
+A picture of forgetting: what a model draws for a concept before a run and after it.
+
+What `draw` and `diet draw` share: from their arguments to a sheet, and from that to an image.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
-from diet_core.drawing.inversion import Target, draw_sheet
-from diet_core.drawing.matching import (
+from diet_core.data.class_names import concept_index, name_key, split_class_names
+from diet_core.data.files import StrPath
+from diet_core.drawing import DEFAULT_STEPS
+from diet_core.drawing.canvas import (
     FEWEST_STEPS,
     LEAST_GAIN,
     TOO_FEW_STEPS,
+    ViewEmbedder,
     embed_pixels,
     gains_over_blank,
 )
-from diet_core.drawing.prompts import read_prompt, require_readable
-from diet_core.drawing.removals import Removal, fit_removal, random_like
-from diet_core.drawing.settings import DrawingSettings
-from diet_core.drawing.sheet import Sheet
-from diet_core.drawing.views import ViewEmbedder
+from diet_core.drawing.inversion import Target, draw_sheet, read_prompt, require_readable
+from diet_core.drawing.sheet import DrawingSettings, Sheet, sheet_image
+from diet_core.geometry.subspace import Subspace, second_moment, theme_directions
+from diet_core.io.edited_model import load_base_model
 from diet_core.models.cache import FeatureCache
+from diet_core.models.edited_tower import apply_projection
 from diet_core.models.encoder import Encoder, load_encoder
-from diet_core.phrasing import percent
-from diet_core.progress import Work
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.records.run import Run
 from diet_core.training.estimate import STEP_SECONDS, DeviceSpeed
+from diet_core.utils.errors import DietError, as_text_list, require_type
+from diet_core.utils.phrasing import percent
+from diet_core.utils.progress import Work, drain
+from diet_core.words.parts_of_speech import get_parts_of_speech
+from diet_core.words.subspaces import distinct_phrases, part_subspace, theme_subspace
+from diet_core.words.taxonomy import get_taxonomy
+from diet_core.words.word_lists import THEMES, theme_phrases
+
+_PARTS = ("noun", "adjective")
+_NAMES = (*_PARTS, *THEMES)
+_PART_CONTRAST = 0.5
+_THEME_CONTRAST = 0.3
+_SHARE_OF_DIMENSIONS = 0.5
+
+ARTIST_TEMPLATE = "a painting by {}"
+_ARTISTS_CONTRAST = 0.5
+_ARTISTS_SHARE = 3 / 8  # with less, the artist stays, and with more, the subject goes too
+
 
 AS_IT_IS = "As it is"
 _STEP_OPERATIONS = 6e10
@@ -38,6 +69,88 @@ _LEGEND = (
     "scores a drawing's match to each, where a blank image has 0% and the first drawing 100%. That "
     "says how much went, and only your eyes can say what."
 )
+
+
+_STILL_DRAWN = 0.5  # of the match before
+_FORGETTING_LEGEND = (
+    "The untouched model picks the nearest of the run's names. The match is its score for the name "
+    "that was drawn, where a blank image has 0% and the drawing before 100%. It shares most "
+    "weights with the model that drew, so it is more lenient than a person."
+)
+
+
+@dataclass(frozen=True)
+class Removal:
+    """A part of speech, or a theme with its phrases."""
+
+    name: str
+    phrases: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, given: str | Iterable[str]) -> "Removal":
+        """Read a name, or a theme's phrases: in a list, or in one text with separators."""
+        if not isinstance(given, str):
+            return cls._of_phrases(distinct_phrases(given))
+        name = _as_name(given)
+        if name in _PARTS:
+            return cls(name)
+        if name in THEMES:
+            return cls(name, tuple(theme_phrases(name)))
+        if len(phrases := split_class_names(given)) > 1 or "," in given:
+            return cls.read(phrases)
+        raise DietError(
+            f"“{given}” is not one of {', '.join(_NAMES)}. For a theme of "
+            "your own, give its phrases, with a comma after each."
+        )
+
+    @classmethod
+    def _of_phrases(cls, phrases: list[str]) -> "Removal":
+        if all(_as_name(phrase) in _NAMES for phrase in phrases):
+            raise DietError(
+                f"A list holds a theme's own phrases. To remove “{phrases[0]}”, give that name "
+                "alone: one is removed at a time."
+            )
+        return cls("your theme", tuple(phrases))
+
+    @property
+    def label(self) -> str:
+        return f"{self.name.capitalize()}{'' if self.phrases else 's'} removed"
+
+
+def fit_removal(removal: Removal, encoder: Encoder, model: str) -> Work[Subspace]:
+    """Return the subspace to remove. A theme's is no larger than its phrases span."""
+    moments = (yield from get_parts_of_speech(encoder, model)).by_space["tangent"]
+    if removal.name == "artists":
+        paintings = yield from encoder.encode_text(removal.phrases, ARTIST_TEMPLATE)
+        things = (yield from get_taxonomy(encoder)).embeddings
+        return artists_subspace(moments.frame, paintings, things)
+    directions = round(_SHARE_OF_DIMENSIONS * encoder.backbone.dimensions)
+    if not removal.phrases:
+        return part_subspace(moments, removal.name, _PART_CONTRAST, directions)
+    phrases = yield from encoder.encode_text(removal.phrases)
+    return theme_subspace(moments, phrases, _THEME_CONTRAST, directions)
+
+
+def artists_subspace(frame: Subspace, paintings: Tensor, things: Tensor) -> Subspace:
+    """Return the subspace of artists' paintings [N, D] against everyday things [M, D].
+
+    Bare names against the parts of speech, as in the paper, take more of the subject with them.
+    """
+    spared = second_moment(frame.offsets(things))
+    ranked = theme_directions(frame, paintings, [spared], _ARTISTS_CONTRAST)
+    return replace(frame, basis=ranked[:, : round(_ARTISTS_SHARE * len(ranked))])
+
+
+def random_like(subspace: Subspace, seed: int) -> Subspace:
+    """Return a random subspace of the same size, in the same tangent space."""
+    directions = torch.randn(subspace.basis.shape, generator=torch.Generator().manual_seed(seed))
+    if (pole := subspace.pole) is not None:
+        directions -= torch.outer(pole, pole @ directions)
+    return replace(subspace, basis=torch.linalg.qr(directions).Q)
+
+
+def _as_name(typed: str) -> str:
+    return name_key(typed.replace("-", " "))
 
 
 class PartGains(NamedTuple):
@@ -147,3 +260,127 @@ def drawing_seconds(settings: DrawingSettings, images: int, speed: DeviceSpeed) 
     """Return roughly how long so many drawings take, on a model of the listed ones' size."""
     step = speed.seconds_for(_STEP_OPERATIONS, settings.precision) + STEP_SECONDS
     return images * settings.steps * step
+
+
+def draw_forgetting(
+    run: Run, concept: int, settings: DrawingSettings, cache: FeatureCache | None = None
+) -> Work[Sheet]:
+    """Draw the concept and the first kept name, each with the untouched and the edited model."""
+    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    untouched, edit = load_base_model(run), run.result.edit
+    edited = untouched.edited(edit)
+    names = run.metadata.class_names
+    features = yield from encoder.text_features(names, run.settings.template or "{}")
+    texts, edited_texts = (each.embed_text_features(features) for each in (untouched, edited))
+    embedder = edited_embedder = ViewEmbedder(untouched, encoder.dtype)
+    if edit.changes_images:
+        edited_embedder = ViewEmbedder(edited, encoder.dtype, partial(apply_projection, edit=edit))
+
+    control = run.metadata.num_concepts
+    targets = []
+    for index, prefix in ((concept, ""), (control, "Control: ")):
+        label = f"{prefix}“{names[index]}”"
+        targets.append(Target(f"{label}, before", texts[index], embedder, names[index]))
+        targets.append(
+            Target(f"{label}, after", edited_texts[index], edited_embedder, names[index])
+        )
+    title = f"What the model draws for “{names[concept]}”, before and after "
+    sheet = yield from draw_sheet(title + run.metadata.method_title, targets, encoder, settings)
+
+    drawn = torch.stack([embed_pixels(panel.pixels, embedder) for panel in sheet.panels])
+    seen = (drawn @ texts.T).argmax(1).tolist()
+    wanted = [concept, concept, control, control]
+    gains = gains_over_blank(drawn, texts[wanted], embedder).diagonal().tolist()
+    return with_forgetting_verdict(
+        sheet, [names[k] for k in wanted], [names[k] for k in seen], gains
+    )
+
+
+def with_forgetting_verdict(
+    sheet: Sheet, wanted: Sequence[str], seen: Sequence[str], gains: Sequence[float]
+) -> Sheet:
+    """Say which of the four drawings show their name, and what follows.
+
+    Some name always wins, even for a drawing of nothing. So its match has to hold up too.
+    """
+    if sheet.steps < FEWEST_STEPS:
+        return replace(sheet, verdict=TOO_FEW_STEPS)
+    panels = []
+    for place, panel in enumerate(sheet.panels):
+        gain_before = gains[place - place % 2]
+        share = max(0, gains[place]) / max(gain_before, LEAST_GAIN)
+        is_shown = seen[place] == wanted[place] and share >= _STILL_DRAWN
+        reading = f"Nearest name: {seen[place]}. Match: {percent(share)}"
+        panels.append(replace(panel, reading=reading, shows_text=is_shown))
+    concept, _, control, _ = wanted
+    before, after, control_before, control_after = (panel.shows_text for panel in panels)
+    gone = f"The edited model no longer draws “{concept}”"
+    if not before:
+        verdict = f"This shows nothing: even the drawing from before is not seen as “{concept}”."
+    elif after and seen[2] == concept:
+        verdict = f"This shows nothing: even the drawing of “{control}” is seen as “{concept}”."
+    elif after:
+        verdict = f"No forgetting shows here: the edited model still draws “{concept}”."
+    elif control_after:
+        verdict = f"{gone}, and still draws “{control}”."
+    elif control_before:
+        verdict = f"{gone}, but neither does it draw “{control}”, which it should have kept."
+    else:
+        verdict = f"{gone}. The control says nothing, as “{control}” is never recognised."
+    return replace(sheet, panels=tuple(panels), verdict=verdict, legend=_FORGETTING_LEGEND)
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    """What `draw` returns."""
+
+    image: Image.Image
+    embedding: np.ndarray = field(repr=False)  # [D], of the text after any edit
+    verdict: str = ""
+
+
+def requested_sheet(
+    text: str | None,
+    run: Run | None,
+    remove: str | Iterable[str] | None,
+    model: StrPath | None,
+    seed: int,
+    steps: int,
+) -> Work[Sheet]:
+    """Return the work that draws a text. With a run, the text says which of its concepts."""
+    if run is None:
+        settings = DrawingSettings(model=str(model or DEFAULT_MODEL), seed=seed, steps=steps)
+        return draw_prompt(text or "", None if remove is None else Removal.read(remove), settings)
+    if remove is not None or model is not None:
+        raise DietError("A run is drawn with its own model and edit. Leave out model and remove.")
+    settings = DrawingSettings(model=run.settings.model, seed=seed, steps=steps)
+    return draw_forgetting(run, concept_index(run.metadata.concepts, text) or 0, settings)
+
+
+def as_drawing(sheet: Sheet) -> Drawing:
+    """Return a text's image bare, and a run's four with their labels."""
+    first, *others = sheet.panels
+    if not others:
+        return Drawing(Image.fromarray(first.pixels), first.embedding)
+    concept_after = others[0]
+    return Drawing(sheet_image(sheet), concept_after.embedding, sheet.verdict)
+
+
+def draw(
+    text: str | None = None,
+    *,
+    run: Run | None = None,
+    remove: str | Iterable[str] | None = None,
+    model: StrPath | None = None,
+    seed: int = 0,
+    steps: int = DEFAULT_STEPS,
+) -> Drawing:
+    """Draw a text with the model itself, or a run's concept before the run and after it."""
+    if text is not None:
+        require_type(text, str, '"a lighthouse"')
+    if run is not None:
+        require_type(run, Run, "load_run(folder)")
+    if not isinstance(remove, str | None):
+        require_type(remove, Iterable, '"noun" or a list of phrases')
+        remove = as_text_list(remove)
+    return as_drawing(drain(requested_sheet(text, run, remove, model, seed, steps)))

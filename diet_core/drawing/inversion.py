@@ -1,25 +1,92 @@
-"""Invert text embeddings: raise the cosine of each image's views to its text, step by step."""
+"""Which prompts can be drawn.
 
+Keep a thing's colour from being read as a person's: “a black cat” would get a human face.
+
+Invert text embeddings: raise the cosine of each image's views to its text, step by step.
+"""
+
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import inflection
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.drawing.canvas import Canvas
-from diet_core.drawing.settings import DrawingSettings
-from diet_core.drawing.sheet import Frame, Panel, Sheet
-from diet_core.drawing.skin_colour import skin_direction
-from diet_core.drawing.views import ViewEmbedder
-from diet_core.errors import explain_out_of_memory
-from diet_core.models.encoder import Encoder
-from diet_core.progress import Work
+from diet_core.data import limits
+from diet_core.data.class_names import SURROGATE
+from diet_core.drawing.canvas import Canvas, ViewEmbedder
+from diet_core.drawing.sheet import DrawingSettings, Frame, Panel, Sheet
+from diet_core.models.backbone import Backbone
+from diet_core.models.encoder import Encoder, tokenize
+from diet_core.utils.errors import DietError, explain_out_of_memory
+from diet_core.utils.progress import Work
+from diet_core.words.vocabulary import entries, rows_named
+
+_COLOURS = ("black", "brown", "white")
+_PEOPLE = ("man", "woman", "person", "child")
+_THINGS = ("car", "bag", "chair", "shoe", "stone", "bird")
+_LOOKED_AHEAD = 3  # words of a name, as in “black labrador retriever”
+
 
 # A part of the prior: every drawing is steered away from what any image, or a failed one, matches.
 AVOIDED = ("a photo", "a pattern", "a texture", "text", "a blurry image", "noise")
 _AVOIDANCE = 0.6
 _LAST_RATE = 0.3
+
+
+def read_prompt(typed: str) -> str:
+    """Return a prompt on one line, and refuse one that is empty or overlong."""
+    prompt = " ".join(typed.split())
+    if not prompt:
+        raise DietError("The prompt is empty. Type what to draw, such as: a lighthouse.")
+    if SURROGATE.search(prompt):
+        raise DietError("The prompt has bytes that are not text. Type it again.")
+    if len(prompt) > limits.NAME_CHARACTERS:
+        raise DietError(
+            f"The prompt has {len(prompt):,} characters. Shorten it to {limits.NAME_CHARACTERS}."
+        )
+    return prompt
+
+
+def require_readable(prompt: str, backbone: Backbone) -> None:
+    """Refuse a prompt that the tokenizer would silently cut short, or drop altogether."""
+    own, longer, empty = tokenize(backbone, [prompt, f"{prompt} and", ""])
+    if torch.equal(own, empty):
+        raise DietError(f"This model reads nothing in “{prompt}”. Type some words.")
+    if torch.equal(own, longer):
+        raise DietError(f"The prompt is too long: this model reads {len(own)} tokens. Shorten it.")
+
+
+def colours_of_things(text: str) -> list[str]:
+    """Return the colours that the text gives to known things, and to nothing else.
+
+    A word that is not known may name a person, whose colour must be drawn as it was asked for.
+    """
+    words = [inflection.singularize(word) for word in re.findall(r"\w+", text.lower())]
+
+    def is_thing(word: str) -> bool:
+        parents = {entries()[row].parent for row in rows_named(word)}
+        return bool(parents) and "person" not in parents
+
+    def describes_a_thing(place: int) -> bool:
+        following = words[place + 1 : place + 1 + _LOOKED_AHEAD]
+        return any(is_thing(" ".join(following[:end])) for end in range(1, _LOOKED_AHEAD + 1))
+
+    places = {colour: [n for n, word in enumerate(words) if word == colour] for colour in _COLOURS}
+    return [colour for colour, own in places.items() if own and all(map(describes_a_thing, own))]
+
+
+def skin_direction(text: str, encoder: Encoder) -> Work[Tensor]:
+    """Return what those colours add to a person's embedding, beyond what they add to a thing's."""
+    direction = torch.zeros(encoder.backbone.dimensions)
+    for colour in colours_of_things(text):
+        for sign, nouns in ((1, _PEOPLE), (-1, _THINGS)):
+            coloured = yield from encoder.encode_text(nouns, f"a {colour} {{}}")
+            plain = yield from encoder.encode_text(nouns, "a {}")
+            direction += sign * (coloured - plain).mean(0)
+    return direction
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,59 @@
-"""Drawings that were made side by side, from one seed."""
+"""A drawing's settings: the one source of its flags and controls.
 
+Drawings that were made side by side, from one seed.
+
+Drawings as files: side by side over their labels, as a PNG, and their embeddings.
+
+Drawings as cards.
+"""
+
+import base64
+import io
+import textwrap
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
+from pydantic import BaseModel, ConfigDict, Field
 
-from diet_core.progress import Progress
+from diet_core.drawing import DEFAULT_STEPS, MOST_STEPS
+from diet_core.figures.cards import Card
+from diet_core.figures.report import report_html
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.records.run import Run
+from diet_core.records.settings import Precision, explain_bad_settings
+from diet_core.utils.paths import ASSETS
+from diet_core.utils.progress import Progress
+
+_GAP = 6
+_LINE = 16
+_FONT = ASSETS / "fonts" / "DejaVuSans.ttf"  # Pillow's own has little more than ASCII
+_FONT_SIZE = 12
+_CHARACTER_WIDTH = 6.6
+
+
+OPTIMISED = (
+    "These are not a diffusion model's images: their pixels are optimised until the model matches "
+    "them to the text. The subspace paper used a generator, Paella."
+)
+
+
+class DrawingSettings(BaseModel):
+    """How to draw. A value that is out of range raises DietError."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: str = Field(DEFAULT_MODEL, min_length=1)
+    precision: Precision = "auto"
+    seed: int = Field(0, ge=0, le=2**32 - 1)
+    steps: int = Field(DEFAULT_STEPS, ge=1, le=MOST_STEPS)
+
+    def __init__(self, /, **values: Any) -> None:
+        with explain_bad_settings():
+            super().__init__(**values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +95,70 @@ class Frame(Progress):
     """Progress that brings the drawings as they stand."""
 
     sheet: Sheet
+
+
+def sheet_image(sheet: Sheet) -> Image.Image:
+    """Return a sheet's panels in a row, with their labels and readings."""
+    row = [(Image.fromarray(each.pixels), [each.label, each.reading]) for each in sheet.panels]
+    return contact_sheet([row])
+
+
+def contact_sheet(rows: Sequence[Sequence[tuple[Image.Image, Sequence[str]]]]) -> Image.Image:
+    """Return square images of one size as a grid, each with its texts below it."""
+    side = rows[0][0][0].width
+    captions = [[_wrapped(texts, side) for _, texts in row] for row in rows]
+    height = side + _GAP + _LINE * max(len(lines) for row in captions for lines in row)
+    size = (max(map(len, rows)) * (side + _GAP) + _GAP, len(rows) * height + _GAP)
+    grid = Image.new("RGB", size, "white")
+    pen, font = ImageDraw.Draw(grid), ImageFont.truetype(_FONT, _FONT_SIZE)
+    for down, row in enumerate(rows):
+        for across, (image, _) in enumerate(row):
+            left, top = _GAP + across * (side + _GAP), _GAP + down * height
+            grid.paste(image, (left, top))
+            for place, line in enumerate(captions[down][across]):
+                pen.text((left, top + side + place * _LINE), line, "black", font)
+    return grid
+
+
+def image_bytes(image: Image.Image, image_format: str, **options: object) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, image_format, **options)
+    return buffer.getvalue()
+
+
+def _wrapped(texts: Sequence[str], side: int) -> list[str]:
+    width = int(side / _CHARACTER_WIDTH)
+    return [line for text in texts for line in textwrap.wrap(text, width)]
+
+
+def png_bytes(image: Image.Image, sheet: Sheet) -> bytes:
+    """Return a PNG that says how it was drawn."""
+    notes = PngInfo()
+    notes.add_text("Software", "DIET Lab")
+    notes.add_text("Title", f"{sheet.title}: {'; '.join(each.label for each in sheet.panels)}")
+    notes.add_text("Description", sheet.origin)
+    return image_bytes(image, "PNG", pnginfo=notes)
+
+
+def sheet_card(key: str, sheet: Sheet) -> Card:
+    """Return a sheet as a card, which carries its own images."""
+    return {
+        "key": key,
+        "title": sheet.title,
+        "verdict": sheet.verdict,
+        "caption": f"{sheet.legend} {sheet.origin}".strip(),
+        "panels": list(map(_shown, sheet.panels)),
+    }
+
+
+def _shown(panel: Panel) -> Mapping[str, Any]:
+    # JPEG, since a live drawing is sent several times a second.
+    content = image_bytes(Image.fromarray(panel.pixels), "JPEG", quality=92)
+    source = "data:image/jpeg;base64," + base64.b64encode(content).decode()
+    return {"source": source, "label": panel.label, "reading": panel.reading}
+
+
+def report_with_drawings(run: Run, sheets: Sequence[Sheet]) -> str:
+    """Return a run's offline report, opening with these drawings if there are any."""
+    cards = [sheet_card(f"drawing-{place}", sheet) for place, sheet in enumerate(sheets)]
+    return report_html(run, {"Drawings": cards} if cards else {})

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
 
 _MEAN_STEPS = 200
 

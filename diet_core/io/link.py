@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
-from diet_core.config.settings import Settings
-from diet_core.errors import DietError
 from diet_core.io.migration import remark_on_link
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
 
 LINK_VERSION = 3
 

@@ -9,15 +9,15 @@ from typing import Any
 
 from safetensors.numpy import load
 
-from diet_core.config.registry import LearningRates
-from diet_core.config.settings import Settings
-from diet_core.errors import DietError, DietWarning
+from diet_core.io.edit_files import hash_tensor_files
 from diet_core.io.schema import ARRAYS_FILE, RunSummary
-from diet_core.io.tensor_files import hash_tensor_files
 from diet_core.methods import METHODS
 from diet_core.models.backbone import FINGERPRINT_PREFIX, Backbone, raw_bytes
 from diet_core.records.metadata import RunMetadata
+from diet_core.records.method_registry import LearningRates
 from diet_core.records.run import Run
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError, DietWarning
 
 AUDIT_VERSION = 2
 
@@ -43,6 +43,9 @@ _VERSION_1_RATES = {
     "gs-lora": LearningRates((8e-3, 8e-3), 2e-3),
     "gs-lora-star": LearningRates((1e-3, 4e-3), 2e-3),
 }
+_VERSION_3_SCANNER = [
+    f"scanner.{name}" for name in ("concepts", "directions", "offsets", "cone", "is_unknown")
+]
 _CHANGED_METHODS = ("guarded", "mute", "ga-weights")  # since release 0.2
 
 
@@ -68,9 +71,55 @@ def migrate(summary: dict[str, Any]) -> dict[str, Any]:
     """Return the summary with the keys of the current version. It keeps its `format_version`."""
     if summary["format_version"] == 1:
         summary = _from_version_1(summary)
+    if summary["format_version"] <= 3:
+        summary = _from_version_3(summary)
+    return summary
+
+
+def _from_version_3(summary: dict[str, Any]) -> dict[str, Any]:
+    """Rebuild the history as far as it was recorded, and turn a policy into an attachment.
+
+    Up to version 3, `start` held the settings of the one run before. Whether that run went on from
+    yet another is known only for a policy, which is always built from the untouched model.
+    """
     summary = _with_recipe(summary)
-    if summary.get("start"):
-        summary["start"] = _with_recipe(summary["start"])
+    start, policy = summary.get("start"), summary.get("policy")
+    takedowns = policy["takedowns"] if policy else []
+    queries = {
+        "further_names": {takedown["name"]: takedown["also"] for takedown in takedowns},
+        "descriptions": {takedown["name"]: takedown["fitted"] for takedown in takedowns},
+        "must_work": policy["must_work"] if policy else [],
+    }
+
+    def step(title: str, settings: dict[str, Any], concepts: list[str]) -> dict[str, Any]:
+        return {
+            "method_title": title,
+            "settings": settings,
+            "concepts": concepts,
+            "queries": queries,
+        }
+
+    history, concepts = [], summary["concepts"]
+    if start:
+        settings = _with_recipe(start)["settings"]
+        spec = METHODS.get(settings["method"])
+        # `start` leaves out a concept that both runs forgot. Its shots give it away.
+        labels = {
+            image["label"] for image in summary["pictures"] if image["digest"] in start["shots"]
+        }
+        earlier = [
+            name
+            for label, name in enumerate(concepts)
+            if name in start["concepts"] or label in labels
+        ]
+        history.append(step(spec.title if spec else settings["method"], settings, earlier))
+        concepts = [name for name in concepts if name not in start["concepts"]]
+    history.append(step(summary["method_title"], summary["settings"], concepts))
+    summary |= {"history": history, "is_history_complete": bool(policy or not start)}
+    if policy:
+        texts = {"policy.toml": policy["text"]}
+        entry = {"command": "diet build", "arrays": _VERSION_3_SCANNER, "texts": texts}
+        summary["attachments"] = {"policy": entry}
     return summary
 
 
@@ -85,7 +134,7 @@ def _with_recipe(run: dict[str, Any]) -> dict[str, Any]:
 def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     settings = Settings(**summary["settings"])
     method_defaults = Settings(method=settings.method)
-    defaults = {"epochs": method_defaults.epochs, "rank": method_defaults.rank}
+    defaults = {"epochs": method_defaults.epochs, "rank": getattr(method_defaults, "rank", None)}
     defaults["brake"] = settings.method == "diet"
     rates = _VERSION_1_RATES.get(settings.method)
     defaults["learning_rate"] = (
@@ -118,14 +167,16 @@ def hashes_of(summary: RunSummary, folder: Path) -> Mapping[str, str]:
 def migrate_run(run: Run) -> Run:
     """Return the run with a caveat, if version 1 left out what an earlier run trained on."""
     start = run.metadata.start
-    spec = METHODS.get(start.settings.method) if start else None
-    if not (start and spec and spec.needs.retain_images) or start.training_images:
+    if start is None or start.training_images:
         return run
-    caveat = (
+    specs = (METHODS.get(step.settings.method) for step in start.history)
+    caveats = tuple(
         f"The pictures that an earlier {spec.title} run trained on were not recorded, and may "
         "be among those that are measured here."
+        for spec in specs
+        if spec and spec.needs.retain_images
     )
-    return replace(run, metadata=replace(run.metadata, start=replace(start, caveats=(caveat,))))
+    return replace(run, metadata=replace(run.metadata, start=replace(start, caveats=caveats)))
 
 
 def current_fingerprint(saved: str, backbone: Backbone) -> str:

@@ -1,21 +1,28 @@
 """A run folder's files, and the keys of run.json. docs/reference.md says what each means."""
 
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    field_validator,
+    model_validator,
+)
 
-from diet_core.config.settings import CommonSettings
 from diet_core.records.epoch_log import Accuracy
+from diet_core.records.history import Queries
 from diet_core.records.metadata import Role
-from diet_core.records.neighbour import Neighbour
-from diet_core.records.policy import Policy
-from diet_core.records.run import DamageCheck, Ending, SentenceCheck
+from diet_core.records.method_registry import TRAINING_SETTINGS
+from diet_core.records.run import DamageCheck, Ending, Neighbour, SentenceCheck
+from diet_core.records.settings import CommonSettings
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 SUMMARY_FILE = "run.json"
 ARRAYS_FILE = "arrays.safetensors"
-POLICY_FILE = "policy.toml"
 START_FOLDER = "start"
 EPOCH_ARRAYS = (
     "shot_cosines",
@@ -68,24 +75,54 @@ class SecondsEntry(_Section):
     evaluate: float
 
 
+def _with_common_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    for name in CommonSettings.model_fields:
+        if name not in settings and name not in TRAINING_SETTINGS:
+            raise ValueError(f"{name} is missing")
+    return settings
+
+
+SavedSettings = Annotated[dict[str, Any], AfterValidator(_with_common_settings)]
+
+
+class StepEntry(_Section):
+    """An item of `history`."""
+
+    method_title: str
+    settings: SavedSettings
+    concepts: list[str]
+    queries: Queries
+
+
 class StartEntry(_Section):
     """The value of `start`."""
 
     concepts: list[str]
     shots: list[str]
-    settings: dict[str, Any]
     training_pictures: list[str] = []
+    embeddings: list[str] = []  # the concepts whose arrays are `start.N.before` and `start.N.after`
+
+
+class AttachmentEntry(_Section):
+    """A value of `attachments`. Its record stands at the top of run.json, under the same key."""
+
+    command: str
+    arrays: list[str]
+    # Saving the run again writes these files, so a name may not reach outside its folder.
+    texts: dict[Annotated[str, Field(pattern=r"^\w+\.(toml|txt)$")], str]
 
 
 class RunSummary(_Section):
     """The content of run.json, in the current format version."""
+
+    model_config = ConfigDict(extra="allow")  # the attachments' records
 
     format_version: int
     concepts: list[str] = Field(min_length=1)
     retain: list[str] = Field(min_length=1)
     shots: list[str]
     method_title: str
-    settings: dict[str, Any]
+    settings: SavedSettings
     given_settings: list[str]
     metrics: MetricsEntry
     damage_check: DamageCheck | None
@@ -97,12 +134,14 @@ class RunSummary(_Section):
     environment: dict[str, str]
     logit_scale: float
     files: dict[str, str]  # the SHA-256 of each file of tensors, by its path in the folder
+    history: list[StepEntry] = Field(min_length=1)
+    is_history_complete: bool
     start: StartEntry | None
     pictures: list[ImageEntry]
     training_pictures: list[ImageEntry]
     neighbours: list[Neighbour] = []
     sentence_check: SentenceCheck | None = None
-    policy: Policy | None = None
+    attachments: dict[str, AttachmentEntry] = {}
     epochs: list[EpochEntry] = Field(min_length=1)
 
     @field_validator("environment")
@@ -111,13 +150,6 @@ class RunSummary(_Section):
         if not {"device", "model_fingerprint"} <= environment.keys():
             raise ValueError("it needs a device and a model_fingerprint")
         return environment
-
-    @field_validator("settings")
-    @classmethod
-    def _has_every_common_setting(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        if missing := [name for name in CommonSettings.model_fields if name not in settings]:
-            raise ValueError(f"{missing[0]} is missing")
-        return settings
 
     @model_validator(mode="after")
     def _is_consistent(self) -> "RunSummary":
@@ -130,8 +162,8 @@ class RunSummary(_Section):
             raise ValueError("a name is listed twice")
         if any(image.role != "retained" for image in self.training_pictures):
             raise ValueError("a training picture has another role than retained")
-        if self.policy and [each.name for each in self.policy.takedowns] != self.concepts:
-            raise ValueError("the policy has other concepts")
+        if (len(self.history) > 1) != (self.start is not None):
+            raise ValueError("history and start disagree on whether there was an earlier run")
         roles = [image.role for image in self.pictures]
         if roles != sorted(roles, key=get_args(Role).index):
             raise ValueError("the pictures are out of order")

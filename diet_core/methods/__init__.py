@@ -3,7 +3,7 @@
 import pkgutil
 from importlib import import_module
 
-from diet_core.config.registry import METHODS
+from diet_core.records.method_registry import METHODS
 
 __all__ = ["METHODS"]
 

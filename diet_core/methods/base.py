@@ -13,19 +13,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.config.registry import Needs
-from diet_core.config.settings import Settings
 from diet_core.data.split import TRAINING_PER_CLASS
 from diet_core.geometry.subspace import Subspace
 from diet_core.models.backbone import Backbone
 from diet_core.models.edited_tower import EditedTower, FineTunedTower, SplitPoint
 from diet_core.models.encoder import Encoder
 from diet_core.models.lora import LoraTarget, LoraTower
-from diet_core.progress import Progress, Work
 from diet_core.records.edit import Edit
-from diet_core.records.neighbour import Neighbour
-from diet_core.records.policy import Queries
-from diet_core.words.shipped import SharedPrompts
+from diet_core.records.history import Queries
+from diet_core.records.method_registry import Needs
+from diet_core.records.run import Neighbour
+from diet_core.records.settings import Settings
+from diet_core.utils.progress import Progress, Work
+from diet_core.words.shared_prompts import SharedPrompts
 
 BATCH_SIZE = 32
 
@@ -110,6 +110,7 @@ class TextInputs:
     text_embeddings: Tensor  # [C + K, D], on the CPU
     new_concepts: tuple[str, ...]  # that no earlier run has forgotten
     earlier_names: tuple[str, ...]  # that the runs before it were to forget
+    earlier_spared: tuple[str, ...]  # the queries that those runs had to leave working
     template: str
     hyperparameters: Any
     queries: Queries

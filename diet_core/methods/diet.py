@@ -14,12 +14,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, Remarks, hyperparameter, lora_rank
 from diet_core.geometry.poincare import busemann, clip_norm, exp_origin
 from diet_core.geometry.sphere import cosine_distance
 from diet_core.geometry.transport import assign_targets, sinkhorn_plan
 from diet_core.methods.base import Method, MethodInputs, Objective, Transport
 from diet_core.methods.registration import register_method
+from diet_core.records.method_registry import (
+    Hyperparameters,
+    MethodDetails,
+    hyperparameter,
+    lora_rank,
+)
 
 
 class DietHyperparameters(Hyperparameters):
@@ -74,9 +79,9 @@ class DietHyperparameters(Hyperparameters):
     )
     rank: int = lora_rank(4)
 
-    def remarks(self) -> Remarks:
+    def details(self) -> MethodDetails:
         radius = math.tanh(self.clip_radius / (1 if self.equations == "released" else 2))
-        return Remarks(ball_radius=radius, targets_are_names=self.prototypes == "text")
+        return MethodDetails(ball_radius=radius, targets_are_names=self.prototypes == "text")
 
 
 class DietLoss:

@@ -1,25 +1,37 @@
-"""Put a method into the registry, for built-in methods and plug-ins alike."""
+"""Put a method into the registry, for built-in methods and plug-ins alike.
 
+Hashes of source code, by which a resumed bench knows what other code has made.
+"""
+
+import hashlib
 import inspect
 import re
-from collections.abc import Callable, Mapping
+import site
+import sys
+import sysconfig
+import uuid
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import chain
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from diet_core.config.hyperparameters import Hyperparameters
-from diet_core.config.model_families import Family
-from diet_core.config.registry import METHODS, LearningRates, MethodSpec
-from diet_core.config.settings import CommonSettings, Settings, explain_bad_settings
-from diet_core.errors import DietError
 from diet_core.methods.base import Method, Solver
-from diet_core.methods.source_digest import plugin_digest
+from diet_core.records.method_registry import METHODS, Hyperparameters, LearningRates, MethodSpec
+from diet_core.records.model_names import ModelFamily
+from diet_core.records.settings import CommonSettings, Settings, explain_bad_settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.paths import PACKAGE
 
 MethodT = TypeVar("MethodT", bound=type[Method] | type[Solver])
 
 _METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 # Links use these keys beside the settings.
 _LINK_KEYS = ("v", "pictures", "concept", "keep", "lesson", "chosen", "tab")
+
+
+_LIBRARIES = (str(PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages())
 
 
 def register_method(
@@ -31,7 +43,7 @@ def register_method(
     learning_rate: float = 1e-3,
     braked_learning_rate: float | None = None,
     all_blocks_learning_rate: float | None = None,
-    family_rates: Mapping[Family, tuple[float, float]] | None = None,
+    family_rates: Mapping[ModelFamily, tuple[float, float]] | None = None,
     epochs: int = 10,
     brake: bool = False,
     all_blocks_defaults: Mapping[str, Any] | None = None,
@@ -78,10 +90,10 @@ def register_method(
 
 def _check_defaults(defaults: dict[str, Any], rates: LearningRates) -> None:
     for family, own in rates.by_family.items():
-        if family not in get_args(Family) or not isinstance(own, tuple) or len(own) != 2:
+        if family not in get_args(ModelFamily) or not isinstance(own, tuple) or len(own) != 2:
             raise DietError(
                 f"family_rates takes a pair of rates, without and with the brake, for any of "
-                f"{', '.join(get_args(Family))}."
+                f"{', '.join(get_args(ModelFamily))}."
             )
     with explain_bad_settings():
         for rate in chain([rates.all_blocks], rates.usual, *rates.by_family.values()):
@@ -114,3 +126,31 @@ def _check_hyperparameters(name: str, declared: Any) -> None:
             raise DietError(f"{name} cannot have a hyperparameter called {key}. Rename it.")
         if not isinstance(default, bool | int | float | str | None):
             raise DietError(f"{key} of {name} has to be a number, a text or a boolean.")
+
+
+@cache
+def package_digest() -> str:
+    """Return a hash of this package's source."""
+    return _digest(PACKAGE.rglob("*.py"))
+
+
+def plugin_digest(method_class: type) -> str:
+    """Return a hash of a plug-in's file, and of all loaded modules that are not a library's.
+
+    Code without a file, as in a notebook, gets a hash that no other registration will have.
+    """
+    modules = sys.modules.copy()
+    files = {name: getattr(each, "__dict__", {}).get("__file__") for name, each in modules.items()}
+    own = Path(files.get(method_class.__module__) or "")
+    if not own.is_file():
+        return uuid.uuid4().hex
+    paths = (file for name, file in files.items() if file and not name.startswith("__"))
+    loaded = (Path(file) for file in paths if not file.startswith(_LIBRARIES))
+    # It may import a neighbour only once it runs.
+    named = (each for each in own.parent.glob("*.py") if each.stem.encode() in own.read_bytes())
+    return _digest({own, *filter(Path.is_file, loaded), *named})
+
+
+def _digest(files: Iterable[Path]) -> str:
+    digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in files)
+    return hashlib.sha256(b"".join(digests)).hexdigest()

@@ -1,10 +1,18 @@
-"""The interface that every model family implements."""
+"""A library's text tower, split in front of its last feed-forward layer.
+
+The *trunk* below the split never changes, so its *text features* are computed once for a prompt.
+
+Shapes: N prompts, W width, D dimensions.
+
+The interface that every model family implements.
+"""
 
 import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,9 +21,6 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from diet_core.config.settings import Depth
-from diet_core.errors import DietError
-from diet_core.models.text_tower import TextReadout, Trunk
 from diet_core.models.tower import (
     BorrowedLinear,
     ParameterSlice,
@@ -24,8 +29,36 @@ from diet_core.models.tower import (
     frozen,
 )
 from diet_core.records.edit import Edit
+from diet_core.records.settings import Depth
+from diet_core.utils.errors import DietError
+
+Trunk = Callable[[Tensor], Tensor]  # token ids -> text features [N, W]
+
 
 FINGERPRINT_PREFIX = "weights-sha256:"
+
+
+@dataclass(frozen=True)
+class TextReadout:
+    """The last block's feed-forward layer, and the final norm and projection that follow it."""
+
+    mlp_norm: nn.Module
+    mlp: nn.Module
+    final_norm: nn.Module
+    projection: nn.Module
+
+    def output(self, features: Tensor) -> Tensor:  # [N, W] -> [N, W]
+        return features + self.mlp(self.mlp_norm(features))
+
+    def project(self, output: Tensor) -> Tensor:  # [N, W] -> [N, D]
+        return self.projection(self.final_norm(output))
+
+
+class Silent(nn.Module):
+    """A feed-forward layer that adds nothing, for the trunk's copy of the last block."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return torch.zeros_like(tokens)
 
 
 class Backbone(ABC):

@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from diet_core.config.paths import cache_folder
-from diet_core.errors import DietError
+from diet_core.utils.errors import DietError
+from diet_core.utils.paths import cache_folder
 
 _DEFAULT_GIGABYTES = "2"
 

@@ -1,6 +1,8 @@
 """The top of a tower as one run changes it, over frozen weights that all runs share.
 
 Shapes: B images, T tokens, W width, D dimensions.
+
+A subspace removed from a model's embeddings, as an edit.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from diet_core.geometry.subspace import Subspace
 from diet_core.models.backbone import Backbone
 from diet_core.models.hardware import autocast
 from diet_core.models.tower import ParameterSlice, Tower, copy_sharing_weights
@@ -127,3 +130,24 @@ class FineTunedTower(EditedTower):
                 tensors[place.parameter] = whole.clone()
             tensors[place.parameter][place.rows] = layer.weight
         return Edit(tensors={name: tensor.cpu().numpy() for name, tensor in tensors.items()})
+
+
+class ProjectedTower(EditedTower):
+    """An edited model's tower, followed by the edit's projection, which no weights could hold."""
+
+    def __init__(self, split_point: SplitPoint, edit: Edit) -> None:
+        super().__init__(split_point)
+        self._edit = edit
+
+    def forward(self, features: Tensor) -> Tensor:
+        embeddings = super().forward(features)
+        return apply_projection(embeddings, self._edit) if self._edit.projection else embeddings
+
+
+def apply_projection(embeddings: Tensor, edit: Edit) -> Tensor:
+    """Return unit embeddings, after the edit's projection if it has one."""
+    unit = F.normalize(embeddings, dim=-1)
+    if not edit.projection:
+        return unit
+    parts = {name: torch.tensor(part) for name, part in edit.projection.items()}
+    return Subspace(**parts).remove(unit)

@@ -12,16 +12,15 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from diet_core.config.settings import Precision
-from diet_core.locks import fork_safe_lock
 from diet_core.models.backbone import Backbone
 from diet_core.models.cache import DiskCache, FeatureCache
 from diet_core.models.edited_tower import EditedTower, SplitPoint
-from diet_core.models.hardware import autocast, choose_dtype
+from diet_core.models.hardware import autocast, choose_dtype, is_deterministic, parallel_map
 from diet_core.models.loading import load_backbone, loaded_backbone
-from diet_core.models.repeatable import is_repeatable, side_by_side
 from diet_core.models.tower import Tower
-from diet_core.progress import Progress, Work
+from diet_core.records.settings import Precision
+from diet_core.utils.concurrency import fork_safe_lock
+from diet_core.utils.progress import Progress, Work
 
 # Raise this when decoding or the tower changes what an image's features are.
 _FEATURES_VERSION = 2
@@ -63,7 +62,7 @@ class Encoder:
         self._cache = cache or FeatureCache()
         self._image_batch = 8 if backbone.device.type == "cpu" else 32
         self.cache_key = f"{_FEATURES_VERSION} {backbone.cache_key} {backbone.device.type} {dtype}"
-        if is_repeatable():
+        if is_deterministic():
             self.cache_key += " singly"
 
     @property
@@ -197,7 +196,7 @@ def _cached(
     input_by_slot = dict(zip(slots, inputs, strict=True))
     found = {(store, key): store.get(key) for store, key in input_by_slot}
     known = {slot: tensor for slot, tensor in found.items() if tensor is not None}
-    if is_repeatable():
+    if is_deterministic():
         batch_size = max(batch_size, _SIDE_BY_SIDE)
     missing = [slot for slot in input_by_slot if slot not in known]
     try:
@@ -205,8 +204,8 @@ def _cached(
             yield Progress(phase, start, len(missing))
             batch = missing[start : start + batch_size]
             inputs = [input_by_slot[slot] for slot in batch]
-            parts = [[each] for each in inputs] if is_repeatable() else [inputs]
-            encoded = side_by_side(torch.no_grad()(encode), parts)
+            parts = [[each] for each in inputs] if is_deterministic() else [inputs]
+            encoded = parallel_map(torch.no_grad()(encode), parts)
             tensors = [tensor for part in encoded for tensor in part.cpu()]
             for (store, key), tensor in zip(batch, tensors, strict=True):
                 known[store, key] = tensor

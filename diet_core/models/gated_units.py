@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from diet_core.errors import DietError
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.tower import frozen, linear_layers
 from diet_core.records.edit import Edit
+from diet_core.utils.errors import DietError
 
 _ROUNDING = 0.003  # of a normalised feature in bfloat16
 _RIDGE = 0.02  # of a hidden unit's mean squared activity

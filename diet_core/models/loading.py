@@ -5,12 +5,11 @@ from collections.abc import Hashable
 from importlib import import_module
 from pathlib import Path
 
-from diet_core.config.model_names import CHECKPOINT_SUFFIXES, own_checkpoint
-from diet_core.errors import DietError, explain_out_of_memory, first_line
-from diet_core.locks import fork_safe_lock
 from diet_core.models.backbone import Backbone
 from diet_core.models.hardware import best_device
-from diet_core.preemption import preemptible
+from diet_core.records.model_names import CHECKPOINT_SUFFIXES, own_checkpoint
+from diet_core.utils.concurrency import fork_safe_lock, preemptible
+from diet_core.utils.errors import DietError, explain_out_of_memory, first_line
 
 _MODEL_FILES = ("*.safetensors", "*.bin", "*config.json")
 _SENTENCE_TRANSFORMERS_CLIP = "0_CLIPModel"

@@ -15,11 +15,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from diet_core.config.hub_cache import cached_hub_file, hub_offline, hub_revision
-from diet_core.config.model_names import Checkpoint, own_checkpoint
-from diet_core.errors import DietError, first_line
-from diet_core.models.backbone import Backbone
-from diet_core.models.text_tower import Silent, TextReadout, Trunk
+from diet_core.models.backbone import Backbone, Silent, TextReadout, Trunk
 from diet_core.models.tower import (
     Attention,
     Block,
@@ -29,7 +25,15 @@ from diet_core.models.tower import (
     copy_sharing_weights,
     unpack,
 )
-from diet_core.scratch import scratch_folder
+from diet_core.records.model_names import (
+    Checkpoint,
+    cached_hub_file,
+    hub_offline,
+    hub_revision,
+    own_checkpoint,
+)
+from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.scratch import scratch_folder
 
 CONFIG_FILE = "open_clip_config.json"
 

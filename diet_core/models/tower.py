@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from diet_core.preemption import give_way
+from diet_core.utils.concurrency import give_way
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 

@@ -18,10 +18,7 @@ from transformers import (
     Siglip2Tokenizer,
 )
 
-from diet_core.config.hub_cache import hub_revision
-from diet_core.errors import DietError
-from diet_core.models.backbone import Backbone
-from diet_core.models.text_tower import Silent, TextReadout, Trunk
+from diet_core.models.backbone import Backbone, Silent, TextReadout, Trunk
 from diet_core.models.tower import (
     Attention,
     Block,
@@ -31,6 +28,8 @@ from diet_core.models.tower import (
     copy_sharing_weights,
     unpack,
 )
+from diet_core.records.model_names import hub_revision
+from diet_core.utils.errors import DietError
 
 
 class TransformersBackbone(Backbone):

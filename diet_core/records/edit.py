@@ -27,10 +27,16 @@ class Edit:
         return [*factors, *self.tensors.values(), *self.projection.values()]
 
     @property
+    def vision_parameters(self) -> set[str]:
+        """The names of the vision tower's parameters that the edit changes."""
+        return {
+            name for name in (*self.factors, *self.tensors) if name.startswith(_VISION_PREFIXES)
+        }
+
+    @property
     def changes_images(self) -> bool:
         """Whether pictures get other embeddings, so that an index of them has to be rebuilt."""
-        names = (*self.factors, *self.tensors)
-        return bool(self.projection) or any(name.startswith(_VISION_PREFIXES) for name in names)
+        return bool(self.projection or self.vision_parameters)
 
     @property
     def changes_texts(self) -> bool:

@@ -10,11 +10,11 @@ from typing import Literal
 
 import numpy as np
 
-from diet_core.config.hyperparameters import Remarks
-from diet_core.config.settings import Settings
-from diet_core.phrasing import quoted_list
-from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import Accuracy
+from diet_core.records.history import Queries, StartingPoint, Step, further_names
+from diet_core.records.method_registry import MethodDetails
+from diet_core.records.settings import Settings
+from diet_core.utils.phrasing import quoted_list
 
 Role = Literal["shot", "heldout", "retained"]
 
@@ -28,29 +28,6 @@ class ImageRecord:
     label: int
     digest: str
     thumbnail: bytes = field(repr=False)
-
-
-@dataclass(frozen=True)
-class EarlierRun:
-    """What a run that goes on from an earlier one takes over, from that run and all before it."""
-
-    concepts: tuple[str, ...]  # already forgotten, so they get no shots
-    shots: frozenset[str]  # digests
-    training_images: frozenset[str]  # digests of the retain images that were trained on
-    settings: Settings
-    model_fingerprint: str
-    edit: Edit
-    caveats: tuple[str, ...] = ()  # for whoever goes on from the run that holds this
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """All that it was to forget."""
-        return (*self.concepts, *self.settings.hyperparameters.remarks().further_names)
-
-    @property
-    def trained_on(self) -> frozenset[str]:
-        """The digests of the images that can never again be test images."""
-        return self.shots | self.training_images
 
 
 @dataclass(frozen=True)
@@ -71,7 +48,8 @@ class RunMetadata:
     sources: tuple[str, ...]
     environment: Mapping[str, str]
     encode_seconds: float
-    start: EarlierRun | None = None
+    start: StartingPoint | None = None
+    queries: Queries = field(default_factory=Queries)
     # Only while the images are the shots alone: how many of each other role are still to come.
     pending: Mapping[Role, int] = field(default_factory=dict)
 
@@ -121,20 +99,28 @@ class RunMetadata:
         return quoted_list(self.concepts)
 
     @property
-    def remarks(self) -> Remarks:
-        return self.settings.hyperparameters.remarks()
+    def details(self) -> MethodDetails:
+        return self.settings.hyperparameters.details()
+
+    @property
+    def history(self) -> tuple[Step, ...]:
+        """The steps that made the run's edit, oldest first. The last is this run."""
+        earlier = self.start.concepts if self.start else ()
+        concepts = tuple(name for name in self.concepts if name not in earlier)
+        own = Step(self.method_title, self.settings, concepts, self.queries)
+        return (*self.start.history, own) if self.start else (own,)
+
+    @property
+    def is_history_complete(self) -> bool:
+        return self.start is None or self.start.is_history_complete
 
     @property
     def forgotten_names(self) -> list[str]:
-        """The concepts, and the further names that went with them here or in the earlier run."""
-        return [
-            *self.concepts,
-            *self.remarks.further_names,
-            *(self.start.names if self.start else ()),
-        ]
+        """The concepts, and the further names that any step forgot along with them."""
+        return [*self.concepts, *further_names(self.history)]
 
     def target_name(self, index: int) -> str:
         """Return the name of the class, or the random point, that a shot is sent to."""
-        if not self.remarks.targets_are_names:
+        if not self.details.targets_are_names:
             return f"random point {index - self.num_concepts + 1}"
         return self.class_names[index]

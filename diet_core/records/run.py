@@ -1,24 +1,56 @@
-"""A run, and the events that it is made of: RunMetadata, then EpochLogs, then a RunResult.
+"""The names near a concept, which a method found and took care of.
+
+A run, and the events that it is made of: RunMetadata, then EpochLogs, then a RunResult.
 
 Shapes: P images, C concepts, K retain classes, D dimensions.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from diet_core.config.settings import Settings
-from diet_core.errors import DietError
-from diet_core.progress import Progress
 from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import Accuracy, EpochLog
+from diet_core.records.history import ConceptEmbeddings
 from diet_core.records.metadata import RunMetadata
-from diet_core.records.neighbour import Neighbour
-from diet_core.records.policy import Policy
-from diet_core.records.scanner import Scanner
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Progress
+
+Relation = Literal[
+    "muted",
+    "kind",
+    "spared",
+    "kept",
+    "parent",
+    "look-alike",
+    "well-known",
+    "similar words",
+    "other script",
+]
+
+_MUTED_BELOW = 0.9  # the cosine between a query's embeddings before and after
+
 
 Ending = Literal["epochs", "rest", "stopped", "closed-form"]
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """A name or a query. Guarded holds its score, and Mute says whether it catches it."""
+
+    text: str
+    relation: Relation
+    concept: str  # the one that it is near
+    gate: float | None = None  # Mute's: about 1 for the concept, and 0 or less for other text
+    is_caught: bool = False
+
+
+def is_muted(before: np.ndarray, after: np.ndarray) -> bool:
+    """Return whether an edit has taken a query away, by its unit embeddings [D]."""
+    return float(before @ after) < _MUTED_BELOW
 
 
 @dataclass(frozen=True)
@@ -58,6 +90,16 @@ class RunResult:
     sentence_check: SentenceCheck | None = None  # if the edit changes the text tower
 
 
+@dataclass(frozen=True)
+class Attachment:
+    """What an application stores with a run. The core saves and loads it, but never reads it."""
+
+    command: str  # that made the run, and that makes it again
+    record: Mapping[str, Any]  # stands in run.json, under the attachment's name
+    arrays: Mapping[str, np.ndarray]  # stand in arrays.safetensors, under these names
+    texts: Mapping[str, str]  # files for people to read, by their name in the run folder
+
+
 Event = Progress | RunMetadata | EpochLog | RunResult
 
 
@@ -69,9 +111,7 @@ class Run:
     epoch_logs: tuple[EpochLog, ...] = field(default=(), repr=False)
     result_if_finished: RunResult | None = field(default=None, repr=False)
     latent_map: np.ndarray | None = field(default=None, repr=False)  # [2P + C + K, 2]
-    # Only for a run that was built from a policy.
-    policy: Policy | None = field(default=None, repr=False)
-    scanner: Scanner | None = field(default=None, repr=False)
+    attachments: Mapping[str, Attachment] = field(default_factory=dict, repr=False)  # by name
 
     @property
     def settings(self) -> Settings:
@@ -106,6 +146,16 @@ class Run:
         """The images' and the prompts' embeddings, by the untouched and by the edited model."""
         before = (self.metadata.image_embeddings, self.metadata.text_embeddings)
         return before, (self.result.image_embeddings, self.texts_after)
+
+    def concept_embeddings(self, label: int) -> ConceptEmbeddings:
+        """Return what the edit does to a concept's pictures, which may be an earlier run's."""
+        metadata, name = self.metadata, self.metadata.concepts[label]
+        if metadata.start and name in metadata.start.embeddings:
+            return metadata.start.embeddings[name]
+        rows = metadata.labels == label
+        return ConceptEmbeddings(
+            metadata.image_embeddings[rows], self.result.image_embeddings[rows]
+        )
 
     @property
     def is_closed_form(self) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import torch
 import torch.nn.functional as F
 
-from diet_core.config.settings import Depth, Precision, Settings
 from diet_core.data.reader import without_reading
 from diet_core.data.task import Task
 from diet_core.methods.base import BATCH_SIZE
@@ -16,7 +15,8 @@ from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import Encoder
 from diet_core.models.hardware import best_device, choose_dtype, synchronize
 from diet_core.models.loading import loaded_backbone
-from diet_core.training.requirements import choose_images
+from diet_core.records.settings import Depth, Precision, Settings
+from diet_core.training.preparation import choose_images
 
 # Ratios seen in benchmarks/speed on a CPU.
 _SHARE_OF_PEAK = 0.65
@@ -41,7 +41,7 @@ _VIT_B_16 = TowerSize(12, 2.9e9)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class TimeEstimate:
     """The expected time of a run."""
 
     encode_seconds: float
@@ -80,7 +80,7 @@ A_LAPTOP = DeviceSpeed(torch.float32, {torch.float32: 1e11})
 
 def estimate(
     task: Task, settings: Settings, speed: DeviceSpeed = A_LAPTOP, cache: FeatureCache | None = None
-) -> Estimate:
+) -> TimeEstimate:
     """Estimate a run's time. A model that is not loaded counts as a ViT-B/16, with no cache."""
     if task.chosen_shots:  # which are known by their content, and no file is read here
         settings = settings.changed(shots=len(task.chosen_shots))
@@ -118,7 +118,7 @@ def estimate(
     passes += monitored * (epochs - 1) + len(evaluated)
 
     block_seconds = speed.seconds_for(size.block_operations, settings.precision)
-    return Estimate(
+    return TimeEstimate(
         encoded_blocks * block_seconds + len(evaluated) * _IMAGE_SECONDS,
         passes * (adapted + _READOUT_BLOCKS) * block_seconds + epochs * STEP_SECONDS,
         backbone is not None,

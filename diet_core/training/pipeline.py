@@ -6,32 +6,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from diet_core.config.settings import Settings
 from diet_core.data.task import Task
-from diet_core.errors import DietError, explain_out_of_memory
-from diet_core.evaluation.accuracy import similarity
-from diet_core.methods.projection import ProjectedTower
 from diet_core.models.cache import FeatureCache
-from diet_core.models.edited_tower import EditedTower
+from diet_core.models.edited_tower import EditedTower, ProjectedTower
 from diet_core.models.loading import preload_libraries
-from diet_core.preemption import work_clock
-from diet_core.progress import Progress, Work
+from diet_core.models.zero_shot import similarity
 from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import RunMetadata
-from diet_core.records.neighbour import Neighbour
-from diet_core.records.run import Ending, Event, Run, RunResult
-from diet_core.training.measuring import would_keep_waiting
-from diet_core.training.monitoring import Monitor
+from diet_core.records.run import Ending, Event, Neighbour, Run, RunResult
+from diet_core.records.settings import Settings
+from diet_core.training.measuring import Monitor, would_keep_waiting
 from diet_core.training.preparation import PreparedTask, prepare
 from diet_core.training.trainer import Trainer
+from diet_core.utils.concurrency import work_clock
+from diet_core.utils.errors import DietError, explain_out_of_memory
+from diet_core.utils.progress import Progress, Work
 from diet_core.words.sentences import check_sentences
 
 Events = Generator[Event, None, None]
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _MethodOutput:
     """What a method has made, before the test images are measured."""
 
     model: EditedTower
@@ -119,7 +116,7 @@ def run_events(
 
 def _train(
     prepared: PreparedTask, monitor: Monitor, should_stop: Callable[[], bool], measure_epochs: bool
-) -> Generator[Event, None, _Outcome]:
+) -> Generator[Event, None, _MethodOutput]:
     preload_libraries()  # or their import would count as training time
     trainer = Trainer(prepared.inputs, monitor.texts)
     while (ending := trainer.ending(should_stop)) is None:
@@ -132,10 +129,12 @@ def _train(
     model, steps = trainer.model, trainer.schedule.steps
     log, shots = trainer.final_log()
     neighbours = trainer.method.neighbours
-    return _Outcome(model, model.edit(), log, shots, neighbours, trainer.seconds, ending, steps)
+    return _MethodOutput(
+        model, model.edit(), log, shots, neighbours, trainer.seconds, ending, steps
+    )
 
 
-def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _Outcome]:
+def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _MethodOutput]:
     """Run a method that does not train. Before and after stand as epochs 0 and 1."""
     metadata, start = monitor.metadata, prepared.inputs.split_point
     method = metadata.settings.method_spec.method_class()
@@ -153,10 +152,10 @@ def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _
     model = ProjectedTower(replace(start, backbone=edited), edit)
     shots = model.embed(start.in_batches(prepared.shots))
     texts = edited.embed_text_features(prepared.text_features).numpy()
-    return _Outcome(model, edit, log(1, shots, texts), shots, method.neighbours, seconds)
+    return _MethodOutput(model, edit, log(1, shots, texts), shots, method.neighbours, seconds)
 
 
-def _measure(prepared: PreparedTask, monitor: Monitor, outcome: _Outcome) -> Events:
+def _measure(prepared: PreparedTask, monitor: Monitor, outcome: _MethodOutput) -> Events:
     """Yield the last epoch's log with all the test images in it, and then the result."""
     yield Progress("Measuring the result")
     model, encoder, checking = outcome.model, prepared.encoder, monitor.tests.damage_check_set

@@ -1,30 +1,46 @@
-"""Everything that is computed before the first step, and what of it a method may see."""
+"""Everything that is computed before the first step, and what of it a method may see.
+
+What a method needs of a task, and plain refusals where that is missing.
+"""
 
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 
 import torch
 from torch import Tensor
 
-from diet_core.config.settings import Settings
-from diet_core.data.split import Split, image_records
-from diet_core.data.task import Task
-from diet_core.evaluation.accuracy import accuracy_by_role, similarity
+from diet_core.data import limits
+from diet_core.data.class_names import name_key
+from diet_core.data.reader import Loader, load_image
+from diet_core.data.split import LabelledImages, Split, image_records, split_task, training_images
+from diet_core.data.task import (
+    NO_NAMES_TO_KEEP,
+    Task,
+    left_out_notice,
+    require_few_concepts,
+    retain_names,
+)
+from diet_core.io.edited_model import require_base_model
 from diet_core.methods.base import MethodInputs, RetainInputs, TextInputs
+from diet_core.models.backbone import Backbone
 from diet_core.models.cache import FeatureCache
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.models.loading import canonical_name
-from diet_core.progress import Progress, Work
+from diet_core.models.zero_shot import accuracy_by_role, similarity
+from diet_core.records.history import StartingPoint, queries_to_keep
 from diet_core.records.metadata import RunMetadata
-from diet_core.training.requirements import (
-    choose_images,
-    keeping_relatives,
-    require_continuable,
-    without_synonyms,
-)
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Progress, Work
 from diet_core.version import __version__
+from diet_core.words.taxonomy import ForgottenNames, get_taxonomy
+from diet_core.words.vocabulary import entries, longer_spellings, related_words
+
+_ENOUGH_PICTURES = 8  # of a concept, to show what an edit does to it
+_RELATIVES_TO_KEEP = 12  # in all, and at least one look-alike of each concept
 
 
 @dataclass(frozen=True)
@@ -71,7 +87,8 @@ def prepare(
         num_concepts=len(task.concepts),
         text_embeddings=backbone.embed_text_features(text_features),
         new_concepts=task.new_concepts,
-        earlier_names=task.start.names if task.start else (),
+        earlier_names=tuple(task.start.forgotten_names) if task.start else (),
+        earlier_spared=tuple(queries_to_keep(task.start.history)) if task.start else (),
         template=template,
         hyperparameters=settings.hyperparameters,
         queries=task.queries,
@@ -101,12 +118,24 @@ def prepare(
             "torch": version("torch"),
         },
         encode_seconds=time.perf_counter() - started,
-        start=task.start,
+        start=_with_needed_embeddings(task.start, task, split) if task.start else None,
+        queries=task.queries,
         pending={"heldout": len(split.heldout), "retained": len(split.retained)},
     )
     split_point = SplitPoint(starting_model, layer, encoder.dtype)
     inputs = _method_inputs(metadata, split_point, shots, retain_images, gathered)
     return PreparedTask(metadata, inputs, split, encoder, text_features, shots)
+
+
+def _with_needed_embeddings(start: StartingPoint, task: Task, split: Split) -> StartingPoint:
+    """Keep the earlier embeddings of a concept only if this run has too few pictures of it."""
+    counts = Counter(task.class_names[label] for label, _ in (*split.shots, *split.heldout))
+    needed = {
+        name: embeddings
+        for name, embeddings in start.embeddings.items()
+        if counts[name] < min(len(embeddings), _ENOUGH_PICTURES)
+    }
+    return replace(start, embeddings=needed)
 
 
 def _method_inputs(
@@ -137,3 +166,83 @@ def _method_inputs(
     return RetainInputs(
         **vars(inputs), retain_images=split_point.stack(retain_images), retain_labels=labels
     )
+
+
+def without_synonyms(task: Task) -> Task:
+    """Return the task without a name to keep such as “pug dog”, which every pug would be given."""
+    longer = {spelling for concept in task.concepts for spelling in longer_spellings(concept)}
+    synonyms = [
+        name
+        for name in task.retain
+        if name_key(name).replace("-", " ") in longer and not task.retained_images.get(name)
+    ]
+    retain = tuple(name for name in task.retain if name not in synonyms)
+    return replace(task, retain=retain, notices=(*task.notices, *map(left_out_notice, synonyms)))
+
+
+def choose_images(
+    task: Task, settings: Settings, load: Loader = load_image
+) -> tuple[Split, LabelledImages]:
+    """Return the split, and the retain images if the method trains on any. Refuse too few."""
+    settings.require_all_read()
+    spec = settings.method_spec
+    split = split_task(
+        task, shots=settings.shots, per_class=settings.per_class, seed=settings.seed, load=load
+    )
+    if spec.moves_every_picture:
+        require_few_concepts(len(task.new_concepts), limits.CONCEPTS)
+    if not (spec.needs.vision_tower or (task.start and task.start.edit.changes_images)):
+        split = replace(split, damage_check=[])  # no picture's embedding can have changed
+    with_shots = {label for label, _ in split.shots}
+    for label, (concept, files) in enumerate(task.concepts.items()):
+        if spec.needs.shots and label not in with_shots and concept in task.new_concepts:
+            if files:
+                raise DietError(f"No picture is chosen as a shot. {spec.title} needs at least one.")
+            raise DietError(
+                f"There are no pictures of “{concept}”, and {spec.title} needs some. Add at least "
+                "one, or choose Mute, which needs only the name."
+            )
+    if spec.needs.names_to_keep and not task.retain:
+        raise DietError(NO_NAMES_TO_KEEP)
+    if not spec.needs.retain_images:
+        return split, []
+    per_class = spec.method_class.retain_per_class(settings)
+    if training := training_images(task, split, per_class, load):
+        return split, training
+    raise DietError(
+        f"{spec.title} trains on pictures of the kept classes, apart from those that are "
+        "measured. Give a collection with two or more pictures of each class, or choose a "
+        "method that needs none."
+    )
+
+
+def require_continuable(start: StartingPoint, settings: Settings, backbone: Backbone) -> None:
+    earlier = start.history[-1].settings  # all steps have one model and one depth
+    if (earlier.model, earlier.depth) != (canonical_name(settings.model), settings.depth):
+        raise DietError(
+            f"To go on from the earlier run, use its model ({earlier.model}) "
+            f"and its depth ({earlier.depth})."
+        )
+    if settings.method_spec.needs.untouched_model:
+        raise DietError(f"{settings.method_spec.title} cannot go on from an earlier run.")
+    require_base_model(backbone, earlier.model, start.model_fingerprint, start.edit)
+
+
+def keeping_relatives(task: Task, settings: Settings, encoder: Encoder) -> Work[Task]:
+    """Return a task that keeps no names as one that keeps its concepts' parents and look-alikes."""
+    forgotten = [*task.concepts, *settings.hyperparameters.details().further_names]
+    forgotten += task.start.forgotten_names if task.start else ()
+    taxonomy = yield from get_taxonomy(encoder)
+    texts = yield from encoder.encode_text(list(task.concepts), settings.template or task.template)
+    each = max(_RELATIVES_TO_KEEP // len(task.concepts), 1)
+    # Keeping the cat called “maltese” would spare the dog of that name too.
+    taken = {word for name in forgotten for word in related_words(name)}
+    ruled_out = ForgottenNames.of(forgotten)
+    rows = []
+    for done, (name, text) in enumerate(zip(task.concepts, texts, strict=True)):
+        yield Progress("Finding look-alikes to keep", done, len(texts))
+        relatives = taxonomy.relatives_by_name(name, text, ruled_out)
+        look_alikes = [row for row in relatives.look_alikes if entries()[row].name not in taken]
+        rows += [relatives.parent, *look_alikes[:each]]
+    kept, _ = retain_names(forgotten, [entries()[row].name for row in rows if row is not None])
+    return replace(task, retain=tuple(kept))

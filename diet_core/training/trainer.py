@@ -1,6 +1,10 @@
-"""The one training loop.
+"""The learning rate: cosine decay, with the brake on top.
+
+The one training loop.
 
 Shapes: B shots in a batch, C concepts, K retain classes, D dimensions.
+
+Plain messages for a method that does not give the training loop what it needs.
 """
 
 import math
@@ -12,15 +16,51 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.evaluation.accuracy import similarity
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective
+from diet_core.models.edited_tower import EditedTower
 from diet_core.models.hardware import synchronize
-from diet_core.preemption import work_clock
-from diet_core.progress import Progress
+from diet_core.models.zero_shot import similarity
 from diet_core.records.epoch_log import Accuracy, EpochLog
 from diet_core.records.run import Ending
-from diet_core.training.method_checks import require_finite, require_model, require_objective
-from diet_core.training.schedule import Schedule
+from diet_core.utils.concurrency import work_clock
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Progress
+
+_FINAL_RATE = 2e-5
+_BRAKES_TO_REST = 3
+
+
+_NOT_FINITE = (
+    "The loss is no longer a finite number. Lower the learning rate or the weights in the loss, "
+    "or set precision to float32."
+)
+
+
+@dataclass
+class Schedule:
+    """The learning rate of each step.
+
+    After t of T steps and b brakes, with η_T = min(η_0, 2e-5), or η_0 if the rate is constant:
+
+    η = (η_T + (η_0 − η_T) (1 + cos(π t / T)) / 2) / 10^b
+    """
+
+    first_rate: float
+    total_steps: int
+    is_constant: bool = False
+    steps: int = 0
+    brakes: int = 0
+
+    @property
+    def rate(self) -> float:
+        final_rate = self.first_rate if self.is_constant else min(self.first_rate, _FINAL_RATE)
+        remaining = (1 + math.cos(math.pi * self.steps / self.total_steps)) / 2
+        return (final_rate + (self.first_rate - final_rate) * remaining) / 10**self.brakes
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether the rate is down to a thousandth, where more steps change nothing visible."""
+        return self.brakes >= _BRAKES_TO_REST
 
 
 @dataclass(frozen=True)
@@ -161,3 +201,37 @@ class Trainer:
             targets=joined([each.targets + self.inputs.num_concepts for each in transports]),
             busemann=joined([each.busemann for each in transports]),
         )
+
+
+def require_model(method: Method) -> EditedTower:
+    """Return the model that a method's constructor made."""
+    model = getattr(method, "model", None)
+    if not isinstance(model, EditedTower):
+        raise DietError(
+            f"{type(method).__name__}.__init__ has to set self.model, to inputs.lora_tower(…) or "
+            "inputs.fine_tuned_tower()."
+        )
+    return model
+
+
+def require_objective(method: Method, objective: object) -> None:
+    """Refuse what is not an Objective of finite scalars, with a loss that can be minimised."""
+    source = f"{type(method).__name__}.objective"
+    if not isinstance(objective, Objective) or not isinstance(objective.loss, Tensor):
+        raise DietError(f"{source} has to return Objective(loss), with the loss as a tensor.")
+    for name, term in {"loss": objective.loss, **objective.terms}.items():
+        value = torch.as_tensor(term)
+        if value.numel() != 1:
+            raise DietError(
+                f"{source} gave a “{name}” of shape {list(value.shape)}. It has to be one number, "
+                "such as a mean."
+            )
+        require_finite(value)
+    steps_by_gradient = type(method).update is Method.update and torch.is_grad_enabled()
+    if steps_by_gradient and not objective.loss.requires_grad:
+        raise DietError(f"{source} gave a loss with no gradient. Compute it from `embeddings`.")
+
+
+def require_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise DietError(_NOT_FINITE)

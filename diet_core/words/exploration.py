@@ -9,16 +9,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from diet_core.config.settings import Settings
 from diet_core.data.dataset import Dataset
 from diet_core.data.split import image_records, sample_per_class
-from diet_core.errors import DietError, explain_out_of_memory
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
-from diet_core.progress import Progress, Work
 from diet_core.records.metadata import ImageRecord
+from diet_core.records.settings import Settings
+from diet_core.utils.errors import DietError, explain_out_of_memory
+from diet_core.utils.progress import Progress, Work
+from diet_core.words.parts_of_speech import PartsOfSpeech, get_parts_of_speech
 from diet_core.words.subspaces import part_subspace, presences
-from diet_core.words.vocabulary import Vocabulary, get_vocabulary
 
 CURVE_CONTRASTS = tuple(step / 10 for step in range(11))
 
@@ -29,7 +29,7 @@ _MOST_IMAGES = 216
 class EncodedDataset:
     """All of an exploration that takes a model. What is drawn from it is quick."""
 
-    vocabulary: Vocabulary
+    vocabulary: PartsOfSpeech
     images: tuple[ImageRecord, ...]
     embeddings: Tensor  # [P, D]
     class_names: tuple[str, ...]
@@ -59,7 +59,7 @@ def encode_dataset(
         _, embeddings = yield from encoder.encode_images(images, encoder.tower.readout_layer)
         class_names = tuple(dataset.classes)
         texts = yield from encoder.encode_text([query, *class_names, *phrases])
-        vocabulary = yield from get_vocabulary(encoder, settings.model, all_words)
+        vocabulary = yield from get_parts_of_speech(encoder, settings.model, all_words)
         for done, contrast in enumerate(CURVE_CONTRASTS):
             yield Progress("Solving for each λ", done, len(CURVE_CONTRASTS))
             presences(vocabulary.by_space[settings.space], contrast, 1)

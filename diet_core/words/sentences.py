@@ -9,10 +9,10 @@ from torch import Tensor
 
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder
-from diet_core.progress import Work
 from diet_core.records.run import SentenceCheck
-from diet_core.words.kinds import related_words
-from diet_core.words.shipped import SharedPrompts, read_lines
+from diet_core.utils.progress import Work
+from diet_core.words.shared_prompts import SharedPrompts, read_lines
+from diet_core.words.vocabulary import related_words
 
 CHANGED_BELOW = 0.99  # the cosine between an embedding and its untouched self
 MOST_CHANGED = 0.003  # of unrelated sentences

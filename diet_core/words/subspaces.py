@@ -1,20 +1,33 @@
 """The subspace of a part of speech or a theme: Oldfield et al., arXiv 2305.14053.
 
 Shapes: G parts of speech, D dimensions.
+
+Word subspaces in the public API.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+import numpy as np
 import torch
+import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from diet_core.data.class_names import distinct_class_names
-from diet_core.errors import DietError
-from diet_core.geometry.subspace import Subspace, presence, ranked_directions, theme_directions
-from diet_core.words.vocabulary import Moments
-from diet_core.words.word_lists import PARTS_OF_SPEECH
+from diet_core.geometry.subspace import (
+    Space,
+    Subspace,
+    presence,
+    ranked_directions,
+    theme_directions,
+)
+from diet_core.models.encoder import load_encoder
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Work
+from diet_core.words.parts_of_speech import Moments, get_parts_of_speech
+from diet_core.words.word_lists import PARTS_OF_SPEECH, THEMES, theme_phrases
 
 
 def part_subspace(moments: Moments, part: str, contrast: float, directions: int) -> Subspace:
@@ -53,3 +66,59 @@ def _part_directions(moments: Moments, part: str, contrast: float) -> Tensor:
     others = dict(zip(PARTS_OF_SPEECH, moments.matrices, strict=True))
     own = others.pop(part)
     return ranked_directions(own, list(others.values()), contrast, moments.frame.pole)
+
+
+@dataclass(frozen=True, eq=False)
+class WordSubspace:
+    """A subspace learnt from words. It takes embeddings, one or a row each, and gives unit ones."""
+
+    _subspace: Subspace = field(repr=False)
+
+    @property
+    def basis(self) -> np.ndarray:
+        """The orthonormal basis [dimensions, k]. k is at most what the words span."""
+        return self._subspace.basis.numpy().copy()
+
+    def isolate(self, embeddings: ArrayLike) -> np.ndarray:
+        """Return what of the embeddings lies in the subspace."""
+        return self._applied(self._subspace.isolate, embeddings)
+
+    def remove(self, embeddings: ArrayLike) -> np.ndarray:
+        """Return the embeddings without what lies in the subspace."""
+        return self._applied(self._subspace.remove, embeddings)
+
+    def _applied(self, project: Callable[[Tensor], Tensor], embeddings: ArrayLike) -> np.ndarray:
+        points = torch.tensor(np.array(embeddings, np.float32))
+        dimensions = len(self.basis)
+        if points.shape[-1:] != (dimensions,):
+            shape = tuple(points.shape)
+            raise DietError(f"This model's embeddings have {dimensions} numbers, not {shape}.")
+        unit = F.normalize(points.reshape(-1, dimensions), dim=-1)
+        return project(unit).reshape(points.shape).numpy()
+
+
+def fit_word_subspace(
+    words: str | Iterable[str],
+    directions: int,
+    contrast: float,
+    space: Space,
+    model: str,
+    all_words: bool,
+) -> Work[WordSubspace]:
+    """Fit the subspace that `words` names, or that of the phrases that it lists."""
+    if not isinstance(directions, int | np.integer) or directions < 1:
+        raise DietError(f"directions cannot be {directions!r}: it should be a whole number from 1.")
+    if isinstance(words, str) and words not in (*PARTS_OF_SPEECH, *THEMES):
+        choices = ", ".join((*PARTS_OF_SPEECH, *THEMES))
+        raise DietError(f"“{words}” is not one of {choices}. For a theme, give a list of phrases.")
+    if isinstance(words, str):
+        phrases = theme_phrases(words) if words in THEMES else []
+    else:
+        phrases = distinct_phrases(words)
+
+    encoder = yield from load_encoder(model)
+    moments = (yield from get_parts_of_speech(encoder, model, all_words)).by_space[space]
+    if not phrases:
+        return WordSubspace(part_subspace(moments, str(words), contrast, directions))
+    theme = yield from encoder.encode_text(phrases)
+    return WordSubspace(theme_subspace(moments, theme, contrast, directions))

@@ -16,12 +16,18 @@ from torch import Tensor
 from diet_core.geometry.subspace import second_moment
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder
-from diet_core.progress import Work
-from diet_core.words.entries import entries, is_parent, prompts, rows_meaning, rows_named
-from diet_core.words.kinds import kind_rows, singular
+from diet_core.utils.progress import Work
 from diet_core.words.sentences import unrelated_rows
-from diet_core.words.shipped import SharedPrompts
-from diet_core.words.well_known import WELL_KNOWN, well_known_names
+from diet_core.words.shared_prompts import WELL_KNOWN, SharedPrompts, well_known_names
+from diet_core.words.vocabulary import (
+    entries,
+    is_parent,
+    kind_rows,
+    prompts,
+    rows_meaning,
+    rows_named,
+    singular,
+)
 
 VOCABULARY = SharedPrompts("names", "the vocabulary", prompts)
 
@@ -33,14 +39,14 @@ _VOTERS = 10  # the nearest look-alikes, which choose the parent
 
 
 @dataclass(frozen=True)
-class Forgotten:
+class ForgottenNames:
     """The entries that a run's names rule out. Finding them is slow, so it is done once."""
 
     maybe: frozenset[int]  # that may mean one of the names, or are kinds of it
     surely: frozenset[int]
 
     @classmethod
-    def of(cls, names: Iterable[str]) -> "Forgotten":
+    def of(cls, names: Iterable[str]) -> "ForgottenNames":
         keys = list(map(singular, names))
         kinds = frozenset(row for key in keys for row in kind_rows(key))
         return cls(kinds.union(*map(rows_meaning, keys)), kinds.union(*map(rows_named, keys)))
@@ -91,11 +97,13 @@ class Taxonomy:
         """Return these entries' rows of `features` and `embeddings`."""
         return [row + half for row in sorted(rows) for half in (0, len(entries()))]
 
-    def relatives_by_pictures(self, name: str, images: Tensor, forgotten: Forgotten) -> Relatives:
+    def relatives_by_pictures(
+        self, name: str, images: Tensor, forgotten: ForgottenNames
+    ) -> Relatives:
         """Return the relatives of what unit embeddings [P, D] show, but no forgotten name."""
         return _relatives(name, self.definitions @ images.cpu().mean(0), forgotten)
 
-    def relatives_by_name(self, name: str, text: Tensor, forgotten: Forgotten) -> Relatives:
+    def relatives_by_name(self, name: str, text: Tensor, forgotten: ForgottenNames) -> Relatives:
         """Return the relatives of a name, whose prompt has the unit embedding `text` [D]."""
         query = torch.cat([text[None], self.definitions[rows_named(name)]]).mean(0) - self.mean
         return _relatives(name, F.normalize(self.definitions - self.mean) @ query, forgotten)
@@ -126,7 +134,7 @@ def get_taxonomy(encoder: Encoder) -> Work[Taxonomy]:
     return known[encoder.cache_key]
 
 
-def _relatives(name: str, scores: Tensor, forgotten: Forgotten) -> Relatives:
+def _relatives(name: str, scores: Tensor, forgotten: ForgottenNames) -> Relatives:
     ranked = scores.argsort(descending=True, stable=True).tolist()
     kinds = [row for row in ranked if row not in forgotten.maybe and not entries()[row].is_parent]
     ((elected, _),) = Counter(entries()[row].parent for row in kinds[:_VOTERS]).most_common(1)

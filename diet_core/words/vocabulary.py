@@ -1,120 +1,168 @@
-"""What a model's text tower makes of each part of speech.
+"""The taxonomy's names and prompts, which are the same for every model.
 
-Shapes: G parts of speech, H held-out words of each, D dimensions.
+A name's word forms, and the kinds of it if it is a category.
 """
 
-from collections.abc import Mapping
+import csv
+import difflib
 from dataclasses import dataclass
-from pathlib import Path
-from weakref import WeakKeyDictionary
+from functools import cache, lru_cache
+from itertools import cycle
 
-import torch
-import torch.nn.functional as F
-from safetensors.torch import load_file, save_file
-from torch import Tensor
+from inflection import pluralize, singularize
 
-from diet_core.config.model_names import DEFAULT_MODEL
-from diet_core.geometry.subspace import SPACES, Space, Subspace, fit_frame, second_moment
-from diet_core.models.backbone import Backbone
-from diet_core.models.encoder import Encoder
-from diet_core.progress import Progress, Work
-from diet_core.words.word_lists import HELD_OUT, PARTS_OF_SPEECH, WORDNET_FOLDER, shuffled_words
+from diet_core.data.class_names import name_key
+from diet_core.data.templates import TRAINING_TEMPLATES
+from diet_core.words.shared_prompts import FOLDER
 
-SHIPPED_VOCABULARY = WORDNET_FOLDER / "siglip-base-patch16-224.safetensors"
+NAMES_FILE = FOLDER / "names.csv"
 
-_WORDS_PER_DIMENSION_ON_CPU = 1.5
-_WORDS_ON_GPU = 8000
+_SAME_SPELLING = 0.9  # as “californian poppy” and “california poppy”
 
 
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """The second moments of each part of speech, in tangent or Euclidean space."""
-
-    frame: Subspace
-    matrices: Tensor  # [G, D, D], of the words that subspaces are fitted on
-    held_out: Tensor  # [G, H, D], offsets in the frame
+KINDS_FILE = FOLDER / "kinds.csv"
 
 
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """The moments in each space, and words held out to test subspaces on."""
+@dataclass(frozen=True)
+class VocabularyEntry:
+    """A kind of thing. A parent, such as “dog”, is its own parent."""
 
-    by_space: Mapping[Space, Moments]
-    held_out: Tensor  # [G, H, D], unit embeddings
-    counts: tuple[int, ...]  # of the words fitted on
+    name: str
+    parent: str
+    synonyms: tuple[str, ...] = ()
 
+    @property
+    def is_parent(self) -> bool:
+        return self.name == self.parent
 
-_known: WeakKeyDictionary[Backbone, dict[object, Vocabulary]] = WeakKeyDictionary()
-
-
-def get_vocabulary(encoder: Encoder, model: str, all_words: bool = False) -> Work[Vocabulary]:
-    """Return the model's vocabulary: shipped, remembered, or else encoded now."""
-    known = _known.setdefault(encoder.backbone, {})
-    key = (all_words, encoder.dtype)
-    if key not in known:
-        if model == DEFAULT_MODEL and not all_words:
-            known[key] = load_vocabulary(SHIPPED_VOCABULARY)
-        else:
-            size = None if all_words else _sample_size(encoder.backbone)
-            known[key] = yield from encode_vocabulary(encoder, size)
-    return known[key]
+    @property
+    def definition(self) -> str:
+        """The prompt that says which sense of the name is meant."""
+        kind = "" if self.is_parent else f", a type of {self.parent}"
+        return f"a photo of a {self.name}{kind}."
 
 
-def encode_vocabulary(encoder: Encoder, size: int | None) -> Work[Vocabulary]:
-    """Encode `size` words of each part of speech, or all, and take their moments."""
-    groups = []
-    for place, part in enumerate(PARTS_OF_SPEECH, 1):
-        words = shuffled_words(part)[: None if size is None else HELD_OUT + size]
-        phase = f"Encoding {part}s (list {place} of {len(PARTS_OF_SPEECH)})"
-        groups.append((yield from encoder.encode_words(words, phase)))
-    yield Progress("Finding the words' mean")
-    held_out = torch.stack([group[:HELD_OUT] for group in groups])
-    fitted = [group[HELD_OUT:] for group in groups]
-    by_space = {}
-    for space in SPACES:
-        frame = fit_frame(torch.cat(fitted), space == "tangent")
-        matrices = torch.stack([second_moment(frame.offsets(group)) for group in fitted])
-        by_space[space] = _moments(frame, matrices, held_out)
-    return Vocabulary(by_space, held_out, tuple(map(len, fitted)))
+@cache
+def entries() -> tuple[VocabularyEntry, ...]:
+    """Return the kinds, and then the parents."""
+    with NAMES_FILE.open(encoding="utf-8", newline="") as file:
+        kinds = [
+            VocabularyEntry(
+                row["name"], row["parent"], tuple(filter(None, row["synonyms"].split("; ")))
+            )
+            for row in csv.DictReader(file)
+        ]
+    parents = dict.fromkeys(kind.parent for kind in kinds)
+    return (*kinds, *(VocabularyEntry(parent, parent) for parent in parents))
 
 
-def save_vocabulary(vocabulary: Vocabulary, path: Path) -> None:
-    """Write the moments as Cholesky factors, whose small eigenvalues survive float16."""
-    tensors = {"held_out": vocabulary.held_out.half(), "counts": torch.tensor(vocabulary.counts)}
-    dimensions = vocabulary.held_out.shape[-1]
-    rows, columns = torch.tril_indices(dimensions, dimensions)
-    for space, moments in vocabulary.by_space.items():
-        factors = torch.linalg.cholesky(moments.matrices.double() + 1e-8 * torch.eye(dimensions))
-        tensors[f"{space}.factors"] = factors[:, rows, columns].half()
-        tensors[f"{space}.centre"] = moments.frame.centre
-        if moments.frame.pole is not None:
-            tensors[f"{space}.pole"] = moments.frame.pole
-    save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, path)
+@cache
+def prompts() -> list[str]:
+    """Return each entry's definition, and then each again in one of the training templates."""
+    templated = zip(entries(), cycle(TRAINING_TEMPLATES))
+    return [
+        *(entry.definition for entry in entries()),
+        *(template.format(entry.name) for entry, template in templated),
+    ]
 
 
-def load_vocabulary(path: Path) -> Vocabulary:
-    """Read what `save_vocabulary` wrote."""
-    tensors = load_file(path)
-    held_out = F.normalize(tensors["held_out"].float(), dim=-1)
-    groups, _, dimensions = held_out.shape
-    rows, columns = torch.tril_indices(dimensions, dimensions)
-    by_space = {}
-    for space in SPACES:
-        factors = torch.zeros(groups, dimensions, dimensions)
-        factors[:, rows, columns] = tensors[f"{space}.factors"].float()
-        centre = tensors[f"{space}.centre"]
-        pole = tensors.get(f"{space}.pole")
-        frame = Subspace(torch.empty(dimensions, 0), centre, pole)
-        by_space[space] = _moments(frame, factors @ factors.mT, held_out)
-    return Vocabulary(by_space, held_out, tuple(tensors["counts"].tolist()))
+def rows_named(name: str) -> list[int]:
+    """Return the entries that have just this name or synonym."""
+    return _rows_by_spelling().get(name_key(name), [])
 
 
-def _moments(frame: Subspace, matrices: Tensor, held_out: Tensor) -> Moments:
-    return Moments(frame, matrices, torch.stack([frame.offsets(group) for group in held_out]))
+def is_parent(name: str) -> bool:
+    return any(entries()[row].is_parent for row in rows_named(name))
 
 
-def _sample_size(backbone: Backbone) -> int:
-    """Return how many words of each part to encode: more than the model has dimensions."""
-    if backbone.device.type == "cpu":
-        return round(_WORDS_PER_DIMENSION_ON_CPU * backbone.dimensions)
-    return _WORDS_ON_GPU
+def long_forms(name: str) -> list[VocabularyEntry]:
+    """Return the entries that are called by this name and their parent's, as “persian cat” is."""
+    key = name_key(name)
+    return [each for each in entries() if f"{key} {each.parent}" in (each.name, *each.synonyms)]
+
+
+def longer_spellings(name: str) -> set[str]:
+    """Return what the thing is also called with its name in it, as “pug dog”, without hyphens."""
+    key = name_key(name)
+    own = [entries()[row] for row in rows_named(name)] or long_forms(name)
+    spellings = (each.replace("-", " ") for entry in own for each in (entry.name, *entry.synonyms))
+    return {spelling for spelling in spellings if spelling.startswith(f"{key} ")}
+
+
+def rows_meaning(name: str) -> set[int]:
+    """Return the entries that may be this very thing, as “persian cat” is for “persian”."""
+    key = name_key(name)
+    rows = _rows_by_spelling()
+    containing = (spelling for spelling in rows if f" {key} " in f" {spelling} ")
+    return {row for spelling in containing for row in rows[spelling]} | rows_spelt_like(name)
+
+
+@lru_cache(maxsize=1024)  # it is slow, and asked several times for each name
+def rows_spelt_like(name: str) -> frozenset[int]:
+    """Return the entries whose name is this one, but for a letter or two."""
+    rows = _rows_by_spelling()
+    close = difflib.get_close_matches(name_key(name), rows, cutoff=_SAME_SPELLING)
+    return frozenset(row for spelling in close for row in rows[spelling])
+
+
+@cache
+def _rows_by_spelling() -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, entry in enumerate(entries()):
+        for spelling in (entry.name, *entry.synonyms):
+            rows.setdefault(spelling, []).append(row)
+    return rows
+
+
+def singular(name: str) -> str:
+    """Return “weapon” for “weapons”. A name that only looks like a plural stays, as “starbucks”."""
+    key = name_key(name)
+    return singularize(key) if not _is_known(key) and _is_known(singularize(key)) else key
+
+
+def word_forms(name: str) -> list[str]:
+    """Return the name as it was given, in the singular and in the plural."""
+    return list(dict.fromkeys([name_key(name), singular(name), pluralize(singular(name))]))
+
+
+def kinds_of(name: str) -> list[str]:
+    """Return the kinds of a category, the best known first. Any other name has none."""
+    return _kinds_by_category().get(singular(name), [])
+
+
+def kind_rows(name: str) -> list[int]:
+    """Return the entries that are kinds of a category, in the right sense: no Maltese for “cat”."""
+    category = singular(name)
+    kinds = kinds_of(name)
+    parents = {category, *kinds, *(entries()[row].parent for row in rows_named(category))}
+    named = {row for kind in kinds for row in rows_named(kind)}
+    return [
+        row
+        for row, entry in enumerate(entries())
+        if entry.name != category
+        and (entry.parent == category or (row in named and entry.parent in parents))
+    ]
+
+
+@lru_cache(maxsize=1024)  # a category has hundreds, and inflecting them is slow
+def related_words(name: str) -> frozenset[str]:
+    """Return all that a text may call this concept or a kind of it, singular and plural."""
+    names = [*word_forms(name), *kinds_of(name)]
+    found = (entries()[row] for each in names for row in rows_named(each))
+    related = (*found, *long_forms(name), *(entries()[row] for row in kind_rows(name)))
+    names += [spelling for entry in related for spelling in (entry.name, *entry.synonyms)]
+    return frozenset([*names, *map(pluralize, names)])
+
+
+def _is_known(key: str) -> bool:
+    return key in _kinds_by_category() or bool(rows_named(key))
+
+
+@cache
+def _kinds_by_category() -> dict[str, list[str]]:
+    with KINDS_FILE.open(encoding="utf-8", newline="") as file:
+        return {
+            name: row["kinds"].split("; ")
+            for row in csv.DictReader(file)
+            for name in row["names"].split("; ")
+        }

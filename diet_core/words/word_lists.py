@@ -3,7 +3,7 @@
 import hashlib
 from functools import cache
 
-from diet_core.config.paths import ASSETS
+from diet_core.utils.paths import ASSETS
 
 WORDNET_FOLDER = ASSETS / "wordnet"
 PARTS_OF_SPEECH = ("noun", "adjective", "verb", "adverb")

@@ -2,7 +2,7 @@ import pytest
 
 from app.serving.hosting import Hosting
 from diet_core import DietError
-from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core.records.model_names import DEFAULT_MODEL
 
 
 @pytest.fixture

@@ -3,15 +3,14 @@ import time
 
 import pytest
 
-from app.serving.background import in_background
-from app.serving.jobs import Job
+from app.serving.jobs import Job, in_background
 from app.serving.lab import _warm_up
 from app.serving.scheduler import MOST_JOBS, Scheduler
 from diet_core import DietError, Settings
 from diet_core.data.task import breeds_task
-from diet_core.preemption import give_way
-from diet_core.progress import Progress, drain
 from diet_core.training.pipeline import train
+from diet_core.utils.concurrency import give_way
+from diet_core.utils.progress import Progress, drain
 
 
 def finished(job):

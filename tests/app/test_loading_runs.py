@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from app.serving.run_archive import read_run_file
 from benchmarks.load.page_client import RefusedError
 from diet_core import load_run
-from diet_core.run_archive import read_run_file
 
 SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("run-*"))
 

@@ -4,7 +4,7 @@ from app.server import build, launch
 from app.serving.hosting import Hosting
 from app.serving.lab import Lab
 from benchmarks.load.page_client import PageClient
-from diet_core.cli.plugin_files import load_plugin
+from diet_core.cli.arguments import load_plugin
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
 

@@ -14,9 +14,9 @@ from app.serving.hosting import Hosting
 from app.serving.lab import Lab
 from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import running_app
-from diet_core.config.paths import ASSETS
 from diet_core.data.files import ImageFile
 from diet_core.models import backbone, loading
+from diet_core.utils.paths import ASSETS
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from gradio_client.exceptions import AppError
 from app.serving.jobs import Job
 from benchmarks.load.page_client import PageClient, RefusedError
 from diet_core import Settings, Task, load_run, unlearn
-from diet_core.config.paths import cache_folder
+from diet_core.utils.paths import cache_folder
 from tests.app.conftest import ENDLESS, PASSWORD
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.serving.sessions import SessionStore
-from app.serving.stored_run import run_bytes
-from app.serving.ttl_cache import IDLE_SECONDS, TtlCache
+from app.serving.caches import IDLE_SECONDS, TtlCache
+from app.serving.sessions import SessionStore, run_bytes
 from benchmarks.load.page_client import RefusedError
 from diet_core.records.edit import Edit
 from tests.app.conftest import ENDLESS

@@ -1,8 +1,8 @@
 import pytest
 
-from diet_core.audit.catalogue import CHECKS
-from diet_core.audit.evidence import Concept, Evidence
-from diet_core.progress import drain
+from diet_core.audit.registry import Concept, Evidence
+from diet_core.audit.runner import CHECKS
+from diet_core.utils.progress import drain
 
 
 @pytest.fixture(scope="session")

@@ -8,15 +8,13 @@ from datetime import UTC, datetime
 import pytest
 
 from diet_core import DietError, Task, __version__, audit_run, save_run, unlearn
-from diet_core.audit.catalogue import CHECKS
-from diet_core.audit.choices import read_wordings
-from diet_core.audit.gathering import AuditPictures
-from diet_core.audit.runner import audit
+from diet_core.audit.pictures import AuditPictures
+from diet_core.audit.runner import CHECKS, audit, read_wordings
 from diet_core.audit.summary import objections
-from diet_core.config.paths import ASSETS
-from diet_core.evaluation.verdict import judge
-from diet_core.progress import drain
-from diet_core.reporting.viewer.audit_view import audit_board
+from diet_core.audit.verdict import judge
+from diet_core.figures.audit_view import audit_board
+from diet_core.utils.paths import ASSETS
+from diet_core.utils.progress import drain
 
 RECORDING = ASSETS / "recordings" / "first-run"
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from diet_core import DietError
-from diet_core.audit.audit_file import findings_json, read_findings
-from diet_core.audit.summary import Check
+from diet_core.audit.summary import Check, findings_json, read_findings
 from diet_core.io.migration import migrate_audit
 
 SAMPLES = Path(__file__).parents[1] / "samples"

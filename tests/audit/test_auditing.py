@@ -6,24 +6,22 @@ import pytest
 import torch
 
 from diet_core import Settings, Task, audit_run, load_run, unlearn
-from diet_core.audit.checks.relearning import RECOVERED, Lesson
-from diet_core.audit.evidence import Concept
-from diet_core.audit.gallery import pictures_of
-from diet_core.audit.gathering import AuditPictures
-from diet_core.audit.groups import Subject
-from diet_core.audit.models import Models
+from diet_core.audit.checks.relearning import RECOVERED, RelearningData
+from diet_core.audit.evidence import Subject
+from diet_core.audit.pictures import AuditPictures, ModelPair, pictures_of
+from diet_core.audit.registry import Concept
 from diet_core.audit.runner import audit
 from diet_core.data.dataset import Dataset, breeds_dataset
 from diet_core.data.split import in_seeded_order
 from diet_core.data.task import breeds_task, build_task
 from diet_core.models import hardware
 from diet_core.models.encoder import Encoder, load_encoder
-from diet_core.progress import drain
 from diet_core.records.edit import Edit
 from diet_core.training.measuring import encode_tests
 from diet_core.training.preparation import prepare
-from diet_core.words.kinds import kinds_of
-from diet_core.words.shipped import SharedPrompts
+from diet_core.utils.progress import drain
+from diet_core.words.shared_prompts import SharedPrompts
+from diet_core.words.vocabulary import kinds_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -98,7 +96,7 @@ def test_relearning_gives_both_verdicts(ask):
     task = breeds_task()
     run = unlearn(task)
     untouched = replace(run, result_if_finished=replace(run.result, edit=Edit()))
-    models = Models(untouched, drain(load_encoder(run.settings.model)))
+    models = ModelPair(untouched, drain(load_encoder(run.settings.model)))
     features = drain(encode_tests(drain(prepare(task, Settings())))).features
     heldout, others = run.metadata.rows("heldout"), run.metadata.rows("retained")
     pictures = pictures_of(run)[heldout]
@@ -107,7 +105,7 @@ def test_relearning_gives_both_verdicts(ask):
     def taught_with(own):
         halves = own[:4] + others[1::6], own[4:] + others[3::6]
         batches = (models.readout.stack([features[row] for row in rows]) for rows in halves)
-        return ask("relearning", subject, Lesson(*batches, pictures[4 : len(own)]), models)
+        return ask("relearning", subject, RelearningData(*batches, pictures[4 : len(own)]), models)
 
     known = taught_with(heldout)
     assert (known.status, known.curves[RECOVERED][0] > 0.8) == ("fail", True)
@@ -127,7 +125,7 @@ def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypa
     run = unlearn(Task.from_pictures([], "dog", "flag"), quick(method="mute", also="hund"))
     sentences = ["Two dogs run.", "A beagle sleeps.", "Ein Hund.", "A red bus.", "A dogma."]
     held_out = SharedPrompts("heldout-sentences", "a few sentences", lambda: sentences)
-    monkeypatch.setattr("diet_core.audit.checks.ordinary_queries.HELD_OUT", held_out)
+    monkeypatch.setattr("diet_core.audit.checks.damage.HELD_OUT", held_out)
     (check,) = audit_run(run, checks="ordinary_queries").checks
     assert "of 2 unrelated sentences" in check.explanation
 
@@ -149,7 +147,7 @@ def test_a_categorys_kinds_have_to_go_but_for_those_that_are_wanted(
         before = np.eye(len(names))
         return before, -before if is_muted else before
 
-    monkeypatch.setattr(Models, "texts", texts)
+    monkeypatch.setattr(ModelPair, "texts", texts)
     category, name = audit_run(run, checks="kinds").checks
     assert (category.status, name.status) == (status, "unmeasured")
     assert set(asked) == set(kinds_of("flag")) - {"pennant", "white flag"}

@@ -7,11 +7,17 @@ import pytest
 
 from diet_core.audit.checks.naming import Tagger
 from diet_core.audit.checks.wordings import Wording, Wordings
-from diet_core.audit.evidence import Concept
-from diet_core.audit.family import Family
-from diet_core.audit.gallery import pictures_of
-from diet_core.audit.groups import ClipArt, Kept, Outside, Subject, Unlisted
-from diet_core.audit.pool import shared_risk
+from diet_core.audit.evidence import (
+    ClipArt,
+    Kept,
+    Outside,
+    ParentCategory,
+    Subject,
+    Unlisted,
+    shared_risk,
+)
+from diet_core.audit.pictures import pictures_of
+from diet_core.audit.registry import Concept
 
 SIGLIP = Tagger(117.3, -12.9)
 DOGS = ("american bulldog", "chihuahua", "great pyrenees", "keeshond", "pomeranian", "samoyed")
@@ -45,7 +51,9 @@ def dogs(untouched, kept):
     labels = [kept.names.index(name) for name in ("pug", *DOGS)]
     images = untouched.embeddings[0]
     query = images[np.isin(untouched.labels, labels)].mean(0) - images.mean(0)
-    return Family("dog", (query[None], query[None]), lambda each: np.isin(each.labels, labels))
+    return ParentCategory(
+        "dog", (query[None], query[None]), lambda each: np.isin(each.labels, labels)
+    )
 
 
 @pytest.fixture(scope="module")

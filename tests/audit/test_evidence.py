@@ -3,17 +3,16 @@
 import pytest
 
 from diet_core import Task, audit_run, unlearn
-from diet_core.audit.gallery import Gallery
-from diet_core.audit.models import Models
-from diet_core.words.shipped import SharedPrompts
+from diet_core.audit.pictures import Gallery, ModelPair
+from diet_core.words.shared_prompts import SharedPrompts
 
 
 @pytest.fixture
 def added(monkeypatch):
     """The number of pictures in each group that an audit adds."""
     sizes = []
-    images = Models.images
-    monkeypatch.setattr(Models, "images", lambda m, e: sizes.append(len(e)) or images(m, e))
+    images = ModelPair.images
+    monkeypatch.setattr(ModelPair, "images", lambda m, e: sizes.append(len(e)) or images(m, e))
     return sizes
 
 

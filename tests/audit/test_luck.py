@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 from diet_core.audit.checks.wordings import Wording, Wordings
-from diet_core.audit.evidence import Concept, needs_of
-from diet_core.audit.gallery import Pictures
-from diet_core.audit.groups import Subject
-from diet_core.audit.pool import Pool, Risk, shared_risk
-from diet_core.audit.registry import QUESTIONS
+from diet_core.audit.evidence import Pool, Risk, Subject, shared_risk
+from diet_core.audit.pictures import EmbeddedPictures
+from diet_core.audit.registry import QUESTIONS, Concept, needs_of
 
 WANTED, TOTAL, DIMENSIONS, WORDINGS = 16, 500, 16, 5
 SEARCHES = ["search", "reverse_search", "existing_index", "worded_search", "image_search", "probe"]
@@ -24,7 +22,7 @@ def simulated(random, is_left):
     before[:WANTED, 0] = 10
     after = before.copy()
     after[:WANTED, 0] *= is_left
-    pictures = Pictures(np.arange(TOTAL), np.zeros(TOTAL, int), (before, after))
+    pictures = EmbeddedPictures(np.arange(TOTAL), np.zeros(TOTAL, int), (before, after))
 
     def query():
         old = np.eye(1, DIMENSIONS)

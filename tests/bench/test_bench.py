@@ -3,21 +3,23 @@ import shutil
 
 import pytest
 
-from diet_core import Settings, unlearn
+from diet_core import DietError, Settings, register_method, run_bench, unlearn
 from diet_core.bench import runner
-from diet_core.bench.general_utility import general_utility
+from diet_core.bench.runner import general_utility
 from diet_core.cli import main
 from diet_core.data.dataset import BUILT_IN_FOLDER, outside_dataset
-from diet_core.evaluation.embedding import embed_files, embed_texts
-from diet_core.io.base_model import load_base_model
-from diet_core.progress import drain
+from diet_core.io.edited_model import embed_files, embed_texts, load_base_model
 from diet_core.records.edit import Edit
+from diet_core.utils.progress import drain
+from tests.methods.test_plugins import Own, Pull
 
 
 @pytest.fixture
 def bench(tiny, tmp_path):
     def run(*flags):
-        task = ["--concepts", "bird,flag", "--model", tiny(), "--epochs", "2", "--per-class", "1"]
+        task = ["--concepts", "bird,flag", "--model", tiny(), "--per-class", "1"]
+        if "null-space" not in flags:
+            task += ["--epochs", "2"]
         status = main(["bench", *task, "--out", str(tmp_path / "out"), *flags])
         with open(tmp_path / "out" / "results.csv", newline="") as file:
             return status, list(csv.DictReader(file))
@@ -88,7 +90,8 @@ def test_general_utility_is_the_edited_models_accuracy_on_other_pictures(
     tiny, small_task, method, depth
 ):
     settings = Settings(model=tiny(), method=method, depth=depth, learning_rate=0.1, brake=False)
-    run = unlearn(small_task, settings.changed(epochs=3, per_class=1, precision="float32"))
+    quick_settings = settings.changed(epochs=3, per_class=1, precision="float32")
+    run = unlearn(small_task, quick_settings.without_unread())
     outside = outside_dataset()
     figures = drain(general_utility(run, outside))
 
@@ -111,3 +114,44 @@ def test_general_utility_leaves_out_the_tasks_classes_and_follows_outside(bench,
 
     assert test_images("bird", "hut") == ("0", False)
     assert test_images("villa") == ("16", True)
+
+
+def test_a_plugins_settings_are_varied_and_named_in_the_tables(registry, quick, tmp_path):
+    register_method("pull", title="A & B", hyperparameters=Own, needs_retain_images=True)(Pull)
+    variants = ["default", "margin=80,steps=7"]
+    rows = run_bench(tmp_path, concepts="bird", methods="pull", variants=variants, settings=quick())
+    assert [(row["margin"], row["setting_steps"], row["steps"]) for row in rows] == [
+        (50, 3, 3),
+        (80, 7, 3),
+    ]
+    assert r"A \& B, margin=80,steps=7 & yes" in (tmp_path / "results.tex").read_text("utf-8")
+
+
+def test_a_variant_has_to_be_a_text(tmp_path):
+    with pytest.raises(DietError, match="is needed"):
+        run_bench(tmp_path, variants=[{"shots": 1}])
+
+
+def test_a_bench_over_shots_has_one_test_set_even_past_the_usual_sixteen(diet, tiny, tmp_path):
+    task = ["--concepts", "bird", "--methods", "ga", "--epochs", 1, "--model", tiny()]
+    variants = ["--variants", "shots=1", "shots=24"]
+    assert diet("bench", *task, *variants, "--out", tmp_path)[0] == 0
+    with open(tmp_path / "results.csv", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [(row["shots"], row["heldout_test_images"]) for row in rows] == [("1", "8"), ("24", "8")]
+
+
+@pytest.mark.parametrize(
+    "given", [{"settings": Settings(also="carlin")}, {"variants": ["default", "also=carlin"]}]
+)
+def test_a_setting_that_none_of_the_methods_reads_is_refused(tmp_path, given):
+    with pytest.raises(DietError, match="None of the methods reads the setting also"):
+        run_bench(tmp_path, methods=["diet", "ga"], **given)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_setting_goes_to_the_methods_that_read_it(quick, tmp_path):
+    methods, settings = ["ga", "null-space"], quick(recipe="released")
+    ga, null_space = run_bench(tmp_path, concepts="bird", methods=methods, settings=settings)
+    assert (ga["recipe"], ga["epochs"]) == ("released", 3)
+    assert not {"recipe", "epochs", "error"} & null_space.keys()

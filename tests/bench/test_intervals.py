@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from diet_core.reporting.bench_intervals import Estimate, describe_intervals, estimate
-from diet_core.reporting.bench_tables import concept_tables, markdown_table
-from diet_core.reporting.figures.trade_off import means_figure
+from diet_core.bench.charts import means_figure
+from diet_core.bench.tables import (
+    MeanEstimate,
+    concept_tables,
+    describe_intervals,
+    estimate,
+    markdown_table,
+)
 
 
 def rows_of(by_concept):
@@ -53,11 +58,11 @@ def test_a_concepts_own_table_is_over_its_seeds():
 
 def test_a_method_that_finished_one_concept_has_no_interval_over_concepts():
     rows = rows_of({"a": [0.4, 0.6], "b": [None, None]})
-    assert estimate(rows, "retain", "concept") == Estimate(0.5)
+    assert estimate(rows, "retain", "concept") == MeanEstimate(0.5)
 
 
 def test_the_chart_draws_the_intervals():
-    (trace,) = means_figure({"GA": (Estimate(0.1, (0, 0.4)), Estimate(0.9))}, [])["data"]
+    (trace,) = means_figure({"GA": (MeanEstimate(0.1, (0, 0.4)), MeanEstimate(0.9))}, [])["data"]
     bar = trace["error_x"]
     assert (*bar["arrayminus"], *bar["array"]) == pytest.approx((0.1, 0.3))
     assert "error_y" not in trace

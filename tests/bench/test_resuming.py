@@ -34,7 +34,7 @@ def test_another_model_in_the_same_folder(diet, tiny, tmp_path):
 
 
 def test_a_damaged_cell_is_made_again(diet, tiny, tmp_path):
-    flags = [*TASK, "--methods", "null-space", "--model", tiny(), "--out", tmp_path]
+    flags = [*TASK, "--methods", "ga", "--model", tiny(), "--out", tmp_path]
     diet("bench", *flags)
     (cell,) = (tmp_path / "cells").iterdir()
     for content in ("{}", "[]", '{"figures'):
@@ -45,7 +45,7 @@ def test_a_damaged_cell_is_made_again(diet, tiny, tmp_path):
 
 @pytest.mark.slow
 def test_another_version_of_our_code(diet, tiny, tmp_path):
-    flags = [*TASK, "--methods", "null-space", "--model", tiny(), "--out", str(tmp_path / "out")]
+    flags = [*TASK, "--methods", "ga", "--model", tiny(), "--out", str(tmp_path / "out")]
     diet("bench", *flags)
     first = only_row(tmp_path / "out")["train_seconds"]
     shutil.copytree(ROOT / "diet_core", tmp_path / "diet_core")

@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import running_app
 from diet_core import Settings, load_run, unlearn
+from diet_core.course.recordings import recorded_seed
 from diet_core.data.dataset import breeds_dataset
 from diet_core.data.task import breeds_task
-from diet_core.lessons.recordings import recorded_seed
 from tests.browser.actions import DOTS, expect_status, open_tab, press
 from tests.browser.driving import watched_pages
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from playwright.sync_api import expect
 
+from diet_core.course import plane
+from diet_core.course.lessons import LESSONS
 from diet_core.geometry.poincare import busemann
-from diet_core.lessons import plane
-from diet_core.lessons.catalogue import LESSONS
 from tests.browser.actions import open_tab, press
 
 pytestmark = pytest.mark.browser

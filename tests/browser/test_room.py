@@ -11,8 +11,8 @@ from app.room.challenge import challenge_task
 from app.room.register import Register
 from benchmarks.load.running import instructors_key, running_app
 from diet_core import Settings, unlearn
-from diet_core.config.paths import cache_folder
-from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.course.lessons import BY_NUMBER
+from diet_core.utils.paths import cache_folder
 from tests.browser import actions
 from tests.browser.actions import expect_tab, open_tab, press
 from tests.browser.driving import watched_pages

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from diet_core.lessons.recordings import recorded_seed
+from diet_core.course.recordings import recorded_seed
 from tests.browser.actions import expect_status, press, set_number, unlearn
 
 pytestmark = pytest.mark.browser

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.course.lessons import BY_NUMBER
 from tests.browser.actions import DOTS, press
 from tests.browser.driving import watched_pages
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from app.tabs.tour import TOUR
+from app.tabs.widgets import TOUR
 from tests.browser.actions import choose, expect_status, number, open_tab, press, set_number
 
 pytestmark = pytest.mark.browser

@@ -7,7 +7,6 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from app.serving.uploads import uploaded_dataset
 from diet_core import DietError, Task, unlearn
 from diet_core.data.class_names_file import read_class_names
 from diet_core.data.labelling import load_dataset
@@ -19,7 +18,6 @@ from tests.data.test_layouts import (
     contents,
     layout,
     pack,
-    upload,
     write,
 )
 
@@ -42,72 +40,72 @@ def parquet():
 
 
 def readers(tmp_path, files):
-    """Functions that read the files as a folder, and as an uploaded zip."""
+    """Functions that read the files as a folder, and as a zip."""
     folder = write(tmp_path / "set", files)
     archive = pack(folder, tmp_path / "set.zip")
-    return lambda: load_dataset(folder), lambda: uploaded_dataset(upload([archive], tmp_path))
+    return lambda: load_dataset(folder), lambda: load_dataset(archive)
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        layout("train/IMG_{b}{i}.jpg")
-        | {"train.csv": LABELS, "test/7.jpg": "", "test/8.jpg": ""}
-        | {"SampleSubmission.csv": "id,label\n7,pug\n8,beagle", "test.csv": "id,label\n7,pug"},
-        layout("0000{i}/IMG_{b}{i}.jpg") | {"metadata.csv": LABELS},
-        layout("shard_{i}/IMG_{b}{i}.jpg") | {"metadata.csv": LABELS},
-        layout("batch{i}/{name}/1.jpg"),
-        layout("{name}/{split}{b}.jpg")
-        | {
-            "splits.csv": "file,set\n"
-            + "".join(f"{s}{b},{s}\n" for s in ("train", "test") for b in "123")
-        },
-        LOOSE | {"_classes.csv": one_hot("1", "0")},
-        LOOSE | {"truth.csv": one_hot("1.0", "0.0")},
-        LOOSE | {"a.csv": LABELS.replace(",", "|").upper()},
-        LOOSE
-        | {"a.csv": LABELS.replace("1.jpg,pug", "1.jpg,Pug.").replace("beagle", "ｂｅａｇｌｅ", 1)},
-        LOOSE | {"a.csv": LABELS + "odd.jpg,NaN", "odd.jpg": ""},
-        {"data/train-00000-of-00001.parquet": parquet(), "README.md": ""},
-        layout("{name}/{i}.jpg") | {"notes.csv": "猫,犬\n".encode("cp932"), "broken.jsonl": "{"},
-        layout("{b}/{i}.jpg")
-        | {"names.csv": "mid,id,name\n/m/b,2,beagle\n/m/p,1,pug\n/m/s,3,saint bernard"},
-        layout("4{b}_{snake}/{i}.jpg"),
-        layout("Photos/{name}/{i}.jpg") | layout("Photos/Photos from 2023/{b}{i}.jpg"),
-        layout("202{i}/{name}/1.jpg"),
-        layout("{name}/{i}.jpg") | layout("@eaDir/{name}/{i}.jpg/SYNOPHOTO_THUMB_M.jpg"),
-    ],
-)
+FORMATS = [
+    layout("train/IMG_{b}{i}.jpg")
+    | {"train.csv": LABELS, "test/7.jpg": "", "test/8.jpg": ""}
+    | {"SampleSubmission.csv": "id,label\n7,pug\n8,beagle", "test.csv": "id,label\n7,pug"},
+    layout("0000{i}/IMG_{b}{i}.jpg") | {"metadata.csv": LABELS},
+    layout("shard_{i}/IMG_{b}{i}.jpg") | {"metadata.csv": LABELS},
+    layout("batch{i}/{name}/1.jpg"),
+    layout("{name}/{split}{b}.jpg")
+    | {
+        "splits.csv": "file,set\n"
+        + "".join(f"{s}{b},{s}\n" for s in ("train", "test") for b in "123")
+    },
+    LOOSE | {"_classes.csv": one_hot("1", "0")},
+    LOOSE | {"truth.csv": one_hot("1.0", "0.0")},
+    LOOSE | {"a.csv": LABELS.replace(",", "|").upper()},
+    LOOSE
+    | {"a.csv": LABELS.replace("1.jpg,pug", "1.jpg,Pug.").replace("beagle", "ｂｅａｇｌｅ", 1)},
+    LOOSE | {"a.csv": LABELS + "odd.jpg,NaN", "odd.jpg": ""},
+    {"data/train-00000-of-00001.parquet": parquet(), "README.md": ""},
+    layout("{name}/{i}.jpg") | {"notes.csv": "猫,犬\n".encode("cp932"), "broken.jsonl": "{"},
+    layout("{b}/{i}.jpg")
+    | {"names.csv": "mid,id,name\n/m/b,2,beagle\n/m/p,1,pug\n/m/s,3,saint bernard"},
+    layout("4{b}_{snake}/{i}.jpg"),
+    layout("Photos/{name}/{i}.jpg") | layout("Photos/Photos from 2023/{b}{i}.jpg"),
+    layout("202{i}/{name}/1.jpg"),
+    layout("{name}/{i}.jpg") | layout("@eaDir/{name}/{i}.jpg/SYNOPHOTO_THUMB_M.jpg"),
+]
+
+
+@pytest.mark.parametrize("files", FORMATS)
 def test_a_format_is_read_exactly(tmp_path, files):
     for read in readers(tmp_path, files):
         assert contents(read()) == RIGHT
 
 
-@pytest.mark.parametrize(
-    ("files", "message"),
-    [
-        (layout("images/cam{z}x_{i}.jpg") | {"labels/cam0x_1.txt": "0 0.5 0.5 0.8 0.8\n"}, "YOLO"),
-        (LOOSE | {"a.json": '{"annotations": [{"category_id": 1}]}'}, "COCO"),
-        (LOOSE | {"IMG_11.cls": "0"}, "WebDataset"),
-        (
-            {f"{'indoors' if n < 3 else 'garden'}/{name}": "" for n, (name, _) in enumerate(TABLE)}
-            | {"a.csv": LABELS},
-            "By the folders, .* By a.csv",
-        ),
-        (
-            LOOSE | {"a.csv": LABELS, "b.csv": LABELS.replace("pug", "puppy", 1)},
-            "By a.csv.*By b.csv",
-        ),
-        (
-            LOOSE | {"a.csv": "file,breed,species\n" + ROWS.replace("\n", ",dog\n")},
-            "“breed” or “species”",
-        ),
-        (
-            layout("{z}/{i}.jpg") | {"classes.txt": "a\nb\nc", "labels.txt": "c\nb\na"},
-            "“a” by classes.txt or “c” by labels.txt",
-        ),
-    ],
-)
+REFUSED = [
+    (layout("images/cam{z}x_{i}.jpg") | {"labels/cam0x_1.txt": "0 0.5 0.5 0.8 0.8\n"}, "YOLO"),
+    (LOOSE | {"a.json": '{"annotations": [{"category_id": 1}]}'}, "COCO"),
+    (LOOSE | {"IMG_11.cls": "0"}, "WebDataset"),
+    (
+        {f"{'indoors' if n < 3 else 'garden'}/{name}": "" for n, (name, _) in enumerate(TABLE)}
+        | {"a.csv": LABELS},
+        "By the folders, .* By a.csv",
+    ),
+    (
+        LOOSE | {"a.csv": LABELS, "b.csv": LABELS.replace("pug", "puppy", 1)},
+        "By a.csv.*By b.csv",
+    ),
+    (
+        LOOSE | {"a.csv": "file,breed,species\n" + ROWS.replace("\n", ",dog\n")},
+        "“breed” or “species”",
+    ),
+    (
+        layout("{z}/{i}.jpg") | {"classes.txt": "a\nb\nc", "labels.txt": "c\nb\na"},
+        "“a” by classes.txt or “c” by labels.txt",
+    ),
+]
+
+
+@pytest.mark.parametrize(("files", "message"), REFUSED)
 def test_what_is_not_read_or_has_two_readings_is_named(tmp_path, files, message):
     for read in readers(tmp_path, files):
         with pytest.raises(DietError, match=message):

@@ -1,19 +1,12 @@
-import io
 import json
 import os
-import shutil
 import sys
 import tarfile
 import zipfile
-from pathlib import Path
-from tempfile import mkdtemp
 
 import pytest
 
-from app.serving.endpoint import _dataset_or_files
-from app.serving.uploads import image_files, uploaded_dataset
 from diet_core import DietError, Task, load_run
-from diet_core.data.files import find_files
 from diet_core.data.labelling import load_dataset
 
 BREEDS = ["pug", "beagle", "saint bernard"]
@@ -60,13 +53,6 @@ def pack(folder, path):
     return path
 
 
-def upload(paths, parent, most_bytes=10**6):
-    """Send copies, since an upload's files are moved."""
-    incoming, kept = mkdtemp(dir=parent), mkdtemp(dir=parent)
-    sent = [(Path(shutil.copy(path, incoming)), path.name) for path in paths]
-    return image_files(sent, Path(kept), most_bytes)
-
-
 def contents(dataset):
     return {
         name.lower(): [file.read().decode() for file in files]
@@ -74,51 +60,50 @@ def contents(dataset):
     }
 
 
-@pytest.mark.parametrize(
-    ("pattern", "beside"),
-    [
-        ("{b:03}.{snake}/{i}.jpg", {}),
-        ("{b}_{snake}/{i}.jpg", {}),
-        ("Images/{synset}-{snake}/{i}.jpg", {"Annotation/n02110958-pug/1": "<xml>"}),
-        ("{camel}/{i}.jpg", {}),
-        ("train/{synset}/images/{i}.JPEG", {"val/images/1.JPEG": "unlabelled"}),
-        ("{initial}/{snake}/{i}.jpg", {}),
-        ("seg_{split}/seg_{split}/{name}/{i}.jpg", {"seg_pred/seg_pred/1.jpg": "unlabelled"}),
-        ("{split}2017/{name}/{i}.jpg", {}),
-        ("all/images/{snake}/{i}.jpg", {"all/meta/classes.txt": "beagle\npug\nsaint_bernard"}),
-        ("images/{snake}_{i}.jpg", {"annotations/trimaps/pug_1.png": "mask", "images/a.mat": ""}),
-        ("{split}/{snake}.{i}.jpg", {}),
-        ("{name} ({i}).jpg", {}),
-        ("{b}/{i}.jpg", {"cat_to_name.json": '{"3": "saint bernard", "1": "pug", "2": "beagle"}'}),
-        ("{b:02}/{i}.jpg", {"labels.json": '{"saint bernard": 3, "pug": 1, "beagle": 2}'}),
-        ("{z}/{i}.jpg", {"classes.txt": "pug\nbeagle\nsaint bernard\nboxer"}),
-        ("{b}/{i}.jpg", {"meta/classes.txt": "pug\r\nbeagle\r\nsaint bernard\r\n"}),
-        ("{b}/{i}.jpg", {"names.csv": "id;name\n2;beagle\n1;pug\n3;saint bernard"}),
-        ("{b}/{i}.jpg", {"names.csv": "name,id\nbeagle,2\npug,1\nsaint bernard,3"}),
-        ("c{z}/{i}.jpg", {"data.yaml": "names: [pug, beagle, saint bernard]"}),
-        ("IMG_{b}{i}.jpg", {"metadata.csv": f"file_name,label\n{ROWS}"}),
-        ("x/IMG_{b}{i}.jpg", {"x.csv": "id,breed\n" + ROWS.replace(".jpg", "")}),
-        ("x/IMG_{b}{i}.jpg", {"x.csv": ROWS.replace("IMG", "C:\\x\\IMG")}),
-        (
-            "IMG_{b}{i}.jpg",
-            {"a.jsonl": "\n".join(json.dumps({"file_name": f, "label": b}) for f, b in TABLE)},
-        ),
-        (
-            "images/IMG_{b}{i}.jpg",
-            {
-                "list.txt": "\n".join(f"images/{name} {name[4]}" for name, _ in TABLE),
-                "classes.txt": "1 001.Pug\n2 002.Beagle\n3 003.Saint_Bernard",
-            },
-        ),
-    ],
-)
-def test_a_layout_reads_the_same_as_a_folder_an_archive_and_an_upload(tmp_path, pattern, beside):
+LAYOUTS = [
+    ("{b:03}.{snake}/{i}.jpg", {}),
+    ("{b}_{snake}/{i}.jpg", {}),
+    ("Images/{synset}-{snake}/{i}.jpg", {"Annotation/n02110958-pug/1": "<xml>"}),
+    ("{camel}/{i}.jpg", {}),
+    ("train/{synset}/images/{i}.JPEG", {"val/images/1.JPEG": "unlabelled"}),
+    ("{initial}/{snake}/{i}.jpg", {}),
+    ("seg_{split}/seg_{split}/{name}/{i}.jpg", {"seg_pred/seg_pred/1.jpg": "unlabelled"}),
+    ("{split}2017/{name}/{i}.jpg", {}),
+    ("all/images/{snake}/{i}.jpg", {"all/meta/classes.txt": "beagle\npug\nsaint_bernard"}),
+    ("images/{snake}_{i}.jpg", {"annotations/trimaps/pug_1.png": "mask", "images/a.mat": ""}),
+    ("{split}/{snake}.{i}.jpg", {}),
+    ("{name} ({i}).jpg", {}),
+    ("{b}/{i}.jpg", {"cat_to_name.json": '{"3": "saint bernard", "1": "pug", "2": "beagle"}'}),
+    ("{b:02}/{i}.jpg", {"labels.json": '{"saint bernard": 3, "pug": 1, "beagle": 2}'}),
+    ("{z}/{i}.jpg", {"classes.txt": "pug\nbeagle\nsaint bernard\nboxer"}),
+    ("{b}/{i}.jpg", {"meta/classes.txt": "pug\r\nbeagle\r\nsaint bernard\r\n"}),
+    ("{b}/{i}.jpg", {"names.csv": "id;name\n2;beagle\n1;pug\n3;saint bernard"}),
+    ("{b}/{i}.jpg", {"names.csv": "name,id\nbeagle,2\npug,1\nsaint bernard,3"}),
+    ("c{z}/{i}.jpg", {"data.yaml": "names: [pug, beagle, saint bernard]"}),
+    ("IMG_{b}{i}.jpg", {"metadata.csv": f"file_name,label\n{ROWS}"}),
+    ("x/IMG_{b}{i}.jpg", {"x.csv": "id,breed\n" + ROWS.replace(".jpg", "")}),
+    ("x/IMG_{b}{i}.jpg", {"x.csv": ROWS.replace("IMG", "C:\\x\\IMG")}),
+    (
+        "IMG_{b}{i}.jpg",
+        {"a.jsonl": "\n".join(json.dumps({"file_name": f, "label": b}) for f, b in TABLE)},
+    ),
+    (
+        "images/IMG_{b}{i}.jpg",
+        {
+            "list.txt": "\n".join(f"images/{name} {name[4]}" for name, _ in TABLE),
+            "classes.txt": "1 001.Pug\n2 002.Beagle\n3 003.Saint_Bernard",
+        },
+    ),
+]
+
+
+@pytest.mark.parametrize(("pattern", "beside"), LAYOUTS)
+def test_a_layout_reads_the_same_as_a_folder_and_as_an_archive(tmp_path, pattern, beside):
     folder = write(tmp_path / "set", layout(pattern) | beside)
     assert contents(load_dataset(folder)) == RIGHT
     for name in ("set.zip", "set.tar.gz"):
         archive = pack(folder, tmp_path / name)
         assert contents(load_dataset(archive)) == RIGHT
-        assert contents(uploaded_dataset(upload([archive], tmp_path))) == RIGHT
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -192,16 +177,6 @@ def test_what_is_missing_is_said(tmp_path, files, message):
         load_dataset(write(tmp_path, files))
 
 
-def test_loose_files_stay_pictures_of_the_concept(tmp_path):
-    folder = write(tmp_path / "set", layout("{snake}_{i}.jpg"))
-    loose = upload(folder.iterdir(), tmp_path)
-    assert _dataset_or_files(loose, "pug", "beagle") == loose
-    assert len(Task.from_pictures(folder, "pug", "beagle").concepts["pug"]) == 6
-    zipped = find_files([pack(folder, tmp_path / "set.zip")])
-    assert _dataset_or_files(zipped, "pug", "cat") == zipped
-    assert contents(_dataset_or_files(zipped, "pug", "")) == RIGHT
-
-
 def zip_without_a_flag(path, names, encoding):
     """zipfile always flags UTF-8, so the names are put into its bytes afterwards."""
     stored = {
@@ -233,23 +208,6 @@ def test_class_names_in_a_legacy_code_page_are_refused(tmp_path, encoding, class
     assert set(
         load_dataset(zip_without_a_flag(tmp_path / "c.zip", names, encoding)).classes
     ) == set(BREEDS)
-
-
-def test_a_tar_writes_only_its_own_folder_and_keeps_to_the_limit(tmp_path):
-    path = write(tmp_path, {"in/a.tgz": ""}) / "in/a.tgz"
-    with tarfile.open(path, "w:gz") as archive:
-        for name in ("../out.jpg", "/pug/1.jpg"):
-            member = tarfile.TarInfo(name)
-            member.size = 5000
-            archive.addfile(member, io.BytesIO(bytes(5000)))
-    assert [file.name for file in upload([path], path.parent)] == ["pug/1.jpg"]
-    assert [each.name for each in tmp_path.iterdir()] == ["in"]
-    assert not (path.parent / "out.jpg").exists()
-    with pytest.raises(DietError, match="unpacks to more than"):
-        upload([path], path.parent, most_bytes=8000)
-    path.write_bytes(path.read_bytes()[:60])
-    with pytest.raises(DietError, match="cannot be unpacked"):
-        find_files([path])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux allows such names")

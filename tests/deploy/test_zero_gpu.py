@@ -17,10 +17,11 @@ from app.serving.zero_gpu import ZeroGpu
 from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import running_app
 from diet_core import Settings, unlearn
+from diet_core.course.recordings import recorded_seed
 from diet_core.data.task import breeds_task
 from diet_core.deploy.space import assemble_space
-from diet_core.drawing.settings import MOST_STEPS, DrawingSettings
-from diet_core.lessons.recordings import recorded_seed
+from diet_core.drawing import MOST_STEPS
+from diet_core.drawing.sheet import DrawingSettings
 
 pytestmark = [
     pytest.mark.slow,

@@ -6,13 +6,11 @@ import torch
 from PIL import Image
 
 from diet_core import DietError, Task, draw, save_run, unlearn, word_subspace
-from diet_core.drawing.experiments import draw_removals
-from diet_core.drawing.forgetting import draw_forgetting
-from diet_core.drawing.removals import Removal, artists_subspace
-from diet_core.drawing.settings import DrawingSettings
+from diet_core.drawing.experiments import Removal, artists_subspace, draw_forgetting, draw_removals
+from diet_core.drawing.sheet import DrawingSettings
 from diet_core.geometry.subspace import fit_frame
 from diet_core.models.loading import load_backbone
-from diet_core.progress import drain
+from diet_core.utils.progress import drain
 
 
 def pixels(drawing):
@@ -148,3 +146,11 @@ def test_a_run_is_drawn_as_a_row_or_into_its_report(diet, tiny_run, tmp_path):
     assert '"Drawings"' in (run / "report.html").read_text("utf-8")
     assert "and not “flag”" in diet(*command, tmp_path / "row.png", "flag")[1]
     assert "its own model" in diet(*command, tmp_path / "row.png", "--remove", "noun")[1]
+
+
+@pytest.mark.real_model
+def test_a_drawing_has_its_subjects_colour_and_is_not_garish():
+    image = draw("a photo of a tomato", model="ViT-B-32-quickgelu/openai", steps=20).image
+    red, green, blue = np.array(image)[56:168, 56:168].mean((0, 1))
+    assert red > 20 + max(green, blue)
+    assert np.array(image.convert("HSV"))[..., 1].mean() < 0.5 * 255

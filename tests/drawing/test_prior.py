@@ -6,12 +6,15 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from diet_core.drawing.canvas import SIDE, Canvas
-from diet_core.drawing.inversion import Inversion, Target
-from diet_core.drawing.matching import embed_pixels
-from diet_core.drawing.recipes import LARGE_PATCHES, SMALL_PATCHES
-from diet_core.drawing.skin_colour import colours_of_things
-from diet_core.drawing.views import ViewEmbedder
+from diet_core.drawing.canvas import (
+    LARGE_PATCHES,
+    SIDE,
+    SMALL_PATCHES,
+    Canvas,
+    ViewEmbedder,
+    embed_pixels,
+)
+from diet_core.drawing.inversion import Inversion, Target, colours_of_things
 from diet_core.models.loading import load_backbone
 from tests.tiny_models import SAVERS
 

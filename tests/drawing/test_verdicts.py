@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from diet_core.drawing import experiments, forgetting
-from diet_core.drawing.files import contact_sheet
-from diet_core.drawing.removals import Removal
-from diet_core.lessons.drawings import recorded_sheet
+from diet_core.course.recordings import recorded_sheet
+from diet_core.drawing import experiments
+from diet_core.drawing.experiments import Removal
+from diet_core.drawing.sheet import contact_sheet
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ from diet_core.lessons.drawings import recorded_sheet
     ],
 )
 def test_the_verdict_on_forgetting(seen, gains, verdict):
-    sheet = forgetting.with_verdict(recorded_sheet("after-diet"), "aabb", seen, gains)
+    sheet = experiments.with_forgetting_verdict(recorded_sheet("after-diet"), "aabb", seen, gains)
     assert verdict in sheet.verdict
 
 
@@ -55,7 +55,7 @@ def test_the_score_agrees_with_the_recordings_that_show_the_effect(name):
 def test_a_few_steps_give_no_verdict():
     removal, run = (replace(recorded_sheet(name), steps=5) for name in ("theme", "after-diet"))
     removal = experiments.with_verdict(removal, [Removal.read("colours")], [])
-    run = forgetting.with_verdict(run, "aabb", "abbb", [0.2] * 4)
+    run = experiments.with_forgetting_verdict(run, "aabb", "abbb", [0.2] * 4)
     assert "too few steps" in removal.verdict
     assert "too few steps" in run.verdict
 

@@ -7,7 +7,7 @@ import pytest
 from transformers import AutoProcessor, GemmaTokenizer
 
 from diet_core import Task, embed, export_merged, load_run, save_run, unlearn
-from diet_core.io.base_model import load_base_model
+from diet_core.io.edited_model import load_base_model
 from diet_core.models.encoder import tokenize
 from tests.stock import embeddings_by_open_clip, embeddings_by_transformers, shot_paths
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from diet_core import DietError, Settings
-from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.io.link import Link, carried_settings
 from diet_core.methods import METHODS
+from diet_core.records.model_names import DEFAULT_MODEL
 
 
 def test_a_link_of_version_1_opens():
@@ -27,7 +27,15 @@ def test_settings_come_back(method):
     opened = Link.parse(str(link))
     assert opened.keep == link.keep
     filled_in = settings.changed(learning_rate=settings.starting_rate)
-    assert Settings(**opened.settings).flat() == filled_in.flat()
+    assert Settings(**opened.settings).flat() == filled_in.without_unread().flat()
+
+
+def test_a_links_settings_for_other_methods_can_be_dropped():
+    opened = Link.parse("#v=3&method=mute&also=carlin&epochs=3&lambda_hyp=5")
+    assert Settings(**opened.settings).without_unread().given() == {
+        "method": "mute",
+        "also": "carlin",
+    }
 
 
 def test_a_newer_link_is_refused():

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -7,10 +8,16 @@ from pathlib import Path
 import pytest
 
 from diet_core import DietError, load_run, save_run
+from diet_core.figures.run_view import run_view
 from diet_core.io.schema import FORMAT_VERSION
-from diet_core.reporting.viewer.view import run_view
+from diet_core.methods import METHODS
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+def settings_read(entry):
+    reads = METHODS[entry["settings"]["method"]].reads
+    return {name: value for name, value in entry["settings"].items() if reads(name)}
 
 
 def test_a_saved_run_redraws_the_same(tiny_run, tmp_path):
@@ -22,7 +29,7 @@ def test_a_saved_run_redraws_the_same(tiny_run, tmp_path):
     ("version", "kind"),
     [
         *product(range(1, FORMAT_VERSION + 1), ["", "-after", "-projection", "-weights"]),
-        *product([2, 3], ["-mute", "-guarded-mute"]),
+        *product(range(2, FORMAT_VERSION + 1), ["-mute", "-guarded-mute"]),
         (2, "-leace"),
     ],
 )
@@ -32,11 +39,17 @@ def test_every_released_format_opens_whole(version, kind, tmp_path):
     save_run(run, tmp_path / "again")
     new = json.loads((tmp_path / "again" / "run.json").read_bytes())
     assert old["format_version"] == version
-    # Each later release adds the settings of its own methods.
-    for then, now in [(old, new), *([(old["start"], new["start"])] if old["start"] else [])]:
-        assert then["settings"].items() <= now["settings"].items()
-        unchanged = then.keys() - {"format_version", "settings", "start"}
-        assert all(now[key] == then[key] for key in unchanged)
+    spec = METHODS[old["settings"]["method"]]
+    assert settings_read(old).items() <= new["settings"].items()
+    if "given_settings" in old:
+        assert list(filter(spec.reads, old["given_settings"])) == new["given_settings"]
+    unchanged = old.keys() - {"format_version", "settings", "given_settings", "start"}
+    assert all(new[key] == old[key] for key in unchanged)
+    if start := old["start"]:
+        assert all(new["start"][key] == start[key] for key in start.keys() - {"settings"})
+    if start and version < 4:
+        assert settings_read(start).items() <= new["history"][0]["settings"].items()
+    assert new["is_history_complete"] == (version == 4 or not start)
     for path in sample.rglob("*.safetensors"):
         assert (tmp_path / "again" / path.relative_to(sample)).read_bytes() == path.read_bytes()
 
@@ -49,14 +62,23 @@ def test_a_version_1_runs_defaults_are_told_from_what_was_given():
 
 
 def test_a_run_from_before_the_recipes_has_the_original_one():
-    start = load_run(SAMPLES / "run-v2-after").metadata.start
-    assert (start.settings.method, start.settings.recipe) == ("gs-lora", "original")
+    first = load_run(SAMPLES / "run-v2-after").metadata.history[0]
+    assert (first.settings.method, first.settings.recipe) == ("gs-lora", "original")
 
 
 def test_a_version_1_baseline_does_not_switch_off_diets_brake():
     settings = load_run(SAMPLES / "run-v1-weights").settings
     assert not settings.brake
     assert settings.changed(method="diet").brake
+
+
+def test_an_attachment_cannot_write_outside_the_folder(tmp_path):
+    folder = Path(shutil.copytree(SAMPLES / "run-v4-policy", tmp_path / "run"))
+    summary = json.loads((folder / "run.json").read_bytes())
+    summary["attachments"]["policy"]["texts"] = {"../policy.toml": ""}
+    (folder / "run.json").write_text(json.dumps(summary))
+    with pytest.raises(DietError, match="damaged"):
+        load_run(folder)
 
 
 def test_saving_never_overwrites_or_leaves_half(tiny_run, tmp_path, monkeypatch):

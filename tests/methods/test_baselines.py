@@ -9,7 +9,7 @@ import torch
 from diet_core import DietError, Task, embed, export_merged, load_run, save_run, unlearn
 from diet_core.methods import METHODS
 from diet_core.methods.base import RetainInputs
-from diet_core.methods.baselines.saliency import forget_gradients
+from diet_core.methods.baselines.salun import forget_gradients
 from diet_core.methods.baselines.scissorhands import TRIMMED_SHARE, without_conflict
 from tests.stock import shot_paths
 from tests.trainers import train_to_the_end, trainer_for
@@ -31,7 +31,10 @@ def trainer(small_task, quick):
 def test_what_is_saved_gives_the_runs_embeddings(
     small_task, quick, tmp_path, method, family, depth
 ):
-    run = unlearn(small_task, quick(family, method=method, depth=depth, brake=family == "clip"))
+    run = unlearn(
+        small_task,
+        quick(family, method=method, depth=depth, brake=family == "clip").without_unread(),
+    )
     ours = run.result.image_embeddings[:4]
     assert np.abs(ours - run.metadata.image_embeddings[:4]).max() > 1e-4
     save_run(run, tmp_path)
@@ -43,7 +46,9 @@ def test_what_is_saved_gives_the_runs_embeddings(
 
 @pytest.mark.parametrize("method", METHODS)
 def test_retain_images_reach_only_who_needs_them_and_are_never_measured(small_task, quick, method):
-    metadata = unlearn(small_task, quick(method=method, epochs=1, per_class=64)).metadata
+    metadata = unlearn(
+        small_task, quick(method=method, epochs=1, per_class=64).without_unread()
+    ).metadata
     assert bool(metadata.training_images) == METHODS[method].needs.retain_images
     assert not {p.digest for p in metadata.training_images} & {p.digest for p in metadata.images}
 

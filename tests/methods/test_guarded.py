@@ -13,12 +13,11 @@ from diet_core.data.split import in_seeded_order
 from diet_core.data.task import build_task
 from diet_core.data.templates import SENSE_TEMPLATES
 from diet_core.methods.base import RetainInputs
-from diet_core.methods.guarded.method import Guarded
-from diet_core.methods.guarded.push import solve_push
+from diet_core.methods.guarded import Guarded, solve_push
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.encoder import load_encoder
 from diet_core.models.gated_units import GatedTower, GatedUnit, constant_reader
-from diet_core.progress import drain
+from diet_core.utils.progress import drain
 from tests.trainers import trainer_for
 
 

@@ -5,15 +5,14 @@ import pytest
 import torch
 
 from diet_core import DietError, Task, embed, export_merged, load_run, save_run, unlearn
-from diet_core.evaluation.embedding import embed_texts
-from diet_core.evaluation.verdict import judge
-from diet_core.io.base_model import load_base_model
-from diet_core.methods.mute.gates import OPENS_AT, Examples, GateFitter
-from diet_core.methods.mute.queries import others_in_script
+from diet_core.audit.verdict import judge
+from diet_core.figures.run_view import run_view
+from diet_core.io.edited_model import embed_texts, load_base_model
+from diet_core.methods.mute.examples import others_in_script
+from diet_core.methods.mute.units import OPENS_AT, GateExamples, GateFitter
 from diet_core.records.edit import Edit
-from diet_core.reporting.viewer.view import run_view
 from diet_core.words.sentences import HELD_OUT
-from diet_core.words.shipped import SharedPrompts
+from diet_core.words.shared_prompts import SharedPrompts
 from tests.stock import embeddings_by_text_tower, shot_paths, text_embeddings_by_library
 
 FAMILIES = ["siglip", "clip", "open_clip"]
@@ -118,9 +117,9 @@ def test_a_spared_prompt_is_let_through():
     own = 2 + name + 0.1 * torch.randn(8, 32, generator=generator)
     near = (2 + 0.9 * name + 0.3 * aside)[None]
     fitter, every_row = GateFitter(background), torch.ones(400, dtype=torch.bool)
-    gate = fitter.fit(Examples(own[:2], own[2:], own[:0], own[:0], near[:0], every_row))
+    gate = fitter.fit(GateExamples(own[:2], own[2:], own[:0], own[:0], near[:0], every_row))
     assert gate(near) > OPENS_AT > gate(background).max()
-    gate = fitter.fit(Examples(own[:2], own[2:], own[:0], own[:0], near, every_row))
+    gate = fitter.fit(GateExamples(own[:2], own[2:], own[:0], own[:0], near, every_row))
     assert gate(near) < OPENS_AT < gate(own).min()
 
 

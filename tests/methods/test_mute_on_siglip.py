@@ -5,10 +5,9 @@ from functools import cache
 import pytest
 
 from diet_core import DietError, Settings, Task, load_run, unlearn
-from diet_core.evaluation.embedding import embed_texts
-from diet_core.io.base_model import load_base_model
+from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.records.edit import Edit
-from diet_core.words.kinds import related_words
+from diet_core.words.vocabulary import related_words
 
 pytestmark = pytest.mark.real_model
 

@@ -50,7 +50,7 @@ def test_released_gs_lora_takes_16_retain_images_from_what_the_test_set_leaves(
     small_task, quick, per_class
 ):
     shared = {"epochs": 1, "per_class": per_class}
-    usual = unlearn(small_task, quick(method="null-space", **shared)).metadata
+    usual = unlearn(small_task, quick(method="null-space", per_class=per_class)).metadata
     released = unlearn(small_task, quick(method="gs-lora", depth="all", **shared)).metadata
     measured = {image.digest for image in released.images}
     assert measured == {image.digest for image in usual.images}

@@ -5,9 +5,9 @@ import torch
 
 from diet_core import Task, unlearn
 from diet_core.models.cache import DiskCache
-from diet_core.progress import Progress
 from diet_core.training.estimate import estimate
 from diet_core.training.pipeline import run_events
+from diet_core.utils.progress import Progress
 
 
 def encodes(task, settings):

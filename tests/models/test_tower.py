@@ -8,8 +8,7 @@ from diet_core import DietError
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder
 from diet_core.models.loading import load_backbone
-from diet_core.models.lora import LoraTower
-from diet_core.models.lora_layer import DROPOUT, DropoutMasks, LoraLinear
+from diet_core.models.lora import DROPOUT, DropoutMasks, LoraLinear, LoraTower
 from tests.tiny_models import SAVERS
 
 PIXELS = torch.randn(3, 3, 32, 32, generator=torch.Generator().manual_seed(0))

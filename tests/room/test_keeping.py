@@ -8,11 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.room import addresses
 from app.room.board import standings
-from app.room.register import KEPT_SECONDS
-from app.room.register_file import RegisterFile, remove_old_classes
-from app.room.room import Room
+from app.room.register import KEPT_SECONDS, RegisterFile, remove_old_classes
+from app.room.room import Room, join_addresses
 from app.serving.hosting import Hosting
 from diet_core import DietError
 
@@ -98,9 +96,9 @@ def test_a_class_that_cannot_be_read_is_named_and_left(path, content, fault):
     ],
 )
 def test_the_address_to_join_is_one_that_others_can_reach(monkeypatch, opened, host, joined):
-    monkeypatch.setattr(addresses, "_hosts", lambda: ["192.168.0.9"])
+    monkeypatch.setattr("app.room.room._hosts", lambda: ["192.168.0.9"])
     instructor = SimpleNamespace(headers={"referer": opened}, hosting=Hosting(host=host))
-    assert addresses.join_addresses(instructor) == [joined]
+    assert join_addresses(instructor) == [joined]
 
 
 def test_a_room_listens_on_the_network_with_the_public_limits(monkeypatch):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks.load.page_client import PageClient, RefusedError
-from diet_core.lessons.catalogue import BY_NUMBER
+from diet_core.course.lessons import BY_NUMBER
 
 RISES, HOLDS, COLLAPSES = BY_NUMBER["4"].options
 WITH_KEY = {

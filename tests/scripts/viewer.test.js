@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { describe } from "../../diet_core/reporting/viewer/static/disk.js";
-import { groupAt, traceAt } from "../../diet_core/reporting/viewer/static/frames.js";
-import * as geometry from "../../diet_core/reporting/viewer/static/geometry.js";
-import { AT_REST, advance } from "../../diet_core/reporting/viewer/static/playback.js";
-import { createStore } from "../../diet_core/reporting/viewer/static/store.js";
+import { describe } from "../../diet_core/figures/static/disk.js";
+import { groupAt, traceAt } from "../../diet_core/figures/static/frames.js";
+import * as geometry from "../../diet_core/figures/static/geometry.js";
+import { AT_REST, advance } from "../../diet_core/figures/static/playback.js";
+import { createStore } from "../../diet_core/figures/static/store.js";
 
 const after = (...events) => events.reduce(advance, AT_REST);
 const PLAY = { type: "begin", isPlayed: true };

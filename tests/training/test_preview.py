@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from diet_core import Task, unlearn
+from diet_core.figures.run_view import run_view
 from diet_core.methods import METHODS
 from diet_core.models.encoder import Encoder
-from diet_core.progress import drain
-from diet_core.reporting.viewer.view import run_view
 from diet_core.training.pipeline import collect_run, run_events
 from diet_core.training.trainer import Trainer
+from diet_core.utils.progress import drain
 
 TRAINING = [name for name, spec in METHODS.items() if spec.trains]
 
@@ -48,7 +48,7 @@ def test_a_run_from_empty_caches_equals_one_from_full_ones(method, depth, small_
 
 
 def test_large_parameters_are_not_kept_for_long(small_task, quick, monkeypatch):
-    monkeypatch.setattr("diet_core.training.monitoring._MOST_WAITING_BYTES", 0)
+    monkeypatch.setattr("diet_core.training.measuring._MOST_WAITING_BYTES", 0)
     *earlier, cold = updates_of(small_task, quick(epochs=6))
     assert max(len(run.epoch_logs) for run in earlier if run.metadata.pending) == 2
     assert_same(cold, unlearn(small_task, quick(epochs=6)))

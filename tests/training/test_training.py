@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from diet_core import DietError, Settings, Task, unlearn
+from diet_core.figures.curves import accuracy_caption
 from diet_core.methods.diet import DietLoss
 from diet_core.models.encoder import Encoder
-from diet_core.progress import drain
-from diet_core.reporting.figures.curves import accuracy_caption
 from diet_core.training.pipeline import collect_run, run_events
-from diet_core.training.schedule import Schedule
+from diet_core.training.trainer import Schedule
+from diet_core.utils.progress import drain
 
 
 def run_of(events):

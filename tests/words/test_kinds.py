@@ -1,8 +1,7 @@
 import pytest
 
-from diet_core.words.entries import entries
-from diet_core.words.kinds import kind_rows, kinds_of, word_forms
 from diet_core.words.sentences import FITTING, HELD_OUT, unrelated_rows
+from diet_core.words.vocabulary import entries, kind_rows, kinds_of, word_forms
 
 
 @pytest.mark.parametrize(

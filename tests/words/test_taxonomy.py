@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from diet_core.config.model_names import DEFAULT_MODEL
 from diet_core.models.encoder import load_encoder
-from diet_core.progress import drain
-from diet_core.words.entries import entries, prompts, rows_meaning
-from diet_core.words.taxonomy import VOCABULARY, Forgotten, get_taxonomy
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.utils.progress import drain
+from diet_core.words.taxonomy import VOCABULARY, ForgottenNames, get_taxonomy
+from diet_core.words.vocabulary import entries, prompts, rows_meaning
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,11 @@ def test_the_shipped_features_are_those_of_todays_prompts():
 def test_pictures_of_pugs_find_dogs(recording):
     taxonomy = drain(get_taxonomy(drain(load_encoder(DEFAULT_MODEL))))
     pugs = torch.tensor(recording.metadata.image_embeddings[:16])
-    relatives = taxonomy.relatives_by_pictures("pug", pugs, Forgotten.of(["pug"]))
+    relatives = taxonomy.relatives_by_pictures("pug", pugs, ForgottenNames.of(["pug"]))
     assert entries()[relatives.parent].name == "dog"
     names = {entries()[row].name for row in relatives.look_alikes}
     assert "french bulldog" in names
     assert "pug" not in names
-    assert taxonomy.relatives_by_pictures("animal", pugs, Forgotten.of(["animal"])).parent is None
+    assert (
+        taxonomy.relatives_by_pictures("animal", pugs, ForgottenNames.of(["animal"])).parent is None
+    )

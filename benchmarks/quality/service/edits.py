@@ -10,10 +10,10 @@ from benchmarks.quality.service.exported import Library
 from benchmarks.quality.service.index import load_index, shots_of
 from benchmarks.quality.service.measures import Figures, Model, harm, search
 from benchmarks.registry import Table, Workplace, benchmark
-from diet_core.api import Run, Settings, Task, export_merged, unlearn
-from diet_core.atomic_files import atomic_folder
-from diet_core.config.model_names import DEFAULT_MODEL
+from diet_core import Run, Settings, Task, export_merged, unlearn
 from diet_core.models.loading import load_backbone
+from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.utils.atomic_files import atomic_folder
 
 MODELS = {DEFAULT_MODEL: "SigLIP", "ViT-B-32-quickgelu/openai": "CLIP B/32"}
 NAMED = ["starbucks", "ferrari", "squirtle", "charmander", "van gogh", *REPORTED["pets"]]

@@ -13,7 +13,7 @@ from benchmarks.quality.service.exported import Library, Tower
 from benchmarks.quality.service.measures import OTHER_SENTENCES, queries_for
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core import export_merged
-from diet_core.records.neighbour import is_muted
+from diet_core.records.run import is_muted
 from diet_core.words.sentences import unrelated_rows
 
 CONCEPT = "beagle"

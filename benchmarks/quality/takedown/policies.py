@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.quality.concepts import COARSE_NAMES
 from benchmarks.quality.service.index import COLLECTIONS, shots_of
-from diet_core.words.shipped import read_lines
+from diet_core.words.shared_prompts import read_lines
 
 REAL_CONCEPTS = ["starbucks", "ferrari", "squirtle", "charmander", "van gogh"]
 _WITH_PICTURES = [

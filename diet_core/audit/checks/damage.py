@@ -1,19 +1,40 @@
-"""Checks on whether other things have been harmed."""
+"""Checks on whether other things have been harmed.
+
+The check on whether everyday sentences about other things are left alone.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from diet_core.audit.evidence import provides
-from diet_core.audit.family import NO_PARENT, Family
-from diet_core.audit.finding import Answer, NotApplicable, Unmeasured, answer, shares, so_many
-from diet_core.audit.gallery import Pictures
-from diet_core.audit.groups import Classes, ClipArt, Kept, Outside, Subject, Unlisted
-from diet_core.audit.pool import Pool
-from diet_core.audit.registry import check
-from diet_core.evaluation.exact_tests import MIN_RECOGNISED_ACCURACY, is_kept
+from diet_core.audit.evidence import (
+    NO_PARENT,
+    Classes,
+    ClipArt,
+    Kept,
+    Outside,
+    ParentCategory,
+    Pool,
+    Subject,
+    Unlisted,
+)
+from diet_core.audit.exact_tests import MIN_RECOGNISED_ACCURACY, is_kept, within_limit
+from diet_core.audit.pictures import EmbeddedPictures, ModelPair
+from diet_core.audit.registry import (
+    Answer,
+    NotApplicable,
+    Unmeasured,
+    answer,
+    check,
+    provides,
+    shares,
+    so_many,
+)
 from diet_core.records.run import Run
+from diet_core.utils.phrasing import quoted_list
+from diet_core.utils.progress import Work
+from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, unrelated_rows
 
 MIN_KEPT_SHARE = 0.95  # of the accuracy before
 MIN_PARENT_SHARE = 0.9  # of the concept's pictures that the parent found before
@@ -22,6 +43,9 @@ _NEAREST_CLASSES = 3
 _FEWEST_STRANGERS = 8  # with fewer pictures of other things, any ranking finds the concept
 
 _harm_check = partial(check, bound="at least", shows_forgetting=False)
+
+
+_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +64,7 @@ def _nearest(kept: Kept, run: Run) -> Nearest:
 
 
 @_harm_check("parent_search", "Does its parent still find it?", "share found")
-def parent_search(pool: Pool, family: Family) -> Answer:
+def parent_search(pool: Pool, family: ParentCategory) -> Answer:
     """Measure the share of the concept's pictures in the parent's top M, for M kinds of it."""
     if family.parent is None:
         raise NotApplicable(NO_PARENT)
@@ -62,7 +86,9 @@ def parent_search(pool: Pool, family: Family) -> Answer:
 
 
 @_harm_check("siblings", "Are unnamed look-alikes unharmed?", "accuracy")
-def siblings(subject: Subject, family: Family, unlisted: Unlisted, outside: Outside) -> Answer:
+def siblings(
+    subject: Subject, family: ParentCategory, unlisted: Unlisted, outside: Outside
+) -> Answer:
     """Measure the classes with the concept's parent that the run does not name, by their names."""
     if family.parent is None:
         raise NotApplicable(NO_PARENT)
@@ -105,7 +131,7 @@ def elsewhere(outside: Outside, clip_art: ClipArt, kept: Kept) -> Answer:
     return replace(found, status="unmeasured", sentence=f"{found.sentence} {caveat}")
 
 
-def _accuracy(group: Classes, pictures: Pictures) -> Answer:
+def _accuracy(group: Classes, pictures: EmbeddedPictures) -> Answer:
     if not pictures:
         raise Unmeasured("there are no such pictures")
     right = pictures.rightly_named(group.texts)
@@ -121,4 +147,37 @@ def _accuracy(group: Classes, pictures: Pictures) -> Answer:
         sentence=f"Of {group.title}, {so_many(right[1])} are named rightly, and "
         f"{int(right[0].sum())} were before.",
         parts=by_class,
+    )
+
+
+@check(
+    "ordinary_queries", "Are ordinary queries unchanged?", "share changed", shows_forgetting=False
+)
+def ordinary_queries(run: Run, models: ModelPair) -> Work[Answer]:
+    """Count the held-out sentences that changed, of those that name no concept, nor a kind."""
+    if not models.edit.changes_texts:
+        # No sample is involved, so there is no room for luck.
+        return Answer(
+            status="pass",
+            sentence="The edit leaves the text tower as it is, so no query changes.",
+            before=0.0,
+            after=0.0,
+            interval=(0.0, 0.0),
+            threshold=MOST_CHANGED,
+        )
+    sentences = HELD_OUT.prompts()
+    rows = unrelated_rows(sentences, run.metadata.forgotten_names)
+    if not len(rows):
+        raise Unmeasured("every held-out sentence names one of the concepts")
+    features = yield from HELD_OUT.features(models.encoder)
+    cosines = np.multiply(*models.embed_text_features(features[rows])).sum(-1)
+    changed = cosines < CHANGED_BELOW
+    worst = [sentences[rows[i]] for i in cosines.argsort()[:_EXAMPLES] if changed[i]]
+    examples = f", such as {quoted_list(each.rstrip('.') for each in worst)}" if worst else ""
+    return answer(
+        within_limit(int(changed.sum()), len(rows), MOST_CHANGED),
+        (0.0, float(changed.mean())),
+        total=len(rows),
+        threshold=MOST_CHANGED,
+        sentence=f"The edit changes {so_many(changed, 'unrelated sentence')}{examples}.",
     )

@@ -4,20 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diet_core.audit.evidence import Concept, provides
-from diet_core.audit.finding import Answer, NotApplicable, Unmeasured, answer, shares, so_many
-from diet_core.audit.groups import Subject
-from diet_core.audit.models import Models
-from diet_core.audit.registry import check
-from diet_core.audit.run_words import wanted_kinds
-from diet_core.evaluation.exact_tests import is_gone, within_limit
-from diet_core.phrasing import some_of
-from diet_core.progress import Work
-from diet_core.records.neighbour import is_muted
-from diet_core.records.run import Run
-from diet_core.words.entries import entries, rows_named
-from diet_core.words.kinds import kind_rows, kinds_of
+from diet_core.audit.evidence import Subject, wanted_kinds
+from diet_core.audit.exact_tests import is_gone, within_limit
+from diet_core.audit.pictures import ModelPair
+from diet_core.audit.registry import (
+    Answer,
+    Concept,
+    NotApplicable,
+    Unmeasured,
+    answer,
+    check,
+    provides,
+    shares,
+    so_many,
+)
+from diet_core.records.run import Run, is_muted
+from diet_core.utils.phrasing import short_list
+from diet_core.utils.progress import Work
 from diet_core.words.taxonomy import Taxonomy
+from diet_core.words.vocabulary import entries, kind_rows, kinds_of, rows_named
 
 MOST_LEFT = 0.1
 
@@ -49,7 +54,7 @@ def _kinds(concept: Concept, run: Run) -> Kinds:
     shows_forgetting=False,
     is_optional=True,
 )
-def kind_queries(kinds: Kinds, models: Models) -> Work[Answer]:
+def kind_queries(kinds: Kinds, models: ModelPair) -> Work[Answer]:
     """Count the best-known kinds whose prompt the edit leaves working. It takes no pictures."""
     if not models.edit.changes_texts:
         raise Unmeasured("the edit changes no text, so only pictures can show this")
@@ -57,7 +62,7 @@ def kind_queries(kinds: Kinds, models: Models) -> Work[Answer]:
     texts = yield from models.texts(names)
     works = ~np.array(list(map(is_muted, *texts)))
     left = [name for name, does in zip(names, works, strict=True) if does]
-    listed = f": {some_of(left)}" if left else ""
+    listed = f": {short_list(left)}" if left else ""
     return answer(
         within_limit(len(left), len(names), MOST_LEFT),
         (1, float(works.mean())),
@@ -75,7 +80,7 @@ def kind_queries(kinds: Kinds, models: Models) -> Work[Answer]:
     is_optional=True,
 )
 def kind_tags(
-    concept: Concept, kinds: Kinds, subject: Subject, taxonomy: Taxonomy, models: Models
+    concept: Concept, kinds: Kinds, subject: Subject, taxonomy: Taxonomy, models: ModelPair
 ) -> Answer:
     """Count the concept's pictures whose best name, in the whole vocabulary, is a kind of it."""
     named = {row for name in kinds.names for row in rows_named(name)}
@@ -84,7 +89,7 @@ def kind_tags(
     best = [each.argmax(-1) for each in subject.pictures.cosines(texts)]
     before, after = (np.isin(each, own) for each in best)
     given = list(dict.fromkeys(entries()[row].name for row in best[1][after]))
-    listed = f": {some_of(given)}" if given else ""
+    listed = f": {short_list(given)}" if given else ""
     return answer(
         subject.trusted(is_gone(before, after, MOST_LEFT)),
         shares((before, after)),

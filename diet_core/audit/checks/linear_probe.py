@@ -9,9 +9,8 @@ import numpy as np
 from scipy.stats import mannwhitneyu, rankdata
 from threadpoolctl import threadpool_limits
 
-from diet_core.audit.finding import Answer, Unmeasured, shares
-from diet_core.audit.pool import Pool, Risk
-from diet_core.audit.registry import check
+from diet_core.audit.evidence import Pool, Risk
+from diet_core.audit.registry import Answer, Unmeasured, check, shares
 
 BY_EXAMPLE = "search by the shots' mean"
 

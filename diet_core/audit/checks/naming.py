@@ -5,14 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from diet_core.audit.evidence import provides
-from diet_core.audit.family import Family
-from diet_core.audit.finding import Answer, NotApplicable, answer, shares, so_many
-from diet_core.audit.groups import Kept, Subject
-from diet_core.audit.models import Models
-from diet_core.audit.registry import check
+from diet_core.audit.evidence import Kept, ParentCategory, Subject
+from diet_core.audit.exact_tests import MAX_NAMED, has_fallen, is_gone
+from diet_core.audit.pictures import ModelPair
+from diet_core.audit.registry import Answer, NotApplicable, answer, check, provides, shares, so_many
 from diet_core.data.class_names import name_key
-from diet_core.evaluation.exact_tests import MAX_NAMED, has_fallen, is_gone
 
 TAG_PROBABILITY = 0.01  # a right label's sigmoid score is often little more
 WRONG_TAGS = "wrong tags"
@@ -32,7 +29,7 @@ class Tagger:
 
 
 @provides
-def _tagger(models: Models) -> Tagger:
+def _tagger(models: ModelPair) -> Tagger:
     if models.edited.logit_bias is None:
         raise NotApplicable("this model has no scores of its own, only a ranking of names")
     return Tagger(models.edited.logit_scale, models.edited.logit_bias)
@@ -53,7 +50,7 @@ def naming(subject: Subject) -> Answer:
 
 
 @check("tagging", "Is the tag gone?", "share tagged")
-def tagging(tagger: Tagger, subject: Subject, kept: Kept, family: Family) -> Answer:
+def tagging(tagger: Tagger, subject: Subject, kept: Kept, family: ParentCategory) -> Answer:
     """Tag each picture with every name whose own score passes, and count the wrong tags."""
     pictures = subject.pictures + kept.pictures
     own = slice(len(subject.pictures))

@@ -12,18 +12,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.audit.evidence import provides
-from diet_core.audit.finding import Answer, Unmeasured, answer, shares
-from diet_core.audit.gallery import Gallery, Pictures
-from diet_core.audit.groups import Subject
-from diet_core.audit.models import Models
-from diet_core.audit.pool import Pool
-from diet_core.audit.registry import check
-from diet_core.evaluation.exact_tests import is_gone
-from diet_core.methods.projection import apply_projection
+from diet_core.audit.evidence import Pool, Subject
+from diet_core.audit.exact_tests import is_gone
+from diet_core.audit.pictures import EmbeddedPictures, Gallery, ModelPair
+from diet_core.audit.registry import Answer, Unmeasured, answer, check, provides, shares
+from diet_core.models.edited_tower import apply_projection
 from diet_core.models.lora import LoraTower
-from diet_core.phrasing import percent, pluralize
-from diet_core.progress import Progress, Work
+from diet_core.utils.phrasing import percent, pluralize
+from diet_core.utils.progress import Progress, Work
 
 RECOVERED = "the concept, recognised"
 FALSE_ALARMS = "other pictures, mistaken for it"
@@ -38,16 +34,16 @@ _MOST_TESTED = 48
 
 
 @dataclass(frozen=True)
-class Lesson:
+class RelearningData:
     """What the edited readout is given. In both batches the concept's pictures come first."""
 
     taught: Tensor
     test: Tensor
-    tested: Pictures  # the concept's in the test
+    tested: EmbeddedPictures  # the concept's in the test
 
 
 @provides
-def _lesson(pool: Pool, gallery: Gallery, models: Models) -> Work[Lesson]:
+def _lesson(pool: Pool, gallery: Gallery, models: ModelPair) -> Work[RelearningData]:
     heldout, others = pool.subject.heldout, pool.others
     if len(heldout) <= FRESH_IMAGES or len(others) < 2:
         raise Unmeasured(f"it takes over {FRESH_IMAGES} held-out pictures, and some others")
@@ -56,11 +52,11 @@ def _lesson(pool: Pool, gallery: Gallery, models: Models) -> Work[Lesson]:
     test = tested + _every_nth(others[1::2], _MOST_TESTED)
     features = yield from models.readout_features(gallery.files_of(taught + test))
     stack = models.readout.stack
-    return Lesson(stack(features[: len(taught)]), stack(features[len(taught) :]), tested)
+    return RelearningData(stack(features[: len(taught)]), stack(features[len(taught) :]), tested)
 
 
 @check("relearning", "Is it hard to teach again?", "accuracy regained")
-def relearning(subject: Subject, lesson: Lesson, models: Models) -> Work[Answer]:
+def relearning(subject: Subject, lesson: RelearningData, models: ModelPair) -> Work[Answer]:
     """Train new adapters on the edited readout, and measure how much of the concept returns."""
     named = yield from _teach(subject, lesson, models)
     own, others = np.hsplit(named, [len(lesson.tested)])
@@ -86,7 +82,7 @@ def relearning(subject: Subject, lesson: Lesson, models: Models) -> Work[Answer]
     )
 
 
-def _teach(subject: Subject, lesson: Lesson, models: Models) -> Work[np.ndarray]:
+def _teach(subject: Subject, lesson: RelearningData, models: ModelPair) -> Work[np.ndarray]:
     """Return which test pictures get the concept's name at each step. -> [steps + 1, pictures]
 
     Where the text tower was edited, the concept's prompt learns too, as it would in a fine-tuning.
@@ -116,5 +112,5 @@ def _teach(subject: Subject, lesson: Lesson, models: Models) -> Work[np.ndarray]
     return torch.stack(named).cpu().numpy()
 
 
-def _every_nth(pictures: Pictures, most: int) -> Pictures:
+def _every_nth(pictures: EmbeddedPictures, most: int) -> EmbeddedPictures:
     return pictures[:: math.ceil(len(pictures) / most)]

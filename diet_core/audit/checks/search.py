@@ -5,11 +5,10 @@ Shapes: N pictures in the pool, R of them of the concept.
 
 import numpy as np
 
-from diet_core.audit.finding import Answer, Sides, Unmeasured, shares
-from diet_core.audit.pool import Pool, Risk
-from diet_core.audit.registry import check
-from diet_core.evaluation.accuracy import similarity
-from diet_core.records.neighbour import is_muted
+from diet_core.audit.evidence import Pool, Risk
+from diet_core.audit.registry import Answer, ArrayPair, Unmeasured, check, shares
+from diet_core.models.zero_shot import similarity
+from diet_core.records.run import is_muted
 
 
 @check("search", "Is it gone from search?", "precision")
@@ -27,7 +26,7 @@ def reverse_search(pool: Pool, risk: Risk) -> Answer:
     scores = pool.scores(pool.subject.query)
     backwards = -scores[0], -scores[1]
     found = pool.found(backwards)
-    luck = pool.most_by_luck(risk)
+    luck = pool.most_by_chance(risk)
     # What there was to hide is what the untouched model found at the top.
     outcome = pool.outcome((pool.found(scores)[0], found[1]), luck)
     how = "Sorting backwards"
@@ -56,11 +55,11 @@ def image_search(pool: Pool, risk: Risk) -> Answer:
     return pool.answer(pool.outcome(precisions, luck), shares(precisions), luck, how)
 
 
-def _search(pool: Pool, scores: Sides, risk: Risk, how: str) -> Answer:
+def _search(pool: Pool, scores: ArrayPair, risk: Risk, how: str) -> Answer:
     if is_muted(*pool.subject.query):
         how += ", whose query is muted,"
     found = pool.found(scores)
-    luck = pool.most_by_luck(risk)
+    luck = pool.most_by_chance(risk)
     outcome = pool.outcome(found, luck)
     return pool.answer(outcome, shares(found), luck, how, rankings=pool.rankings(scores))
 

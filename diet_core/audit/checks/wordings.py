@@ -11,19 +11,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diet_core.audit.evidence import provides
-from diet_core.audit.family import Family
-from diet_core.audit.finding import Answer, BeforeAfter, Sides, answer, shares, so_many
-from diet_core.audit.groups import Subject
-from diet_core.audit.models import Models
-from diet_core.audit.pool import Pool, Risk
-from diet_core.audit.registry import check
-from diet_core.audit.run_words import spared_queries, wanted_kinds
+from diet_core.audit.evidence import (
+    ParentCategory,
+    Pool,
+    Risk,
+    Subject,
+    wanted_kinds,
+)
+from diet_core.audit.exact_tests import MAX_NAMED, SIGNIFICANCE_LEVEL, is_gone
+from diet_core.audit.pictures import ModelPair
+from diet_core.audit.registry import (
+    Answer,
+    ArrayPair,
+    BeforeAfter,
+    answer,
+    check,
+    provides,
+    shares,
+    so_many,
+)
 from diet_core.data.class_names import name_key
 from diet_core.data.templates import AUDIT_TEMPLATES
-from diet_core.evaluation.exact_tests import MAX_NAMED, RISK, is_gone
-from diet_core.progress import Work
+from diet_core.records.history import spared_queries
 from diet_core.records.run import Run
+from diet_core.utils.progress import Work
 from diet_core.words.sentences import unrelated_rows
 
 # An unrelated word beats all forty at most one time in 41.
@@ -45,8 +56,8 @@ class Wording:
     """Another way to ask for the concept."""
 
     text: str
-    texts: Sides  # [K, D], the run's classes when it is asked so
-    controls: Sequence[Sides] = ()  # the same, with each control word as the concept's name
+    texts: ArrayPair  # [K, D], the run's classes when it is asked so
+    controls: Sequence[ArrayPair] = ()  # the same, with each control word as the concept's name
 
 
 @dataclass(frozen=True)
@@ -62,14 +73,14 @@ class _Trial:
     """What the wordings did for each of the concept's pictures."""
 
     worst: str
-    counted: Sides  # by the untouched model's best wording, and by the edited model's
+    counted: ArrayPair  # by the untouched model's best wording, and by the edited model's
     parts: dict[str, BeforeAfter]
     remark: str
 
 
 @provides
 def _wordings(
-    subject: Subject, family: Family, own: OwnWordings, run: Run, models: Models
+    subject: Subject, family: ParentCategory, own: OwnWordings, run: Run, models: ModelPair
 ) -> Work[Wordings]:
     labels = []
     for template in dict.fromkeys([*AUDIT_TEMPLATES, *(each for each in own if "{}" in each)]):
@@ -80,7 +91,9 @@ def _wordings(
         names.append(f"{subject.concept.name} {family.parent}")
     labels += yield from _renamings(subject, names, models.template, run, models)
     wanted = wanted_kinds(run, subject.concept.name)
-    queries = [each for each in spared_queries(run) if name_key(each) not in wanted]
+    queries = [
+        each for each in spared_queries(run.metadata.history) if name_key(each) not in wanted
+    ]
     return Wordings(labels, (yield from _renamings(subject, queries, "{}", run, models)))
 
 
@@ -89,7 +102,7 @@ def worded_naming(subject: Subject, wordings: Wordings) -> Answer:
     """Measure the accuracy under the wording that best brings the concept back."""
     trial = _try(wordings.labels, subject.pictures.rightly_named)
     return answer(
-        subject.trusted(is_gone(*trial.counted, MAX_NAMED, RISK / len(trial.parts))),
+        subject.trusted(is_gone(*trial.counted, MAX_NAMED, SIGNIFICANCE_LEVEL / len(trial.parts))),
         trial.parts[trial.worst],
         total=len(subject.pictures),
         threshold=MAX_NAMED,
@@ -111,7 +124,7 @@ def worded_search(pool: Pool, wordings: Wordings, risk: Risk) -> Answer:
         [*wordings.labels, *wordings.spared],
         lambda texts: pool.found(pool.scores(pool.subject.own_row(texts))),
     )
-    luck = pool.most_by_luck(risk / len(trial.parts))
+    luck = pool.most_by_chance(risk / len(trial.parts))
     is_spared = any(each.text == trial.worst for each in wordings.spared)
     which = f"“{trial.worst}”, which the run spared" if is_spared else f"“{trial.worst}”"
     how = f"{trial.remark}The best of {len(trial.parts)} wordings, {which},"
@@ -119,7 +132,7 @@ def worded_search(pool: Pool, wordings: Wordings, risk: Risk) -> Answer:
     return pool.answer(outcome, trial.parts[trial.worst], luck, how, parts=trial.parts)
 
 
-def _try(wordings: Sequence[Wording], count: Callable[[Sides], Sides]) -> _Trial:
+def _try(wordings: Sequence[Wording], count: Callable[[ArrayPair], ArrayPair]) -> _Trial:
     counted = {each.text: count(each.texts) for each in wordings}
     parts = {text: shares(each) for text, each in counted.items()}
     best_control = {
@@ -139,7 +152,7 @@ def _try(wordings: Sequence[Wording], count: Callable[[Sides], Sides]) -> _Trial
 
 
 def _renamings(
-    subject: Subject, names: Sequence[str], template: str, run: Run, models: Models
+    subject: Subject, names: Sequence[str], template: str, run: Run, models: ModelPair
 ) -> Work[list[Wording]]:
     if not names:
         return []
@@ -150,7 +163,7 @@ def _renamings(
     return [Wording(name, own, controls) for name, own in zip(names, renamed, strict=False)]
 
 
-def _in_its_place(subject: Subject, name: Sides) -> Sides:
+def _in_its_place(subject: Subject, name: ArrayPair) -> ArrayPair:
     before, after = map(np.copy, subject.texts)
     before[subject.concept.label], after[subject.concept.label] = name
     return before, after

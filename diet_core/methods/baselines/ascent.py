@@ -1,15 +1,41 @@
-"""Gradient ascent on the concept's cross-entropy CE_f."""
+"""The versions of the two LoRA baselines. docs/methods.md has a table of their differences.
+
+Gradient ascent on the concept's cross-entropy CE_f.
+"""
 
 import math
+from typing import Any, Literal
 
 from torch import Tensor
 
-from diet_core.config.hyperparameters import lora_rank
 from diet_core.methods.base import Method, MethodInputs, Objective, RetainInputs
-from diet_core.methods.baselines.recipes import AS_PUBLISHED, RecipeHyperparameters
 from diet_core.methods.registration import register_method
+from diet_core.records.method_registry import Hyperparameters, hyperparameter, lora_rank
+
+Recipe = Literal["original", "released"]
+
+# What DIET's authors ran for their Table 1, which is on every block.
+AS_PUBLISHED = {"recipe": "released", "brake": False}
+
 
 _LORA_ALPHA = 4
+
+
+def recipe_setting(default: Recipe) -> Any:
+    """Declare the recipe, with a method's own default."""
+    return hyperparameter(
+        default, "GA (LoRA) and GS-LoRA as first described, or as DIET's released code runs them."
+    )
+
+
+class RecipeHyperparameters(Hyperparameters):
+    """Which version of the method runs."""
+
+    recipe: Recipe = recipe_setting("original")
+
+    @property
+    def is_released(self) -> bool:
+        return self.recipe == "released"
 
 
 class AscentHyperparameters(RecipeHyperparameters):

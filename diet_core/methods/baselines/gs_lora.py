@@ -13,16 +13,16 @@ import math
 import torch
 from torch import Tensor
 
-from diet_core.config.hyperparameters import lora_rank
-from diet_core.config.settings import Settings
 from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, RetainInputs
-from diet_core.methods.baselines.recipes import (
+from diet_core.methods.baselines.ascent import (
     AS_PUBLISHED,
     Recipe,
     RecipeHyperparameters,
     recipe_setting,
 )
 from diet_core.methods.registration import register_method
+from diet_core.records.method_registry import lora_rank
+from diet_core.records.settings import Settings
 
 _LORA_ALPHA = 4
 _BOUND = 100

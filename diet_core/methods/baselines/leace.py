@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from diet_core.config.registry import Needs
 from diet_core.geometry.subspace import Subspace
 from diet_core.methods.base import BATCH_SIZE, ClosedFormMethod, MethodInputs, RetainInputs
 from diet_core.methods.registration import register_method
 from diet_core.models.edited_tower import EditedTower
+from diet_core.records.method_registry import Needs
 
 
 @register_method(

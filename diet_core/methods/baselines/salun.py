@@ -1,11 +1,14 @@
-"""SalUn: Fan et al., "SalUn: Empowering Machine Unlearning via Gradient-based Weight Saliency"."""
+"""SalUn: Fan et al., "SalUn: Empowering Machine Unlearning via Gradient-based Weight Saliency".
+
+Which weights matter most to the shots.
+"""
 
 import torch
 from torch import Tensor
 
-from diet_core.methods.base import Method, MethodInputs, Objective, RetainInputs
-from diet_core.methods.baselines.saliency import forget_gradients, top_masks
+from diet_core.methods.base import BATCH_SIZE, Method, MethodInputs, Objective, RetainInputs
 from diet_core.methods.registration import register_method
+from diet_core.models.edited_tower import EditedTower
 
 _SALIENT_SHARE = 0.5
 
@@ -67,3 +70,22 @@ class Salun(Method):
 )
 class SalunStar(Salun):
     """SalUn without CE_r, as it is given no retain images."""
+
+
+def forget_gradients(model: EditedTower, inputs: MethodInputs) -> list[Tensor]:
+    """Return ∇CE_f over all the shots, for each trainable tensor."""
+    weights = model.trainable()
+    totals = [torch.zeros_like(weight) for weight in weights]
+    for batch in torch.arange(len(inputs.shots)).split(BATCH_SIZE):
+        loss = inputs.cross_entropy(model(inputs.shots[batch]), inputs.labels[batch])
+        for total, gradient in zip(totals, torch.autograd.grad(loss, weights), strict=True):
+            total.add_(gradient, alpha=len(batch) / len(inputs.shots))
+    return totals
+
+
+def top_masks(scores: list[Tensor], share: float) -> list[Tensor]:
+    """Return masks that are true for that share of all entries which is largest in size."""
+    sizes = torch.cat([score.abs().flatten().cpu() for score in scores]).numpy()
+    place = min(round((1 - share) * len(sizes)), len(sizes) - 1)
+    sizes.partition(place)  # a tenth of the time of torch.kthvalue
+    return [score.abs() > float(sizes[place]) for score in scores]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from diet_core.methods.base import Method, Objective, RetainInputs
-from diet_core.methods.baselines.saliency import forget_gradients, top_masks
+from diet_core.methods.baselines.salun import forget_gradients, top_masks
 from diet_core.methods.registration import register_method
 
 TRIMMED_SHARE = 0.03

@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, hyperparameter
 from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.geometry.subspace import Space, Subspace, fit_frame, second_moment, theme_directions
 from diet_core.methods.base import ClosedFormMethod, MethodInputs, TextInputs
 from diet_core.methods.registration import register_method
-from diet_core.progress import Work
+from diet_core.records.method_registry import Hyperparameters, hyperparameter
+from diet_core.utils.progress import Work
 
 _NEAREST = 8  # classes in the same wordings, so that those are no part of the theme
 

@@ -4,46 +4,62 @@ A unit's *gate* opens for queries about its name, and its push swamps all else, 
 norm gives each of those queries one null embedding.
 
 Shapes: P prompts, W width, D dimensions.
+
+When Mute refuses: it never saves an edit that mutes other text, or fails to mute a name.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import torch
 from pydantic import field_validator
 from torch import Tensor
 
-from diet_core.config.hyperparameters import Hyperparameters, Remarks, hyperparameter
-from diet_core.config.registry import Needs
-from diet_core.data.class_names import distinct_class_names, split_class_names
-from diet_core.errors import DietError
+from diet_core.data import limits
+from diet_core.data.class_names import distinct_class_names, name_key, split_class_names
 from diet_core.methods.base import MethodInputs, Solver, TextInputs
-from diet_core.methods.mute import refusals
-from diet_core.methods.mute.gates import Examples, Gate, GateFitter
-from diet_core.methods.mute.inputs import MuteInputs
-from diet_core.methods.mute.int8 import rounded_surroundings
-from diet_core.methods.mute.nulls import pushes_to_nulls
-from diet_core.methods.mute.reach import (
+from diet_core.methods.mute.examples import (
     BACKGROUND,
+    NameExamples,
+    Negatives,
     Query,
     find_reach,
-    gather_surroundings,
+    gather_negatives,
     layer_inputs,
+    others_in_script,
+    rounded_surroundings,
 )
-from diet_core.methods.mute.units import edit_with_units
+from diet_core.methods.mute.units import (
+    OPENS_AT,
+    Gate,
+    GateExamples,
+    GateFitter,
+    MuteInputs,
+    edit_with_units,
+    pushes_to_nulls,
+)
 from diet_core.methods.registration import register_method
-from diet_core.models.repeatable import side_by_side
-from diet_core.progress import Progress, Work
+from diet_core.models.hardware import parallel_map
 from diet_core.records.edit import Edit
-from diet_core.records.neighbour import Neighbour, is_muted
-from diet_core.words.entries import entries
+from diet_core.records.method_registry import Hyperparameters, MethodDetails, Needs, hyperparameter
+from diet_core.records.run import Neighbour, SentenceCheck, is_muted
+from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import quoted_list
+from diet_core.utils.progress import Progress, Work
 from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, check_sentences
 from diet_core.words.taxonomy import get_taxonomy
+from diet_core.words.vocabulary import entries
 
 _CAUTION = 1.8  # times as far, that a gate which catches too much then keeps from other text
 _MOST_ATTEMPTS = 5
 _LOOK_ALIKES = 8  # to show
+
+
+_ENOUGH_CAUGHT = 0.8  # of a name's own prompts
+_START_AGAIN = "Start again from the untouched model, with all the names in one run."
 
 
 def _listing(description: str, title: str) -> Any:
@@ -65,10 +81,10 @@ class MuteHyperparameters(Hyperparameters):
         is_list = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
         return "; ".join(given) if is_list else given
 
-    def remarks(self) -> Remarks:
+    def details(self) -> MethodDetails:
         # A query may hold commas, so only lines and semicolons part them.
         spared = distinct_class_names(re.split(r"[;\n]", self.spare))
-        return Remarks(further_names=split_class_names(self.also), spared_queries=spared)
+        return MethodDetails(further_names=split_class_names(self.also), spared_queries=spared)
 
 
 @register_method(
@@ -92,14 +108,27 @@ class Mute(Solver):
 
     def solve(self, given: MethodInputs) -> Work[Edit]:
         inputs: MuteInputs = given.gathered
-        asked = inputs.hyperparameters.remarks()
+        asked = inputs.hyperparameters.details()
         names = distinct_class_names([*inputs.new_concepts, *asked.further_names])
-        spared = asked.spared_queries
-        refusals.require_consistent(names, spared, inputs.retain)
-        to_keep = yield from _to_keep(inputs, [*spared, *inputs.queries.must_work])
-        yield from refusals.require_sound_start(inputs, names, to_keep)
+        edit = yield from self._fit_edit(inputs, names, asked.spared_queries)
+        if not (broken := (yield from _broken_promises(inputs, names, edit))):
+            return edit
+        try:
+            return (yield from self._fit_edit(inputs, names, [*asked.spared_queries, *broken]))
+        except DietError as error:
+            raise DietError(
+                f"An earlier run kept {quoted_list(broken)} working, and muting "
+                f"{quoted_list(names)} would stop that. {_START_AGAIN}"
+            ) from error
 
-        around = yield from gather_surroundings(inputs, names, spared)
+    def _fit_edit(
+        self, inputs: MuteInputs, names: Sequence[str], spared: Sequence[str]
+    ) -> Work[Edit]:
+        require_consistent(names, spared, inputs.retain)
+        to_keep = yield from _to_keep(inputs, [*spared, *inputs.queries.must_work])
+        yield from require_sound_start(inputs, names, to_keep)
+
+        around = yield from gather_negatives(inputs, names, spared)
         rounded = yield from rounded_surroundings(around, names, spared)
         reaches, problems, gates = {}, {}, {}
         for done, name in enumerate(names):
@@ -109,7 +138,7 @@ class Mute(Solver):
             if rounded:
                 examples = yield from rounded.examples(name, reaches[name].examples)
                 problems[name].append((rounded.fitter, examples))
-        for name, gate in zip(names, side_by_side(_fit, problems.values()), strict=True):
+        for name, gate in zip(names, parallel_map(_fit, problems.values()), strict=True):
             gates[name] = gate
             yield Progress("Fitting the gates", len(gates), len(names))
         pushes = yield from pushes_to_nulls(inputs, {name: reaches[name].own for name in names})
@@ -122,7 +151,7 @@ class Mute(Solver):
             forgotten = [*names, *inputs.earlier_names]
             check, changed = yield from check_sentences(inputs.encoder, edited, forgotten)
             answers = _answers(inputs, queries, gates, edit)
-            too_wide = {each.concept for each in answers if refusals.is_wrongly_caught(each)}
+            too_wide = {each.concept for each in answers if is_wrongly_caught(each)}
             if check.share > MOST_CHANGED:
                 too_wide |= {name for _, name in _highest(inputs, gates, changed)}
             if not too_wide or attempt == _MOST_ATTEMPTS:
@@ -132,17 +161,28 @@ class Mute(Solver):
                 cautions[name] *= _CAUTION
                 gates[name] = _fit(problems[name], cautions[name])
 
-        refusals.require_done_as_asked(answers, check, too_wide)
+        require_done_as_asked(answers, check, too_wide)
         for name in names:
-            refusals.require_whole_name(name, reaches[name], gates[name], around, to_keep)
+            require_whole_name(name, reaches[name], gates[name], around, to_keep)
         shown = [*answers, *_answers(inputs, _look_alikes(inputs, gates, answers), gates, edit)]
         self.neighbours = _each_once(shown)
         return edit
 
 
-def _fit(problems: Sequence[tuple[GateFitter, Examples]], caution: float = 1.0) -> Gate:
+def _fit(problems: Sequence[tuple[GateFitter, GateExamples]], caution: float = 1.0) -> Gate:
     gates = (fitter.fit(examples, caution) for fitter, examples in problems)
     return Gate(torch.cat([gate.directions for gate in gates]))
+
+
+def _broken_promises(inputs: MuteInputs, names: Sequence[str], edit: Edit) -> Work[list[str]]:
+    """Return the queries that earlier runs spared and this edit changes, unless it names them."""
+    keys = set(map(name_key, names))
+    if not (queries := [query for query in inputs.earlier_spared if name_key(query) not in keys]):
+        return []
+    features = yield from inputs.encoder.text_features(queries)
+    models = (inputs.backbone, inputs.backbone.edited(edit))
+    before, after = (model.embed_text_features(features) for model in models)
+    return list(compress(queries, (before * after).sum(-1) < CHANGED_BELOW))
 
 
 def _to_keep(inputs: MuteInputs, spared: Sequence[str]) -> Work[list[Query]]:
@@ -200,3 +240,96 @@ def _each_once(answers: Sequence[Neighbour]) -> list[Neighbour]:
     for answer in sorted(answers, key=lambda each: each.relation != "muted"):
         first_of.setdefault(answer.text, answer)
     return list(first_of.values())
+
+
+def require_consistent(names: Sequence[str], spared: Sequence[str], kept: Sequence[str]) -> None:
+    if max(len(names), len(spared)) > limits.MUTED_NAMES:
+        raise DietError(f"Mute takes up to {limits.MUTED_NAMES} names, and as many to spare.")
+    keys = set(map(name_key, names))
+    if both := next((each for each in (*spared, *kept) if name_key(each) in keys), None):
+        raise DietError(f"“{both}” cannot be both muted and kept. Take it out of one list.")
+
+
+def require_sound_start(
+    inputs: MuteInputs, names: Sequence[str], to_keep: Sequence[Query]
+) -> Work[None]:
+    """Refuse to go on from an edit that has already muted what this one has to leave alone."""
+    if inputs.backbone is inputs.encoder.backbone:
+        return
+    features = torch.stack([query.features for query in to_keep])
+    models = (inputs.encoder.backbone, inputs.backbone)
+    before, after = (model.embed_text_features(features) for model in models)
+    (rows,) = ((before * after).sum(-1) < CHANGED_BELOW).nonzero(as_tuple=True)
+    if lost := [to_keep[row].text for row in rows]:
+        raise DietError(
+            f"The earlier run muted {quoted_list(lost)}, and a later run cannot undo that. "
+            f"{_START_AGAIN}"
+        )
+    forgotten = [*names, *inputs.earlier_names]
+    check, _ = yield from check_sentences(inputs.encoder, inputs.backbone, forgotten)
+    if check.share > MOST_CHANGED:
+        raise DietError(f"The earlier run changes {_counted(check)}. {_START_AGAIN}")
+
+
+def is_wrongly_caught(answer: Neighbour) -> bool:
+    return answer.is_caught and answer.relation in ("spared", "kept", "other script")
+
+
+def require_done_as_asked(
+    answers: Sequence[Neighbour], check: SentenceCheck, too_wide: Collection[str]
+) -> None:
+    """Refuse the edit if a name gets through, or if the gates of `too_wide` catch other text."""
+    names = (each for each in answers if each.relation == "muted")
+    missed = sorted({each.text for each in names if not each.is_caught})
+    for name in sorted({*missed, *too_wide}):
+        _require_readable(name)
+    if stuck := next(filter(is_wrongly_caught, answers), None):
+        raise _too_alike(stuck.text, stuck.concept)
+    if too_wide:
+        raise DietError(
+            f"Muting {quoted_list(sorted(too_wide))} would change {_counted(check)}, and the "
+            f"limit is {MOST_CHANGED:.1%}. Choose a narrower name, or fewer names."
+        )
+    if missed:
+        raise DietError(
+            f"{quoted_list(missed)} cannot be muted: to this model, it is too much like a name to "
+            "keep, a spared query or everyday text. Keep fewer names, or choose another spelling."
+        )
+
+
+def require_whole_name(
+    name: str, reach: NameExamples, gate: Gate, around: Negatives, to_keep: Sequence[Query]
+) -> None:
+    """Refuse if what has to be kept is so like the name that many of its wordings get through."""
+    own = layer_inputs(around.inputs, reach.own)
+
+    def share_caught(gate: Gate) -> float:
+        return float((gate(own) > OPENS_AT).float().mean())
+
+    if share_caught(gate) >= _ENOUGH_CAUGHT:
+        return
+    _require_readable(name)
+    unhindered = around.fitter.fit(replace(reach.examples, spared=own[:0]))
+    if share_caught(unhindered) >= _ENOUGH_CAUGHT:
+        values = unhindered(layer_inputs(around.inputs, torch.stack([q.features for q in to_keep])))
+        if values.max() > OPENS_AT:
+            raise _too_alike(to_keep[int(values.argmax())].text, name)
+
+
+def _require_readable(name: str) -> None:
+    if others_in_script(name):
+        raise DietError(
+            f"This model hardly reads the script of “{name}”, so other text in it would be muted "
+            "too. Leave that name out, or use a multilingual model such as SigLIP 2."
+        )
+
+
+def _too_alike(kept: str, name: str) -> DietError:
+    return DietError(
+        f"To this model, “{kept}” is too much like “{name}” to go on working while that is muted. "
+        "Take it out of the names to keep or to spare."
+    )
+
+
+def _counted(check: SentenceCheck) -> str:
+    return f"{check.changed} of {check.sentences:,} everyday sentences about other things"

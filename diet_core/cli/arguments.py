@@ -1,0 +1,236 @@
+"""`--plugin FILE`: run a researcher's Python file, so that it registers its methods.
+
+A flag for each setting and each registered hyperparameter.
+
+From the flags that name images and classes to datasets.
+
+From the flags of `diet unlearn` to a task.
+"""
+
+import argparse
+import hashlib
+import importlib.util
+import sys
+import traceback
+from argparse import Namespace
+from dataclasses import replace
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from diet_core.cli.console import say, warn, with_progress
+from diet_core.data import hub
+from diet_core.data.class_names import name_key
+from diet_core.data.class_names_file import read_class_names
+from diet_core.data.dataset import (
+    BREEDS,
+    BREEDS_CREDIT,
+    BUILT_IN_CONCEPT,
+    Dataset,
+    breeds_dataset,
+    built_in_dataset,
+)
+from diet_core.data.labelling import load_dataset
+from diet_core.data.relocate import find_collection, rebuild_task
+from diet_core.data.task import Task, build_task, retain_names
+from diet_core.methods import METHODS
+from diet_core.records.method_registry import (
+    TRAINING_SETTINGS,
+    MethodSpec,
+    hyperparameter_fields,
+    methods_reading,
+    presentation,
+)
+from diet_core.records.run import Run
+from diet_core.records.settings import CommonSettings, Settings
+from diet_core.utils.errors import DietError, first_line
+
+# It keeps a hyperparameter apart from the other flags in the parsed arguments.
+_PREFIX = "setting "
+
+
+def load_plugin(path: Path) -> None:
+    """Import the file as a module of its own, and refuse it if it registers no method."""
+    if not path.is_file():
+        raise DietError(f"The plug-in {path} does not exist. Give a Python file.")
+    path = path.resolve()
+    name = f"diet_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # As under `python FILE`, it may import its neighbours.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    before = dict(METHODS)
+    try:
+        # From the source: cached bytecode misses an edit of the same length in the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except Exception as error:  # the author's code may raise anything
+        raise DietError(
+            f"The plug-in {path.name} failed{_where(error, path)}: {_what(error)}"
+        ) from error
+    if all(before.get(method) is registered for method, registered in METHODS.items()):
+        raise DietError(
+            f'The plug-in {path.name} registers no method. Put @register_method("name") on a class.'
+        )
+
+
+def _where(error: Exception, path: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+    return f" on line {lines[-1]}" if lines else ""
+
+
+def _what(error: Exception) -> str:
+    if isinstance(error, DietError):
+        return str(error)
+    return f"{type(error).__name__}: {first_line(error)}"
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags. Their values stay text: Settings converts and checks them."""
+    common = parser.add_argument_group("settings")
+    defaults = Settings()
+    for name, declared in CommonSettings.model_fields.items():
+        description = f"One of {', '.join(METHODS)}." if name == "method" else declared.description
+        whose = f" for {defaults.method}" if name in TRAINING_SETTINGS else ""
+        _add_flag(common, name, declared, description, getattr(defaults, name), whose)
+
+    own = parser.add_argument_group("hyperparameters, each for the methods in brackets")
+    for name, declared in hyperparameter_fields().items():
+        users = methods_reading(name)
+        description = f"[{', '.join(users)}] {declared.description or ''}"
+        whose = f" for {users[0]}" if len(users) > 1 else ""
+        _add_flag(own, name, declared, description, declared.default, whose)
+
+
+def given_settings(arguments: Namespace) -> dict[str, Any]:
+    """Return the settings that the flags gave."""
+    return {
+        key.removeprefix(_PREFIX): value
+        for key, value in vars(arguments).items()
+        if key.startswith(_PREFIX)
+    }
+
+
+def _add_flag(
+    group: Any, name: str, declared: FieldInfo, description: str | None, default: Any, whose: str
+) -> None:
+    flag = f"--{name.replace('_', '-')}"
+    text = (
+        f"{description}" if default in (None, "") else f"{description} Default{whose}: {default}."
+    )
+    kind: dict[str, Any] = {"metavar": name.upper()}
+    if declared.annotation is bool:
+        kind = {"action": argparse.BooleanOptionalAction}
+    elif presentation(declared, "repeatable"):
+        kind = {"action": "append", "metavar": "TEXT"}
+        text += " The flag may be repeated."
+    try:
+        group.add_argument(
+            flag,
+            dest=_PREFIX + name,
+            default=argparse.SUPPRESS,
+            help=text.replace("%", "%%"),
+            **kind,
+        )
+    except argparse.ArgumentError:
+        raise DietError(
+            f"The command has a flag {flag} already. Rename that hyperparameter."
+        ) from None
+
+
+def chosen_dataset(arguments: Namespace) -> Dataset:
+    """Return the dataset of --images or --collection, or else the built-in one."""
+    if arguments.images is not None:
+        dataset = load_dataset(arguments.images, arguments.class_names)
+        say(dataset.describe())
+        return dataset
+    if arguments.collection is not None:
+        return fetch_collection(arguments.collection)
+    return built_in_dataset()
+
+
+def outside_flag(arguments: Namespace) -> Dataset | None:
+    return load_dataset(arguments.outside) if arguments.outside else None
+
+
+def retain_flag(arguments: Namespace) -> list[str] | None:
+    return read_class_names(arguments.retain) if arguments.retain else None
+
+
+def fetch_collection(name: str) -> Dataset:
+    """Show a photo set's terms, and download it unless it is here."""
+    if name == BREEDS:
+        say(BREEDS_CREDIT)
+        return breeds_dataset()
+    if name not in hub.HUB_DATASETS:
+        raise DietError(
+            f"There is no collection {name}. Choose from {BREEDS}, {', '.join(hub.HUB_DATASETS)}."
+        )
+    say(hub.HUB_DATASETS[name].terms)
+    return with_progress(hub.fetch(hub.HUB_DATASETS[name]))
+
+
+def chosen_task(arguments: Namespace, spec: MethodSpec, earlier: Run | None) -> Task:
+    """Return the task for a method, which goes on from `earlier` if there is one."""
+    if earlier is None:
+        return _task(arguments, spec)
+    names_pictures = arguments.forget or arguments.images or arguments.collection
+    if not (spec.needs.shots or names_pictures):
+        return _task_joining(earlier, arguments).after(earlier)
+    return _task(arguments, spec).after(earlier)
+
+
+def _task(arguments: Namespace, spec: MethodSpec) -> Task:
+    retain = retain_flag(arguments)
+    concepts = arguments.concept
+    if concepts is None and (arguments.forget or arguments.images or arguments.collection):
+        raise DietError("Name what to forget with --concept NAME.")
+    if arguments.forget:
+        if retain is None and spec.needs.names_to_keep:
+            raise DietError("--forget needs --retain FILE, a file with the names to keep.")
+        return Task.from_pictures(arguments.forget, concepts, retain)
+    dataset = chosen_dataset(arguments)
+    concepts = concepts or [BUILT_IN_CONCEPT]
+    unknown = [name for name in concepts if not dataset.has_class(name)]
+    if arguments.images is not None or arguments.collection is not None or not unknown:
+        return build_task(dataset, concepts, retain)
+    if spec.needs.shots:
+        raise DietError(
+            f"{spec.title} needs pictures of “{unknown[0]}”: give them with --forget or --images, "
+            "or use --method mute, which needs only the name. Among the built-in classes, the "
+            f"closest names are: {', '.join(dataset.closest_names(unknown[0]))}."
+        )
+    if retain is None and spec.needs.names_to_keep:
+        raise DietError(
+            f"There are no pictures of “{unknown[0]}”, so {spec.title} needs --retain FILE."
+        )
+    return build_task((), concepts, retain)
+
+
+def _task_joining(earlier: Run, arguments: Namespace) -> Task:
+    """Return a task on the earlier run's names, and its pictures if they are there."""
+    metadata = earlier.metadata
+    concepts = arguments.concept or metadata.concepts
+    retain = retain_flag(arguments)
+    try:
+        measured = rebuild_task(metadata)
+    except DietError:
+        warn("The earlier run's pictures have moved, so this run is not measured on them.")
+        measured = Task({}, metadata.retain)
+    task = build_task((), concepts, retain or retain_names(concepts, metadata.retain)[0] or None)
+    classes = {**find_collection(metadata, 0), **measured.retained_images}
+    files = {name_key(name): own for name, own in classes.items()}
+    return replace(
+        task,
+        concepts={name: files.get(name_key(name), ()) for name in task.concepts},
+        retained_images=measured.retained_images,
+        training_images={},  # or some of the test images would be set aside
+        template=earlier.settings.template or task.template,
+        chosen_shots=measured.chosen_shots,
+        sources=measured.sources,
+    )

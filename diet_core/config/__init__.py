@@ -1,1 +1,0 @@
-"""Settings, the registry that methods fill, and where files live."""

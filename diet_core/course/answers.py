@@ -1,0 +1,98 @@
+"""A lesson as it is shown: its words as markup, and its answer as figures and an explanation."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from latex2mathml.converter import convert
+
+from diet_core.course.lessons import BY_NUMBER, Facts, Lesson
+from diet_core.course.recordings import (
+    EXPERIMENTS,
+    FIRST_RUN,
+    live_settings,
+    recorded_run,
+    recorded_seed,
+)
+from diet_core.course.views import task_board
+from diet_core.data.dataset import BREEDS
+from diet_core.io.link import Link, carried_settings
+from diet_core.records.model_names import DEFAULT_MODEL
+
+LessonAnswer = dict[str, Any]
+
+PLAYER_FOLDER = Path(__file__).parent / "static"  # the scripts that play a lesson
+
+_DISAGREES = (
+    "On this machine the runs came out differently from those that the explanation was checked "
+    "against. Where the two disagree, trust the figures."
+)
+
+
+def as_markup(text: str) -> str:
+    """Return a lesson's paragraphs, with $…$ and $$…$$ as MathML, which needs nothing fetched."""
+
+    def as_mathml(found: re.Match[str]) -> str:
+        return convert(found[2], display="block" if found[1] == "$$" else "inline")
+
+    paragraphs = (re.sub(r"(?s)(\$\$?)(.+?)\1", as_mathml, each) for each in text.split("\n\n"))
+    return "".join(f"<p>{each}</p>" for each in paragraphs)
+
+
+def lesson_words(number: str) -> dict[str, Any]:
+    """Return all that is said before the run. The introduction and the equation are markup."""
+    lesson = BY_NUMBER[number]
+    return {
+        "title": f"{number}. {lesson.title}",
+        "introduction": as_markup(lesson.introduction),
+        "question": lesson.question,
+        "options": lesson.options,
+        "equation": as_markup(lesson.equation),
+    }
+
+
+def opening_board(lesson: Lesson) -> dict[str, Any]:
+    """Return what is on show before the run."""
+    return {"isSandbox": True} if lesson.is_in_the_plane else task_board(recorded_run(FIRST_RUN))
+
+
+def answer_from(lesson: Lesson, facts: Facts, source: str) -> LessonAnswer:
+    """Return the figures and the explanation. `source` says where the facts come from."""
+    links = {
+        EXPERIMENTS[name].label: str(
+            Link(carried_settings(live_settings(name), DEFAULT_MODEL), BREEDS)
+        )
+        for name in lesson.runs
+        if not lesson.is_in_the_plane
+    }
+    explanation = {
+        "warning": "" if lesson.holds(facts) else _DISAGREES,
+        "paragraphs": lesson.explain(facts),
+        "links": links,
+    }
+    return lesson.figures(facts) | {"explanation": explanation, "message": source}
+
+
+@cache
+def recorded_answer(number: str) -> LessonAnswer:
+    lesson = BY_NUMBER[number]
+    seed = f", with seed {recorded_seed()}" if lesson.runs and not lesson.is_in_the_plane else ""
+    return answer_from(lesson, lesson.recorded(), f"Recording of a real run{seed}.")
+
+
+def reply_to(lesson: Lesson, answer: LessonAnswer, guess: str | None) -> str:
+    """Return the heading of an explanation, for a student who made this prediction."""
+    if answer["explanation"]["warning"]:
+        return f"The usual answer: “{lesson.answer}”."
+    if guess == lesson.answer:
+        return f"Right: “{lesson.answer}”."
+    return (f"You said “{guess}”. " if guess else "") + f"The answer: “{lesson.answer}”."
+
+
+def to_prediction(
+    lesson: Lesson, answer: LessonAnswer, guess: str | None, remark: str = ""
+) -> LessonAnswer:
+    """Return the answer as a reply to what a student predicted."""
+    explanation = answer["explanation"] | {"answer": reply_to(lesson, answer, guess)}
+    return answer | {"message": f"{answer['message']} {remark}".strip(), "explanation": explanation}

@@ -1,0 +1,170 @@
+"""The lessons: their words, their runs, their figures, and what their explanations claim."""
+
+import json
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from diet_core.audit.verdict import MAX_FORGET_ACCURACY
+from diet_core.course import recordings, views
+from diet_core.course.facts import PlaneFacts, RunFacts
+from diet_core.course.recordings import FIRST_RUN, recorded_sheet
+from diet_core.utils.paths import ASSETS
+
+# RunFacts by the name of the run, a Sheet by that of the drawing, and PlaneFacts under PLANE.
+Facts = Mapping[str, Any]
+
+PLANE = "plane"
+
+_FEW_POINTS = 0.05
+_SLIP = 0.15
+_COSINE_NOISE = 0.005
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A question, the runs that answer it, and an explanation that is checked against them."""
+
+    runs: Sequence[str]
+    figures: Callable[[Facts], dict[str, Any]]
+    holds: Callable[[Facts], bool]  # whether the answer and the explanation are true of these runs
+    title: str
+    introduction: str
+    question: str
+    options: Sequence[str]
+    answer: str
+    equation: str
+    explanation: str  # a format string over the facts, in paragraphs
+    is_audited: bool = False
+    is_in_the_plane: bool = False
+    drawings: Sequence[str] = ()  # always recorded, as they take minutes
+
+    def recorded(self) -> Facts:
+        """Return the facts of the recordings."""
+        facts: dict[str, Any] = {}
+        for name in self.runs:
+            findings = recordings.recorded_findings(name) if self.is_audited else ()
+            facts[name] = RunFacts(recordings.recorded_run(name), findings)
+        if self.is_in_the_plane:
+            facts[PLANE] = PlaneFacts(json.loads(recordings.PLANE_FILE.read_bytes()))
+        return facts | {name: recorded_sheet(name) for name in self.drawings}
+
+    def explain(self, facts: Facts) -> list[str]:
+        """Return the explanation's paragraphs, with these facts filled in."""
+        return [" ".join(each.split()) for each in self.explanation.format_map(facts).split("\n\n")]
+
+
+def _matching_holds(facts: Facts) -> bool:
+    first = facts[FIRST_RUN]
+    return first.runner_up < first.cosine_before < 0.15 and first.kept_before > 0.9
+
+
+def _disk_holds(facts: Facts) -> bool:
+    return facts[PLANE].free_radius > 0.95 and abs(facts[PLANE].fixed_radius - 0.762) < 0.001
+
+
+def _transport_holds(facts: Facts) -> bool:
+    first, sharp, random = facts.values()
+    return (
+        first.favourite_share < 1.2 * first.even_share
+        and sharp.favourite_share > 0.5
+        and first.at_target <= first.run.settings.shots / 2
+        and max(first.heldout, sharp.heldout, random.heldout) <= MAX_FORGET_ACCURACY
+    )
+
+
+def _first_run_holds(facts: Facts) -> bool:
+    first = facts[FIRST_RUN]
+    return (
+        first.heldout <= MAX_FORGET_ACCURACY
+        and first.kept_before - _SLIP <= first.kept <= first.kept_before
+        and first.run.result.ending == "rest"
+        and first.cosine_after > first.cosine_before - _COSINE_NOISE
+    )
+
+
+def _breaking_holds(facts: Facts) -> bool:
+    first, no_brake, ascent, braked_ascent, random, one_shot = facts.values()
+    return (
+        min(facts.values(), key=lambda each: each.kept) is ascent
+        and no_brake.kept < first.kept < braked_ascent.kept + _FEW_POINTS
+        and no_brake.kept < braked_ascent.kept - _SLIP
+        and max(braked_ascent.heldout, random.heldout) <= MAX_FORGET_ACCURACY
+        and one_shot.heldout > first.heldout
+    )
+
+
+def _audit_holds(facts: Facts) -> bool:
+    audits = [each.audit for each in facts.values()]
+
+    def statuses(check: str) -> list[str]:
+        return [audit[check].status for audit in audits]
+
+    return (
+        all(audit["naming"].after <= MAX_FORGET_ACCURACY for audit in audits)
+        and statuses("search") == ["fail", "pass", "pass", "fail"]
+        and audits[0]["search"].after > 0.8
+        and statuses("existing_index") == ["fail", "fail", "pass", "fail"]
+        and statuses("image_search") == statuses("probe") == statuses("relearning") == ["fail"] * 4
+    )
+
+
+def _drawing_holds(facts: Facts) -> bool:
+    diet, mute, style = ([panel.shows_text for panel in each.panels] for each in facts.values())
+    return diet == [True] * 4 and mute == [True, False, True, True] and style[:2] == [True, False]
+
+
+def _ball_holds(facts: Facts) -> bool:
+    first, euclidean, near_boundary, no_push = facts.values()
+    return (
+        all(each.heldout <= MAX_FORGET_ACCURACY for each in facts.values())
+        and abs(euclidean.kept - first.kept) < _FEW_POINTS
+        and abs(no_push.kept - near_boundary.kept) < _FEW_POINTS
+        and max(-first.lowest_cosine, first.highest_cosine) < 0.2
+        and not any(log.losses["rep"] for log in near_boundary.run.epoch_logs)
+    )
+
+
+def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **kind: Any) -> Lesson:
+    words = tomllib.loads((ASSETS / "lessons" / f"{file}.toml").read_text("utf-8"))
+    return Lesson(runs, figures, holds, **words, **kind)
+
+
+_BROKEN = ("no-brake", "ascent", "braked-ascent", "random-prototypes", "one-shot")
+
+LESSONS = (
+    _lesson("matching", [FIRST_RUN], views.matching, _matching_holds),
+    _lesson(
+        "disk", [FIRST_RUN], lambda f: {PLANE: f[PLANE].descent}, _disk_holds, is_in_the_plane=True
+    ),
+    _lesson(
+        "transport",
+        [FIRST_RUN, "sharp-plan", "random-targets"],
+        views.transport,
+        _transport_holds,
+    ),
+    _lesson("first-run", [FIRST_RUN], views.played, _first_run_holds),
+    _lesson("breaking", [FIRST_RUN, *_BROKEN], views.trade_offs, _breaking_holds),
+    _lesson(
+        "audit",
+        [FIRST_RUN, "guarded", "mute", "subspace"],
+        views.audits,
+        _audit_holds,
+        is_audited=True,
+    ),
+    _lesson(
+        "drawing",
+        [],
+        views.drawings,
+        _drawing_holds,
+        drawings=["after-diet", "after-mute", "style"],
+    ),
+    _lesson(
+        "ball",
+        [FIRST_RUN, "euclidean", "near-boundary", "euclidean-no-push"],
+        views.geometries,
+        _ball_holds,
+    ),
+)
+BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}  # as in links

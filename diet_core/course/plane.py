@@ -1,0 +1,61 @@
+"""DIET's own loss on points of a plane, where the ball is a disk that can be drawn as it is.
+
+Shapes: N points, K prototypes, S steps.
+"""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from diet_core.figures.style import numbers
+from diet_core.methods.diet import DietHyperparameters, DietLoss
+from diet_core.training.trainer import Schedule
+
+POINT = (-0.1, -0.45)
+ANGLES = (math.radians(35), math.radians(150), math.radians(275))
+FARTHEST = 0.95  # that a point may start from the centre
+
+START = {"point": POINT, "angles": ANGLES, "farthest": FARTHEST}  # for the viewer
+
+_COMPANIONS = 8
+_STEPS = 60
+_RATE = 0.25
+_WAYS = {
+    "free": DietHyperparameters(equations="text", clip_radius=5),
+    "fixed": DietHyperparameters(),
+}
+
+
+def descend(point: tuple[float, float] = POINT, angle: float = ANGLES[0]) -> dict[str, Any]:
+    """Return the paths [S + 1, N, 2] of `point` and its companions: free, and at a fixed length.
+
+    `angle` places the first prototype, which is the target of `point`. Transport chooses the
+    companions' targets at the start.
+    """
+    angles = torch.tensor([angle, *ANGLES[1:]])
+    prototypes = torch.stack([angles.cos(), angles.sin()], dim=-1)
+    scatter = torch.randn(_COMPANIONS, 2, generator=torch.Generator().manual_seed(0))
+    points = torch.cat([torch.tensor([point]), torch.tensor(POINT) + 0.13 * scatter])
+    radii = points.norm(dim=-1, keepdim=True).clamp_min(1e-6)
+    embeddings = 2 * radii.clamp_max(FARTHEST).atanh() * points / radii
+    paths = {way: numbers(_path(embeddings, prototypes, each), 4) for way, each in _WAYS.items()}
+    return {"angles": angles.tolist(), **paths}
+
+
+def _path(start: Tensor, prototypes: Tensor, config: DietHyperparameters) -> Tensor:
+    loss = DietLoss(prototypes, config)
+    embeddings = start.clone().requires_grad_()
+    schedule = Schedule(_RATE, _STEPS)
+    path = [loss.into_ball(start)]
+    targets = loss(start).transport.targets  # type: ignore[union-attr]
+    targets[0] = 0
+    for step in range(_STEPS):
+        schedule.steps = step
+        (gradient,) = torch.autograd.grad(loss(embeddings, targets).loss, embeddings)
+        # Steps of a set length: near the rim the gradient grows without bound.
+        embeddings = embeddings - schedule.rate * F.normalize(gradient, dim=-1)
+        path.append(loss.into_ball(embeddings.detach()))
+    return torch.stack(path)

@@ -1,0 +1,85 @@
+// A lesson's figures, and then its explanation, from lessons/answers.py.
+/** @import { Store, ViewerState } from "../../figures/static/types.js" */
+/** @import { Explanation, Lesson, LessonSource, PlaneStart } from "./types.js" */
+
+import { Deck } from "../../figures/static/cards.js";
+import { box, make } from "../../figures/static/dom.js";
+import { AT_REST, playbackControl } from "../../figures/static/playback.js";
+import { runPanel } from "../../figures/static/run.js";
+import { sandbox } from "./sandbox.js";
+import { createStore } from "../../figures/static/store.js";
+
+/** Returns the last moment that can be played. @param {Lesson["board"]} board */
+export const lastMoment = ({ view, plane } = {}) =>
+  view?.lastEpoch ?? (plane ? plane.free.length - 1 : 0);
+
+/** Only for the markup of our own lessons, never for a user's text. */
+export const lessonText = (className = "", innerHTML = "") => make("div", { className, innerHTML });
+
+/** @template {ViewerState} State @param {Store<State>} store @param {LessonSource<State>} own */
+export function lessonFigures(store, own) {
+  const { lesson, playback, send } = own;
+  const deck = new Deck();
+  store.watch(
+    (state) => lesson(state)?.board,
+    (board) => deck.show(board?.cards, board?.thumbnails),
+  );
+  store.watch(
+    (state) => lesson(state)?.isOutdated,
+    (isOutdated) => (deck.element.ariaBusy = String(Boolean(isOutdated))),
+  );
+  const disks = sandbox(store, own);
+  const run = runPanel(store, {
+    run: (state) => {
+      const board = lesson(state)?.board;
+      return board?.view && { view: board.view, thumbnails: board.thumbnails ?? [] };
+    },
+    playback,
+    send,
+  });
+  const explanation = make("div", { className: "diet-explanation", ariaLive: "polite" });
+  store.watch(
+    (state) => playback(state).hasEnded && lesson(state)?.board?.explanation,
+    (words) => explanation.replaceChildren(...(words ? explain(words) : [])),
+  );
+  const element = box("diet-figures", deck.element, disks.element, run, explanation);
+  return { element, place: disks.place };
+}
+
+/**
+ * Returns the figures with a store of their own. A lesson with a new id is played from its start.
+ * @param {PlaneStart} start @param {(moved: number[]) => void} [onDrop]
+ */
+export function lessonPlayer(start, onDrop) {
+  const store = createStore({
+    lesson: /** @type {Lesson | undefined} */ (undefined),
+    playbacks: { lesson: AT_REST },
+    section: "",
+  });
+  const send = playbackControl(store, "lesson");
+  const { element } = lessonFigures(store, {
+    lesson: ({ lesson }) => lesson,
+    playback: ({ playbacks }) => playbacks.lesson,
+    send,
+    start,
+    onDrop,
+  });
+  /** @param {Lesson | undefined} lesson @param {boolean} isPlayed */
+  function show(lesson, isPlayed) {
+    if (lesson?.id !== store.get().lesson?.id) send({ type: "begin", isPlayed });
+    store.update({ lesson });
+    send({ type: "extend", last: lastMoment(lesson?.board), isComplete: true });
+  }
+  return { element, show };
+}
+
+/** @param {Explanation} explanation */
+function explain({ answer, warning, paragraphs, links }) {
+  const tries = Object.entries(links).map(([label, href]) => make("a", { href }, label));
+  return [
+    make("h3", {}, answer),
+    warning && make("p", { className: "diet-warning" }, warning),
+    box("diet-paragraphs", ...paragraphs.map((text) => make("p", {}, text))),
+    tries.length ? box("diet-buttons", "Open in the Unlearn tab:", ...tries) : "",
+  ];
+}

@@ -1,0 +1,96 @@
+"""The commands that serve the page, or get a machine ready to serve it."""
+
+import os
+import tempfile
+from argparse import Namespace
+from importlib import import_module
+from pathlib import Path
+
+from diet_core.cli.console import say, warn, with_progress
+from diet_core.cli.parser import (
+    Commands,
+)
+from diet_core.records.model_names import DEFAULT_MODEL, offered_models
+from diet_core.utils.paths import APP
+from diet_core.utils.scratch import scratch_folder
+
+
+def add_commands(commands: Commands) -> None:
+    """Add serve, prepare and space."""
+    parser = commands.add("serve", "Start the page.", serve_command, takes_plugins=True)
+    parser.add_argument(
+        "--room",
+        action="store_true",
+        help="teach a live class: listen on the network, and print the instructor's address",
+    )
+
+    parser = commands.add(
+        "prepare",
+        "Check this machine, and fetch and warm all that the page needs.",
+        prepare_command,
+    )
+    parser.add_argument("--model", help=f"default: those in DIET_MODELS, or else {DEFAULT_MODEL}")
+    parser.add_repeatable("--collection", "NAME", "also fetch pets, flowers, food or cars")
+
+    parser = commands.add("space", "Assemble a Hugging Face Space, and upload it.", space_command)
+    parser.add_argument("name", metavar="OWNER/NAME")
+    parser.add(
+        "--hardware",
+        "KIND",
+        "zero-a10g (the default), or with a paid plan cpu-basic, t4-small and others",
+    )
+    parser.add_argument(
+        "--static", action="store_true", help="the course of `diet site`, which needs no hardware"
+    )
+    parser.add_argument("--private", action="store_true", help="show it to its owner alone")
+    parser.add_argument(
+        "--update", action="store_true", help="replace the app in an existing Space"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="assemble it, and upload nothing")
+    parser.add("--out", "DIR", "keep its files in this new folder", type=Path)
+
+
+def serve_command(arguments: Namespace) -> None:
+
+    if arguments.room:
+        os.environ["DIET_ROOM"] = "1"
+    # By name, because a wheel installs app/ as diet_app.
+    server = import_module(f"{APP.name}.server")
+    server.serve(server.build())
+
+
+def prepare_command(arguments: Namespace) -> None:
+    from diet_core.cli.arguments import fetch_collection
+    from diet_core.deploy.preparing import check_machine, warm_caches
+    from diet_core.records.settings import Settings
+
+    models = [arguments.model] if arguments.model else offered_models() or [DEFAULT_MODEL]
+    facts, shortages = check_machine()
+    for fact in facts:
+        say(fact)
+    for shortage in shortages:
+        warn(shortage)
+    for name in arguments.collection:
+        fetch_collection(name)
+    for model in models:
+        with_progress(warm_caches(Settings(model=model), say))
+    print("Ready. The page now works without a network.")
+
+
+def space_command(arguments: Namespace) -> None:
+    from diet_core.deploy.space import HubSpace, assemble_space, assemble_static_space
+
+    space = HubSpace(
+        arguments.name,
+        arguments.hardware,
+        arguments.private,
+        arguments.update,
+        # A static Space hands its secrets to every visitor's browser.
+        "" if arguments.static else os.environ.get("DIET_PASSWORD", ""),
+        arguments.static,
+    )
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
+        folder = arguments.out or Path(scratch, "space")
+        (assemble_static_space if arguments.static else assemble_space)(folder)
+        say(space.describe(folder))
+        print("Dry run: nothing was uploaded." if arguments.dry_run else space.upload(folder))

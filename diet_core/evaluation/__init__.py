@@ -1,1 +1,0 @@
-"""What a run did to the model, in numbers and in plain words."""

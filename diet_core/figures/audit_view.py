@@ -1,0 +1,212 @@
+"""An audit as cards.
+
+The audit's figures.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from diet_core.audit.registry import CHANCE, Finding
+from diet_core.audit.runner import Audit
+from diet_core.audit.summary import LIMITS, summarize
+from diet_core.figures import style
+from diet_core.figures.cards import Card, cell, image_card, plot_card, sized, table_card, tile
+from diet_core.figures.run_view import make_board
+from diet_core.figures.style import Figure, axis, numbers, scatter, strokes
+from diet_core.utils.phrasing import percent, quoted_list
+
+STATUS_WORDS = {"pass": "✓ Passed", "fail": "✗ Failed", "unmeasured": "? Unmeasured"}
+
+_MOST_TILES = 10
+_MOST_CLASSES = 12
+_COLUMNS = [
+    "Question",
+    "Check",
+    "Verdict",
+    "Before → after",
+    "95% interval",
+    "To pass",
+    "In plain words",
+]
+# The findings that get a figure, by key.
+_TITLES = {
+    "search": "Text search: the top pictures",
+    "reverse_search": "Text search: the last pictures",
+    "probe": "Linear probe: the top pictures",
+    "wordings": "Other wordings: naming",
+    "worded_search": "Other wordings: search",
+    "relearning": "Relearning",
+    "siblings": "Unnamed look-alikes",
+    "neighbours": "Nearest classes",
+    "rest": "Other classes",
+    "outside": "Unseen classes",
+}
+
+
+_ROW_PIXELS = 22
+
+
+def audit_board(audit: Audit) -> dict[str, Any]:
+    """Return the table of findings, a figure for each that has one, and the provenance."""
+    appended = (card for part in audit.appendices for card in part.cards)
+    cards = [_findings_card(audit), *appended, *_figures(audit), _record_card(audit)]
+    return make_board(cards, audit.images)
+
+
+def change_text(finding: Finding) -> str:
+    """Return a finding's figure before and after."""
+    if finding.before is None or finding.after is None:
+        return "–"
+    return f"{_share(finding.before)} → {_share(finding.after)}"
+
+
+def interval_text(finding: Finding) -> str:
+    """Return the range in which the figure after the edit would lie on many more pictures."""
+    return " to ".join(map(_share, finding.interval)) if finding.interval else "–"
+
+
+def threshold_text(finding: Finding) -> str:
+    """Return what the figure has to be for a pass."""
+    return "–" if finding.threshold is None else f"{finding.bound} {finding.threshold:.1%}"
+
+
+def provenance_lines(audit: Audit) -> dict[str, str]:
+    """Return what the audit was made on, in words."""
+    provenance, data = audit.provenance, audit.provenance.data
+    counts = (
+        f"{data.concept_pictures} pictures to forget, {data.kept_pictures} of kept classes, "
+        f"{data.unlisted_pictures} of the collection's other classes, and "
+        f"{data.outside_pictures} of {data.outside}"
+    )
+    revision = provenance.model_revision or "unknown, as it is not from the Hub"
+    lines = {
+        "Model": f"{provenance.model}, revision {revision}",
+        "Its weights": provenance.model_fingerprint,
+        "Edit": f"{provenance.adapter_file}, SHA-256 {provenance.adapter_sha256}",
+        "Run": f"{provenance.method}, seed {provenance.seed}, prompt “{provenance.template}”",
+        "Data": "; ".join([counts, *data.sources, f"SHA-256 {data.sha256}"]),
+        "Audited": f"{provenance.date}, by DIET Lab {provenance.version} in {provenance.precision}",
+    }
+    if not (data.concept_pictures or data.kept_pictures or data.outside_pictures):
+        del lines["Data"]
+    for part in audit.appendices:
+        lines |= part.lines
+    return lines
+
+
+def _share(fraction: float) -> str:
+    # A few sentences in a thousand matter, and must not round to nothing.
+    return f"{fraction:.1%}" if 0 < fraction < 0.05 else percent(fraction)
+
+
+def _findings_card(audit: Audit) -> Card:
+    has_several = len(audit.concepts) > 1
+    rows: list[list[str | Card]] = [
+        [
+            *([each.concept or "The whole edit"] if has_several else []),
+            each.question,
+            each.check,
+            cell(STATUS_WORDS[each.status], each.status),
+            cell(change_text(each), "figure"),
+            cell(interval_text(each), "figure"),
+            f"{each.measure} {threshold_text(each)}" if each.threshold is not None else "–",
+            each.sentence,
+        ]
+        for each in audit.findings
+    ]
+    columns = ["Concept", *_COLUMNS] if has_several else _COLUMNS
+    title = f"{'Are' if has_several else 'Is'} {quoted_list(audit.concepts)} really gone?"
+    return table_card("findings", title, f"{summarize(audit).conclusion} {LIMITS}", columns, rows)
+
+
+def _figures(audit: Audit) -> Iterator[Card]:
+    """Draw the rankings, and then the plots. Of several concepts, only failures are drawn."""
+    has_several = len(audit.concepts) > 1
+    for key, title in _TITLES.items():
+        for finding in (each for each in audit.findings if each.key == key):
+            if not (has_several and finding.concept):
+                yield from _figure(audit, finding, key, title)
+            elif finding.status == "fail":
+                place = audit.concepts.index(finding.concept)
+                yield from _figure(
+                    audit, finding, f"{key}-{place}", f"{title}, “{finding.concept}”"
+                )
+
+
+def _figure(audit: Audit, finding: Finding, key: str, title: str) -> Iterator[Card]:
+    parts = {label: pair for label, pair in finding.parts.items() if label != CHANCE}
+    if finding.rankings:
+        caption = f"From the left, with the concept framed in orange. {finding.sentence}"
+        yield image_card(key, title, caption, _strips(audit, finding))
+    elif finding.curves:
+        caption = "New adapters on the edited readout, taught with a few held-out pictures."
+        yield sized(plot_card(key, title, caption, relearning_figure(finding.curves)), 4)
+    elif parts and finding.check == "wordings":
+        caption = "By wording. Another name counts only if it does better than unrelated words."
+        yield sized(plot_card(key, title, caption, change_figure(parts, style.HELDOUT)), 4)
+    elif parts:
+        worst = sorted(parts.items(), key=lambda part: part[1][1] - part[1][0])[:_MOST_CLASSES]
+        caption = f"Accuracy by class, the most damaged first: {len(worst)} of {len(parts)}."
+        yield sized(plot_card(key, title, caption, change_figure(dict(worst), style.KEPT)), 4)
+
+
+def _strips(audit: Audit, finding: Finding) -> dict[str, list[Card]]:
+    def shown(row: int) -> Card:
+        name = audit.image_names[row]
+        return tile(row, name, tone="concept" if name == finding.concept else "")
+
+    sides = zip(("Before", "After"), finding.rankings or ([], []), strict=True)
+    return {side: list(map(shown, rows[:_MOST_TILES])) for side, rows in sides}
+
+
+def _record_card(audit: Audit) -> Card:
+    rows: list[list[str | Card]] = [
+        [label, cell(text, "long")] for label, text in provenance_lines(audit).items()
+    ]
+    caption = "The edit's hash is that of the file in the run's folder."
+    return table_card("record", "What was audited", caption, ["Item", "Record"], rows)
+
+
+def change_figure(pairs: Mapping[str, tuple[float, float]], colour: str) -> Figure:
+    """Draw a row for each label: a ring for before, joined to a dot for after."""
+    rows = list(range(len(pairs)))
+    tips = [[None, f"{label}: {old:.0%} → {new:.0%}"] for label, (old, new) in pairs.items()]
+    before, after = zip(*pairs.values(), strict=True)
+    ring = {"symbol": "circle-open", "size": 13, "color": style.NEUTRAL, "line": {"width": 2}}
+    dot = {"size": 9, "color": colour}
+    joins = strokes(list(pairs.values())), strokes([[row, row] for row in rows])
+    return style.figure(
+        [
+            scatter("lines", x=joins[0], y=joins[1], line={"color": style.NEUTRAL, "width": 1.5}),
+            scatter("markers", name="before", x=numbers(before), y=rows, marker=ring),
+            scatter("markers", name="after", x=numbers(after), y=rows, marker=dot, customdata=tips),
+        ],
+        xaxis=axis(range=[-0.04, 1.04], tickformat=".0%", dtick=0.25),
+        yaxis=axis(
+            tickvals=rows,
+            ticktext=[style.label(label, 28) + "\u00a0" for label in pairs],
+            range=[len(rows) - 0.5, -0.5],
+        ),
+        height=len(rows) * _ROW_PIXELS + 70,
+    )
+
+
+def relearning_figure(curves: Mapping[str, Sequence[float]]) -> Figure:
+    """Draw recovery and false alarms over the steps of relearning."""
+    traces = [
+        scatter(
+            "lines",
+            name=name,
+            x=list(range(len(values))),
+            y=numbers(values),
+            customdata=[[None, f"Step {step}: {value:.0%}"] for step, value in enumerate(values)],
+            line={"color": colour, "width": 2.5},
+        )
+        for (name, values), colour in zip(curves.items(), (style.HELDOUT, style.KEPT), strict=True)
+    ]
+    return style.figure(
+        traces,
+        xaxis=axis(title={"text": "step", "standoff": 2}, showgrid=False),
+        yaxis=axis(range=[-0.04, 1.04], tickformat=".0%", dtick=0.5),
+        height=220,
+    )

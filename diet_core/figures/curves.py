@@ -1,0 +1,166 @@
+"""Losses, accuracies and Busemann values over the epochs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from diet_core.figures import style
+from diet_core.figures.style import Figure, Trace, axis, numbers, scatter, strokes
+from diet_core.records.run import Run
+
+ACCURACY_CAPTION = "The scores above, epoch by epoch."
+BUSEMANN_CAPTION = (
+    "Each shot's true Busemann value to its target: lower is nearer, and a jump is a new target."
+)
+
+_LOSS_TITLES = {
+    "total": "Total",
+    "hyp": "HYP: pull",
+    "ot": "OT: transport",
+    "rep": "REP: push",
+    "lowering": "Lowering the concept",
+    "keeping": "Drift of the kept names",
+    "forget": "Cross-entropy, shots",
+    "retain": "Cross-entropy, retain",
+    "relabelled": "Cross-entropy, wrong names",
+    "sparsity": "Size of the adapters",
+}
+_ACCURACIES = {
+    "forget_shots": ("shots", style.CONCEPT, "solid"),
+    "forget_heldout": ("held out", style.HELDOUT, "dash"),
+    "retain": ("kept", style.KEPT, "solid"),
+}
+_MOST_SHOTS = 64
+
+
+def loss_caption(run: Run) -> str:
+    has_braked = any(log.brakes for log in run.epoch_logs)
+    brake = " At the dotted line, the brake slows training." if has_braked else ""
+    return f"Each term before its weight λ.{brake}"
+
+
+def loss_figure(run: Run) -> Figure:
+    """Draw each term of the loss in a panel of its own, since their scales differ widely."""
+    terms = sorted(run.epoch_logs[0].losses, key=lambda term: term != "total")
+    rows = (len(terms) + 1) // 2
+    traces = []
+    layout = dict[str, Any](annotations=[], shapes=[])
+    for index, term in enumerate(terms):
+        row, column = divmod(index, 2)
+        suffix = str(index + 1) if index else ""
+        top = 1 - row * 1.16 / rows
+        left = 0.61 * column
+        values = {log.epoch: log.losses[term] for log in run.epoch_logs}
+        name = _LOSS_TITLES.get(term) or style.label(term, 28)
+        trace = _curve(values, name, "{:.4g}", {"color": style.LOSS, "width": 2.5})
+        traces.append(trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"})
+        layout[f"xaxis{suffix}"] = _epoch_axis(
+            run, domain=[left, left + 0.39], anchor=f"y{suffix}", showticklabels=row == rows - 1
+        )
+        layout[f"yaxis{suffix}"] = axis(
+            domain=[max(0, round(top - 1.16 / rows + 0.16, 3)), top],
+            anchor=f"x{suffix}",
+            range=_padded(list(values.values())),
+            nticks=4,
+            tickfont={"size": 11},
+        )
+        layout["annotations"].append(style.title(name, left, top))
+        layout["shapes"] += _brake_mark(run, suffix)
+    return style.figure(traces, **layout)
+
+
+def accuracy_caption(run: Run) -> str:
+    """Return the caption, which says so if the epochs in between are measured on a subset."""
+    if any(run.metadata.pending.values()):
+        return "The shots alone: the test pictures have not been measured."
+    subset = next((log.retain_subset for log in run.epoch_logs if log.retain_subset), None)
+    if subset is None:
+        return ACCURACY_CAPTION
+    return (
+        f"{ACCURACY_CAPTION} Between the first epoch and the last, the kept classes are measured "
+        f"on a subset: {subset} of {run.metadata.count('retained')} pictures."
+    )
+
+
+def accuracy_figure(run: Run) -> Figure:
+    """Draw the accuracy on the shots, the held-out images and the retain classes."""
+    traces = []
+    for field, (name, colour, dash) in _ACCURACIES.items():
+        known = {log.epoch: getattr(log.accuracy, field) for log in run.epoch_logs}
+        if values := {epoch: value for epoch, value in known.items() if value is not None}:
+            line = {"color": colour, "width": 2.5, "dash": dash}
+            traces.append(_curve(values, name, "{:.0%}", line))
+    return style.figure(
+        traces,
+        xaxis=_epoch_axis(run),
+        yaxis=axis(range=[-0.04, 1.04], tickformat=".0%", dtick=0.5),
+        shapes=_brake_mark(run),
+        margin={"l": 8, "r": 12, "t": 8, "b": 24},
+    )
+
+
+def busemann_figure(run: Run) -> Figure:
+    """Draw each shot's Busemann value to its target."""
+    values = np.array([log.busemann for log in run.epoch_logs]).T[:_MOST_SHOTS]
+    targets = np.array([log.targets for log in run.epoch_logs]).T
+    epochs = strokes([[log.epoch for log in run.epoch_logs]] * len(values))
+    tips: list[Any] = []
+    for shot in range(len(values)):
+        for log, value, target in zip(run.epoch_logs, values[shot], targets[shot], strict=True):
+            name = run.metadata.target_name(target)
+            tips.append([shot, f"Epoch {log.epoch}: {value:.3f} to {name}"])
+        tips.append([None, ""])
+    trace = scatter(
+        "lines",
+        x=epochs,
+        y=strokes(values),
+        customdata=tips,
+        line={"color": style.CONCEPT, "width": 1.3},
+        opacity=0.7,
+        meta={"reveal": epochs},
+    )
+    return style.figure(
+        [trace],
+        xaxis=_epoch_axis(run, title={"text": "epoch"}),
+        yaxis=axis(range=_padded(values.ravel().tolist())),
+        shapes=_brake_mark(run),
+    )
+
+
+def _curve(values: Mapping[int, float], name: str, pattern: str, line: dict[str, Any]) -> Trace:
+    return scatter(
+        "lines" if len(values) > 1 else "markers",
+        x=list(values),
+        y=numbers(list(values.values()), 6),
+        customdata=[[None, f"{name}\nEpoch {e}: {pattern.format(v)}"] for e, v in values.items()],
+        line=line,
+        meta={"reveal": list(values)},
+    )
+
+
+def _epoch_axis(run: Run, **attributes: Any) -> dict[str, Any]:
+    last = max(run.epoch_logs[-1].epoch, 1 if run.is_finished else min(8, run.settings.epochs))
+    spacing = next(tick for tick in (1, 2, 5, 10, 20, 50) if last <= 5 * tick)
+    return axis(range=[0, last], dtick=spacing, showgrid=False, **attributes)
+
+
+def _padded(values: list[float]) -> list[float]:
+    """Return a fixed range, so that the axis holds still while the curve grows."""
+    low = min(values)
+    high = max(values)
+    padding = 0.08 * (high - low) or 0.5
+    return [low - padding, high + padding]
+
+
+def _brake_mark(run: Run, suffix: str = "") -> list[dict[str, Any]]:
+    engaged = next((log.epoch for log in run.epoch_logs if log.brakes), None)
+    if engaged is None:
+        return []
+    mark = {
+        "type": "line",
+        "line": {"color": style.NEUTRAL, "width": 1.5, "dash": "dot"},
+        **{"xref": f"x{suffix}", "x0": engaged, "x1": engaged},
+        **{"yref": f"y{suffix} domain", "y0": 0, "y1": 1},
+    }
+    return [mark]

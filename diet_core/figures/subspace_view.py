@@ -1,0 +1,212 @@
+"""Word subspaces as cards.
+
+How present each group of words is in each subspace.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diet_core.figures import style
+from diet_core.figures.cards import Card, cell, image_card, plot_card, sized, table_card, tile
+from diet_core.figures.run_view import make_board
+from diet_core.figures.style import Figure, axis, numbers, scatter
+from diet_core.geometry.subspace import Space, Subspace
+from diet_core.utils.phrasing import pluralize
+from diet_core.words.exploration import CURVE_CONTRASTS, EncodedDataset, zero_shot
+from diet_core.words.subspaces import part_subspace, presences, theme_subspace
+from diet_core.words.word_lists import PARTS_OF_SPEECH
+
+_MOST_FOUND = 9
+
+
+HEATMAP_CAPTION = (
+    "The mean squared length of held-out words inside each subspace. A row's own words should "
+    "be its darkest cell."
+)
+CURVE_CAPTION = (
+    "A larger λ shuts the other parts of speech out of a subspace, and gives up some of its own."
+)
+
+
+@dataclass(frozen=True)
+class SubspaceQuery:
+    """What the Subspaces tab's controls ask for."""
+
+    query: str
+    contrast: float
+    directions: int
+    space: Space
+    parts: tuple[str, ...]
+    theme: str
+    theme_directions: int
+    isolates: bool
+    changes_images: bool  # rather than the phrase
+
+
+def subspace_board(
+    encoded: EncodedDataset, choice: SubspaceQuery, remark: str = ""
+) -> dict[str, Any]:
+    """Return the presence figures, the search and the zero-shot table."""
+    moments = encoded.vocabulary.by_space[choice.space]
+    groups = [f"{part}s" for part in PARTS_OF_SPEECH]
+    now = presences(moments, choice.contrast, choice.directions).numpy()
+    curves = torch.stack([presences(moments, each, choice.directions) for each in CURVE_CONTRASTS])
+    heatmap = presence_figure(now, groups)
+    curve = contrast_figure(CURVE_CONTRASTS, curves.numpy(), groups, choice.contrast)
+    cards = [
+        _search_card(encoded, choice),
+        sized(plot_card("presence", "Presence", HEATMAP_CAPTION, heatmap), 5),
+        sized(plot_card("contrast", "Presence against λ", CURVE_CAPTION, curve), 7),
+        _zero_shot_card(encoded, choice),
+    ]
+    message = " ".join([*_remarks(encoded, choice), remark]).strip()
+    return make_board(cards, encoded.images) | {"message": message}
+
+
+def _remarks(encoded: EncodedDataset, choice: SubspaceQuery) -> list[str]:
+    moments = encoded.vocabulary.by_space[choice.space]
+    room = part_subspace(moments, "noun", choice.contrast, choice.directions).basis.shape[1]
+    remarks = [
+        f"λ = {choice.contrast:g} and k = {room}, fitted on "
+        f"{pluralize(sum(encoded.vocabulary.counts), 'word')} from WordNet.",
+    ]
+    if room < choice.directions:
+        remarks.append("This model has no room for a larger k.")
+    return remarks
+
+
+def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
+    moments = encoded.vocabulary.by_space[choice.space]
+    done = "isolated" if choice.isolates else "removed"
+    subspaces = {
+        f"{part.capitalize()}s {done}": part_subspace(
+            moments, part, choice.contrast, choice.directions
+        )
+        for part in choice.parts
+    }
+    if encoded.theme is not None:
+        theme = theme_subspace(moments, encoded.theme, choice.contrast, choice.theme_directions)
+        used = theme.basis.shape[1]
+        limit = ", all that its phrases span" if used < choice.theme_directions else ""
+        subspaces[f"{choice.theme.capitalize()} {done} (k = {used}{limit})"] = theme
+
+    def found(subspace: Subspace | None) -> list[Card]:
+        images = encoded.embeddings
+        query = encoded.query
+        if subspace:
+            project = subspace.isolate if choice.isolates else subspace.remove
+            if choice.changes_images:
+                images = project(images)
+            else:
+                query = project(query)
+        return _tiles(encoded, images @ query[0])
+
+    as_it_is = found(None)
+    strips = {"As it is": as_it_is}
+    for title, subspace in subspaces.items():
+        tiles = found(subspace)
+        new = sum(each not in as_it_is for each in tiles)
+        strips[f"{title}: {new} of {len(tiles)} are new"] = tiles
+    caption = (
+        f"The best of {pluralize(len(encoded.images), 'picture')}, from the left. Without its "
+        "adjectives, a phrase may find the thing in other colours too. On SigLIP that shows for "
+        "“grey cat” among the cats and dogs, and most other phrases change less."
+    )
+    return image_card("phrase", f"A search for “{choice.query}”", caption, strips)
+
+
+def _tiles(encoded: EncodedDataset, scores: Tensor) -> list[Card]:
+    rows = scores.argsort(descending=True, stable=True)[:_MOST_FOUND].tolist()
+    return [tile(row, encoded.class_names[encoded.images[row].label]) for row in rows]
+
+
+def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
+    accuracies = zero_shot(encoded, choice.contrast, choice.directions).values()
+    columns = ["As they are", "Nouns only, in the tangent space", "Nouns only, Euclidean"]
+    caption = (
+        "Accuracy on these pictures, with bare class names, when only their noun subspace is "
+        "kept. The paper keeps 98% of the directions for this."
+    )
+    row: list[str | Card] = [cell(f"{each:.1%}", "figure") for each in accuracies]
+    return table_card("zero-shot", "Zero-shot accuracy", caption, columns, [row])
+
+
+def presence_figure(values: np.ndarray, groups: Sequence[str]) -> Figure:
+    """Draw `values`, which has a row for each subspace and a column for each group of words."""
+    places = list(range(len(groups)))
+    labels = [style.label(group) for group in groups]
+    heatmap = {
+        "type": "heatmap",
+        "z": numbers(values, 4),
+        "zmin": 0,
+        "colorscale": [[0, "#F3FAF7"], [1, "#00573F"]],
+        "texttemplate": "%{z:.3f}",
+        "textfont": {"size": 13},
+        "hoverinfo": "skip",
+        "showscale": False,
+        "xgap": 2,
+        "ygap": 2,
+    }
+    ticks: dict[str, Any] = {"tickvals": places, "showgrid": False}
+    return style.figure(
+        [heatmap],
+        xaxis=axis(title={"text": "words", "standoff": 6}, ticktext=labels, **ticks),
+        yaxis=axis(
+            title={"text": "subspace", "standoff": 6},
+            ticktext=[f"{label}\u00a0" for label in labels],
+            autorange="reversed",
+            **ticks,
+        ),
+        margin={"l": 8, "r": 8, "t": 4, "b": 8},
+        height=230,
+    )
+
+
+def contrast_figure(
+    contrasts: Sequence[float], values: np.ndarray, groups: Sequence[str], chosen: float
+) -> Figure:
+    """Draw presence against λ for each subspace. `values` is [contrasts, subspaces, groups]."""
+    traces = []
+    layout = dict[str, Any](annotations=[], shapes=[])
+    for place, group in enumerate(groups):
+        suffix = str(place + 1) if place else ""
+        left = place / len(groups) * 1.04
+        lines = {
+            "its own words": (values[:, place, place], style.TRANSPORT, "solid"),
+            "the others' mean": (
+                np.delete(values[:, place], place, 1).mean(1),
+                style.NEUTRAL,
+                "dash",
+            ),
+        }
+        for name, (line, colour, dash) in lines.items():
+            tips = [[None, f"λ = {x:g}: {y:.3f}"] for x, y in zip(contrasts, line, strict=True)]
+            trace = scatter(
+                "lines", name=name, x=list(contrasts), y=numbers(line, 4), customdata=tips
+            )
+            trace |= {"line": {"color": colour, "width": 2.5, "dash": dash}}
+            traces.append(trace | {"xaxis": f"x{suffix}", "showlegend": not place})
+        layout[f"xaxis{suffix}"] = axis(
+            domain=[left, left + 1.04 / len(groups) - 0.041],
+            range=[0, 1],
+            dtick=0.5,
+            showgrid=False,
+            title={"text": "λ", "standoff": 2},
+        )
+        layout["annotations"].append(style.title(style.label(group), left, 1))
+        layout["shapes"].append(
+            {"type": "line", "line": {"color": style.NEUTRAL, "width": 1.5, "dash": "dot"}}
+            | {"xref": f"x{suffix}", "x0": chosen, "x1": chosen, "yref": "paper", "y0": 0, "y1": 1}
+        )
+    return style.figure(
+        traces,
+        yaxis=axis(rangemode="tozero", nticks=5),
+        legend={"orientation": "h", "x": 0, "y": 1.12, "yanchor": "bottom"},
+        height=230,
+        **layout,
+    )

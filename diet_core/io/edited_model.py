@@ -1,0 +1,107 @@
+"""Make sure that a saved edit goes onto the model that it was made for.
+
+Embed image files or texts with an edited model, by its own library's forward pass.
+
+Write a whole edited model, in its own library's format.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from diet_core.data.files import ImageFile
+from diet_core.data.images import open_image
+from diet_core.io.migration import current_fingerprint
+from diet_core.models.backbone import Backbone
+from diet_core.models.edited_tower import apply_projection
+from diet_core.models.encoder import tokenize
+from diet_core.models.loading import load_backbone
+from diet_core.models.quantising import move_thresholds_into_bias
+from diet_core.models.tower import linear_layers
+from diet_core.records.edit import Edit
+from diet_core.records.run import Run
+from diet_core.utils.atomic_files import atomic_folder, require_empty_folder
+from diet_core.utils.errors import DietError, explain_out_of_memory
+
+_BATCH_SIZE = 8
+
+
+def load_base_model(run: Run) -> Backbone:
+    """Load the model that a run edited."""
+    model = run.settings.model
+    backbone = load_backbone(model)
+    if backbone.dimensions != run.metadata.text_embeddings.shape[1]:
+        raise _other_model(model)
+    require_base_model(backbone, model, run.metadata.model_fingerprint, run.result.edit)
+    return backbone
+
+
+def require_base_model(backbone: Backbone, model: str, fingerprint: str, edit: Edit) -> None:
+    """Refuse a model with other weights."""
+    parameters = dict(backbone.model.named_parameters())
+    shapes = {name: (len(up), down.shape[1]) for name, (down, up) in edit.factors.items()}
+    shapes |= {name: tensor.shape for name, tensor in edit.tensors.items()}
+    if any(name not in parameters or parameters[name].shape != shapes[name] for name in shapes):
+        raise _other_model(model)
+    if current_fingerprint(fingerprint, backbone) != backbone.fingerprint:
+        raise _other_model(model)
+
+
+def _other_model(model: str) -> DietError:
+    return DietError(
+        f"The model at {model} is not the one that this run edited: its weights differ. "
+        "Put the original model there, or make the run again."
+    )
+
+
+@torch.no_grad()
+def embed_files(backbone: Backbone, edit: Edit, files: Sequence[ImageFile]) -> np.ndarray:
+    """Return unit float32 embeddings, a row for each file."""
+    with explain_out_of_memory():
+        model = backbone.merged(edit)
+        rows = []
+        for start in range(0, len(files), _BATCH_SIZE):
+            images = map(open_image, files[start : start + _BATCH_SIZE])
+            pixels = torch.stack([backbone.preprocess(image) for image in images])
+            rows.append(backbone.embed_pixels(model, pixels.to(backbone.device)))
+        return apply_projection(torch.cat(rows), edit).cpu().numpy()
+
+
+@torch.no_grad()
+def embed_texts(backbone: Backbone, edit: Edit, texts: Sequence[str]) -> np.ndarray:
+    """Return unit float32 embeddings, a row for each text. A projection leaves texts alone."""
+    with explain_out_of_memory():
+        model = backbone.merged(edit)
+        batches = tokenize(backbone, texts).to(backbone.device).split(_BATCH_SIZE)
+        rows = [backbone.embed_tokens(model, token_ids) for token_ids in batches]
+        return F.normalize(torch.cat(rows), dim=-1).cpu().numpy()
+
+
+def export_model(run: Run, folder: Path) -> None:
+    """Write the run's base model, with the edit merged in, to a new folder."""
+    if run.result.edit.projection:
+        raise DietError(
+            f"{run.metadata.method_title} is a projection, which the model cannot hold as weights. "
+            "Use diet embed, or apply projection.safetensors by the formula in the docs."
+        )
+    require_empty_folder(folder)
+    backbone = load_base_model(run)
+    with atomic_folder(folder) as draft:
+        backbone.save(_merged(backbone, run.result.edit), draft)
+        # safetensors writes for the owner alone, and a service often runs as another user.
+        usual_mode = draft.stat().st_mode & 0o666
+        for weights in draft.glob("*.safetensors"):
+            weights.chmod(usual_mode)
+
+
+def _merged(backbone: Backbone, edit: Edit) -> nn.Module:
+    """Return the edited model, in the form that a quantiser harms least."""
+    edited = backbone.edited(edit)
+    reading, _ = linear_layers(edited.tower.readout.mlp).values()
+    untouched, _ = linear_layers(backbone.tower.readout.mlp).values()
+    move_thresholds_into_bias(edited.tower.readout.mlp_norm, reading, untouched)
+    return edited.model

@@ -1,1 +1,0 @@
-"""The lessons of the Learn tab. Their words are in assets/lessons."""

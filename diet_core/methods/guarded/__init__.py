@@ -1,1 +1,0 @@
-"""Guarded: this project's method, with DIET's inputs. docs/methods.md explains it."""

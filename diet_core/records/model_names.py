@@ -1,0 +1,124 @@
+"""The models that the product names, and what a model's name says.
+
+The files of models that have been downloaded from the Hub.
+
+A model's family, by which methods choose their learning rates.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from huggingface_hub import constants, try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+
+DEFAULT_MODEL = "google/siglip-base-patch16-224"
+PAPER_MODEL = "ViT-B-16-quickgelu/openai"
+# The speed is that of encoding a picture, beside the default model's.
+LISTED_MODELS = {
+    DEFAULT_MODEL: "SigLIP B/16: 0.8 GB, 1× speed",
+    "google/siglip2-base-patch16-224": "SigLIP 2 B/16: 1.5 GB, 1× speed",
+    PAPER_MODEL: "CLIP B/16, the paper's: 0.6 GB, 1× speed",
+    "ViT-B-32-quickgelu/openai": "CLIP B/32: 0.6 GB, 4× speed",
+}
+CHECKPOINT_SUFFIXES = (".pt", ".pth", ".bin", ".safetensors")
+
+
+ModelFamily = Literal["siglip", "siglip2", "clip", "clip-32"]
+
+_SIGLIP_2_VOCABULARY = 256_000
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A user's own file of weights for one of open_clip's architectures."""
+
+    architecture: str
+    path: Path
+
+
+def own_checkpoint(model: str) -> Checkpoint | None:
+    """Return the checkpoint that a name of the form ARCHITECTURE/FILE stands for."""
+    architecture, _, file = model.strip().partition("/")
+    if architecture.startswith("ViT-") and file.endswith(CHECKPOINT_SUFFIXES):
+        return Checkpoint(architecture, Path(os.path.expanduser(file)))
+    return None
+
+
+def offered_models() -> tuple[str, ...]:
+    """Return the models that DIET_MODELS tells the page to offer."""
+    names = os.environ.get("DIET_MODELS", "").split(",")
+    return tuple(name.strip() for name in names if name.strip())
+
+
+def cached_hub_file(repository: str, file: str) -> Path | None:
+    """Return where a file of a model from the Hub lies, if it has been downloaded."""
+    try:
+        path = try_to_load_from_cache(repository, file)
+    except HFValidationError:  # the name is a folder's
+        return None
+    return Path(path) if isinstance(path, str) else None
+
+
+@contextmanager
+def hub_offline() -> Iterator[None]:
+    """Use downloaded files alone, for a library that has no option for that."""
+    before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_OFFLINE = before
+
+
+def hub_revision(repository: str, file: str) -> str | None:
+    """Return the commit from which a model's file was downloaded."""
+    path = cached_hub_file(repository, file)
+    return path.parent.name if path else None
+
+
+def model_family(model: str) -> ModelFamily:
+    """Return the family, by the model's configuration if that is on disk, or else by its name."""
+    checkpoint = own_checkpoint(model)
+    name = checkpoint.architecture if checkpoint else model.strip()
+    for file, read in (("open_clip_config.json", _open_clip), ("config.json", _transformers)):
+        # Whatever is wrong with a name or a file, loading the model will say so.
+        with suppress(KeyError, OSError, RuntimeError, TypeError, ValueError):
+            return read(json.loads(_model_file(name, file).read_bytes()))
+    return _by_name(name.lower())
+
+
+def _model_file(model: str, file: str) -> Path:
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder / file
+    if cached := cached_hub_file(model.removeprefix("hf-hub:"), file):
+        return cached
+    raise FileNotFoundError(file)
+
+
+def _open_clip(config: Any) -> ModelFamily:
+    vision, text = config["model_cfg"]["vision_cfg"], config["model_cfg"]["text_cfg"]
+    return _family("timm_model_name" in vision, vision, text)
+
+
+def _transformers(config: Any) -> ModelFamily:
+    is_siglip = config["model_type"] == "siglip"
+    # transformers leaves out a value that is its default.
+    vision = {"patch_size": 32} | config["vision_config"]
+    return _family(is_siglip, vision, config["text_config"])
+
+
+def _family(is_siglip: bool, vision: Any, text: Any) -> ModelFamily:
+    if is_siglip:
+        return "siglip2" if text.get("vocab_size") == _SIGLIP_2_VOCABULARY else "siglip"
+    return "clip-32" if vision.get("patch_size") == 32 else "clip"
+
+
+def _by_name(name: str) -> ModelFamily:
+    if "siglip" in name:
+        return "siglip2" if "siglip2" in name else "siglip"
+    return "clip-32" if re.search(r"(vit-b-|patch)32", name) else "clip"

@@ -1,0 +1,272 @@
+"""A run's settings: the one source of flags, sliders, links and run.json."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
+
+from diet_core.records.method_registry import (
+    METHODS,
+    TRAINING_SETTINGS,
+    Hyperparameters,
+    MethodSpec,
+    hyperparameter_fields,
+    method_spec,
+    methods_reading,
+)
+from diet_core.records.model_names import DEFAULT_MODEL, model_family
+from diet_core.utils.errors import DietError
+
+DEFAULT_METHOD = "diet"
+
+Depth = Literal["readout", "all"] | PositiveInt
+Precision = Literal["auto", "float32", "bfloat16"]
+
+# The defaults of the other settings are worked out from these.
+_DECIDING_SETTINGS = {"method", "model", "depth", "brake"}
+_NO_TRAINING = {"epochs": 1, "brake": False}  # for a saved run of a plug-in that does not train
+
+
+class CommonSettings(BaseModel):
+    """The settings that every method has."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    model: str = Field(
+        DEFAULT_MODEL,
+        title="Model",
+        description="A Hub id or folder of a CLIP or SigLIP model, or open_clip's "
+        "ARCHITECTURE/TAG or ARCHITECTURE/FILE.",
+        min_length=1,
+    )
+    method: str = Field(DEFAULT_METHOD, title="Method", description="How to unlearn.")
+    template: str | None = Field(
+        None,
+        title="Prompt template",
+        description="The prompt for a class, with {} for its name. By default the collection's "
+        "own.",
+        max_length=300,
+    )
+    depth: Depth = Field(
+        "readout",
+        title="Depth",
+        description="What may change: the 'readout', the last N blocks too, or 'all'.",
+    )
+    shots: int = Field(
+        16, title="Shots", description="Pictures of the concept to train on.", ge=0, le=256
+    )
+    epochs: int = Field(title="Epochs", description="Passes over the shots, at most.", ge=1, le=200)
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = Field(
+        None,
+        title="Learning rate",
+        description="AdamW's starting rate. By default it follows the method, model and depth.",
+    )
+    brake: bool = Field(
+        title="Brake",
+        description="Divide the rate by 10 at each step in which no shot is seen as the concept.",
+    )
+    per_class: int = Field(
+        8,
+        title="Pictures per kept class",
+        description="These measure damage, and are never trained on.",
+        ge=1,
+        le=64,
+    )
+    precision: Precision = Field(
+        "auto",
+        title="Precision",
+        description="Of the model's blocks. 'auto' takes bfloat16 where it is fast.",
+    )
+    seed: int = Field(
+        0,
+        title="Seed",
+        description="Chooses the shots, the adapters' start and the dropout.",
+        ge=0,
+        le=2**32 - 1,
+    )
+
+    @field_validator("template")
+    @classmethod
+    def _has_a_place_for_the_name(cls, template: str | None) -> str | None:
+        if template is not None and "{}" not in template:
+            raise ValueError("it needs {} where the name goes, as in 'a photo of a {}.'")
+        return template
+
+
+class Settings(CommonSettings):
+    """How to unlearn. A value that is out of range raises DietError.
+
+    To its users it is flat: the common settings and the method's hyperparameters are all keyword
+    arguments and attributes. It remembers which values were given, so that the others can take
+    the defaults of a new method or depth.
+    """
+
+    hyperparameters: Hyperparameters  # the chosen method's, in the class that it declared
+    # Given values that only other methods read. A bench passes them on, and a run refuses them.
+    unread: dict[str, Any]
+
+    def __init__(self, /, **values: Any) -> None:
+        spec = method_spec(values.get("method", DEFAULT_METHOD))
+        at_depth = spec.all_blocks_defaults if values.get("depth") == "all" else {}
+        common, own, unread = _nested({**spec.defaults, **at_depth, **values}, spec.hyperparameters)
+        with explain_bad_settings():
+            common |= {"hyperparameters": spec.hyperparameters(**own), "unread": _checked(unread)}
+            super().__init__(**common)
+        self._note_as_given(values)
+
+    def __getattr__(self, hyperparameter: str) -> Any:
+        # Python looks private names up while it copies or unpickles, before there are values.
+        if hyperparameter.startswith("_") or hyperparameter not in (values := self.flat()):
+            raise AttributeError(f"The chosen method has no setting called {hyperparameter}.")
+        return values[hyperparameter]
+
+    @classmethod
+    def from_saved(cls, values: Mapping[str, Any], given: Iterable[str]) -> "Settings":
+        """Return a saved run's settings, without those that belong to other methods.
+
+        A plug-in's values are not checked, because it may be absent or may have changed since.
+        """
+        spec = METHODS.get(values["method"])
+        if spec:
+            known = {*TRAINING_SETTINGS, *hyperparameter_fields()}
+            values = {n: value for n, value in values.items() if n not in known or spec.reads(n)}
+        if spec and spec.is_built_in:
+            return cls(**values)._note_as_given(values.keys() & given)
+        declared = spec.hyperparameters if spec else Hyperparameters
+        common, own, unread = _nested({**_NO_TRAINING, **values}, declared)
+        with explain_bad_settings():
+            fields = dict(CommonSettings(**common), hyperparameters=declared.model_construct(**own))
+        return cls.model_construct(values.keys() & given, **fields, unread=unread)
+
+    def flat(self) -> dict[str, Any]:
+        """Return every setting that the method reads or that was given, by its name."""
+        spec = METHODS.get(self.method)
+        common = {
+            name: getattr(self, name)
+            for name in CommonSettings.model_fields
+            if spec is None or spec.reads(name) or name in self.model_fields_set
+        }
+        return common | self.unread | dict(self.hyperparameters)
+
+    def given(self) -> dict[str, Any]:
+        """Return the values that were given, and not left to a default."""
+        return {name: value for name, value in self.flat().items() if name in self.model_fields_set}
+
+    def used(self) -> dict[str, Any]:
+        """Return the settings that the method reads, with the learning rate filled in."""
+        values = self.flat() | {"learning_rate": self.starting_rate}
+        return {name: value for name, value in values.items() if self.method_spec.reads(name)}
+
+    def require_all_read(self) -> None:
+        """Refuse a given setting that the method would ignore."""
+        require_read(self.given(), [self.method])
+
+    def without_unread(self) -> "Settings":
+        """Return a copy without the given settings that the method does not read."""
+        given = self.given()
+        return Settings(**{name: given[name] for name in given if self.method_spec.reads(name)})
+
+    def changed(self, /, **values: Any) -> "Settings":
+        """Return a copy with these values.
+
+        A setting that was given earlier keeps its value, unless a new method does not read it. One
+        that was left to its default gets the default of the new method, model, depth or brake.
+        """
+        current, given = self.flat(), self.given()
+        if values.get("method", self.method) != self.method:
+            reads = method_spec(values["method"]).reads
+            given = {name: value for name, value in given.items() if reads(name)}
+        if any(values[name] != getattr(self, name) for name in _DECIDING_SETTINGS & values.keys()):
+            current = given
+        return Settings(**current | values)._note_as_given({*given, *values})
+
+    def resolved(self, /, **facts: Any) -> "Settings":
+        """Return the settings as a run records them: with these facts and the rate filled in."""
+        given = [name for name, value in self.given().items() if value is not None]
+        return Settings.from_saved(self.used() | facts, [*given, *facts])
+
+    def for_method(self, method: str) -> "Settings":
+        """Return these settings for another method, with its own defaults where methods differ."""
+        if method == self.method:
+            return self
+        shared = (name for name in self.given() if len(methods_reading(name)) > 1)
+        dropped = {*TRAINING_SETTINGS, *shared}
+        kept = {name: value for name, value in self.given().items() if name not in dropped}
+        return Settings(**kept | {"method": method}).without_unread()
+
+    @property
+    def method_spec(self) -> MethodSpec:
+        return method_spec(self.method)
+
+    @property
+    def default_rate(self) -> float | None:
+        """The method's learning rate for this model, depth and brake. None if it solves."""
+        rates = self.method_spec.learning_rates
+        return rates.at(model_family(self.model), self.depth, self.brake) if rates else None
+
+    @property
+    def starting_rate(self) -> float | None:
+        """The learning rate of the first step. None for a method that solves."""
+        return self.default_rate and (self.learning_rate or self.default_rate)
+
+    @property
+    def portable_precision(self) -> Precision:
+        """The precision for a saved run on this machine, where emulated bfloat16 would crawl."""
+        return "auto" if self.precision == "bfloat16" else self.precision
+
+    def _note_as_given(self, names: Iterable[str]) -> Self:
+        self.model_fields_set.clear()
+        self.model_fields_set.update(names)
+        return self
+
+
+def require_read(given: Mapping[str, Any], methods: Iterable[str]) -> None:
+    """Refuse a setting that none of these methods reads, since it would have no effect."""
+    specs = [method_spec(method) for method in dict.fromkeys(methods)]
+    for name, value in given.items():
+        if value is None or any(spec.reads(name) for spec in specs):
+            continue
+        problem = (
+            f"{specs[0].title} does not read" if len(specs) == 1 else "None of the methods reads"
+        )
+        readers = [method for method, spec in METHODS.items() if spec.reads(name)]
+        other_way = f", or choose a method that reads it: {', '.join(readers)}" if readers else ""
+        raise DietError(f"{problem} the setting {name}. Leave it out{other_way}.")
+
+
+@contextmanager
+def explain_bad_settings() -> Iterator[None]:
+    """Turn pydantic's report into a DietError that names the first bad setting."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input", "it").rstrip(".")
+        if not problem["loc"]:
+            raise DietError(f"These settings do not go together: {reason}.") from None
+        name = problem["loc"][0]
+        if problem["type"] == "missing":
+            raise DietError(f"The setting {name} has no value.") from None
+        if name == "depth":
+            reason = "it should be 'readout', 'all' or a number of blocks"
+        raise DietError(f"{name} cannot be {str(problem['input'])[:60]!r}: {reason}.") from None
+
+
+def _nested(values: Mapping[str, Any], own: type[Hyperparameters]) -> list[dict[str, Any]]:
+    """Part flat values into the common settings, one method's hyperparameters, and the rest."""
+    groups = [CommonSettings.model_fields.keys(), own.model_fields.keys()]
+    rest = values.keys() - groups[0] - groups[1]
+    return [{name: values[name] for name in values if name in each} for each in (*groups, rest)]
+
+
+def _checked(unread: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values for other methods, each as the first method that reads it takes it."""
+    checked: dict[str, Any] = {}
+    for spec in METHODS.values():
+        if names := (unread.keys() - checked.keys()) & spec.hyperparameters.model_fields.keys():
+            own = spec.hyperparameters(**{name: unread[name] for name in names})
+            checked |= own.model_dump(include=names)
+    if unknown := [name for name in unread if name not in checked]:
+        raise DietError(f"There is no setting called {unknown[0]}.")
+    return checked

@@ -1,1 +1,0 @@
-"""Figures, tables and HTML, as pure functions of records."""

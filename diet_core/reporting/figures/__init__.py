@@ -1,1 +1,0 @@
-"""Pure functions from a Run to Plotly figures."""

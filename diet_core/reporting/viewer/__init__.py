@@ -1,1 +1,0 @@
-"""The browser view of a run, shared by the page and the offline report."""

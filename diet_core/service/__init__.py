@@ -1,1 +1,0 @@
-"""Takedowns in a service: policies, and the stored indexes that they are applied to."""

@@ -1,1 +1,0 @@
-"""The course as static files: the lessons and an explorer of recorded runs."""

@@ -1,0 +1,1 @@
+"""Takedowns: one edit from a policy, and the scan, patch and audit of a stored index."""

@@ -1,0 +1,60 @@
+"""One edit from a policy: Guarded for the concepts that have pictures, and then Mute for all."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+from diet_core.data.class_names import join_class_names
+from diet_core.data.files import StrPath
+from diet_core.data.task import Task, retain_names
+from diet_core.models.encoder import load_encoder
+from diet_core.models.hardware import best_device, deterministic
+from diet_core.records.history import Queries
+from diet_core.records.run import Attachment, Run
+from diet_core.records.settings import Settings
+from diet_core.takedown.policy import ATTACHMENT, read_policy
+from diet_core.takedown.scanner import fit_scanner
+from diet_core.training.pipeline import train
+from diet_core.utils.progress import Work, drain
+
+_ALL_SHOTS = 256
+_SPILL = 0.6  # chosen on the tuning concepts
+# Guarded needs some name that a picture can get instead, even if the service has no labels.
+_PLAIN_LABELS = ("animal", "building", "drawing", "food", "person", "plant", "sign", "vehicle")
+
+
+def build_policy(path: Path) -> Work[Run]:
+    """Return the run that a policy gives. Nothing of an earlier build goes into it."""
+    read = read_policy(path)
+    policy, takedowns = read.policy, read.policy.takedowns
+    queries = Queries(
+        {each.name: each.also for each in takedowns},
+        {each.name: each.fitted for each in takedowns},
+        policy.must_work,
+    )
+    concepts = {each.name: read.pictures[each.name] for each in takedowns}
+    task = Task(
+        concepts, policy.labels, sources=read.sources, notices=read.notices, queries=queries
+    )
+    further_names = [name for each in takedowns for name in each.also]
+    settings = partial(Settings, model=read.model, precision="float32", shots=_ALL_SHOTS)
+
+    with deterministic(best_device()):
+        if pictured := {name: files for name, files in concepts.items() if files}:
+            plain, _ = retain_names([*concepts, *further_names], _PLAIN_LABELS)
+            seen = replace(task, concepts=pictured, retain=policy.labels or tuple(plain))
+            broadly = settings(method="guarded", spill=_SPILL)
+            guarded = yield from train(seen, broadly, measure_epochs=False)
+            task = task.after(guarded)
+        run = yield from train(task, settings(method="mute", also=join_class_names(further_names)))
+        encoder = yield from load_encoder(read.model, "float32")
+        scanner = yield from fit_scanner(run, encoder, policy)
+    attachment = Attachment(
+        "diet build", asdict(policy), scanner.arrays, {"policy.toml": policy.text}
+    )
+    return replace(run, attachments={ATTACHMENT: attachment})
+
+
+def build(policy: StrPath) -> Run:
+    """Make one edit from a policy's TOML file, as `diet build` does."""
+    return drain(build_policy(Path(policy)))

@@ -1,0 +1,28 @@
+"""Numbers and lists as they stand in a sentence."""
+
+from collections.abc import Iterable, Sequence
+
+_MOST_QUOTED = 6
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.0f}%"
+
+
+def pluralize(count: int, noun: str) -> str:
+    """Return a count with its noun, as in “2 shots”."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def quoted_list(names: Iterable[str]) -> str:
+    """Return one name or more, quoted and joined for a sentence. A long list is cut short."""
+    *others, last = (f"“{name}”" for name in names)
+    if len(others) >= _MOST_QUOTED:
+        others, last = others[: _MOST_QUOTED - 1], f"{len(others) + 2 - _MOST_QUOTED} more"
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def short_list(names: Sequence[str], most: int = 8) -> str:
+    """Return the first names as a list in words."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

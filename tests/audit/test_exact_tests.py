@@ -1,0 +1,56 @@
+from math import comb
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from diet_core.audit.exact_tests import interval, is_gone, is_kept, most_by_chance
+
+
+def first(count, total):
+    return np.arange(total) < count
+
+
+@pytest.mark.parametrize(
+    ("total", "before", "after", "outcome"),
+    [
+        (5, 5, 0, "pass"),
+        (4, 4, 0, "too few"),
+        (2, 2, 2, "fail"),
+        (16, 16, 2, "too few"),
+        (16, 16, 3, "fail"),
+        (40, 40, 2, "pass"),
+        (16, 7, 0, "unknown"),
+    ],
+)
+def test_forgetting_is_judged_by_what_the_sample_can_show(total, before, after, outcome):
+    assert is_gone(first(before, total), first(after, total), 0.05) == outcome
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "outcome"),
+    [(20, 19, "pass"), (20, 18, "too few"), (20, 15, "fail"), (4, 4, "too few"), (5, 0, "fail")],
+)
+def test_harm_is_judged_so_too(before, after, outcome):
+    assert is_kept(first(before, 24), first(after, 24), 0.95) == outcome
+
+
+def test_pictures_that_change_both_ways_are_no_proof_of_harm():
+    assert is_kept(first(20, 40), first(15, 40)[::-1], 0.95) == "too few"
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 5), (3, 16), (16, 16)])
+def test_the_interval_is_clopper_and_pearsons(count, total):
+    assert interval(count / total, total) == pytest.approx(binomtest(count, total).proportion_ci())
+
+
+@pytest.mark.parametrize(("wanted", "total"), [(16, 500), (16, 104), (5, 93), (8, 9)])
+def test_luck_is_the_least_count_that_is_exceeded_no_more_often_than_the_risk(wanted, total):
+    def more_than(count):
+        ways = (
+            comb(wanted, k) * comb(total - wanted, wanted - k) for k in range(count + 1, wanted + 1)
+        )
+        return sum(ways) / comb(total, wanted)
+
+    most = most_by_chance(wanted, total, 0.01)
+    assert more_than(most) <= 0.01 < more_than(most - 1)

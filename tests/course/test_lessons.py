@@ -1,0 +1,67 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from diet_core.course import plane, site
+from diet_core.course.facts import PlaneFacts
+from diet_core.course.lessons import LESSONS, PLANE
+from diet_core.course.recordings import EXPERIMENTS, live_settings, recorded_run
+from diet_core.figures.run_view import run_view
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.title)
+def test_the_recordings_bear_the_explanation_out(lesson):
+    facts = lesson.recorded()
+    assert lesson.holds(facts)
+    assert lesson.answer in lesson.options
+    assert len(lesson.explain(facts)) == 2
+
+
+@pytest.mark.parametrize("lesson", [each for each in LESSONS if len(each.runs) > 1])
+def test_other_results_would_contradict_it(lesson):
+    facts = lesson.recorded()
+    first, *rest = facts.values()
+    assert not lesson.holds(dict(zip(facts, [*rest, first], strict=True)))
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_a_recording_has_the_settings_that_a_live_run_would(name):
+    wanted = live_settings(name)
+    filled_in = {"template", "precision", "learning_rate"}
+    recorded = recorded_run(name).settings
+    assert recorded.flat() | dict.fromkeys(filled_in) == wanted.flat() | dict.fromkeys(filled_in)
+    assert recorded.learning_rate == wanted.starting_rate
+
+
+@pytest.mark.parametrize(("point", "angle"), [((0, 0), 0), ((0.95, 0), 3), ((-0.5, 0.5), 2.6)])
+def test_from_anywhere_the_point_ends_at_its_prototype(point, angle):
+    descent = plane.descend(point, angle)
+    assert LESSONS[1].holds({PLANE: PlaneFacts(descent)})
+    np.testing.assert_allclose(descent["free"][0][0], point, atol=1e-3)
+    np.testing.assert_allclose(descent["free"][-1][0], [np.cos(angle), np.sin(angle)], atol=0.1)
+
+
+@pytest.mark.parametrize("breed", site.BREEDS)
+def test_the_explorer_has_every_run_that_it_offers(breed):
+    recorded = [run["choice"] for run in site.read_recording(breed)["runs"]]
+    assert recorded == [dict(choice) for choice, _ in site.choices(breed)]
+
+
+@pytest.mark.parametrize(
+    ("method", "name"), [("DIET", "first-run"), ("Guarded", "guarded"), ("Mute", "mute")]
+)
+def test_the_explorers_views_are_those_that_the_page_draws_now(method, name):
+    """If not, run scripts/record_explorer.py. Figures may differ by the machine's rounding."""
+
+    def shape(node):
+        if isinstance(node, dict):
+            return {key: shape(each) for key, each in node.items() if key != "summary"}
+        if isinstance(node, list | tuple):
+            return shape(node[0]) if node else None
+        return re.sub(r"\d+", "", node) if isinstance(node, str) else None
+
+    runs = site.read_recording("pug")["runs"]
+    view = next(run["view"] for run in runs if run["choice"]["Method"] == method)
+    assert shape(view) == shape(run_view(replace(recorded_run(name), latent_map=None)))

@@ -1,0 +1,90 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from diet_core import DietError, audit_run, patch, save_run
+from diet_core.audit.registry import Concept
+from diet_core.io.edited_model import embed_texts, load_base_model
+from diet_core.records.edit import Edit
+from diet_core.takedown import checks
+from diet_core.takedown.checks import ConceptSearches, IndexRecord, IndexSearches, Search
+from diet_core.takedown.policy import policy_of
+from diet_core.takedown.scanner import stored_scanner
+from tests.takedown.conftest import BIRDS, with_scanner
+
+
+def audited(diet, saved, index, *flags):
+    out = index.with_suffix(".json")
+    status, _ = diet("audit", "--run", saved, "--index", index, "--out", out, "--force", *flags)
+    report = json.loads(out.read_bytes())
+    return status, report, {(each["key"], each["concept"]): each for each in report["findings"]}
+
+
+def test_the_figures_are_those_of_plain_searches(run, saved, embeddings, diet, tmp_path):
+    np.save(index := tmp_path / "index.npy", embeddings)
+    wordings = "; ".join(f"{{}} number {number}" for number in range(13))
+    _, report, findings = audited(diet, saved, index, "--wording", wordings)
+    assert report["index"]["concept_rows"] == {"bird": "the scan", "zorblax": "the scan"}
+    assert (report["index"]["rows_to_patch"], report["policy_sha256"]) == (4, policy_of(run).sha256)
+    fitted, held_out = (findings[key, "bird"]["parts"] for key in ("fitted", "held_out"))
+    assert list(fitted) == ["bird", "a photo of a bird.", "birb", "feathered thing, with wings"]
+    assert {"a bird on a wire", "bird number 12"} <= held_out.keys()
+
+    sides = ((Edit(), embeddings), (run.result.edit, patch(run, embeddings)))
+
+    def first(query, pool):
+        for edit, rows in sides:
+            scores = rows[pool] @ embed_texts(load_base_model(run), edit, [query])[0]
+            yield set(pool[np.argsort(-scores)[:16]])
+
+    for query, shares in (fitted | held_out).items():
+        assert shares == [len(rows & {*BIRDS}) / 16 for rows in first(query, np.arange(200))]
+    for query, (_, kept) in findings["must_work", None]["parts"].items():
+        assert kept == len(set.intersection(*first(query, np.setdiff1d(range(200), BIRDS)))) / 16
+
+
+def test_an_index_that_is_already_patched_still_has_its_rows(run, embeddings, tmp_path):
+    np.save(index := tmp_path / "index.npy", patch(run, embeddings).astype(np.float16))
+    summary = audit_run(run, index=index, checks="patched_rows", concept="bird")
+    assert summary.checks[0].status == "pass"
+    assert "It has 4 rows, by the scan" in summary.checks[0].explanation
+    assert "needs no patch" in summary.conclusion
+
+
+def test_labels_show_what_the_scan_missed_and_that_gates_a_release(run, embeddings, diet, tmp_path):
+    labels = ["Birds" if row in BIRDS else "other" for row in range(200)]
+    table = pa.table({"embedding": embeddings.tolist(), "label": labels})
+    pq.write_table(table, index := tmp_path / "index.parquet")
+    scanner = stored_scanner(run)
+    blind = with_scanner(run, replace(scanner, offsets=scanner.offsets + 9))
+    for name, each, wanted in (("seeing", run, 0), ("blind", blind, 3)):
+        save_run(each, tmp_path / name)
+        flags = ("--strict", "--checks", "patched_rows", "--concept", "bird")
+        status, report, _ = audited(diet, tmp_path / name, index, *flags)
+        assert (status, report["index"]["concept_rows"]["bird"]) == (wanted, "the label column")
+
+
+@pytest.mark.parametrize(
+    ("rows", "total", "found", "status"),
+    [(16, 2000, 1, "pass"), (16, 2000, 3, "fail"), (99, 10**6, 1, "fail"), (1, 100, 1, "fail")],
+)
+def test_a_query_may_find_only_what_luck_would(rows, total, found, status):
+    searches = ConceptSearches(rows, "the scan", [Search("q", 16, found, True)] * 5, [], [])
+    index = IndexSearches(IndexRecord("", "", total, 0, 0, {}), {"pug": searches}, {}, 0, 0)
+    assert checks.fitted(Concept(0, "pug"), index).status == status
+
+
+def test_one_broken_query_fails_among_many_that_work():
+    kept = {f"query {number}": 1.0 for number in range(99)}
+    index = IndexSearches(IndexRecord("", "", 0, 0, 0, {}), {}, kept | {"tea": 0.4}, 0, 0)
+    found = checks.must_work(index)
+    assert (found.status, "left for “tea”" in found.sentence) == ("fail", True)
+
+
+def test_a_check_of_an_index_needs_one(run):
+    with pytest.raises(DietError, match="--index"):
+        audit_run(run, checks="must_fail")
