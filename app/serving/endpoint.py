@@ -23,12 +23,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from diet_core.api import save_run
-from diet_core.data.dataset import (
-    BUILT_IN_CONCEPT,
-    FOLDERS,
-    Dataset,
-    built_in_dataset,
-)
+from diet_core.data.dataset import BUILT_IN_CONCEPT, FOLDERS, Dataset, built_in_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.task import build_task, retain_names
 from diet_core.utils.errors import DietError

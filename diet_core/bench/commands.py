@@ -5,11 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from diet_core.cli.console import say, warn, with_progress
-from diet_core.cli.parser import (
-    Commands,
-    add_dataset_flags,
-    add_outside_flag,
-)
+from diet_core.cli.parser import Commands, add_dataset_flags, add_outside_flag
 
 
 def add_commands(commands: Commands) -> None:

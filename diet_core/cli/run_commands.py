@@ -9,11 +9,7 @@ from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import Audit, audit
 from diet_core.audit.summary import LIMITS, audit_json, heading, objections, summarize
 from diet_core.audit.verdict import judge
-from diet_core.cli.arguments import (
-    chosen_task,
-    given_settings,
-    outside_flag,
-)
+from diet_core.cli.arguments import chosen_task, given_settings, outside_flag
 from diet_core.cli.console import say, warn, with_progress
 from diet_core.data.class_names import concept_index
 from diet_core.data.relocate import rebuild_task

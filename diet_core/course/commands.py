@@ -3,9 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from diet_core.cli.parser import (
-    Commands,
-)
+from diet_core.cli.parser import Commands
 from diet_core.utils.atomic_files import atomic_folder
 
 

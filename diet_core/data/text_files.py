@@ -3,13 +3,14 @@
 import csv
 import io
 import re
+import warnings
 import zipfile
 from pathlib import Path
 
 import charset_normalizer
 
 from diet_core.data import limits
-from diet_core.utils.errors import DietError
+from diet_core.utils.errors import DietError, DietWarning
 
 TableRows = list[list[str]]
 
@@ -19,13 +20,22 @@ TITLE_LINES = 6  # that may stand above a table's heading
 
 _NO_DATA = re.compile(r"# |```|sep=.$|\|[-:| ]+$", re.IGNORECASE)
 _QUERY_HEADING = re.compile("query|queries", re.IGNORECASE)
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # what Notepad and Excel write
-# What other code pages look like when they are read as Windows-1252.
-_NOT_WESTERN = re.compile(
-    r"[^\0-\x7fÀ-ÏÑ-Üß-ïñ-üÿŒœ‘’“”–—…•«»¿¡€£°©®™½²µ\xa0]"  # a rare sign
-    r"|[À-ÿ]{3}|[a-z][À-Ü]"  # a run of accents, or a capital one inside a word
-    r"|\w[«¿¡£©]|\w[“”–—…•»][a-z]|(?<!\S)”"  # punctuation in the wrong place
-)
+# Unicode, and the code pages that Notepad and Excel write around the world.
+_ENCODINGS = [
+    *("utf_8", "utf_16", "utf_32", "cp1252"),
+    *(
+        "cp1250",
+        "cp1251",
+        "cp1253",
+        "cp1254",
+        "cp1255",
+        "cp1256",
+        "cp932",
+        "cp949",
+        "cp950",
+        "gb18030",
+    ),
+]
 
 
 def decode_text(content: bytes, file_name: str) -> str:
@@ -86,14 +96,24 @@ def table_rows(lines: list[str], delimiters: str = DELIMITERS) -> TableRows:
 
 
 def plain_text(content: bytes, file_name: str) -> str:
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()
+    """Return a file's text, in the encoding that charset-normalizer finds for it."""
+    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1)
+    # A few names fit many encodings equally well, and then the commonest is the best guess.
+    match = min(
+        matches,
+        key=lambda m: (m.encoding != "utf_8", m.chaos, "cp1252" not in m.could_be_from_charset),
+        default=None,
+    )
     text = str(match).lstrip("\ufeff")
     if match is None or "\0" in text or text.startswith("{\\rtf"):
         raise DietError(f"{file_name} is not plain text in a known encoding. Save it as UTF-8.")
-    if match.encoding == "cp1252" and (odd := _NOT_WESTERN.search(text)):
-        raise DietError(
-            f"{file_name} does not say which encoding it has, and as Windows-1252 it would hold "
-            f"“{odd[0]}”. Save it as UTF-8 text, or as .xlsx."
+    if not match.encoding.startswith("utf"):
+        # Without the file's name, which would put a visitor's words into a server's log.
+        warnings.warn(
+            "A file does not say which encoding it has, so that was guessed. If a name looks "
+            "wrong, save the file as UTF-8.",
+            DietWarning,
+            stacklevel=2,
         )
     return text
 

@@ -7,9 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from diet_core.cli.console import say, warn, with_progress
-from diet_core.cli.parser import (
-    Commands,
-)
+from diet_core.cli.parser import Commands
 from diet_core.records.model_names import DEFAULT_MODEL, offered_models
 from diet_core.utils.paths import APP
 from diet_core.utils.scratch import scratch_folder

@@ -4,10 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from diet_core.cli.console import with_progress
-from diet_core.cli.parser import (
-    Commands,
-    add_force_flag,
-)
+from diet_core.cli.parser import Commands, add_force_flag
 from diet_core.drawing import DEFAULT_STEPS, MOST_STEPS
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.utils.atomic_files import npy_bytes, require_file_place, write_files

@@ -7,11 +7,7 @@ from itertools import compress
 from pathlib import Path
 
 from diet_core.cli.console import warn, with_progress
-from diet_core.cli.parser import (
-    Commands,
-    Parser,
-    add_force_flag,
-)
+from diet_core.cli.parser import Commands, Parser, add_force_flag
 from diet_core.utils.atomic_files import require_empty_folder, require_file_place
 from diet_core.utils.phrasing import pluralize, quoted_list
 

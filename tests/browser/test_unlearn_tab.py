@@ -3,14 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import (
-    choose,
-    expect_status,
-    open_tab,
-    press,
-    set_number,
-    unlearn,
-)
+from tests.browser.actions import choose, expect_status, open_tab, press, set_number, unlearn
 
 pytestmark = pytest.mark.browser
 

@@ -1,5 +1,6 @@
 """Data sets, photo libraries and label files in the shapes that people have them."""
 
+import contextlib
 import io
 import json
 
@@ -10,16 +11,8 @@ import pytest
 from diet_core import DietError, Task, unlearn
 from diet_core.data.class_names_file import read_class_names
 from diet_core.data.labelling import load_dataset
-from tests.data.test_layouts import (
-    BREEDS,
-    RIGHT,
-    ROWS,
-    TABLE,
-    contents,
-    layout,
-    pack,
-    write,
-)
+from diet_core.utils.errors import DietWarning
+from tests.data.test_layouts import BREEDS, RIGHT, ROWS, TABLE, contents, layout, pack, write
 
 LOOSE = layout("IMG_{b}{i}.jpg")
 LABELS = f"file_name,label\n{ROWS}"
@@ -160,23 +153,38 @@ NAMES = ["café", "crème brûlée", "Schäferhund", "piñata", "coração", "ca
 # No single Chinese character: its two bytes may be valid UTF-8 too, which no reader can tell.
 NAMES += ["żółw", "kuş", "кот", "σκύλος", "كلب", "小狗", "パグ", "퍼그", "🐶"]
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
-LEGACY = ["cp1250", "cp1251", "cp1253", "cp1254", "cp1256", "cp932", "gbk", "big5", "cp949"]
 
 
-@pytest.mark.parametrize(
-    "encoding", [*UNICODE, "cp1252", *LEGACY, "mac_roman", "cp850", "utf-16-le"]
-)
-def test_a_name_in_any_encoding_is_right_or_refused(tmp_path, encoding):
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+def test_a_single_name_in_unicode_or_windows_1252_is_right(tmp_path, encoding):
     for name in NAMES:
         content = f"pug\n{name}\n".encode(encoding, "ignore")
         if name in content.decode(encoding):
-            try:
-                read = read_class_names(write(tmp_path, {"a.txt": content}) / "a.txt")
-            except DietError as error:
-                assert "encoding" in str(error)
-                assert encoding not in [*UNICODE, "cp1252"], name
-            else:
-                assert read == ["pug", name]
+            assert read_class_names(write(tmp_path, {"a.txt": content}) / "a.txt") == ["pug", name]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", "éléphant chèvre bœuf hérisson âne château fenêtre gâteau forêt"),
+        ("cp1251", "кошка собака лошадь корова птица машина самолёт дерево цветок дом кролик"),
+        ("cp1253", "γάτα σκύλος άλογο αγελάδα πουλί αυτοκίνητο δέντρο λουλούδι σπίτι"),
+        ("cp1256", "قطة كلب حصان بقرة طائر سيارة طائرة شجرة"),
+        ("cp932", "ねこ いぬ うま 牛 鳥 自動車 飛行機 ソファ テーブル 柴犬 さくら"),
+        ("gbk", "小猫 小狗 马 牛 鸟 汽车 飞机 树木 花朵 房子 哈士奇"),
+        ("cp949", "고양이 강아지 말 소 새 자동차 비행기 나무 꽃 집"),
+    ],
+)
+def test_a_list_in_a_code_page_is_read_and_the_guess_is_told(tmp_path, encoding, names):
+    path = write(tmp_path, {"a.txt": names.replace(" ", "\r\n").encode(encoding)}) / "a.txt"
+    with pytest.warns(DietWarning, match="does not say which encoding"):
+        assert read_class_names(path) == names.split()
+
+
+def test_utf_16_without_its_mark_is_right_or_refused(tmp_path):
+    path = write(tmp_path, {"a.txt": "pug\ncafé\n".encode("utf-16-le")}) / "a.txt"
+    with contextlib.suppress(DietError):
+        assert read_class_names(path) == ["pug", "café"]
 
 
 def test_the_concept_under_another_spelling_is_never_kept(birds, quick):

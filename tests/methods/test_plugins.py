@@ -7,15 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from diet_core import (
-    DietError,
-    Settings,
-    audit_run,
-    load_run,
-    register_method,
-    save_run,
-    unlearn,
-)
+from diet_core import DietError, Settings, audit_run, load_run, register_method, save_run, unlearn
 from diet_core.plugins import (
     ClosedFormMethod,
     Hyperparameters,

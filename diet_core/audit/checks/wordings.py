@@ -11,13 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diet_core.audit.evidence import (
-    ParentCategory,
-    Pool,
-    Risk,
-    Subject,
-    wanted_kinds,
-)
+from diet_core.audit.evidence import ParentCategory, Pool, Risk, Subject, wanted_kinds
 from diet_core.audit.exact_tests import MAX_NAMED, SIGNIFICANCE_LEVEL, is_gone
 from diet_core.audit.pictures import ModelPair
 from diet_core.audit.registry import (

@@ -1,6 +1,13 @@
 // What answers.py sends for a lesson.
 
-import type { Card, Playback, PlaybackEvent, Point, Thumbnails, View } from "../../figures/static/types.js";
+import type {
+  Card,
+  Playback,
+  PlaybackEvent,
+  Point,
+  Thumbnails,
+  View,
+} from "../../figures/static/types.js";
 
 export type LessonWords = {
   title: string;
