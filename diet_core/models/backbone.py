@@ -1,10 +1,9 @@
-"""A library's text tower, split in front of its last feed-forward layer.
+"""Backbone: the interface behind which transformers' and open_clip's models look alike.
 
-The *trunk* below the split never changes, so its *text features* are computed once for a prompt.
+The text tower is split in front of its last feed-forward layer. The *trunk* below the split is
+never edited, so its output, the *text features*, is computed once for each prompt.
 
 Shapes: N prompts, W width, D dimensions.
-
-The interface that every model family implements.
 """
 
 import copy
@@ -21,26 +20,27 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from diet_core.models.tower import (
-    BorrowedLinear,
-    ParameterSlice,
-    Tower,
-    copy_sharing_weights,
-    frozen,
-)
+from diet_core.models.tower import BorrowedLinear, Tower, copy_sharing_weights, frozen
 from diet_core.records.edit import Edit
 from diet_core.records.settings import Depth
 from diet_core.utils.errors import DietError
 
 Trunk = Callable[[Tensor], Tensor]  # token ids -> text features [N, W]
 
-
 FINGERPRINT_PREFIX = "weights-sha256:"
 
 
 @dataclass(frozen=True)
+class ParameterSlice:
+    """Where a layer's weight lives in the library's model: in these rows of a parameter."""
+
+    parameter: str
+    rows: slice
+
+
+@dataclass(frozen=True)
 class TextReadout:
-    """The last block's feed-forward layer, and the final norm and projection that follow it."""
+    """The editable end of the text tower: the last feed-forward layer, norm and projection."""
 
     mlp_norm: nn.Module
     mlp: nn.Module
@@ -54,8 +54,8 @@ class TextReadout:
         return self.projection(self.final_norm(output))
 
 
-class Silent(nn.Module):
-    """A feed-forward layer that adds nothing, for the trunk's copy of the last block."""
+class ZeroMlp(nn.Module):
+    """Takes the place of the last feed-forward layer in the trunk, which ends before it."""
 
     def forward(self, tokens: Tensor) -> Tensor:
         return torch.zeros_like(tokens)
@@ -74,7 +74,7 @@ class Backbone(ABC):
         self.tower = tower.eval()
         self.device = next(model.parameters()).device
         self.logit_scale = float(model.get_parameter("logit_scale").exp())
-        # Only a model that was trained with a sigmoid has one, and so has scores of its own.
+        # Only a model that was trained with a sigmoid loss, such as SigLIP, has a bias.
         bias = getattr(model, "logit_bias", None)
         self.logit_bias = None if bias is None else float(bias)
         self._preprocessing = preprocessing
@@ -101,8 +101,8 @@ class Backbone(ABC):
         """Return our tower over the weights of `self.model` or an edited copy."""
 
     @abstractmethod
-    def make_text_trunk(self) -> Trunk:
-        """Return the text tower up to its readout, or all of one that has none."""
+    def make_text_trunk(self, model: nn.Module) -> Trunk:
+        """Cut a copy of the model down to the text tower without its `text_readout`."""
 
     @property
     @abstractmethod
@@ -115,7 +115,7 @@ class Backbone(ABC):
 
     @cached_property
     def text_trunk(self) -> Trunk:
-        return self.make_text_trunk()
+        return self.make_text_trunk(copy_sharing_weights(self.model))
 
     @torch.no_grad()
     def embed_text_features(self, features: Tensor) -> Tensor:
@@ -129,7 +129,7 @@ class Backbone(ABC):
         """A hash of the weights alone, whatever their names and order or the library's version."""
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             hashes = threads.map(hashlib.sha256, map(raw_bytes, self.model.parameters()))
-        digests = sorted(each.digest() for each in hashes)
+        digests = sorted(sha256.digest() for sha256 in hashes)
         return FINGERPRINT_PREFIX + hashlib.sha256(b"".join(digests)).hexdigest()
 
     @cached_property
@@ -180,25 +180,21 @@ class Backbone(ABC):
         self.tower = self.tower_over(self.model.to(device)).eval()
         vars(self).pop("text_trunk", None)
 
-    def parameter_slice(self, projection: str) -> ParameterSlice:
-        """Return the name and rows that a projection of the tower has in the library's model."""
-        return self.slice_of(self.tower.get_submodule(projection))
-
     def slice_of(self, layer: nn.Module) -> ParameterSlice:
         """Return the name and rows that a Linear layer's weight has in the library's model."""
         names = {id(parameter): name for name, parameter in self.model.named_parameters()}
         if isinstance(layer, BorrowedLinear):
-            return ParameterSlice(names[layer.lender_id], layer.rows)
+            return ParameterSlice(names[layer.source_id], layer.rows)
         return ParameterSlice(names[id(layer.weight)], slice(None))
 
     @torch.no_grad()
     def low_rank_edit(self, changes: Iterable[tuple[ParameterSlice, Tensor, Tensor]]) -> Edit:
-        """Turn each place's A and B into an edit of the library's parameters, some packed."""
+        """Return the edit that adds B A to each slice. B is padded to the parameter's full size."""
         edit = Edit()
-        for place, down, up in changes:
-            padded = torch.zeros(len(self.model.get_parameter(place.parameter)), len(down))
-            padded[place.rows] = up.cpu()
-            edit = edit.plus_factors({place.parameter: (down.cpu().numpy(), padded.numpy())})
+        for target, down, up in changes:
+            padded = torch.zeros(len(self.model.get_parameter(target.parameter)), len(down))
+            padded[target.rows] = up.cpu()
+            edit = edit.plus_factors({target.parameter: (down.cpu().numpy(), padded.numpy())})
         return edit if self.takes_peft_adapters else self.as_tensors(edit)
 
     def edited_tensors(self, edit: Edit) -> dict[str, Tensor]:
@@ -217,7 +213,7 @@ class Backbone(ABC):
         return Edit(tensors={name: tensor.cpu().numpy() for name, tensor in tensors.items()})
 
     def edited(self, edit: Edit) -> "Backbone":
-        """Return this backbone with the edit in its weights, sharing all that the edit leaves."""
+        """Return a backbone with the edit in its weights. Unchanged weights are shared."""
         if edit.projection:
             return self
         edited = copy.copy(self)

@@ -21,7 +21,7 @@ class DiskCache:
     """Tensors by key, in a file each. A damaged entry is a miss, and a full disk stores nothing."""
 
     def __init__(self, beside: Path | None = None) -> None:
-        """Keep them in the folder `beside` while that exists, or else in the user's cache."""
+        """Use the user's cache, or the folder `beside`, which is not made again once deleted."""
         self._is_shared = beside is None
         self.folder = (beside or cache_folder()) / "features"
         try:
@@ -52,11 +52,11 @@ class DiskCache:
     def trim(self) -> None:
         """Delete the least recently used entries past the size cap."""
         with suppress(OSError):  # another process is trimming too
-            entries = sorted(os.scandir(self.folder), key=lambda each: -each.stat().st_mtime_ns)
-            sizes = accumulate(each.stat().st_size for each in entries)
-            for entry, kept in zip(entries, sizes, strict=True):
-                if kept > self.capacity:
-                    with suppress(OSError):  # one that cannot go must not shield the rest
+            entries = sorted(os.scandir(self.folder), key=lambda entry: -entry.stat().st_mtime_ns)
+            totals = accumulate(entry.stat().st_size for entry in entries)
+            for entry, total in zip(entries, totals, strict=True):
+                if total > self.capacity:
+                    with suppress(OSError):  # if one cannot be deleted, go on with the others
                         os.unlink(entry)
 
     def _path(self, key: str) -> Path:
@@ -64,7 +64,7 @@ class DiskCache:
 
 
 class FeatureCache:
-    """The stores that an Encoder uses. Here all are one, and a server overrides that."""
+    """Chooses the DiskCache for each kind of feature. A server overrides the one shared cache."""
 
     def __init__(self) -> None:
         self.shared = DiskCache()

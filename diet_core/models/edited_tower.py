@@ -1,8 +1,6 @@
-"""The top of a tower as one run changes it, over frozen weights that all runs share.
+"""The top of the vision tower as one run changes it, over frozen weights that all runs share.
 
 Shapes: B images, T tokens, W width, D dimensions.
-
-A subspace removed from a model's embeddings, as an edit.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,9 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from diet_core.geometry.subspace import Subspace
-from diet_core.models.backbone import Backbone
+from diet_core.models.backbone import Backbone, ParameterSlice
 from diet_core.models.hardware import autocast
-from diet_core.models.tower import ParameterSlice, Tower, copy_sharing_weights
+from diet_core.models.tower import Tower, copy_sharing_weights
 from diet_core.records.edit import Edit
 
 _EVALUATION_BATCH = 32
@@ -24,7 +22,11 @@ _EVALUATION_BATCH = 32
 
 @dataclass(frozen=True)
 class SplitPoint:
-    """The layer that splits a tower: what lies below is cached, and what lies above may change."""
+    """The layer of the vision tower above which a run may change it, as set by its depth.
+
+    The part below is frozen, so an image's *features*, its tokens at this layer, are computed once
+    and cached. Training runs only the part above.
+    """
 
     backbone: Backbone
     layer: int
@@ -89,19 +91,20 @@ class EditedTower(nn.Module):
         """Return the change that this tower has made to the model."""
         return Edit()
 
-    def name_in_whole_tower(self, layer: str) -> str:
-        """Return a layer's name with its block counted from the stem."""
+    def _name_in_whole_tower(self, layer: str) -> str:
+        """Return a layer's name with blocks numbered from the first, not from the split point."""
         if not layer.startswith("blocks"):
             return layer
         _, index, rest = layer.split(".", 2)
         return f"blocks.{int(index) + self.split_point.layer}.{rest}"
 
     def parameter_slice(self, layer: str) -> ParameterSlice:
-        return self.split_point.backbone.parameter_slice(self.name_in_whole_tower(layer))
+        backbone = self.split_point.backbone
+        return backbone.slice_of(backbone.tower.get_submodule(self._name_in_whole_tower(layer)))
 
     def low_rank_edit(self, factors: Mapping[str, tuple[Tensor, Tensor]]) -> Edit:
         """Return the edit in which each of these layers gains B A, from its (A, B)."""
-        changes = ((self.parameter_slice(layer), *own) for layer, own in factors.items())
+        changes = ((self.parameter_slice(layer), *pair) for layer, pair in factors.items())
         return self.split_point.backbone.low_rank_edit(changes)
 
 
@@ -117,23 +120,23 @@ class FineTunedTower(EditedTower):
         }
         float32_tower = split_point.backbone.tower
         for name, layer in self.layers.items():
-            weight = float32_tower.get_parameter(f"{self.name_in_whole_tower(name)}.weight")
+            weight = float32_tower.get_parameter(f"{self._name_in_whole_tower(name)}.weight")
             layer.weight = nn.Parameter(weight.clone())
 
     @torch.no_grad()
     def edit(self) -> Edit:
         tensors: dict[str, Tensor] = {}
         for name, layer in self.layers.items():
-            place = self.parameter_slice(name)
-            if place.parameter not in tensors:
-                whole = self.split_point.backbone.model.get_parameter(place.parameter)
-                tensors[place.parameter] = whole.clone()
-            tensors[place.parameter][place.rows] = layer.weight
+            target = self.parameter_slice(name)
+            if target.parameter not in tensors:
+                whole = self.split_point.backbone.model.get_parameter(target.parameter)
+                tensors[target.parameter] = whole.clone()
+            tensors[target.parameter][target.rows] = layer.weight
         return Edit(tensors={name: tensor.cpu().numpy() for name, tensor in tensors.items()})
 
 
 class ProjectedTower(EditedTower):
-    """An edited model's tower, followed by the edit's projection, which no weights could hold."""
+    """An edited model's tower, followed by the edit's projection if it has one."""
 
     def __init__(self, split_point: SplitPoint, edit: Edit) -> None:
         super().__init__(split_point)

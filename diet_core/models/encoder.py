@@ -27,7 +27,7 @@ _FEATURES_VERSION = 2
 _PROMPT_BATCH = 16
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
-_SIDE_BY_SIDE = 16
+_PARALLEL_INPUTS = 16  # in deterministic mode, where each input is encoded on its own
 _ENCODING = "Encoding pictures"
 
 _tokenizing = fork_safe_lock()  # fast tokenizers refuse a second thread
@@ -51,7 +51,7 @@ class EncodableImage(Protocol):
 class Encoder:
     """A model's frozen part behind a cache. All results are on the CPU."""
 
-    is_exact = True  # and no imitation of a quantised model
+    is_exact = True  # False for one that imitates a quantised model
 
     def __init__(
         self, backbone: Backbone, dtype: torch.dtype, cache: FeatureCache | None = None
@@ -85,7 +85,7 @@ class Encoder:
         """Return the features at `layer`, and the untouched model's unit embeddings [P, D]."""
         readout = SplitPoint.at_readout(self.backbone, self.dtype)
         features = yield from self.image_features(images, layer)
-        by_digest = {image.digest: each for image, each in zip(images, features, strict=True)}
+        by_digest = {image.digest: tokens for image, tokens in zip(images, features, strict=True)}
 
         def finish(batch: list[EncodableImage]) -> Tensor:
             tokens = torch.stack([by_digest[image.digest] for image in batch])
@@ -158,7 +158,8 @@ class Encoder:
         return [(store, f"{self.cache_key} prompt {row.tolist()}") for row in token_ids]
 
     def _word_slots(self, batches: Sequence[Sequence[str]]) -> list[_CacheSlot]:
-        return [(self._cache.shared, f"{self.cache_key} prompts {list(each)}") for each in batches]
+        store = self._cache.shared
+        return [(store, f"{self.cache_key} prompts {list(batch)}") for batch in batches]
 
     def _image_slot(self, image: EncodableImage, layer: int) -> _CacheSlot:
         return self._cache.for_image(image.path), f"{self.cache_key} layer {layer} {image.digest}"
@@ -194,17 +195,17 @@ def _cached(
 ) -> Work[list[Tensor]]:
     """Return the tensor of each slot, encoding and storing those that are missing."""
     input_by_slot = dict(zip(slots, inputs, strict=True))
-    found = {(store, key): store.get(key) for store, key in input_by_slot}
-    known = {slot: tensor for slot, tensor in found.items() if tensor is not None}
+    stored = {(store, key): store.get(key) for store, key in input_by_slot}
+    known = {slot: tensor for slot, tensor in stored.items() if tensor is not None}
     if is_deterministic():
-        batch_size = max(batch_size, _SIDE_BY_SIDE)
+        batch_size = max(batch_size, _PARALLEL_INPUTS)
     missing = [slot for slot in input_by_slot if slot not in known]
     try:
         for start in range(0, len(missing), batch_size):
             yield Progress(phase, start, len(missing))
             batch = missing[start : start + batch_size]
-            inputs = [input_by_slot[slot] for slot in batch]
-            parts = [[each] for each in inputs] if is_deterministic() else [inputs]
+            items = [input_by_slot[slot] for slot in batch]
+            parts = [[item] for item in items] if is_deterministic() else [items]
             encoded = parallel_map(torch.no_grad()(encode), parts)
             tensors = [tensor for part in encoded for tensor in part.cpu()]
             for (store, key), tensor in zip(batch, tensors, strict=True):

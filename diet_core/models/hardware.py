@@ -1,10 +1,4 @@
-"""Choose the device and the precision.
-
-Computing whose every bit follows from its inputs.
-
-A sum's rounding depends on how it is shared among threads, and on what else is in its batch. So
-each piece of work gets one thread, and the cores are used by doing several pieces side by side.
-"""
+"""Choose the device and the precision, and compute reproducibly where every bit matters."""
 
 import os
 import re
@@ -21,13 +15,11 @@ from threadpoolctl import threadpool_limits
 
 from diet_core.records.settings import Precision
 from diet_core.utils.errors import DietError
-
-_SM = re.compile(r"sm_(\d+)")
-
+from diet_core.utils.progress import ResultT
 
 ItemT = TypeVar("ItemT")
-ResultT = TypeVar("ResultT")
 
+_SM = re.compile(r"sm_(\d+)")  # a GPU architecture that torch was built for
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
@@ -40,14 +32,14 @@ def best_device() -> torch.device:
     }
     usable = [name for name, present in available.items() if present]
     fastest = (name for name in usable if name != "cuda" or _has_kernels_for_gpu())
-    wanted = os.environ.get("DIET_DEVICE") or next(fastest)
-    if wanted not in usable:
-        raise DietError(f"DIET_DEVICE is {wanted!r}, but this machine has: {', '.join(usable)}.")
-    return torch.device(wanted)
+    chosen = os.environ.get("DIET_DEVICE") or next(fastest)
+    if chosen not in usable:
+        raise DietError(f"DIET_DEVICE is {chosen!r}, but this machine has: {', '.join(usable)}.")
+    return torch.device(chosen)
 
 
 def unused_gpu_hint() -> str:
-    """Return why an NVIDIA GPU in this machine is not used, with the cure. Else nothing."""
+    """Return why this machine's NVIDIA GPU is not used and how to fix that, or an empty text."""
     if os.environ.get("DIET_DEVICE") or best_device().type != "cpu" or not (gpu := _nvidia_gpu()):
         return ""
     if torch.version.cuda is None:
@@ -62,25 +54,6 @@ def unused_gpu_hint() -> str:
     return f"The {gpu} is not used, because {cause}: see https://pytorch.org/get-started/locally/"
 
 
-def _nvidia_gpu() -> str:
-    """Return the first GPU's name, from the driver's tool, which knows it if torch does not."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return ""
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-    try:
-        answer = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return answer.stdout.partition("\n")[0].strip()
-
-
-def _has_kernels_for_gpu() -> bool:
-    """Return whether torch was built for a GPU this old. It finds one that it cannot run on."""
-    built_for = [int(sm[1]) for arch in torch.cuda.get_arch_list() if (sm := _SM.match(arch))]
-    major, minor = torch.cuda.get_device_capability()
-    return 10 * major + minor >= min(built_for, default=0)
-
-
 def limit_threads_to_cpu_quota() -> None:
     """Use no more threads than a container's share of cores. torch counts the host's."""
     if (allotted := loky.cpu_count()) < torch.get_num_threads():
@@ -93,15 +66,7 @@ def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if use_bfloat16 else torch.float32
 
 
-def _is_fast_at_bfloat16(device: torch.device) -> bool:
-    # Without instructions of its own, bfloat16 is emulated and several times slower than float32.
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    """Return a context that computes in `dtype`."""
     return torch.autocast(device.type, torch.bfloat16, enabled=dtype != torch.float32)
 
 
@@ -113,7 +78,11 @@ def synchronize(device: torch.device) -> None:
 
 @contextmanager
 def deterministic(device: torch.device) -> Iterator[None]:
-    """Within this, no result depends on the number of cores or on what the cache holds."""
+    """Within this, no result depends on the number of cores or on what the cache holds.
+
+    A sum's rounding depends on how threads share it, and on what else is in its batch. So each
+    piece of work gets one thread, and `parallel_map` uses the cores by doing several at once.
+    """
     workers = loky.cpu_count() if device.type == "cpu" else 1  # Apple's GPU takes one thread
     with (
         _one_torch_thread(),
@@ -136,6 +105,32 @@ def parallel_map(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -
     """Yield the results in order. Outside `deterministic`, each one in turn has all the threads."""
     pool = _pool.get()
     return pool.map(function, items) if pool else map(function, items)
+
+
+def _nvidia_gpu() -> str:
+    """Return the first GPU's name, from nvidia-smi, which sees a GPU even if torch does not."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(query, capture_output=True, text=True, timeout=5, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return answer.stdout.partition("\n")[0].strip()
+
+
+def _has_kernels_for_gpu() -> bool:
+    """Return whether torch supports a GPU this old. `is_available` is true even if it does not."""
+    built_for = [int(sm[1]) for arch in torch.cuda.get_arch_list() if (sm := _SM.match(arch))]
+    major, minor = torch.cuda.get_device_capability()
+    return 10 * major + minor >= min(built_for, default=0)
+
+
+def _is_fast_at_bfloat16(device: torch.device) -> bool:
+    # Without instructions of its own, bfloat16 is emulated and several times slower than float32.
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextmanager

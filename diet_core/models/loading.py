@@ -43,7 +43,7 @@ def load_backbone(model: str) -> Backbone:
     with _loading, preemptible(None):
         if identity not in _loaded:
             backbone = _load(source)
-            # Both use the device, which another thread that asks for them must not.
+            # Compute these now: they use the device, and a thread that reads them later may not.
             _ = backbone.cache_key, backbone.token_shape
             # Dropped only now, so that a mistyped name does not cost the model that works.
             _loaded.clear()
@@ -63,7 +63,7 @@ def _identity(source: str) -> Hashable:
     if checkpoint := own_checkpoint(source):
         files = [checkpoint.path]
     statuses = ((path.name, path.stat()) for path in files if os.path.isfile(path))
-    return source, frozenset((name, each.st_size, each.st_mtime_ns) for name, each in statuses)
+    return source, frozenset((name, stat.st_size, stat.st_mtime_ns) for name, stat in statuses)
 
 
 def _load(source: str) -> Backbone:

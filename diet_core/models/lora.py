@@ -1,26 +1,22 @@
-"""PEFT's LoRA layer, with dropout that the run's seed repeats.
-
-LoRA adapters, through PEFT, on the top of a tower.
+"""LoRA adapters on the top of a tower, through PEFT, with dropout that the run's seed repeats.
 
 PEFT takes seconds to import, so it is imported on first use.
 """
 
 import math
+from functools import cache
 from typing import Any, Literal, cast
 
 import torch
-from peft.tuners import lora
 from torch import Tensor, nn
 
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.records.edit import Edit
 from diet_core.utils.errors import DietError
 
-DROPOUT = 0.1
-
-
 LoraTarget = Literal["qkv", "mlp"]
 
+DROPOUT = 0.1
 _TARGET_MODULES = {"qkv": r".*attention\.[qkv]", "mlp": r".*mlp\.(fc1|fc2|c_fc|c_proj)"}
 
 
@@ -44,22 +40,29 @@ class DropoutMasks:
         return self._draws[start : start + count].view(tokens.shape).to(tokens)
 
 
-class LoraLinear(lora.Linear):
-    """y = W x + b + s B A dropout(x)."""
+@cache
+def lora_linear_class() -> type[nn.Module]:
+    """Return our subclass of PEFT's layer. It is defined here so that PEFT is imported late."""
+    from peft.tuners import lora
 
-    masks: DropoutMasks | None = None
+    class LoraLinear(lora.Linear):
+        """y = W x + b + s B A dropout(x)."""
 
-    def forward(self, x: Tensor, *args: object, **kwargs: object) -> Tensor:
-        if self.masks is None:
-            return super().forward(x, *args, **kwargs)
-        layer: Any = self.base_layer
-        tokens = x.flatten(0, -2).to(layer.weight)
-        down = self.lora_A["default"].get_parameter("weight").to(tokens)
-        up = self.lora_B["default"].get_parameter("weight").to(tokens) * self.scaling["default"]
-        dropped = tokens
-        if self.training:
-            dropped, up = tokens * self.masks.like(tokens), up / (1 - DROPOUT)
-        return layer(tokens).addmm_(dropped @ down.T, up.T).unflatten(0, x.shape[:-1])
+        masks: DropoutMasks | None = None
+
+        def forward(self, x: Tensor, *args: object, **kwargs: object) -> Tensor:
+            if self.masks is None:
+                return super().forward(x, *args, **kwargs)
+            layer: Any = self.base_layer
+            tokens = x.flatten(0, -2).to(layer.weight)
+            down = self.lora_A["default"].get_parameter("weight").to(tokens)
+            up = self.lora_B["default"].get_parameter("weight").to(tokens) * self.scaling["default"]
+            dropped = tokens
+            if self.training:
+                dropped, up = tokens * self.masks.like(tokens), up / (1 - DROPOUT)
+            return layer(tokens).addmm_(dropped @ down.T, up.T).unflatten(0, x.shape[:-1])
+
+    return LoraLinear
 
 
 class LoraTower(EditedTower):
@@ -89,7 +92,7 @@ class LoraTower(EditedTower):
             use_rslora=use_rslora,
             target_modules=_TARGET_MODULES[target],
         )
-        config._register_custom_module({nn.Linear: LoraLinear})  # PEFT has no public name for it
+        config._register_custom_module({nn.Linear: lora_linear_class()})  # no public API for it
         # PEFT draws from the global generator. A is drawn again below, from the run's own.
         with torch.random.fork_rng(devices=[]):
             inject_adapter_in_model(config, self.tower)
@@ -99,15 +102,14 @@ class LoraTower(EditedTower):
             if name.endswith(".lora_A")
         ]
 
-        dropout_seed = int(torch.randint(2**62, (), generator=generator))
-        masks = DropoutMasks(dropout_seed)
+        masks = DropoutMasks(seed=int(torch.randint(2**62, (), generator=generator)))
         for layer in self.adapted_layers:
             down, up = self._factors(layer)
             up.float()
             _initialise(down.float(), generator)
-            # A mask for each token would break the readout's folding.
+            # The readout gets no dropout: it never projects single tokens (see Readout).
             if layer.startswith("blocks"):
-                cast(LoraLinear, self.tower.get_submodule(layer)).masks = masks
+                cast(Any, self.tower.get_submodule(layer)).masks = masks
 
     def edit(self) -> Edit:
         factors = {}

@@ -15,28 +15,13 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from diet_core.models.backbone import Backbone, Silent, TextReadout, Trunk
-from diet_core.models.tower import (
-    Attention,
-    Block,
-    BorrowedLinear,
-    Readout,
-    Tower,
-    copy_sharing_weights,
-    unpack,
-)
-from diet_core.records.model_names import (
-    Checkpoint,
-    cached_hub_file,
-    hub_offline,
-    hub_revision,
-    own_checkpoint,
-)
+from diet_core.models.backbone import Backbone, TextReadout, Trunk, ZeroMlp
+from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
+from diet_core.records import model_names
 from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.scratch import scratch_folder
 
-CONFIG_FILE = "open_clip_config.json"
-
+_CONFIG_FILE = "open_clip_config.json"
 _WEIGHTS_FILES = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _WEIGHTS_KEYS = ("model_state_dict", "model")  # open_clip itself looks under "state_dict"
 
@@ -50,13 +35,13 @@ class OpenClipBackbone(Backbone):
     def __init__(self, source: str, device: torch.device) -> None:
         # What is on disk comes first: without a network, asking the Hub ends in long timeouts.
         if _has_weights_on_disk(source):
-            with suppress(OSError, RuntimeError, TypeError, ValueError), hub_offline():
+            with suppress(OSError, RuntimeError, TypeError, ValueError), model_names.hub_offline():
                 self._load(source, device)
                 return
         self._load(source, device)
 
     def _load(self, source: str, device: torch.device) -> None:
-        if checkpoint := own_checkpoint(source):
+        if checkpoint := model_names.own_checkpoint(source):
             name, quick_gelu = checkpoint.architecture, False
             model, self._transform = _load_checkpoint(checkpoint, device)
             self.revision = None
@@ -67,17 +52,16 @@ class OpenClipBackbone(Backbone):
             model, _, self._transform = open_clip.create_model_and_transforms(
                 name, tag, device=device, force_quick_gelu=quick_gelu, require_pretrained=True
             )
-            self.revision = _revision(name, tag)
-        self._library_model = model.eval()
+            file = _WEIGHTS_FILES[0] if tag else _CONFIG_FILE
+            self.revision = model_names.hub_revision(_repository(name, tag), file)
         self._tokenizer = open_clip.get_tokenizer(name)
         self._config = {
             "model_cfg": open_clip.get_model_config(name)
             | ({"quick_gelu": True} if quick_gelu else {}),
             "preprocess_cfg": open_clip.get_model_preprocess_cfg(model),
         }
-        super().__init__(
-            model, self._matching_tower(source), json.dumps(self._config["preprocess_cfg"])
-        )
+        tower = self._matching_tower(model.eval(), source)
+        super().__init__(model, tower, json.dumps(self._config["preprocess_cfg"]))
 
     def tower_over(self, model: Any) -> Tower:
         visual = model.visual
@@ -92,12 +76,11 @@ class OpenClipBackbone(Backbone):
     def embed_tokens(self, model: Any, token_ids: Tensor) -> Tensor:
         return model.encode_text(token_ids)
 
-    def make_text_trunk(self) -> Trunk:
-        model: Any = copy_sharing_weights(self.model)
+    def make_text_trunk(self, model: Any) -> Trunk:
         if self.text_readout is None:
             return model.encode_text
         text = getattr(model, "text", model)
-        text.transformer.resblocks[-1].mlp = Silent()
+        text.transformer.resblocks[-1].mlp = ZeroMlp()
         text.ln_final = nn.Identity()
         text.text_projection = None
         return partial(_without_padding, model) if _is_causal(model) else model.encode_text
@@ -105,7 +88,7 @@ class OpenClipBackbone(Backbone):
     @property
     def text_readout(self) -> TextReadout | None:
         text: Any = getattr(self.model, "text", self.model)
-        # A tower from transformers, such as RoBERTa, has no final norm to swamp.
+        # Mute relies on a final norm, which a tower from transformers, such as RoBERTa, lacks.
         if not hasattr(text, "ln_final"):
             return None
         last = text.transformer.resblocks[-1]
@@ -122,14 +105,13 @@ class OpenClipBackbone(Backbone):
     def save(self, model: nn.Module, folder: Path) -> None:
         tensors = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
         save_file(tensors, folder / "open_clip_model.safetensors")
-        (folder / CONFIG_FILE).write_text(json.dumps(self._config, indent=2), encoding="utf-8")
+        (folder / _CONFIG_FILE).write_text(json.dumps(self._config, indent=2), encoding="utf-8")
         if isinstance(self._tokenizer, open_clip.tokenizer.HFTokenizer):
             self._tokenizer.save_pretrained(folder)
 
     @torch.no_grad()
-    def _matching_tower(self, source: str) -> Tower:
+    def _matching_tower(self, model: Any, source: str) -> Tower:
         """Return our tower if it matches the library's output, as not all variants do."""
-        model = self._library_model
         unsupported = DietError(
             f"{source} is not supported. Choose a plain ViT that pools by its class token, "
             "or a SigLIP."
@@ -148,14 +130,14 @@ class OpenClipBackbone(Backbone):
         return tower
 
 
-def _load_checkpoint(checkpoint: Checkpoint, device: torch.device) -> tuple[Any, Any]:
+def _load_checkpoint(checkpoint: model_names.Checkpoint, device: torch.device) -> tuple[Any, Any]:
     """Return the model and its transform. No code in the file is run."""
     name, path = checkpoint.architecture, checkpoint.path
     if name not in open_clip.list_models():
         raise DietError(f"open_clip has no architecture called {name}. One of them is ViT-B-16.")
     if not path.is_file():
         raise DietError(f"There is no checkpoint {path}.")
-    # The file does not say how pictures were prepared. The architecture's first release does.
+    # The file does not say how to preprocess images, so follow the architecture's first release.
     tags = open_clip.list_pretrained_tags_by_model(name)
     release = open_clip.get_pretrained_cfg(name, tags[0]) if tags else {}
     keys = ("mean", "std", "interpolation", "resize_mode")
@@ -181,7 +163,7 @@ def _load_checkpoint(checkpoint: Checkpoint, device: torch.device) -> tuple[Any,
 def _weights_alone(path: Path) -> Iterator[Path]:
     """Yield the checkpoint, or a copy without what a training loop saved around its weights."""
     saved = {} if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-    if key := next((each for each in _WEIGHTS_KEYS if each in saved), None):
+    if key := next((key for key in _WEIGHTS_KEYS if key in saved), None):
         with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
             torch.save(saved[key], Path(folder, "weights.pt"))
             yield Path(folder, "weights.pt")
@@ -204,20 +186,16 @@ def _name_and_tag(source: str) -> tuple[str, str | None]:
 
 
 def _has_weights_on_disk(source: str) -> bool:
-    if own_checkpoint(source) or Path(source).is_dir():
+    if model_names.own_checkpoint(source) or Path(source).is_dir():
         return True
     repository = _repository(*_name_and_tag(source))
-    return any(cached_hub_file(repository, file) for file in _WEIGHTS_FILES)
+    return any(model_names.cached_hub_file(repository, file) for file in _WEIGHTS_FILES)
 
 
 def _repository(name: str, tag: str | None) -> str:
     if tag is None:
         return name.removeprefix("hf-hub:")
     return open_clip.get_pretrained_cfg(name, tag).get("hf_hub", "").rstrip("/")
-
-
-def _revision(name: str, tag: str | None) -> str | None:
-    return hub_revision(_repository(name, tag), _WEIGHTS_FILES[0] if tag else CONFIG_FILE)
 
 
 def _is_causal(model: Any) -> bool:
@@ -267,9 +245,8 @@ class _SiglipStem(nn.Module):
 
 def _clip_tower(visual: Any) -> Tower:
     def block(layer: Any) -> Block:
-        own = layer.attn
-        q, k, v = unpack(own.in_proj_weight, own.in_proj_bias, 3)
-        attention = Attention(own.num_heads, q, k, v, own.out_proj)
+        q, k, v = unpack(layer.attn.in_proj_weight, layer.attn.in_proj_bias, 3)
+        attention = Attention(layer.attn.num_heads, q, k, v, layer.attn.out_proj)
         return Block(layer.ln_1, attention, layer.ln_2, layer.mlp)
 
     *blocks, last = map(block, visual.transformer.resblocks)
@@ -279,11 +256,9 @@ def _clip_tower(visual: Any) -> Tower:
 
 def _siglip_tower(visual: Any) -> Tower:
     def block(layer: Any) -> Block:
-        own = layer.attn
-        q, k, v = unpack(own.qkv.weight, own.qkv.bias, 3)
-        return Block(
-            layer.norm1, Attention(own.num_heads, q, k, v, own.proj), layer.norm2, layer.mlp
-        )
+        q, k, v = unpack(layer.attn.qkv.weight, layer.attn.qkv.bias, 3)
+        attention = Attention(layer.attn.num_heads, q, k, v, layer.attn.proj)
+        return Block(layer.norm1, attention, layer.norm2, layer.mlp)
 
     trunk = visual.trunk
     pool = visual.trunk.attn_pool

@@ -1,4 +1,4 @@
-"""What a default int8 quantiser does to a model: it takes one scale for a whole tensor.
+"""Make edits survive a default int8 quantiser, which takes one scale for a whole tensor.
 
 Shapes: U units, W width.
 """
@@ -51,12 +51,13 @@ class _RoundingInputs(TorchFunctionMode):
 def move_thresholds_into_bias(norm: nn.Module, layer: nn.Linear, untouched: nn.Linear) -> None:
     """Shrink a layer's outsized rows, without changing what it computes on the norm's output.
 
-    An adapter cannot change a bias, so a gated unit reads its threshold with large weights along
-    1/γ. Since h = γ n + β with Σ n = 0, that part of a row is a constant.
+    An adapter cannot change a bias, so a gated unit stores its threshold as large weights along
+    1/γ, which would coarsen the quantiser's scale. The norm's output is h = γ n + β with Σ n = 0,
+    so that part of a row gives a constant, and can move into the bias.
     """
     # Apple's GPU has no float64.
     tensors = (norm.get_parameter("weight"), norm.get_parameter("bias"), layer.weight, layer.bias)
-    gain, shift, weight, bias = (each.cpu().double() for each in tensors)
+    gain, shift, weight, bias = (tensor.cpu().double() for tensor in tensors)
     is_outsized = weight.abs().amax(1) > untouched.weight.abs().max().cpu()  # [U]
     if is_outsized.any() and gain.all():
         constant = F.normalize(1 / gain, dim=0)  # [W]

@@ -9,7 +9,6 @@ Shapes: B images, T tokens, W width, H heads, E = W / H, D embedding dimensions.
 import copy
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
@@ -20,17 +19,9 @@ from diet_core.utils.concurrency import give_way
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-# A CPU takes so many tokens through the blocks at a time. Their activations then stay under the
-# 32 MB above which each allocation is fresh memory, whose page faults cost a fifth of a step.
+# How many tokens a CPU takes through the blocks at a time. This keeps activations under 32 MB.
+# A larger allocation gets fresh memory every time, and its page faults cost a fifth of a step.
 _CPU_TOKENS = 1600
-
-
-@dataclass(frozen=True)
-class ParameterSlice:
-    """Where a projection's weight lives in the library's model: in these rows of a parameter."""
-
-    parameter: str
-    rows: slice
 
 
 class Attention(nn.Module):
@@ -74,11 +65,11 @@ class Block(nn.Module):
 
 
 class Readout(nn.Module):
-    """The one attention that pools the tokens into the embedding, and what follows it.
+    """The end of a vision tower: one attention step that pools the tokens, an MLP, a projection.
 
-    That is SigLIP's pooling head, whose query is a learnt `probe`, or the class token's row of
-    CLIP's last block (`probe` is None). With a single query the key and value projections of
-    the tokens x_t fold away. For each head:
+    In SigLIP it is the pooling head, whose query is a learnt `probe`. In CLIP it is the last block,
+    computed for the class token only (`probe` is None). With a single query, the tokens x_t need
+    not be projected to keys and values, which makes the readout cheap to train. For each head:
 
         a = softmax_t(x_t · W_kᵀ q / √E),    output = W_v (Σ_t a_t x_t) + b_v
 
@@ -95,7 +86,7 @@ class Readout(nn.Module):
         self.projection = projection
 
     def prepare(self, tokens: Tensor) -> Tensor:
-        """Normalise the tokens, which is frozen, and keep CLIP's raw class token in front."""
+        """Apply the first norm, which is never trained. For CLIP, prepend the raw class token."""
         normed = self.norm(tokens.float())
         return normed if self.probe is not None else torch.cat([tokens[:, :1].float(), normed], 1)
 
@@ -145,7 +136,7 @@ class Tower(nn.Module):
         return len(self.blocks)
 
     def forward_blocks(self, tokens: Tensor, start: int, stop: int) -> Tensor:
-        """Run the blocks from one layer up to another."""
+        """Run the blocks from layer `start` up to layer `stop`."""
         blocks = nn.Sequential(*self.blocks[start:stop])
         groups = math.ceil(tokens.shape[:2].numel() / _CPU_TOKENS)
         if tokens.is_cpu and groups > 1:
@@ -156,6 +147,44 @@ class Tower(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.readout(self.forward_blocks(self.stem(pixels), 0, self.readout_layer))
+
+
+def frozen(tensor: Tensor) -> nn.Parameter:
+    """Return a parameter that shares the tensor's memory and is not trained."""
+    return nn.Parameter(tensor.detach(), requires_grad=False)
+
+
+class BorrowedLinear(nn.Linear):
+    """A Linear layer over some rows of a library's weight and bias, without copying them."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, rows: slice = slice(None)) -> None:
+        outputs, inputs = weight[rows].shape
+        super().__init__(inputs, outputs, bias=bias is not None, device="meta")
+        self.weight = frozen(weight[rows])
+        if bias is not None:
+            self.bias = frozen(bias[rows])
+        self.source_id = id(weight)  # not a reference, which deepcopy would follow
+        self.rows = rows
+
+
+def unpack(weight: Tensor, bias: Tensor, parts: int) -> list[nn.Linear]:
+    """Return Linear layers over the equal parts of a packed projection."""
+    size = len(weight) // parts
+    return [BorrowedLinear(weight, bias, slice(i * size, (i + 1) * size)) for i in range(parts)]
+
+
+def linear_layers(mlp: nn.Module) -> dict[str, nn.Linear]:
+    """Return a feed-forward layer's two linear layers by name, the input layer first."""
+    return {name: layer for name, layer in mlp.named_modules() if isinstance(layer, nn.Linear)}
+
+
+def copy_sharing_weights(module: ModuleT, dtype: torch.dtype | None = None) -> ModuleT:
+    """Return new modules over the same frozen tensors, so that no run can disturb another.
+
+    With `dtype`, the tensors that are not of that type are converted.
+    """
+    tensors = {id(p): frozen(p.to(dtype or p.dtype)) for p in module.parameters()}
+    return copy.deepcopy(module, tensors)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -177,41 +206,3 @@ def _adapted_weight(projection: nn.Module) -> Tensor:
     if isinstance(projection, nn.Linear):
         return projection.weight
     return projection.weight + projection.get_delta_weight("default")  # type: ignore[operator]
-
-
-def frozen(tensor: Tensor) -> nn.Parameter:
-    """Return a parameter that shares the tensor's memory and is not trained."""
-    return nn.Parameter(tensor.detach(), requires_grad=False)
-
-
-class BorrowedLinear(nn.Linear):
-    """A Linear layer over some rows of a library's weight and bias, without copying them."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None, rows: slice = slice(None)) -> None:
-        outputs, inputs = weight[rows].shape
-        super().__init__(inputs, outputs, bias=bias is not None, device="meta")
-        self.weight = frozen(weight[rows])
-        if bias is not None:
-            self.bias = frozen(bias[rows])
-        self.lender_id = id(weight)  # a reference would be copied with the layer
-        self.rows = rows
-
-
-def unpack(weight: Tensor, bias: Tensor, parts: int) -> list[nn.Linear]:
-    """Return Linear layers over the equal parts of a packed projection."""
-    size = len(weight) // parts
-    return [BorrowedLinear(weight, bias, slice(i * size, (i + 1) * size)) for i in range(parts)]
-
-
-def linear_layers(mlp: nn.Module) -> dict[str, nn.Linear]:
-    """Return a feed-forward layer's two linear layers by name: one reads, and then one writes."""
-    return {name: layer for name, layer in mlp.named_modules() if isinstance(layer, nn.Linear)}
-
-
-def copy_sharing_weights(module: ModuleT, dtype: torch.dtype | None = None) -> ModuleT:
-    """Return new modules over the same frozen tensors, so that no run can disturb another.
-
-    With `dtype`, the tensors that are not of that type are converted.
-    """
-    tensors = {id(p): frozen(p.to(dtype or p.dtype)) for p in module.parameters()}
-    return copy.deepcopy(module, tensors)

@@ -9,25 +9,10 @@ import torch
 import transformers
 from PIL import Image
 from torch import Tensor, nn
-from transformers import (
-    AutoConfig,
-    AutoImageProcessor,
-    AutoModel,
-    AutoTokenizer,
-    GemmaTokenizer,
-    Siglip2Tokenizer,
-)
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
 
-from diet_core.models.backbone import Backbone, Silent, TextReadout, Trunk
-from diet_core.models.tower import (
-    Attention,
-    Block,
-    BorrowedLinear,
-    Readout,
-    Tower,
-    copy_sharing_weights,
-    unpack,
-)
+from diet_core.models.backbone import Backbone, TextReadout, Trunk, ZeroMlp
+from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
 from diet_core.records.model_names import hub_revision
 from diet_core.utils.errors import DietError
 
@@ -45,8 +30,8 @@ class TransformersBackbone(Backbone):
             except (OSError, TypeError, ValueError):  # the last two: tokenizer files are missing
                 self._load(source, device, local_files_only=False)
 
-    def _load(self, source: str, device: torch.device, **where: Any) -> None:
-        config = AutoConfig.from_pretrained(source, trust_remote_code=False, **where)
+    def _load(self, source: str, device: torch.device, **options: Any) -> None:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False, **options)
         if config.model_type not in _TOWERS:
             raise DietError(f"{source} is a {config.model_type} model. Choose a CLIP or a SigLIP.")
         # A checkpoint's own float16 would give NaN under Adam.
@@ -55,18 +40,18 @@ class TransformersBackbone(Backbone):
             config=config,
             dtype=torch.float32,
             output_loading_info=True,
-            adapter_kwargs=dict(where),
-            **where,
+            adapter_kwargs=dict(options),
+            **options,
         )
         if report["missing_keys"]:
             raise DietError(f"{source} lacks some of its weights. Choose a complete model.")
         model.to(device)
         self.revision = hub_revision(source, "config.json")
-        self._tokenizer = AutoTokenizer.from_pretrained(source, **where)
+        self._tokenizer = AutoTokenizer.from_pretrained(source, **options)
         # Without its files, CLIP's tokenizer loads all the same, and reads every name alike.
         if set(self._tokenizer.get_vocab()) <= set(self._tokenizer.all_special_tokens):
             raise ValueError("its tokenizer's files are missing")
-        self._processor = AutoImageProcessor.from_pretrained(source, **where)
+        self._processor = AutoImageProcessor.from_pretrained(source, **options)
         self._context_length = config.text_config.max_position_embeddings
         super().__init__(model, self.tower_over(model), self._processor.to_json_string())
 
@@ -89,9 +74,9 @@ class TransformersBackbone(Backbone):
     def embed_tokens(self, model: Any, token_ids: Tensor) -> Tensor:
         return model.get_text_features(input_ids=token_ids).pooler_output
 
-    def make_text_trunk(self) -> Trunk:
-        text: Any = copy_sharing_weights(self.model.get_submodule("text_model"))
-        text.encoder.layers[-1].mlp = Silent()
+    def make_text_trunk(self, model: Any) -> Trunk:
+        text = model.text_model
+        text.encoder.layers[-1].mlp = ZeroMlp()
         text.final_layer_norm = text.head = nn.Identity()
         return lambda token_ids: text(input_ids=token_ids).pooler_output
 
@@ -116,8 +101,9 @@ class TransformersBackbone(Backbone):
     def _save_siglip_defaults(self, folder: Path) -> None:
         """Make the saved tokenizer read as ours does: in lower case, and padded to full length."""
         # SigLIP 2 was trained on lower case, but comes with Gemma's tokenizer, which keeps case.
-        is_gemma = isinstance(self._tokenizer, GemmaTokenizer)
-        tokenizer = (Siglip2Tokenizer if is_gemma else AutoTokenizer).from_pretrained(folder)
+        is_gemma = isinstance(self._tokenizer, transformers.GemmaTokenizer)
+        tokenizer_class = transformers.Siglip2Tokenizer if is_gemma else AutoTokenizer
+        tokenizer = tokenizer_class.from_pretrained(folder)
         tokenizer.padding_side = self._tokenizer.padding_side
         tokenizer.model_max_length = self._context_length
         tokenizer.init_kwargs |= {
@@ -144,8 +130,8 @@ def _quiet_transformers() -> Iterator[None]:
 
 
 def _block(layer: Any) -> Block:
-    own = layer.self_attn
-    attention = Attention(own.num_heads, own.q_proj, own.k_proj, own.v_proj, own.out_proj)
+    attn = layer.self_attn
+    attention = Attention(attn.num_heads, attn.q_proj, attn.k_proj, attn.v_proj, attn.out_proj)
     return Block(layer.layer_norm1, attention, layer.layer_norm2, layer.mlp)
 
 
@@ -160,12 +146,10 @@ def _clip_tower(model: Any) -> Tower:
 def _siglip_tower(model: Any) -> Tower:
     vision = model.vision_model
     head = vision.head
-    own = vision.head.attention
-    q, k, v = unpack(own.in_proj_weight, own.in_proj_bias, 3)
-    out = BorrowedLinear(own.out_proj.weight, own.out_proj.bias)
-    pooling = Block(
-        vision.post_layernorm, Attention(own.num_heads, q, k, v, out), head.layernorm, head.mlp
-    )
+    q, k, v = unpack(head.attention.in_proj_weight, head.attention.in_proj_bias, 3)
+    out = BorrowedLinear(head.attention.out_proj.weight, head.attention.out_proj.bias)
+    attention = Attention(head.attention.num_heads, q, k, v, out)
+    pooling = Block(vision.post_layernorm, attention, head.layernorm, head.mlp)
     readout = Readout(pooling, head.probe, nn.Identity())
     return Tower(vision.embeddings, map(_block, vision.encoder.layers), readout)
 

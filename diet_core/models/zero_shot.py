@@ -1,6 +1,6 @@
-"""Zero-shot classification over all names, the concept's included.
+"""Zero-shot classification over all of a run's classes, including the concepts.
 
-What the model calls an image.
+Shapes: P images, D dimensions.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,14 @@ from scipy.special import softmax
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.metadata import ImageRecord, RunMetadata
 from diet_core.records.run import Run
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A class name, and its probability for one image."""
+
+    name: str
+    probability: float
 
 
 def similarity(images: np.ndarray, texts: np.ndarray) -> np.ndarray:
@@ -39,26 +47,15 @@ def probabilities(cosines: np.ndarray, logit_scale: float) -> np.ndarray:
     return softmax(logit_scale * cosines.astype(np.float64), axis=-1)
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """A class name, and its probability for one image."""
-
-    name: str
-    probability: float
-
-
 def top_predictions(
     embeddings: np.ndarray, texts: np.ndarray, metadata: RunMetadata, count: int
 ) -> list[list[Prediction]]:
     """Return each image's `count` likeliest classes. embeddings [P, D], texts [classes, D]"""
-    softmax = probabilities(similarity(embeddings, texts), metadata.logit_scale)
-    return [
-        [
-            Prediction(metadata.class_names[k], float(row[k]))
-            for k in np.argsort(-row, kind="stable")[:count]
-        ]
-        for row in softmax
-    ]
+    ranked = []
+    for row in probabilities(similarity(embeddings, texts), metadata.logit_scale):
+        labels = np.argsort(-row, kind="stable")[:count]
+        ranked.append([Prediction(metadata.class_names[k], float(row[k])) for k in labels])
+    return ranked
 
 
 def predictions(run: Run) -> list[tuple[Prediction, Prediction]]:

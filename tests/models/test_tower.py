@@ -8,7 +8,7 @@ from diet_core import DietError
 from diet_core.models.edited_tower import SplitPoint
 from diet_core.models.encoder import Encoder
 from diet_core.models.loading import load_backbone
-from diet_core.models.lora import DROPOUT, DropoutMasks, LoraLinear, LoraTower
+from diet_core.models.lora import DROPOUT, DropoutMasks, LoraTower, lora_linear_class
 from tests.tiny_models import SAVERS
 
 PIXELS = torch.randn(3, 3, 32, 32, generator=torch.Generator().manual_seed(0))
@@ -49,7 +49,7 @@ def test_projections_are_found_without_addresses(backbone, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "data_ptr", lambda _: 0)
     for name, layer in backbone.tower.named_modules():
         if isinstance(layer, torch.nn.Linear) and (".attention." in name or ".mlp." in name):
-            place = backbone.parameter_slice(name)
+            place = backbone.slice_of(layer)
             assert backbone.model.get_parameter(place.parameter)[place.rows].equal(layer.weight)
 
 
@@ -95,7 +95,8 @@ def test_impossible_models_and_depths_are_explained(tiny, tmp_path):
 def test_a_lora_layer_has_the_gradients_of_its_formula():
     torch.manual_seed(0)
     base = nn.Linear(6, 5).requires_grad_(False)
-    layer = LoraLinear(base, "default", LoraConfig(init_lora_weights=False), r=2, lora_alpha=3)
+    config = LoraConfig(init_lora_weights=False)
+    layer = lora_linear_class()(base, "default", config, r=2, lora_alpha=3)
     layer.masks = DropoutMasks(0)
     x = torch.randn(7, 6, requires_grad=True)
     down, up = layer.lora_A["default"], layer.lora_B["default"]

@@ -28,7 +28,7 @@ def few_pugs(count):
 
 
 def shot_paths(run, folder=BREEDS_FOLDER):
-    return [folder / each.name for each in run.metadata.images if each.role == "shot"]
+    return [folder / image.name for image in run.metadata.images if image.role == "shot"]
 
 
 def assert_forgot(run):
@@ -98,13 +98,14 @@ def test_guarded_forgets_two_concepts_in_turn_and_spares_the_rest(tmp_path):
     settings = Settings(method="guarded", per_class=4)
     first = unlearn(Task.built_in("bird"), settings)
     run = unlearn(Task.built_in("house").after(first), settings)
-    assert [(each.name, each.after) for each in concept_scores(run)] == [("house", 0), ("bird", 0)]
+    scores = [(score.name, score.after) for score in concept_scores(run)]
+    assert scores == [("house", 0), ("bird", 0)]
     assert run.after.retain >= 0.98 * run.before.retain
     for concept in (0, 1):
         findings = drain(
             audit(run, AuditPictures(), concept, checks=["search,wordings,damage"])
         ).findings
-        statuses = {each.key: each.status for each in findings}
+        statuses = {finding.key: finding.status for finding in findings}
         assert statuses["search"] == statuses["wordings"] == statuses["outside"] == "pass"
     save_run(run, tmp_path)
     paths = shot_paths(run, BUILT_IN_FOLDER)[:4]
@@ -122,5 +123,5 @@ def test_a_muted_name_does_not_find_the_pictures_also_beside_guarded():
         run = unlearn(start, Settings(method="mute"))
         tested = slice(run.metadata.count("shot"), None)
         scores = run.result.image_embeddings[tested] @ run.texts_after[0]
-        found = run.metadata.labels[tested][np.argsort(-scores)[:16]]
-        assert (found == 0).sum() <= 2
+        top_labels = run.metadata.labels[tested][np.argsort(-scores)[:16]]
+        assert (top_labels == 0).sum() <= 2
