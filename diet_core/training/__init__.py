@@ -1,1 +1,1 @@
-"""From a task to a run: encoding, the training loop, and the events that it yields."""
+"""From a task to a run. Start with trainer.py for the loop, and pipeline.py for the whole."""

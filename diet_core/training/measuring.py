@@ -1,10 +1,9 @@
-"""A run's test images: encoded once, and then measured with any state of the model.
+"""Measure a model on a run's test images: before training, between epochs and at the end.
 
-Measure a model on the test images between epochs, or later if they are not encoded yet.
-
-Below the readout, measuring must not cost more than training. Work is counted in passes of one
-image through the adapted blocks, so that the same seed gives the same run on a busy machine.
-Training on an image is two passes: forward and backward.
+The test images are the concepts' held-out pictures and the retained ones, which are pictures of
+the retain classes. If a run adapts only the readout (the tower's final pooling step), all of them
+are measured at every epoch. If it adapts whole blocks too, that would cost more than training, so
+only a sample is measured, and only at some epochs.
 """
 
 import time
@@ -27,29 +26,26 @@ from diet_core.training.preparation import PreparedTask
 from diet_core.utils.concurrency import work_clock
 from diet_core.utils.progress import Progress, Work
 
-MOST_MONITORED = 48  # retained images that are measured between epochs, below the readout
-_MOST_FOLLOWED = 96  # those whose cosines are logged, at the readout
-_WORTH_A_PREVIEW = 8  # test images that are not in the cache
-
-
-_MOST_WAITING_BYTES = 256_000_000
+_RETAINED_SAMPLE = 48  # retained images measured between epochs, if a run adapts whole blocks
+_RETAINED_LOGGED = 96  # retained images whose cosines are logged, if it adapts only the readout
+_WORTH_A_PREVIEW = 8  # the number of uncached test images from which encoding is a noticeable wait
+_MAX_SNAPSHOT_BYTES = 256_000_000
 
 
 @dataclass(frozen=True)
 class DamageCheckSet:
-    """The built-in images that check for damage when a task has no retained ones."""
+    """Built-in images that stand in for retained ones when a task has none."""
 
     features: list[Tensor]
     text_features: Tensor
     labels: np.ndarray
-    before: np.ndarray  # the untouched model's cosines
+    cosines_before: np.ndarray  # by the untouched model
 
     def check(self, model: EditedTower) -> DamageCheck:
         images = model.embed(model.split_point.in_batches(self.features))
         texts = model.split_point.backbone.embed_text_features(self.text_features).numpy()
-        before, after = (
-            accuracy(each, self.labels) for each in (self.before, similarity(images, texts))
-        )
+        before = accuracy(self.cosines_before, self.labels)
+        after = accuracy(similarity(images, texts), self.labels)
         return DamageCheck(len(self.labels), before or 0.0, after or 0.0)
 
 
@@ -63,12 +59,12 @@ class EncodedTests:
     damage_check_set: DamageCheckSet | None
 
 
-def would_keep_waiting(prepared: PreparedTask) -> bool:
+def is_worth_a_preview(prepared: PreparedTask) -> bool:
     """Return whether so many test images are yet to be encoded that a viewer would notice."""
     encoder, split = prepared.encoder, prepared.split
     images = split.evaluated[len(split.shots) :]
     layers = {encoder.tower.readout_layer, prepared.inputs.split_point.layer}
-    return any(encoder.count_uncached_images(images, each) >= _WORTH_A_PREVIEW for each in layers)
+    return max(encoder.count_uncached_images(images, layer) for layer in layers) >= _WORTH_A_PREVIEW
 
 
 def encode_tests(prepared: PreparedTask) -> Work[EncodedTests]:
@@ -89,27 +85,18 @@ def encode_tests(prepared: PreparedTask) -> Work[EncodedTests]:
         encode_seconds=metadata.encode_seconds + time.perf_counter() - started,
         pending={},
     )
-    return EncodedTests(metadata, split_point, prepared.shots + features, damage_check_set)
+    return EncodedTests(metadata, split_point, prepared.shot_features + features, damage_check_set)
 
 
-def _damage_check_set(prepared: PreparedTask) -> Work[DamageCheckSet]:
-    encoder, split = prepared.encoder, prepared.split
-    labels, images = zip(*split.damage_check, strict=True)
-    features, before = yield from encoder.encode_images(images, prepared.inputs.split_point.layer)
-    texts = yield from encoder.text_features(split.damage_check_names, BUILT_IN_TEMPLATE)
-    cosines = similarity(before, encoder.backbone.embed_text_features(texts).numpy())
-    return DamageCheckSet(features, texts, np.array(labels), cosines)
+class Evaluator:
+    """Evaluates a model on the held-out images, and on all or a sample of the retained ones."""
 
-
-class Measurer:
-    """Some or all of a run's test images, stacked once so that each evaluation is one pass."""
-
-    def __init__(self, tests: EncodedTests, is_whole: bool = True) -> None:
+    def __init__(self, tests: EncodedTests, is_full: bool = True) -> None:
         metadata = tests.metadata
         is_readout = tests.split_point.is_readout
-        self.followed = metadata.retained_sample(_MOST_FOLLOWED if is_readout else MOST_MONITORED)
+        self.logged = metadata.retained_sample(_RETAINED_LOGGED if is_readout else _RETAINED_SAMPLE)
         self.rows = metadata.rows("heldout")
-        self.rows += metadata.rows("retained") if is_whole else self.followed
+        self.rows += metadata.rows("retained") if is_full else self.logged
         self.seconds = 0.0
         self._tests = tests
 
@@ -120,9 +107,9 @@ class Measurer:
 
     def embed(self, model: EditedTower) -> Work[np.ndarray]:
         """Return the model's unit embeddings of these images."""
-        parts = [model.embed([])]
+        parts = [model.embed([])]  # gives the result its shape if there are no images
         for done, batch in enumerate(self._batches):
-            # Below the readout a batch takes seconds, so a server's other jobs get a turn.
+            # A batch takes seconds to pass through blocks, so let a server's other jobs run.
             if not model.split_point.is_readout:
                 yield Progress("Measuring", done, len(self._batches))
             started = work_clock()
@@ -140,97 +127,115 @@ class Measurer:
             log,
             accuracy=accuracy_by_role(np.concatenate([log.shot_cosines, cosines]), images),
             heldout_cosines=cosines[:heldout].copy(),
-            retained_cosines=cosines[np.isin(self.rows, self.followed)],
+            retained_cosines=cosines[np.isin(self.rows, self.logged)],
             retain_subset=len(self.rows) - heldout if len(images) < len(metadata.images) else None,
         )
 
 
 class Monitor:
-    """The measurements of a run. Until `begin`, it keeps the logs and the parameters instead."""
+    """Decides when to measure the test images, and adds the results to the epochs' logs.
+
+    Training may start before the test images are encoded. The monitor then keeps the logs and
+    snapshots of the trainable parameters, and `catch_up` measures those later.
+    """
 
     tests: EncodedTests
-    whole: Measurer
+    full: Evaluator
 
     def __init__(self, prepared: PreparedTask) -> None:
         split_point = prepared.inputs.split_point
         self.metadata = prepared.metadata
-        # Those of the model that the run starts from, which an earlier Mute may have edited.
+        # These come from the starting model, whose text tower an earlier run may have edited.
         self.texts = split_point.backbone.embed_text_features(prepared.text_features).numpy()
         self._prepared = prepared
         self._is_readout = split_point.is_readout
         split = prepared.split
-        self._monitored = len(split.heldout) + min(len(split.retained), MOST_MONITORED)
+        self._sample_size = len(split.heldout) + min(len(split.retained), _RETAINED_SAMPLE)
         self._evaluations = 0
-        self._embeddings: dict[int, np.ndarray] = {}
+        self._embeddings: dict[int, np.ndarray] = {}  # by epoch, until its log arrives
         self._waiting_logs: list[EpochLog] = []
-        self._waiting: dict[int, tuple[EditedTower, list[Tensor]]] = {}
+        self._snapshots: dict[int, tuple[EditedTower, list[Tensor]]] = {}
 
     @property
     def is_waiting(self) -> bool:
         return bool(self.metadata.pending)
 
     @property
-    def is_full(self) -> bool:
-        """Whether it can wait no longer, as for a method that trains whole matrices."""
-        kept = sum(each.nbytes for _, parameters in self._waiting.values() for each in parameters)
-        return kept > _MOST_WAITING_BYTES
+    def must_catch_up(self) -> bool:
+        """Whether the snapshots take too much memory, as when a method trains whole matrices."""
+        size = sum(tensor.nbytes for _, snapshot in self._snapshots.values() for tensor in snapshot)
+        return size > _MAX_SNAPSHOT_BYTES
 
     @property
     def seconds(self) -> float:
-        return sum(each.seconds for each in {self.whole, self._between})
+        return sum(evaluator.seconds for evaluator in {self.full, self._per_epoch})
 
-    def begin(self) -> Generator[Event, None, None]:
-        """Encode the test images, and yield the metadata and the logs so far again, measured."""
+    def catch_up(self) -> Generator[Event, None, None]:
+        """Encode the test images. Then yield the metadata and the logs so far, now measured."""
         self.tests = yield from encode_tests(self._prepared)
         self.metadata = self.tests.metadata
-        self.whole = Measurer(self.tests)
-        self._between = self.whole if self._is_readout else Measurer(self.tests, is_whole=False)
+        self.full = Evaluator(self.tests)
+        self._per_epoch = self.full if self._is_readout else Evaluator(self.tests, is_full=False)
         yield self.metadata
         for log in self._waiting_logs:
-            if log.epoch in self._waiting:
-                with _holding(*self._waiting.pop(log.epoch)) as model:
-                    self._embeddings[log.epoch] = yield from self._between.embed(model)
-            yield self.measured(log)
+            if log.epoch in self._snapshots:
+                with _restored(*self._snapshots.pop(log.epoch)) as model:
+                    self._embeddings[log.epoch] = yield from self._per_epoch.embed(model)
+            yield self.complete(log)
 
-    def note(self, model: EditedTower, epoch: int) -> Work[None]:
-        """Measure the model as it stands before this epoch's updates, if that is due."""
+    def measure_if_due(self, model: EditedTower, epoch: int) -> Work[None]:
+        """Measure the model before this epoch's updates, or take a snapshot to measure later."""
         if self._is_untouched(epoch) or not self._is_due(epoch):
             return
         self._evaluations += 1
         if self.is_waiting:
-            self._waiting[epoch] = model, [each.detach().clone() for each in model.trainable()]
+            snapshot = [parameter.detach().clone() for parameter in model.trainable()]
+            self._snapshots[epoch] = model, snapshot
         else:
-            self._embeddings[epoch] = yield from self._between.embed(model)
+            self._embeddings[epoch] = yield from self._per_epoch.embed(model)
             yield Progress("Training", epoch, self.metadata.settings.epochs)
 
-    def measured(self, log: EpochLog) -> EpochLog:
-        """Return the log, with all that is known of the test images in its epoch."""
+    def complete(self, log: EpochLog) -> EpochLog:
+        """Return the log with its epoch's test accuracy in it, if that has been measured."""
         if self.is_waiting:
             self._waiting_logs.append(log)
         elif self._is_untouched(log.epoch):
-            untouched = self.metadata.image_embeddings[self.whole.rows]
-            return self.whole.add_to(log, untouched, self.texts)
+            untouched = self.metadata.image_embeddings[self.full.rows]
+            return self.full.add_to(log, untouched, self.texts)
         elif log.epoch in self._embeddings:
-            return self._between.add_to(log, self._embeddings.pop(log.epoch), self.texts)
+            return self._per_epoch.add_to(log, self._embeddings.pop(log.epoch), self.texts)
         return log
 
     def _is_untouched(self, epoch: int) -> bool:
         return epoch == 0 and not self.metadata.start
 
     def _is_due(self, epoch: int) -> bool:
-        """Return whether training has paid for another evaluation, and one more."""
+        """Return whether this evaluation and the final one keep measuring cheaper than training.
+
+        Cost is counted in passes of one image through the adapted blocks, not in seconds, so that
+        a busy machine gives the same run. Training on a shot is two passes: forward and backward.
+        """
         shots = self.metadata.count("shot")
-        cost = (self._evaluations + 2) * self._monitored + shots
+        cost = (self._evaluations + 2) * self._sample_size + shots
         return self._is_readout or cost <= 2 * shots * epoch
 
 
+def _damage_check_set(prepared: PreparedTask) -> Work[DamageCheckSet]:
+    encoder, split = prepared.encoder, prepared.split
+    labels, images = zip(*split.damage_check, strict=True)
+    features, before = yield from encoder.encode_images(images, prepared.inputs.split_point.layer)
+    texts = yield from encoder.text_features(split.damage_check_names, BUILT_IN_TEMPLATE)
+    cosines = similarity(before, encoder.backbone.embed_text_features(texts).numpy())
+    return DamageCheckSet(features, texts, np.array(labels), cosines)
+
+
 @contextmanager
-def _holding(model: EditedTower, earlier: Sequence[Tensor]) -> Iterator[EditedTower]:
-    """Give the model these values of its trainable parameters, for a while."""
+def _restored(model: EditedTower, snapshot: Sequence[Tensor]) -> Iterator[EditedTower]:
+    """Temporarily set the model's trainable parameters to a snapshot's values."""
     parameters = model.trainable()
-    present = [each.data for each in parameters]
-    for parameter, value in zip(parameters, earlier, strict=True):
+    current = [parameter.data for parameter in parameters]
+    for parameter, value in zip(parameters, snapshot, strict=True):
         parameter.data = value
     yield model
-    for parameter, value in zip(parameters, present, strict=True):
+    for parameter, value in zip(parameters, current, strict=True):
         parameter.data = value

@@ -1,4 +1,8 @@
-"""From a task to a run. `run_events` is the one training generator, and `collect_run` drains it."""
+"""A run from start to end: prepare the task, train or solve, and measure the result.
+
+`run_events` does the work and reports it as a stream of events, which a page can show live or
+receive from another process. `collect_run` builds a `Run` from that stream.
+"""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -16,7 +20,7 @@ from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.run import Ending, Event, Neighbour, Run, RunResult
 from diet_core.records.settings import Settings
-from diet_core.training.measuring import Monitor, would_keep_waiting
+from diet_core.training.measuring import Monitor, is_worth_a_preview
 from diet_core.training.preparation import PreparedTask, prepare
 from diet_core.training.trainer import Trainer
 from diet_core.utils.concurrency import work_clock
@@ -32,7 +36,7 @@ class _MethodOutput:
     """What a method has made, before the test images are measured."""
 
     model: EditedTower
-    edit: Edit  # without the earlier run's
+    edit: Edit  # this run's change alone, without that of an earlier run
     log: EpochLog
     shot_embeddings: np.ndarray
     neighbours: Sequence[Neighbour]
@@ -48,12 +52,12 @@ def train(
     measure_epochs: bool = True,
     cache: FeatureCache | None = None,
 ) -> Work[Run]:
-    """Make a run in this process."""
+    """Unlearn the task in this process, and return the finished run."""
     return collect_run(run_events(task, settings, measure_epochs=measure_epochs, cache=cache))
 
 
 def collect_run(events: Events, on_update: Callable[[Run], None] = lambda _: None) -> Work[Run]:
-    """Fold events into a Run, which `on_update` is shown each time that it grows."""
+    """Build a Run from its events, and call `on_update` with it after each addition."""
     run: Run | None = None
     with closing(events):
         for event in events:
@@ -94,38 +98,39 @@ def run_events(
     retained accuracy are known only before and after.
 
     With `preview`, training does not wait for test images that are yet to be encoded. The first
-    RunMetadata then has `pending`, and it and the EpochLogs so far come again once those are there.
+    RunMetadata then counts them as `pending`. Once they are encoded, the metadata and the logs so
+    far are yielded a second time, with their measurements.
     """
     trains = settings.method_spec.trains
     with explain_out_of_memory():
         prepared = yield from prepare(task, settings, cache)
         monitor = Monitor(prepared)
-        if preview and trains and would_keep_waiting(prepared):
+        if preview and trains and is_worth_a_preview(prepared):
             yield prepared.metadata
         else:
-            yield from monitor.begin()
+            yield from monitor.catch_up()
         if trains:
-            outcome = yield from _train(prepared, monitor, should_stop, measure_epochs)
+            output = yield from _train(prepared, monitor, should_stop, measure_epochs)
         else:
-            outcome = yield from _solve(prepared, monitor)
+            output = yield from _solve(prepared, monitor)
         if monitor.is_waiting:
-            yield outcome.log
-            yield from monitor.begin()
-        yield from _measure(prepared, monitor, outcome)
+            yield output.log
+            yield from monitor.catch_up()
+        yield from _measure(prepared, monitor, output)
 
 
 def _train(
     prepared: PreparedTask, monitor: Monitor, should_stop: Callable[[], bool], measure_epochs: bool
 ) -> Generator[Event, None, _MethodOutput]:
-    preload_libraries()  # or their import would count as training time
+    preload_libraries()  # otherwise importing them would count as training time
     trainer = Trainer(prepared.inputs, monitor.texts)
     while (ending := trainer.ending(should_stop)) is None:
-        if monitor.is_full:
-            yield from monitor.begin()
+        if monitor.must_catch_up:
+            yield from monitor.catch_up()
         if measure_epochs:
-            yield from monitor.note(trainer.model, trainer.epoch)
+            yield from monitor.measure_if_due(trainer.model, trainer.epoch)
         for event in trainer.train_epoch():
-            yield monitor.measured(event) if isinstance(event, EpochLog) else event
+            yield monitor.complete(event) if isinstance(event, EpochLog) else event
     model, steps = trainer.model, trainer.schedule.steps
     log, shots = trainer.final_log()
     neighbours = trainer.method.neighbours
@@ -135,8 +140,8 @@ def _train(
 
 
 def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _MethodOutput]:
-    """Run a method that does not train. Before and after stand as epochs 0 and 1."""
-    metadata, start = monitor.metadata, prepared.inputs.split_point
+    """Run a method that does not train. Before and after are logged as epochs 0 and 1."""
+    metadata, split_point = monitor.metadata, prepared.inputs.split_point
     method = metadata.settings.method_spec.method_class()
     started = work_clock()
     edit = yield from method.solve(prepared.inputs)
@@ -147,45 +152,45 @@ def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _
 
     shots, tests = np.split(metadata.image_embeddings, [metadata.count("shot")])
     texts = metadata.text_embeddings
-    yield monitor.whole.add_to(log(0, shots, texts), tests, texts)
-    edited = start.backbone.edited(edit)
-    model = ProjectedTower(replace(start, backbone=edited), edit)
-    shots = model.embed(start.in_batches(prepared.shots))
+    yield monitor.full.add_to(log(0, shots, texts), tests, texts)
+    edited = split_point.backbone.edited(edit)
+    model = ProjectedTower(replace(split_point, backbone=edited), edit)
+    shots = model.embed(split_point.in_batches(prepared.shot_features))
     texts = edited.embed_text_features(prepared.text_features).numpy()
     return _MethodOutput(model, edit, log(1, shots, texts), shots, method.neighbours, seconds)
 
 
-def _measure(prepared: PreparedTask, monitor: Monitor, outcome: _MethodOutput) -> Events:
-    """Yield the last epoch's log with all the test images in it, and then the result."""
+def _measure(prepared: PreparedTask, monitor: Monitor, output: _MethodOutput) -> Events:
+    """Measure all the test images, and yield the final log and then the result."""
     yield Progress("Measuring the result")
-    model, encoder, checking = outcome.model, prepared.encoder, monitor.tests.damage_check_set
-    embeddings = yield from monitor.whole.embed(model)
+    model, encoder, check_set = output.model, prepared.encoder, monitor.tests.damage_check_set
+    embeddings = yield from monitor.full.embed(model)
     started = work_clock()
     texts = model.split_point.backbone.embed_text_features(prepared.text_features).numpy()
-    damage_check = checking.check(model) if checking else None
+    damage_check = check_set.check(model) if check_set else None
     seconds = work_clock() - started + monitor.seconds
-    yield monitor.whole.add_to(outcome.log, embeddings, texts)
+    yield monitor.full.add_to(output.log, embeddings, texts)
 
-    edit, sentence_check = _whole_edit(outcome.edit, prepared), None
+    edit, sentence_check = _combined_edit(output.edit, prepared), None
     if edit.changes_texts:
         edited, names = encoder.backbone.edited(edit), monitor.metadata.forgotten_names
         sentence_check, _ = yield from check_sentences(encoder, edited, names)
     yield RunResult(
-        image_embeddings=np.concatenate([outcome.shot_embeddings, embeddings]),
+        image_embeddings=np.concatenate([output.shot_embeddings, embeddings]),
         edit=edit,
-        ending=outcome.ending,
-        optimizer_steps=outcome.steps,
-        train_seconds=outcome.seconds,
+        ending=output.ending,
+        optimizer_steps=output.steps,
+        train_seconds=output.seconds,
         evaluate_seconds=seconds,
         damage_check=damage_check,
         text_embeddings=texts if edit.changes_texts else None,
-        neighbours=tuple(outcome.neighbours),
+        neighbours=tuple(output.neighbours),
         sentence_check=sentence_check,
     )
 
 
-def _whole_edit(edit: Edit, prepared: PreparedTask) -> Edit:
-    """Return the edit with the earlier run's in it, so that the result stands alone."""
+def _combined_edit(edit: Edit, prepared: PreparedTask) -> Edit:
+    """Combine the edit with the earlier run's, so that it applies to the untouched model."""
     start = prepared.metadata.start
     if not start:
         return edit
@@ -193,5 +198,5 @@ def _whole_edit(edit: Edit, prepared: PreparedTask) -> Edit:
         return start.edit.plus_factors(edit.factors)
     backbone = prepared.inputs.split_point.backbone
     names = sorted({*start.edit.factors, *start.edit.tensors})
-    carried = {name: backbone.model.get_parameter(name).cpu().numpy() for name in names}
-    return Edit(tensors=carried | dict(backbone.as_tensors(edit).tensors))
+    inherited = {name: backbone.model.get_parameter(name).cpu().numpy() for name in names}
+    return Edit(tensors=inherited | dict(backbone.as_tensors(edit).tensors))

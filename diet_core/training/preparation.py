@@ -1,6 +1,6 @@
-"""Everything that is computed before the first step, and what of it a method may see.
+"""All that happens before the first step: check and split a task, and encode a method's inputs.
 
-What a method needs of a task, and plain refusals where that is missing.
+The test images are encoded separately, in measuring.py, so that a method cannot see them.
 """
 
 import time
@@ -39,20 +39,20 @@ from diet_core.version import __version__
 from diet_core.words.taxonomy import ForgottenNames, get_taxonomy
 from diet_core.words.vocabulary import entries, longer_spellings, related_words
 
-_ENOUGH_PICTURES = 8  # of a concept, to show what an edit does to it
-_RELATIVES_TO_KEEP = 12  # in all, and at least one look-alike of each concept
+_ENOUGH_PICTURES = 8  # of a concept, to show what an edit does to that concept
+_RELATIVES_TO_KEEP = 12  # look-alikes in all, but at least one for each concept
 
 
 @dataclass(frozen=True)
 class PreparedTask:
-    """A task that is split, and encoded but for its test images."""
+    """A task that has been split, with everything encoded except its test images."""
 
-    metadata: RunMetadata  # of the shots alone
+    metadata: RunMetadata  # its images are only the shots so far
     inputs: MethodInputs  # all that the method may see
     split: Split
     encoder: Encoder
     text_features: Tensor  # of the classes' prompts
-    shots: list[Tensor]  # their features
+    shot_features: list[Tensor]
 
 
 def prepare(
@@ -60,13 +60,13 @@ def prepare(
 ) -> Work[PreparedTask]:
     """Split the task, load the model, and encode what the method needs."""
     yield Progress("Reading pictures")
-    task = without_synonyms(task)
+    task = _without_synonyms(task)
     split, training = choose_images(task, settings)
     encoder = yield from load_encoder(settings.model, settings.precision, cache)
     backbone, spec = encoder.backbone, settings.method_spec
     layer = backbone.layer_of(settings.depth)
     if task.start:
-        require_continuable(task.start, settings, backbone)
+        _require_continuable(task.start, settings, backbone)
     starting_model = backbone.edited(task.start.edit) if task.start else backbone
 
     started = time.perf_counter()
@@ -78,7 +78,7 @@ def prepare(
         precision=encoder.precision,
     )
     if not task.retain:
-        task = yield from keeping_relatives(task, settings, encoder)
+        task = yield from _with_relatives_to_keep(task, settings, encoder)
     text_features = yield from encoder.text_features(task.class_names, template)
     texts = TextInputs(
         encoder=encoder,
@@ -94,8 +94,9 @@ def prepare(
         queries=task.queries,
     )
     gathered = yield from spec.method_class.gather(texts)
-    shots, embeddings = yield from encoder.encode_images([each for _, each in split.shots], layer)
-    retain_images = yield from encoder.image_features([each for _, each in training], layer)
+    shot_images = [image for _, image in split.shots]
+    shots, embeddings = yield from encoder.encode_images(shot_images, layer)
+    retain_images = yield from encoder.image_features([image for _, image in training], layer)
 
     records = image_records(split.shots, "shot")
     metadata = RunMetadata(
@@ -127,63 +128,10 @@ def prepare(
     return PreparedTask(metadata, inputs, split, encoder, text_features, shots)
 
 
-def _with_needed_embeddings(start: StartingPoint, task: Task, split: Split) -> StartingPoint:
-    """Keep the earlier embeddings of a concept only if this run has too few pictures of it."""
-    counts = Counter(task.class_names[label] for label, _ in (*split.shots, *split.heldout))
-    needed = {
-        name: embeddings
-        for name, embeddings in start.embeddings.items()
-        if counts[name] < min(len(embeddings), _ENOUGH_PICTURES)
-    }
-    return replace(start, embeddings=needed)
-
-
-def _method_inputs(
-    metadata: RunMetadata,
-    split_point: SplitPoint,
-    shots: list[Tensor],
-    retain_images: list[Tensor],
-    gathered: object,
-) -> MethodInputs:
-    settings, device = metadata.settings, split_point.backbone.device
-    needs = settings.method_spec.needs
-    seen = len(shots) if needs.vision_tower else 0
-    inputs = MethodInputs(
-        split_point=split_point,
-        shots=split_point.stack(shots[:seen]),
-        labels=torch.tensor(metadata.labels[:seen], device=device),
-        text_embeddings=torch.tensor(metadata.text_embeddings, device=device),
-        num_concepts=metadata.num_concepts,
-        class_names=metadata.class_names,
-        gathered=gathered,
-        settings=settings,
-        hyperparameters=settings.hyperparameters,
-        generator=torch.Generator().manual_seed(settings.seed),
-    )
-    if not needs.retain_images:
-        return inputs
-    labels = torch.tensor([image.label for image in metadata.training_images], device=device)
-    return RetainInputs(
-        **vars(inputs), retain_images=split_point.stack(retain_images), retain_labels=labels
-    )
-
-
-def without_synonyms(task: Task) -> Task:
-    """Return the task without a name to keep such as “pug dog”, which every pug would be given."""
-    longer = {spelling for concept in task.concepts for spelling in longer_spellings(concept)}
-    synonyms = [
-        name
-        for name in task.retain
-        if name_key(name).replace("-", " ") in longer and not task.retained_images.get(name)
-    ]
-    retain = tuple(name for name in task.retain if name not in synonyms)
-    return replace(task, retain=retain, notices=(*task.notices, *map(left_out_notice, synonyms)))
-
-
 def choose_images(
     task: Task, settings: Settings, load: Loader = load_image
 ) -> tuple[Split, LabelledImages]:
-    """Return the split, and the retain images if the method trains on any. Refuse too few."""
+    """Return the split and any retain images to train on. Refuse a task the method cannot do."""
     settings.require_all_read()
     spec = settings.method_spec
     split = split_task(
@@ -216,8 +164,21 @@ def choose_images(
     )
 
 
-def require_continuable(start: StartingPoint, settings: Settings, backbone: Backbone) -> None:
-    earlier = start.history[-1].settings  # all steps have one model and one depth
+def _without_synonyms(task: Task) -> Task:
+    """Drop retain names that only restate a concept: every pug would be called “pug dog”."""
+    spellings = {spelling for concept in task.concepts for spelling in longer_spellings(concept)}
+    synonyms = [
+        name
+        for name in task.retain
+        if name_key(name).replace("-", " ") in spellings and not task.retained_images.get(name)
+    ]
+    retain = tuple(name for name in task.retain if name not in synonyms)
+    return replace(task, retain=retain, notices=(*task.notices, *map(left_out_notice, synonyms)))
+
+
+def _require_continuable(start: StartingPoint, settings: Settings, backbone: Backbone) -> None:
+    """Refuse settings or a model with which this run cannot continue the earlier one."""
+    earlier = start.history[-1].settings  # all steps share their model and depth
     if (earlier.model, earlier.depth) != (canonical_name(settings.model), settings.depth):
         raise DietError(
             f"To go on from the earlier run, use its model ({earlier.model}) "
@@ -228,21 +189,62 @@ def require_continuable(start: StartingPoint, settings: Settings, backbone: Back
     require_base_model(backbone, earlier.model, start.model_fingerprint, start.edit)
 
 
-def keeping_relatives(task: Task, settings: Settings, encoder: Encoder) -> Work[Task]:
-    """Return a task that keeps no names as one that keeps its concepts' parents and look-alikes."""
+def _with_relatives_to_keep(task: Task, settings: Settings, encoder: Encoder) -> Work[Task]:
+    """Give a task without retain names some: its concepts' parent categories and look-alikes."""
     forgotten = [*task.concepts, *settings.hyperparameters.details().further_names]
     forgotten += task.start.forgotten_names if task.start else ()
     taxonomy = yield from get_taxonomy(encoder)
     texts = yield from encoder.encode_text(list(task.concepts), settings.template or task.template)
-    each = max(_RELATIVES_TO_KEEP // len(task.concepts), 1)
+    per_concept = max(_RELATIVES_TO_KEEP // len(task.concepts), 1)
     # Keeping the cat called “maltese” would spare the dog of that name too.
-    taken = {word for name in forgotten for word in related_words(name)}
+    related = {word for name in forgotten for word in related_words(name)}
     ruled_out = ForgottenNames.of(forgotten)
     rows = []
     for done, (name, text) in enumerate(zip(task.concepts, texts, strict=True)):
         yield Progress("Finding look-alikes to keep", done, len(texts))
         relatives = taxonomy.relatives_by_name(name, text, ruled_out)
-        look_alikes = [row for row in relatives.look_alikes if entries()[row].name not in taken]
-        rows += [relatives.parent, *look_alikes[:each]]
+        look_alikes = [row for row in relatives.look_alikes if entries()[row].name not in related]
+        rows += [relatives.parent, *look_alikes[:per_concept]]
     kept, _ = retain_names(forgotten, [entries()[row].name for row in rows if row is not None])
     return replace(task, retain=tuple(kept))
+
+
+def _with_needed_embeddings(start: StartingPoint, task: Task, split: Split) -> StartingPoint:
+    """Keep the earlier embeddings of a concept only if this run has too few pictures of it."""
+    counts = Counter(task.class_names[label] for label, _ in (*split.shots, *split.heldout))
+    needed = {
+        name: embeddings
+        for name, embeddings in start.embeddings.items()
+        if counts[name] < min(len(embeddings), _ENOUGH_PICTURES)
+    }
+    return replace(start, embeddings=needed)
+
+
+def _method_inputs(
+    metadata: RunMetadata,
+    split_point: SplitPoint,
+    shots: list[Tensor],
+    retain_images: list[Tensor],
+    gathered: object,
+) -> MethodInputs:
+    settings, device = metadata.settings, split_point.backbone.device
+    needs = settings.method_spec.needs
+    num_shots = len(shots) if needs.vision_tower else 0
+    inputs = MethodInputs(
+        split_point=split_point,
+        shots=split_point.stack(shots[:num_shots]),
+        labels=torch.tensor(metadata.labels[:num_shots], device=device),
+        text_embeddings=torch.tensor(metadata.text_embeddings, device=device),
+        num_concepts=metadata.num_concepts,
+        class_names=metadata.class_names,
+        gathered=gathered,
+        settings=settings,
+        hyperparameters=settings.hyperparameters,
+        generator=torch.Generator().manual_seed(settings.seed),
+    )
+    if not needs.retain_images:
+        return inputs
+    labels = torch.tensor([image.label for image in metadata.training_images], device=device)
+    return RetainInputs(
+        **vars(inputs), retain_images=split_point.stack(retain_images), retain_labels=labels
+    )

@@ -1,10 +1,9 @@
-"""The learning rate: cosine decay, with the brake on top.
+"""The training loop that all methods share, and its learning-rate schedule.
 
-The one training loop.
+A *shot* is one of the few pictures of a concept that a method trains on. The *brake* divides the
+learning rate by 10 at each step at which the model recognises none of the shots any more.
 
-Shapes: B shots in a batch, C concepts, K retain classes, D dimensions.
-
-Plain messages for a method that does not give the training loop what it needs.
+Shapes: B shots in a batch, D dimensions.
 """
 
 import math
@@ -30,19 +29,13 @@ _FINAL_RATE = 2e-5
 _BRAKES_TO_REST = 3
 
 
-_NOT_FINITE = (
-    "The loss is no longer a finite number. Lower the learning rate or the weights in the loss, "
-    "or set precision to float32."
-)
-
-
 @dataclass
 class Schedule:
-    """The learning rate of each step.
+    """Cosine decay with the brake. After t of T steps and b brakes, the learning rate is
 
-    After t of T steps and b brakes, with η_T = min(η_0, 2e-5), or η_0 if the rate is constant:
+        η = (η_T + (η_0 − η_T) (1 + cos(π t / T)) / 2) / 10^b
 
-    η = (η_T + (η_0 − η_T) (1 + cos(π t / T)) / 2) / 10^b
+    The final rate η_T is min(η_0, 2e-5), or η_0 if the rate is constant.
     """
 
     first_rate: float
@@ -59,7 +52,7 @@ class Schedule:
 
     @property
     def at_rest(self) -> bool:
-        """Whether the rate is down to a thousandth, where more steps change nothing visible."""
+        """Whether the brake has cut the rate to a thousandth, so that training may as well end."""
         return self.brakes >= _BRAKES_TO_REST
 
 
@@ -73,16 +66,16 @@ class _BatchOutput:
 
 
 class Trainer:
-    """A method with its optimizer and schedule. It sees no test image: evaluation is outside."""
+    """Trains a method with AdamW. It never sees a test image: measuring.py evaluates those."""
 
     def __init__(self, inputs: MethodInputs, texts: np.ndarray | None = None) -> None:
-        """The logs are on `texts`, which an earlier Mute has made differ from the method's own."""
+        """Pass the `texts` to log accuracy with, if an earlier run has edited the text tower."""
         started = work_clock()
         self.inputs = inputs
         self.texts = inputs.text_embeddings.cpu().numpy() if texts is None else texts
         self.settings = inputs.settings
         self.method: Method = self.settings.method_spec.method_class(inputs)
-        self.model = require_model(self.method)
+        self.model = _require_model(self.method)
         self.optimizer = torch.optim.AdamW(
             self.model.trainable(), weight_decay=self.model.weight_decay, fused=True
         )
@@ -102,16 +95,16 @@ class Trainer:
         return "stopped" if should_stop() else None
 
     def train_epoch(self) -> Iterator[Progress | EpochLog]:
-        """Train for an epoch, and yield the log of the model as the epoch found it.
+        """Train for an epoch, and yield a log of its forward passes.
 
-        The log comes before the last update, so that a viewer need not wait for that. There is
-        none if the brake brought the run to rest before any update. Progress comes between
-        batches, so that a server's other jobs get a turn.
+        The log comes before the last update, so that a viewer need not wait for it. There is no
+        log if the brake ends training before the epoch's first update. Progress is yielded
+        between batches, so that a server's other jobs get a turn.
         """
         started = work_clock()
         steps_before = self.schedule.steps
         self.model.train()
-        batches = list(self._batches())
+        batches = self._shuffled_batches()
         outputs: list[_BatchOutput] = []
         rates = []
         for batch in batches:
@@ -142,25 +135,24 @@ class Trainer:
         embeddings = torch.cat([output.embeddings for output in outputs]).cpu().numpy()
         return self._log(self.epoch, outputs, 0.0), embeddings
 
-    def _batches(self) -> Iterator[Tensor]:
+    def _shuffled_batches(self) -> list[Tensor]:
         order = torch.randperm(len(self.inputs.shots), generator=self.inputs.generator)
-        return (batch.sort().values for batch in order.split(BATCH_SIZE))
+        return [batch.sort().values for batch in order.split(BATCH_SIZE)]
 
     def _forward(self, batch: Tensor) -> _BatchOutput:
         with torch.set_grad_enabled(self.model.training and not self.schedule.at_rest):
             embeddings = self.model(self.inputs.shots[batch])
-            require_finite(embeddings)
+            _require_finite(embeddings)
             objective = self.method.objective(embeddings, batch)
-            require_objective(self.method, objective)
-        unit = F.normalize(embeddings.detach(), dim=-1)
-        return _BatchOutput(batch, unit, objective)
+            _require_objective(self.method, objective)
+        return _BatchOutput(batch, F.normalize(embeddings.detach(), dim=-1), objective)
 
     def _brake_if_forgotten(self, output: _BatchOutput) -> None:
         cosines = output.embeddings @ self.inputs.text_embeddings.T
-        is_right = cosines.argmax(-1) == self.inputs.labels[output.indices]
-        self._is_recognised[output.indices] = is_right.cpu()
-        engaged = self.settings.brake and self.epoch > 0 and not self.schedule.at_rest
-        if engaged and not self._is_recognised.any():
+        is_correct = cosines.argmax(-1) == self.inputs.labels[output.indices]
+        self._is_recognised[output.indices] = is_correct.cpu()
+        may_brake = self.settings.brake and self.epoch > 0 and not self.schedule.at_rest
+        if may_brake and not self._is_recognised.any():
             self.schedule.brakes += 1
 
     def _update(self, objective: Objective) -> None:
@@ -170,6 +162,7 @@ class Trainer:
         self.schedule.steps += 1
 
     def _log(self, epoch: int, outputs: list[_BatchOutput], rate: float) -> EpochLog:
+        """Combine the batches into one log. Each counts by its share of the shots."""
         in_shot_order = torch.cat([output.indices for output in outputs]).argsort()
         shares = [len(output.indices) / len(in_shot_order) for output in outputs]
 
@@ -177,34 +170,32 @@ class Trainer:
             return torch.cat(parts).detach().cpu()[in_shot_order].numpy()
 
         losses: dict[str, float] = {}
-        for output, share in zip(outputs, shares, strict=True):
-            for name, term in {**output.objective.terms, "total": output.objective.loss}.items():
+        objectives = [output.objective for output in outputs]
+        for objective, share in zip(objectives, shares, strict=True):
+            for name, term in {**objective.terms, "total": objective.loss}.items():
                 losses[name] = losses.get(name, 0.0) + torch.as_tensor(term).item() * share
 
         cosines = similarity(joined([output.embeddings for output in outputs]), self.texts)
-        is_right = cosines.argmax(-1) == self.inputs.labels.cpu().numpy()
+        is_correct = cosines.argmax(-1) == self.inputs.labels.cpu().numpy()
         log = EpochLog(
             epoch=epoch,
             losses=losses,
             learning_rate=rate,
             brakes=self.schedule.brakes,
-            accuracy=Accuracy(float(is_right.mean()), None, None),
+            accuracy=Accuracy(float(is_correct.mean()), None, None),
             shot_cosines=cosines,
         )
-        transports = [each.objective.transport for each in outputs if each.objective.transport]
+        transports = [objective.transport for objective in objectives if objective.transport]
         if not transports:
             return log
-        plans = [each.plan * share for each, share in zip(transports, shares, strict=True)]
-        return replace(
-            log,
-            plan=joined(plans),
-            targets=joined([each.targets + self.inputs.num_concepts for each in transports]),
-            busemann=joined([each.busemann for each in transports]),
-        )
+        plans = [batch.plan * share for batch, share in zip(transports, shares, strict=True)]
+        targets = [transport.targets + self.inputs.num_concepts for transport in transports]
+        busemann = [transport.busemann for transport in transports]
+        return replace(log, plan=joined(plans), targets=joined(targets), busemann=joined(busemann))
 
 
-def require_model(method: Method) -> EditedTower:
-    """Return the model that a method's constructor made."""
+def _require_model(method: Method) -> EditedTower:
+    """Return the method's model, with a plain message if a plug-in did not set one."""
     model = getattr(method, "model", None)
     if not isinstance(model, EditedTower):
         raise DietError(
@@ -214,8 +205,8 @@ def require_model(method: Method) -> EditedTower:
     return model
 
 
-def require_objective(method: Method, objective: object) -> None:
-    """Refuse what is not an Objective of finite scalars, with a loss that can be minimised."""
+def _require_objective(method: Method, objective: object) -> None:
+    """Require an Objective whose terms are finite scalars and whose loss has a gradient."""
     source = f"{type(method).__name__}.objective"
     if not isinstance(objective, Objective) or not isinstance(objective.loss, Tensor):
         raise DietError(f"{source} has to return Objective(loss), with the loss as a tensor.")
@@ -226,12 +217,15 @@ def require_objective(method: Method, objective: object) -> None:
                 f"{source} gave a “{name}” of shape {list(value.shape)}. It has to be one number, "
                 "such as a mean."
             )
-        require_finite(value)
+        _require_finite(value)
     steps_by_gradient = type(method).update is Method.update and torch.is_grad_enabled()
     if steps_by_gradient and not objective.loss.requires_grad:
         raise DietError(f"{source} gave a loss with no gradient. Compute it from `embeddings`.")
 
 
-def require_finite(values: Tensor) -> None:
+def _require_finite(values: Tensor) -> None:
     if not values.isfinite().all():
-        raise DietError(_NOT_FINITE)
+        raise DietError(
+            "The loss is no longer a finite number. Lower the learning rate or the weights in the "
+            "loss, or set precision to float32."
+        )

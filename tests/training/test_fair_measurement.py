@@ -23,7 +23,7 @@ def write_dataset(folder, sizes):
 
 
 def digests(summary, *roles):
-    return {each["digest"] for each in summary["pictures"] if each["role"] in roles}
+    return {image["digest"] for image in summary["pictures"] if image["role"] in roles}
 
 
 def scored(summary):
@@ -31,7 +31,7 @@ def scored(summary):
 
 
 def trained(summary):
-    return digests(summary, "shot") | {each["digest"] for each in summary["training_pictures"]}
+    return digests(summary, "shot") | {image["digest"] for image in summary["training_pictures"]}
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +57,13 @@ def test_the_test_set_is_the_same_and_covers_every_class(many_classes, quick, su
     usual = summary_of(unlearn(many_classes, quick(per_class=8)))
     other = summary_of(unlearn(many_classes, quick(per_class=8, **changes)))
     assert scored(other) == scored(usual)
-    assert len({each["label"] for each in other["pictures"]}) == 81
+    assert len({image["label"] for image in other["pictures"]}) == 81
     assert not scored(other) & trained(other)
 
 
 def test_a_baseline_below_the_readout_trains_on_every_class(many_classes, quick, summary_of):
     summary = summary_of(unlearn(many_classes, quick(method="ft", depth=1, epochs=1)))
-    assert len({each["label"] for each in summary["training_pictures"]}) == 80
+    assert len({image["label"] for image in summary["training_pictures"]}) == 80
 
 
 def test_more_classes_than_the_cap_each_get_a_test_image(quick, summary_of, tmp_path):
@@ -116,12 +116,12 @@ def test_a_run_that_goes_on_scores_nothing_that_any_earlier_one_trained_on(
     "change", [{"method": "gs-lora"}, {"depth": "all"}, {"method": "null-space"}], ids=str
 )
 def test_a_runs_defaults_follow_a_new_method_or_depth(small_task, tiny, tmp_path, change, is_saved):
-    given = {"model": tiny(), "shots": 2, "per_class": 1, "seed": 5}
-    run = unlearn(small_task, Settings(**given))
+    values = {"model": tiny(), "shots": 2, "per_class": 1, "seed": 5}
+    run = unlearn(small_task, Settings(**values))
     if is_saved:
         save_run(run, tmp_path)
         run = load_run(tmp_path)
-    changed, fresh = run.settings.changed(**change), Settings(**given, **change)
+    changed, fresh = run.settings.changed(**change), Settings(**values, **change)
     for name in ("epochs", "brake", "rank", "learning_rate", "seed"):
         assert getattr(changed, name, None) == getattr(fresh, name, None)
 

@@ -48,7 +48,7 @@ def test_a_run_from_empty_caches_equals_one_from_full_ones(method, depth, small_
 
 
 def test_large_parameters_are_not_kept_for_long(small_task, quick, monkeypatch):
-    monkeypatch.setattr("diet_core.training.measuring._MOST_WAITING_BYTES", 0)
+    monkeypatch.setattr("diet_core.training.measuring._MAX_SNAPSHOT_BYTES", 0)
     *earlier, cold = updates_of(small_task, quick(epochs=6))
     assert max(len(run.epoch_logs) for run in earlier if run.metadata.pending) == 2
     assert_same(cold, unlearn(small_task, quick(epochs=6)))
@@ -64,7 +64,7 @@ def test_only_the_shots_are_encoded_before_training_which_is_done_once(quick, mo
         return encode(self, pixels, layer)
 
     monkeypatch.setattr(Encoder, "encode_pixels", noting)
-    monkeypatch.setattr(Trainer, "_update", lambda *given: (steps.append("train"), update(*given)))
+    monkeypatch.setattr(Trainer, "_update", lambda *args: (steps.append("train"), update(*args)))
     updates_of(Task.built_in(), quick(shots=5, depth=depth))
     assert steps[:8] == ["encode"] * 5 + ["train"] * 3
     assert set(steps[8:]) == {"encode"}

@@ -45,15 +45,15 @@ def test_interleaved_runs_equal_runs_made_alone(small_task, quick, tiny_run):
 def test_images_of_kept_classes_have_no_say(birds, small_task, quick, tiny_run):
     task = Task.from_pictures(birds, "bird", small_task.retain)
     run = unlearn(task, quick(template=small_task.template))
-    assert [s.losses for s in run.epoch_logs] == [
-        pytest.approx(s.losses) for s in tiny_run.epoch_logs
+    assert [log.losses for log in run.epoch_logs] == [
+        pytest.approx(log.losses) for log in tiny_run.epoch_logs
     ]
     assert run.after.retain is None
     assert run.result.damage_check.pictures > 0
 
 
 def test_events_survive_pickling(small_task, quick, tiny_run):
-    run = run_of(pickle.loads(pickle.dumps(each)) for each in run_events(small_task, quick()))
+    run = run_of(pickle.loads(pickle.dumps(event)) for event in run_events(small_task, quick()))
     assert run.after == tiny_run.after
 
 
