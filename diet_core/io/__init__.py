@@ -1,1 +1,1 @@
-"""Run folders, and exporting an edited model."""
+"""Saved formats: run folders, links, and exported models."""

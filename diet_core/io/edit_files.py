@@ -1,6 +1,6 @@
-"""The safetensors files of a run folder, and the hashes that guard them.
+"""The safetensors files of a run folder, and the hashes that reveal damage to them.
 
-An Edit on disk: a PEFT adapter where stock PEFT can load one, else plain tensors.
+An Edit is stored as a PEFT adapter where stock PEFT can load one, and otherwise as plain tensors.
 """
 
 import hashlib
@@ -16,7 +16,6 @@ from diet_core.records.edit import Edit
 
 Arrays = dict[str, np.ndarray]
 
-
 _ADAPTER = "adapter"
 _CONFIG = f"{_ADAPTER}/adapter_config.json"
 _FACTORS = f"{_ADAPTER}/adapter_model.safetensors"
@@ -26,13 +25,8 @@ _WEIGHTS = "weights.safetensors"
 _PROJECTION = "projection.safetensors"
 
 
-def file_content(arrays: Mapping[str, np.ndarray]) -> bytes:
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    return save(contiguous, metadata={"format": "pt"})
-
-
 def write_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> None:
-    path.write_bytes(file_content(arrays))
+    path.write_bytes(_file_content(arrays))
 
 
 def hash_tensor_files(folder: Path) -> dict[str, str]:
@@ -45,7 +39,7 @@ def hash_tensor_files(folder: Path) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class TensorReader:
-    """A reader of one run folder's tensors."""
+    """Reads a run folder's tensor files, and checks each against its hash."""
 
     folder: Path
     hashes: Mapping[str, str]
@@ -70,27 +64,20 @@ def write_edit(edit: Edit, model: str, folder: Path) -> None:
 
 
 def write_text_adapter(edit: Edit, model: str, folder: Path) -> None:
-    """Write the text side again, if there is one, under the names that a lone text tower has."""
-    own = {
+    """Write the text tower's factors, if any, as an adapter for a text model loaded alone."""
+    text_factors = {
         name.removeprefix(_TEXT_PREFIX): factors
         for name, factors in edit.factors.items()
         if name.startswith(_TEXT_PREFIX)
     }
-    if own:
-        _write_adapter(Edit(own), model, folder / _TEXT_ADAPTER)
-
-
-def _write_adapter(edit: Edit, model: str, folder: Path) -> None:
-    folder.mkdir()
-    config = json.dumps(_peft_config(edit, model), indent=2)
-    (folder / Path(_CONFIG).name).write_text(config, encoding="utf-8")
-    write_arrays(_tensor_file(edit)[1], folder / Path(_FACTORS).name)
+    if text_factors:
+        _write_adapter(Edit(text_factors), model, folder / _TEXT_ADAPTER)
 
 
 def edit_hash(edit: Edit) -> tuple[str, str]:
     """Return the path of the edit's tensors in a run folder, and the SHA-256 of that file."""
     name, arrays = _tensor_file(edit)
-    return name, hashlib.sha256(file_content(arrays)).hexdigest()
+    return name, hashlib.sha256(_file_content(arrays)).hexdigest()
 
 
 def read_edit(tensors: TensorReader, prefix: str = "") -> Edit:
@@ -106,6 +93,18 @@ def read_edit(tensors: TensorReader, prefix: str = "") -> Edit:
     if 2 * len(keys) != len(arrays):
         raise ValueError(f"{_CONFIG} does not list the adapter's layers.")
     return Edit({name: (arrays[down], arrays[up]) for name, (down, up) in keys.items()})
+
+
+def _write_adapter(edit: Edit, model: str, folder: Path) -> None:
+    folder.mkdir()
+    config = json.dumps(_peft_config(edit, model), indent=2)
+    (folder / Path(_CONFIG).name).write_text(config, encoding="utf-8")
+    write_arrays(_tensor_file(edit)[1], folder / Path(_FACTORS).name)
+
+
+def _file_content(arrays: Mapping[str, np.ndarray]) -> bytes:
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return save(contiguous, metadata={"format": "pt"})
 
 
 def _tensor_file(edit: Edit) -> tuple[str, Mapping[str, np.ndarray]]:
@@ -131,7 +130,7 @@ def _peft_config(edit: Edit, model: str) -> dict[str, object]:
     # What is not a Linear's weight is a packed projection, as in SigLIP's pooling head.
     packed = [name for name in ranks if name in edit.factors]
     rank = min(ranks.values())
-    other_ranks = {name: own for name, own in ranks.items() if own != rank}
+    other_ranks = {name: other for name, other in ranks.items() if other != rank}
     return {
         "peft_type": "LORA",
         "base_model_name_or_path": model,

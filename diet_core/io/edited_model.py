@@ -1,9 +1,4 @@
-"""Make sure that a saved edit goes onto the model that it was made for.
-
-Embed image files or texts with an edited model, by its own library's forward pass.
-
-Write a whole edited model, in its own library's format.
-"""
+"""Use a saved edit: check its base model, embed images and texts, or export the edited model."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,32 +30,25 @@ def load_base_model(run: Run) -> Backbone:
     model = run.settings.model
     backbone = load_backbone(model)
     if backbone.dimensions != run.metadata.text_embeddings.shape[1]:
-        raise _other_model(model)
+        raise _wrong_model_error(model)
     require_base_model(backbone, model, run.metadata.model_fingerprint, run.result.edit)
     return backbone
 
 
 def require_base_model(backbone: Backbone, model: str, fingerprint: str, edit: Edit) -> None:
-    """Refuse a model with other weights."""
+    """Refuse a model whose weights are not those that the edit was made for."""
     parameters = dict(backbone.model.named_parameters())
     shapes = {name: (len(up), down.shape[1]) for name, (down, up) in edit.factors.items()}
     shapes |= {name: tensor.shape for name, tensor in edit.tensors.items()}
     if any(name not in parameters or parameters[name].shape != shapes[name] for name in shapes):
-        raise _other_model(model)
+        raise _wrong_model_error(model)
     if current_fingerprint(fingerprint, backbone) != backbone.fingerprint:
-        raise _other_model(model)
-
-
-def _other_model(model: str) -> DietError:
-    return DietError(
-        f"The model at {model} is not the one that this run edited: its weights differ. "
-        "Put the original model there, or make the run again."
-    )
+        raise _wrong_model_error(model)
 
 
 @torch.no_grad()
 def embed_files(backbone: Backbone, edit: Edit, files: Sequence[ImageFile]) -> np.ndarray:
-    """Return unit float32 embeddings, a row for each file."""
+    """Return unit float32 embeddings, a row for each file, by the library's own forward pass."""
     with explain_out_of_memory():
         model = backbone.merged(edit)
         rows = []
@@ -101,7 +89,14 @@ def export_model(run: Run, folder: Path) -> None:
 def _merged(backbone: Backbone, edit: Edit) -> nn.Module:
     """Return the edited model, in the form that a quantiser harms least."""
     edited = backbone.edited(edit)
-    reading, _ = linear_layers(edited.tower.readout.mlp).values()
+    input_layer, _ = linear_layers(edited.tower.readout.mlp).values()
     untouched, _ = linear_layers(backbone.tower.readout.mlp).values()
-    move_thresholds_into_bias(edited.tower.readout.mlp_norm, reading, untouched)
+    move_thresholds_into_bias(edited.tower.readout.mlp_norm, input_layer, untouched)
     return edited.model
+
+
+def _wrong_model_error(model: str) -> DietError:
+    return DietError(
+        f"The model at {model} is not the one that this run edited: its weights differ. "
+        "Put the original model there, or make the run again."
+    )

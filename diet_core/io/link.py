@@ -1,6 +1,6 @@
 """Links that carry settings. They are a saved format, which docs/reference.md describes.
 
-All of it stands after the #, which a browser never sends on, so no log holds anyone's names.
+Everything comes after the #, which a browser does not send, so no server log holds a user's names.
 """
 
 from dataclasses import dataclass, field
@@ -16,10 +16,8 @@ LINK_VERSION = 3
 
 @dataclass(frozen=True)
 class Link:
-    """What a link carries."""
-
     settings: dict[str, Any] = field(default_factory=dict)  # not checked yet
-    source: str | None = None  # a key of the page's sources
+    source: str | None = None  # where the pictures come from, as a key of the page's sources
     concepts: tuple[str, ...] = ()
     keep: str | None = None
     lesson: str | None = None  # its number
@@ -30,16 +28,16 @@ class Link:
     @classmethod
     def parse(cls, fragment: str) -> "Link":
         """Read the part of an address from its #."""
-        listed = parse_qs(fragment.removeprefix("#"))
-        concepts = tuple(listed.pop("concept", ()))
-        chosen = tuple(listed.pop("chosen", ()))
-        given = {key: values[-1] for key, values in listed.items()}
-        version = given.pop("v", "1")
+        parameters = parse_qs(fragment.removeprefix("#"))
+        concepts = tuple(parameters.pop("concept", ()))
+        chosen = tuple(parameters.pop("chosen", ()))
+        settings = {key: values[-1] for key, values in parameters.items()}
+        version = settings.pop("v", "1")
         if version not in map(str, range(1, LINK_VERSION + 1)):
             raise DietError("It was made by a newer DIET Lab.")
         keys = ("pictures", "keep", "lesson", "tab")
-        source, keep, lesson, tab = (given.pop(key, None) for key in keys)
-        return cls(given, source, concepts, keep, lesson, int(version), chosen, tab)
+        source, keep, lesson, tab = (settings.pop(key, None) for key in keys)
+        return cls(settings, source, concepts, keep, lesson, int(version), chosen, tab)
 
     @property
     def fills_the_form(self) -> bool:
@@ -51,22 +49,21 @@ class Link:
         return remark_on_link(self.version, self.settings.get("method"))
 
     def __str__(self) -> str:
-        parts: dict[str, Any] = {
+        parts = {
             "v": self.version,
             "lesson": self.lesson,
             "pictures": self.source,
-        }
-        parts |= {
             "concept": self.concepts,
             **self.settings,
             "keep": self.keep,
             "chosen": self.chosen,
         }
-        return "#" + urlencode({k: v for k, v in parts.items() if v is not None}, doseq=True)
+        present = {key: value for key, value in parts.items() if value is not None}
+        return "#" + urlencode(present, doseq=True)
 
 
 def carried_settings(settings: Settings, default_model: str) -> dict[str, Any]:
-    """Return all that the method reads, so that a later default leaves the link as it was."""
+    """Return every setting that the method uses, so that new defaults do not change a link."""
     values = settings.used()
     if settings.model == default_model:
         del values["model"]

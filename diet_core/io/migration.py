@@ -1,4 +1,4 @@
-"""All that is known of earlier versions of runs, links and audits."""
+"""Open runs, links and audits that earlier versions saved."""
 
 import hashlib
 import warnings
@@ -58,13 +58,9 @@ def remark_on_run(metadata: RunMetadata) -> str:
 
 def remark_on_link(version: int, method: str | None) -> str:
     """Return what to tell whoever opens a link, if its method has changed since."""
-    # Unlike a run, an earlier link is not given its recipe.
+    # An old run gets recipe="original" filled in but an old link does not, so GS-LoRA differs too.
     changed = (*_CHANGED_METHODS, "gs-lora", "gs-lora-star")
     return _has_changed(method) if version < 3 and method in changed else ""
-
-
-def _has_changed(method: str) -> str:
-    return f"{METHODS[method].title} has changed since this was saved, so the figures will differ."
 
 
 def migrate(summary: dict[str, Any]) -> dict[str, Any]:
@@ -74,6 +70,78 @@ def migrate(summary: dict[str, Any]) -> dict[str, Any]:
     if summary["format_version"] <= 3:
         summary = _from_version_3(summary)
     return summary
+
+
+def hashes_of(summary: RunSummary, folder: Path) -> Mapping[str, str]:
+    """Return the hashes of a run's tensors. Version 1 has none, so only zeros show damage."""
+    if summary.format_version > 1:
+        return summary.files
+    hashes = hash_tensor_files(folder)
+    for name in hashes.keys() - {ARRAYS_FILE}:
+        for key, array in load((folder / name).read_bytes()).items():
+            if array.size and not array.any() and not key.endswith(("lora_B.weight", "centre")):
+                raise ValueError(f"{name} holds zeros in place of its values. Copy the run again.")
+    return hashes
+
+
+def migrate_run(run: Run) -> Run:
+    """Return the run with a caveat, if version 1 left out what an earlier run trained on."""
+    start = run.metadata.start
+    if start is None or start.training_images:
+        return run
+    specs = (METHODS.get(step.settings.method) for step in start.history)
+    caveats = tuple(
+        f"The pictures that an earlier {spec.title} run trained on were not recorded, and may "
+        "be among those that are measured here."
+        for spec in specs
+        if spec and spec.needs.retain_images
+    )
+    return replace(run, metadata=replace(run.metadata, start=replace(start, caveats=caveats)))
+
+
+def current_fingerprint(saved: str, backbone: Backbone) -> str:
+    """Return a saved fingerprint in its present form. A mismatch in version 1 only warns."""
+    if saved.startswith(FINGERPRINT_PREFIX):
+        return saved
+    digest = hashlib.sha256(backbone.architecture.encode())
+    for parameter in backbone.model.parameters():
+        digest.update(raw_bytes(parameter))
+    if digest.hexdigest() != saved:
+        warnings.warn(
+            "The model may not be the one that this run edited: its fingerprint differs. "
+            "For a run of format version 1, newer libraries alone can cause that.",
+            DietWarning,
+            stacklevel=2,
+        )
+    return backbone.fingerprint
+
+
+def migrate_audit(content: dict[str, Any] | list[Any], concept: str) -> dict[str, Any]:
+    """Return an audit with the keys of the current version. It keeps its `format_version`.
+
+    A recording of version 1 is a bare list of findings, which are about `concept`.
+    """
+    if isinstance(content, list):
+        content = {"format_version": 1, "concept": concept, "checks": [], "findings": content}
+    if content["format_version"] > AUDIT_VERSION:
+        raise DietError("This audit was written by a newer DIET Lab. Upgrade to open it.")
+    if content["format_version"] != 1:
+        return content
+
+    def new_keys(check: str) -> dict[str, Any]:
+        # Version 1 has one concept, and keeps no counts from which an interval could be made.
+        return {"concept": None if check == "damage" else content["concept"], "interval": None}
+
+    findings = []
+    for finding in content["findings"]:
+        check = _VERSION_1_CHECKS.get(finding["key"], finding["key"])
+        findings.append(finding | new_keys(check) | {"check": check, "applies": True})
+    checks = [check | new_keys(check["name"]) for check in content["checks"]]
+    return content | {"checks": checks, "findings": findings}
+
+
+def _has_changed(method: str) -> str:
+    return f"{METHODS[method].title} has changed since this was saved, so the figures will differ."
 
 
 def _from_version_3(summary: dict[str, Any]) -> dict[str, Any]:
@@ -137,9 +205,7 @@ def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     defaults = {"epochs": method_defaults.epochs, "rank": getattr(method_defaults, "rank", None)}
     defaults["brake"] = settings.method == "diet"
     rates = _VERSION_1_RATES.get(settings.method)
-    defaults["learning_rate"] = (
-        rates.at("siglip", settings.depth, settings.brake) if rates else None
-    )
+    defaults["learning_rate"] = rates and rates.at("siglip", settings.depth, settings.brake)
     given = [
         name
         for name, value in settings.given().items()
@@ -150,71 +216,3 @@ def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
         "given_settings": given,
         "files": {},
     }
-
-
-def hashes_of(summary: RunSummary, folder: Path) -> Mapping[str, str]:
-    """Return the hashes of a run's tensors. Version 1 has none, so only zeros show damage."""
-    if summary.format_version > 1:
-        return summary.files
-    hashes = hash_tensor_files(folder)
-    for name in hashes.keys() - {ARRAYS_FILE}:
-        for key, array in load((folder / name).read_bytes()).items():
-            if array.size and not array.any() and not key.endswith(("lora_B.weight", "centre")):
-                raise ValueError(f"{name} holds zeros in place of its values. Copy the run again.")
-    return hashes
-
-
-def migrate_run(run: Run) -> Run:
-    """Return the run with a caveat, if version 1 left out what an earlier run trained on."""
-    start = run.metadata.start
-    if start is None or start.training_images:
-        return run
-    specs = (METHODS.get(step.settings.method) for step in start.history)
-    caveats = tuple(
-        f"The pictures that an earlier {spec.title} run trained on were not recorded, and may "
-        "be among those that are measured here."
-        for spec in specs
-        if spec and spec.needs.retain_images
-    )
-    return replace(run, metadata=replace(run.metadata, start=replace(start, caveats=caveats)))
-
-
-def current_fingerprint(saved: str, backbone: Backbone) -> str:
-    """Return a saved fingerprint in its present form. One of version 1 can only give a warning."""
-    if saved.startswith(FINGERPRINT_PREFIX):
-        return saved
-    digest = hashlib.sha256(backbone.architecture.encode())
-    for parameter in backbone.model.parameters():
-        digest.update(raw_bytes(parameter))
-    if digest.hexdigest() != saved:
-        warnings.warn(
-            "The model may not be the one that this run edited: its fingerprint differs. "
-            "For a run of format version 1, newer libraries alone can cause that.",
-            DietWarning,
-            stacklevel=2,
-        )
-    return backbone.fingerprint
-
-
-def migrate_audit(content: dict[str, Any] | list[Any], concept: str) -> dict[str, Any]:
-    """Return an audit with the keys of the current version. It keeps its `format_version`.
-
-    A recording of version 1 is a bare list of findings, which are about `concept`.
-    """
-    if isinstance(content, list):
-        content = {"format_version": 1, "concept": concept, "checks": [], "findings": content}
-    if content["format_version"] > AUDIT_VERSION:
-        raise DietError("This audit was written by a newer DIET Lab. Upgrade to open it.")
-    if content["format_version"] != 1:
-        return content
-
-    def added(check: str) -> dict[str, Any]:
-        # Version 1 has one concept, and keeps no counts from which an interval could be made.
-        return {"concept": None if check == "damage" else content["concept"], "interval": None}
-
-    findings = []
-    for finding in content["findings"]:
-        check = _VERSION_1_CHECKS.get(finding["key"], finding["key"])
-        findings.append(finding | added(check) | {"check": check, "applies": True})
-    checks = [each | added(each["name"]) for each in content["checks"]]
-    return content | {"checks": checks, "findings": findings}

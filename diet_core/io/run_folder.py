@@ -1,7 +1,4 @@
-"""Write a run's record: the files that `read_run` opens again.
-
-Open a run folder of any released format version, and say so if it is damaged.
-"""
+"""Write a run to a folder, and read one of any released format version, reporting any damage."""
 
 import json
 from collections import Counter
@@ -15,16 +12,8 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from diet_core.data.files import StrPath
-from diet_core.io import schema
-from diet_core.io.edit_files import (
-    Arrays,
-    TensorReader,
-    hash_tensor_files,
-    read_edit,
-    write_arrays,
-    write_edit,
-    write_text_adapter,
-)
+from diet_core.io import edit_files, schema
+from diet_core.io.edit_files import Arrays, TensorReader, read_edit, write_edit
 from diet_core.io.migration import hashes_of, migrate, migrate_run
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.history import ConceptEmbeddings, StartingPoint, Step
@@ -36,13 +25,14 @@ from diet_core.utils.errors import DietError, first_line
 
 def write_run(run: Run, folder: Path) -> None:
     """Write run.json, the arrays and the edit into an empty folder."""
-    write_arrays(_arrays(run), folder / schema.ARRAYS_FILE)
+    edit_files.write_arrays(_arrays(run), folder / schema.ARRAYS_FILE)
     write_edit(run.result.edit, run.settings.model, folder)
     if start := run.metadata.start:
         (folder / schema.START_FOLDER).mkdir()
         write_edit(start.edit, run.settings.model, folder / schema.START_FOLDER)
-    summary = _summary(run, hash_tensor_files(folder)).model_dump(exclude_defaults=True)
-    write_text_adapter(run.result.edit, run.settings.model, folder)  # a copy, which is never read
+    summary = _summary(run, edit_files.hash_tensor_files(folder)).model_dump(exclude_defaults=True)
+    # This is a copy for other programs. It is never read back, so it has no hash.
+    edit_files.write_text_adapter(run.result.edit, run.settings.model, folder)
     for attachment in run.attachments.values():
         for name, text in attachment.texts.items():
             (folder / name).write_bytes(text.encode())
@@ -51,6 +41,32 @@ def write_run(run: Run, folder: Path) -> None:
     (folder / schema.SUMMARY_FILE).write_text(
         text + "\n", encoding="utf-8", errors="backslashreplace"
     )
+
+
+def read_run(location: StrPath) -> Run:
+    """Open a saved run, from its folder or its run.json. No model or plug-in is needed."""
+    path = Path(location) if Path(location).is_file() else Path(location, schema.SUMMARY_FILE)
+    if not path.is_file():
+        raise DietError(f"{location} is not a saved run: there is no {path.name}.")
+    with _explain_damage(path):
+        content = json.loads(path.read_bytes())
+        is_newer = content["format_version"] > schema.FORMAT_VERSION
+    if is_newer:
+        raise DietError(f"{location} was saved by a newer DIET Lab. Upgrade to open it.")
+    with _explain_damage(path):
+        summary = schema.RunSummary(**migrate(content))
+    with _explain_damage(path.parent):
+        tensors = TensorReader(path.parent, hashes_of(summary, path.parent))
+        arrays = tensors.read(schema.ARRAYS_FILE)
+        _check_arrays(summary, arrays)
+        run = Run(
+            _metadata(summary, arrays, tensors),
+            tuple(_epoch_log(entry, arrays) for entry in summary.epochs),
+            _result(summary, arrays, tensors),
+            arrays.get("latent_map"),
+            _attachments(summary, arrays),
+        )
+        return migrate_run(run)
 
 
 def _summary(run: Run, hashes: dict[str, str]) -> schema.RunSummary:
@@ -127,39 +143,13 @@ def _arrays(run: Run) -> Arrays:
     for attachment in run.attachments.values():
         arrays |= attachment.arrays
     if start := run.metadata.start:
-        for place, embeddings in enumerate(start.embeddings.values()):
-            arrays |= {f"start.{place}.{side}": array for side, array in vars(embeddings).items()}
+        for index, embeddings in enumerate(start.embeddings.values()):
+            arrays |= {f"start.{index}.{side}": array for side, array in vars(embeddings).items()}
     for index, image in enumerate(run.metadata.images):
         arrays[f"thumbnail.{index}"] = np.frombuffer(image.thumbnail, np.uint8)
     for log in run.epoch_logs:
         arrays |= {f"epoch.{log.epoch}.{name}": getattr(log, name) for name in schema.EPOCH_ARRAYS}
     return {name: array for name, array in arrays.items() if array is not None}
-
-
-def read_run(location: StrPath) -> Run:
-    """Open a saved run, from its folder or its run.json. No model or plug-in is needed."""
-    path = Path(location) if Path(location).is_file() else Path(location, schema.SUMMARY_FILE)
-    if not path.is_file():
-        raise DietError(f"{location} is not a saved run: there is no {path.name}.")
-    with _explain_damage(path):
-        content = json.loads(path.read_bytes())
-        is_newer = content["format_version"] > schema.FORMAT_VERSION
-    if is_newer:
-        raise DietError(f"{location} was saved by a newer DIET Lab. Upgrade to open it.")
-    with _explain_damage(path):
-        summary = schema.RunSummary(**migrate(content))
-    with _explain_damage(path.parent):
-        tensors = TensorReader(path.parent, hashes_of(summary, path.parent))
-        arrays = tensors.read(schema.ARRAYS_FILE)
-        _check_arrays(summary, arrays)
-        run = Run(
-            _metadata(summary, arrays, tensors),
-            tuple(_epoch_log(entry, arrays) for entry in summary.epochs),
-            _result(summary, arrays, tensors),
-            arrays.get("latent_map"),
-            _attachments(summary, arrays),
-        )
-        return migrate_run(run)
 
 
 @contextmanager
@@ -234,8 +224,8 @@ def _starting_point(
         model_fingerprint=summary.environment["model_fingerprint"],
         edit=read_edit(tensors, f"{schema.START_FOLDER}/"),
         embeddings={
-            name: ConceptEmbeddings(arrays[f"start.{place}.before"], arrays[f"start.{place}.after"])
-            for place, name in enumerate(start.embeddings)
+            name: ConceptEmbeddings(arrays[f"start.{index}.before"], arrays[f"start.{index}.after"])
+            for index, name in enumerate(start.embeddings)
         },
         is_history_complete=summary.is_history_complete,
     )
@@ -247,10 +237,10 @@ def _step(entry: schema.StepEntry) -> Step:
 
 
 def _epoch_log(entry: schema.EpochEntry, arrays: Arrays) -> EpochLog:
-    own: dict[str, Any] = {
+    logged: dict[str, Any] = {
         name: arrays.get(f"epoch.{entry.epoch}.{name}") for name in schema.EPOCH_ARRAYS
     }
-    return EpochLog(**dict(entry), **own)
+    return EpochLog(**dict(entry), **logged)
 
 
 def _result(summary: schema.RunSummary, arrays: Arrays, tensors: TensorReader) -> RunResult:

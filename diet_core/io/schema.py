@@ -35,8 +35,6 @@ EPOCH_ARRAYS = (
 
 
 class _Section(BaseModel):
-    """An object in run.json."""
-
     model_config = ConfigDict(allow_inf_nan=False)
 
 
@@ -50,8 +48,6 @@ class ImageEntry(_Section):
 
 
 class EpochEntry(_Section):
-    """An item of `epochs`."""
-
     epoch: NonNegativeInt
     losses: dict[str, float]
     learning_rate: float
@@ -61,15 +57,11 @@ class EpochEntry(_Section):
 
 
 class MetricsEntry(_Section):
-    """The value of `metrics`."""
-
     before: Accuracy
     after: Accuracy
 
 
 class SecondsEntry(_Section):
-    """The value of `seconds`."""
-
     encode: float
     train: float
     evaluate: float
@@ -95,8 +87,6 @@ class StepEntry(_Section):
 
 
 class StartEntry(_Section):
-    """The value of `start`."""
-
     concepts: list[str]
     shots: list[str]
     training_pictures: list[str] = []
@@ -104,7 +94,7 @@ class StartEntry(_Section):
 
 
 class AttachmentEntry(_Section):
-    """A value of `attachments`. Its record stands at the top of run.json, under the same key."""
+    """A value of `attachments`. Its record is at the top level of run.json, under the same key."""
 
     command: str
     arrays: list[str]

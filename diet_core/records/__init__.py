@@ -1,1 +1,1 @@
-"""Plain, frozen results: enough to redraw every figure without a model."""
+"""Settings and results as frozen data, which is enough to redraw every figure without a model."""

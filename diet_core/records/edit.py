@@ -12,11 +12,11 @@ _VISION_PREFIXES = ("vision_model.", "visual")  # transformers' and open_clip's
 
 @dataclass(frozen=True)
 class Edit:
-    """A change to a model, of one of three kinds. Keys are its own library's parameter names."""
+    """A change to a model, of one of three kinds. Parameters are named as in its own library."""
 
-    # (A [r, in], B [out, r]): the parameter gains B A.
+    # Low-rank factors (A [r, in], B [out, r]) by parameter. B A is added to the parameter.
     factors: Factors = field(default_factory=dict)
-    # The parameter is replaced.
+    # New values by parameter, which replace the old ones.
     tensors: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The fields of a Subspace, which is removed from every embedding.
     projection: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -32,7 +32,7 @@ class EpochLog:
     losses: Mapping[str, float]  # each term before weighting, and "total"
     learning_rate: float  # of the update that follows
     brakes: int  # times that the brake has divided the rate so far
-    accuracy: Accuracy  # between evaluations, only the shots' is known
+    accuracy: Accuracy  # only that on the shots, in an epoch whose test images were not measured
     shot_cosines: np.ndarray  # [N, C + K]
     heldout_cosines: np.ndarray | None = None  # [H, C + K]
     retained_cosines: np.ndarray | None = None  # [R, C + K], of `metadata.retained_sample(R)`

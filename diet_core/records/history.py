@@ -34,7 +34,7 @@ class Step:
     """One run in an edit's history."""
 
     method_title: str
-    settings: Settings  # which name the method
+    settings: Settings  # including the method
     concepts: tuple[str, ...]  # that this run set out to forget
     queries: Queries
 
@@ -58,18 +58,18 @@ class ConceptEmbeddings:
 
 @dataclass(frozen=True)
 class StartingPoint:
-    """All that a run takes over from the runs before it."""
+    """What a run inherits from the earlier runs whose edit it continues."""
 
     history: tuple[Step, ...]  # oldest first
     concepts: tuple[str, ...]  # that are already forgotten, and so get no shots in the new run
-    shots: frozenset[str]  # digests
+    shots: frozenset[str]  # digests of the earlier shots
     training_images: frozenset[str]  # digests of the retain images that were trained on
     model_fingerprint: str
     edit: Edit
-    # By concept, for those of which the new run has too few pictures to show what the edit does.
+    # By concept. Kept only if the new run has too few pictures of it to show the edit's effect.
     embeddings: Mapping[str, ConceptEmbeddings]
     is_history_complete: bool  # run folders before version 4 recorded only one earlier step
-    caveats: tuple[str, ...] = ()  # to tell whoever goes on from the new run
+    caveats: tuple[str, ...] = ()  # warnings for a user who continues from the new run
 
     @property
     def forgotten_names(self) -> list[str]:

@@ -16,6 +16,8 @@ from diet_core.records.method_registry import MethodDetails
 from diet_core.records.settings import Settings
 from diet_core.utils.phrasing import quoted_list
 
+# A shot is a picture of a concept that is trained on, and a held-out one is only tested on.
+# A retained picture is a test image of a retain class.
 Role = Literal["shot", "heldout", "retained"]
 
 
@@ -50,7 +52,7 @@ class RunMetadata:
     encode_seconds: float
     start: StartingPoint | None = None
     queries: Queries = field(default_factory=Queries)
-    # Only while the images are the shots alone: how many of each other role are still to come.
+    # How many test images of each role are yet to be encoded. Until then, `images` has only shots.
     pending: Mapping[Role, int] = field(default_factory=dict)
 
     def count(self, role: Role) -> int:
@@ -65,10 +67,10 @@ class RunMetadata:
         ]
 
     def retained_sample(self, most: int) -> list[int]:
-        """Return the rows of at most so many retained images, spread over the classes."""
+        """Return the rows of at most `most` retained images, spread over the classes."""
         rows = self.rows("retained")
         count = min(len(rows), most)
-        return [rows[place * len(rows) // count] for place in range(count)]
+        return [rows[index * len(rows) // count] for index in range(count)]
 
     @property
     def labels(self) -> np.ndarray:
@@ -90,8 +92,8 @@ class RunMetadata:
     def trained_on(self) -> frozenset[str]:
         """The digests of all images that this run, or one before it, trained on."""
         shots = (image for image in self.images if image.role == "shot")
-        own = frozenset(image.digest for image in (*shots, *self.training_images))
-        return own | self.start.trained_on if self.start else own
+        digests = frozenset(image.digest for image in (*shots, *self.training_images))
+        return digests | self.start.trained_on if self.start else digests
 
     @property
     def subject(self) -> str:
@@ -107,8 +109,8 @@ class RunMetadata:
         """The steps that made the run's edit, oldest first. The last is this run."""
         earlier = self.start.concepts if self.start else ()
         concepts = tuple(name for name in self.concepts if name not in earlier)
-        own = Step(self.method_title, self.settings, concepts, self.queries)
-        return (*self.start.history, own) if self.start else (own,)
+        step = Step(self.method_title, self.settings, concepts, self.queries)
+        return (*self.start.history, step) if self.start else (step,)
 
     @property
     def is_history_complete(self) -> bool:

@@ -1,6 +1,6 @@
-"""How a method declares the settings that are its own.
+"""The registry of methods, and how a method declares its hyperparameters and its needs.
 
-The methods by name. `diet_core.methods` and plug-ins fill it, through `register_method`.
+`diet_core.methods` and plug-ins fill the registry through `register_method`.
 """
 
 import math
@@ -21,7 +21,7 @@ TRAINING_SETTINGS = ("epochs", "learning_rate", "brake")
 
 @dataclass(frozen=True)
 class MethodDetails:
-    """What figures and audits have to know of a run, which only its method can say."""
+    """Facts about a run that figures and audits need, and that only its method can supply."""
 
     further_names: Sequence[str] = ()  # that are forgotten beside the concepts
     spared_queries: Sequence[str] = ()
@@ -54,10 +54,10 @@ def hyperparameter(
     in_sight: bool = False,
     repeatable: bool = False,
 ) -> Any:
-    """Declare a setting with its help text, its label and its range. `step` is its slider's.
+    """Declare a setting with its help text, its label and its range. `step` is for its slider.
 
-    The page shows one that is `in_sight` without a click. A `repeatable` text lists items with
-    semicolons, and its flag may be given several times.
+    The page shows an `in_sight` setting at once, and folds the others away. A `repeatable` one is
+    a text of items separated by semicolons, and its flag may be given several times.
     """
     extra: dict[str, Any] = {"step": step, "in_sight": in_sight, "repeatable": repeatable}
     return Field(
@@ -66,7 +66,7 @@ def hyperparameter(
 
 
 def presentation(field: FieldInfo, key: Literal["step", "in_sight", "repeatable"]) -> Any:
-    """Return how a setting asks to be shown, or None if it does not say."""
+    """Return one of the display options that `hyperparameter` takes, or None if it is not set."""
     return field.json_schema_extra.get(key) if isinstance(field.json_schema_extra, dict) else None
 
 
@@ -76,13 +76,12 @@ def lora_rank(default: int) -> Any:
 
 
 def field_title(name: str, field: FieldInfo) -> str:
-    """Return a setting's label."""
     return field.title or name.replace("_", " ").capitalize()
 
 
 @dataclass(frozen=True)
 class LearningRates:
-    """A method's default starting rates. A pair is the readout's, without and with the brake."""
+    """A method's default rates. A pair is for depth 'readout', without and with the brake."""
 
     usual: tuple[float, float]
     all_blocks: float
@@ -92,7 +91,7 @@ class LearningRates:
         """Return the rate for a depth. Fewer layers need larger steps."""
         if depth == "all":
             return self.all_blocks
-        # Patches of 32 are CLIP too, unless they have rates of their own.
+        # CLIP with patches of 32 pixels takes CLIP's rates, unless it has its own.
         fallback = self.by_family.get("clip", self.usual) if family == "clip-32" else self.usual
         rate = self.by_family.get(family, fallback)[brake]
         if isinstance(depth, str):
@@ -102,14 +101,15 @@ class LearningRates:
 
 @dataclass(frozen=True)
 class Needs:
-    """What a method has to be given. The refusals and the test set follow from this."""
+    """What a method has to be given. A task that lacks it is refused before training."""
 
     shots: bool = True  # at least one of each concept
-    names_to_keep: bool = True  # or else the concepts' relatives are kept, if none are given
+    names_to_keep: bool = True  # if False and none are given, the concepts' relatives are kept
     retain_images: bool = False
-    untouched_model: bool = False  # so that it cannot go on from an earlier run
-    vision_tower: bool = True  # without it, a method sees no picture and moves none
-    gated: bool = False  # it moves only its concepts' pictures, so it can take many, and be patched
+    untouched_model: bool = False  # if True, it cannot continue an earlier run
+    vision_tower: bool = True  # if False, it sees no picture and changes no picture's embedding
+    # It moves only its concepts' pictures, so it can take many and a search index can be patched.
+    gated: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class MethodSpec:
     title: str
     summary: str
     hyperparameters: type[Hyperparameters]
-    learning_rates: LearningRates | None  # None for a method that solves
+    learning_rates: LearningRates | None  # None for a method that does not train
     defaults: Mapping[str, Any]  # the epochs and the brake
     all_blocks_defaults: Mapping[str, Any]  # the settings whose defaults differ at depth "all"
     needs: Needs
@@ -174,7 +174,7 @@ def hyperparameter_fields(*, built_in_only: bool = False) -> dict[str, FieldInfo
 
 
 def methods_reading(hyperparameter: str) -> list[str]:
-    """Return the methods that declare it. Each of several has a default of its own, as `rank`."""
+    """Return the methods that declare it. Several may, each with its own default, as for rank."""
     return [
         name
         for name, spec in METHODS.items()

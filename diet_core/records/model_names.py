@@ -1,8 +1,6 @@
-"""The models that the product names, and what a model's name says.
+"""What is known of a model without loading it: its name, its downloaded files and its family.
 
-The files of models that have been downloaded from the Hub.
-
-A model's family, by which methods choose their learning rates.
+`diet --help` imports this, so huggingface_hub, which takes 0.1 s, is imported only on first use.
 """
 
 import json
@@ -14,12 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from huggingface_hub import constants, try_to_load_from_cache
-from huggingface_hub.errors import HFValidationError
-
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 PAPER_MODEL = "ViT-B-16-quickgelu/openai"
-# The speed is that of encoding a picture, beside the default model's.
+# The speed is that of encoding a picture, relative to the default model.
 LISTED_MODELS = {
     DEFAULT_MODEL: "SigLIP B/16: 0.8 GB, 1× speed",
     "google/siglip2-base-patch16-224": "SigLIP 2 B/16: 1.5 GB, 1× speed",
@@ -27,11 +22,9 @@ LISTED_MODELS = {
     "ViT-B-32-quickgelu/openai": "CLIP B/32: 0.6 GB, 4× speed",
 }
 CHECKPOINT_SUFFIXES = (".pt", ".pth", ".bin", ".safetensors")
-
-
-ModelFamily = Literal["siglip", "siglip2", "clip", "clip-32"]
-
 _SIGLIP_2_VOCABULARY = 256_000
+
+ModelFamily = Literal["siglip", "siglip2", "clip", "clip-32"]  # it sets the default learning rate
 
 
 @dataclass(frozen=True)
@@ -58,16 +51,20 @@ def offered_models() -> tuple[str, ...]:
 
 def cached_hub_file(repository: str, file: str) -> Path | None:
     """Return where a file of a model from the Hub lies, if it has been downloaded."""
+    from huggingface_hub import errors, try_to_load_from_cache
+
     try:
         path = try_to_load_from_cache(repository, file)
-    except HFValidationError:  # the name is a folder's
+    except errors.HFValidationError:  # the name is a local folder's, not a Hub id
         return None
     return Path(path) if isinstance(path, str) else None
 
 
 @contextmanager
 def hub_offline() -> Iterator[None]:
-    """Use downloaded files alone, for a library that has no option for that."""
+    """Use only files that are already downloaded, for a library that has no such option."""
+    from huggingface_hub import constants
+
     before, constants.HF_HUB_OFFLINE = constants.HF_HUB_OFFLINE, True
     try:
         yield
@@ -85,11 +82,12 @@ def model_family(model: str) -> ModelFamily:
     """Return the family, by the model's configuration if that is on disk, or else by its name."""
     checkpoint = own_checkpoint(model)
     name = checkpoint.architecture if checkpoint else model.strip()
-    for file, read in (("open_clip_config.json", _open_clip), ("config.json", _transformers)):
+    readers = {"open_clip_config.json": _open_clip_family, "config.json": _transformers_family}
+    for file, read in readers.items():
         # Whatever is wrong with a name or a file, loading the model will say so.
         with suppress(KeyError, OSError, RuntimeError, TypeError, ValueError):
             return read(json.loads(_model_file(name, file).read_bytes()))
-    return _by_name(name.lower())
+    return _family_by_name(name.lower())
 
 
 def _model_file(model: str, file: str) -> Path:
@@ -100,12 +98,12 @@ def _model_file(model: str, file: str) -> Path:
     raise FileNotFoundError(file)
 
 
-def _open_clip(config: Any) -> ModelFamily:
+def _open_clip_family(config: Any) -> ModelFamily:
     vision, text = config["model_cfg"]["vision_cfg"], config["model_cfg"]["text_cfg"]
     return _family("timm_model_name" in vision, vision, text)
 
 
-def _transformers(config: Any) -> ModelFamily:
+def _transformers_family(config: Any) -> ModelFamily:
     is_siglip = config["model_type"] == "siglip"
     # transformers leaves out a value that is its default.
     vision = {"patch_size": 32} | config["vision_config"]
@@ -118,7 +116,7 @@ def _family(is_siglip: bool, vision: Any, text: Any) -> ModelFamily:
     return "clip-32" if vision.get("patch_size") == 32 else "clip"
 
 
-def _by_name(name: str) -> ModelFamily:
+def _family_by_name(name: str) -> ModelFamily:
     if "siglip" in name:
         return "siglip2" if "siglip2" in name else "siglip"
     return "clip-32" if re.search(r"(vit-b-|patch)32", name) else "clip"

@@ -1,6 +1,4 @@
-"""The names near a concept, which a method found and took care of.
-
-A run, and the events that it is made of: RunMetadata, then EpochLogs, then a RunResult.
+"""A run, and the events that it is made of: RunMetadata, then EpochLogs, then a RunResult.
 
 Shapes: P images, C concepts, K retain classes, D dimensions.
 """
@@ -30,27 +28,20 @@ Relation = Literal[
     "similar words",
     "other script",
 ]
+Ending = Literal["epochs", "rest", "stopped", "closed-form"]  # "rest": the brake ended training
 
 _MUTED_BELOW = 0.9  # the cosine between a query's embeddings before and after
 
 
-Ending = Literal["epochs", "rest", "stopped", "closed-form"]
-
-
 @dataclass(frozen=True)
 class Neighbour:
-    """A name or a query. Guarded holds its score, and Mute says whether it catches it."""
+    """A text near a concept. Guarded preserves its score, and Mute reports if it is muted too."""
 
     text: str
     relation: Relation
-    concept: str  # the one that it is near
-    gate: float | None = None  # Mute's: about 1 for the concept, and 0 or less for other text
+    concept: str  # the concept that it is near
+    gate: float | None = None  # Mute's gate: about 1 for the concept, and 0 or less for other text
     is_caught: bool = False
-
-
-def is_muted(before: np.ndarray, after: np.ndarray) -> bool:
-    """Return whether an edit has taken a query away, by its unit embeddings [D]."""
-    return float(before @ after) < _MUTED_BELOW
 
 
 @dataclass(frozen=True)
@@ -94,9 +85,9 @@ class RunResult:
 class Attachment:
     """What an application stores with a run. The core saves and loads it, but never reads it."""
 
-    command: str  # that made the run, and that makes it again
-    record: Mapping[str, Any]  # stands in run.json, under the attachment's name
-    arrays: Mapping[str, np.ndarray]  # stand in arrays.safetensors, under these names
+    command: str  # the command that made the run and can repeat it
+    record: Mapping[str, Any]  # stored in run.json, under the attachment's name
+    arrays: Mapping[str, np.ndarray]  # stored in arrays.safetensors, under these names
     texts: Mapping[str, str]  # files for people to read, by their name in the run folder
 
 
@@ -160,3 +151,8 @@ class Run:
     @property
     def is_closed_form(self) -> bool:
         return self.result.ending == "closed-form"
+
+
+def is_muted(before: np.ndarray, after: np.ndarray) -> bool:
+    """Return whether an edit moved a query's unit embedding [D] far enough to count as muted."""
+    return float(before @ after) < _MUTED_BELOW

@@ -1,4 +1,4 @@
-"""A run's settings: the one source of flags, sliders, links and run.json."""
+"""A run's settings. The flags, the page's controls, links and run.json all derive from these."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -6,15 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
-from diet_core.records.method_registry import (
-    METHODS,
-    TRAINING_SETTINGS,
-    Hyperparameters,
-    MethodSpec,
-    hyperparameter_fields,
-    method_spec,
-    methods_reading,
-)
+from diet_core.records import method_registry as registry
+from diet_core.records.method_registry import METHODS, Hyperparameters, MethodSpec, method_spec
 from diet_core.records.model_names import DEFAULT_MODEL, model_family
 from diet_core.utils.errors import DietError
 
@@ -36,52 +29,57 @@ class CommonSettings(BaseModel):
     model: str = Field(
         DEFAULT_MODEL,
         title="Model",
-        description="A Hub id or folder of a CLIP or SigLIP model, or open_clip's "
-        "ARCHITECTURE/TAG or ARCHITECTURE/FILE.",
+        description="The CLIP or SigLIP model to edit: a Hugging Face id, a local folder, or "
+        "open_clip's ARCHITECTURE/TAG or ARCHITECTURE/FILE.",
         min_length=1,
     )
-    method: str = Field(DEFAULT_METHOD, title="Method", description="How to unlearn.")
+    method: str = Field(DEFAULT_METHOD, title="Method", description="The unlearning method.")
     template: str | None = Field(
         None,
         title="Prompt template",
-        description="The prompt for a class, with {} for its name. By default the collection's "
-        "own.",
+        description="The prompt for a class, with {} for its name, as in 'a photo of a {}.' "
+        "By default it is the one that comes with the pictures.",
         max_length=300,
     )
     depth: Depth = Field(
         "readout",
         title="Depth",
-        description="What may change: the 'readout', the last N blocks too, or 'all'.",
+        description="How much of the image encoder may change: only the 'readout' (its last "
+        "pooling step, which is fastest), the last N blocks too, or 'all'.",
     )
     shots: int = Field(
-        16, title="Shots", description="Pictures of the concept to train on.", ge=0, le=256
+        16, title="Shots", description="How many pictures of a concept to train on.", ge=0, le=256
     )
-    epochs: int = Field(title="Epochs", description="Passes over the shots, at most.", ge=1, le=200)
+    epochs: int = Field(
+        title="Epochs", description="The maximum number of passes over the shots.", ge=1, le=200
+    )
     learning_rate: Annotated[float, Field(gt=0, le=1)] | None = Field(
         None,
         title="Learning rate",
-        description="AdamW's starting rate. By default it follows the method, model and depth.",
+        description="AdamW's initial rate. The default depends on the method, model and depth.",
     )
     brake: bool = Field(
         title="Brake",
-        description="Divide the rate by 10 at each step in which no shot is seen as the concept.",
+        description="Slow down once the concept is forgotten: divide the learning rate by 10 at "
+        "each step at which the model recognises none of the shots.",
     )
     per_class: int = Field(
         8,
         title="Pictures per kept class",
-        description="These measure damage, and are never trained on.",
+        description="How many pictures of each kept class to test on, to see whether the model "
+        "still recognises that class. They are never trained on.",
         ge=1,
         le=64,
     )
     precision: Precision = Field(
         "auto",
         title="Precision",
-        description="Of the model's blocks. 'auto' takes bfloat16 where it is fast.",
+        description="The number format of the model's blocks. 'auto' takes bfloat16 if it is fast.",
     )
     seed: int = Field(
         0,
         title="Seed",
-        description="Chooses the shots, the adapters' start and the dropout.",
+        description="The random seed for the choice of shots, the initial weights and dropout.",
         ge=0,
         le=2**32 - 1,
     )
@@ -97,21 +95,22 @@ class CommonSettings(BaseModel):
 class Settings(CommonSettings):
     """How to unlearn. A value that is out of range raises DietError.
 
-    To its users it is flat: the common settings and the method's hyperparameters are all keyword
-    arguments and attributes. It remembers which values were given, so that the others can take
-    the defaults of a new method or depth.
+    The common settings and the method's hyperparameters are all keyword arguments and attributes
+    alike. Values that were given explicitly are remembered as such, so that the others can take
+    new defaults when the method or the depth changes.
     """
 
     hyperparameters: Hyperparameters  # the chosen method's, in the class that it declared
-    # Given values that only other methods read. A bench passes them on, and a run refuses them.
+    # Given values that only other methods use. A bench passes them on, and a run refuses them.
     unread: dict[str, Any]
 
     def __init__(self, /, **values: Any) -> None:
         spec = method_spec(values.get("method", DEFAULT_METHOD))
         at_depth = spec.all_blocks_defaults if values.get("depth") == "all" else {}
-        common, own, unread = _nested({**spec.defaults, **at_depth, **values}, spec.hyperparameters)
+        declared = spec.hyperparameters
+        common, specific, unread = _partition({**spec.defaults, **at_depth, **values}, declared)
         with explain_bad_settings():
-            common |= {"hyperparameters": spec.hyperparameters(**own), "unread": _checked(unread)}
+            common |= {"hyperparameters": declared(**specific), "unread": _checked(unread)}
             super().__init__(**common)
         self._note_as_given(values)
 
@@ -129,14 +128,15 @@ class Settings(CommonSettings):
         """
         spec = METHODS.get(values["method"])
         if spec:
-            known = {*TRAINING_SETTINGS, *hyperparameter_fields()}
-            values = {n: value for n, value in values.items() if n not in known or spec.reads(n)}
+            known = {*registry.TRAINING_SETTINGS, *registry.hyperparameter_fields()}
+            values = {key: values[key] for key in values if key not in known or spec.reads(key)}
         if spec and spec.is_built_in:
             return cls(**values)._note_as_given(values.keys() & given)
         declared = spec.hyperparameters if spec else Hyperparameters
-        common, own, unread = _nested({**_NO_TRAINING, **values}, declared)
+        common, specific, unread = _partition({**_NO_TRAINING, **values}, declared)
         with explain_bad_settings():
-            fields = dict(CommonSettings(**common), hyperparameters=declared.model_construct(**own))
+            fields = dict(CommonSettings(**common))
+        fields["hyperparameters"] = declared.model_construct(**specific)
         return cls.model_construct(values.keys() & given, **fields, unread=unread)
 
     def flat(self) -> dict[str, Any]:
@@ -181,17 +181,17 @@ class Settings(CommonSettings):
             current = given
         return Settings(**current | values)._note_as_given({*given, *values})
 
-    def resolved(self, /, **facts: Any) -> "Settings":
-        """Return the settings as a run records them: with these facts and the rate filled in."""
+    def resolved(self, /, **actual: Any) -> "Settings":
+        """Return the settings as a run records them: with these values and the rate filled in."""
         given = [name for name, value in self.given().items() if value is not None]
-        return Settings.from_saved(self.used() | facts, [*given, *facts])
+        return Settings.from_saved(self.used() | actual, [*given, *actual])
 
     def for_method(self, method: str) -> "Settings":
         """Return these settings for another method, with its own defaults where methods differ."""
         if method == self.method:
             return self
-        shared = (name for name in self.given() if len(methods_reading(name)) > 1)
-        dropped = {*TRAINING_SETTINGS, *shared}
+        shared = (name for name in self.given() if len(registry.methods_reading(name)) > 1)
+        dropped = {*registry.TRAINING_SETTINGS, *shared}
         kept = {name: value for name, value in self.given().items() if name not in dropped}
         return Settings(**kept | {"method": method}).without_unread()
 
@@ -201,18 +201,18 @@ class Settings(CommonSettings):
 
     @property
     def default_rate(self) -> float | None:
-        """The method's learning rate for this model, depth and brake. None if it solves."""
+        """The method's rate for this model, depth and brake. None if it does not train."""
         rates = self.method_spec.learning_rates
         return rates.at(model_family(self.model), self.depth, self.brake) if rates else None
 
     @property
     def starting_rate(self) -> float | None:
-        """The learning rate of the first step. None for a method that solves."""
+        """The learning rate of the first step. None if the method does not train."""
         return self.default_rate and (self.learning_rate or self.default_rate)
 
     @property
     def portable_precision(self) -> Precision:
-        """The precision for a saved run on this machine, where emulated bfloat16 would crawl."""
+        """The precision for reopening a saved run on a machine that may be slow at bfloat16."""
         return "auto" if self.precision == "bfloat16" else self.precision
 
     def _note_as_given(self, names: Iterable[str]) -> Self:
@@ -253,20 +253,20 @@ def explain_bad_settings() -> Iterator[None]:
         raise DietError(f"{name} cannot be {str(problem['input'])[:60]!r}: {reason}.") from None
 
 
-def _nested(values: Mapping[str, Any], own: type[Hyperparameters]) -> list[dict[str, Any]]:
-    """Part flat values into the common settings, one method's hyperparameters, and the rest."""
-    groups = [CommonSettings.model_fields.keys(), own.model_fields.keys()]
+def _partition(values: Mapping[str, Any], declared: type[Hyperparameters]) -> list[dict[str, Any]]:
+    """Split flat values into the common settings, one method's hyperparameters, and the rest."""
+    groups = [CommonSettings.model_fields.keys(), declared.model_fields.keys()]
     rest = values.keys() - groups[0] - groups[1]
-    return [{name: values[name] for name in values if name in each} for each in (*groups, rest)]
+    return [{name: values[name] for name in values if name in group} for group in (*groups, rest)]
 
 
 def _checked(unread: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the values for other methods, each as the first method that reads it takes it."""
+    """Validate the values meant for other methods, each by the first method that declares it."""
     checked: dict[str, Any] = {}
     for spec in METHODS.values():
         if names := (unread.keys() - checked.keys()) & spec.hyperparameters.model_fields.keys():
-            own = spec.hyperparameters(**{name: unread[name] for name in names})
-            checked |= own.model_dump(include=names)
+            validated = spec.hyperparameters(**{name: unread[name] for name in names})
+            checked |= validated.model_dump(include=names)
     if unknown := [name for name in unread if name not in checked]:
         raise DietError(f"There is no setting called {unknown[0]}.")
     return checked
