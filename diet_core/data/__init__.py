@@ -1,1 +1,1 @@
-"""Images, names and datasets, and the task made from them."""
+"""Read pictures, class names and data sets, and make an unlearning task of them."""

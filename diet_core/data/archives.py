@@ -1,4 +1,4 @@
-"""The files inside zip, tar and Parquet archives. A reader yields each one's name and content."""
+"""List and read the files inside zip, tar and Parquet archives."""
 
 import io
 import json
@@ -30,7 +30,7 @@ def is_zip(path: Path, name: str) -> bool:
 
 
 def zip_members(path: Path, zip_name: str) -> Iterator[tuple[bytes, str]]:
-    """Yield each file's name as it is stored, and what zipfile calls it."""
+    """Yield each file's name twice: as the stored bytes, and as the text that zipfile opens."""
     try:
         members = open_zip(path).infolist()
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
@@ -41,10 +41,8 @@ def zip_members(path: Path, zip_name: str) -> Iterator[tuple[bytes, str]]:
     for member in members:
         if not (name := member.filename.replace("\\", "/")).endswith("/"):
             # macOS writes UTF-8 without the flag, and zipfile then reads it as cp437.
-            yield (
-                name.encode("utf-8" if member.flag_bits & _UTF8_FLAG else "cp437"),
-                member.filename,
-            )
+            encoding = "utf-8" if member.flag_bits & _UTF8_FLAG else "cp437"
+            yield name.encode(encoding), member.filename
 
 
 @cached(
@@ -53,7 +51,7 @@ def zip_members(path: Path, zip_name: str) -> Iterator[tuple[bytes, str]]:
     lock=fork_safe_lock(),
 )
 def open_zip(path: Path) -> zipfile.ZipFile:
-    """Return a zip whose directory is read only once, since that takes as long as it has files."""
+    """Open a zip. It is cached, since reading the directory of a zip with many files is slow."""
     return zipfile.ZipFile(_ClosedBetweenReads(path))
 
 
@@ -68,24 +66,24 @@ def tar_members(path: Path) -> Iterator[tuple[str, IO[bytes], int]]:
 def parquet_pictures(source: Path | IO[bytes]) -> Iterator[tuple[str, bytes]]:
     """Yield each row's label and picture, from a Parquet file as the Hub's data sets have them."""
     table = pyarrow.parquet.ParquetFile(source)
-    picture, label, names = parquet_columns(table.schema_arrow)
-    for batch in table.iter_batches(64, columns=list(filter(None, [picture, label]))):
-        for row in batch.to_pylist() if picture else ():
-            own = row.get(label)
-            name = "" if own in (None, -1) else names[own] if names else str(own)
-            yield name, row[picture]["bytes"]
+    picture_column, label_column, names = parquet_columns(table.schema_arrow)
+    for batch in table.iter_batches(64, columns=list(filter(None, [picture_column, label_column]))):
+        for row in batch.to_pylist() if picture_column else ():
+            value = row.get(label_column)
+            name = "" if value in (None, -1) else names[value] if names else str(value)
+            yield name, row[picture_column]["bytes"]
 
 
 def parquet_columns(schema: pyarrow.Schema) -> tuple[str, str, list[str]]:
     """Return the columns of the pictures and of their labels, if any, and the labels' names."""
-    notes = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    features = notes.get("info", {}).get("features", {})
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features", {})
     labels = [name for name in schema.names if "names" in features.get(name, ())]
     if "label" in schema.names:
         labels = ["label"]
     if len(labels) > 1:
         raise ValueError(f"the labels could be {' or '.join(labels)}: name one column “label”")
-    pictures = (each.name for each in schema if str(each.type).startswith("struct<bytes"))
+    pictures = (field.name for field in schema if str(field.type).startswith("struct<bytes"))
     label = next(iter(labels), "")
     return next(pictures, ""), label, features.get(label, {}).get("names", [])
 
@@ -96,7 +94,7 @@ def require_room(name: str, size: int, room: int) -> None:
 
 
 class _ClosedBetweenReads(io.RawIOBase):
-    """A file that holds no handle, which would keep a deleted upload on the disk."""
+    """A file that is opened anew for each read. An open handle keeps a deleted upload on disk."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""Class names as people type them."""
+"""Split, normalise and compare class names, in whatever form people type or paste them."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ from diet_core.data import limits
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import quoted_list
 
-# Python holds the bytes of an argument or a file name that are not text as these.
+# Python decodes the invalid bytes of an argument or a file name to these code points.
 SURROGATE = re.compile("[\ud800-\udfff]")
 # A label that says nothing to a model: a number, or an id of WordNet or Open Images.
 ID = re.compile(r"n\d{8}|/[mg]/\w+|(c|class[ _]?)?\d+", re.IGNORECASE)
@@ -31,7 +31,7 @@ _BULLET = re.compile(r"\s*[-*•] +(.+)")
 _SYNSET = re.compile(r"n\d{8}\s+([^,]+).*")  # ImageNet's id, the name, and its synonyms
 _SCENE_PATH = re.compile(r"/[a-z]/(\S+)(?:\s+\d+)?\s*")  # as Places and SUN list them
 _NUMBERED = re.compile(r"\s*(\d{1,6})(?:[.):](?!\d)\s*|(\s+))(.+)")
-_FEWEST_BARE_NUMBERS = 4  # "1 cent" and "2 cents" are names
+_MIN_NUMBERED_LINES = 4  # in a shorter list, "1 cent" and "2 cents" are taken as names
 _EXCEL_SEPARATOR_HINT = re.compile(r"\Asep=.\n", re.IGNORECASE)
 _NEEDS_QUOTES = re.compile(r"""[,;|"=，；、،]|^[-*•'‘“/\[({]|^n\d{8}""")
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u00ad]")
@@ -39,7 +39,7 @@ _FULL_WIDTH = re.compile("[\uff01-\uff9f]+")  # and half-width kana
 
 
 def normalize_name(name: str) -> str:
-    """Return the name with underscores as spaces, in letters of the usual width, all visible."""
+    """Turn underscores into spaces and full-width letters into usual ones. Drop invisible ones."""
     visible = _INVISIBLE.sub("", unicodedata.normalize("NFC", name))
     narrow = _FULL_WIDTH.sub(lambda wide: unicodedata.normalize("NFKC", wide[0]), visible)
     return " ".join(narrow.replace("_", " ").split())
@@ -56,7 +56,7 @@ def name_key(name: str) -> str:
 
 
 def spellings_in(name: str) -> set[str]:
-    """Return the synonyms in a name such as "Pugs, pug-dog", each as bare singular letters."""
+    """Return the synonyms in a name such as "Pugs, pug-dog" as {"pug", "pugdog"}."""
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name_key(name)))
     parts = (re.sub("^(an?|the) ", "", part.strip()) for part in re.split(r"[,;/]| or ", plain))
     return {re.sub(r"""[\s.!?'’"-]""", "", singularize(part)) for part in parts} - {""}
@@ -67,7 +67,7 @@ def split_class_names(text: str) -> list[str]:
     text = _EXCEL_SEPARATOR_HINT.sub("", "\n".join(text.lstrip("\ufeff").splitlines()))
     if literal := _LIST_LITERAL.fullmatch(text.strip()):
         text = literal[1]
-    lines = _unmarked([line for line in text.splitlines() if line.strip()])
+    lines = _without_list_marks([line for line in text.splitlines() if line.strip()])
     cells = (
         double.replace('""', '"') or single.replace("\\'", "'") or plain
         for double, single, plain in _CELL.findall("\n".join(lines))
@@ -100,7 +100,17 @@ def distinct_class_names(names: Iterable[str]) -> list[str]:
     return list(by_key.values())
 
 
-def _unmarked(lines: list[str]) -> list[str]:
+def concept_index(concepts: Sequence[str], concept: str | None) -> int | None:
+    """Return the index of `concept` among a run's concepts, or None if it is empty."""
+    if not concept:
+        return None
+    keys = list(map(name_key, concepts))
+    if name_key(concept) not in keys:
+        raise DietError(f"This run forgot {quoted_list(concepts)}, and not “{concept}”.")
+    return keys.index(name_key(concept))
+
+
+def _without_list_marks(lines: list[str]) -> list[str]:
     """Return the lines without the bullets, ids or running numbers that all of them have."""
     if all(paths := list(map(_SCENE_PATH.fullmatch, lines))):
         return [path[1].replace("/", " ") for path in paths if path]
@@ -110,20 +120,11 @@ def _unmarked(lines: list[str]) -> list[str]:
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     if len(numbered) < max(len(lines), 2):
         return lines
-    numbers = [int(each[1]) for each in numbered]
-    rests = [each[3] for each in numbered]
+    numbers = [int(match[1]) for match in numbered]
+    names = [match[3] for match in numbered]
     counts_up = numbers[0] <= 1 and numbers == list(range(numbers[0], numbers[0] + len(lines)))
-    is_bare = any(each[2] for each in numbered)
-    if not counts_up or (is_bare and len(set(rests)) < max(len(lines), _FEWEST_BARE_NUMBERS)):
+    lacks_punctuation = any(match[2] for match in numbered)
+    are_few_or_repeated = len(set(names)) < max(len(lines), _MIN_NUMBERED_LINES)
+    if not counts_up or (lacks_punctuation and are_few_or_repeated):
         return lines
-    return _unmarked(rests)
-
-
-def concept_index(concepts: Sequence[str], concept: str | None) -> int | None:
-    """Return which of a run's concepts this is, or None if none is named."""
-    if not concept:
-        return None
-    keys = list(map(name_key, concepts))
-    if name_key(concept) not in keys:
-        raise DietError(f"This run forgot {quoted_list(concepts)}, and not “{concept}”.")
-    return keys.index(name_key(concept))
+    return _without_list_marks(names)

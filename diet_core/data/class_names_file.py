@@ -1,4 +1,4 @@
-"""Class names from a file: JSON or YAML, a table, or a plain list. Each has its own marks."""
+"""Read class names from a file: JSON, YAML, a table or a plain list, told apart by content."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from diet_core.data.class_names import ID, name_key, normalize_name, split_class
 from diet_core.data.text_files import BLANK, TITLE_LINES, data_lines, decode_text, table_rows
 from diet_core.utils.errors import DietError
 
-ListedName = tuple[str, str]  # a label, which may be empty, and its name
+ListedName = tuple[str, str]  # a data set's label, such as "17" or "", and its name
 Column = tuple[str, ...]
 
 _STRUCTURED = re.compile(r"\A\s*(\{|\[[\s\[{]*\")|^names: *(\[|#|\r?$)", re.MULTILINE)
@@ -22,7 +22,8 @@ _UNREAD = {"a TensorFlow label map (.pbtxt)": r"^\s*item\s*:?\s*\{", "XML": r"\A
 _HEADING = re.compile(
     r"(class|category|label|display) ?(names?)?|names?|classes|labels|categories|id2label"
 )
-_ALSO_CLASSES = ("name", "label", "class", "category")
+_AMBIGUOUS_HEADINGS = ("name", "label", "class", "category")  # a class may be called so too
+_ADVICE = "Give a file with one name on each line."
 _NUMBER = re.compile(r"[-+]?[\d.,]+%?")
 _LABELLED_LINE = re.compile(r"\s*([^\s,;:]+?)[.):]?[\s,;]+(.+)")
 
@@ -31,7 +32,7 @@ def read_class_names(path: Path, file_name: str | None = None) -> list[str]:
     """Return the names in a text, CSV, .xlsx, JSON or YAML file."""
     file_name = file_name or path.name
     if not path.is_file():
-        raise DietError(f"The names file {path} does not exist. Give a file with a name a line.")
+        raise DietError(f"The names file {path} does not exist. {_ADVICE}")
     if path.stat().st_size > limits.NAMES_FILE_BYTES:
         megabytes = limits.NAMES_FILE_BYTES // limits.MEGABYTE
         raise DietError(f"{file_name} is larger than the limit of {megabytes} MB for names.")
@@ -39,11 +40,11 @@ def read_class_names(path: Path, file_name: str | None = None) -> list[str]:
 
 
 def read_entries(content: bytes, file_name: str, labels: Sequence[str] = ()) -> list[ListedName]:
-    """Return a file's names in its order. Lines that start with `labels` give those their names."""
+    """Return a file's (label, name) pairs. `labels` helps to recognise lines such as "17 pug"."""
     text = decode_text(content, file_name)
-    for kind, mark in _UNREAD.items():
-        if re.search(mark, text, re.MULTILINE):
-            raise DietError(f"{file_name} is {kind}, which is not read. List a name a line.")
+    for file_format, pattern in _UNREAD.items():
+        if re.search(pattern, text, re.MULTILINE):
+            raise DietError(f"{file_name} is {file_format}, which is not read. {_ADVICE}")
     lines = data_lines(text)
     if file_name.lower().endswith((".json", ".yaml", ".yml")) or _STRUCTURED.search(text):
         entries = _structured(text, file_name)
@@ -77,7 +78,7 @@ def _heading_line(lines: list[str], file_name: str) -> int | None:
             return number if len(filled) == 1 and all(map(_HEADING.fullmatch, words)) else None
         # In a plain list "name" is a class, except at the top of a spreadsheet's column.
         is_at_top = number == filled[0] or ("name" in cells[0] and number - 1 not in filled)
-        is_class = file_name.lower().endswith(".txt") and cells[0] in _ALSO_CLASSES
+        is_class = file_name.lower().endswith(".txt") and cells[0] in _AMBIGUOUS_HEADINGS
         if len(cells) > 1 or (is_at_top and not is_class):
             return number
     return None
@@ -88,14 +89,14 @@ def _headed_table(lines: list[str], file_name: str, labels: Sequence[str]) -> li
     if len(heading) == 1 or not rows:
         return _listed(lines[1:])
     columns = list(zip(map(name_key, heading), zip(*rows, strict=True), strict=True))
-    keys = [cells for _, cells in columns if labels and set(labels) <= set(cells)]
+    label_columns = [cells for _, cells in columns if labels and set(labels) <= set(cells)]
     ids = [cells for _, cells in columns if _holds_ids(cells)]
     # Beside a column headed "name", one headed "label" tends to hold numbers.
     headed = [(title, cells) for title, cells in columns if _HEADING.fullmatch(title)]
     named = [cells for title, cells in headed if "name" in title]
     for group in (named, [cells for _, cells in headed], [cells for _, cells in columns]):
         if texts := [cells for cells in group if any(cells) and cells not in ids]:
-            return _one_column(texts, keys + ids, file_name)
+            return _one_column(texts, label_columns + ids, file_name)
     return _one_column(named or ids, [], file_name)
 
 
@@ -118,7 +119,7 @@ def _one_column(names: list[Column], labels: list[Column], file_name: str) -> li
         starts = " or ".join(f"“{cells[0]}”" for cells in names)
         raise DietError(
             f"{file_name} is a table, and its names could be the column with {starts}. "
-            "Head the column of the names alone with “name”, or list a name a line."
+            "Head the column of the names, and no other, with “name”, or put one name on each line."
         )
     return list(zip_longest(labels[0] if labels else (), names[0], fillvalue="")) if names else []
 
@@ -137,13 +138,13 @@ def _structured(text: str, file_name: str) -> list[ListedName]:
     data = _under_heading(data) or []
     entries: list[Any] = []
     if isinstance(data, list):
-        entries = [_entry("", each) for each in data]
+        entries = [_entry("", value) for value in data]
     elif isinstance(data, dict) and all(map(ID.fullmatch, data)):
-        entries = [_entry(label, each) for label, each in data.items()]
+        entries = [_entry(label, value) for label, value in data.items()]
     elif isinstance(data, dict) and all(str(number).isdigit() for number in data.values()):
         entries = [(str(number), name) for name, number in data.items()]
     if data and not (entries and all(isinstance(name, str) for _, name in entries)):
-        raise DietError(f"{file_name} holds no list of names. Give a file with a name a line.")
+        raise DietError(f"{file_name} holds no list of names. {_ADVICE}")
     return entries
 
 

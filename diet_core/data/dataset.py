@@ -1,4 +1,4 @@
-"""Pictures by class."""
+"""A data set of pictures grouped by class, and the small data sets that ship with the package."""
 
 import difflib
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,6 @@ BUILT_IN_CONCEPT = "bird"
 BUILT_IN_FOLDER = ASSETS / "collection"
 BREEDS = "breeds"
 BREEDS_CONCEPT = "pug"
-BREEDS_TEMPLATE = "a photo of a {}, a type of pet."
 BREEDS_FOLDER = ASSETS / BREEDS
 BREEDS_CREDIT = (
     "Resized photos from Oxford-IIIT Pet (Parkhi, Vedaldi, Zisserman and Jawahar, 2012), "
@@ -27,9 +26,9 @@ BREEDS_CREDIT = (
 )
 SHIPPED_FOLDERS = (BUILT_IN_FOLDER, BREEDS_FOLDER)
 
+# Values of `Dataset.labelled_by`, worded to fit into a sentence.
 FOLDERS = "the folders"
 FILE_NAMES = "the files' names"
-
 UNNAMED_ADVICE = (
     "The classes are numbered, and a model needs their names. Put a file such as classes.txt "
     "beside the pictures, or give it with --class-names FILE."
@@ -42,13 +41,13 @@ class Dataset:
 
     classes: Mapping[str, Sequence[ImageFile]]
     template: str = PHOTO_TEMPLATE
-    sources: tuple[str, ...] = ()  # where it lies, unless it is built in or uploaded
+    sources: tuple[str, ...] = ()  # its paths, unless it is built in or uploaded
     labelled_by: str = FOLDERS
-    names_by_label: Mapping[str, str] = field(default_factory=dict)  # as "001.pug": "Pug"
+    names_by_label: Mapping[str, str] = field(default_factory=dict)  # {"001.pug": "Pug"}
     notices: tuple[str, ...] = ()
 
     def name_of(self, label: str) -> str:
-        """Return the class's name for a label as the data set writes it. Other text stays."""
+        """Return the class name for a label such as "001.pug". Other text is returned as it is."""
         return self.names_by_label.get(name_key(label), label)
 
     def has_class(self, name: str) -> bool:
@@ -56,8 +55,8 @@ class Dataset:
 
     def images_of(self, name: str) -> Sequence[ImageFile]:
         """Return a class's files, whatever the letter case of its name."""
-        by_key = {name_key(label): files for label, files in self.classes.items()}
         if self.has_class(name):
+            by_key = {name_key(label): files for label, files in self.classes.items()}
             return by_key[name_key(self.name_of(name))]
         advice = f"The closest names are: {', '.join(self.closest_names(name))}."
         raise DietError(
@@ -69,13 +68,13 @@ class Dataset:
         return difflib.get_close_matches(name, self.classes, n=5, cutoff=0)
 
     def describe(self) -> str:
-        """Return how the data set was understood."""
+        """Return a summary of the pictures and classes found, for the user to check."""
         pictures = sum(map(len, self.classes.values()))
-        read = (
+        summary = (
             f"Read {pictures:,} pictures in {len(self.classes):,} classes from {self.labelled_by}: "
             f"{short_list(list(self.classes))}."
         )
-        return " ".join([read, *self.notices])
+        return " ".join([summary, *self.notices])
 
 
 def class_folders(folder: Path) -> dict[str, list[ImageFile]]:
@@ -96,10 +95,10 @@ def built_in_dataset() -> Dataset:
 @cache
 def breeds_dataset() -> Dataset:
     """Return the photos of cats and dogs that ship with the package."""
-    return Dataset(class_folders(BREEDS_FOLDER), BREEDS_TEMPLATE)
+    return Dataset(class_folders(BREEDS_FOLDER), "a photo of a {}, a type of pet.")
 
 
 @cache
 def outside_dataset() -> Dataset:
-    """Return more clip art, of classes that no run is offered, for the audit's damage check."""
+    """Return clip art of other classes than any run's, on which the audit measures damage."""
     return Dataset(class_folders(ASSETS / "outside"), BUILT_IN_TEMPLATE)

@@ -1,4 +1,4 @@
-"""The paper's four photo sets, fetched from the Hub and unpacked into a folder per class."""
+"""Download the DIET paper's four photo sets from the Hugging Face Hub, as a folder per class."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote, unquote
 
 import huggingface_hub
@@ -31,7 +31,7 @@ class HubDataset:
 
     title: str
     repository: str
-    files: tuple[str, ...]  # patterns
+    files: tuple[str, ...]  # glob patterns
     megabytes: int
     licence: str
     template: str
@@ -94,7 +94,6 @@ def fetch(hub_dataset: HubDataset) -> Work[Dataset]:
 
 
 def open_fetched(hub_dataset: HubDataset) -> Dataset:
-    """Return a set that has been unpacked."""
     classes = {unquote(name): files for name, files in class_folders(hub_dataset.folder).items()}
     return Dataset(classes, hub_dataset.template, (str(hub_dataset.folder),))
 
@@ -103,7 +102,7 @@ def unpack(tables: Sequence[Path], folder: Path) -> Iterator[Progress]:
     """Write the `image` column of Parquet files into a folder for each `label`."""
     try:
         total = sum(pyarrow.parquet.read_metadata(table).num_rows for table in tables)
-        _require_names(pyarrow.parquet.read_schema(tables[0]))
+        _require_names(tables[0])
         rows = (row for table in tables for row in parquet_pictures(table))
         with atomic_folder(folder) as draft:
             for done, (label, picture) in enumerate(rows):
@@ -116,8 +115,8 @@ def unpack(tables: Sequence[Path], folder: Path) -> Iterator[Progress]:
         raise DietError(f"The data set is not a table of images and labels ({cause}).") from error
 
 
-def _require_names(schema: pyarrow.Schema) -> None:
-    _, _, names = parquet_columns(schema)
+def _require_names(table: Path | IO[bytes]) -> None:
+    _, _, names = parquet_columns(pyarrow.parquet.read_schema(table))
     if all(name.isdigit() for name in names):
         raise DietError(
             "This data set numbers its classes and does not name them, and DIET needs names. "
@@ -126,7 +125,7 @@ def _require_names(schema: pyarrow.Schema) -> None:
 
 
 def _folder_name(name: str) -> str:
-    """Return a name that Windows takes too. There are "Ram C/V" and "pink-yellow dahlia?"."""
+    """Return a folder name that Windows accepts, even for "Ram C/V" or "pink-yellow dahlia?"."""
     plain = name.replace("/", "-").replace("\\", "-").strip(". ")
     return re.sub('[%?*:"<>|]', lambda refused: quote(refused[0]), plain)
 
@@ -145,33 +144,15 @@ def _download(hub_dataset: HubDataset) -> Work[list[Path]]:
             received += int(n or 0)
 
         def update_transfer(self, n: float | None = 1) -> None:
-            """Ignore Xet's second count, of bytes on the wire, which would else go to `update`."""
+            """Ignore the Xet backend's second count of bytes, which would go to `update` too."""
 
         def set_transfer_postfix_str(self, *_: Any, **__: Any) -> None:
             """Ignore that count's speed."""
 
         set_postfix_str = set_transfer_postfix_str
 
-    def download() -> list[Path]:
-        listed = huggingface_hub.list_repo_files(hub_dataset.repository, repo_type="dataset")
-        wanted = [name for name in listed if any(fnmatch(name, each) for each in hub_dataset.files)]
-        if not wanted:
-            raise FileNotFoundError(f"it has no {hub_dataset.files[0]}")
-        # A Parquet file's footer has the labels, so a set without names can be refused at once.
-        address = f"datasets/{hub_dataset.repository}/{wanted[0]}"
-        with suppress(OSError), huggingface_hub.HfFileSystem().open(address) as remote:
-            _require_names(pyarrow.parquet.read_schema(remote))
-        return [
-            Path(
-                huggingface_hub.hf_hub_download(
-                    hub_dataset.repository, name, repo_type="dataset", tqdm_class=ByteCounter
-                )
-            )
-            for name in sorted(wanted)
-        ]
-
     pool = ThreadPoolExecutor(1)
-    future = pool.submit(download)
+    future = pool.submit(_download_tables, hub_dataset.repository, hub_dataset.files, ByteCounter)
     pool.shutdown(wait=False)
     while not wait([future], timeout=0.2).done:
         megabytes = min(received // MEGABYTE, hub_dataset.megabytes)
@@ -182,3 +163,18 @@ def _download(hub_dataset: HubDataset) -> Work[list[Path]]:
             f"the built-in collection or your own pictures. ({first_line(error)})"
         ) from error
     return future.result()
+
+
+def _download_tables(repository: str, patterns: Sequence[str], bar: type[tqdm]) -> list[Path]:
+    listed = huggingface_hub.list_repo_files(repository, repo_type="dataset")
+    names = [name for name in listed if any(fnmatch(name, pattern) for pattern in patterns)]
+    if not names:
+        raise FileNotFoundError(f"it has no {patterns[0]}")
+    # A Parquet file's footer has the labels, so a set without names can be refused at once.
+    address = f"datasets/{repository}/{names[0]}"
+    with suppress(OSError), huggingface_hub.HfFileSystem().open(address) as remote:
+        _require_names(remote)
+    return [
+        Path(huggingface_hub.hf_hub_download(repository, name, repo_type="dataset", tqdm_class=bar))
+        for name in sorted(names)
+    ]

@@ -1,7 +1,4 @@
-"""Turn a file into an upright sRGB image, however it was saved.
-
-Pictures as the API takes them: paths, and images that are already open.
-"""
+"""Decode a file to an upright sRGB image, and turn the pictures given to the API into files."""
 
 import base64
 import io
@@ -36,24 +33,7 @@ _INVISIBLE_ON_WHITE = 230  # a brightness, of 255
 
 
 def open_image(file: ImageFile) -> Image.Image:
-    """Return a file's image."""
     return decode_image(file.read(), file.name)
-
-
-def as_png(image: Image.Image, name: str) -> bytes:
-    """Return an open image as a file, upright and in sRGB. The image is left as it is."""
-    buffer = io.BytesIO()
-    try:
-        rgb = _to_srgb(ImageOps.exif_transpose(image))
-        rgb.save(buffer, "PNG", icc_profile=None, compress_level=1)
-    except (AssertionError, AttributeError, OSError, ValueError) as error:
-        raise DietError(f"{name} cannot be read: it is damaged, or its file was closed.") from error
-    return buffer.getvalue()
-
-
-def thumbnail_uri(thumbnail: bytes) -> str:
-    """Return a thumbnail as an address that a browser can show."""
-    return "data:image/webp;base64," + base64.b64encode(thumbnail).decode()
 
 
 def decode_image(content: bytes, name: str) -> Image.Image:
@@ -65,7 +45,7 @@ def decode_image(content: bytes, name: str) -> Image.Image:
     is_unfinished = content.startswith(_JPEG_START) and not content.endswith(_JPEG_END)
     try:
         if name.lower().endswith(RAW_SUFFIXES):
-            image = _developed(content, too_large)
+            image = _decode_raw(content, too_large)
         else:
             image = Image.open(io.BytesIO(content + _JPEG_END * is_unfinished), formats=_FORMATS)
         if image.width * image.height > limits.IMAGE_PIXELS:
@@ -86,7 +66,52 @@ def decode_image(content: bytes, name: str) -> Image.Image:
     return rgb.reduce(max(1, min(rgb.size) // _WORKING_SIDE))
 
 
-def _developed(content: bytes, too_large: str) -> Image.Image:
+def as_picture_list(pictures: Pictures) -> list[Picture]:
+    """Return one picture or several as a list."""
+    is_several = isinstance(pictures, Iterable) and not isinstance(pictures, str)
+    listed: list[Any] = list(cast(Iterable[Any], pictures)) if is_several else [pictures]
+    for picture in listed:
+        if not isinstance(picture, str | os.PathLike | Image.Image):
+            type_name = type(picture).__name__
+            raise DietError(f"A picture is a path or a PIL image, and not a {type_name}.")
+    return listed
+
+
+def picture_files(pictures: Iterable[Picture]) -> list[ImageFile]:
+    """Return the pictures' files, in the order given."""
+    files = []
+    for number, picture in enumerate(pictures, 1):
+        if isinstance(picture, Image.Image):
+            name = f"picture {number}"
+            files.append(ImageFile(name, Path(name), content=_as_png(picture, name)))
+        else:
+            files += find_files([picture])
+    return files
+
+
+def absolute_paths(pictures: Iterable[Picture]) -> tuple[str, ...]:
+    """Return the absolute path of each picture that is a path. PIL images are left out."""
+    paths = (picture for picture in pictures if not isinstance(picture, Image.Image))
+    return tuple(str(Path(path).resolve()) for path in paths)
+
+
+def thumbnail_uri(thumbnail: bytes) -> str:
+    """Return a WebP thumbnail as a data URI."""
+    return "data:image/webp;base64," + base64.b64encode(thumbnail).decode()
+
+
+def _as_png(image: Image.Image, name: str) -> bytes:
+    """Encode a PIL image as an upright sRGB PNG, without changing the image."""
+    buffer = io.BytesIO()
+    try:
+        rgb = _to_srgb(ImageOps.exif_transpose(image))
+        rgb.save(buffer, "PNG", icc_profile=None, compress_level=1)
+    except (AssertionError, AttributeError, OSError, ValueError) as error:
+        raise DietError(f"{name} cannot be read: it is damaged, or its file was closed.") from error
+    return buffer.getvalue()
+
+
+def _decode_raw(content: bytes, too_large: str) -> Image.Image:
     with rawpy.imread(io.BytesIO(content)) as raw:
         if raw.sizes.width * raw.sizes.height > limits.IMAGE_PIXELS:
             raise DietError(too_large)
@@ -94,7 +119,7 @@ def _developed(content: bytes, too_large: str) -> Image.Image:
 
 
 def _ends_in_filler(jpeg: Image.Image) -> bool:
-    """Return whether the last twentieth is the mid-grey that stands in for missing data."""
+    """Return whether the bottom 5% is the mid-grey with which a decoder fills missing data."""
     bottom = np.asarray(jpeg.crop((0, jpeg.height * 19 // 20, jpeg.width, jpeg.height)))
     return bool(np.isin(bottom, (127, 128)).all())
 
@@ -120,11 +145,8 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         image = _on_background(image.convert("RGBA"))
     if profile and image.mode in ("RGB", "CMYK"):
         with suppress(ImageCms.PyCMSError):  # a broken profile does not spoil the pixels
-            srgb = ImageCms.createProfile("sRGB")
-            converted = ImageCms.profileToProfile(
-                image, io.BytesIO(profile), srgb, outputMode="RGB"
-            )
-            image = converted or image
+            source, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, source, srgb, outputMode="RGB") or image
     return image.convert("RGB")
 
 
@@ -135,31 +157,3 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     whites = (1, 255, 65535) if image.mode == "F" else (65535,)
     white = next((level for level in whites if brightest <= level), brightest)
     return Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
-
-
-def as_picture_list(pictures: Pictures) -> list[Picture]:
-    """Return one picture or several as a list."""
-    is_several = isinstance(pictures, Iterable) and not isinstance(pictures, str)
-    listed: list[Any] = list(cast(Iterable[Any], pictures)) if is_several else [pictures]
-    for each in listed:
-        if not isinstance(each, str | os.PathLike | Image.Image):
-            raise DietError(f"A picture is a path or a PIL image, and not a {type(each).__name__}.")
-    return listed
-
-
-def picture_files(pictures: Iterable[Picture]) -> list[ImageFile]:
-    """Return the pictures' files, in the order given."""
-    files = []
-    for number, picture in enumerate(pictures, 1):
-        if isinstance(picture, Image.Image):
-            name = f"picture {number}"
-            files.append(ImageFile(name, Path(name), content=as_png(picture, name)))
-        else:
-            files += find_files([picture])
-    return files
-
-
-def absolute_paths(pictures: Iterable[Picture]) -> tuple[str, ...]:
-    """Return where those pictures lie that are paths."""
-    paths = (each for each in pictures if not isinstance(each, Image.Image))
-    return tuple(str(Path(path).resolve()) for path in paths)

@@ -1,8 +1,7 @@
-"""From a data set's labels, such as 001.Pug, n02110958 or 17, to class names.
+"""Find each picture's label, and each label's class name.
 
-Labels from where the pictures lie: their folders, or their own names.
-
-Labels from a table with a row for each picture.
+A label is what a data set calls a class, such as 001.Pug, n02110958 or 17. It comes from a
+picture's folder, from its file name, or from a table. A class name is what the model reads: "Pug".
 """
 
 import json
@@ -12,31 +11,23 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 from unicodedata import normalize
 
-from diet_core.data import limits
+from diet_core.data import limits, text_files
 from diet_core.data.class_names import ID, as_class_name, name_key
 from diet_core.data.class_names_file import read_entries
 from diet_core.data.files import ImageFile
-from diet_core.data.text_files import (
-    BLANK,
-    DELIMITERS,
-    TITLE_LINES,
-    TableRows,
-    data_lines,
-    decode_text,
-    table_rows,
-)
+from diet_core.data.text_files import BLANK, DELIMITERS, TITLE_LINES, TableRows, table_rows
 from diet_core.utils.errors import DietError
+
+Labels = dict[ImageFile, str]
 
 _SYNSET = re.compile(r"n\d{8}")
 _PREFIXED = re.compile(r"(n\d{8}|\d+)([ _.)-]+)(?!\d)(.+)")
 _CAMEL_CASE = re.compile(r"[A-Za-z][a-z]{2,}([A-Z][a-z]+)+")  # but not iPhone or McLaren
-_FEWEST_BARE_NUMBERS = 3  # "1 cent" and "2 euros" are names
-
-
-Labels = dict[ImageFile, str]
-
+_MIN_NUMBERED_LABELS = 3  # among fewer, "1 cent" and "2 euros" are taken as names
 _PICTURE_FOLDER = re.compile(r"images?|imgs?|jpegimages|jpg")
-_SIDE_FOLDER = re.compile(r"annotations?|meta(data)?|labels?|masks?|seg(mim|mentation.*)|lists?")
+_ANNOTATION_FOLDER = re.compile(
+    r"annotations?|meta(data)?|labels?|masks?|seg(mim|mentation.*)|lists?"
+)
 _SPLIT_WORD = re.compile(
     r"(?<![a-z])(train(ing|val)?|val(id(ation)?)?|test(ing)?|dev|eval|pred|unlabell?ed"
     r"|(part|shard|batch|chunk|fold|images)[ -]?\d+|\d{3}(apple|canon|nikon|andro))(?![a-z])"
@@ -44,14 +35,12 @@ _SPLIT_WORD = re.compile(
 # As photo libraries export them: 2023, 2023-05-14, "Photos from 2023" or "Fotos von 2023".
 _DATE_FOLDER = re.compile(r"((ph|f)otos? (\w+ )?)?(19|20)\d\d([ .-]\d\d){0,2}")
 _NUMBERED_FILE = re.compile(r"(.*?[^\W\d_])[ _.(-]*\d+\)?")
-_NO_LABEL = re.compile(
+_GENERIC_FILE_NAME = re.compile(
     r"img|im|image|dsc[a-z]?|pxl|p|photo|pic(ture)?|frame|scan|download|untitled|.*\d{4}.*"
 )
-
-
-_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl")
 # A competition's sample submission holds only placeholders.
-_NO_TABLE = re.compile("submission|readme|licen[cs]e", re.IGNORECASE)
+_NOT_LABELS = re.compile("submission|readme|licen[cs]e", re.IGNORECASE)
 _LABEL_HEADING = re.compile(r"(label|class|category|breed|species|target)s? ?(name|id)?")
 _UNLABELLED_CELLS = ("", "na", "n/a", "nan", "null", "-1")
 _ONE_HOT = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
@@ -89,15 +78,99 @@ def names_from_file(labels: Sequence[str], file: ImageFile) -> dict[str, str]:
     return dict(zip(labels, map(as_class_name, _without_numbering(names)), strict=True))
 
 
+def without_annotations(pictures: Sequence[ImageFile]) -> list[ImageFile]:
+    """Leave out the pictures in folders such as masks/ that are siblings of an images/ folder."""
+    folders = {file.parts[:end] for file in pictures for end in range(1, len(file.parts))}
+    parents = {folder[:-1] for folder in folders if _PICTURE_FOLDER.fullmatch(folder[-1].lower())}
+    annotations = tuple(
+        "/".join(folder) + "/"
+        for folder in folders
+        if folder[:-1] in parents and _ANNOTATION_FOLDER.fullmatch(folder[-1].lower())
+    )
+    return [file for file in pictures if not file.name.startswith(annotations)]
+
+
+def from_folders(pictures: Sequence[ImageFile]) -> Labels:
+    """Label by the first level at which folders differ, skipping train/test splits and dates."""
+    below = {file: file.parts[:-1] for file in pictures}
+    while below := {file: folders for file, folders in below.items() if folders}:
+        firsts = {folders[0] for folders in below.values()}
+        dates = {name for name in firsts if _DATE_FOLDER.fullmatch(name_key(name))}
+        if any(map(str.isdigit, firsts - dates)):  # then 2023 is a class's number too
+            dates = set()
+        names = set(map(name_key, firsts - dates))
+        if len(names) > 1 and not _are_splits(names):
+            if all(map(_is_under_its_initial, below.values())):
+                return {file: " ".join(folders[1:]) for file, folders in below.items()}
+            return {file: folders[0] for file, folders in below.items() if folders[0] not in dates}
+        below = {file: _inside(folders, len(names) > 1) for file, folders in below.items()}
+    return {}
+
+
+def from_file_names(pictures: Sequence[ImageFile]) -> Labels:
+    """Label pug_1.jpg as "pug", if all names have that form and none is generic, as IMG_1 is."""
+    labels = {}
+    for file in pictures:
+        numbered = _NUMBERED_FILE.fullmatch(PurePosixPath(file.name).stem)
+        if not numbered or _GENERIC_FILE_NAME.fullmatch(name_key(numbered[1])):
+            return {}
+        labels[file] = numbered[1]
+    return {} if _are_splits(set(map(name_key, labels.values()))) else labels
+
+
+def is_label_table(file: ImageFile) -> bool:
+    return file.name.lower().endswith(_TABLE_SUFFIXES) and not _NOT_LABELS.search(file.parts[-1])
+
+
+def picture_index(pictures: Sequence[ImageFile]) -> dict[str, list[ImageFile]]:
+    """Index the pictures by every tail of their path, with and without the suffix."""
+    index = defaultdict(list)
+    for file in pictures:
+        for start in range(len(file.parts)):
+            path = "/".join(file.parts[start:]).casefold()
+            for key in {path, path.rpartition(".")[0] or path}:
+                index[key].append(file)
+    return dict(index)
+
+
+def from_table(
+    table: ImageFile, index: Mapping[str, list[ImageFile]], needs_heading: bool = False
+) -> Labels:
+    """Return the labels in a table, or none if it has no columns of files and of labels."""
+
+    def find_picture(cell: str) -> ImageFile | None:
+        path = PurePosixPath(normalize("NFC", cell).replace("\\", "/").casefold())
+        beside = PurePosixPath(table.name.casefold()).parent / path
+        candidates = (index.get(str(key), []) for key in (beside, path, path.name))
+        return next((matches[0] for matches in candidates if len(matches) == 1), None)
+
+    columns = list(zip(*_rows(table), strict=True))
+    resolved = [list(map(find_picture, column)) for column in columns]
+    files = max(resolved, key=lambda column: len(set(column) - {None}), default=[])
+    if not any(files):
+        return {}
+    del columns[resolved.index(files)]
+    labels = defaultdict(set)
+    for column in _label_columns(columns, table.name, needs_heading):
+        for file, label in zip(files, column, strict=True):
+            if file and label.lower() not in _UNLABELLED_CELLS:
+                labels[file].add(label)
+    if "test" in table.parts[-1].lower() and len(set().union(*labels.values())) == 1:
+        return {}  # a test table with only one label holds placeholders
+    # A picture with two different labels is left out, since it can test neither class.
+    return {file: min(texts) for file, texts in labels.items() if len({*map(name_key, texts)}) == 1}
+
+
 def _listed_names(labels: Sequence[str], listed: Sequence[str], file_name: str) -> list[str]:
+    """Match labels to a list of names: by spelling, else by sorted order, else as indices."""
     spellings = {name_key(name): name for name in listed}
-    own = {
-        label: spellings.get(name_key(name)) for label, name in names_from_labels(labels).items()
-    }
-    if all(own.values()):
-        return list(filter(None, own.values()))
+    derived = names_from_labels(labels)
+    by_spelling = {label: spellings.get(name_key(name)) for label, name in derived.items()}
+    if all(by_spelling.values()):
+        return list(filter(None, by_spelling.values()))
     by_place = dict(zip(sorted(labels, key=_natural_order), listed, strict=False))
-    if len(listed) == len(labels) and all(own[each] in (None, by_place[each]) for each in labels):
+    agree = (by_spelling[label] in (None, by_place[label]) for label in labels)
+    if len(listed) == len(labels) and all(agree):
         return [by_place[label] for label in labels]
     numbers = [int(label) for label in labels if label.isdecimal()]
     if len(numbers) == len(labels) and min(numbers) == 0 and max(numbers) < len(listed):
@@ -117,18 +190,18 @@ def _natural_order(label: str) -> str:
 
 
 def _without_numbering(labels: Sequence[str]) -> Sequence[str]:
-    """Return the labels without the numbers or ids that all start with, unless those are names."""
+    """Strip a number or id that starts every label, unless it seems to be part of the names."""
     prefixed = [match for label in labels if (match := _PREFIXED.fullmatch(label))]
-    rests = [match[3] for match in prefixed]
+    names = [match[3] for match in prefixed]
     numbers = {match[1] for match in prefixed}
     if len(numbers) < len(labels):
         return labels
     if any(number.startswith("n") for number in numbers):
-        return rests
-    is_marked = any(each[1].startswith("0") or each[2].strip() for each in prefixed)
-    counts_up = len(labels) >= _FEWEST_BARE_NUMBERS and max(map(int, numbers)) == len(labels)
-    are_distinct = len({name_key(rest).rstrip("s") for rest in rests}) == len(labels)
-    return rests if are_distinct and (is_marked or counts_up) else labels
+        return names
+    is_marked = any(match[1].startswith("0") or match[2].strip() for match in prefixed)
+    counts_up = len(labels) >= _MIN_NUMBERED_LABELS and max(map(int, numbers)) == len(labels)
+    are_distinct = len({name_key(name).rstrip("s") for name in names}) == len(labels)
+    return names if are_distinct and (is_marked or counts_up) else labels
 
 
 def _wordnet_names(synsets: Sequence[str]) -> dict[str, str]:
@@ -139,50 +212,13 @@ def _wordnet_names(synsets: Sequence[str]) -> dict[str, str]:
     return {synset: lemmas.get(synset, synset).split(",")[0] for synset in synsets}
 
 
-def without_annotations(pictures: Sequence[ImageFile]) -> list[ImageFile]:
-    """Leave out folders such as masks/ that stand beside an images/."""
-    folders = {file.parts[:end] for file in pictures for end in range(1, len(file.parts))}
-    parents = {each[:-1] for each in folders if _PICTURE_FOLDER.fullmatch(each[-1].lower())}
-    annotations = tuple(
-        "/".join(each) + "/"
-        for each in folders
-        if each[:-1] in parents and _SIDE_FOLDER.fullmatch(each[-1].lower())
-    )
-    return [file for file in pictures if not file.name.startswith(annotations)]
+def _are_splits(names: Collection[str]) -> bool:
+    """Return whether the names differ only in words such as "train" and "test".
 
-
-def labels_from_folders(pictures: Sequence[ImageFile]) -> Labels:
-    """Return the first level of folders that differ, passing over wrappers, splits and dates."""
-    below = {file: file.parts[:-1] for file in pictures}
-    while below := {file: folders for file, folders in below.items() if folders}:
-        firsts = {folders[0] for folders in below.values()}
-        dates = {name for name in firsts if _DATE_FOLDER.fullmatch(name_key(name))}
-        if any(map(str.isdigit, firsts - dates)):  # then 2023 is a class's number too
-            dates = set()
-        names = set(map(name_key, firsts - dates))
-        if len(names) > 1 and not are_splits(names):
-            if all(map(_is_under_its_initial, below.values())):
-                return {file: " ".join(folders[1:]) for file, folders in below.items()}
-            return {file: folders[0] for file, folders in below.items() if folders[0] not in dates}
-        below = {file: _inside(folders, len(names) > 1) for file, folders in below.items()}
-    return {}
-
-
-def labels_from_file_names(pictures: Sequence[ImageFile]) -> Labels:
-    """Return "pug" for pug_1.jpg, if all names have that form, and none is a camera's."""
-    labels = {}
-    for file in pictures:
-        numbered = _NUMBERED_FILE.fullmatch(PurePosixPath(file.name).stem)
-        if not numbered or _NO_LABEL.fullmatch(name_key(numbered[1])):
-            return {}
-        labels[file] = numbered[1]
-    return {} if are_splits(set(map(name_key, labels.values()))) else labels
-
-
-def are_splits(names: Collection[str]) -> bool:
-    """Return whether the names differ in a word such as "train" alone, as two trains do not."""
+    "Steam train" and "toy train" are classes, since they differ in other words.
+    """
     rests = {_SPLIT_WORD.sub("", name).strip(" -0123456789") for name in names}
-    words = {found[0] for name in names if (found := _SPLIT_WORD.search(name))}
+    words = {match[0] for name in names if (match := _SPLIT_WORD.search(name))}
     return len(rests) == 1 and len(words) > 1 and all(map(_SPLIT_WORD.search, names))
 
 
@@ -201,70 +237,29 @@ def _is_under_its_initial(folders: Sequence[str]) -> bool:
     return len(folders) > 1 and len(folders[0]) == 1 and folders[1].startswith(folders[0])
 
 
-def is_label_table(file: ImageFile) -> bool:
-    return file.name.lower().endswith(_SUFFIXES) and not _NO_TABLE.search(file.parts[-1])
-
-
-def picture_index(pictures: Sequence[ImageFile]) -> dict[str, list[ImageFile]]:
-    """Return the pictures under all that a table may call them: each end of their path."""
-    index = defaultdict(list)
-    for file in pictures:
-        for start in range(len(file.parts)):
-            path = "/".join(file.parts[start:]).casefold()
-            for key in {path, path.rpartition(".")[0] or path}:
-                index[key].append(file)
-    return dict(index)
-
-
-def labels_from_table(
-    table: ImageFile, index: Mapping[str, list[ImageFile]], needs_heading: bool = False
-) -> Labels:
-    """Return the labels in a table, or none if it has no columns of files and of labels."""
-
-    def picture(cell: str) -> ImageFile | None:
-        path = PurePosixPath(normalize("NFC", cell).replace("\\", "/").casefold())
-        beside = PurePosixPath(table.name.casefold()).parent / path
-        candidates = (index.get(str(key), []) for key in (beside, path, path.name))
-        return next((found[0] for found in candidates if len(found) == 1), None)
-
-    columns = list(zip(*_rows(table), strict=True))
-    found = [list(map(picture, column)) for column in columns]
-    files = max(found, key=lambda column: len(set(column) - {None}), default=[])
-    if not any(files):
-        return {}
-    del columns[found.index(files)]
-    labels = defaultdict(set)
-    for column in _label_columns(columns, table.name, needs_heading):
-        for file, label in zip(files, column, strict=True):
-            if file and label.lower() not in _UNLABELLED_CELLS:
-                labels[file].add(label)
-    if "test" in table.parts[-1].lower() and len(set().union(*labels.values())) == 1:
-        return {}  # placeholders again
-    # A picture of two classes measures neither.
-    return {file: min(own) for file, own in labels.items() if len(set(map(name_key, own))) == 1}
-
-
 def _label_columns(
     columns: Sequence[Sequence[str]], name: str, needs_heading: bool
 ) -> Sequence[Sequence[str]]:
     """Return the column headed like "label", one-hot columns, or the only one that repeats."""
-    headed = [each for each in columns if _LABEL_HEADING.fullmatch(name_key(each[0]))]
-    named = [each for each in headed if not each[-1].isdigit()] or headed
-    chosen = [each for each in named if name_key(each[0]) == "label"] or named
+    headed = [column for column in columns if _LABEL_HEADING.fullmatch(name_key(column[0]))]
+    named = [column for column in headed if not column[-1].isdigit()] or headed
+    chosen = [column for column in named if name_key(column[0]) == "label"] or named
     if not chosen and not needs_heading:
-        flags = [each for each in columns if all(cell.lower() in _ONE_HOT for cell in each[1:])]
-        if len(flags) > 1:
-            return [
-                [each[0] * _ONE_HOT.get(cell.lower(), False) for cell in each] for each in flags
-            ]
-        repeating = (each for each in columns if 1 < len(set(each[1:])) < len(each) - 1)
-        chosen = [each for each in repeating if not are_splits(set(map(name_key, each[1:])))]
+        one_hot = [cells for cells in columns if set(map(str.lower, cells[1:])) <= _ONE_HOT.keys()]
+        if len(one_hot) > 1:
+            return list(map(_one_hot_labels, one_hot))
+        repeating = (column for column in columns if 1 < len(set(column[1:])) < len(column) - 1)
+        chosen = [cells for cells in repeating if not _are_splits(set(map(name_key, cells[1:])))]
     if len({len(set(cells)) for cells in (*chosen, zip(*chosen, strict=True))}) > 1:
         raise DietError(
             f"The labels in {name} could be the column {' or '.join(f'“{c[0]}”' for c in chosen)}. "
-            "Head the right one “label”."
+            "Give the right one the heading “label”."
         )
     return chosen[:1]
+
+
+def _one_hot_labels(column: Sequence[str]) -> list[str]:
+    return [column[0] if _ONE_HOT.get(cell.lower()) else "" for cell in column]
 
 
 def _rows(table: ImageFile) -> TableRows:
@@ -273,7 +268,8 @@ def _rows(table: ImageFile) -> TableRows:
     if len(content) > limits.LABEL_TABLE_BYTES:
         megabytes = limits.LABEL_TABLE_BYTES // limits.MEGABYTE
         raise DietError(f"{table.name} is larger than the limit of {megabytes} MB for a table.")
-    lines = [line for line in data_lines(decode_text(content, table.name)) if line.strip(BLANK)]
+    text = text_files.decode_text(content, table.name)
+    lines = [line for line in text_files.data_lines(text) if line.strip(BLANK)]
     if not lines:
         return []
     if table.name.lower().endswith(".jsonl"):
@@ -292,4 +288,4 @@ def _json_rows(lines: Sequence[str], name: str) -> TableRows:
         raise DietError(f"{name} is damaged: each line should be a JSON object.") from error
     heading = list(records[0])
     cells = ([record.get(key) for key in heading] for record in records)
-    return [heading, *(["" if each is None else str(each) for each in row] for row in cells)]
+    return [heading, *(["" if cell is None else str(cell) for cell in row] for row in cells)]

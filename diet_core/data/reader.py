@@ -1,6 +1,6 @@
-"""Recognise a picture that was resized, saved again or cropped to its central square.
+"""Read image files, and skip those that are damaged or are copies of another.
 
-Read image files once: their digest, their thumbnail, and whether they decode at all.
+A copy has the same bytes, or is the same picture resized, saved again or cropped to its centre.
 """
 
 import hashlib
@@ -24,52 +24,16 @@ from diet_core.utils.concurrency import fork_safe_lock
 from diet_core.utils.errors import DietError
 from diet_core.utils.paths import ASSETS
 
-_SIZE = (16, 16)
-# The root mean square difference, as a share of the picture's contrast. Copies of 64 pixels reach
-# 0.18, and the eight and the nine of one pack of cards 0.24.
-_MOST_DIFFERENCE = 0.2
-_BRIGHTNESS_STEP = 2  # of 255. A copy's mean lies in the same step, or the next
-
-
 _THUMBNAIL_SIDE = 96
-_LISTED_BY_NAME = 20
+_MAX_NOTICES = 20
+_VIEW_SIZE = (16, 16)  # pictures are compared at this size
+# Pictures are copies if their root mean square difference is below this share of their contrast.
+# A copy shrunk to 64 pixels reaches 0.18, and the eight and the nine of one pack of cards 0.24.
+_COPY_THRESHOLD = 0.2
+_BRIGHTNESS_STEP = 2  # of 255. A copy's mean brightness lies in the same step or the next
 
 _lock = fork_safe_lock()
 _digests: LRUCache[int, str] = LRUCache(limits.FILES)  # by the hash of a file that has been read
-
-
-class NearCopies:
-    """The pictures so far, as tiny views of their thumbnails."""
-
-    def __init__(self) -> None:
-        self._by_brightness: dict[int, list[np.ndarray]] = defaultdict(list)
-
-    def add(self, thumbnail: bytes) -> None:
-        for step, view, _ in views_of(thumbnail):
-            self._by_brightness[step].append(view)
-
-    def __contains__(self, thumbnail: bytes) -> bool:
-        for step, view, contrast in views_of(thumbnail):
-            others = [each for near in (-1, 0, 1) for each in self._by_brightness[step + near]]
-            if others and _least_difference(others, view) < _MOST_DIFFERENCE * contrast:
-                return True
-        return False
-
-
-@lru_cache(maxsize=4096)
-def views_of(thumbnail: bytes) -> list[tuple[int, np.ndarray, float]]:
-    """Return the brightness, pixels [256, 3] and contrast of the picture and its central square."""
-    if not thumbnail:
-        return []
-    image = Image.open(io.BytesIO(thumbnail)).convert("RGB")
-    smooth = Image.Resampling.BILINEAR
-    views = (image.resize(_SIZE, smooth), ImageOps.fit(image, _SIZE, smooth))
-    pixels = (np.asarray(view, np.float32).reshape(-1, 3) for view in views)
-    return [(int(each.mean() // _BRIGHTNESS_STEP), each, each.std(0).mean()) for each in pixels]
-
-
-def _least_difference(others: list[np.ndarray], view: np.ndarray) -> float:
-    return np.sqrt(np.square(np.array(others) - view).mean((1, 2)).min())
 
 
 @dataclass(frozen=True)
@@ -98,7 +62,7 @@ def load_image(file: ImageFile) -> LoadedImage:
 
 
 def without_reading(file: ImageFile) -> LoadedImage:
-    """Return what is known of a file, for an estimate. One that was never read counts as new."""
+    """Return a file's digest for a time estimate. A file that was never read gets a made-up one."""
     if file.path.is_relative_to(ASSETS):
         return LoadedImage(file, _load_shipped(file).digest)
     with _lock:
@@ -106,20 +70,20 @@ def without_reading(file: ImageFile) -> LoadedImage:
 
 
 class ImageReader:
-    """A reader that passes over unreadable files and copies, and remembers which those were."""
+    """A reader that skips unreadable files and copies, and lists them in `notices`."""
 
     def __init__(
         self, seen: Iterable[LoadedImage | ImageRecord] = (), load: Loader = load_image
     ) -> None:
         self._load = load
         self._digests: set[str] = set()
-        self._near_copies = NearCopies()
+        self._near_copies = _NearCopies()
         self._skipped: list[str] = []
         for image in seen:
             self._remember(image)
 
     def read(self, files: Iterable[ImageFile]) -> Iterator[LoadedImage]:
-        """Read only as far as is asked. Of several copies, the first is kept."""
+        """Read the files lazily. Of several copies, the first is kept."""
         return filter(self._is_new, self._readable(files))
 
     def read_all(
@@ -133,8 +97,8 @@ class ImageReader:
 
     @property
     def notices(self) -> list[str]:
-        more = len(self._skipped) - _LISTED_BY_NAME
-        return self._skipped[:_LISTED_BY_NAME] + [f"Skipped {more} more files."] * (more > 0)
+        more = len(self._skipped) - _MAX_NOTICES
+        return self._skipped[:_MAX_NOTICES] + [f"Skipped {more} more files."] * (more > 0)
 
     def _readable(self, files: Iterable[ImageFile]) -> Iterator[LoadedImage]:
         listed = list(files)
@@ -166,10 +130,44 @@ class ImageReader:
 
 def forget_pictures() -> None:
     """Clear all that this process remembers of the files that it has read."""
-    for remembered in (_thumbnail, views_of, open_zip):
+    for remembered in (_thumbnail, _views, open_zip):
         remembered.cache_clear()
     with _lock:
         _digests.clear()
+
+
+class _NearCopies:
+    """A set of thumbnails in which `in` also finds a near copy of a member."""
+
+    def __init__(self) -> None:
+        self._by_brightness: dict[int, list[np.ndarray]] = defaultdict(list)
+
+    def add(self, thumbnail: bytes) -> None:
+        for step, view, _ in _views(thumbnail):
+            self._by_brightness[step].append(view)
+
+    def __contains__(self, thumbnail: bytes) -> bool:
+        for step, view, contrast in _views(thumbnail):
+            others = [other for shift in (-1, 0, 1) for other in self._by_brightness[step + shift]]
+            if others and _least_difference(others, view) < _COPY_THRESHOLD * contrast:
+                return True
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _views(thumbnail: bytes) -> list[tuple[int, np.ndarray, float]]:
+    """Return (brightness step, pixels [256, 3], contrast) of a picture and its central square."""
+    if not thumbnail:
+        return []
+    image = Image.open(io.BytesIO(thumbnail)).convert("RGB")
+    smooth = Image.Resampling.BILINEAR
+    views = (image.resize(_VIEW_SIZE, smooth), ImageOps.fit(image, _VIEW_SIZE, smooth))
+    pixels = (np.asarray(view, np.float32).reshape(-1, 3) for view in views)
+    return [(int(rgb.mean() // _BRIGHTNESS_STEP), rgb, rgb.std(0).mean()) for rgb in pixels]
+
+
+def _least_difference(others: list[np.ndarray], view: np.ndarray) -> float:
+    return np.sqrt(np.square(np.array(others) - view).mean((1, 2)).min())
 
 
 def _stem(file: ImageFile) -> str:
@@ -188,11 +186,7 @@ def _load(file: ImageFile) -> LoadedImage:
 _load_shipped = cache(_load)
 
 
-@cached(
-    LRUCache(16 * limits.MEGABYTE, getsizeof=len),
-    key=lambda digest, *_: digest,
-    lock=_lock,
-)
+@cached(LRUCache(16 * limits.MEGABYTE, getsizeof=len), key=lambda digest, *_: digest, lock=_lock)
 def _thumbnail(digest: str, content: bytes, name: str) -> bytes:
     image = decode_image(content, name)
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))

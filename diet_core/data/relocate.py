@@ -17,10 +17,10 @@ from diet_core.utils.errors import DietError
 
 
 def rebuild_task(metadata: RunMetadata, places: Sequence[Picture] = ()) -> Task:
-    """Return the task with exactly the run's images. `places` hold them if they have moved."""
-    wanted = (*metadata.images, *metadata.training_images)
-    files = locate_images(wanted, candidate_files(metadata, places))
-    if missing := [image.name for image in wanted if image.digest not in files]:
+    """Return the run's task with exactly its images. If those have moved, `places` says where."""
+    records = (*metadata.images, *metadata.training_images)
+    files = locate_images(records, candidate_files(metadata, places))
+    if missing := [image.name for image in records if image.digest not in files]:
         raise DietError(
             f"{len(missing)} of the run's pictures have moved or changed, such as {missing[0]}. "
             "Say where they are with --pictures."
@@ -58,37 +58,39 @@ def find_collection(
     For a run that has no images of the concept, `places` may also hold just those.
     """
     name = metadata.class_names[concept]
-    own = [image for image in metadata.images if image.label == concept]
+    records = [image for image in metadata.images if image.label == concept]
     if not (sources := _sources(metadata, places)):
-        shipped = (each for each in (breeds_dataset(), built_in_dataset()) if each.has_class(name))
-        return next((e.classes for e in shipped if locate_images(own[:1], e.images_of(name))), {})
+        for shipped in (breeds_dataset(), built_in_dataset()):
+            if shipped.has_class(name) and locate_images(records[:1], shipped.images_of(name)):
+                return shipped.classes
+        return {}
     files = picture_files(sources)
     dataset = None
-    with suppress(DietError):  # the run may have been told how to read it
+    with suppress(DietError):  # the run may have needed a names file to read it
         dataset = find_dataset(files)
     if dataset and dataset.has_class(name):
         return dataset.classes
-    if own or not places:
+    if records or not places:
         return {}
     is_labelled = dataset and dataset.labelled_by == FOLDERS
     return {name: dataset.images_of(name) if dataset and is_labelled else files}
 
 
 def locate_images(
-    wanted: Sequence[ImageRecord], files: Sequence[ImageFile]
+    images: Sequence[ImageRecord], files: Sequence[ImageFile]
 ) -> dict[str, ImageFile]:
-    """Return the files found, by digest, under the run's names, which decide the shots' order."""
-    names = {image.digest: image.name for image in wanted}
+    """Return the images' files by digest. Each gets its recorded name, which orders the shots."""
+    names = {image.digest: image.name for image in images}
     base_names = {PurePosixPath(name).name for name in names.values()}
-    found: dict[str, ImageFile] = {}
+    located: dict[str, ImageFile] = {}
     for file in sorted(files, key=lambda file: file.parts[-1] not in base_names):
-        if len(found) == len(names):
+        if len(located) == len(names):
             break
         with suppress(DietError):
             digest = hashlib.sha256(file.read()).hexdigest()
             if digest in names:
-                found[digest] = replace(file, name=names[digest])
-    return found
+                located[digest] = replace(file, name=names[digest])
+    return located
 
 
 def _sources(metadata: RunMetadata, places: Sequence[Picture]) -> Sequence[Picture]:

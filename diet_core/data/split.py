@@ -1,7 +1,7 @@
 """Decide which images are shots, which are test images, and which a baseline may train on.
 
-Nothing here knows the method or the depth, so one task has one test set. The number of shots has
-no say either, as long as the shots fit into the images that are reserved for them.
+Shots are the few images of a concept that a method learns from. One task has one test set, whatever
+the method and depth, and whatever the number of shots, as long as enough are reserved for them.
 """
 
 import hashlib
@@ -19,14 +19,15 @@ from diet_core.records.metadata import ImageRecord, Role
 from diet_core.utils.errors import DietError
 
 LabelledImages = list[tuple[int, LoadedImage]]  # each with the index of its class
+_FilesByLabel = dict[int, Sequence[ImageFile]]
 
 TRAINING_PER_CLASS = 4  # set aside, and never test images
 
 _USUAL_SHOTS = 16
-_MOST_SHOTS = 256
+_MAX_RESERVED = 256
 _ENOUGH_HELDOUT = 8
-_MOST_HELDOUT = 256
-_MOST_TEST_IMAGES = 1024
+_MAX_HELDOUT = 256
+_MAX_TEST_IMAGES = 1024
 _TRAINING_CLASSES_IN_FULL = 64  # with more classes, each gives fewer images
 _DAMAGE_CHECK_PER_CLASS = 4
 
@@ -58,33 +59,31 @@ def split_task(
 ) -> Split:
     """Choose the shots and the test images. The seed chooses only among a concept's images."""
     trained_on = task.start.trained_on if task.start else frozenset()
+    preferred = trained_on | (task.chosen_shots or set())
     reader = ImageReader(load=load)
     all_shots: LabelledImages = []
     heldout_by_concept: list[LabelledImages] = []
     notices: list[str] = []
     for label, (concept, files) in enumerate(task.concepts.items()):
-        images = reader.read_all(
-            in_seeded_order(files, seed), trained_on | (task.chosen_shots or set())
-        )
-        own_shots: list[LoadedImage] = []
+        images = reader.read_all(in_seeded_order(files, seed), preferred)
+        concept_shots: list[LoadedImage] = []
         if concept in task.earlier_concepts:
             rest = images
         elif files and not images:
             raise DietError(" ".join([f"No picture of “{concept}” can be read.", *reader.notices]))
         elif task.chosen_shots is not None:
-            own_shots, rest = _split_by_choice(images, task.chosen_shots, shots, label)
+            concept_shots, rest = _split_by_choice(images, task.chosen_shots, shots, label)
         else:
             reserved = reserved_for_shots(len(images), task.compared_shots)
-            own_shots = images[:shots]
+            concept_shots = images[:shots]
             rest = images[max(shots, reserved) :]
             notices += _heldout_notices(concept, shots, reserved, len(rest))
-        all_shots += [(label, image) for image in own_shots]
-        heldout_by_concept.append(
-            [(label, image) for image in rest if image.digest not in trained_on]
-        )
-    heldout = _round_robin(heldout_by_concept, _MOST_HELDOUT)
+        all_shots += [(label, image) for image in concept_shots]
+        unseen = [(label, image) for image in rest if image.digest not in trained_on]
+        heldout_by_concept.append(unseen)
+    heldout = _round_robin(heldout_by_concept, _MAX_HELDOUT)
 
-    room = _MOST_TEST_IMAGES - len(heldout)
+    room = _MAX_TEST_IMAGES - len(heldout)
     test_files, _ = _retain_files(task)
     retained = sample_per_class(test_files, per_class, room, reader, trained_on)
     notices += reader.notices
@@ -121,8 +120,8 @@ def reserved_for_shots(images: int, compared_shots: Iterable[int] = ()) -> int:
     That is half of them, but at least the usual 16 if any are left after that, and at least the
     shots of each run in a comparison.
     """
-    wanted = (shots for shots in (_USUAL_SHOTS, *compared_shots) if shots < images)
-    return max([min(images // 2, _MOST_SHOTS), *wanted])
+    shot_counts = (shots for shots in (_USUAL_SHOTS, *compared_shots) if shots < images)
+    return max([min(images // 2, _MAX_RESERVED), *shot_counts])
 
 
 def sample_per_class(
@@ -132,9 +131,9 @@ def sample_per_class(
     reader: ImageReader | None = None,
     excluded: Set[str] = frozenset(),
 ) -> LabelledImages:
-    """Take images from each class in turn while there is room, and at least one from every class.
+    """Take images from each class in turn, up to `room` in all, but at least one from each.
 
-    The seed has no say, so that runs share cached features. `excluded` holds digests.
+    The choice ignores the seed, so that runs share cached features. `excluded` holds digests.
     """
     read = (reader or ImageReader()).read
 
@@ -189,15 +188,13 @@ def _split_by_choice(
     return chosen, [image for image in images if image.digest not in digests]
 
 
-def _retain_files(
-    task: Task,
-) -> tuple[dict[int, Sequence[ImageFile]], dict[int, Sequence[ImageFile]]]:
+def _retain_files(task: Task) -> tuple[_FilesByLabel, _FilesByLabel]:
     """Return each retain class's files for testing, and those for training.
 
-    A quarter of a class, from one to four, is for training, unless the task lists those itself.
+    A quarter of a class (one to four files) is for training, unless the task lists training images.
     """
-    test: dict[int, Sequence[ImageFile]] = {}
-    training: dict[int, Sequence[ImageFile]] = {}
+    test: _FilesByLabel = {}
+    training: _FilesByLabel = {}
     for label, name in enumerate(task.retain, len(task.concepts)):
         files = in_seeded_order(task.retained_images.get(name, ()), 0)
         if task.training_images is not None:

@@ -1,23 +1,16 @@
-"""What to forget and what to keep."""
+"""An unlearning task: the concepts to forget, their pictures, and the class names to keep."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from diet_core.data import limits
+from diet_core.data import dataset, limits
 from diet_core.data.class_names import (
     distinct_class_names,
     name_key,
     spellings_in,
     split_class_names,
 )
-from diet_core.data.dataset import (
-    BREEDS_CONCEPT,
-    BUILT_IN_CONCEPT,
-    PHOTO_TEMPLATE,
-    Dataset,
-    breeds_dataset,
-    built_in_dataset,
-)
+from diet_core.data.dataset import BUILT_IN_CONCEPT, PHOTO_TEMPLATE, Dataset
 from diet_core.data.files import ImageFile, StrPath
 from diet_core.data.images import Pictures, absolute_paths, as_picture_list, picture_files
 from diet_core.data.labelling import load_dataset
@@ -46,10 +39,10 @@ class Task:
     training_images: FilesByClass | None = field(default=None, repr=False)
     template: str = PHOTO_TEMPLATE
     chosen_shots: frozenset[str] | None = None  # digests; None leaves the choice to the seed
-    compared_shots: tuple[int, ...] = ()  # the shots of other runs that need the same test set
+    compared_shots: tuple[int, ...] = ()  # shot counts of other runs that need the same test set
     sources: tuple[str, ...] = ()  # where `diet repeat` looks for the images again
     notices: tuple[str, ...] = ()
-    start: StartingPoint | None = field(default=None, repr=False)
+    start: StartingPoint | None = field(default=None, repr=False)  # set by `after`
     queries: Queries = field(default_factory=Queries, repr=False)
 
     @classmethod
@@ -58,11 +51,11 @@ class Task:
     ) -> "Task":
         """Make a task from files, folders, archives or PIL images that all show the concept.
 
-        Mute needs neither them nor `retain`.
+        For the Mute method, `paths` may be empty and `retain` may be left out.
         """
-        given = as_picture_list(paths)
-        task = build_task(picture_files(given), concept, retain if given else retain or None)
-        return replace(task, sources=absolute_paths(given))
+        pictures = as_picture_list(paths)
+        task = build_task(picture_files(pictures), concept, retain if pictures else retain or None)
+        return replace(task, sources=absolute_paths(pictures))
 
     @classmethod
     def from_folders(
@@ -81,15 +74,15 @@ class Task:
         cls, concept: str | Sequence[str] = BUILT_IN_CONCEPT, retain: ClassNames | None = None
     ) -> "Task":
         """Make a task from the clip art that ships with the package."""
-        return build_task(built_in_dataset(), concept, retain)
+        return build_task(dataset.built_in_dataset(), concept, retain)
 
     def after(self, run: Run) -> "Task":
-        """Return this task for the model as `run` left it, whose concepts are to stay forgotten."""
+        """Return this task starting from the model that `run` made, whose concepts stay gone."""
         if run.result.edit.projection:
             raise DietError("A run cannot go on from a projection, which changes no weights.")
         metadata = run.metadata
-        own = set(map(name_key, self.concepts))
-        earlier = [name for name in metadata.concepts if name_key(name) not in own]
+        current_keys = set(map(name_key, self.concepts))
+        earlier = [name for name in metadata.concepts if name_key(name) not in current_keys]
         files_by_key = {name_key(name): files for name, files in self.retained_images.items()}
         earlier_files = {name: files_by_key.get(name_key(name), ()) for name in earlier}
         retain, _ = retain_names(earlier, self.retain)
@@ -139,7 +132,7 @@ class Task:
 
 def breeds_task() -> Task:
     """Return the task that the page opens with, and that the lessons work on."""
-    return build_task(breeds_dataset(), BREEDS_CONCEPT)
+    return build_task(dataset.breeds_dataset(), dataset.BREEDS_CONCEPT)
 
 
 def build_task(
@@ -153,7 +146,7 @@ def build_task(
     With files and no `retain`, the task keeps no names, which only Mute accepts.
     """
     listed = [concepts] if isinstance(concepts, str) else list(concepts)
-    if not images:  # or “pug, beagle” would be forgotten as one phrase, with nothing to show it
+    if not images:  # otherwise “pug, beagle” would silently be forgotten as a single phrase
         listed = [name for text in listed for name in split_class_names(text)]
     names = distinct_class_names(listed)
     if not names:
@@ -167,7 +160,7 @@ def build_task(
 
 
 def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str], list[str]]:
-    """Return the names as understood, and a notice for each concept that was among them."""
+    """Return the distinct names to keep, and a notice for each that is dropped as a concept."""
     forgotten = {spelling for concept in concepts for spelling in spellings_in(concept)}
     names = distinct_class_names(_listed(retain))
     left_out = [name for name in names if not forgotten.isdisjoint(spellings_in(name))]
@@ -200,20 +193,16 @@ def _listed(names: ClassNames) -> Iterable[str]:
     return split_class_names(names) if isinstance(names, str) else names
 
 
-def _task_in_dataset(dataset: Dataset, concepts: list[str], retain: ClassNames | None) -> Task:
-    concepts = distinct_class_names(map(dataset.name_of, concepts))
+def _task_in_dataset(source: Dataset, concepts: list[str], retain: ClassNames | None) -> Task:
+    concepts = distinct_class_names(map(source.name_of, concepts))
     if retain is None:
-        retain, _ = retain_names(concepts, dataset.classes)
-    retain = map(dataset.name_of, _listed(retain))
-    task = _checked_task({name: dataset.images_of(name) for name in concepts}, retain)
-    # Every class, since a concept of an earlier run is measured without being retained.
+        retain, _ = retain_names(concepts, source.classes)
+    retain = map(source.name_of, _listed(retain))
+    task = _checked_task({name: source.images_of(name) for name in concepts}, retain)
+    # Every class's files are kept, since an earlier run's concept is measured but not retained.
     spellings = {name_key(name): name for name in task.retain}
-    retained = {
-        spellings.get(name_key(name), name): files for name, files in dataset.classes.items()
-    }
-    return replace(
-        task, retained_images=retained, template=dataset.template, sources=dataset.sources
-    )
+    images = {spellings.get(name_key(name), name): files for name, files in source.classes.items()}
+    return replace(task, retained_images=images, template=source.template, sources=source.sources)
 
 
 def _checked_task(concepts: FilesByClass, retain: ClassNames | None) -> Task:

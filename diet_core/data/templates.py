@@ -20,9 +20,9 @@ QUERY_TEMPLATES = (
     "all about {}",
     "i like this {} a lot",
 )
-# Both fit on these too. “Bombay” alone is a city, and the cat has to be forgotten as well.
-_KINDS = ("cat", "dog", "bird", "flower", "food", "car")
-SENSE_TEMPLATES = tuple(f"a photo of a {{}}, a type of {kind}." for kind in _KINDS)
+# Both also fit on these, which pick a sense: “Bombay” alone is a city, but the cat must go too.
+_CATEGORIES = ("cat", "dog", "bird", "flower", "food", "car")
+SENSE_TEMPLATES = tuple(f"a photo of a {{}}, a type of {noun}." for noun in _CATEGORIES)
 # Mute also fits on these, so that the name is caught inside a sentence.
 SCENE_TEMPLATES = (
     "a {} sitting on a wooden table in a kitchen",

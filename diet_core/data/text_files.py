@@ -16,26 +16,13 @@ TableRows = list[list[str]]
 
 BLANK = ' ,;\t"'  # all that a spreadsheet writes for an empty row
 DELIMITERS = ",;\t|"
-TITLE_LINES = 6  # that may stand above a table's heading
+TITLE_LINES = 6  # the most lines that may stand above a table's heading
 
 _NO_DATA = re.compile(r"# |```|sep=.$|\|[-:| ]+$", re.IGNORECASE)
 _QUERY_HEADING = re.compile("query|queries", re.IGNORECASE)
 # Unicode, and the code pages that Notepad and Excel write around the world.
-_ENCODINGS = [
-    *("utf_8", "utf_16", "utf_32", "cp1252"),
-    *(
-        "cp1250",
-        "cp1251",
-        "cp1253",
-        "cp1254",
-        "cp1255",
-        "cp1256",
-        "cp932",
-        "cp949",
-        "cp950",
-        "gb18030",
-    ),
-]
+_WINDOWS_CODE_PAGES = (1252, 1250, 1251, 1253, 1254, 1255, 1256, 932, 949, 950)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", *(f"cp{n}" for n in _WINDOWS_CODE_PAGES), "gb18030"]
 
 
 def decode_text(content: bytes, file_name: str) -> str:
@@ -66,25 +53,13 @@ def read_query_list(path: Path) -> list[str]:
     return list(dict.fromkeys(" ".join(line.split()) for line in lines if line))
 
 
-def _query_column(lines: list[str], file_name: str) -> list[str]:
-    for start in range(min(len(lines), TITLE_LINES + 1)):
-        heading, *rows = table_rows(lines[start:])
-        for place, cell in enumerate(heading):
-            if _QUERY_HEADING.fullmatch(cell):
-                return [row[place] for row in rows]
-    rows = table_rows(lines)
-    if any(rows[0][1:]):
-        raise DietError(f"{file_name} has several columns. Head the right one with “query”.")
-    return [row[0] for row in rows]
-
-
 def data_lines(text: str) -> list[str]:
     """Return the lines without comments, and without what Excel and Markdown put around tables."""
     return [line for line in text.splitlines() if not _NO_DATA.match(line)]
 
 
 def table_rows(lines: list[str], delimiters: str = DELIMITERS) -> TableRows:
-    """Split the lines into rows as wide as the first, by the delimiter of the first."""
+    """Split lines into rows, with the first line's delimiter and number of cells."""
     delimiter = max(delimiters, key=lines[0].count)
     text = (f"{line}\n" for line in lines)
     try:
@@ -116,6 +91,18 @@ def plain_text(content: bytes, file_name: str) -> str:
             stacklevel=2,
         )
     return text
+
+
+def _query_column(lines: list[str], file_name: str) -> list[str]:
+    for start in range(min(len(lines), TITLE_LINES + 1)):
+        heading, *rows = table_rows(lines[start:])
+        for place, cell in enumerate(heading):
+            if _QUERY_HEADING.fullmatch(cell):
+                return [row[place] for row in rows]
+    rows = table_rows(lines)
+    if any(rows[0][1:]):
+        raise DietError(f"{file_name} has several columns. Head the right one with “query”.")
+    return [row[0] for row in rows]
 
 
 def _workbook_text(content: bytes, file_name: str) -> str:

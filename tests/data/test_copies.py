@@ -42,7 +42,7 @@ def test_only_the_originals_are_shots_or_test_pictures(tmp_path, seed):
 
 def test_different_pictures_are_no_copies():
     datasets = (breeds_dataset(), built_in_dataset(), outside_dataset())
-    files = [file for each in datasets for own in each.classes.values() for file in own]
+    files = [file for dataset in datasets for group in dataset.classes.values() for file in group]
     assert len(ImageReader().read_all(files)) == len(files)
 
 
@@ -80,7 +80,7 @@ def test_a_raw_file_gives_its_picture_and_is_a_copy_of_its_jpeg(tmp_path):
     (tmp_path / "a.DNG").write_bytes(content := dng_of(photo))
     assert Image.open(io.BytesIO(content)).size == (8, 8)
     developed = open_image(ImageFile("a.DNG", tmp_path / "a.DNG"))
-    pixels = [np.ravel(each.convert("L")) for each in (developed, photo.reduce(2))]
+    pixels = [np.ravel(image.convert("L")) for image in (developed, photo.reduce(2))]
     assert np.corrcoef(pixels)[0, 1] > 0.95
     photo.save(tmp_path / "a.jpg")
     task = Task.from_pictures(tmp_path, "pug", "cat")

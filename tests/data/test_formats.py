@@ -19,7 +19,7 @@ LABELS = f"file_name,label\n{ROWS}"
 
 
 def one_hot(on, off):
-    rows = [[name, *(on if own == each else off for each in BREEDS)] for name, own in TABLE]
+    rows = [[name, *(on if label == breed else off for breed in BREEDS)] for name, label in TABLE]
     return "\n".join(map(", ".join, [["filename", *BREEDS], *rows]))
 
 
@@ -191,7 +191,7 @@ def test_the_concept_under_another_spelling_is_never_kept(birds, quick):
     spellings = ["pug, pug-dog", "Pugs", "a pug", "ＰＵＧ!", "carlin/pug", "pug-dog", "Pug Dog"]
     run = unlearn(Task.from_pictures(birds[:2], "pug", [*spellings, "pug nose"]), quick())
     assert run.metadata.retain == ("pug nose",)
-    assert sum("is the concept" in each for each in run.metadata.notices) == len(spellings)
+    assert sum("is the concept" in notice for notice in run.metadata.notices) == len(spellings)
     others = ("tiger cat", "tiger shark")
     assert (
         unlearn(Task.from_pictures(birds[:2], "tiger", others), quick()).metadata.retain == others

@@ -160,9 +160,9 @@ def test_names_in_another_order_do_not_swap_named_folders(tmp_path):
 def test_merged_and_unlabelled_pictures_are_told(tmp_path):
     write(tmp_path, {"a/1.jpg": "", "b/1.jpg": "", "c/1.jpg": "", "cover.jpg": ""})
     write(tmp_path, {"names.txt": "a crane\nb crane\nc pug"})
-    told = load_dataset(tmp_path, tmp_path / "names.txt").describe()
-    assert "count as one: crane" in told
-    assert "for want of one label: cover.jpg" in told
+    summary = load_dataset(tmp_path, tmp_path / "names.txt").describe()
+    assert "count as one: crane" in summary
+    assert "for having no label or several: cover.jpg" in summary
 
 
 @pytest.mark.parametrize(
