@@ -1,4 +1,4 @@
-"""Searching and classifying a dataset with subspaces applied.
+"""Encode a data set for the Subspaces tab, and classify it with a word subspace applied.
 
 Shapes: P images, D dimensions.
 """
@@ -20,16 +20,15 @@ from diet_core.utils.progress import Progress, Work
 from diet_core.words.parts_of_speech import PartsOfSpeech, get_parts_of_speech
 from diet_core.words.subspaces import part_subspace, presences
 
-CURVE_CONTRASTS = tuple(step / 10 for step in range(11))
-
-_MOST_IMAGES = 216
+CURVE_CONTRASTS = tuple(step / 10 for step in range(11))  # the values of λ that are plotted
+_MAX_IMAGES = 216
 
 
 @dataclass(frozen=True, eq=False)
 class EncodedDataset:
-    """All of an exploration that takes a model. What is drawn from it is quick."""
+    """Everything that needs the model, so that trying another subspace is quick."""
 
-    vocabulary: PartsOfSpeech
+    vocabulary: PartsOfSpeech  # statistics of the word lists, and not words/vocabulary.py
     images: tuple[ImageRecord, ...]
     embeddings: Tensor  # [P, D]
     class_names: tuple[str, ...]
@@ -44,14 +43,13 @@ def encode_dataset(
     query: str,
     phrases: Sequence[str] = (),
     all_words: bool = False,
-    most_images: int = _MOST_IMAGES,
     cache: FeatureCache | None = None,
 ) -> Work[EncodedDataset]:
     """Encode a sample of the dataset, its class names, the query and the theme's phrases."""
     with explain_out_of_memory():
         yield Progress("Reading pictures")
         classes = dict(enumerate(dataset.classes.values()))
-        sample = sample_per_class(classes, most_images, most_images)
+        sample = sample_per_class(classes, _MAX_IMAGES, _MAX_IMAGES)
         if not sample:
             raise DietError("No picture of this collection can be read.")
         encoder = yield from load_encoder(settings.model, settings.precision, cache)
@@ -59,13 +57,13 @@ def encode_dataset(
         _, embeddings = yield from encoder.encode_images(images, encoder.tower.readout_layer)
         class_names = tuple(dataset.classes)
         texts = yield from encoder.encode_text([query, *class_names, *phrases])
-        vocabulary = yield from get_parts_of_speech(encoder, settings.model, all_words)
+        statistics = yield from get_parts_of_speech(encoder, settings.model, all_words)
         for done, contrast in enumerate(CURVE_CONTRASTS):
             yield Progress("Solving for each λ", done, len(CURVE_CONTRASTS))
-            presences(vocabulary.by_space[settings.space], contrast, 1)
+            presences(statistics.by_space[settings.space], contrast, 1)  # fills its cache
     query_text, class_texts, theme = texts.split([1, len(class_names), len(phrases)])
     return EncodedDataset(
-        vocabulary=vocabulary,
+        vocabulary=statistics,
         images=image_records(sample, "retained"),
         embeddings=torch.tensor(embeddings),
         class_names=class_names,
@@ -76,13 +74,13 @@ def encode_dataset(
 
 
 def zero_shot(encoded: EncodedDataset, contrast: float, directions: int) -> dict[str, float]:
-    """Return the accuracy as it is, and with only the images' noun subspace kept in each space."""
+    """Return the accuracy without a subspace, and with images projected onto the noun subspace."""
     labels = torch.tensor([image.label for image in encoded.images])
-    sides = {"none": encoded.embeddings} | {
+    variants = {"none": encoded.embeddings} | {
         str(space): part_subspace(moments, "noun", contrast, directions).isolate(encoded.embeddings)
         for space, moments in encoded.vocabulary.by_space.items()
     }
     return {
-        space: float(((side @ encoded.text_embeddings.T).argmax(-1) == labels).float().mean())
-        for space, side in sides.items()
+        space: float(((images @ encoded.text_embeddings.T).argmax(-1) == labels).float().mean())
+        for space, images in variants.items()
     }

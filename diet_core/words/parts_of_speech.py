@@ -1,4 +1,7 @@
-"""What a model's text tower makes of each part of speech.
+"""Statistics of a model's text embeddings of nouns, adjectives, verbs and adverbs.
+
+Word subspaces are fitted on each word list's second moment, so the embeddings need not be kept.
+The default model's statistics ship with the package. Another model's are computed on first use.
 
 Shapes: G parts of speech, H held-out words of each, D dimensions.
 """
@@ -25,12 +28,14 @@ SHIPPED_VOCABULARY = WORDNET_FOLDER / "siglip-base-patch16-224.safetensors"
 _WORDS_PER_DIMENSION_ON_CPU = 1.5
 _WORDS_ON_GPU = 8000
 
+_cache: WeakKeyDictionary[Backbone, dict[object, "PartsOfSpeech"]] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True, eq=False)
 class Moments:
     """The second moments of each part of speech, in tangent or Euclidean space."""
 
-    frame: Subspace
+    frame: Subspace  # only the pole and the centre, with no directions
     matrices: Tensor  # [G, D, D], of the words that subspaces are fitted on
     held_out: Tensor  # [G, H, D], offsets in the frame
 
@@ -41,25 +46,22 @@ class PartsOfSpeech:
 
     by_space: Mapping[Space, Moments]
     held_out: Tensor  # [G, H, D], unit embeddings
-    counts: tuple[int, ...]  # of the words fitted on
-
-
-_known: WeakKeyDictionary[Backbone, dict[object, PartsOfSpeech]] = WeakKeyDictionary()
+    counts: tuple[int, ...]  # how many words of each part of speech were fitted on
 
 
 def get_parts_of_speech(
     encoder: Encoder, model: str, all_words: bool = False
 ) -> Work[PartsOfSpeech]:
-    """Return the model's vocabulary: shipped, remembered, or else encoded now."""
-    known = _known.setdefault(encoder.backbone, {})
+    """Return the model's statistics, of a sample of each word list or else of `all_words`."""
+    cached = _cache.setdefault(encoder.backbone, {})
     key = (all_words, encoder.dtype)
-    if key not in known:
+    if key not in cached:
         if model == DEFAULT_MODEL and not all_words:
-            known[key] = load_parts_of_speech(SHIPPED_VOCABULARY)
+            cached[key] = load_parts_of_speech(SHIPPED_VOCABULARY)
         else:
             size = None if all_words else _sample_size(encoder.backbone)
-            known[key] = yield from encode_parts_of_speech(encoder, size)
-    return known[key]
+            cached[key] = yield from encode_parts_of_speech(encoder, size)
+    return cached[key]
 
 
 def encode_parts_of_speech(encoder: Encoder, size: int | None) -> Work[PartsOfSpeech]:
@@ -80,12 +82,12 @@ def encode_parts_of_speech(encoder: Encoder, size: int | None) -> Work[PartsOfSp
     return PartsOfSpeech(by_space, held_out, tuple(map(len, fitted)))
 
 
-def save_parts_of_speech(vocabulary: PartsOfSpeech, path: Path) -> None:
+def save_parts_of_speech(statistics: PartsOfSpeech, path: Path) -> None:
     """Write the moments as Cholesky factors, whose small eigenvalues survive float16."""
-    tensors = {"held_out": vocabulary.held_out.half(), "counts": torch.tensor(vocabulary.counts)}
-    dimensions = vocabulary.held_out.shape[-1]
+    tensors = {"held_out": statistics.held_out.half(), "counts": torch.tensor(statistics.counts)}
+    dimensions = statistics.held_out.shape[-1]
     rows, columns = torch.tril_indices(dimensions, dimensions)
-    for space, moments in vocabulary.by_space.items():
+    for space, moments in statistics.by_space.items():
         factors = torch.linalg.cholesky(moments.matrices.double() + 1e-8 * torch.eye(dimensions))
         tensors[f"{space}.factors"] = factors[:, rows, columns].half()
         tensors[f"{space}.centre"] = moments.frame.centre
@@ -95,7 +97,6 @@ def save_parts_of_speech(vocabulary: PartsOfSpeech, path: Path) -> None:
 
 
 def load_parts_of_speech(path: Path) -> PartsOfSpeech:
-    """Read what `save_parts_of_speech` wrote."""
     tensors = load_file(path)
     held_out = F.normalize(tensors["held_out"].float(), dim=-1)
     groups, _, dimensions = held_out.shape

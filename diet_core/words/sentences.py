@@ -1,4 +1,7 @@
-"""Everyday sentences: some that an edit is fitted to leave alone, and others that test that."""
+"""Two shipped lists of everyday sentences, mostly photo captions, which an edit must not change.
+
+An edit of the text tower is fitted to preserve `FITTING`, and then tested on `HELD_OUT`.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,40 +17,33 @@ from diet_core.utils.progress import Work
 from diet_core.words.shared_prompts import SharedPrompts, read_lines
 from diet_core.words.vocabulary import related_words
 
-CHANGED_BELOW = 0.99  # the cosine between an embedding and its untouched self
-MOST_CHANGED = 0.003  # of unrelated sentences
+CHANGED_BELOW = 0.99  # a text has changed if its cosine to its unedited embedding is below this
+MOST_CHANGED = 0.003  # the largest share of unrelated sentences that an edit may change
 
-
-@cache
-def _fitting() -> list[str]:
-    return read_lines("fitting-sentences.txt") + read_lines("queries.txt")
-
-
-@cache
-def _held_out() -> list[str]:
-    return read_lines("heldout-sentences.txt")
-
-
-FITTING = SharedPrompts("fitting-sentences", "everyday sentences", _fitting)
-HELD_OUT = SharedPrompts("heldout-sentences", "held-out sentences", _held_out)
+FITTING = SharedPrompts(
+    "fitting-sentences",
+    "everyday sentences",
+    cache(lambda: read_lines("fitting-sentences.txt") + read_lines("queries.txt")),
+)
+HELD_OUT = SharedPrompts(
+    "heldout-sentences", "held-out sentences", cache(lambda: read_lines("heldout-sentences.txt"))
+)
 
 
 def mentioning(texts: Sequence[str], phrases: Iterable[str]) -> np.ndarray:
-    """Return which texts have one of these phrases in them, as whole words."""
-    wanted = {_words(phrase) for phrase in phrases} - {()}
-    lengths, starts = set(map(len, wanted)), {phrase[0] for phrase in wanted}
-    return np.array(
-        [
-            not starts.isdisjoint(own)
-            and any(own[i : i + n] in wanted for n in lengths for i in range(len(own) - n + 1))
-            for own in map(_words, texts)
-        ],
-        dtype=bool,
-    )
+    """Return a mask of the texts that contain one of these phrases, as whole words."""
+    targets = {_words(phrase) for phrase in phrases} - {()}
+    lengths, starts = set(map(len, targets)), {phrase[0] for phrase in targets}
+
+    def has_target(words: tuple[str, ...]) -> bool:
+        ngrams = (words[i : i + n] for n in lengths for i in range(len(words) - n + 1))
+        return not starts.isdisjoint(words) and not targets.isdisjoint(ngrams)
+
+    return np.array([has_target(_words(text)) for text in texts], dtype=bool)
 
 
 def unrelated_rows(sentences: Sequence[str], names: Iterable[str]) -> np.ndarray:
-    """Return the sentences that have none of these names in them, in any form, nor their kinds."""
+    """Return the indices of the sentences that mention none of these names, nor a kind of one."""
     phrases = (word for name in names for word in related_words(name))
     return np.flatnonzero(~mentioning(sentences, phrases))
 
@@ -55,7 +51,7 @@ def unrelated_rows(sentences: Sequence[str], names: Iterable[str]) -> np.ndarray
 def check_sentences(
     encoder: Encoder, edited: Backbone, names: Iterable[str]
 ) -> Work[tuple[SentenceCheck, Tensor]]:
-    """Count the unrelated held-out sentences that an edit changes, with their features."""
+    """Count the unrelated held-out sentences that an edit changes, and return their features."""
     features = (yield from HELD_OUT.features(encoder))[unrelated_rows(HELD_OUT.prompts(), names)]
     before, after = (model.embed_text_features(features) for model in (encoder.backbone, edited))
     is_changed = (before * after).sum(-1) < CHANGED_BELOW

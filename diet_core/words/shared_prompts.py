@@ -1,8 +1,9 @@
-"""Long lists of prompts that every run shares, and their text features.
+"""Long, fixed lists of prompts that are the same in every run, so are encoded once per model.
 
-Shapes: P prompts, W width.
+They are the vocabulary's prompts, the everyday sentences, and the well-known names below. Their
+features are the input of the text tower's last feed-forward layer, where an edit begins.
 
-Well-known characters, brands, painters, landmarks and people, which WordNet lacks.
+Shapes: P prompts, W width of the text tower.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,29 +30,29 @@ FOLDER = ASSETS / "taxonomy"
 class SharedPrompts:
     """A list of prompts. The default model's features ship, and another's are encoded once."""
 
-    name: str
-    title: str  # for a sentence
+    name: str  # of the file of shipped features
+    title: str  # for progress messages
     prompts: Callable[[], Sequence[str]]
-    _known: WeakKeyDictionary[Backbone, dict[str, Tensor]] = field(
+    _cache: WeakKeyDictionary[Backbone, dict[str, Tensor]] = field(
         default_factory=WeakKeyDictionary, repr=False
     )
 
     def features(self, encoder: Encoder) -> Work[Tensor]:  # [P, W]
         """Return the features: remembered, shipped, cached on disk, or else encoded now."""
-        known = self._known.setdefault(encoder.backbone, {})
-        if encoder.cache_key not in known:
+        cached = self._cache.setdefault(encoder.backbone, {})
+        if encoder.cache_key not in cached:
             if self._is_shipped(encoder):
-                known[encoder.cache_key] = load_file(self._file)["features"].float()
+                cached[encoder.cache_key] = load_file(self._file)["features"].float()
             else:
-                known[encoder.cache_key] = yield from self._encode(encoder)
-        return known[encoder.cache_key]
+                cached[encoder.cache_key] = yield from self._encode(encoder)
+        return cached[encoder.cache_key]
 
     def count_uncached(self, encoder: Encoder) -> int:
         """Return how many prompts `features` would have to encode."""
         return 0 if self._is_shipped(encoder) else encoder.count_uncached_words(self.prompts())
 
     def write_features(self, encoder: Encoder) -> Work[None]:
-        """Make this model's features the ones that ship."""
+        """Overwrite the shipped features with this model's. The build scripts call this."""
         features = yield from self._encode(encoder)
         model = {"model_fingerprint": encoder.backbone.fingerprint}
         save_file({"features": features.half()}, self._file, model)
@@ -75,16 +76,19 @@ def read_lines(file: str) -> list[str]:
 
 @cache
 def well_known_names() -> list[str]:
-    """Return the names. Each line of their file is one group, as “painter: monet; manet”."""
+    """Return about 700 characters, brands, painters, landmarks and people, which WordNet lacks.
+
+    Each line of their file is one group, as “painter: monet; manet”.
+    """
     lines = read_lines("well-known.txt")
     return [name for line in lines for name in line.partition(": ")[2].split("; ")]
 
 
 @cache
-def _prompts() -> list[str]:
+def _well_known_prompts() -> list[str]:
     # Half are bare, as people type them into a search box.
-    templates = cycle(each for template in TRAINING_TEMPLATES[1:] for each in ("{}", template))
+    templates = cycle(form for template in TRAINING_TEMPLATES[1:] for form in ("{}", template))
     return [next(templates).format(name) for name in well_known_names()]
 
 
-WELL_KNOWN = SharedPrompts("well-known", "well-known names", _prompts)
+WELL_KNOWN = SharedPrompts("well-known", "well-known names", _well_known_prompts)

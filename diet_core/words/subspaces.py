@@ -1,8 +1,9 @@
-"""The subspace of a part of speech or a theme: Oldfield et al., arXiv 2305.14053.
+"""Word subspaces: the directions that carry a part of speech or a theme, such as “weapons”.
 
-Shapes: G parts of speech, D dimensions.
+The method is that of Oldfield et al., arXiv 2305.14053. `contrast` is their λ, the weight on
+leaving out other words, and `directions` is the subspace's dimension k.
 
-Word subspaces in the public API.
+Shapes: N phrases, D dimensions.
 """
 
 from collections.abc import Callable, Iterable
@@ -16,13 +17,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from diet_core.data.class_names import distinct_class_names
-from diet_core.geometry.subspace import (
-    Space,
-    Subspace,
-    presence,
-    ranked_directions,
-    theme_directions,
-)
+from diet_core.geometry import subspace
+from diet_core.geometry.subspace import Space, Subspace
 from diet_core.models.encoder import load_encoder
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
@@ -30,61 +26,23 @@ from diet_core.words.parts_of_speech import Moments, get_parts_of_speech
 from diet_core.words.word_lists import PARTS_OF_SPEECH, THEMES, theme_phrases
 
 
-def part_subspace(moments: Moments, part: str, contrast: float, directions: int) -> Subspace:
-    """Return the subspace of a part of speech, against the other three."""
-    return replace(moments.frame, basis=_part_directions(moments, part, contrast)[:, :directions])
-
-
-def theme_subspace(moments: Moments, phrases: Tensor, contrast: float, directions: int) -> Subspace:
-    """Return the subspace of phrases' unit embeddings [N, D], against the four parts of speech."""
-    ranked = theme_directions(moments.frame, phrases, list(moments.matrices), contrast)
-    return replace(moments.frame, basis=ranked[:, :directions])
-
-
-def distinct_phrases(phrases: Iterable[str]) -> list[str]:
-    """Return a theme's phrases without repeats, and refuse none at all."""
-    distinct = distinct_class_names(phrases)
-    if not distinct:
-        raise DietError("The theme has no phrases. Give at least one.")
-    return distinct
-
-
-def presences(moments: Moments, contrast: float, directions: int) -> Tensor:
-    """Return the presence of each part's held-out words (columns) in each subspace (rows)."""
-    by_directions = _presences(moments, contrast)
-    return by_directions[..., min(directions, by_directions.shape[-1]) - 1]
-
-
-@lru_cache(maxsize=64)
-def _presences(moments: Moments, contrast: float) -> Tensor:
-    bases = (_part_directions(moments, part, contrast) for part in PARTS_OF_SPEECH)
-    return torch.stack([presence(basis, moments.held_out) for basis in bases])
-
-
-@lru_cache(maxsize=20)
-def _part_directions(moments: Moments, part: str, contrast: float) -> Tensor:
-    others = dict(zip(PARTS_OF_SPEECH, moments.matrices, strict=True))
-    own = others.pop(part)
-    return ranked_directions(own, list(others.values()), contrast, moments.frame.pole)
-
-
 @dataclass(frozen=True, eq=False)
 class WordSubspace:
-    """A subspace learnt from words. It takes embeddings, one or a row each, and gives unit ones."""
+    """A subspace fitted on words. Its methods map embeddings [D] or [N, D] to unit embeddings."""
 
     _subspace: Subspace = field(repr=False)
 
     @property
     def basis(self) -> np.ndarray:
-        """The orthonormal basis [dimensions, k]. k is at most what the words span."""
+        """The orthonormal basis [D, k]. k is less than was asked for if the words span less."""
         return self._subspace.basis.numpy().copy()
 
     def isolate(self, embeddings: ArrayLike) -> np.ndarray:
-        """Return what of the embeddings lies in the subspace."""
+        """Project the embeddings onto the subspace."""
         return self._applied(self._subspace.isolate, embeddings)
 
     def remove(self, embeddings: ArrayLike) -> np.ndarray:
-        """Return the embeddings without what lies in the subspace."""
+        """Project the subspace out of the embeddings."""
         return self._applied(self._subspace.remove, embeddings)
 
     def _applied(self, project: Callable[[Tensor], Tensor], embeddings: ArrayLike) -> np.ndarray:
@@ -105,7 +63,7 @@ def fit_word_subspace(
     model: str,
     all_words: bool,
 ) -> Work[WordSubspace]:
-    """Fit the subspace that `words` names, or that of the phrases that it lists."""
+    """Fit a subspace. `words` is a part of speech, a shipped theme, or a list of phrases."""
     if not isinstance(directions, int | np.integer) or directions < 1:
         raise DietError(f"directions cannot be {directions!r}: it should be a whole number from 1.")
     if isinstance(words, str) and words not in (*PARTS_OF_SPEECH, *THEMES):
@@ -122,3 +80,41 @@ def fit_word_subspace(
         return WordSubspace(part_subspace(moments, str(words), contrast, directions))
     theme = yield from encoder.encode_text(phrases)
     return WordSubspace(theme_subspace(moments, theme, contrast, directions))
+
+
+def part_subspace(moments: Moments, part: str, contrast: float, directions: int) -> Subspace:
+    """Return the subspace of a part of speech, against the other three."""
+    return replace(moments.frame, basis=_part_directions(moments, part, contrast)[:, :directions])
+
+
+def theme_subspace(moments: Moments, phrases: Tensor, contrast: float, directions: int) -> Subspace:
+    """Return the subspace of phrases' unit embeddings [N, D], against the four parts of speech."""
+    ranked = subspace.theme_directions(moments.frame, phrases, list(moments.matrices), contrast)
+    return replace(moments.frame, basis=ranked[:, :directions])
+
+
+def distinct_phrases(phrases: Iterable[str]) -> list[str]:
+    """Return a theme's phrases without repeats, and refuse none at all."""
+    distinct = distinct_class_names(phrases)
+    if not distinct:
+        raise DietError("The theme has no phrases. Give at least one.")
+    return distinct
+
+
+def presences(moments: Moments, contrast: float, directions: int) -> Tensor:
+    """Return how much of each part's held-out words (columns) lies in each subspace (rows)."""
+    by_directions = _presences(moments, contrast)
+    return by_directions[..., min(directions, by_directions.shape[-1]) - 1]
+
+
+@lru_cache(maxsize=64)
+def _presences(moments: Moments, contrast: float) -> Tensor:
+    bases = (_part_directions(moments, part, contrast) for part in PARTS_OF_SPEECH)
+    return torch.stack([subspace.presence(basis, moments.held_out) for basis in bases])
+
+
+@lru_cache(maxsize=20)
+def _part_directions(moments: Moments, part: str, contrast: float) -> Tensor:
+    others = dict(zip(PARTS_OF_SPEECH, moments.matrices, strict=True))
+    target = others.pop(part)
+    return subspace.ranked_directions(target, list(others.values()), contrast, moments.frame.pole)

@@ -1,6 +1,10 @@
-"""The taxonomy as one model sees it, and a concept's relatives in it.
+"""The taxonomy: the shipped vocabulary as one unedited model embeds it.
 
-Shapes: E entries, P pictures, T texts, W width, D dimensions.
+It finds a concept's relatives, which should survive when the concept is forgotten. *Look-alikes*
+are the entries that the model finds most similar: “french bulldog” for “pug”. The concept's
+*parent* is the commonest parent of its nearest look-alikes: “dog”.
+
+Shapes: E entries, P pictures, T texts, W width of the text tower, D dimensions.
 """
 
 from collections import Counter
@@ -17,33 +21,28 @@ from diet_core.geometry.subspace import second_moment
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder
 from diet_core.utils.progress import Work
+from diet_core.words import vocabulary
 from diet_core.words.sentences import unrelated_rows
 from diet_core.words.shared_prompts import WELL_KNOWN, SharedPrompts, well_known_names
-from diet_core.words.vocabulary import (
-    entries,
-    is_parent,
-    kind_rows,
-    prompts,
-    rows_meaning,
-    rows_named,
-    singular,
-)
+from diet_core.words.vocabulary import entries, kind_rows, rows_meaning, rows_named, singular
 
-VOCABULARY = SharedPrompts("names", "the vocabulary", prompts)
+VOCABULARY = SharedPrompts("names", "the vocabulary", vocabulary.prompts)
 
-# Chosen on the tuning concepts.
-_VOCABULARY_WEIGHT = 20.0
+# These were tuned on the concepts that the benchmarks set aside for tuning.
+_VOCABULARY_WEIGHT = 20.0  # v in `least_change`
 _RIDGE = 0.005
 _LOOK_ALIKES = 20
 _VOTERS = 10  # the nearest look-alikes, which choose the parent
 
+_cache: WeakKeyDictionary[Backbone, dict[str, "Taxonomy"]] = WeakKeyDictionary()
+
 
 @dataclass(frozen=True)
 class ForgottenNames:
-    """The entries that a run's names rule out. Finding them is slow, so it is done once."""
+    """The vocabulary's rows that a run forgets. Finding them is slow, so it is done once."""
 
-    maybe: frozenset[int]  # that may mean one of the names, or are kinds of it
-    surely: frozenset[int]
+    maybe: frozenset[int]  # rows that may mean a forgotten name, or are kinds of one
+    surely: frozenset[int]  # rows that have exactly such a name, or are kinds of one
 
     @classmethod
     def of(cls, names: Iterable[str]) -> "ForgottenNames":
@@ -54,18 +53,18 @@ class ForgottenNames:
 
 @dataclass(frozen=True)
 class Relatives:
-    """A concept's look-alikes, the nearest first, and its parent, as rows of the entries.
+    """A concept's look-alikes, the nearest first, and its parent, as rows of the vocabulary.
 
     No forgotten name is among them, nor any kind of one.
     """
 
     look_alikes: list[int]
-    parent: int | None  # None if the concept is a parent itself, or if that is forgotten
+    parent: int | None  # None if the concept is a parent itself, or if its parent is forgotten
 
 
 @dataclass(frozen=True, eq=False)
 class Taxonomy:
-    """The untouched model's view of `entries.prompts()`, on the CPU."""
+    """The unedited model's embeddings of `vocabulary.prompts()`, two for each entry, on the CPU."""
 
     features: Tensor  # [2E, W], text features
     embeddings: Tensor  # [2E, D], unit length
@@ -85,22 +84,23 @@ class Taxonomy:
         return second_moment(self.embeddings)
 
     def least_change(self, texts: Tensor, changes: Tensor) -> Tensor:  # [T, D], [T] -> [D]
-        """Return how to move a picture so that its scores for these texts change by so much.
+        """Return the move of a picture's embedding that shifts its scores for `texts` by `changes`.
 
         The move Δ minimises  ‖texts · Δ − changes‖² + Δᵀ (v C + ridge) Δ,  with C the `moment`.
+        The second term keeps its scores for the vocabulary nearly as they were.
         """
         curvature = texts.T @ texts + _VOCABULARY_WEIGHT * self.moment
         curvature.diagonal().add_(_RIDGE)
         return torch.linalg.solve(curvature, changes @ texts)
 
     def both_prompts(self, rows: Iterable[int]) -> list[int]:
-        """Return these entries' rows of `features` and `embeddings`."""
+        """Return the rows of `features` and `embeddings` that hold these entries' two prompts."""
         return [row + half for row in sorted(rows) for half in (0, len(entries()))]
 
     def relatives_by_pictures(
         self, name: str, images: Tensor, forgotten: ForgottenNames
     ) -> Relatives:
-        """Return the relatives of what unit embeddings [P, D] show, but no forgotten name."""
+        """Return a concept's relatives, judged by the unit embeddings [P, D] of its pictures."""
         return _relatives(name, self.definitions @ images.cpu().mean(0), forgotten)
 
     def relatives_by_name(self, name: str, text: Tensor, forgotten: ForgottenNames) -> Relatives:
@@ -109,7 +109,7 @@ class Taxonomy:
         return _relatives(name, F.normalize(self.definitions - self.mean) @ query, forgotten)
 
     def well_known_near(self, direction: Tensor, forgotten: Iterable[str]) -> dict[str, Tensor]:
-        """Return the well-known names that lie furthest this way [D], with their embeddings."""
+        """Return the well-known names that score highest along `direction` [D], with embeddings."""
         names = well_known_names()
         rows = unrelated_rows(names, forgotten)
         scores = self.well_known[rows] @ direction.cpu()
@@ -120,18 +120,15 @@ class Taxonomy:
         return [entries()[row].parent for row in (images @ self.definitions.T).argmax(-1).tolist()]
 
 
-_known: WeakKeyDictionary[Backbone, dict[str, Taxonomy]] = WeakKeyDictionary()
-
-
 def get_taxonomy(encoder: Encoder) -> Work[Taxonomy]:
     """Return the model's taxonomy, which is made once."""
-    known = _known.setdefault(encoder.backbone, {})
-    if encoder.cache_key not in known:
+    cached = _cache.setdefault(encoder.backbone, {})
+    if encoder.cache_key not in cached:
         features = yield from VOCABULARY.features(encoder)
         well_known = yield from WELL_KNOWN.features(encoder)
         embed = encoder.backbone.embed_text_features
-        known[encoder.cache_key] = Taxonomy(features, embed(features), embed(well_known))
-    return known[encoder.cache_key]
+        cached[encoder.cache_key] = Taxonomy(features, embed(features), embed(well_known))
+    return cached[encoder.cache_key]
 
 
 def _relatives(name: str, scores: Tensor, forgotten: ForgottenNames) -> Relatives:
@@ -139,5 +136,6 @@ def _relatives(name: str, scores: Tensor, forgotten: ForgottenNames) -> Relative
     kinds = [row for row in ranked if row not in forgotten.maybe and not entries()[row].is_parent]
     ((elected, _),) = Counter(entries()[row].parent for row in kinds[:_VOTERS]).most_common(1)
     parent = rows_named(elected)[-1]
-    has_none = is_parent(singular(name)) or parent in forgotten.surely
+    is_parent = any(entries()[row].is_parent for row in rows_named(singular(name)))
+    has_none = is_parent or parent in forgotten.surely
     return Relatives(kinds[:_LOOK_ALIKES], None if has_none else parent)

@@ -1,6 +1,8 @@
-"""The taxonomy's names and prompts, which are the same for every model.
+"""The shipped vocabulary: about 1,700 everyday things from WordNet. It needs no model.
 
-A name's word forms, and the kinds of it if it is a category.
+Each entry of names.csv has one *parent*, its broad category: the parent of “pug” is “dog”.
+A *kind* is a member of a category: “pug” is a kind of “dog”, and of “animal”. kinds.csv lists the
+kinds of many more categories than the parents. A *row* is an index into `entries()`.
 """
 
 import csv
@@ -16,16 +18,13 @@ from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.words.shared_prompts import FOLDER
 
 NAMES_FILE = FOLDER / "names.csv"
-
-_SAME_SPELLING = 0.9  # as “californian poppy” and “california poppy”
-
-
 KINDS_FILE = FOLDER / "kinds.csv"
+_SPELLING_CUTOFF = 0.9  # a similarity that “californian poppy” and “california poppy” reach
 
 
 @dataclass(frozen=True)
 class VocabularyEntry:
-    """A kind of thing. A parent, such as “dog”, is its own parent."""
+    """One thing in the vocabulary. A parent, such as “dog”, is an entry too, and its own parent."""
 
     name: str
     parent: str
@@ -36,22 +35,23 @@ class VocabularyEntry:
         return self.name == self.parent
 
     @property
+    def spellings(self) -> tuple[str, ...]:
+        return (self.name, *self.synonyms)
+
+    @property
     def definition(self) -> str:
         """The prompt that says which sense of the name is meant."""
-        kind = "" if self.is_parent else f", a type of {self.parent}"
-        return f"a photo of a {self.name}{kind}."
+        suffix = "" if self.is_parent else f", a type of {self.parent}"
+        return f"a photo of a {self.name}{suffix}."
 
 
 @cache
 def entries() -> tuple[VocabularyEntry, ...]:
-    """Return the kinds, and then the parents."""
-    with NAMES_FILE.open(encoding="utf-8", newline="") as file:
-        kinds = [
-            VocabularyEntry(
-                row["name"], row["parent"], tuple(filter(None, row["synonyms"].split("; ")))
-            )
-            for row in csv.DictReader(file)
-        ]
+    """Return the things of names.csv, followed by their parents."""
+    kinds = []
+    for row in csv.DictReader(NAMES_FILE.read_text("utf-8").splitlines()):
+        synonyms = tuple(filter(None, row["synonyms"].split("; ")))
+        kinds.append(VocabularyEntry(row["name"], row["parent"], synonyms))
     parents = dict.fromkeys(kind.parent for kind in kinds)
     return (*kinds, *(VocabularyEntry(parent, parent) for parent in parents))
 
@@ -60,37 +60,31 @@ def entries() -> tuple[VocabularyEntry, ...]:
 def prompts() -> list[str]:
     """Return each entry's definition, and then each again in one of the training templates."""
     templated = zip(entries(), cycle(TRAINING_TEMPLATES))
-    return [
-        *(entry.definition for entry in entries()),
-        *(template.format(entry.name) for entry, template in templated),
-    ]
+    definitions = [entry.definition for entry in entries()]
+    return definitions + [template.format(entry.name) for entry, template in templated]
 
 
 def rows_named(name: str) -> list[int]:
-    """Return the entries that have just this name or synonym."""
+    """Return the rows whose name, or one of whose synonyms, is exactly this name."""
     return _rows_by_spelling().get(name_key(name), [])
 
 
-def is_parent(name: str) -> bool:
-    return any(entries()[row].is_parent for row in rows_named(name))
-
-
 def long_forms(name: str) -> list[VocabularyEntry]:
-    """Return the entries that are called by this name and their parent's, as “persian cat” is."""
+    """Return the entries called by this name plus their parent's: “persian cat” for “persian”."""
     key = name_key(name)
-    return [each for each in entries() if f"{key} {each.parent}" in (each.name, *each.synonyms)]
+    return [entry for entry in entries() if f"{key} {entry.parent}" in entry.spellings]
 
 
 def longer_spellings(name: str) -> set[str]:
-    """Return what the thing is also called with its name in it, as “pug dog”, without hyphens."""
+    """Return the thing's other names that start with this one, such as “pug dog” for “pug”."""
     key = name_key(name)
-    own = [entries()[row] for row in rows_named(name)] or long_forms(name)
-    spellings = (each.replace("-", " ") for entry in own for each in (entry.name, *entry.synonyms))
+    matches = [entries()[row] for row in rows_named(name)] or long_forms(name)
+    spellings = (spelling.replace("-", " ") for entry in matches for spelling in entry.spellings)
     return {spelling for spelling in spellings if spelling.startswith(f"{key} ")}
 
 
 def rows_meaning(name: str) -> set[int]:
-    """Return the entries that may be this very thing, as “persian cat” is for “persian”."""
+    """Return the rows that may mean this name: those that contain it or are spelt much like it."""
     key = name_key(name)
     rows = _rows_by_spelling()
     containing = (spelling for spelling in rows if f" {key} " in f" {spelling} ")
@@ -99,19 +93,10 @@ def rows_meaning(name: str) -> set[int]:
 
 @lru_cache(maxsize=1024)  # it is slow, and asked several times for each name
 def rows_spelt_like(name: str) -> frozenset[int]:
-    """Return the entries whose name is this one, but for a letter or two."""
+    """Return the rows whose name differs from this one by at most a letter or two."""
     rows = _rows_by_spelling()
-    close = difflib.get_close_matches(name_key(name), rows, cutoff=_SAME_SPELLING)
+    close = difflib.get_close_matches(name_key(name), rows, cutoff=_SPELLING_CUTOFF)
     return frozenset(row for spelling in close for row in rows[spelling])
-
-
-@cache
-def _rows_by_spelling() -> dict[str, list[int]]:
-    rows: dict[str, list[int]] = {}
-    for row, entry in enumerate(entries()):
-        for spelling in (entry.name, *entry.synonyms):
-            rows.setdefault(spelling, []).append(row)
-    return rows
 
 
 def singular(name: str) -> str:
@@ -131,7 +116,7 @@ def kinds_of(name: str) -> list[str]:
 
 
 def kind_rows(name: str) -> list[int]:
-    """Return the entries that are kinds of a category, in the right sense: no Maltese for “cat”."""
+    """Return the rows of a category's kinds. “Maltese” the dog is not among those of “cat”."""
     category = singular(name)
     kinds = kinds_of(name)
     parents = {category, *kinds, *(entries()[row].parent for row in rows_named(category))}
@@ -148,9 +133,9 @@ def kind_rows(name: str) -> list[int]:
 def related_words(name: str) -> frozenset[str]:
     """Return all that a text may call this concept or a kind of it, singular and plural."""
     names = [*word_forms(name), *kinds_of(name)]
-    found = (entries()[row] for each in names for row in rows_named(each))
-    related = (*found, *long_forms(name), *(entries()[row] for row in kind_rows(name)))
-    names += [spelling for entry in related for spelling in (entry.name, *entry.synonyms)]
+    named = (entries()[row] for word in names for row in rows_named(word))
+    related = (*named, *long_forms(name), *(entries()[row] for row in kind_rows(name)))
+    names += [spelling for entry in related for spelling in entry.spellings]
     return frozenset([*names, *map(pluralize, names)])
 
 
@@ -159,10 +144,15 @@ def _is_known(key: str) -> bool:
 
 
 @cache
+def _rows_by_spelling() -> dict[str, list[int]]:
+    rows: dict[str, list[int]] = {}
+    for row, entry in enumerate(entries()):
+        for spelling in entry.spellings:
+            rows.setdefault(spelling, []).append(row)
+    return rows
+
+
+@cache
 def _kinds_by_category() -> dict[str, list[str]]:
-    with KINDS_FILE.open(encoding="utf-8", newline="") as file:
-        return {
-            name: row["kinds"].split("; ")
-            for row in csv.DictReader(file)
-            for name in row["names"].split("; ")
-        }
+    rows = csv.DictReader(KINDS_FILE.read_text("utf-8").splitlines())
+    return {name: row["kinds"].split("; ") for row in rows for name in row["names"].split("; ")}

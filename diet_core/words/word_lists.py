@@ -1,4 +1,8 @@
-"""The words: WordNet's lemmas that have just one part of speech, and our ready-made themes."""
+"""The word lists that word subspaces are fitted on.
+
+Each part of speech has the WordNet words that belong to it alone, about 140,000 in all. Each
+theme, such as “weapons”, has a short list of phrases.
+"""
 
 import hashlib
 from functools import cache
@@ -8,7 +12,7 @@ from diet_core.utils.paths import ASSETS
 WORDNET_FOLDER = ASSETS / "wordnet"
 PARTS_OF_SPEECH = ("noun", "adjective", "verb", "adverb")
 THEMES = ("painting styles", "colours", "weapons", "artists")
-HELD_OUT = 128  # words of each part, which no subspace is fitted on
+HELD_OUT = 128  # words of each part of speech that are kept for testing, and never fitted on
 
 
 @cache
@@ -18,15 +22,14 @@ def shuffled_words(part: str) -> list[str]:
 
 
 def nouns_containing(name: str) -> list[str]:
-    """Return the nouns with a word that starts as this name: whole words first, and short ones."""
+    """Return the nouns with a word that starts with `name`, whole words and short nouns first."""
     name = name.lower()
-    found = [noun for noun in _words("noun") if name in noun and noun != name]
-    found = [noun for noun in found if f" {name}" in f" {noun}"]
-    return sorted(found, key=lambda noun: (f" {name} " not in f" {noun} ", len(noun)))
+    nouns = [noun for noun in _words("noun") if name in noun and noun != name]
+    nouns = [noun for noun in nouns if f" {name}" in f" {noun}"]
+    return sorted(nouns, key=lambda noun: (f" {name} " not in f" {noun} ", len(noun)))
 
 
 def theme_phrases(theme: str) -> list[str]:
-    """Return the phrases of a ready-made theme."""
     path = ASSETS / "themes" / f"{theme.replace(' ', '-')}.txt"
     return path.read_text("utf-8").splitlines()
 

@@ -38,12 +38,11 @@ def test_the_shipped_words_are_the_default_models():
     assert (fresh * shipped).sum(-1).min() > 0.999
 
 
-def test_a_vocabulary_is_cached_and_survives_saving(quick, tmp_path):
+def test_the_statistics_are_cached_and_survive_saving(quick, tmp_path):
     encoder = drain(load_encoder(quick().model))
     first = drain(parts_of_speech.encode_parts_of_speech(encoder, 64))
-    assert not any(
-        "Encoding" in each.phase for each in parts_of_speech.encode_parts_of_speech(encoder, 64)
-    )
+    second_pass = parts_of_speech.encode_parts_of_speech(encoder, 64)
+    assert not any("Encoding" in progress.phase for progress in second_pass)
     parts_of_speech.save_parts_of_speech(first, tmp_path / "words")
     second = parts_of_speech.load_parts_of_speech(tmp_path / "words")
     assert second.counts == (64,) * 4
