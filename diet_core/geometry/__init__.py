@@ -1,1 +1,1 @@
-"""Pure tensor functions: the Poincaré ball, optimal transport and the disk layout."""
+"""Pure functions: the Poincaré ball and disk, the sphere, subspaces and optimal transport."""

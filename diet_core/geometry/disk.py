@@ -10,12 +10,12 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.special import softmax
 
-# κ. A certain picture lies at the distance 1 / (2 κ), which is at radius 0.85: clear of the rim.
+# κ. A picture with all its weight on one name lies at the distance 1 / (2 κ), at radius 0.85.
 CENTRE_PULL = 0.2
-# Of the model's own logit scale, at which nearly every picture is certain, and none would move.
+# A factor on the logit scale. At the full scale the softmax saturates, and no picture would move.
 _SHARPNESS = 0.5
-_LEAST_CONCEPT_ARC = np.radians(30)
-_MOST_CONCEPTS_ARC = np.radians(120)
+_MIN_CONCEPT_ARC = np.radians(30)
+_MAX_CONCEPTS_ARC = np.radians(120)
 _NEWTON_STEPS = 10
 
 
@@ -30,9 +30,9 @@ def rim_angles(text_embeddings: np.ndarray, num_concepts: int) -> np.ndarray:
     def spread(centre: float, arc: float, count: int) -> np.ndarray:
         return centre + arc * ((np.arange(count) + 0.5) / count - 0.5)
 
-    # Even steps, but among many names a concept gets room, so that leaving it shows.
+    # Names are evenly spaced, but a concept gets a minimum arc, so that pictures visibly leave it.
     even = 2 * np.pi * num_concepts / len(text_embeddings)
-    arc = max(even, min(num_concepts * _LEAST_CONCEPT_ARC, _MOST_CONCEPTS_ARC))
+    arc = max(even, min(num_concepts * _MIN_CONCEPT_ARC, _MAX_CONCEPTS_ARC))
     above = spread(np.pi / 2, 2 * np.pi - arc, len(retained))[places]
     return np.concatenate([spread(-np.pi / 2, arc, num_concepts), above])
 
@@ -55,7 +55,7 @@ def busemann_barycentre(weights: np.ndarray, angles: np.ndarray) -> np.ndarray:
     rim = np.exp(1j * angles)
     points = np.zeros(len(weights), complex)
     for _ in range(_NEWTON_STEPS):
-        seen = _moved(rim, -points[:, None])  # [N, K]
+        seen = _mobius(rim, -points[:, None])  # [N, K]
         pulls = weights * seen
         distance = 2 * np.arctanh(abs(points)).clip(1e-12)
         outward = np.exp(1j * np.angle(points))
@@ -65,10 +65,10 @@ def busemann_barycentre(weights: np.ndarray, angles: np.ndarray) -> np.ndarray:
         b = CENTRE_PULL * (1 - sideways) * outward**2 - 0.5 * (pulls * seen).sum(-1)
         step = (a * descent - b * descent.conj()) / (a**2 - abs(b) ** 2)
         length = abs(step).clip(max=1)
-        points = _moved(np.tanh(length / 2) * np.exp(1j * np.angle(step)), points)
+        points = _mobius(np.tanh(length / 2) * np.exp(1j * np.angle(step)), points)
     return points
 
 
-def _moved(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def _mobius(points: np.ndarray, centre: np.ndarray) -> np.ndarray:
     """Apply the Möbius map that takes 0 to `centre`."""
     return (points + centre) / (1 + centre.conj() * points)

@@ -17,7 +17,6 @@ Space = Literal["tangent", "euclidean"]
 SPACES: tuple[Space, ...] = get_args(Space)
 
 _RANK_TOLERANCE = 1e-3  # of the largest singular value
-
 _DAMPING = 1e-3  # of the mean eigenvalue
 
 
@@ -32,23 +31,23 @@ class Subspace:
 
     def isolate(self, points: Tensor) -> Tensor:
         """Project unit points z [N, D] into the subspace:  Exp_μ(W Wᵀ (Log_μ z − m) + m)."""
-        return self._place(self._inside(self.offsets(points)))
+        return self._to_sphere(self._project(self.offsets(points)))
 
     def remove(self, points: Tensor) -> Tensor:
         """Project unit points z [N, D] out of it:  Exp_μ((I − W Wᵀ) (Log_μ z − m) + m)."""
         offsets = self.offsets(points)
-        return self._place(offsets - self._inside(offsets))
+        return self._to_sphere(offsets - self._project(offsets))
 
     def offsets(self, points: Tensor) -> Tensor:
         """Return the points in the subspace's frame:  Log_μ z − m."""
         flat = points if self.pole is None else log_map(self.pole.to(points), points)
         return flat - self.centre.to(points)
 
-    def _inside(self, offsets: Tensor) -> Tensor:
+    def _project(self, offsets: Tensor) -> Tensor:
         dual = self.basis if self.dual is None else self.dual
         return offsets @ dual.to(offsets) @ self.basis.to(offsets).T
 
-    def _place(self, offsets: Tensor) -> Tensor:
+    def _to_sphere(self, offsets: Tensor) -> Tensor:
         flat = offsets + self.centre.to(offsets)
         if self.pole is None:
             return F.normalize(flat, dim=-1)
@@ -73,14 +72,14 @@ def second_moment(offsets: Tensor) -> Tensor:
 
 
 def ranked_directions(
-    own: Tensor, others: Sequence[Tensor], contrast: float, pole: Tensor | None
+    target: Tensor, others: Sequence[Tensor], contrast: float, pole: Tensor | None
 ) -> Tensor:
-    """Return the eigenvectors of  (1 − λ) C_own − λ Σ C_other,  largest eigenvalue first.
+    """Return the eigenvectors of  (1 − λ) C_target − λ Σ C_other,  largest eigenvalue first.
 
     The first k of them are the orthonormal W that maximises  tr(Wᵀ [that matrix] W).
     The last is left out, so that removing them all still leaves a point. -> [D, D − 1]
     """
-    objective = (1 - contrast) * own - contrast * sum(others, torch.zeros_like(own))
+    objective = (1 - contrast) * target - contrast * sum(others, torch.zeros_like(target))
     if pole is not None:
         # The pole is no tangent direction, so it has to come last.
         objective = objective - (2 * objective.norm() + 1e-3) * torch.outer(pole, pole)
@@ -90,19 +89,19 @@ def ranked_directions(
 def theme_directions(
     frame: Subspace, theme: Tensor, others: Sequence[Tensor], contrast: float
 ) -> Tensor:
-    """Return the ranked directions of a few unit points [N, D], only as many as they span."""
+    """Return `ranked_directions` for a theme's unit points [N, D], only as many as they span."""
     offsets = frame.offsets(theme)
     rank = int(torch.linalg.matrix_rank(offsets, atol=1e-5, rtol=_RANK_TOLERANCE))
     return ranked_directions(second_moment(offsets), others, contrast, frame.pole)[:, :rank]
 
 
 def presence(basis: Tensor, offsets: Tensor) -> Tensor:
-    """Return the presence  ‖Wᵀ X‖² / N  in the first 1, 2, … k directions. -> [..., k]"""
+    """Return ‖Wᵀ X‖² / N, the mean squared length in the first 1, 2, … k directions. -> [..., k]"""
     return (offsets @ basis).square().mean(-2).cumsum(-1)
 
 
 def damped_least_squares(matrix: Tensor, target: Tensor) -> Tensor:  # [D, W], [D] -> [W]
-    """Return the x for which  matrix · x  is near the target, and which is not needlessly long."""
+    """Return the x that minimises  ‖matrix · x − target‖² + ridge ‖x‖²,  for a small ridge."""
     normal = matrix.T @ matrix
     normal.diagonal().add_(_DAMPING * normal.diagonal().mean())
     return torch.linalg.solve(normal, target @ matrix)

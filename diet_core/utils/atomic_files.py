@@ -1,6 +1,6 @@
-"""The one writer of outputs: whole or not at all, and never over a file unasked.
+"""Write files and folders completely or not at all, and never overwrite one without `force`.
 
-Each is written as a hidden draft beside its place, and then renamed.
+Each output is written as a hidden draft in its destination folder, and then renamed.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 
 def require_file_place(file: Path, *, force: bool) -> None:
-    """Refuse a place that cannot become a file, or without `force`, one that is taken."""
+    """Refuse a path that cannot be written as a file or, without `force`, that exists."""
     parent = file.resolve().parent
     if (file.exists() and not file.is_file()) or not parent.is_dir():
         raise DietError(f"Cannot write {file}. Name a file in a folder that exists.")
@@ -39,7 +39,7 @@ def require_file_place(file: Path, *, force: bool) -> None:
 
 
 def require_empty_folder(folder: Path) -> None:
-    """Refuse a place that holds something already, or that cannot become a folder."""
+    """Refuse a path that holds something already, or that cannot become a folder."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DietError(f"{folder} already exists and is left as it is. Choose a new folder.")
     _require_writable(folder, next(path for path in folder.resolve().parents if path.exists()))
@@ -94,6 +94,12 @@ def atomic_folder(folder: Path) -> Iterator[Path]:
         draft.rename(target)
 
 
+def npy_bytes(embedding: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, embedding)
+    return buffer.getvalue()
+
+
 def _require_writable(output: Path, parent: Path) -> None:
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise DietError(f"Cannot write {output}: {parent} is not a writable folder.")
@@ -101,17 +107,15 @@ def _require_writable(output: Path, parent: Path) -> None:
 
 @contextmanager
 def _draft_for(output: Path) -> Iterator[Path]:
-    """Yield a draft's path. An error of the system, such as a full disk, names the output."""
+    """Yield a draft's path. An OS error, such as a full disk, becomes a DietError."""
     parent = output.resolve().parent
     _remove_abandoned_drafts(parent)
     prefix = f".draft-{_HOST}-{os.getpid()}-"
     with stopping_cleanly():
         try:
             parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(
-                prefix=prefix, dir=parent, ignore_cleanup_errors=True
-            ) as drafts:
-                yield Path(drafts, "draft")
+            with TemporaryDirectory(prefix=prefix, dir=parent, ignore_cleanup_errors=True) as temp:
+                yield Path(temp, "draft")
         except OSError as error:
             raise DietError(f"Cannot write {output}: {error.strerror or error}.") from error
         except Exception as error:
@@ -126,9 +130,3 @@ def _remove_abandoned_drafts(folder: Path) -> None:
         name = _DRAFT_NAME.fullmatch(path.name)
         if name and not psutil.pid_exists(int(name["pid"])):
             shutil.rmtree(path, ignore_errors=True)
-
-
-def npy_bytes(embedding: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, embedding)
-    return buffer.getvalue()

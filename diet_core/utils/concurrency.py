@@ -1,6 +1,6 @@
-"""Locks for a process that may fork, as a server on ZeroGPU does.
+"""Fork-safe locks, and cooperative preemption of long steps.
 
-Let a server run other work in the middle of a step that takes seconds and cannot yield.
+A step that takes seconds calls `give_way` now and then, so that a server can run other work.
 """
 
 import os
@@ -8,16 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-
-def fork_safe_lock() -> "threading.Lock":
-    """Return a lock that a fork waits for, so that no worker inherits it held."""
-    lock = threading.Lock()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-        )
-    return lock
 
 
 class _ThreadState(threading.local):
@@ -28,9 +18,19 @@ class _ThreadState(threading.local):
 _state = _ThreadState()
 
 
+def fork_safe_lock() -> "threading.Lock":
+    """Return a lock that a fork (as on ZeroGPU) waits for, so that no child inherits it held."""
+    lock = threading.Lock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
+
+
 @contextmanager
 def preemptible(serve_others: Callable[[], None] | None) -> Iterator[None]:
-    """Make `give_way` call this, on the present thread. Pass None while a lock is held."""
+    """Make `give_way` call `serve_others` on this thread. Pass None while a lock is held."""
     earlier = _state.serve_others
     _state.serve_others = serve_others
     try:
@@ -40,7 +40,7 @@ def preemptible(serve_others: Callable[[], None] | None) -> Iterator[None]:
 
 
 def give_way(*_: object) -> None:
-    """Wait while other work has its turn, if there is any."""
+    """Let waiting work have its turn. Arguments are ignored, so it can be a tensor hook."""
     if _state.serve_others:
         started = time.perf_counter()
         _state.serve_others()

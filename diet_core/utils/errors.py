@@ -35,12 +35,11 @@ def explain_out_of_memory() -> Iterator[None]:
         raise
 
 
-def require_type(value: object, wanted: type, example: str) -> None:
+def require_type(value: object, expected: type, example: str) -> None:
     """Refuse an argument of a public function that has another type."""
-    if not isinstance(value, wanted):
-        raise DietError(
-            f"A {wanted.__name__} is needed, such as {example}, and not a {type(value).__name__}."
-        )
+    if not isinstance(value, expected):
+        actual = type(value).__name__
+        raise DietError(f"A {expected.__name__} is needed, such as {example}, and not a {actual}.")
 
 
 def as_text_list(texts: str | Iterable[str]) -> list[str]:

@@ -19,7 +19,7 @@ def cache_folder() -> Path:
 
 
 def modules_called(name: str) -> list[str]:
-    """Return the module of this name from each package that has one, as `diet_core.bench.commands`.
+    """Return every subpackage's module of this name, such as `diet_core.bench.commands`.
 
     That is how the core finds the applications' commands and checks without naming any.
     """

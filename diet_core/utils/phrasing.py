@@ -1,8 +1,8 @@
-"""Numbers and lists as they stand in a sentence."""
+"""Format numbers and lists for use in a sentence."""
 
 from collections.abc import Iterable, Sequence
 
-_MOST_QUOTED = 6
+_MAX_QUOTED = 6
 
 
 def percent(fraction: float) -> str:
@@ -17,12 +17,12 @@ def pluralize(count: int, noun: str) -> str:
 def quoted_list(names: Iterable[str]) -> str:
     """Return one name or more, quoted and joined for a sentence. A long list is cut short."""
     *others, last = (f"“{name}”" for name in names)
-    if len(others) >= _MOST_QUOTED:
-        others, last = others[: _MOST_QUOTED - 1], f"{len(others) + 2 - _MOST_QUOTED} more"
+    if len(others) >= _MAX_QUOTED:
+        others, last = others[: _MAX_QUOTED - 1], f"{len(others) + 2 - _MAX_QUOTED} more"
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def short_list(names: Sequence[str], most: int = 8) -> str:
-    """Return the first names as a list in words."""
+    """Return the first names joined by commas, as in “pug, beagle and 10 more”."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

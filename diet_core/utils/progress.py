@@ -1,4 +1,4 @@
-"""Long work as a generator that yields progress and returns its result."""
+"""`Work[T]` is a long computation: a generator that yields `Progress` and returns a T."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -35,7 +35,7 @@ def drain(work: Work[ResultT], on_progress: Callable[[Progress], None] = lambda 
 
 
 def map_progress(work: Work[ResultT], change: Callable[[Progress], Progress]) -> Work[ResultT]:
-    """Do the work as a part of something larger, which reports its progress in other words."""
+    """Run the work, and pass each of its progress reports through `change`."""
     with closing(work):
         while True:
             try:

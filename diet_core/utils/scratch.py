@@ -1,4 +1,4 @@
-"""This process's temporary folder, which goes when it ends, or after a kill at the next start."""
+"""This process's temporary folder. It is deleted on exit or, after a kill, at the next start."""
 
 import atexit
 import os
@@ -7,7 +7,7 @@ import signal
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from filelock import FileLock
 _PREFIX = "diet-scratch-"
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
-# A lock dies with its process. A process's number says nothing: in a container it is always 1.
+# A folder is in use while its lock is held. A process id cannot tell: in a container it is 1.
 _held: dict[Path, FileLock] = {}
 
 
@@ -30,7 +30,7 @@ def scratch_folder() -> Path:
     _held[folder] = _lock_of(folder)
     _held[folder].acquire()
     folder.mkdir(mode=0o700)
-    atexit.register(_remove_own)
+    atexit.register(_remove_held)
     return folder
 
 
@@ -38,8 +38,7 @@ def sweep_scratch() -> None:
     """Delete the folders of processes that were killed outright."""
     for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         folder = path.with_suffix("")
-        # It is in use, or another user's.
-        with suppress(OSError):
+        with suppress(OSError):  # it is in use, or another user's
             if path.is_dir():
                 _remove(folder, _lock_of(folder))
 
@@ -52,34 +51,29 @@ def keep_scratch_fresh() -> None:
             os.utime(lock.lock_file)
 
 
-class _Stopped(BaseException):
-    """A signal, raised so that `finally` blocks run."""
-
-
 @contextmanager
 def stopping_cleanly() -> Iterator[None]:
-    """Clean up before SIGTERM or a closed terminal ends the process, which Python does at once."""
+    """Run clean-up code on SIGTERM or SIGHUP, which by default end Python at once."""
     is_main_thread = threading.current_thread() is threading.main_thread()
-    unhandled = [each for each in _STOP_SIGNALS if signal.getsignal(each) == signal.SIG_DFL]
+    unhandled = [number for number in _STOP_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
     if not (is_main_thread and unhandled):
         yield
         return
 
-    def handle_with(handler: signal.Handlers) -> None:
-        for each in unhandled:
-            signal.signal(each, handler)
+    def handle_with(handler: signal.Handlers | Callable[[int, object], None]) -> None:
+        for number in unhandled:
+            signal.signal(number, handler)
 
     def unwind(number: int, _: object) -> NoReturn:
         handle_with(signal.SIG_IGN)  # or a second signal would cut the clean-up short
         raise _Stopped(number)
 
-    for each in unhandled:
-        signal.signal(each, unwind)
+    handle_with(unwind)
     try:
         yield
     except _Stopped as stopped:
         (number,) = stopped.args
-        _remove_own()
+        _remove_held()
         handle_with(signal.SIG_DFL)
         signal.raise_signal(number)
         os._exit(128 + number)  # a container's first process ignores the signal's default action
@@ -87,11 +81,15 @@ def stopping_cleanly() -> Iterator[None]:
         handle_with(signal.SIG_DFL)
 
 
+class _Stopped(BaseException):
+    """A signal, raised so that `finally` blocks run."""
+
+
 def _lock_of(folder: Path) -> FileLock:
     return FileLock(folder.with_suffix(".lock"), blocking=False, thread_local=False)
 
 
-def _remove_own() -> None:
+def _remove_held() -> None:
     while _held:
         with suppress(OSError):
             _remove(*_held.popitem())
@@ -103,8 +101,8 @@ def _remove(folder: Path, lock: FileLock) -> None:
         # Renamed first, since other threads may still be writing into it.
         with suppress(OSError):
             folder.rename(folder.with_suffix(".gone"))
-        for each in (folder.with_suffix(".gone"), folder):
-            shutil.rmtree(each, ignore_errors=True)
+        for path in (folder.with_suffix(".gone"), folder):
+            shutil.rmtree(path, ignore_errors=True)
     finally:
         lock.release(force=True)
     Path(lock.lock_file).unlink(missing_ok=True)

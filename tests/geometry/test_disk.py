@@ -31,12 +31,12 @@ def test_the_barycentre_is_the_minimum(seed, names):
     def point(tangent):
         return np.tanh(np.hypot(*tangent) / 2) * np.exp(1j * np.arctan2(*tangent[::-1]))
 
-    def objective(tangent, own):
+    def objective(tangent, row):
         w = point(tangent)
         busemann = np.log(abs(np.exp(1j * angles) - w) ** 2 / (1 - abs(w) ** 2))
-        return own @ busemann + CENTRE_PULL * tangent @ tangent
+        return row @ busemann + CENTRE_PULL * tangent @ tangent
 
-    expected = [point(minimize(objective, [0.1, 0.1], own, tol=1e-9).x) for own in weights]
+    expected = [point(minimize(objective, [0.1, 0.1], row, tol=1e-9).x) for row in weights]
     assert busemann_barycentre(weights, angles) == pytest.approx(expected, abs=1e-4)
 
 

@@ -37,9 +37,9 @@ def frame(request, groups):
 
 
 def fitted(frame, groups, contrast, directions):
-    own, *others = (second_moment(frame.offsets(group)) for group in groups)
+    target, *others = (second_moment(frame.offsets(group)) for group in groups)
     return replace(
-        frame, basis=ranked_directions(own, others, contrast, frame.pole)[:, :directions]
+        frame, basis=ranked_directions(target, others, contrast, frame.pole)[:, :directions]
     )
 
 
@@ -67,8 +67,8 @@ def test_opposite_points_have_no_mean(draw):
 @pytest.mark.parametrize("contrast", [0, 0.5, 1])
 def test_no_orthonormal_matrix_scores_higher(draw, frame, groups, contrast):
     def objective(basis):
-        own, *others = ((frame.offsets(g) @ basis).square().sum() / len(g) for g in groups)
-        return (1 - contrast) * own - contrast * sum(others)
+        target, *others = ((frame.offsets(g) @ basis).square().sum() / len(g) for g in groups)
+        return (1 - contrast) * target - contrast * sum(others)
 
     best = fitted(frame, groups, contrast, 4).basis
     assert_close(best.T @ best, torch.eye(4, dtype=best.dtype))
