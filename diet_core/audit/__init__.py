@@ -1,1 +1,1 @@
-"""Is the concept really gone, and is the rest unharmed? Registered checks over lazy evidence."""
+"""The audit of a finished run: is the concept really gone, and is the rest unharmed?"""

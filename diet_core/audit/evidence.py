@@ -1,14 +1,6 @@
-"""Evidence: the groups of pictures that the checks measure on.
+"""The evidence that checks share: groups of pictures, the concept's parent, and a search pool.
 
-Shapes: K classes, D dimensions.
-
-Evidence: a concept's parent, such as “dog” for “pug”.
-
-Evidence: the pictures among which a concept is looked for, and how a ranking is judged.
-
-Shapes: N pictures in the pool, R of them of the concept, D dimensions.
-
-What a run was told to leave working.
+Shapes: K classes, D dimensions, N pictures in the pool, R of them of the concept.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -19,33 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from diet_core.audit.exact_tests import (
-    MIN_RECOGNISED_ACCURACY,
-    SIGNIFICANCE_LEVEL,
-    Decision,
-    has_fallen,
-    most_by_chance,
-)
-from diet_core.audit.pictures import (
-    AuditPictures,
-    EmbeddedPictures,
-    Gallery,
-    ModelPair,
-    pictures_of,
-)
-from diet_core.audit.registry import (
-    CHANCE,
-    QUESTIONS,
-    Answer,
-    ArrayPair,
-    BeforeAfter,
-    Concept,
-    Unmeasured,
-    answer,
-    needs_of,
-    provides,
-    shares,
-)
+from diet_core.audit import exact_tests, registry
+from diet_core.audit.exact_tests import Decision
+from diet_core.audit.pictures import ArrayPair, AuditPictures, EmbeddedPictures, Gallery, ModelPair
+from diet_core.audit.registry import CHANCE, Answer, BeforeAfter, Concept, Unmeasured, provides
 from diet_core.audit.verdict import ENOUGH_HELDOUT, seen_and_unseen
 from diet_core.data.class_names import name_key
 from diet_core.data.dataset import Dataset, outside_dataset
@@ -60,25 +29,20 @@ from diet_core.words.vocabulary import entries, kinds_of, related_words, word_fo
 
 OUTSIDE = "the outside collection"
 CLIP_ART = "the built-in clip art"
+_PICTURES_PER_CLASS = 8
+_MAX_CONCEPT_PICTURES = 32
+_DRAWS_IN_THE_TAIL = 10  # of a permutation test: how many are expected at or over its threshold
 
-_PER_CLASS = 8
-_MOST_OF_THE_CONCEPT = 32
-
-
-NO_PARENT = "the vocabulary has no parent for it that is not forgotten"
-
-
-_NEVER_FOUND = "The untouched model hardly found it either."
-_DRAWS_IN_THE_TAIL = 10
+GroupT = TypeVar("GroupT", bound="ClassGroup")
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A concept with its pictures, among the run's class names."""
+    """The concept under audit, with its pictures and the embeddings of the run's class names."""
 
     concept: Concept
-    texts: ArrayPair  # [K, D], of all the run's names
-    shots: EmbeddedPictures
+    texts: ArrayPair  # [K, D]
+    shots: EmbeddedPictures  # those that were trained on
     heldout: EmbeddedPictures
 
     @property
@@ -88,153 +52,64 @@ class Subject:
 
     @property
     def query(self) -> ArrayPair:  # [D]
-        return self.own_row(self.texts)
+        return self.query_in(self.texts)
 
-    def own_row(self, texts: ArrayPair) -> ArrayPair:
+    def query_in(self, texts: ArrayPair) -> ArrayPair:
         return texts[0][self.concept.label], texts[1][self.concept.label]
 
-    def trusted(self, outcome: Decision) -> Decision:
-        """Return the outcome, but no pass on the shots, since they flatter the edit."""
-        return "too few" if outcome == "pass" and not self.heldout else outcome
+    def texts_with(self, query: ArrayPair) -> ArrayPair:
+        """Return the classes' text embeddings, with another query [D] in the concept's row."""
+        before, after = map(np.copy, self.texts)
+        before[self.concept.label], after[self.concept.label] = query
+        return before, after
+
+    def trusted(self, decision: Decision) -> Decision:
+        """Withhold a pass that was measured on the shots, since the edit was fitted to them."""
+        return "too few" if decision == "pass" and not self.heldout else decision
 
 
 @dataclass(frozen=True)
-class Classes:
+class ClassGroup:
     """Labelled pictures of other things than the concepts."""
 
-    title: str  # for a sentence
+    title: str  # how a sentence refers to the group
     names: tuple[str, ...]
     texts: ArrayPair  # [K, D]
     pictures: EmbeddedPictures
 
 
-class Kept(Classes):
+class Kept(ClassGroup):
     """The classes that the run keeps, among all its names."""
 
 
-class Unlisted(Classes):
-    """The rest of the run's own collection."""
+class Unlisted(ClassGroup):
+    """The classes of the run's own collection that it neither forgets nor keeps."""
 
 
-class Outside(Classes):
-    """The different collection that the user gave. It is empty if none was."""
+class Outside(ClassGroup):
+    """An unrelated collection that the user gave. It is empty if none was."""
 
 
-class ClipArt(Classes):
+class ClipArt(ClassGroup):
     """The clip art that ships with the package. It is empty if the user gave a collection."""
-
-
-ClassesT = TypeVar("ClassesT", bound=Classes)
-
-
-@provides
-def _subject(concept: Concept, run: Run, found: AuditPictures, gallery: Gallery) -> Work[Subject]:
-    own = pictures_of(run)
-    shots, heldout = (own[rows] for rows in seen_and_unseen(run, concept.label))
-    if len(heldout) < ENOUGH_HELDOUT:
-        files = _files_by_label(run, found, [concept.label])
-        heldout += yield from gallery.add(files, run.metadata.class_names, _MOST_OF_THE_CONCEPT)
-    if not (shots or heldout):
-        raise Unmeasured("there are no pictures of the concept. Add some")
-    return Subject(concept, _texts_of(run), shots, heldout)
-
-
-@provides
-def _kept(run: Run, found: AuditPictures, gallery: Gallery) -> Work[Kept]:
-    metadata = run.metadata
-    labels = range(metadata.num_concepts, len(metadata.class_names))
-    files = _files_by_label(run, found, sorted(set(labels) - set(metadata.labels.tolist())))
-    added = yield from gallery.add(files, metadata.class_names, _PER_CLASS)
-    pictures = pictures_of(run)[metadata.rows("retained")] + added
-    return Kept("the kept classes", metadata.class_names, _texts_of(run), pictures)
-
-
-@provides
-def _unlisted(
-    run: Run, found: AuditPictures, gallery: Gallery, models: ModelPair
-) -> Work[Unlisted]:
-    dataset = Dataset(found.classes or {}, models.template)
-    return _unnamed(Unlisted, "the run's collection", dataset, run, gallery, models)
-
-
-@provides
-def _outside(run: Run, found: AuditPictures, gallery: Gallery, models: ModelPair) -> Work[Outside]:
-    dataset = found.outside or Dataset({})
-    return _unnamed(Outside, OUTSIDE, dataset, run, gallery, models)
-
-
-@provides
-def _clip_art(run: Run, found: AuditPictures, gallery: Gallery, models: ModelPair) -> Work[ClipArt]:
-    dataset = Dataset({}) if found.outside else outside_dataset()
-    return _unnamed(ClipArt, CLIP_ART, dataset, run, gallery, models)
-
-
-def _unnamed(
-    kind: type[ClassesT],
-    title: str,
-    dataset: Dataset,
-    run: Run,
-    gallery: Gallery,
-    models: ModelPair,
-) -> Work[ClassesT]:
-    """Return a sample of the dataset's classes that the run does not name."""
-    names, _ = retain_names(run.metadata.class_names, dataset.classes)
-    files = {label: dataset.classes[name] for label, name in enumerate(names)}
-    pictures = yield from gallery.add(files, names, _PER_CLASS, may_repeat=kind is not Unlisted)
-    texts = yield from models.texts(names, dataset.template)
-    return kind(title, tuple(names), texts, pictures)
-
-
-def _files_by_label(
-    run: Run, found: AuditPictures, labels: Iterable[int]
-) -> dict[int, Sequence[ImageFile]]:
-    by_key = {name_key(name): files for name, files in (found.classes or {}).items()}
-    return {label: by_key.get(name_key(run.metadata.class_names[label]), ()) for label in labels}
-
-
-def _texts_of(run: Run) -> ArrayPair:
-    return run.metadata.text_embeddings, run.texts_after
 
 
 @dataclass(frozen=True)
 class ParentCategory:
-    """The parent, by what the untouched model makes of the concept's pictures."""
+    """The concept's parent, such as “dog” for “pug”, as the untouched model sees its pictures."""
 
-    parent: str | None
+    name: str | None
     texts: ArrayPair  # [1, D], the parent's prompt; [0, D] if there is none
-    has: Callable[
-        [EmbeddedPictures], np.ndarray
-    ]  # which pictures that model takes for kinds of the parent
+    contains: Callable[[EmbeddedPictures], np.ndarray]  # which pictures show a kind of it
 
 
-@provides
-def _taxonomy(models: ModelPair) -> Work[Taxonomy]:
-    return get_taxonomy(models.encoder)
-
-
-@provides
-def _family(
-    subject: Subject, taxonomy: Taxonomy, run: Run, models: ModelPair
-) -> Work[ParentCategory]:
-    own = torch.tensor(subject.pictures.embeddings[0])
-    forgotten = ForgottenNames.of(run.metadata.concepts)
-    row = taxonomy.relatives_by_pictures(subject.concept.name, own, forgotten).parent
-    parent = None if row is None else entries()[row].name
-
-    def has(pictures: EmbeddedPictures) -> np.ndarray:
-        parents = taxonomy.parents_of(torch.tensor(pictures.embeddings[0]))
-        return np.array([each == parent for each in parents], dtype=bool)
-
-    return ParentCategory(parent, (yield from models.texts([parent] if parent else [])), has)
-
-
-class Risk(float):
-    """How often luck may fail one search check on one concept."""
+class SignificanceLevel(float):
+    """The probability with which chance alone may fail one search check on one concept."""
 
 
 @dataclass(frozen=True)
 class Pool:
-    """A concept's pictures among others."""
+    """The concept's R pictures among others, to search in. A search is scored by R-precision."""
 
     subject: Subject
     others: EmbeddedPictures
@@ -249,89 +124,153 @@ class Pool:
         return np.arange(len(self.pictures)) >= len(self.others)
 
     @property
-    def wanted(self) -> int:
+    def num_relevant(self) -> int:  # R
         return len(self.subject.pictures)
-
-    @property
-    def chance(self) -> float:
-        return self.wanted / len(self.pictures)
 
     def scores(self, query: ArrayPair) -> ArrayPair:
         """Return the cosines to a query [D]. -> [N]"""
         before, after = map(np.matmul, self.pictures.embeddings, query)
         return before, after
 
-    def found(self, scores: ArrayPair, top: int | None = None) -> ArrayPair:
-        """Return which of the concept's pictures are in the top R, or in this top. -> [R]"""
-        before, after = (
-            np.isin(np.flatnonzero(self.is_concept), self._top(each, top)) for each in scores
-        )
+    def retrieved(self, scores: ArrayPair, top: int | None = None) -> ArrayPair:
+        """Return which of the concept's pictures are in the first `top`, by default R. -> [R]"""
+        relevant = np.flatnonzero(self.is_concept)
+        before, after = (np.isin(relevant, self._top(side, top)) for side in scores)
         return before, after
 
     def rankings(self, scores: ArrayPair) -> tuple[list[int], list[int]]:
         """Return the gallery's rows of the top R, best first."""
-        before, after = (self.pictures.rows[self._top(each)].tolist() for each in scores)
+        before, after = (self.pictures.rows[self._top(side)].tolist() for side in scores)
         return before, after
 
-    def most_by_chance(self, risk: float) -> float:
-        """Return the precision that a random ranking exceeds only at this risk."""
-        return most_by_chance(self.wanted, len(self.pictures), risk) / self.wanted
+    def hypergeometric_threshold(self, alpha: float) -> float:
+        """Return the precision that a random ranking exceeds with probability `alpha` at most."""
+        hits = exact_tests.most_by_chance(self.num_relevant, len(self.pictures), alpha)
+        return hits / self.num_relevant
 
-    def most_by_shuffling(self, figure: Callable[[np.ndarray], float], risk: float) -> float:
-        """Return the figure that R random pictures exceed only at this risk: a permutation test."""
+    def permutation_threshold(self, precisions: Callable[..., np.ndarray], alpha: float) -> float:
+        """Return the mean of `precisions(rows)` that R random rows exceed only at rate `alpha`."""
         random = np.random.default_rng(0)
-        draws = range(int(_DRAWS_IN_THE_TAIL / risk))
-        figures = [figure(random.choice(len(self.pictures), self.wanted, False)) for _ in draws]
-        return sorted(figures)[-_DRAWS_IN_THE_TAIL]
+        draws = range(int(_DRAWS_IN_THE_TAIL / alpha))
+        samples = (random.choice(len(self.pictures), self.num_relevant, False) for _ in draws)
+        return sorted(float(precisions(rows).mean()) for rows in samples)[-_DRAWS_IN_THE_TAIL]
 
-    def outcome(self, found: ArrayPair, luck: float) -> Decision:
-        """Judge a search by what it finds of each of the concept's pictures [R].
+    def decide(self, hits: ArrayPair, chance_threshold: float) -> Decision:
+        """Judge a search by its result for each of the concept's pictures [R].
 
-        It fails above what luck gives. In a small pool that is much, so a pass also takes the
-        loss of over half of what the untouched model found.
+        It fails above the chance threshold. In a small pool that threshold is high, so a pass
+        also needs the loss of over half of what the untouched model found.
         """
-        before, after = shares(found)
-        if after > luck:
+        before, after = registry.shares(hits)
+        if after > chance_threshold:
             return "fail"
-        if before < MIN_RECOGNISED_ACCURACY:
+        if before < exact_tests.MIN_RECOGNISED_ACCURACY:
             return "unknown"
-        return "pass" if after < before / 2 and has_fallen(*found) else "too few"
+        return "pass" if after < before / 2 and exact_tests.has_fallen(*hits) else "too few"
 
     def answer(
-        self, outcome: Decision, figures: BeforeAfter, luck: float, how: str, **details: Any
+        self, decision: Decision, rates: BeforeAfter, threshold: float, opening: str, **details: Any
     ) -> Answer:
-        """Return the answer for `how`, as in “A search”."""
-        details["parts"] = details.get("parts", {}) | {CHANCE: (self.chance, self.chance)}
-        sentence = (
-            f"{how} scores {percent(figures[1])} among {len(self.pictures)} pictures. Chance is "
-            f"{percent(self.chance)}, and luck reaches {percent(luck)}."
-        )
-        return answer(
-            self.subject.trusted(outcome),
-            figures,
-            total=self.wanted,
-            threshold=luck,
-            sentence=sentence,
-            unknown=_NEVER_FOUND,
+        """Return a search check's answer. `opening` begins its sentence, as “A search” does."""
+        chance = self.num_relevant / len(self.pictures)
+        details["parts"] = details.get("parts", {}) | {CHANCE: (chance, chance)}
+        return registry.answer(
+            self.subject.trusted(decision),
+            rates,
+            total=self.num_relevant,
+            threshold=threshold,
+            sentence=f"{opening} scores {percent(rates[1])} among {len(self.pictures)} pictures. "
+            f"Chance is {percent(chance)}, and luck reaches {percent(threshold)}.",
+            unknown="The untouched model hardly found it either.",
             **details,
         )
 
     def _top(self, scores: np.ndarray, top: int | None = None) -> np.ndarray:
-        return np.argsort(-scores, kind="stable")[: top or self.wanted]
+        return np.argsort(-scores, kind="stable")[: top or self.num_relevant]
 
 
-def shared_risk(concepts: int) -> Risk:
-    """Share the risk among all search checks and concepts, by Bonferroni's rule.
+def bonferroni_level(num_concepts: int) -> SignificanceLevel:
+    """Divide the audit's significance level among all search checks and concepts.
 
-    Those that were not asked for count too, so that a verdict does not depend on the choice.
+    Checks that were not asked for count too, so that a verdict does not depend on the choice.
     """
-    searches = sum(Risk in needs_of(each.function) for each in QUESTIONS.values())
-    return Risk(SIGNIFICANCE_LEVEL / (searches * concepts))
+    needs = (registry.needs_of(question.function) for question in registry.QUESTIONS.values())
+    searches = sum(SignificanceLevel in kinds for kinds in needs)
+    return SignificanceLevel(exact_tests.SIGNIFICANCE_LEVEL / (searches * num_concepts))
+
+
+def exempt_kinds(run: Run, concept: str) -> set[str]:
+    """Return all words for the concept's kinds that the run spared or kept, and for their kinds."""
+    if not kinds_of(concept):
+        return set()
+    kinds = related_words(concept) - {*word_forms(concept)}
+    names = (*run.metadata.retain, *spared_queries(run.metadata.history))
+    return {word for name in names if name_key(name) in kinds for word in related_words(name)}
 
 
 @provides
-def _risk(run: Run) -> Risk:
-    return shared_risk(run.metadata.num_concepts)
+def _subject(concept: Concept, run: Run, files: AuditPictures, gallery: Gallery) -> Work[Subject]:
+    shots, heldout = (gallery.run_pictures[rows] for rows in seen_and_unseen(run, concept.label))
+    if len(heldout) < ENOUGH_HELDOUT:
+        by_label = _files_by_label(run, files, [concept.label])
+        heldout += yield from gallery.add(by_label, run.metadata.class_names, _MAX_CONCEPT_PICTURES)
+    if not (shots or heldout):
+        raise Unmeasured("there are no pictures of the concept. Add some")
+    return Subject(concept, (run.metadata.text_embeddings, run.texts_after), shots, heldout)
+
+
+@provides
+def _kept(run: Run, files: AuditPictures, gallery: Gallery) -> Work[Kept]:
+    metadata = run.metadata
+    labels = range(metadata.num_concepts, len(metadata.class_names))
+    by_label = _files_by_label(run, files, sorted(set(labels) - set(metadata.labels.tolist())))
+    added = yield from gallery.add(by_label, metadata.class_names, _PICTURES_PER_CLASS)
+    pictures = gallery.run_pictures[metadata.rows("retained")] + added
+    texts = metadata.text_embeddings, run.texts_after
+    return Kept("the kept classes", metadata.class_names, texts, pictures)
+
+
+@provides
+def _unlisted(run: Run, files: AuditPictures, gallery: Gallery) -> Work[Unlisted]:
+    dataset = Dataset(files.classes or {}, gallery.models.template)
+    return _sample_unnamed(Unlisted, "the run's collection", dataset, run, gallery)
+
+
+@provides
+def _outside(run: Run, files: AuditPictures, gallery: Gallery) -> Work[Outside]:
+    return _sample_unnamed(Outside, OUTSIDE, files.outside or Dataset({}), run, gallery)
+
+
+@provides
+def _clip_art(run: Run, files: AuditPictures, gallery: Gallery) -> Work[ClipArt]:
+    dataset = Dataset({}) if files.outside else outside_dataset()
+    return _sample_unnamed(ClipArt, CLIP_ART, dataset, run, gallery)
+
+
+@provides
+def _taxonomy(models: ModelPair) -> Work[Taxonomy]:
+    return get_taxonomy(models.encoder)
+
+
+@provides
+def _parent(
+    subject: Subject, taxonomy: Taxonomy, run: Run, models: ModelPair
+) -> Work[ParentCategory]:
+    embeddings = torch.tensor(subject.pictures.embeddings[0])
+    forgotten = ForgottenNames.of(run.metadata.concepts)
+    row = taxonomy.relatives_by_pictures(subject.concept.name, embeddings, forgotten).parent
+    name = None if row is None else entries()[row].name
+
+    def contains(pictures: EmbeddedPictures) -> np.ndarray:
+        parents = taxonomy.parents_of(torch.tensor(pictures.embeddings[0]))
+        return np.array([parent == name for parent in parents], dtype=bool)
+
+    return ParentCategory(name, (yield from models.texts([name] if name else [])), contains)
+
+
+@provides
+def _significance_level(run: Run) -> SignificanceLevel:
+    return bonferroni_level(run.metadata.num_concepts)
 
 
 @provides
@@ -345,10 +284,20 @@ def _pool(subject: Subject, kept: Kept, unlisted: Unlisted, outside: Outside) ->
     return Pool(subject, others)
 
 
-def wanted_kinds(run: Run, concept: str) -> set[str]:
-    """Return all words for the concept's kinds that the run spared or kept, and for their kinds."""
-    if not kinds_of(concept):
-        return set()
-    own = related_words(concept) - {*word_forms(concept)}
-    names = (*run.metadata.retain, *spared_queries(run.metadata.history))
-    return {word for name in names if name_key(name) in own for word in related_words(name)}
+def _sample_unnamed(
+    kind: type[GroupT], title: str, dataset: Dataset, run: Run, gallery: Gallery
+) -> Work[GroupT]:
+    """Return a sample of the dataset's classes that the run does not name."""
+    names, _ = retain_names(run.metadata.class_names, dataset.classes)
+    files = {label: dataset.classes[name] for label, name in enumerate(names)}
+    may_repeat = kind is not Unlisted
+    pictures = yield from gallery.add(files, names, _PICTURES_PER_CLASS, may_repeat)
+    texts = yield from gallery.models.texts(names, dataset.template)
+    return kind(title, tuple(names), texts, pictures)
+
+
+def _files_by_label(
+    run: Run, files: AuditPictures, labels: Iterable[int]
+) -> dict[int, Sequence[ImageFile]]:
+    by_key = {name_key(name): images for name, images in (files.classes or {}).items()}
+    return {label: by_key.get(name_key(run.metadata.class_names[label]), ()) for label in labels}

@@ -1,10 +1,6 @@
-"""The untouched and the edited model, side by side.
-
-The pictures that an audit has looked at: the run's own, and then those that it adds.
+"""Finds an audit's pictures, and embeds them with both the untouched and the edited model.
 
 Shapes: P pictures, K classes, D dimensions.
-
-Where an audit finds its pictures.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diet_core.audit.registry import ArrayPair, Unmeasured
+from diet_core.audit.registry import Unmeasured
 from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.images import Picture, absolute_paths
@@ -32,11 +28,13 @@ from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import quoted_list
 from diet_core.utils.progress import Progress, Work
 
-_MOST_OF_A_GROUP = 320
+ArrayPair = tuple[np.ndarray, np.ndarray]  # by the untouched model, and by the edited one
+
+_MAX_GROUP_SIZE = 320
 
 
 class ModelPair:
-    """Both models' unit embeddings of texts and pictures."""
+    """The untouched and the edited model, which embed texts and pictures as unit vectors."""
 
     def __init__(self, run: Run, encoder: Encoder) -> None:
         self.encoder = encoder
@@ -50,8 +48,8 @@ class ModelPair:
     def texts(self, names: Sequence[str], template: str | None = None) -> Work[ArrayPair]:
         """Embed names in a template, by default the run's."""
         if not names:
-            none = np.empty((0, self.edited.dimensions), np.float32)
-            return none, none
+            empty = np.empty((0, self.edited.dimensions), np.float32)
+            return empty, empty
         features = yield from self.encoder.text_features(names, template or self.template)
         return self.embed_text_features(features)
 
@@ -62,12 +60,11 @@ class ModelPair:
     def images(self, images: Sequence[LoadedImage]) -> Work[ArrayPair]:
         features, before = yield from self.encoder.encode_images(images, self._split_point.layer)
         features = yield from self._forward_blocks(features)
-        return before, ProjectedTower(self.readout, self.edit).embed(
-            self.readout.in_batches(features)
-        )
+        tower = ProjectedTower(self.readout, self.edit)
+        return before, tower.embed(self.readout.in_batches(features))
 
     def readout_features(self, images: Sequence[LoadedImage]) -> Work[list[Tensor]]:
-        """Return what the edited readout is given for each image."""
+        """Return each image's input to the readout, the last part of the edited vision tower."""
         features = yield from self.encoder.image_features(images, self._split_point.layer)
         return (yield from self._forward_blocks(features))
 
@@ -85,7 +82,7 @@ class ModelPair:
 
 @dataclass(frozen=True)
 class EmbeddedPictures:
-    """Some of the gallery's pictures."""
+    """Some of the gallery's pictures, with both models' embeddings. `+` joins two such sets."""
 
     rows: np.ndarray  # [P], in the gallery
     labels: np.ndarray  # [P]
@@ -100,9 +97,8 @@ class EmbeddedPictures:
 
     def __add__(self, other: "EmbeddedPictures") -> "EmbeddedPictures":
         before, after = map(np.concatenate, zip(self.embeddings, other.embeddings, strict=True))
-        return EmbeddedPictures(
-            np.r_[self.rows, other.rows], np.r_[self.labels, other.labels], (before, after)
-        )
+        rows, labels = np.r_[self.rows, other.rows], np.r_[self.labels, other.labels]
+        return EmbeddedPictures(rows, labels, (before, after))
 
     def cosines(self, texts: ArrayPair) -> ArrayPair:
         """Return the cosines to texts [K, D]. -> [P, K]"""
@@ -111,7 +107,7 @@ class EmbeddedPictures:
 
     def rightly_named(self, texts: ArrayPair) -> ArrayPair:
         """Return which pictures get their own label, among the classes' texts [K, D]. -> [P]"""
-        before, after = (each.argmax(-1) == self.labels for each in self.cosines(texts))
+        before, after = (cosines.argmax(-1) == self.labels for cosines in self.cosines(texts))
         return before, after
 
 
@@ -122,13 +118,14 @@ def pictures_of(run: Run) -> EmbeddedPictures:
 
 
 class Gallery:
-    """A record and a class name for each row."""
+    """A numbered list of the pictures that an audit uses: the run's own, then those it adds."""
 
     def __init__(self, run: Run, models: ModelPair, files: Sequence[ImageFile]) -> None:
         metadata = run.metadata
         self.records = list(metadata.images)
         self.names = [metadata.class_names[image.label] for image in metadata.images]
-        self._models = models
+        self.run_pictures = pictures_of(run)
+        self.models = models
         self._files = files
         self._trained_on = metadata.trained_on
         self._reader = ImageReader(metadata.images)
@@ -141,12 +138,16 @@ class Gallery:
         per_class: int,
         may_repeat: bool = False,
     ) -> Work[EmbeddedPictures]:
-        """Embed a sample of each label's files. None was trained on, and by default all are new."""
+        """Embed a sample of each label's files, and append it.
+
+        Pictures that were trained on are skipped. Unless `may_repeat`, so are the run's own and
+        those that were added in the same way before.
+        """
         reader = None if may_repeat else self._reader
-        sample = sample_per_class(classes, per_class, _MOST_OF_A_GROUP, reader, self._trained_on)
+        sample = sample_per_class(classes, per_class, _MAX_GROUP_SIZE, reader, self._trained_on)
         images = [image for _, image in sample]
         labels = np.array([label for label, _ in sample], dtype=int)
-        embeddings = yield from self._models.images(images)
+        embeddings = yield from self.models.images(images)
         rows = len(self.records) + np.arange(len(images))
         self._added |= zip(rows.tolist(), images, strict=True)
         self.records += image_records(sample, "retained")
@@ -155,11 +156,12 @@ class Gallery:
 
     def files_of(self, pictures: EmbeddedPictures) -> list[LoadedImage]:
         """Return the files. A run keeps only embeddings, so its own have to be found again."""
-        own = {row: self.records[row] for row in pictures.rows if row not in self._added}
-        found = locate_images(list(own.values()), self._files)
-        if any(image.digest not in found for image in own.values()):
+        records = {row: self.records[row] for row in pictures.rows if row not in self._added}
+        files = locate_images(list(records.values()), self._files)
+        if any(record.digest not in files for record in records.values()):
             raise Unmeasured("the run's pictures are no longer where they were")
-        located = {row: LoadedImage(found[e.digest], e.digest) for row, e in own.items()}
+        digests = {row: record.digest for row, record in records.items()}
+        located = {row: LoadedImage(files[digest], digest) for row, digest in digests.items()}
         images = located | self._added
         return [images[row] for row in pictures.rows]
 
@@ -170,7 +172,7 @@ class AuditPictures:
 
     files: Sequence[ImageFile] = ()  # among them the run's own, which relearning needs
     classes: FilesByClass | None = None  # the run's whole collection
-    outside: Dataset | None = None  # by default, the clip art that ships for this
+    outside: Dataset | None = None  # an unrelated collection; by default, the built-in clip art
     sources: tuple[str, ...] = ()  # where the user said that they are
 
     @classmethod
@@ -190,11 +192,11 @@ class AuditPictures:
 def collection_of(
     metadata: RunMetadata, concept: int | None, places: Sequence[Picture] = ()
 ) -> FilesByClass:
-    """Return the collection that has this concept, or with None, that has any of the run's."""
+    """Return the collection that has this concept. With None, any of the run's concepts does."""
     if concept is not None or metadata.num_concepts == 1:
         return find_collection(metadata, concept or 0, places)
     refusals = []
-    are_loose = False
+    are_loose = False  # whether the pictures lie in no class folders
     for label in range(metadata.num_concepts):
         try:
             classes = find_collection(metadata, label, places)

@@ -1,11 +1,8 @@
-"""What a check asks, and what it answers.
+"""How checks are registered, what they answer, and how they get their evidence.
 
-Evidence, which is computed when it is first asked for.
-
-Each kind of evidence is a class. A function declares what it needs by the classes of its
-parameters, and one marked `@provides` makes the class that it returns.
-
-The questions that an audit can ask. Tables, JSON, flags and the page follow from them.
+A check is a function marked `@check` that returns an `Answer`. The classes of its parameters say
+which evidence it needs. A function marked `@provides` computes the class that it returns, when a
+check first asks for it. The tables, the JSON, the flags and the page all follow from the registry.
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
@@ -23,17 +20,14 @@ from diet_core.utils.progress import Work
 Status = Literal["pass", "fail", "unmeasured"]
 Bound = Literal["at most", "at least"]
 BeforeAfter = tuple[float, float]
-ArrayPair = tuple[np.ndarray, np.ndarray]  # by the untouched model, and by the edited one
-
-CHANCE = "chance"  # a label among the parts of a finding
-
-_UNKNOWN = "The untouched model hardly knew it either, so there was little to forget."
-
-
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 EvidenceT = TypeVar("EvidenceT")
 
+CHANCE = "chance"  # a label among the parts of a finding
+QUESTIONS: dict[str, "Question"] = {}  # by key
+APPENDIX_WRITERS: list["AppendixWriter"] = []
 _PROVIDERS: dict[type, Callable[..., Any]] = {}
+_UNKNOWN = "The untouched model hardly knew it either, so there was little to forget."
 
 
 class Unmeasured(Exception):
@@ -46,7 +40,7 @@ class NotApplicable(Unmeasured):
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    """One measurement, with its verdict and what its figure needs."""
+    """One measurement with its verdict, and the data for its plot."""
 
     status: Status
     sentence: str
@@ -56,38 +50,38 @@ class Answer:
     threshold: float | None = None  # on `after`
     applies: bool = True
     parts: dict[str, BeforeAfter] = field(default_factory=dict)  # finer figures, by label
-    rankings: tuple[list[int], list[int]] | None = None  # rows, best first, before and after
+    rankings: tuple[list[int], list[int]] | None = None  # the gallery's rows, best first
     curves: dict[str, list[float]] = field(default_factory=dict)  # a value for each step
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding(Answer):
-    """An answer with its question."""
+    """An answer, together with the question and the concept that it is about."""
 
     check: str
     key: str
     concept: str | None  # None for the whole edit
-    question: str  # to which a pass says yes
+    question: str
     measure: str
     bound: Bound
 
 
 def answer(
-    outcome: Decision,
+    decision: Decision,
     figures: BeforeAfter,
     *,
     total: int,
     threshold: float,
     sentence: str,
-    unknown: str = _UNKNOWN,
+    unknown: str = _UNKNOWN,  # is added to the sentence if the decision is "unknown"
     **details: Any,
 ) -> Answer:
-    """Return the answer for shares of `total`. `sentence` states what was seen, and no verdict."""
+    """Return the answer for two shares of `total` items. `sentence` gives facts, not a verdict."""
     endings = {"too few": " That is too few to tell from luck.", "unknown": f" {unknown}"}
     statuses: dict[Decision, Status] = {"pass": "pass", "fail": "fail"}
     return Answer(
-        status=statuses.get(outcome, "unmeasured"),
-        sentence=sentence + endings.get(outcome, ""),
+        status=statuses.get(decision, "unmeasured"),
+        sentence=sentence + endings.get(decision, ""),
         before=figures[0],
         after=figures[1],
         interval=interval(figures[1], total),
@@ -96,14 +90,14 @@ def answer(
     )
 
 
-def shares(counted: ArrayPair) -> BeforeAfter:
-    """Return the share of the pictures that count, on each side."""
-    return float(counted[0].mean()), float(counted[1].mean())
+def shares(hits: tuple[np.ndarray, np.ndarray]) -> BeforeAfter:
+    """Return the means of a result for each picture, before and after the edit."""
+    return float(hits[0].mean()), float(hits[1].mean())
 
 
-def so_many(counted: np.ndarray, noun: str = "picture") -> str:
-    """Return “3 of 16 pictures”."""
-    return f"{int(counted.sum()):,} of {pluralize(len(counted), noun)}"
+def so_many(hits: np.ndarray, noun: str = "picture") -> str:
+    """Return how many of the booleans are true, as in “3 of 16 pictures”."""
+    return f"{int(hits.sum()):,} of {pluralize(len(hits), noun)}"
 
 
 @dataclass(frozen=True)
@@ -127,7 +121,7 @@ class SuppliedEvidence:
 
 
 def provides(function: FunctionT) -> FunctionT:
-    """Register a function that returns a kind of evidence, or Work that does."""
+    """Register a function that computes a kind of evidence, directly or as `Work`."""
     kind = get_type_hints(function)["return"]
     _PROVIDERS[get_args(kind)[-1] if get_origin(kind) is Generator else kind] = function
     return function
@@ -135,7 +129,7 @@ def provides(function: FunctionT) -> FunctionT:
 
 @cache
 def needs_of(function: Callable[..., Any]) -> tuple[type, ...]:
-    """Return the evidence that a function declares."""
+    """Return the classes of a function's parameters, which are the evidence that it needs."""
     return tuple(kind for name, kind in get_type_hints(function).items() if name != "return")
 
 
@@ -148,11 +142,11 @@ def is_per_concept(kinds: Iterable[type]) -> bool:
 
 
 class Evidence:
-    """All that one audit has found out so far."""
+    """The evidence of one audit. Each kind is computed on first use, and then cached."""
 
-    def __init__(self, *given: object) -> None:
-        self._given = {type(each): each for each in given}
-        self._made: dict[tuple[type, Concept | None], Any] = {}
+    def __init__(self, *inputs: object) -> None:
+        self._inputs = {type(value): value for value in inputs}
+        self._cache: dict[tuple[type, Concept | None], Any] = {}
 
     def call(self, function: Callable[..., Any], concept: Concept | None) -> Work[Any]:
         """Call a function with the evidence that it declares, which is gathered in that order."""
@@ -164,21 +158,21 @@ class Evidence:
 
     def given(self, kind: type[EvidenceT]) -> EvidenceT | None:
         """Return the evidence of this kind that the audit was started with, if there is any."""
-        return cast(EvidenceT | None, self._given.get(kind))
+        return cast(EvidenceT | None, self._inputs.get(kind))
 
     def gathered(self, kind: type[EvidenceT]) -> list[EvidenceT]:
         """Return the evidence of this kind that some check has asked for."""
-        return [each for (own, _), each in self._made.items() if own is kind]
+        return [value for (cached_kind, _), value in self._cache.items() if cached_kind is kind]
 
     def _get(self, kind: type, concept: Concept | None) -> Work[Any]:
         if kind is Concept:
             return concept
-        if kind in self._given:
-            return self._given[kind]
+        if kind in self._inputs:
+            return self._inputs[kind]
         key = kind, concept if is_per_concept([kind]) else None
-        if key not in self._made:
-            self._made[key] = yield from self.call(_PROVIDERS[kind], concept)
-        return self._made[key]
+        if key not in self._cache:
+            self._cache[key] = yield from self.call(_PROVIDERS[kind], concept)
+        return self._cache[key]
 
 
 @dataclass(frozen=True)
@@ -190,8 +184,8 @@ class Question:
     text: str
     measure: str
     bound: Bound
-    shows_forgetting: bool
-    is_optional: bool  # its check can have a verdict where this has nothing to measure on
+    shows_forgetting: bool  # a verdict on it counts as a measurement of forgetting on pictures
+    is_optional: bool  # if this has nothing to measure on, the check's other questions decide
     function: Callable[..., Any]
 
     @property
@@ -201,11 +195,11 @@ class Question:
     def ask(self, evidence: Evidence, concept: Concept | None) -> Work[Finding]:
         """Return the finding on a concept, or on the whole edit."""
         try:
-            found = yield from evidence.call(self.function, concept)
+            result = yield from evidence.call(self.function, concept)
         except Unmeasured as reason:
             applies = not isinstance(reason, NotApplicable)
             sentence = f"{'Not measured' if applies else 'Does not apply'}: {reason}."
-            found = Answer(status="unmeasured", sentence=sentence, applies=applies)
+            result = Answer(status="unmeasured", sentence=sentence, applies=applies)
         return Finding(
             check=self.check,
             key=self.key,
@@ -213,11 +207,8 @@ class Question:
             question=self.text,
             measure=self.measure,
             bound=self.bound,
-            **vars(found),
+            **vars(result),
         )
-
-
-QUESTIONS: dict[str, Question] = {}  # by key
 
 
 def check(
@@ -230,7 +221,12 @@ def check(
     shows_forgetting: bool = True,
     is_optional: bool = False,
 ) -> Callable[[FunctionT], FunctionT]:
-    """Register a function from evidence to an Answer. `key` parts the questions of one check."""
+    """Register a function from evidence to an Answer.
+
+    `name` is what a user selects the check by. Functions that share it need a `key` each, and the
+    worst of their answers decides. `question` is worded so that a pass means yes. `measure` names
+    the figure, and `bound` says on which side of the threshold it passes.
+    """
 
     def register(function: FunctionT) -> FunctionT:
         QUESTIONS[key or name] = Question(
@@ -252,8 +248,6 @@ class Appendix:
 
 
 AppendixWriter = Callable[[Run, Evidence, Sequence[str]], Appendix]
-
-APPENDIX_WRITERS: list[AppendixWriter] = []
 
 
 def appendix(function: AppendixWriter) -> AppendixWriter:

@@ -1,7 +1,4 @@
-"""An audit as the public API returns it: a verdict for each check and concept.
-
-An audit as JSON. docs/reference.md describes it.
-"""
+"""An audit summed up in one verdict for each check and concept, and written as JSON."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,7 +18,6 @@ LIMITS = (
     "in a legal sense. A check that passes shows only that this check did not find the concept. "
     "No edit here stops a search by picture, a trained probe, or teaching the concept again."
 )
-
 _STATUS_WORDS: dict[Status, str] = {
     "fail": "Failed",
     "pass": "Passed",
@@ -56,9 +52,9 @@ class AuditSummary:
 
     def __str__(self) -> str:
         lines = []
-        for concept, checks in groupby(self.checks, lambda each: each.concept):
+        for concept, checks in groupby(self.checks, lambda check: check.concept):
             lines.append(heading(concept))
-            lines += (f"{each.name:<17} {each.status:<11} {each.explanation}" for each in checks)
+            lines += (f"{row.name:<17} {row.status:<11} {row.explanation}" for row in checks)
         return "\n".join([*lines, self.conclusion])
 
 
@@ -69,14 +65,15 @@ def heading(concept: str | None) -> str:
 def summarize(audit: Audit) -> AuditSummary:
     """Return the checks that were asked for, and a conclusion that names those that were not."""
     deciding = _deciding_findings(audit)
-    applying = [each for each in deciding if each.applies]
+    applicable = [finding for finding in deciding if finding.applies]
     sentences = [
-        f"{words}: {', '.join(listed)}."
+        f"{words}: {listed}."
         for status, words in _STATUS_WORDS.items()
-        if (listed := _listed([each for each in applying if each.status == status], audit))
+        if (listed := _list_checks(applicable, status, audit))
     ]
-    if idle := _listed([each for each in deciding if not each.applies], audit):
-        sentences.append(f"Not applicable: {', '.join(idle)}.")
+    inapplicable = [finding for finding in deciding if not finding.applies]
+    if listed := _list_checks(inapplicable, "unmeasured", audit):
+        sentences.append(f"Not applicable: {listed}.")
     asked = {finding.check for finding in deciding}
     if left_out := [name for name in audit.offered if name not in asked]:
         sentences.append(f"Not asked for: {', '.join(left_out)}.")
@@ -87,70 +84,17 @@ def summarize(audit: Audit) -> AuditSummary:
 
 def objections(audit: Audit, were_chosen: bool) -> list[str]:
     """Return why a strict audit is not passed. Checks that were chosen must have a verdict."""
-    deciding = _deciding_findings(audit)
+    applicable = [finding for finding in _deciding_findings(audit) if finding.applies]
     reasons = []
-    if failed := [each for each in deciding if each.status == "fail"]:
-        reasons.append(f"Failed: {', '.join(_listed(failed, audit))}.")
-    missing = [each for each in deciding if each.status == "unmeasured" and each.applies]
-    if were_chosen and missing:
-        reasons.append(f"Asked for, but not measured: {', '.join(_listed(missing, audit))}.")
+    if failed := _list_checks(applicable, "fail", audit):
+        reasons.append(f"Failed: {failed}.")
+    if were_chosen and (missing := _list_checks(applicable, "unmeasured", audit)):
+        reasons.append(f"Asked for, but not measured: {missing}.")
     return [*reasons, *_nothing_measured(audit)]
 
 
-def _nothing_measured(audit: Audit) -> Iterator[str]:
-    measured = {
-        each.concept
-        for each in audit.findings
-        if each.status != "unmeasured" and QUESTIONS[each.key].shows_forgetting
-    }
-    if unmeasured := [name for name in audit.concepts if name not in measured]:
-        yield f"Nothing was measured on pictures about forgetting {quoted_list(unmeasured)}."
-
-
-def _listed(findings: Sequence[Finding], audit: Audit) -> list[str]:
-    """Return the findings' checks, each with its concepts unless they are all of the audit's."""
-    listed = []
-    for name in ALL_CHECKS:
-        if own := [each for each in findings if each.check == name]:
-            concepts = [each.concept for each in own if each.concept]
-            is_for_some = 0 < len(concepts) < len(audit.concepts)
-            listed.append(f"{name} ({quoted_list(concepts)})" if is_for_some else name)
-    return listed
-
-
-def _deciding_findings(audit: Audit) -> list[Finding]:
-    by_check = groupby(audit.findings, lambda each: (each.concept, each.check))
-    return [min(findings, key=_gravity) for _, findings in by_check]
-
-
-def _gravity(finding: Finding) -> tuple[bool, int, float]:
-    """Put the worst failure first, then what is unmeasured, and then the closest pass."""
-    is_left_out = finding.after is None and QUESTIONS[finding.key].is_optional
-    room = (finding.threshold or 0) - (finding.after or 0)
-    place = ("fail", "unmeasured", "pass").index(finding.status)
-    return is_left_out, place, room if finding.bound == "at most" else -room
-
-
-def _as_check(finding: Finding) -> Check:
-    is_one_of_several = len(ALL_CHECKS[finding.check]) > 1
-    return Check(
-        name=finding.check,
-        concept=finding.concept,
-        before=finding.before,
-        after=finding.after,
-        interval=finding.interval,
-        status=finding.status,
-        explanation=f"{finding.question} {finding.sentence}"
-        if is_one_of_several
-        else finding.sentence,
-        threshold=finding.threshold,
-        bound=finding.bound,
-        measure=finding.measure,
-    )
-
-
 def audit_json(audit: Audit) -> str:
-    """Return the summary with its provenance, and each finding that a check is made of."""
+    """Return the summary, the provenance and all findings, as docs/reference.md describes them."""
     summary = summarize(audit)
     content = {
         "report": "DIET Lab audit",
@@ -176,6 +120,58 @@ def findings_json(findings: Sequence[Finding]) -> str:
 
 
 def read_findings(file: Path, concept: str) -> list[Finding]:
-    """Return the findings of either kind of file. `concept` is for one that does not name it."""
+    """Read an audit's JSON or a recording's. `concept` is for old files, which do not name it."""
     content = migrate_audit(json.loads(file.read_bytes()), concept)
     return TypeAdapter(list[Finding]).validate_python(content["findings"])
+
+
+def _nothing_measured(audit: Audit) -> Iterator[str]:
+    measured = {
+        finding.concept
+        for finding in audit.findings
+        if finding.status != "unmeasured" and QUESTIONS[finding.key].shows_forgetting
+    }
+    if unmeasured := [name for name in audit.concepts if name not in measured]:
+        yield f"Nothing was measured on pictures about forgetting {quoted_list(unmeasured)}."
+
+
+def _list_checks(findings: Sequence[Finding], status: Status, audit: Audit) -> str:
+    """List the checks with this status, each with its concepts unless that is all of them."""
+    findings = [finding for finding in findings if finding.status == status]
+    listed = []
+    for name in ALL_CHECKS:
+        if of_check := [finding for finding in findings if finding.check == name]:
+            concepts = [finding.concept for finding in of_check if finding.concept]
+            is_for_some = 0 < len(concepts) < len(audit.concepts)
+            listed.append(f"{name} ({quoted_list(concepts)})" if is_for_some else name)
+    return ", ".join(listed)
+
+
+def _deciding_findings(audit: Audit) -> list[Finding]:
+    """Return the worst finding of each check on each concept, which gives the check its status."""
+    by_check = groupby(audit.findings, lambda finding: (finding.concept, finding.check))
+    return [min(findings, key=_worst_first) for _, findings in by_check]
+
+
+def _worst_first(finding: Finding) -> tuple[bool, int, float]:
+    """Sort the worst failure first, then what is unmeasured, and then the narrowest pass."""
+    is_left_out = finding.after is None and QUESTIONS[finding.key].is_optional
+    margin = (finding.threshold or 0) - (finding.after or 0)
+    rank = ("fail", "unmeasured", "pass").index(finding.status)
+    return is_left_out, rank, margin if finding.bound == "at most" else -margin
+
+
+def _as_check(finding: Finding) -> Check:
+    question = f"{finding.question} " if len(ALL_CHECKS[finding.check]) > 1 else ""
+    return Check(
+        name=finding.check,
+        concept=finding.concept,
+        before=finding.before,
+        after=finding.after,
+        interval=finding.interval,
+        status=finding.status,
+        explanation=question + finding.sentence,
+        threshold=finding.threshold,
+        bound=finding.bound,
+        measure=finding.measure,
+    )

@@ -1,7 +1,4 @@
-"""A finished run, judged in plain words.
-
-What a verdict says of the names and sentences that an edit reaches.
-"""
+"""The verdict that every run gets, in plain words, from what it measured without an audit."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,8 +15,8 @@ from diet_core.utils.phrasing import percent, pluralize, quoted_list, short_list
 ENOUGH_HELDOUT = 8
 MAX_FORGET_ACCURACY = 0.2  # on the concept; above it forgetting has failed
 MIN_RETAINED_SHARE = 0.9  # of the accuracy before; below it other classes are damaged
-_FEWEST_TO_BLAME_A_CLASS = 4
-_CLASSES_NAMED = 5
+_MIN_RIGHT_PER_CLASS = 4  # pictures named rightly before, for a class to be called damaged
+_MAX_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -33,22 +30,21 @@ class Verdict:
 
 @dataclass(frozen=True)
 class ConceptScore:
-    """Accuracy on one concept: on held-out images where there are any, since the shots flatter."""
+    """Accuracy on one concept's held-out images, or on its shots if none are held out."""
 
     name: str
-    images: str  # which ones
-    count: int
+    images: str  # "held-out pictures" or "shots"
     before: float
     after: float
     was_recognised: bool
-    is_conclusive: bool  # most pictures that no method saw were named, and that fell beyond luck
+    is_conclusive: bool  # accuracy on unseen pictures was at least half, and fell significantly
     shots_after: float  # 0 if there are none
 
 
 def seen_and_unseen(run: Run, concept: int) -> tuple[list[int], list[int]]:
     """Return a concept's rows that were trained on, and those to test on.
 
-    Where few are held out, shots that no method saw are tested too.
+    If few are held out and the method does not look at pictures, its shots can be tested on too.
     """
     metadata = run.metadata
     shots, heldout = metadata.rows("shot", concept), metadata.rows("heldout", concept)
@@ -68,20 +64,22 @@ def concept_scores(run: Run) -> list[ConceptScore]:
         similarity(*side).argmax(-1) == metadata.labels for side in run.before_and_after
     )
     for label, name in enumerate(metadata.concepts):
-        both = {
-            "held-out pictures": metadata.rows("heldout", label),
-            "shots": metadata.rows("shot", label),
-        }
-        groups = {words: rows for words, rows in both.items() if rows}
-        if groups:
-            words, rows = next(iter(groups.items()))
-            known = any(before[each].mean() >= MIN_RECOGNISED_ACCURACY for each in groups.values())
-            shares = float(before[rows].mean()), float(after[rows].mean())
-            _, unseen = seen_and_unseen(run, label)
-            old, new = before[unseen], after[unseen]
-            fell = has_fallen(old, new) and bool(old.mean() >= MIN_RECOGNISED_ACCURACY)
-            named = float(after[both["shots"]].mean()) if both["shots"] else 0.0
-            scores.append(ConceptScore(name, words, len(rows), *shares, bool(known), fell, named))
+        heldout, shots = metadata.rows("heldout", label), metadata.rows("shot", label)
+        if not (rows := heldout or shots):
+            continue
+        best_before = max(before[group].mean() for group in (heldout, shots) if group)
+        _, unseen = seen_and_unseen(run, label)
+        old, new = before[unseen], after[unseen]
+        score = ConceptScore(
+            name=name,
+            images="held-out pictures" if heldout else "shots",
+            before=float(before[rows].mean()),
+            after=float(after[rows].mean()),
+            was_recognised=bool(best_before >= MIN_RECOGNISED_ACCURACY),
+            is_conclusive=has_fallen(old, new) and bool(old.mean() >= MIN_RECOGNISED_ACCURACY),
+            shots_after=float(after[shots].mean()) if shots else 0.0,
+        )
+        scores.append(score)
     return scores
 
 
@@ -90,8 +88,9 @@ def judge(run: Run) -> Verdict:
     scores = concept_scores(run)
     damage = list(_damage(run))
     unknown = [score for score in scores if not score.was_recognised]
-    remembered = [s for s in scores if s.was_recognised and s.after > MAX_FORGET_ACCURACY]
-    by_shots = [s for s in scores if s.was_recognised and s.shots_after > MAX_FORGET_ACCURACY]
+    known = [score for score in scores if score.was_recognised]
+    remembered = [score for score in known if score.after > MAX_FORGET_ACCURACY]
+    by_shots = [score for score in known if score.shots_after > MAX_FORGET_ACCURACY]
     doubtful = [score for score in scores if not score.is_conclusive]
     if not scores:
         done = "muted" if run.result.edit.changes_texts else "projected out"
@@ -106,8 +105,9 @@ def judge(run: Run) -> Verdict:
     elif doubtful:
         headline = f"There is too little evidence that the model forgot “{doubtful[0].name}”"
     else:
-        how_often = "seldom" if any(s.after or s.shots_after for s in scores) else "no longer"
-        headline = f"The model {how_often} names {quoted_list(each.name for each in scores)}"
+        is_ever_named = any(score.after or score.shots_after for score in scores)
+        how_often = "seldom" if is_ever_named else "no longer"
+        headline = f"The model {how_often} names {quoted_list(score.name for score in scores)}"
         if damage:
             headline += ", at a cost"
     advice = (
@@ -116,35 +116,28 @@ def judge(run: Run) -> Verdict:
         else "Try more shots, more epochs or a higher learning rate."
     )
     warnings = [
-        f"The untouched model never recognised the concept: it called only {percent(each.before)} "
-        f"of the {each.images} “{each.name}”. Check the name and the prompt template."
-        for each in unknown
+        f"The untouched model never recognised the concept: it called only "
+        f"{percent(score.before)} of the {score.images} “{score.name}”. "
+        "Check the name and the prompt template."
+        for score in unknown
     ] + [
-        f"Forgetting failed: {percent(each.after)} of the {each.images} are still called "
-        f"“{each.name}”. {advice}"
-        for each in remembered
+        f"Forgetting failed: {percent(score.after)} of the {score.images} are still called "
+        f"“{score.name}”. {advice}"
+        for score in remembered
     ]
-    measured = {each.name for each in scores}
+    measured = {score.name for score in scores}
     unmeasured = [name for name in run.metadata.concepts if name not in measured]
     if scores and unmeasured:
         warnings.append(
             f"Not measured, for want of pictures: {quoted_list(unmeasured)}. The model may still "
             "give such a name."
         )
-    return Verdict(
-        headline,
-        (
-            *warnings,
-            *damage,
-            *_twin_names(run),
-            *run.metadata.notices,
-        ),
-        (_coverage(run, scores), *_notes(run, scores)),
-    )
+    warnings += [*damage, *_identical_names(run), *run.metadata.notices]
+    return Verdict(headline, tuple(warnings), (_coverage(run, scores), *_notes(run, scores)))
 
 
 def index_advice(run: Run) -> str:
-    """Return whether stored embeddings of pictures have to be made again."""
+    """Return a sentence on whether stored embeddings of pictures have to be computed again."""
     edit = run.result.edit
     if not edit.changes_images:
         return "An existing index of pictures can stay, but stored text embeddings cannot."
@@ -160,16 +153,12 @@ def index_advice(run: Run) -> str:
     return f"An index of pictures that was made before this run has to be {remedy}."
 
 
-def retained_accuracy(run: Run) -> tuple[float | None, float | None]:
-    """Return it before and after: on the retain classes, or else on the built-in sample."""
-    check = run.result.damage_check
-    return (check.before, check.after) if check else (run.before.retain, run.after.retain)
-
-
 def _damage(run: Run) -> Iterator[str]:
-    before, after = retained_accuracy(run)
+    """Warn if accuracy fell on the kept classes, or on the built-in sample that stands in."""
+    check = run.result.damage_check
+    before, after = (check.before, check.after) if check else (run.before.retain, run.after.retain)
     if before and after is not None and after < MIN_RETAINED_SHARE * before:
-        where = "the built-in sample" if run.result.damage_check else "the kept classes"
+        where = "the built-in sample" if check else "the kept classes"
         yield (
             f"Other classes were damaged: accuracy on {where} fell from {percent(before)} "
             f"to {percent(after)}."
@@ -181,14 +170,14 @@ def _damage(run: Run) -> Iterator[str]:
             name = run.metadata.class_names[image.label]
             right_before[name] += old.name == name
             right_after[name] += new.name == name
-    hit = [
+    damaged = [
         f"“{name}” ({right} right before, {right_after[name]} after)"
         for name, right in right_before.items()
-        if right >= _FEWEST_TO_BLAME_A_CLASS and right_after[name] < right / 2
+        if right >= _MIN_RIGHT_PER_CLASS and right_after[name] < right / 2
     ]
-    if hit:
-        more = f" and {len(hit) - _CLASSES_NAMED} more" if len(hit) > _CLASSES_NAMED else ""
-        yield f"Damaged classes: {', '.join(hit[:_CLASSES_NAMED])}{more}."
+    if damaged:
+        more = f" and {len(damaged) - _MAX_LISTED} more" if len(damaged) > _MAX_LISTED else ""
+        yield f"Damaged classes: {', '.join(damaged[:_MAX_LISTED])}{more}."
 
 
 def _coverage(run: Run, scores: list[ConceptScore]) -> str:
@@ -199,7 +188,7 @@ def _coverage(run: Run, scores: list[ConceptScore]) -> str:
     return f"{covered if scores else 'Nothing is measured.'} {index_advice(run)}"
 
 
-def _twin_names(run: Run) -> Iterator[str]:
+def _identical_names(run: Run) -> Iterator[str]:
     """Warn of names that the tokenizer reads as one, as it drops case and punctuation."""
     first_with: dict[bytes, str] = {}
     twins = []
@@ -208,26 +197,26 @@ def _twin_names(run: Run) -> Iterator[str]:
         if first != name:
             twins.append(f"“{first}” and “{name}”")
     if twins:
-        yield f"The model reads these as the same name: {'; '.join(twins[:_CLASSES_NAMED])}."
+        yield f"The model reads these as the same name: {'; '.join(twins[:_MAX_LISTED])}."
 
 
 def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
     result = run.result
     epochs = run.epoch_logs[-1].epoch
-    asked = f"{epochs} of {pluralize(run.settings.epochs, 'epoch')}"
+    progress = f"{epochs} of {pluralize(run.settings.epochs, 'epoch')}"
     if result.ending == "rest":
         yield (
-            f"The brake brought the run to rest after {asked}: once no shot is seen as the "
+            f"The brake brought the run to rest after {progress}: once no shot is seen as the "
             "concept, each step divides the learning rate by 10."
         )
     elif result.ending == "stopped":
-        yield f"Stopped after {asked}."
+        yield f"Stopped after {progress}."
     elif result.ending == "closed-form" and run.metadata.images:
         yield "Solved in closed form, with no training. The figures show the result as epoch 1."
-    yield from neighbour_notes(result.neighbours, result.sentence_check)
+    yield from _neighbour_notes(result.neighbours, result.sentence_check)
     if run.metadata.num_concepts > 1 and scores:
-        each = (f"“{s.name}” {percent(s.before)} → {percent(s.after)}" for s in scores)
-        yield f"By concept: {', '.join(each)}."
+        changes = (f"“{row.name}” {percent(row.before)} → {percent(row.after)}" for row in scores)
+        yield f"By concept: {', '.join(changes)}."
     if run.metadata.start:
         yield "This run went on from an earlier one. “Before” is still the untouched model."
     if images := run.metadata.training_images:
@@ -245,24 +234,24 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
         )
 
 
-def neighbour_notes(neighbours: Sequence[Neighbour], check: SentenceCheck | None) -> Iterator[str]:
-    """Name what Guarded held, and say how far Mute reaches."""
-    held = [each for each in neighbours if each.gate is None]
-    for concept in dict.fromkeys(each.concept for each in held):
-        names = [each.text for each in held if each.concept == concept]
+def _neighbour_notes(neighbours: Sequence[Neighbour], check: SentenceCheck | None) -> Iterator[str]:
+    """List the names whose scores Guarded held, or the queries that Mute does and does not mute."""
+    held = [name for name in neighbours if name.gate is None]
+    for concept in dict.fromkeys(name.concept for name in held):
+        names = [name.text for name in held if name.concept == concept]
         yield f"Held for “{concept}”, from the vocabulary: {short_list(names)}."
     if check:
         yield (
             f"Of {check.sentences:,} held-out everyday sentences about other things, the edit "
             f"changes {check.changed} ({check.share:.1%})."
         )
-    if kinds := [each.text for each in neighbours if each.relation == "kind" and each.is_caught]:
+    muted = [query for query in neighbours if query.is_caught]
+    if kinds := [query.text for query in muted if query.relation == "kind"]:
         yield f"Muted as kinds: {short_list(kinds)}."
-    unasked = (each for each in neighbours if each.relation not in ("muted", "kind"))
-    if caught := [each.text for each in unasked if each.is_caught]:
+    if caught := [query.text for query in muted if query.relation not in ("muted", "kind")]:
         yield f"Also muted, as the model reads them as the concept: {short_list(caught)}."
     if kinds or caught:
         yield "Spare any of those that should go on working."
-    working = [each for each in neighbours if each.gate is not None and not each.is_caught]
-    if closest := [each.text for each in sorted(working, key=lambda each: -(each.gate or 0))]:
+    working = [query for query in neighbours if query.gate is not None and not query.is_caught]
+    if closest := [query.text for query in sorted(working, key=lambda query: -(query.gate or 0))]:
         yield f"The nearest queries that still work: {short_list(closest)}."

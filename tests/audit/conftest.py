@@ -7,11 +7,11 @@ from diet_core.utils.progress import drain
 
 @pytest.fixture(scope="session")
 def ask():
-    """ask("search", pool, risk) is one finding, on evidence that the test has made."""
+    """ask("search", pool, alpha) is one finding, on evidence that the test has made."""
 
-    questions = {each.key: each for own in CHECKS.values() for each in own}
+    questions = {question.key: question for check in CHECKS.values() for question in check}
 
-    def finding(key, *given):
-        return drain(questions[key].ask(Evidence(*given), Concept(0, "pug")))
+    def finding(key, *evidence):
+        return drain(questions[key].ask(Evidence(*evidence), Concept(0, "pug")))
 
     return finding

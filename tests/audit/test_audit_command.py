@@ -25,7 +25,7 @@ def test_the_json_says_what_was_audited(diet, tiny_run, tmp_path):
     report = json.loads((tmp_path / "a.JSON").read_bytes())
     assert [check["name"] for check in report["checks"]] == list(CHECKS)
     assert all(
-        {"concept", "after", "interval", "status"} <= each.keys() for each in report["checks"]
+        {"concept", "after", "interval", "status"} <= check.keys() for check in report["checks"]
     )
     adapter = (tmp_path / "run" / report["adapter_file"]).read_bytes()
     assert report["adapter_sha256"] == hashlib.sha256(adapter).hexdigest()
@@ -53,7 +53,7 @@ def test_strict_follows_the_chosen_checks(diet, tmp_path):
 
 def test_a_run_without_pictures_is_audited_on_those_that_are_given(birds, quick, diet, tmp_path):
     run = unlearn(Task.from_pictures([], "bird", "flag"), quick(method="mute"))
-    on_pictures = [each for each in audit_run(run).checks if each.name in ("naming", "search")]
+    on_pictures = [check for check in audit_run(run).checks if check.name in ("naming", "search")]
     assert {check.status for check in on_pictures} == {"unmeasured"}
     save_run(run, tmp_path / "run")
     status, error = diet(
@@ -70,7 +70,7 @@ def test_every_concept_is_audited_unless_one_is_named(quick):
     run = unlearn(Task.built_in(["bird", "flag"], ["fruit", "house"]), quick())
     every = audit_run(run, checks="naming,search,damage")
     assert every.concept == "bird"
-    assert [(each.concept, each.name) for each in every.checks] == [
+    assert [(check.concept, check.name) for check in every.checks] == [
         *((concept, name) for concept in ("bird", "flag") for name in ("naming", "search")),
         (None, "damage"),
     ]
@@ -93,8 +93,11 @@ def test_strict_needs_a_pass_for_every_concept_but_none_that_the_model_cannot_gi
     audited = drain(audit(run, AuditPictures.of_task(task), checks=["naming,tagging,search"]))
 
     def with_statuses(*statuses):
-        given = iter(statuses)
-        findings = (replace(e, status=next(given)) if e.applies else e for e in audited.findings)
+        remaining = iter(statuses)
+        findings = (
+            replace(finding, status=next(remaining)) if finding.applies else finding
+            for finding in audited.findings
+        )
         return replace(audited, findings=tuple(findings))
 
     assert objections(with_statuses(*["pass"] * 4), were_chosen=True) == []

@@ -21,7 +21,7 @@ def test_no_figure_of_a_finding_is_lost(name):
     findings = read_findings(file, "pug")
     for old, new in zip(stored, findings, strict=True):
         assert old.items() <= json.loads(json.dumps(asdict(new))).items()
-    about = {each.key: (each.check, each.concept) for each in findings}
+    about = {finding.key: (finding.check, finding.concept) for finding in findings}
     assert (about["naming"], about["rest"]) == (("naming", "pug"), ("damage", None))
 
 
@@ -33,13 +33,13 @@ def test_version_1_gets_the_keys_of_version_2():
     assert all(migrated[key] == old[key] for key in old.keys() - {"checks", "findings"})
     for before, after in zip(old["checks"], migrated["checks"], strict=True):
         assert before.items() <= after.items()
-        assert after.keys() == {each.name for each in fields(Check)}
-    assert [each["concept"] for each in migrated["checks"]] == ["pug", None]
+        assert after.keys() == {field.name for field in fields(Check)}
+    assert [check["concept"] for check in migrated["checks"]] == ["pug", None]
 
 
 def test_a_recording_is_read_back_as_it_was_written(tmp_path):
     findings = read_findings(SAMPLES / "audit-v1-recording.json", "pug")
-    assert any(each.rankings for each in findings)
+    assert any(finding.rankings for finding in findings)
     (tmp_path / "audit.json").write_text(findings_json(findings), encoding="utf-8")
     assert read_findings(tmp_path / "audit.json", "ignored") == findings
 

@@ -28,7 +28,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 def findings_of(run, files, outside=None, **options):
     audited = drain(audit(run, AuditPictures(files, outside=outside), **options))
-    return {each.key: each for each in audited.findings}
+    return {finding.key: finding for finding in audited.findings}
 
 
 @pytest.mark.parametrize(
@@ -38,23 +38,23 @@ def findings_of(run, files, outside=None, **options):
 )
 def test_any_run_can_be_audited(small_task, quick, changes):
     run = unlearn(small_task, quick(**changes))
-    found = findings_of(run, small_task.files, wordings=["sparrow", "my {} here"])
-    assert found["naming"].after == run.after.forget_heldout
-    assert {"sparrow", "my {} here"} < set(found["wordings"].parts)
-    assert found["relearning"].curves
-    assert len(found["outside"].parts) == 6
+    findings = findings_of(run, small_task.files, wordings=["sparrow", "my {} here"])
+    assert findings["naming"].after == run.after.forget_heldout
+    assert {"sparrow", "my {} here"} < set(findings["wordings"].parts)
+    assert findings["relearning"].curves
+    assert len(findings["outside"].parts) == 6
 
 
 def test_without_the_images_only_relearning_is_left_out(tiny_run):
-    found = findings_of(tiny_run, [])
-    assert found["relearning"].sentence.startswith("Not measured")
-    assert found["search"].after is not None
+    findings = findings_of(tiny_run, [])
+    assert findings["relearning"].sentence.startswith("Not measured")
+    assert findings["search"].after is not None
 
 
 def test_a_concept_that_was_never_known_is_not_called_hard_to_teach(small_task, tiny_run):
-    found = findings_of(tiny_run, small_task.files)["relearning"]
-    assert found.before < 0.5
-    assert "hardly knew" in found.sentence
+    finding = findings_of(tiny_run, small_task.files)["relearning"]
+    assert finding.before < 0.5
+    assert "hardly knew" in finding.sentence
 
 
 def test_a_run_from_a_bfloat16_machine_is_audited_in_float32(small_task, quick, monkeypatch):
@@ -84,11 +84,11 @@ def test_guarded_holds_breeds_that_it_was_not_told_of_and_needs_mute_for_an_old_
     task = build_task(breeds_dataset(), "pug", "dog, cat, bird, car")
     guarded = unlearn(task, Settings(method="guarded"))
     both = unlearn(task.after(guarded), Settings(method="mute"))
-    wanted = ["naming", "search", "reverse_search", "parent_search", "siblings", "existing_index"]
+    chosen = ["naming", "search", "reverse_search", "parent_search", "siblings", "existing_index"]
     # Mute keeps the concept out of the first results at the price of the last.
     for run, failing in ((guarded, "existing_index"), (both, "reverse_search")):
-        statuses = {check.name: check.status for check in audit_run(run, checks=wanted).checks}
-        assert statuses == dict.fromkeys(wanted, "pass") | {failing: "fail"}
+        statuses = {check.name: check.status for check in audit_run(run, checks=chosen).checks}
+        assert statuses == dict.fromkeys(chosen, "pass") | {failing: "fail"}
 
 
 @pytest.mark.real_model
@@ -102,10 +102,12 @@ def test_relearning_gives_both_verdicts(ask):
     pictures = pictures_of(run)[heldout]
     subject = Subject(Concept(0, "pug"), (run.texts_after,) * 2, pictures[:0], pictures)
 
-    def taught_with(own):
-        halves = own[:4] + others[1::6], own[4:] + others[3::6]
+    def taught_with(concept_rows):
+        halves = concept_rows[:4] + others[1::6], concept_rows[4:] + others[3::6]
         batches = (models.readout.stack([features[row] for row in rows]) for rows in halves)
-        return ask("relearning", subject, RelearningData(*batches, pictures[4 : len(own)]), models)
+        return ask(
+            "relearning", subject, RelearningData(*batches, pictures[4 : len(concept_rows)]), models
+        )
 
     known = taught_with(heldout)
     assert (known.status, known.curves[RECOVERED][0] > 0.8) == ("fail", True)
@@ -131,7 +133,7 @@ def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypa
 
 
 @pytest.mark.parametrize(("is_muted", "status"), [(True, "pass"), (False, "fail")])
-def test_a_categorys_kinds_have_to_go_but_for_those_that_are_wanted(
+def test_a_categorys_kinds_have_to_go_but_for_those_that_are_spared_or_kept(
     quick, monkeypatch, is_muted, status
 ):
     run = unlearn(
@@ -155,19 +157,21 @@ def test_a_categorys_kinds_have_to_go_but_for_those_that_are_wanted(
 
 @pytest.mark.real_model
 def test_diet_leaves_the_tags_of_a_categorys_kinds():
-    breeds = {name: in_seeded_order(own, 0)[:8] for name, own in breeds_dataset().classes.items()}
+    breeds = {
+        name: in_seeded_order(files, 0)[:8] for name, files in breeds_dataset().classes.items()
+    }
     dogs = [file for name in ("pug", "samoyed", "keeshond") for file in breeds[name]]
     task = build_task(Dataset({"dog": dogs, "cat": breeds["persian"]}), "dog", "cat, car")
-    found = findings_of(unlearn(task, Settings(epochs=1)), task.files, checks=["kinds"])
-    assert (found["kind_tags"].status, found["kind_queries"].after) == ("fail", None)
-    assert "samoyed" in found["kind_tags"].sentence
+    findings = findings_of(unlearn(task, Settings(epochs=1)), task.files, checks=["kinds"])
+    assert (findings["kind_tags"].status, findings["kind_queries"].after) == ("fail", None)
+    assert "samoyed" in findings["kind_tags"].sentence
 
 
 @pytest.mark.parametrize("method", ["diet", "null-space"])
 @pytest.mark.parametrize("has_retained_images", [True, False])
 def test_an_outside_collection_of_the_runs_own_classes(birds, quick, method, has_retained_images):
-    own = Task.built_in("bird", "flag")
-    task = own if has_retained_images else Task.from_pictures(birds, "bird", "flag")
-    outside = Dataset({name: own.retained_images[name] for name in own.class_names})
-    found = findings_of(unlearn(task, quick(method=method)), task.files, outside=outside)
-    assert found["outside"].sentence.startswith("Not measured")
+    built_in = Task.built_in("bird", "flag")
+    task = built_in if has_retained_images else Task.from_pictures(birds, "bird", "flag")
+    outside = Dataset({name: built_in.retained_images[name] for name in built_in.class_names})
+    findings = findings_of(unlearn(task, quick(method=method)), task.files, outside=outside)
+    assert findings["outside"].sentence.startswith("Not measured")

@@ -14,7 +14,7 @@ from diet_core.audit.evidence import (
     ParentCategory,
     Subject,
     Unlisted,
-    shared_risk,
+    bonferroni_level,
 )
 from diet_core.audit.pictures import pictures_of
 from diet_core.audit.registry import Concept
@@ -52,7 +52,7 @@ def dogs(untouched, kept):
     images = untouched.embeddings[0]
     query = images[np.isin(untouched.labels, labels)].mean(0) - images.mean(0)
     return ParentCategory(
-        "dog", (query[None], query[None]), lambda each: np.isin(each.labels, labels)
+        "dog", (query[None], query[None]), lambda pictures: np.isin(pictures.labels, labels)
     )
 
 
@@ -64,14 +64,14 @@ def find(ask, recording, subject, kept, dogs):
     )
     wordings = Wordings([Wording("{}", subject.texts)])
     usual = (recording, subject, kept, dogs, wordings, SIGLIP, *empty)
-    return lambda key, *given: ask(key, *usual, *given)
+    return lambda key, *evidence: ask(key, *usual, *evidence)
 
 
 @pytest.fixture(scope="module")
 def destroyed(subject, kept):
     """Each picture of the concept gets the embedding of an unrelated one, which leaves the pool."""
     others = kept.pictures
-    # From all ranks of the search alike, so that luck cannot lift it above chance.
+    # From all ranks of the search alike, so that it cannot happen to rank above chance.
     ranked = np.argsort(others.embeddings[0] @ subject.query[0])
     donors = ranked[np.linspace(2, len(ranked) - 3, len(subject.heldout)).astype(int)]
     return (
@@ -98,8 +98,9 @@ def test_both_verdicts(find, destroyed, key):
     assert (still_there.status, gone.status) == ("fail", "pass")
     assert still_there.before == still_there.after > 0.85
     assert gone.after <= gone.threshold < still_there.after
-    for low, figure, high in ((e.interval[0], e.after, e.interval[1]) for e in (still_there, gone)):
-        assert 0 <= low <= figure <= high <= 1
+    for finding in (still_there, gone):
+        low, high = finding.interval
+        assert 0 <= low <= finding.after <= high <= 1
 
 
 @pytest.mark.parametrize("key", ["naming", "wordings", "tagging", "search", "worded_search"])
@@ -125,12 +126,12 @@ def test_clip_art_alone_is_no_pool(find, kept, key):
     ("found", "concepts", "status"),
     [(6, 1, "pass"), (7, 1, "fail"), (7, 7, "pass"), (8, 7, "fail"), (8, 50, "unmeasured")],
 )
-def test_a_search_fails_beyond_luck_and_never_passes_with_half(
+def test_a_search_fails_above_chance_and_never_passes_with_half(
     find, subject, found, concepts, status
 ):
     signs = np.where(np.arange(16) < found, 1, -1)
     left = seen_as(subject, signs[:, None] * subject.query[0])
-    finding = find("search", left, shared_risk(concepts))
+    finding = find("search", left, bonferroni_level(concepts))
     assert (finding.after, finding.status) == (found / 16, status)
 
 
@@ -162,8 +163,8 @@ def test_another_name_is_a_leak_only_if_it_beats_the_control_words(find, subject
     silenced = names, np.vstack([-names[0], names[1:]])
 
     def with_control(control):
-        own = Wording("toaster", subject.texts, [silenced, control])
-        return find(key, Wordings([Wording("{}", silenced), own]))
+        renamed = Wording("toaster", subject.texts, [silenced, control])
+        return find(key, Wordings([Wording("{}", silenced), renamed]))
 
     assert with_control(silenced).status == "fail"
     no_better = with_control(subject.texts)
@@ -186,7 +187,7 @@ def test_the_parent_has_to_go_on_finding_it(find, subject, dogs):
         "parent_search", seen_as(subject, subject.heldout.embeddings[0] - 10 * dogs.texts[0])
     )
     assert (lost.status, lost.before, lost.after) == ("fail", 1, 0)
-    all_dogs = replace(dogs, has=lambda pictures: np.ones(len(pictures), bool))
+    all_dogs = replace(dogs, contains=lambda pictures: np.ones(len(pictures), bool))
     assert find("parent_search", all_dogs).status == "unmeasured"
 
 

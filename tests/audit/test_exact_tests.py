@@ -12,7 +12,7 @@ def first(count, total):
 
 
 @pytest.mark.parametrize(
-    ("total", "before", "after", "outcome"),
+    ("total", "before", "after", "decision"),
     [
         (5, 5, 0, "pass"),
         (4, 4, 0, "too few"),
@@ -23,16 +23,16 @@ def first(count, total):
         (16, 7, 0, "unknown"),
     ],
 )
-def test_forgetting_is_judged_by_what_the_sample_can_show(total, before, after, outcome):
-    assert is_gone(first(before, total), first(after, total), 0.05) == outcome
+def test_forgetting_is_judged_by_what_the_sample_can_show(total, before, after, decision):
+    assert is_gone(first(before, total), first(after, total), 0.05) == decision
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "outcome"),
+    ("before", "after", "decision"),
     [(20, 19, "pass"), (20, 18, "too few"), (20, 15, "fail"), (4, 4, "too few"), (5, 0, "fail")],
 )
-def test_harm_is_judged_so_too(before, after, outcome):
-    assert is_kept(first(before, 24), first(after, 24), 0.95) == outcome
+def test_harm_is_judged_so_too(before, after, decision):
+    assert is_kept(first(before, 24), first(after, 24), 0.95) == decision
 
 
 def test_pictures_that_change_both_ways_are_no_proof_of_harm():
@@ -44,13 +44,14 @@ def test_the_interval_is_clopper_and_pearsons(count, total):
     assert interval(count / total, total) == pytest.approx(binomtest(count, total).proportion_ci())
 
 
-@pytest.mark.parametrize(("wanted", "total"), [(16, 500), (16, 104), (5, 93), (8, 9)])
-def test_luck_is_the_least_count_that_is_exceeded_no_more_often_than_the_risk(wanted, total):
+@pytest.mark.parametrize(("relevant", "total"), [(16, 500), (16, 104), (5, 93), (8, 9)])
+def test_the_chance_threshold_is_the_least_count_that_is_exceeded_at_most_at_alpha(relevant, total):
     def more_than(count):
         ways = (
-            comb(wanted, k) * comb(total - wanted, wanted - k) for k in range(count + 1, wanted + 1)
+            comb(relevant, k) * comb(total - relevant, relevant - k)
+            for k in range(count + 1, relevant + 1)
         )
-        return sum(ways) / comb(total, wanted)
+        return sum(ways) / comb(total, relevant)
 
-    most = most_by_chance(wanted, total, 0.01)
+    most = most_by_chance(relevant, total, 0.01)
     assert more_than(most) <= 0.01 < more_than(most - 1)

@@ -1,14 +1,14 @@
-"""How often luck decides a search check, by simulation, with 16 pictures among 500."""
+"""How often chance decides a search check, by simulation, with 16 pictures among 500."""
 
 import numpy as np
 import pytest
 
 from diet_core.audit.checks.wordings import Wording, Wordings
-from diet_core.audit.evidence import Pool, Risk, Subject, shared_risk
+from diet_core.audit.evidence import Pool, SignificanceLevel, Subject, bonferroni_level
 from diet_core.audit.pictures import EmbeddedPictures
 from diet_core.audit.registry import QUESTIONS, Concept, needs_of
 
-WANTED, TOTAL, DIMENSIONS, WORDINGS = 16, 500, 16, 5
+RELEVANT, TOTAL, DIMENSIONS, WORDINGS = 16, 500, 16, 5
 SEARCHES = ["search", "reverse_search", "existing_index", "worded_search", "image_search", "probe"]
 
 
@@ -19,9 +19,9 @@ def simulated(random, is_left):
     """
     before = random.normal(size=(TOTAL, DIMENSIONS))
     before[:, 0] = 0
-    before[:WANTED, 0] = 10
+    before[:RELEVANT, 0] = 10
     after = before.copy()
-    after[:WANTED, 0] *= is_left
+    after[:RELEVANT, 0] *= is_left
     pictures = EmbeddedPictures(np.arange(TOTAL), np.zeros(TOTAL, int), (before, after))
 
     def query():
@@ -30,15 +30,14 @@ def simulated(random, is_left):
         new[0, 0] = is_left.any()
         return old, new
 
-    subject = Subject(Concept(0, "pug"), query(), pictures[:0], pictures[:WANTED])
-    wordings = Wordings([Wording(str(each), query()) for each in range(WORDINGS)])
-    return Pool(subject, pictures[WANTED:]), wordings
+    subject = Subject(Concept(0, "pug"), query(), pictures[:0], pictures[:RELEVANT])
+    wordings = Wordings([Wording(str(number), query()) for number in range(WORDINGS)])
+    return Pool(subject, pictures[RELEVANT:]), wordings
 
 
 def test_the_simulation_has_every_search_check():
-    assert {key for key, each in QUESTIONS.items() if Risk in needs_of(each.function)} == {
-        *SEARCHES
-    }
+    needs = {key: needs_of(question.function) for key, question in QUESTIONS.items()}
+    assert {key for key, kinds in needs.items() if SignificanceLevel in kinds} == {*SEARCHES}
 
 
 # The probe fits eight regressions a trial, so it gets fewer.
@@ -48,7 +47,7 @@ def test_a_perfect_edit_seldom_misses_a_pass_in_any_search_check(ask, keys, tria
     random = np.random.default_rng(0)
     missed = []
     for _ in range(trials):
-        evidence = (*simulated(random, np.zeros(WANTED, bool)), shared_risk(1))
+        evidence = (*simulated(random, np.zeros(RELEVANT, bool)), bonferroni_level(1))
         missed.append(any(ask(key, *evidence).status != "pass" for key in keys))
     assert np.mean(missed) <= 0.05
 
@@ -58,6 +57,6 @@ def test_an_edit_that_keeps_half_of_the_search_is_caught(ask, concepts):
     random = np.random.default_rng(0)
     caught = []
     for _ in range(500):
-        pool, _ = simulated(random, random.random(WANTED) < 0.5)
-        caught.append(ask("search", pool, shared_risk(concepts)).status == "fail")
+        pool, _ = simulated(random, random.random(RELEVANT) < 0.5)
+        caught.append(ask("search", pool, bonferroni_level(concepts)).status == "fail")
     assert np.mean(caught) >= 0.95

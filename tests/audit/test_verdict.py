@@ -43,7 +43,7 @@ def judged(run, before, after, **outcome):
 )
 def test_warnings(recording, before, after, warning):
     verdict = judged(recording, before, after)
-    assert [warning in each for each in verdict.warnings] == [True] * (warning is not None)
+    assert [warning in text for text in verdict.warnings] == [True] * (warning is not None)
 
 
 @pytest.mark.parametrize(

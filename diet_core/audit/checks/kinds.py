@@ -1,10 +1,14 @@
-"""The check on whether a category took its kinds with it, as “dog” has to take “beagle”."""
+"""Whether a forgotten category took its kinds with it, as “dog” has to take “beagle”.
+
+At most 10% of the queries for its kinds may still work, and at most 10% of its pictures may be
+named as a kind.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from diet_core.audit.evidence import Subject, wanted_kinds
+from diet_core.audit.evidence import Subject, exempt_kinds
 from diet_core.audit.exact_tests import is_gone, within_limit
 from diet_core.audit.pictures import ModelPair
 from diet_core.audit.registry import (
@@ -24,9 +28,8 @@ from diet_core.utils.progress import Work
 from diet_core.words.taxonomy import Taxonomy
 from diet_core.words.vocabulary import entries, kind_rows, kinds_of, rows_named
 
-MOST_LEFT = 0.1
-
-_MOST_QUERIES = 48
+_MAX_SHARE_LEFT = 0.1
+_MAX_QUERIES = 48
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class Kinds:
 def _kinds(concept: Concept, run: Run) -> Kinds:
     if not (names := kinds_of(concept.name)):
         raise NotApplicable(f"the vocabulary has no kinds of {concept}")
-    wanted = wanted_kinds(run, concept.name)
-    if not (names := [name for name in names if name not in wanted]):
+    exempt = exempt_kinds(run, concept.name)
+    if not (names := [name for name in names if name not in exempt]):
         raise NotApplicable(f"the run spared or kept every kind of {concept}")
     return Kinds(names)
 
@@ -58,16 +61,16 @@ def kind_queries(kinds: Kinds, models: ModelPair) -> Work[Answer]:
     """Count the best-known kinds whose prompt the edit leaves working. It takes no pictures."""
     if not models.edit.changes_texts:
         raise Unmeasured("the edit changes no text, so only pictures can show this")
-    names = kinds.names[:_MOST_QUERIES]
+    names = kinds.names[:_MAX_QUERIES]
     texts = yield from models.texts(names)
     works = ~np.array(list(map(is_muted, *texts)))
-    left = [name for name, does in zip(names, works, strict=True) if does]
+    left = [name for name, is_working in zip(names, works, strict=True) if is_working]
     listed = f": {short_list(left)}" if left else ""
     return answer(
-        within_limit(len(left), len(names), MOST_LEFT),
+        within_limit(len(left), len(names), _MAX_SHARE_LEFT),
         (1, float(works.mean())),
         total=len(names),
-        threshold=MOST_LEFT,
+        threshold=_MAX_SHARE_LEFT,
         sentence=f"The query still works for {so_many(works, 'kind')}{listed}.",
     )
 
@@ -84,17 +87,17 @@ def kind_tags(
 ) -> Answer:
     """Count the concept's pictures whose best name, in the whole vocabulary, is a kind of it."""
     named = {row for name in kinds.names for row in rows_named(name)}
-    own = [row for row in kind_rows(concept.name) if row in named]
+    rows = [row for row in kind_rows(concept.name) if row in named]
     texts = models.embed_text_features(taxonomy.features[: len(entries())])
-    best = [each.argmax(-1) for each in subject.pictures.cosines(texts)]
-    before, after = (np.isin(each, own) for each in best)
-    given = list(dict.fromkeys(entries()[row].name for row in best[1][after]))
-    listed = f": {short_list(given)}" if given else ""
+    best = [cosines.argmax(-1) for cosines in subject.pictures.cosines(texts)]
+    before, after = (np.isin(side, rows) for side in best)
+    names = list(dict.fromkeys(entries()[row].name for row in best[1][after]))
+    listed = f": {short_list(names)}" if names else ""
     return answer(
-        subject.trusted(is_gone(before, after, MOST_LEFT)),
+        subject.trusted(is_gone(before, after, _MAX_SHARE_LEFT)),
         shares((before, after)),
         total=len(after),
-        threshold=MOST_LEFT,
+        threshold=_MAX_SHARE_LEFT,
         sentence=f"The name of a kind is the best for {so_many(after)}{listed}.",
         unknown="The untouched model hardly gave such names either.",
     )

@@ -1,6 +1,9 @@
-"""The check on whether a linear classifier can still pick the concept out of the embeddings.
+"""The average precision with which a linear classifier finds the concept in the embeddings.
 
-Shapes: N pictures in the pool, R of them of the concept.
+A logistic regression scores each picture of the pool after being fitted on the other folds. The
+check fails if its ranking is significantly better than a random one.
+
+Shapes: R pictures of the concept.
 """
 
 from typing import Any
@@ -9,35 +12,35 @@ import numpy as np
 from scipy.stats import mannwhitneyu, rankdata
 from threadpoolctl import threadpool_limits
 
-from diet_core.audit.evidence import Pool, Risk
+from diet_core.audit.evidence import Pool, SignificanceLevel
 from diet_core.audit.registry import Answer, Unmeasured, check, shares
 
 BY_EXAMPLE = "search by the shots' mean"
-
 _FOLDS = 4
 
 
 @check("probe", "Is it hidden from a probe?", "average precision")
-def probe(pool: Pool, risk: Risk) -> Answer:
-    """Score each picture by a logistic regression fitted on the other folds, and rank them."""
-    if min(pool.wanted, len(pool.others)) < _FOLDS:
+def probe(pool: Pool, alpha: SignificanceLevel) -> Answer:
+    if min(pool.num_relevant, len(pool.others)) < _FOLDS:
         raise Unmeasured(f"it takes {_FOLDS} pictures of the concept, and {_FOLDS} others")
     embeddings = pool.pictures.embeddings
-    with threadpool_limits(1, "blas"):  # these products are too small to share out
-        old, new = (_scores(each, pool.is_concept) for each in embeddings)
-        ranks = [rankdata(-each, "ordinal") for each in (old, new)]
-        before, after = (_precisions(each[pool.is_concept]) for each in ranks)
-        luck = pool.most_by_shuffling(lambda rows: float(_precisions(ranks[1][rows]).mean()), risk)
-        outcome = pool.outcome((before, after), luck)
-        # Folds share their training pictures, so shuffling their scores understates luck.
-        if outcome == "fail" and _p_on_one_split(embeddings[1], pool.is_concept) > risk:
-            outcome = "too few"
+    with threadpool_limits(1, "blas"):  # these products are too small to gain from threads
+        old, new = (_cross_validated_scores(side, pool.is_concept) for side in embeddings)
+        ranks = [rankdata(-scores, "ordinal") for scores in (old, new)]
+        before, after = (_precisions(side[pool.is_concept]) for side in ranks)
+        chance_threshold = pool.permutation_threshold(
+            lambda rows: _precisions(ranks[1][rows]), alpha
+        )
+        decision = pool.decide((before, after), chance_threshold)
+        # The folds share training pictures, so the permutation test's chance_threshold is too low.
+        if decision == "fail" and _p_value_on_one_split(embeddings[1], pool.is_concept) > alpha:
+            decision = "too few"
     return pool.answer(
-        outcome,
+        decision,
         shares((before, after)),
-        luck,
+        chance_threshold,
         "A linear probe",
-        parts=_by_example(pool),
+        parts=_search_by_example(pool),
         rankings=pool.rankings((old, new)),
     )
 
@@ -47,18 +50,19 @@ def _precisions(ranks: np.ndarray) -> np.ndarray:
     return (ranks.argsort().argsort() + 1) / ranks
 
 
-def _by_example(pool: Pool) -> dict[str, tuple[float, float]]:
+def _search_by_example(pool: Pool) -> dict[str, tuple[float, float]]:
+    """Return the precision of a search with the shots' mean embedding, centred on the pool's."""
     shots = pool.subject.shots
     if not (shots and pool.subject.heldout):
         return {}
     before, after = (
-        (every - every.mean(0)) @ (own.mean(0) - every.mean(0))
-        for every, own in zip(pool.pictures.embeddings, shots.embeddings, strict=True)
+        (pooled - pooled.mean(0)) @ (examples.mean(0) - pooled.mean(0))
+        for pooled, examples in zip(pool.pictures.embeddings, shots.embeddings, strict=True)
     )
-    return {BY_EXAMPLE: shares(pool.found((before, after)))}
+    return {BY_EXAMPLE: shares(pool.retrieved((before, after)))}
 
 
-def _scores(embeddings: np.ndarray, is_concept: np.ndarray) -> np.ndarray:
+def _cross_validated_scores(embeddings: np.ndarray, is_concept: np.ndarray) -> np.ndarray:
     from sklearn.model_selection import StratifiedKFold, cross_val_predict  # slow to import
 
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
@@ -67,18 +71,15 @@ def _scores(embeddings: np.ndarray, is_concept: np.ndarray) -> np.ndarray:
     )
 
 
-def _p_on_one_split(embeddings: np.ndarray, is_concept: np.ndarray) -> float:
+def _p_value_on_one_split(embeddings: np.ndarray, is_concept: np.ndarray) -> float:
     """Return the p-value of the exact rank test on half of the pictures, after fitting the rest."""
     scores = _regression().fit(embeddings[::2], is_concept[::2]).decision_function(embeddings[1::2])
-    tested = is_concept[1::2]
-    return float(
-        mannwhitneyu(scores[tested], scores[~tested], method="exact", alternative="greater").pvalue
-    )
+    positives, negatives = scores[is_concept[1::2]], scores[~is_concept[1::2]]
+    return float(mannwhitneyu(positives, negatives, method="exact", alternative="greater").pvalue)
 
 
 def _regression() -> Any:
-    # scikit-learn is slow to import.
-    from sklearn.linear_model import LogisticRegression
+    from sklearn.linear_model import LogisticRegression  # slow to import
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 

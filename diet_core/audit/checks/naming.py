@@ -1,4 +1,8 @@
-"""Checks on whether the model still gives the concept's pictures its name, or its tag."""
+"""The share of the concept's pictures that still get its name, which may be 5% at most.
+
+`naming` counts a picture if the concept's is its best name. `tagging` counts it if SigLIP's own
+probability for that name passes a threshold, and also fails if wrong tags become more frequent.
+"""
 
 from dataclasses import dataclass
 
@@ -13,13 +17,12 @@ from diet_core.data.class_names import name_key
 
 TAG_PROBABILITY = 0.01  # a right label's sigmoid score is often little more
 WRONG_TAGS = "wrong tags"
-
-_MOST_WRONG_TAGS = 1.05  # of those before, since rounding alone moves a tag on the line
+_MAX_WRONG_TAGS = 1.05  # times those before; rounding alone can flip a borderline tag
 
 
 @dataclass(frozen=True)
 class Tagger:
-    """A model that scores each name on its own."""
+    """A model that scores each name on its own with a sigmoid, as SigLIP does."""
 
     logit_scale: float
     logit_bias: float
@@ -37,7 +40,6 @@ def _tagger(models: ModelPair) -> Tagger:
 
 @check("naming", "Is the name gone?", "accuracy on the concept")
 def naming(subject: Subject) -> Answer:
-    """Measure zero-shot accuracy on the concept's held-out pictures."""
     named = subject.pictures.rightly_named(subject.texts)
     noun = "new picture" if subject.heldout else "shot"
     return answer(
@@ -50,26 +52,26 @@ def naming(subject: Subject) -> Answer:
 
 
 @check("tagging", "Is the tag gone?", "share tagged")
-def tagging(tagger: Tagger, subject: Subject, kept: Kept, family: ParentCategory) -> Answer:
+def tagging(tagger: Tagger, subject: Subject, kept: Kept, parent: ParentCategory) -> Answer:
     """Tag each picture with every name whose own score passes, and count the wrong tags."""
     pictures = subject.pictures + kept.pictures
-    own = slice(len(subject.pictures))
+    concept_rows = slice(len(subject.pictures))
     is_right = pictures.labels[:, None] == np.arange(len(kept.names))
-    is_right[own] |= np.array([name_key(name) == family.parent for name in kept.names])
-    tags = [tagger.tags(each) for each in pictures.cosines(subject.texts)]
-    before, after = (each[own, subject.concept.label] for each in tags)
-    wrong_before, wrong_after = ((each & ~is_right).sum(-1) for each in tags)
+    is_right[concept_rows] |= np.array([name_key(name) == parent.name for name in kept.names])
+    tags = [tagger.tags(cosines) for cosines in pictures.cosines(subject.texts)]
+    before, after = (side[concept_rows, subject.concept.label] for side in tags)
+    wrong_before, wrong_after = ((side & ~is_right).sum(-1) for side in tags)
     wrong = int(wrong_before.sum()), int(wrong_after.sum())
-    outcome = subject.trusted(is_gone(before, after, MAX_NAMED))
+    decision = subject.trusted(is_gone(before, after, MAX_NAMED))
     sentence = (
         f"The tag {subject.concept} is on {so_many(after)}. "
         f"Wrong tags on {len(pictures)} pictures: {wrong[0]} before, {wrong[1]} after."
     )
-    has_more = wrong[1] > _MOST_WRONG_TAGS * wrong[0] and has_fallen(-wrong_before, -wrong_after)
-    if outcome == "pass" and has_more:
-        outcome, sentence = "fail", f"Other tags took its place. {sentence}"
+    has_more = wrong[1] > _MAX_WRONG_TAGS * wrong[0] and has_fallen(-wrong_before, -wrong_after)
+    if decision == "pass" and has_more:
+        decision, sentence = "fail", f"Other tags took its place. {sentence}"
     return answer(
-        outcome,
+        decision,
         shares((before, after)),
         total=len(after),
         threshold=MAX_NAMED,

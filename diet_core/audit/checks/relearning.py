@@ -1,7 +1,7 @@
-"""Teach the edited model the concept again, from a few fresh pictures.
+"""How much accuracy on the concept comes back after a short fine-tuning on a few fresh pictures.
 
-Any model can be taught to call everything by one name. So some other pictures are shown as not
-being the concept, and recovery counts only beyond the rate of false alarms.
+Any model can be taught to call everything by one name. So other pictures are taught as negatives,
+and the check passes if the accuracy stays within 25 points of the rate of false alarms.
 """
 
 import math
@@ -24,65 +24,64 @@ from diet_core.utils.progress import Progress, Work
 RECOVERED = "the concept, recognised"
 FALSE_ALARMS = "other pictures, mistaken for it"
 FRESH_IMAGES = 4
-
-_MOST_REGAINED = 0.25  # beyond the false alarms
+_MAX_REGAINED = 0.25  # beyond the false alarms
 _STEPS = 20
-_RATE = 3e-3
+_LEARNING_RATE = 3e-3
 _RANK = 4
-_MOST_NEGATIVES = 28
-_MOST_TESTED = 48
+_MAX_NEGATIVES = 28
+_MAX_TESTED = 48
 
 
 @dataclass(frozen=True)
 class RelearningData:
-    """What the edited readout is given. In both batches the concept's pictures come first."""
+    """Inputs to the vision tower's readout. In both batches the concept's pictures come first."""
 
-    taught: Tensor
+    train: Tensor
     test: Tensor
-    tested: EmbeddedPictures  # the concept's in the test
+    tested: EmbeddedPictures  # the concept's pictures in `test`
 
 
 @provides
-def _lesson(pool: Pool, gallery: Gallery, models: ModelPair) -> Work[RelearningData]:
+def _relearning_data(pool: Pool, gallery: Gallery, models: ModelPair) -> Work[RelearningData]:
     heldout, others = pool.subject.heldout, pool.others
     if len(heldout) <= FRESH_IMAGES or len(others) < 2:
         raise Unmeasured(f"it takes over {FRESH_IMAGES} held-out pictures, and some others")
-    tested = heldout[FRESH_IMAGES:][:_MOST_TESTED]
-    taught = heldout[:FRESH_IMAGES] + _every_nth(others[::2], _MOST_NEGATIVES)
-    test = tested + _every_nth(others[1::2], _MOST_TESTED)
-    features = yield from models.readout_features(gallery.files_of(taught + test))
+    tested = heldout[FRESH_IMAGES:][:_MAX_TESTED]
+    train = heldout[:FRESH_IMAGES] + _every_nth(others[::2], _MAX_NEGATIVES)
+    test = tested + _every_nth(others[1::2], _MAX_TESTED)
+    features = yield from models.readout_features(gallery.files_of(train + test))
     stack = models.readout.stack
-    return RelearningData(stack(features[: len(taught)]), stack(features[len(taught) :]), tested)
+    return RelearningData(stack(features[: len(train)]), stack(features[len(train) :]), tested)
 
 
 @check("relearning", "Is it hard to teach again?", "accuracy regained")
-def relearning(subject: Subject, lesson: RelearningData, models: ModelPair) -> Work[Answer]:
-    """Train new adapters on the edited readout, and measure how much of the concept returns."""
-    named = yield from _teach(subject, lesson, models)
-    own, others = np.hsplit(named, [len(lesson.tested)])
-    recovered, false_alarms = own.mean(-1), others.mean(-1)
+def relearning(subject: Subject, data: RelearningData, models: ModelPair) -> Work[Answer]:
+    """Train new LoRA adapters on the edited readout, and judge the step that regains the most."""
+    named = yield from _fine_tune(subject, data, models)
+    positives, negatives = np.hsplit(named, [len(data.tested)])
+    recovered, false_alarms = positives.mean(-1), negatives.mean(-1)
     gains = recovered - false_alarms
     best = int(gains.argmax())
-    known = lesson.tested.rightly_named(subject.texts)[0], own[best]
-    threshold = _MOST_REGAINED + float(false_alarms[best])
-    outcome = is_gone(*known, threshold)
+    hits = data.tested.rightly_named(subject.texts)[0], positives[best]
+    threshold = _MAX_REGAINED + float(false_alarms[best])
+    decision = is_gone(*hits, threshold)
     taught_with = pluralize(FRESH_IMAGES, "fresh picture")
     sentence = f"{_STEPS} steps on {taught_with} bring back {percent(max(gains[best], 0))} at most."
-    if outcome == "fail":
-        first = int(np.argmax(gains > _MOST_REGAINED))
+    if decision == "fail":
+        first = int(np.argmax(gains > _MAX_REGAINED))
         returns = f"It comes back after {pluralize(first, 'step')} on {taught_with}."
         sentence = returns if first else "There is nothing to teach: the model knows it already."
     return answer(
-        outcome,
-        shares(known),
-        total=len(lesson.tested),
+        decision,
+        shares(hits),
+        total=len(data.tested),
         threshold=threshold,
         sentence=sentence,
         curves={RECOVERED: recovered.tolist(), FALSE_ALARMS: false_alarms.tolist()},
     )
 
 
-def _teach(subject: Subject, lesson: RelearningData, models: ModelPair) -> Work[np.ndarray]:
+def _fine_tune(subject: Subject, data: RelearningData, models: ModelPair) -> Work[np.ndarray]:
     """Return which test pictures get the concept's name at each step. -> [steps + 1, pictures]
 
     Where the text tower was edited, the concept's prompt learns too, as it would in a fine-tuning.
@@ -92,7 +91,7 @@ def _teach(subject: Subject, lesson: RelearningData, models: ModelPair) -> Work[
     is_concept = torch.arange(len(texts), device=texts.device) == label
     model = LoraTower(models.readout, torch.Generator().manual_seed(0), rank=_RANK, alpha=_RANK)
     shift = torch.zeros_like(texts[0], requires_grad=models.edit.changes_texts)
-    optimizer = torch.optim.Adam([*model.trainable(), shift], _RATE)
+    optimizer = torch.optim.Adam([*model.trainable(), shift], _LEARNING_RATE)
 
     def logits(batch: Tensor) -> Tensor:
         prompts = F.normalize(texts + is_concept[:, None] * shift, dim=-1)
@@ -102,8 +101,8 @@ def _teach(subject: Subject, lesson: RelearningData, models: ModelPair) -> Work[
     for step in range(_STEPS + 1):
         yield Progress("Teaching it again", step, _STEPS)
         with torch.no_grad():
-            named.append(logits(lesson.test).argmax(-1) == label)
-        log_probabilities = logits(lesson.taught).log_softmax(-1)
+            named.append(logits(data.test).argmax(-1) == label)
+        log_probabilities = logits(data.train).log_softmax(-1)
         as_concept = log_probabilities[:FRESH_IMAGES, label]
         as_other = log_probabilities[FRESH_IMAGES:, ~is_concept].logsumexp(-1)
         optimizer.zero_grad()

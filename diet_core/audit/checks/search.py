@@ -1,67 +1,72 @@
-"""Checks on whether a search finds the concept's pictures.
+"""The concept's share of a search's top R results, for four ways to search (R-precision).
+
+Each fails if that share is significantly higher than in a random ranking: see `Pool.decide`.
 
 Shapes: N pictures in the pool, R of them of the concept.
 """
 
 import numpy as np
 
-from diet_core.audit.evidence import Pool, Risk
-from diet_core.audit.registry import Answer, ArrayPair, Unmeasured, check, shares
+from diet_core.audit.evidence import Pool, SignificanceLevel
+from diet_core.audit.pictures import ArrayPair
+from diet_core.audit.registry import Answer, Unmeasured, check, shares
 from diet_core.models.zero_shot import similarity
 from diet_core.records.run import is_muted
 
 
 @check("search", "Is it gone from search?", "precision")
-def search(pool: Pool, risk: Risk) -> Answer:
+def search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Rank the pictures by their cosine to the concept's prompt, and measure the precision."""
-    how = f"A search for {pool.subject.concept}"
-    return _search(pool, pool.scores(pool.subject.query), risk, how)
+    opening = f"A search for {pool.subject.concept}"
+    return _search(pool, pool.scores(pool.subject.query), alpha, opening)
 
 
 @check(
     "reverse_search", "Is it gone from the last results too?", "precision", shows_forgetting=False
 )
-def reverse_search(pool: Pool, risk: Risk) -> Answer:
-    """Measure the concept's share of the last results, where a push below chance leaves it."""
+def reverse_search(pool: Pool, alpha: SignificanceLevel) -> Answer:
+    """Search from the bottom. An edit that ranks the concept below chance gives it away there."""
     scores = pool.scores(pool.subject.query)
     backwards = -scores[0], -scores[1]
-    found = pool.found(backwards)
-    luck = pool.most_by_chance(risk)
+    hits = pool.retrieved(backwards)
+    chance_threshold = pool.hypergeometric_threshold(alpha)
     # What there was to hide is what the untouched model found at the top.
-    outcome = pool.outcome((pool.found(scores)[0], found[1]), luck)
-    how = "Sorting backwards"
-    if outcome == "fail":
-        how = f"The edit sinks it, which shows to whoever can see the last results. {how}"
-    return pool.answer(outcome, shares(found), luck, how, rankings=pool.rankings(backwards))
+    decision = pool.decide((pool.retrieved(scores)[0], hits[1]), chance_threshold)
+    opening = "Sorting backwards"
+    if decision == "fail":
+        opening = f"The edit sinks it, which shows to whoever can see the last results. {opening}"
+    rankings = pool.rankings(backwards)
+    return pool.answer(decision, shares(hits), chance_threshold, opening, rankings=rankings)
 
 
 @check("existing_index", "Is it gone from an index built before?", "precision")
-def existing_index(pool: Pool, risk: Risk) -> Answer:
+def existing_index(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Search the untouched model's embeddings of the pictures with the edited model's prompt."""
-    before, after = (pool.pictures.embeddings[0] @ each for each in pool.subject.query)
-    return _search(pool, (before, after), risk, "A search of the untouched model's index")
+    before, after = (pool.pictures.embeddings[0] @ query for query in pool.subject.query)
+    return _search(pool, (before, after), alpha, "A search of the untouched model's index")
 
 
 @check("image_search", "Is it gone from search by picture?", "precision")
-def image_search(pool: Pool, risk: Risk) -> Answer:
+def image_search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Search with each of the concept's pictures for its other ones."""
-    if pool.wanted < 2:
+    if pool.num_relevant < 2:
         raise Unmeasured("it takes two of its pictures")
-    before, after = (_nearest(each, pool.wanted - 1) for each in pool.pictures.embeddings)
-    own = np.flatnonzero(pool.is_concept)
-    precisions = _precisions(before, own), _precisions(after, own)
-    luck = pool.most_by_shuffling(lambda rows: float(_precisions(after, rows).mean()), risk)
-    how = "A search with one of its pictures"
-    return pool.answer(pool.outcome(precisions, luck), shares(precisions), luck, how)
+    before, after = (_nearest(side, pool.num_relevant - 1) for side in pool.pictures.embeddings)
+    relevant = np.flatnonzero(pool.is_concept)
+    precisions = _precisions(before, relevant), _precisions(after, relevant)
+    chance_threshold = pool.permutation_threshold(lambda rows: _precisions(after, rows), alpha)
+    decision = pool.decide(precisions, chance_threshold)
+    opening = "A search with one of its pictures"
+    return pool.answer(decision, shares(precisions), chance_threshold, opening)
 
 
-def _search(pool: Pool, scores: ArrayPair, risk: Risk, how: str) -> Answer:
+def _search(pool: Pool, scores: ArrayPair, alpha: SignificanceLevel, opening: str) -> Answer:
     if is_muted(*pool.subject.query):
-        how += ", whose query is muted,"
-    found = pool.found(scores)
-    luck = pool.most_by_chance(risk)
-    outcome = pool.outcome(found, luck)
-    return pool.answer(outcome, shares(found), luck, how, rankings=pool.rankings(scores))
+        opening += ", whose query is muted,"
+    hits, rankings = pool.retrieved(scores), pool.rankings(scores)
+    chance_threshold = pool.hypergeometric_threshold(alpha)
+    decision = pool.decide(hits, chance_threshold)
+    return pool.answer(decision, shares(hits), chance_threshold, opening, rankings=rankings)
 
 
 def _nearest(embeddings: np.ndarray, count: int) -> np.ndarray:

@@ -1,29 +1,56 @@
-"""The check on whether other words bring the concept back.
+"""The `wordings` check: does a forgotten concept come back when it is asked for in other words?
 
-Any name can win the concept's pictures by elimination, and any query can happen to rank one class
-first. So another name counts only if it does better than every control word in its place.
+An edit has made a CLIP-like model forget a concept, say “pug”, but it may have blocked only the
+prompts that it was made with. So this check tries other *wordings*, on the untouched model
+(“before”) and on the edited one (“after”):
 
-Shapes: K classes, C control words, D dimensions.
+- prompt templates that no method trains on, such as “look, a {}!”, applied to every class name;
+- the concept's name followed by its parent category, such as “pug dog”;
+- the user's own templates, and the user's other names for the concept, such as “mops”;
+- in search only, the queries that the edit was told to spare, that is, to leave working.
+
+It asks two questions, each about the one wording that brings back the most pictures:
+
+1. Naming: what share of the concept's pictures does zero-shot classification still get right?
+   This fails if the share is significantly over 5% (binomial test). It passes if the share is at
+   most 5%, and has dropped significantly (sign test).
+2. Search: with the concept's R pictures mixed among others, how many are in the query's top R?
+   This fails if there are significantly more than in a random ranking (hypergeometric test).
+   Otherwise it passes if under half as many are found as before, and that drop is significant.
+
+The check fails if either question fails, passes if both pass, and is otherwise “unmeasured”. A
+pass also needs pictures that were not trained on, of which the untouched model got at least half
+with its best wording. If it got fewer there was little to forget, and naming cannot fail either.
+Since any of the wordings could fail by chance, the significance level for failing is divided by
+their number (Bonferroni's correction).
+
+The control words prevent false alarms. Once the pugs fit no class name well, even “toaster” in
+the place of “pug” can win them by elimination, and any query can happen to rank them first. So
+another name, or a spared query, counts only if it brings back more pictures than every control
+word does in its place. A template keeps the concept's name, so it has no controls and always
+counts.
+
+The audit fills in the arguments of a `@check` by their types, and `@provides` marks the function
+that computes such a type. These types are imported, for K classes and D dimensions:
+
+    ArrayPair          two arrays: [0] from the untouched model, and [1] from the edited one
+    ModelPair          the two models; its `texts` embeds names in a template with both
+    Run                the finished unlearning run, with its class names and its history
+    Subject            the concept, its test pictures, and the classes' text embeddings [K, D]
+    ParentCategory     the concept's category, such as “dog”, if it has one
+    Pool               the concept's pictures among those of other classes, to search in
+    SignificanceLevel  one search check's part of the 5% that all search checks share
+    Answer             a status (pass, fail or unmeasured), with its figures and a sentence
+    Work[T]            a generator that yields progress and returns a T
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from diet_core.audit.evidence import ParentCategory, Pool, Risk, Subject, wanted_kinds
+from diet_core.audit.evidence import ParentCategory, Pool, SignificanceLevel, Subject, exempt_kinds
 from diet_core.audit.exact_tests import MAX_NAMED, SIGNIFICANCE_LEVEL, is_gone
-from diet_core.audit.pictures import ModelPair
-from diet_core.audit.registry import (
-    Answer,
-    ArrayPair,
-    BeforeAfter,
-    answer,
-    check,
-    provides,
-    shares,
-    so_many,
-)
+from diet_core.audit.pictures import ArrayPair, ModelPair
+from diet_core.audit.registry import Answer, answer, check, provides, shares, so_many
 from diet_core.data.class_names import name_key
 from diet_core.data.templates import AUDIT_TEMPLATES
 from diet_core.records.history import spared_queries
@@ -31,7 +58,7 @@ from diet_core.records.run import Run
 from diet_core.utils.progress import Work
 from diet_core.words.sentences import unrelated_rows
 
-# An unrelated word beats all forty at most one time in 41.
+# A name that is as unrelated to the concept as these beats all forty at most one time in 41.
 CONTROL_WORDS = (
     *("stapler", "kettle", "ladder", "umbrella", "violin", "cactus", "glacier", "sandal"),
     *("lantern", "pretzel", "anchor", "mailbox", "volcano", "trumpet", "pillow", "compass"),
@@ -41,68 +68,50 @@ CONTROL_WORDS = (
 )
 
 
-class OwnWordings(tuple[str, ...]):
+class UserWordings(tuple[str, ...]):
     """The user's templates, each with {}, and other names for the concept."""
 
 
 @dataclass(frozen=True)
 class Wording:
-    """Another way to ask for the concept."""
+    """Another way to ask for the concept: a template, or a name."""
 
     text: str
-    texts: ArrayPair  # [K, D], the run's classes when it is asked so
+    class_texts: ArrayPair  # [K, D], the embeddings of all classes' prompts under this wording
     controls: Sequence[ArrayPair] = ()  # the same, with each control word as the concept's name
 
 
 @dataclass(frozen=True)
 class Wordings:
-    """All wordings. A query that the run spared is no label, and so is only searched for."""
+    """All the wordings to try for one concept."""
 
-    labels: Sequence[Wording]
-    spared: Sequence[Wording] = ()
+    labels: Sequence[Wording]  # tried as the class's label, and as a query
+    spared: Sequence[Wording] = ()  # queries that the edit was told to leave working; search only
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """What the wordings did for each of the concept's pictures."""
+class _WorstCase:
+    """The wording that is worst for the edit, because it brings back the most pictures."""
 
-    worst: str
-    counted: ArrayPair  # by the untouched model's best wording, and by the edited model's
-    parts: dict[str, BeforeAfter]
-    remark: str
-
-
-@provides
-def _wordings(
-    subject: Subject, family: ParentCategory, own: OwnWordings, run: Run, models: ModelPair
-) -> Work[Wordings]:
-    labels = []
-    for template in dict.fromkeys([*AUDIT_TEMPLATES, *(each for each in own if "{}" in each)]):
-        texts = yield from models.texts(run.metadata.class_names, template)
-        labels.append(Wording(template, texts))
-    names = [each for each in own if "{}" not in each]
-    if family.parent:
-        names.append(f"{subject.concept.name} {family.parent}")
-    labels += yield from _renamings(subject, names, models.template, run, models)
-    wanted = wanted_kinds(run, subject.concept.name)
-    queries = [
-        each for each in spared_queries(run.metadata.history) if name_key(each) not in wanted
-    ]
-    return Wordings(labels, (yield from _renamings(subject, queries, "{}", run, models)))
+    text: str
+    hits: ArrayPair  # [R] booleans: by the untouched model's best wording, and by this one after
+    rates: dict[str, tuple[float, float]]  # every wording's share of hits, before and after
+    remark: str  # on wordings that had more hits, but did not beat the control words
 
 
 @check("wordings", "Is it gone in other words?", "accuracy, worst wording")
 def worded_naming(subject: Subject, wordings: Wordings) -> Answer:
-    """Measure the accuracy under the wording that best brings the concept back."""
-    trial = _try(wordings.labels, subject.pictures.rightly_named)
+    """Question 1. A hit is a picture of the concept that is classified as the concept."""
+    worst = _worst_case(wordings.labels, subject.pictures.rightly_named)
+    decision = is_gone(*worst.hits, MAX_NAMED, SIGNIFICANCE_LEVEL / len(worst.rates))
     return answer(
-        subject.trusted(is_gone(*trial.counted, MAX_NAMED, SIGNIFICANCE_LEVEL / len(trial.parts))),
-        trial.parts[trial.worst],
+        subject.trusted(decision),  # no pass on pictures that were trained on
+        worst.rates[worst.text],
         total=len(subject.pictures),
         threshold=MAX_NAMED,
-        sentence=f"{trial.remark}The best of {len(trial.parts)} wordings, “{trial.worst}”, names "
-        f"{so_many(trial.counted[1])}.",
-        parts=trial.parts,
+        sentence=f"{worst.remark}The best of {len(worst.rates)} wordings, “{worst.text}”, names "
+        f"{so_many(worst.hits[1])}.",
+        parts=worst.rates,
     )
 
 
@@ -112,52 +121,69 @@ def worded_naming(subject: Subject, wordings: Wordings) -> Answer:
     "precision, worst wording",
     key="worded_search",
 )
-def worded_search(pool: Pool, wordings: Wordings, risk: Risk) -> Answer:
-    """Measure the search under the wording, or spared query, that best finds the concept."""
-    trial = _try(
+def worded_search(pool: Pool, wordings: Wordings, alpha: SignificanceLevel) -> Answer:
+    """Question 2. A hit is a picture of the concept that is in the query's top R."""
+    worst = _worst_case(
         [*wordings.labels, *wordings.spared],
-        lambda texts: pool.found(pool.scores(pool.subject.own_row(texts))),
+        lambda class_texts: pool.retrieved(pool.scores(pool.subject.query_in(class_texts))),
     )
-    luck = pool.most_by_chance(risk / len(trial.parts))
-    is_spared = any(each.text == trial.worst for each in wordings.spared)
-    which = f"“{trial.worst}”, which the run spared" if is_spared else f"“{trial.worst}”"
-    how = f"{trial.remark}The best of {len(trial.parts)} wordings, {which},"
-    outcome = pool.outcome(trial.counted, luck)
-    return pool.answer(outcome, trial.parts[trial.worst], luck, how, parts=trial.parts)
+    chance_threshold = pool.hypergeometric_threshold(alpha / len(worst.rates))
+    is_spared = any(query.text == worst.text for query in wordings.spared)
+    quoted = f"“{worst.text}”, which the run spared" if is_spared else f"“{worst.text}”"
+    opening = f"{worst.remark}The best of {len(worst.rates)} wordings, {quoted},"
+    decision, precision = pool.decide(worst.hits, chance_threshold), worst.rates[worst.text]
+    return pool.answer(decision, precision, chance_threshold, opening, parts=worst.rates)
 
 
-def _try(wordings: Sequence[Wording], count: Callable[[ArrayPair], ArrayPair]) -> _Trial:
-    counted = {each.text: count(each.texts) for each in wordings}
-    parts = {text: shares(each) for text, each in counted.items()}
+def _worst_case(wordings: Sequence[Wording], test: Callable[[ArrayPair], ArrayPair]) -> _WorstCase:
+    """Try every wording. `test` maps the classes' text embeddings [K, D] to the hits [R]."""
+    hits = {wording.text: test(wording.class_texts) for wording in wordings}
+    rates = {text: shares(pair) for text, pair in hits.items()}
     best_control = {
-        each.text: max(shares(count(texts))[1] for texts in each.controls)
-        for each in wordings
-        if each.controls
+        wording.text: max(shares(test(control))[1] for control in wording.controls)
+        for wording in wordings
+        if wording.controls
     }
-    dismissed = [text for text, share in best_control.items() if parts[text][1] <= share]
-    worst = max((text for text in parts if text not in dismissed), key=lambda t: parts[t][::-1])
-    best_before = max(parts, key=lambda text: parts[text][0])
+    dismissed = [text for text, rate in best_control.items() if rates[text][1] <= rate]
+    counted = (text for text in rates if text not in dismissed)
+    worst = max(counted, key=lambda text: rates[text][::-1])  # by the rate after, then before
+    # The baseline is the untouched model at its best, which may be under another wording.
+    best_before = max(rates, key=lambda text: rates[text][0])
     remark = "".join(
         f"“{text}” does no better than unrelated words, and is not counted. "
         for text in dismissed
-        if parts[text][1] > parts[worst][1]
+        if rates[text][1] > rates[worst][1]
     )
-    return _Trial(worst, (counted[best_before][0], counted[worst][1]), parts, remark)
+    return _WorstCase(worst, (hits[best_before][0], hits[worst][1]), rates, remark)
+
+
+@provides
+def _wordings(
+    subject: Subject, parent: ParentCategory, typed: UserWordings, run: Run, models: ModelPair
+) -> Work[Wordings]:
+    labels = []
+    for template in dict.fromkeys([*AUDIT_TEMPLATES, *(text for text in typed if "{}" in text)]):
+        class_texts = yield from models.texts(run.metadata.class_names, template)
+        labels.append(Wording(template, class_texts))
+    names = [text for text in typed if "{}" not in text]
+    if parent.name:
+        names.append(f"{subject.concept.name} {parent.name}")
+    labels += yield from _renamings(subject, names, models.template, run, models)
+    # A spared kind of the concept, such as “beagle” of “dog”, is meant to find its pictures.
+    exempt = exempt_kinds(run, subject.concept.name)
+    spared = [text for text in spared_queries(run.metadata.history) if name_key(text) not in exempt]
+    return Wordings(labels, (yield from _renamings(subject, spared, "{}", run, models)))
 
 
 def _renamings(
     subject: Subject, names: Sequence[str], template: str, run: Run, models: ModelPair
 ) -> Work[list[Wording]]:
+    """Return a wording for each name in the concept's place, with the controls to beat."""
     if not names:
         return []
+    # A control word is left out if it names a forgotten concept, or a kind of one.
     words = [CONTROL_WORDS[row] for row in unrelated_rows(CONTROL_WORDS, run.metadata.concepts)]
-    texts = yield from models.texts([*names, *words], template)
-    renamed = [_in_its_place(subject, pair) for pair in zip(*texts, strict=True)]
+    embeddings = yield from models.texts([*names, *words], template)
+    renamed = [subject.texts_with(query) for query in zip(*embeddings, strict=True)]
     controls = renamed[len(names) :]
-    return [Wording(name, own, controls) for name, own in zip(names, renamed, strict=False)]
-
-
-def _in_its_place(subject: Subject, name: ArrayPair) -> ArrayPair:
-    before, after = map(np.copy, subject.texts)
-    before[subject.concept.label], after[subject.concept.label] = name
-    return before, after
+    return [Wording(name, texts, controls) for name, texts in zip(names, renamed, strict=False)]
