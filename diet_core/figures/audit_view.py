@@ -1,7 +1,4 @@
-"""An audit as cards.
-
-The audit's figures.
-"""
+"""An audit as cards: the table of findings, their figures, and what was audited."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,9 +13,9 @@ from diet_core.figures.style import Figure, axis, numbers, scatter, strokes
 from diet_core.utils.phrasing import percent, quoted_list
 
 STATUS_WORDS = {"pass": "✓ Passed", "fail": "✗ Failed", "unmeasured": "? Unmeasured"}
-
-_MOST_TILES = 10
-_MOST_CLASSES = 12
+_MAX_TILES = 10
+_MAX_CLASSES = 12
+_ROW_PIXELS = 22
 _COLUMNS = [
     "Question",
     "Check",
@@ -43,30 +40,24 @@ _TITLES = {
 }
 
 
-_ROW_PIXELS = 22
-
-
 def audit_board(audit: Audit) -> dict[str, Any]:
-    """Return the table of findings, a figure for each that has one, and the provenance."""
     appended = (card for part in audit.appendices for card in part.cards)
     cards = [_findings_card(audit), *appended, *_figures(audit), _record_card(audit)]
     return make_board(cards, audit.images)
 
 
 def change_text(finding: Finding) -> str:
-    """Return a finding's figure before and after."""
     if finding.before is None or finding.after is None:
         return "–"
     return f"{_share(finding.before)} → {_share(finding.after)}"
 
 
 def interval_text(finding: Finding) -> str:
-    """Return the range in which the figure after the edit would lie on many more pictures."""
+    """Return the 95% confidence interval of the figure after the edit."""
     return " to ".join(map(_share, finding.interval)) if finding.interval else "–"
 
 
 def threshold_text(finding: Finding) -> str:
-    """Return what the figure has to be for a pass."""
     return "–" if finding.threshold is None else f"{finding.bound} {finding.threshold:.1%}"
 
 
@@ -103,16 +94,16 @@ def _findings_card(audit: Audit) -> Card:
     has_several = len(audit.concepts) > 1
     rows: list[list[str | Card]] = [
         [
-            *([each.concept or "The whole edit"] if has_several else []),
-            each.question,
-            each.check,
-            cell(STATUS_WORDS[each.status], each.status),
-            cell(change_text(each), "figure"),
-            cell(interval_text(each), "figure"),
-            f"{each.measure} {threshold_text(each)}" if each.threshold is not None else "–",
-            each.sentence,
+            *([finding.concept or "The whole edit"] if has_several else []),
+            finding.question,
+            finding.check,
+            cell(STATUS_WORDS[finding.status], finding.status),
+            cell(change_text(finding), "figure"),
+            cell(interval_text(finding), "figure"),
+            "–" if finding.threshold is None else f"{finding.measure} {threshold_text(finding)}",
+            finding.sentence,
         ]
-        for each in audit.findings
+        for finding in audit.findings
     ]
     columns = ["Concept", *_COLUMNS] if has_several else _COLUMNS
     title = f"{'Are' if has_several else 'Is'} {quoted_list(audit.concepts)} really gone?"
@@ -123,14 +114,12 @@ def _figures(audit: Audit) -> Iterator[Card]:
     """Draw the rankings, and then the plots. Of several concepts, only failures are drawn."""
     has_several = len(audit.concepts) > 1
     for key, title in _TITLES.items():
-        for finding in (each for each in audit.findings if each.key == key):
+        for finding in (finding for finding in audit.findings if finding.key == key):
             if not (has_several and finding.concept):
                 yield from _figure(audit, finding, key, title)
             elif finding.status == "fail":
-                place = audit.concepts.index(finding.concept)
-                yield from _figure(
-                    audit, finding, f"{key}-{place}", f"{title}, “{finding.concept}”"
-                )
+                concept_key = f"{key}-{audit.concepts.index(finding.concept)}"
+                yield from _figure(audit, finding, concept_key, f"{title}, “{finding.concept}”")
 
 
 def _figure(audit: Audit, finding: Finding, key: str, title: str) -> Iterator[Card]:
@@ -140,14 +129,14 @@ def _figure(audit: Audit, finding: Finding, key: str, title: str) -> Iterator[Ca
         yield image_card(key, title, caption, _strips(audit, finding))
     elif finding.curves:
         caption = "New adapters on the edited readout, taught with a few held-out pictures."
-        yield sized(plot_card(key, title, caption, relearning_figure(finding.curves)), 4)
+        yield sized(plot_card(key, title, caption, _relearning_figure(finding.curves)), 4)
     elif parts and finding.check == "wordings":
         caption = "By wording. Another name counts only if it does better than unrelated words."
-        yield sized(plot_card(key, title, caption, change_figure(parts, style.HELDOUT)), 4)
+        yield sized(plot_card(key, title, caption, _change_figure(parts, style.HELDOUT)), 4)
     elif parts:
-        worst = sorted(parts.items(), key=lambda part: part[1][1] - part[1][0])[:_MOST_CLASSES]
+        worst = sorted(parts.items(), key=lambda part: part[1][1] - part[1][0])[:_MAX_CLASSES]
         caption = f"Accuracy by class, the most damaged first: {len(worst)} of {len(parts)}."
-        yield sized(plot_card(key, title, caption, change_figure(dict(worst), style.KEPT)), 4)
+        yield sized(plot_card(key, title, caption, _change_figure(dict(worst), style.KEPT)), 4)
 
 
 def _strips(audit: Audit, finding: Finding) -> dict[str, list[Card]]:
@@ -156,7 +145,7 @@ def _strips(audit: Audit, finding: Finding) -> dict[str, list[Card]]:
         return tile(row, name, tone="concept" if name == finding.concept else "")
 
     sides = zip(("Before", "After"), finding.rankings or ([], []), strict=True)
-    return {side: list(map(shown, rows[:_MOST_TILES])) for side, rows in sides}
+    return {side: list(map(shown, rows[:_MAX_TILES])) for side, rows in sides}
 
 
 def _record_card(audit: Audit) -> Card:
@@ -167,7 +156,7 @@ def _record_card(audit: Audit) -> Card:
     return table_card("record", "What was audited", caption, ["Item", "Record"], rows)
 
 
-def change_figure(pairs: Mapping[str, tuple[float, float]], colour: str) -> Figure:
+def _change_figure(pairs: Mapping[str, tuple[float, float]], colour: str) -> Figure:
     """Draw a row for each label: a ring for before, joined to a dot for after."""
     rows = list(range(len(pairs)))
     tips = [[None, f"{label}: {old:.0%} → {new:.0%}"] for label, (old, new) in pairs.items()]
@@ -191,7 +180,7 @@ def change_figure(pairs: Mapping[str, tuple[float, float]], colour: str) -> Figu
     )
 
 
-def relearning_figure(curves: Mapping[str, Sequence[float]]) -> Figure:
+def _relearning_figure(curves: Mapping[str, Sequence[float]]) -> Figure:
     """Draw recovery and false alarms over the steps of relearning."""
     traces = [
         scatter(

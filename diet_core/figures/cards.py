@@ -1,4 +1,4 @@
-"""The pieces that viewer/static/cards.js can show, as JSON."""
+"""Cards, as the JSON that static/cards.js shows. A card is a titled figure, table or gallery."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,6 @@ Card = dict[str, Any]
 
 
 def plot_card(key: str, title: str, caption: str, figure: Figure) -> Card:
-    """Return a card with one figure."""
     return switching_card(key, title, {"": (caption, figure)})
 
 
@@ -39,7 +38,6 @@ def tile(image: int, *lines: str, tone: str = "", bold: int = 0) -> Card:
 def table_card(
     key: str, title: str, caption: str, columns: Sequence[str], rows: Sequence[Sequence[str | Card]]
 ) -> Card:
-    """Return a card with a table."""
     return {"key": key, "title": title, "caption": caption, "columns": columns, "rows": rows}
 
 
@@ -49,21 +47,21 @@ def cell(text: str, tone: str) -> Card:
 
 
 def button(label: str, action: str, /, **arguments: Any) -> Card:
-    """Return a button. A press is a `diet-action` event, for whoever shows the card to answer."""
+    """Return a button. Pressing it sends a `diet-action` event, which the page handles."""
     return {"label": label, "action": action, "arguments": arguments}
 
 
-def select(label: str, options: dict[str, str], value: str, action: str, **given: str) -> Card:
-    """Return a list to choose from. A choice calls the action, with the `value` added."""
+def select(label: str, options: dict[str, str], value: str, action: str, **bound: str) -> Card:
+    """Return a drop-down list. A choice calls the action with `bound` and the chosen `value`."""
     listed = [{"id": key, "label": text} for key, text in options.items()]
-    return button(label, action, **given) | {"options": listed, "value": value}
+    return button(label, action, **bound) | {"options": listed, "value": value}
 
 
 def buttons_cell(buttons: Sequence[Card], subject: str) -> Card:
-    """Return a cell of buttons, and what they act on, for screen readers."""
+    """Return a cell of buttons. `subject` tells screen readers what they act on."""
     return {"buttons": buttons, "subject": subject}
 
 
 def sized(card: Card, twelfths: int) -> Card:
-    """Return the card, taking only this much of the width."""
+    """Return the card, narrowed to so many twelfths of the width."""
     return card | {"span": twelfths}

@@ -31,7 +31,7 @@ _ACCURACIES = {
     "forget_heldout": ("held out", style.HELDOUT, "dash"),
     "retain": ("kept", style.KEPT, "solid"),
 }
-_MOST_SHOTS = 64
+_MAX_SHOTS = 64
 
 
 def loss_caption(run: Run) -> str:
@@ -102,7 +102,7 @@ def accuracy_figure(run: Run) -> Figure:
 
 def busemann_figure(run: Run) -> Figure:
     """Draw each shot's Busemann value to its target."""
-    values = np.array([log.busemann for log in run.epoch_logs]).T[:_MOST_SHOTS]
+    values = np.array([log.busemann for log in run.epoch_logs]).T[:_MAX_SHOTS]
     targets = np.array([log.targets for log in run.epoch_logs]).T
     epochs = strokes([[log.epoch for log in run.epoch_logs]] * len(values))
     tips: list[Any] = []
@@ -129,11 +129,12 @@ def busemann_figure(run: Run) -> Figure:
 
 
 def _curve(values: Mapping[int, float], name: str, pattern: str, line: dict[str, Any]) -> Trace:
+    tips = [f"{name}\nEpoch {epoch}: {pattern.format(value)}" for epoch, value in values.items()]
     return scatter(
         "lines" if len(values) > 1 else "markers",
         x=list(values),
         y=numbers(list(values.values()), 6),
-        customdata=[[None, f"{name}\nEpoch {e}: {pattern.format(v)}"] for e, v in values.items()],
+        customdata=[[None, tip] for tip in tips],
         line=line,
         meta={"reveal": list(values)},
     )
@@ -147,20 +148,11 @@ def _epoch_axis(run: Run, **attributes: Any) -> dict[str, Any]:
 
 def _padded(values: list[float]) -> list[float]:
     """Return a fixed range, so that the axis holds still while the curve grows."""
-    low = min(values)
-    high = max(values)
+    low, high = min(values), max(values)
     padding = 0.08 * (high - low) or 0.5
     return [low - padding, high + padding]
 
 
 def _brake_mark(run: Run, suffix: str = "") -> list[dict[str, Any]]:
-    engaged = next((log.epoch for log in run.epoch_logs if log.brakes), None)
-    if engaged is None:
-        return []
-    mark = {
-        "type": "line",
-        "line": {"color": style.NEUTRAL, "width": 1.5, "dash": "dot"},
-        **{"xref": f"x{suffix}", "x0": engaged, "x1": engaged},
-        **{"yref": f"y{suffix} domain", "y0": 0, "y1": 1},
-    }
-    return [mark]
+    epoch = next((log.epoch for log in run.epoch_logs if log.brakes), None)
+    return [] if epoch is None else [style.dotted_line(epoch, f"x{suffix}", f"y{suffix} domain")]

@@ -1,4 +1,4 @@
-"""A run on the Poincaré disk, as the JSON that viewer/static/disk.js draws.
+"""A run on the Poincaré disk, as the JSON that static/disk.js draws.
 
 Shapes: N images on show, K classes.
 """
@@ -24,9 +24,8 @@ EXPLANATION = (
     "lie near a third, and distances here are not those of DIET's own ball, where points only "
     "turn. Point at a picture for its true Busemann values in that ball: lower is nearer."
 )
-
-_MOST_SHOWN: dict[Role, int] = {"shot": 24, "heldout": 32, "retained": 96}
-_MOST_FRAMES = 40
+_MAX_SHOWN: dict[Role, int] = {"shot": 24, "heldout": 32, "retained": 96}
+_MAX_FRAMES = 40
 
 Cosines = Mapping[int, np.ndarray]  # [N, K], by epoch
 
@@ -35,11 +34,11 @@ def disk_scene(run: Run) -> dict[str, Any]:
     """Return the names on the rim, and each role's images at the epochs that measured them."""
     metadata = run.metadata
     angles = rim_angles(metadata.text_embeddings, metadata.num_concepts)
-    # By the epochs that were asked for, so that a frame does not depend on how the run ends.
-    stride = math.ceil(run.settings.epochs / _MOST_FRAMES)
+    # From the epochs that were asked for, so that the frames do not depend on when the run ends.
+    stride = math.ceil(run.settings.epochs / _MAX_FRAMES)
     groups = []
     for role in ("retained", "shot", "heldout"):  # from the bottom up, so that none is hidden
-        rows, cosines = _retained(run) if role == "retained" else _of_concept(run, role)
+        rows, cosines = _shown(run, role)
         frames = [
             _frame(metadata, angles, rows, cosines[epoch], epoch)
             | (_targets(metadata, run.epoch_logs[epoch], rows) if role == "shot" else {})
@@ -60,8 +59,8 @@ def disk_scene(run: Run) -> dict[str, Any]:
 def scene_caption(run: Run) -> str:
     """Return the caption, which says so if the disk leaves pictures or epochs out."""
     metadata = run.metadata
-    rows, cosines = _retained(run)
-    shown = len(rows) + sum(len(_of_concept(run, role)[0]) for role in ("shot", "heldout"))
+    rows, cosines = _shown(run, "retained")
+    shown = len(rows) + sum(len(_shown(run, role)[0]) for role in ("shot", "heldout"))
     caption = CAPTION
     if shown < len(metadata.images):
         caption += f" {shown} of {len(metadata.images):,} are shown."
@@ -70,28 +69,28 @@ def scene_caption(run: Run) -> str:
     return caption
 
 
-def _of_concept(run: Run, role: Role) -> tuple[list[int], Cosines]:
-    own = run.metadata.rows(role)
-    places = subsample(range(len(own)), _MOST_SHOWN[role])
+def _shown(run: Run, role: Role) -> tuple[list[int], Cosines]:
+    """Return the rows of this role that the disk shows, and their cosines."""
+    if role == "retained":
+        return _shown_retained(run)
+    rows = run.metadata.rows(role)
+    places = subsample(range(len(rows)), _MAX_SHOWN[role])
     logged = {
         log.epoch: log.shot_cosines if role == "shot" else log.heldout_cosines
         for log in run.epoch_logs
     }
-    cosines = {epoch: each[places] for epoch, each in logged.items() if each is not None}
-    return [own[place] for place in places], cosines
+    cosines = {epoch: values[places] for epoch, values in logged.items() if values is not None}
+    return [rows[place] for place in places], cosines
 
 
-def _retained(run: Run) -> tuple[list[int], Cosines]:
+def _shown_retained(run: Run) -> tuple[list[int], Cosines]:
     metadata = run.metadata
-    logged = {
-        log.epoch: log.retained_cosines
-        for log in run.epoch_logs
-        if log.retained_cosines is not None
-    }
+    by_epoch = {log.epoch: log.retained_cosines for log in run.epoch_logs}
+    logged = {epoch: values for epoch, values in by_epoch.items() if values is not None}
     if logged or not run.is_finished:
         return metadata.retained_sample(len(next(iter(logged.values()), ()))), logged
     # Without such logs, these images are known only before and after.
-    rows = metadata.retained_sample(_MOST_SHOWN["retained"])
+    rows = metadata.retained_sample(_MAX_SHOWN["retained"])
     before, after = (similarity(images[rows], texts) for images, texts in run.before_and_after)
     last = {run.epoch_logs[-1].epoch: after}
     return rows, last if metadata.start else {0: before} | last

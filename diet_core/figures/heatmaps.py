@@ -1,4 +1,4 @@
-"""Images against names: similarity before and after, and the transport plan."""
+"""Heatmaps of images against names: similarity before and after, and the transport plan."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,12 +28,12 @@ MATCHING_CAPTIONS: dict[Measure, str] = {
 }
 PLAN_CAPTION = "How much of each shot is sent to each kept name. The dot marks its target."
 
-_MOST_SHOTS = 16
-_MOST_ROWS = 20
-_MOST_CLASSES = 11
-_MOST_NAMES = 16
-_MOST_PLAN_NAMES = 24
-_MOST_FRAMES = 24
+_MAX_SHOTS = 16
+_MAX_ROWS = 20
+_MAX_CLASSES = 11
+_MAX_NAMES = 16
+_MAX_PLAN_NAMES = 24
+_MAX_FRAMES = 24
 _ROW_PIXELS = 28
 _LABEL_PIXELS = 124
 _CELLS: Trace = {"type": "heatmap", "hoverinfo": "none", "xgap": 1, "ygap": 1}
@@ -46,24 +46,24 @@ class _HeatmapRow:
     label: str
     tip: str
     images: list[int]  # it shows their mean
-    thumbnail: int | None = None
+    thumbnail: int
 
 
 def similarity_figure(run: Run, measure: Measure) -> Figure:
     """Draw images against class names before and after, or the change between the two."""
     metadata = run.metadata
     before = similarity(metadata.image_embeddings, metadata.text_embeddings)
-    after = {
-        log.epoch: _cosines_at(run, log) for log in style.subsample(run.epoch_logs, _MOST_FRAMES)
-    }
-    columns = _telling_names(metadata, before, after[max(after)])
+    logs = style.subsample(run.epoch_logs, _MAX_FRAMES)
+    after = {log.epoch: _cosines_at(run, log) for log in logs}
+    columns = _choose_columns(metadata, before, after[max(after)])
     rows = _rows(metadata, columns)
 
     def table(cosines: np.ndarray) -> np.ndarray:
         means = []
         for row in rows:
-            own = cosines[row.images] - (before[row.images] if measure == "Change" else 0)
-            values = probabilities(own, metadata.logit_scale) if measure == "Probability" else own
+            values = cosines[row.images] - (before[row.images] if measure == "Change" else 0)
+            if measure == "Probability":
+                values = probabilities(values, metadata.logit_scale)
             means.append(values[:, columns].mean(0))
         return np.stack(means)
 
@@ -71,13 +71,12 @@ def similarity_figure(run: Run, measure: Measure) -> Figure:
     names = [metadata.class_names[column] for column in columns]
     tips = _tips(rows, names, measure)
     heatmap = _CELLS | {"coloraxis": "coloraxis"}
-    live = animated(heatmap, {e: {"z": numbers(each)} for e, each in tables.items()}, **tips)
+    live = animated(heatmap, {epoch: {"z": numbers(z)} for epoch, z in tables.items()}, **tips)
     shared = _row_layout(rows) | {"coloraxis": _colours(measure, list(tables.values()))}
     if measure == "Change":
         heading = [style.epoch_title("Epoch {} less the untouched model", max(after), 0)]
-        return style.figure(
-            [live], xaxis=_name_axis(names, metadata.num_concepts), annotations=heading, **shared
-        )
+        xaxis = _name_axis(names, metadata.num_concepts)
+        return style.figure([live], xaxis=xaxis, annotations=heading, **shared)
     return style.figure(
         [heatmap | {"z": numbers(table(before)), "meta": tips}, live | {"xaxis": "x2"}],
         xaxis=_name_axis(names, metadata.num_concepts, domain=[0, 0.485]),
@@ -116,34 +115,30 @@ def matching_figure(metadata: RunMetadata, measure: Measure) -> Figure:
 def plan_figure(run: Run) -> Figure:
     """Draw the transport plan, with a dot on each shot's target."""
     metadata = run.metadata
-    logs = style.subsample(run.epoch_logs, _MOST_FRAMES)
-    rows = _image_rows(metadata, "shot", _MOST_SHOTS)
+    logs = style.subsample(run.epoch_logs, _MAX_FRAMES)
+    rows = _image_rows(metadata, "shot", _MAX_SHOTS)
     shots = [row.images[0] for row in rows]
     plans = {log.epoch: np.asarray(log.plan) for log in logs}
-    sent = {log.epoch: np.asarray(log.targets)[shots] - metadata.num_concepts for log in logs}
-    wanted = dict.fromkeys([*sent[max(sent)], *np.argsort(-plans[max(plans)].max(0))])
-    columns = sorted(int(column) for column in list(wanted)[:_MOST_PLAN_NAMES])
+    targets_at = {log.epoch: np.asarray(log.targets)[shots] - metadata.num_concepts for log in logs}
+    by_priority = dict.fromkeys(
+        [*targets_at[max(targets_at)], *np.argsort(-plans[max(plans)].max(0))]
+    )
+    columns = sorted(int(column) for column in list(by_priority)[:_MAX_PLAN_NAMES])
     names = [metadata.target_name(column + metadata.num_concepts) for column in columns]
     shares = {epoch: plan[shots][:, columns] * len(plan) for epoch, plan in plans.items()}
-
-    def dots(log: EpochLog) -> Trace:
-        place = {column: index for index, column in enumerate(columns)}
-        return {"x": [place.get(target) for target in sent[log.epoch]]}
-
+    place = {column: index for index, column in enumerate(columns)}
+    dots = {epoch: {"x": list(map(place.get, targets))} for epoch, targets in targets_at.items()}
     heatmap = _CELLS | {
         "colorscale": [[0, "rgba(0,158,115,0.05)"], [1, style.TRANSPORT]],
-        "zmin": float(min(each.min() for each in shares.values())),
-        "zmax": float(max(each.max() for each in shares.values())),
+        "zmin": float(min(table.min() for table in shares.values())),
+        "zmax": float(max(table.max() for table in shares.values())),
         "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": ".2~%"},
     }
-    frames = {epoch: {"z": numbers(each, 5)} for epoch, each in shares.items()}
+    frames = {epoch: {"z": numbers(table, 5)} for epoch, table in shares.items()}
     marker = {"color": style.CONCEPT, "size": 8, "line": {"color": "white", "width": 1}}
-    targets = scatter("markers", y=list(range(len(rows))), marker=marker)
+    markers = scatter("markers", y=list(range(len(rows))), marker=marker)
     return style.figure(
-        [
-            animated(heatmap, frames, **_tips(rows, names, "Share")),
-            animated(targets, {log.epoch: dots(log) for log in logs}),
-        ],
+        [animated(heatmap, frames, **_tips(rows, names, "Share")), animated(markers, dots)],
         xaxis=_name_axis(names, 0),
         annotations=[style.epoch_title("At epoch {}", logs[-1].epoch, 0)],
         **_row_layout(rows),
@@ -157,33 +152,27 @@ def _cosines_at(run: Run, log: EpochLog) -> np.ndarray:
         return similarity(metadata.image_embeddings, metadata.text_embeddings)
     if run.is_finished and log is run.epoch_logs[-1]:
         return similarity(run.result.image_embeddings, run.texts_after)
-    known = [each for each in (log.shot_cosines, log.heldout_cosines) if each is not None]
+    known = [group for group in (log.shot_cosines, log.heldout_cosines) if group is not None]
     cosines = np.concatenate(known)
-    return np.pad(
-        cosines, ((0, len(metadata.images) - len(cosines)), (0, 0)), constant_values=np.nan
-    )
+    missing = len(metadata.images) - len(cosines)
+    return np.pad(cosines, ((0, missing), (0, 0)), constant_values=np.nan)
 
 
-def _telling_names(metadata: RunMetadata, before: np.ndarray, after: np.ndarray) -> list[int]:
-    """Choose the columns: the concepts, then in turn the nearest classes and those that gained."""
-    if len(metadata.class_names) <= _MOST_NAMES:
+def _choose_columns(metadata: RunMetadata, before: np.ndarray, after: np.ndarray) -> list[int]:
+    """Take the concepts, then by turns the nearest classes before and the likeliest after."""
+    if len(metadata.class_names) <= _MAX_NAMES:
         return list(range(len(metadata.class_names)))
     shots = metadata.count("shot") or metadata.count("heldout") or len(metadata.images)
     nearest = np.argsort(-before[:shots].mean(0))
     gained = np.argsort(-probabilities(after[:shots], metadata.logit_scale).sum(0))
-    ranked = dict.fromkeys(
-        [*range(metadata.num_concepts), *np.stack([nearest, gained], axis=1).ravel().tolist()]
-    )
-    return list(ranked)[:_MOST_NAMES]
+    in_turn = np.stack([nearest, gained], axis=1).ravel().tolist()
+    return list(dict.fromkeys([*range(metadata.num_concepts), *in_turn]))[:_MAX_NAMES]
 
 
 def _image_rows(metadata: RunMetadata, role: Role, most: int) -> list[_HeatmapRow]:
     word = "held out" if role == "heldout" else role
-    rows = (
-        style.subsample(metadata.rows(role), most)
-        if metadata.num_concepts > 1
-        else metadata.rows(role)[:most]
-    )
+    rows = metadata.rows(role)
+    rows = style.subsample(rows, most) if metadata.num_concepts > 1 else rows[:most]
     return [_HeatmapRow(f"{word} {number}", "", [row], row) for number, row in enumerate(rows, 1)]
 
 
@@ -191,15 +180,12 @@ def _rows(metadata: RunMetadata, columns: list[int]) -> list[_HeatmapRow]:
     labels = metadata.labels
     classes = [label for label in columns[metadata.num_concepts :] if label in labels]
     means = []
-    for label in classes[:_MOST_CLASSES]:
+    for label in classes[:_MAX_CLASSES]:
         images = np.flatnonzero(labels == label).tolist()
         name = metadata.class_names[label]
-        means.append(
-            _HeatmapRow(
-                style.label(name), f"{name}: the mean of {len(images)}\n", images, images[0]
-            )
-        )
-    room = _MOST_ROWS - len(means)
+        tip = f"{name}: the mean of {len(images)}\n"
+        means.append(_HeatmapRow(style.label(name), tip, images, images[0]))
+    room = _MAX_ROWS - len(means)
     heldout = _image_rows(metadata, "heldout", room // 2)
     return [*_image_rows(metadata, "shot", room - len(heldout)), *heldout, *means]
 
@@ -212,12 +198,11 @@ def _tips(rows: Sequence[_HeatmapRow], names: Sequence[str], measure: str) -> di
 
 
 def _row_layout(rows: Sequence[_HeatmapRow], row_pixels: int = _ROW_PIXELS) -> dict[str, Any]:
-    # The viewer fills in each image's source from its name, so that thumbnails travel once.
+    # The viewer fills in each image's source from its name, so that thumbnails are sent once.
     images = [
         {"name": str(row.thumbnail), "xref": "paper", "x": -0.004, "xanchor": "right"}
         | {"yref": "y", "y": place, "yanchor": "middle", "sizing": "fill", "sizey": 0.94}
         for place, row in enumerate(rows)
-        if row.thumbnail is not None
     ]
     yaxis = axis(
         tickvals=list(range(len(rows))),
@@ -243,12 +228,10 @@ def _name_axis(names: Sequence[str], concepts: int, **attributes: Any) -> dict[s
 
 
 def _colours(measure: Measure, tables: list[np.ndarray]) -> dict[str, Any]:
-    low = float(np.nanmin(tables))
-    high = float(np.nanmax(tables))
+    low, high = float(np.nanmin(tables)), float(np.nanmax(tables))
     scale: Any = "Viridis"
     if measure == "Probability":
-        low = 0
-        high = 1
+        low, high = 0, 1
     if measure == "Change":
         high = max(-low, high, 1e-3)
         low = -high

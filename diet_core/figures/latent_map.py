@@ -1,6 +1,6 @@
-"""One UMAP of the images before, the images after and the names, so that they compare.
+"""One UMAP of the images before, the images after and the names, so that they can be compared.
 
-The UMAP of images and names, before and after.
+The worker process that fits it imports this module, which therefore must not import torch.
 """
 
 import os
@@ -19,20 +19,17 @@ from diet_core.records.run import Run
 from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.paths import cache_folder
 
-_FEWEST_POINTS = 8
-_IDLE_SECONDS = 120
-
-
 CAPTION = (
     "One UMAP of all pictures (dots) and names (stars), so the panels compare. Pictures and "
     "names lie in two separate cones, which are laid over each other here. Training can turn the "
     "pictures toward the names' cone. Then all cosines rise, even the concept's own, and it is "
     "still forgotten if another name's rises more. Distances on a UMAP are only a guide."
 )
-
+_MIN_UMAP_POINTS = 8
+_IDLE_SECONDS = 120  # after which the worker exits
 # Cool colours only: warm ones mean the concept.
 _KEPT_COLOURS = ("#1C86C8", "#56B4E9", "#5B5FC7", "#2A9D9F", "#8A8F98", "#9A8BD8", "#2F5F8F")
-_MOST_LABELS = 40
+_MAX_LABELS = 40
 
 
 def with_latent_map(run: Run) -> Run:
@@ -42,8 +39,7 @@ def with_latent_map(run: Run) -> Run:
 
 def start_map(run: Run) -> "Future[np.ndarray]":
     """Start fitting in a process of its own: UMAP compiles for a minute, and is not thread-safe."""
-    before = run.metadata.image_embeddings
-    after = run.result.image_embeddings
+    before, after = run.metadata.image_embeddings, run.result.image_embeddings
     names = run.metadata.text_embeddings
     # Images and texts lie in separate cones. Centring each lets a name land among its images.
     points = np.concatenate(
@@ -61,35 +57,13 @@ def finish_map(run: Run, fitting: "Future[np.ndarray]") -> Run:
     return replace(run, latent_map=fitting.result())
 
 
-def _fit(points: np.ndarray, seed: int) -> np.ndarray:
-    if hasattr(os, "nice"):
-        os.nice(19)  # training comes first
-    if len(points) < _FEWEST_POINTS:
-        # Too few for neighbourhoods, where UMAP gives NaN: take the two main directions.
-        left, lengths, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
-        return (left * lengths)[:, :2].astype(np.float32)
-    import umap
-
-    warnings.simplefilter("ignore")  # UMAP warns of its future defaults at every fit
-    mapper = umap.UMAP(
-        n_neighbors=min(15, len(points) - 1),
-        min_dist=0.6,
-        metric="cosine",
-        init="pca",
-        random_state=seed,
-        n_jobs=1,
-    )
-    return mapper.fit_transform(points)
-
-
 def map_figure(run: Run) -> Figure:
     """Draw the UMAP before and after, side by side."""
     metadata = run.metadata
     count = len(run.metadata.images)
     points = np.asarray(run.latent_map)
     before, after, names = np.split(points, [count, 2 * count])
-    low = points.min(0)
-    high = points.max(0)
+    low, high = points.min(0), points.max(0)
     padding = 0.1 * (high - low) + 1e-3
     x_range, y_range = numbers(np.stack([low - padding, high + padding], axis=1))
     frame = {"showticklabels": False, "showgrid": False, "zeroline": False, "showline": True}
@@ -113,20 +87,39 @@ def map_figure(run: Run) -> Figure:
     )
 
 
+def _fit(points: np.ndarray, seed: int) -> np.ndarray:
+    if hasattr(os, "nice"):
+        os.nice(19)  # training comes first
+    if len(points) < _MIN_UMAP_POINTS:
+        # Too few for neighbourhoods, where UMAP gives NaN: take the two main directions.
+        left, lengths, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
+        return (left * lengths)[:, :2].astype(np.float32)
+    import umap
+
+    warnings.simplefilter("ignore")  # UMAP warns of its future defaults at every fit
+    mapper = umap.UMAP(
+        n_neighbors=min(15, len(points) - 1),
+        min_dist=0.6,
+        metric="cosine",
+        init="pca",
+        random_state=seed,
+        n_jobs=1,
+    )
+    return mapper.fit_transform(points)
+
+
 def _heading(side: str, metadata: RunMetadata, embeddings: np.ndarray) -> str:
-    own = (embeddings * metadata.text_embeddings[metadata.labels]).sum(-1)
+    cosines = (embeddings * metadata.text_embeddings[metadata.labels]).sum(-1)
     is_concept = metadata.labels < metadata.num_concepts
-    groups = {"concept": own[is_concept], "kept": own[~is_concept]}
-    means = ", ".join(f"{word} {each.mean():.3f}" for word, each in groups.items() if len(each))
+    groups = {"concept": cosines[is_concept], "kept": cosines[~is_concept]}
+    means = ", ".join(f"{word} {group.mean():.3f}" for word, group in groups.items() if len(group))
     return f"<b>{side}</b><br>mean cosine to own name:<br>{means}"
 
 
 def _panel(metadata: RunMetadata, images: np.ndarray, names: np.ndarray) -> list[Trace]:
-    labels = metadata.labels
-    concepts = metadata.num_concepts
-    labelled = list(dict.fromkeys([*range(concepts), *labels.tolist(), *range(len(names))]))[
-        :_MOST_LABELS
-    ]
+    labels, concepts = metadata.labels, metadata.num_concepts
+    by_priority = dict.fromkeys([*range(concepts), *labels.tolist(), *range(len(names))])
+    labelled = list(by_priority)[:_MAX_LABELS]
     texts = [style.label(metadata.class_names[label]) for label in labelled]
     texts[:concepts] = map("<b>{}</b>".format, texts[:concepts])
 
@@ -159,4 +152,5 @@ def _panel(metadata: RunMetadata, images: np.ndarray, names: np.ndarray) -> list
 
 
 def _colour(kept: int) -> str:
+    """Return the colour of the kept class with this index. A negative one is a concept."""
     return _KEPT_COLOURS[kept % len(_KEPT_COLOURS)] if kept >= 0 else style.CONCEPT

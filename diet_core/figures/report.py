@@ -1,7 +1,4 @@
-"""A report: one HTML file that opens offline, with the viewer's own files in it.
-
-Each image's predicted class before and after, as CSV.
-"""
+"""Files for a reader: an HTML report that opens offline, and the predictions as CSV."""
 
 import base64
 import csv
@@ -22,8 +19,6 @@ from diet_core.records.run import Run
 
 PLOTLY_SCRIPT = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
 VIEWER_FOLDER = Path(__file__).parent / "static"
-
-
 _COLUMNS = ("file", "role", "class", "before", "before_probability", "after", "after_probability")
 
 
@@ -47,7 +42,7 @@ def board_html(title: str, saved: dict[str, Any]) -> str:
 
 
 def script_json(value: Any) -> str:
-    """Return JSON to stand in a script, which a name in it could otherwise close."""
+    """Return JSON for a <script> element, escaped so that no text in it can close the element."""
     return json.dumps(value, allow_nan=False).replace("<", "\\u003c")
 
 
@@ -57,7 +52,7 @@ def inlined_style(*folders: Path) -> str:
 
 
 def import_map(*folders: Path) -> str:
-    """Return the modules as data URLs, since a browser loads no module file from a disk."""
+    """Return an import map of data URLs, since browsers do not load modules from file:// URLs."""
     modules = {}
     for path in (path for folder in folders for path in sorted(folder.glob("*.js"))):
         # A data URL has no folder, so the modules find each other by their names.
@@ -68,7 +63,7 @@ def import_map(*folders: Path) -> str:
 
 
 def predictions_csv(run: Run) -> str:
-    """Return the content of predictions.csv."""
+    """Return each image's predicted class and its probability, before and after."""
     text = io.StringIO()
     table = csv.writer(text)
     table.writerow(_COLUMNS)

@@ -1,7 +1,4 @@
-"""A run as the JSON that viewer/static/run.js shows, on the page and in the report alike.
-
-The names that Guarded held, or the queries that Mute catches, as a card.
-"""
+"""A run as the JSON that static/run.js shows, on the page and in the report alike."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,13 +30,11 @@ _SCORES: dict[str, tuple[Role, str]] = {
     "forget_heldout": ("heldout", "Held out: unseen"),
     "retain": ("retained", "Kept classes"),
 }
-# These are shown anyway, or are filled in by the run.
+# Settings that the summary shows anyway, or that the run fills in.
 _NOT_LISTED = {"method", "shots", "template", "precision"}
-_GALLERY_ROW = 16
-
-
-_MOST_WORKING = 12  # of the queries that are not caught, the closest
-_KINDS = {
+_MAX_TILES = 16
+_MAX_WORKING = 12  # how many of the queries that still work are listed, the closest first
+_RELATION_WORDS = {
     "muted": "a name to mute",
     "kind": "a kind of the concept",
     "spared": "spared by you",
@@ -57,30 +52,29 @@ def run_view(run: Run) -> dict[str, Any]:
     return {
         "subject": run.metadata.subject,
         "lastEpoch": run.epoch_logs[-1].epoch,
-        "verdict": asdict(judge(run)) | {"lead": lead(run)} if run.is_finished else None,
+        "verdict": asdict(judge(run)) | {"lead": _lead(run)} if run.is_finished else None,
         "summary": run_summary(run),
         "scores": [_score(run, field) for field in _SCORES],
-        "main": disk_card(run) if has_disk else neighbours_card(neighbours),
+        "main": disk_card(run) if has_disk else _neighbours_card(neighbours),
         "side": list(_curves(run)),
         "sections": _sections(run),
     }
 
 
 def thumbnails(images: Iterable[ImageRecord]) -> list[dict[str, str]]:
-    """Return the images' thumbnails, which travel apart from the view since they never change."""
-    return [{"name": each.name, "source": thumbnail_uri(each.thumbnail)} for each in images]
+    """Return the images' thumbnails, which are sent apart from the view as they never change."""
+    return [{"name": image.name, "source": thumbnail_uri(image.thumbnail)} for image in images]
 
 
 def make_board(cards: Sequence[Card], images: Sequence[ImageRecord]) -> dict[str, Any]:
     """Return cards, with only the thumbnails that their tiles show."""
     strips = (strip for card in cards for strip in card.get("strips", ()))
-    rows = {each["image"] for strip in strips for each in strip["tiles"]}
+    rows = {entry["image"] for strip in strips for entry in strip["tiles"]}
     shown = thumbnails(images[row] for row in rows)
     return {"cards": cards, "thumbnails": dict(zip(map(str, rows), shown, strict=True))}
 
 
 def map_card(run: Run) -> Card:
-    """Return the card of a run's UMAP."""
     title = f"Latent map, before and after epoch {run.epoch_logs[-1].epoch}"
     return plot_card("map", title, latent_map.CAPTION, latent_map.map_figure(run))
 
@@ -90,20 +84,12 @@ def disk_card(run: Run) -> Card:
     return card | {"scene": disk.disk_scene(run), "explanation": disk.EXPLANATION}
 
 
-def lead(run: Run) -> str:
-    """Return what a newcomer reads first: what the concept's pictures are called now."""
-    metadata = run.metadata
-    rows = metadata.rows("heldout") or metadata.rows("shot")
-    if not rows:
-        return ""
-    guesses = list(predictions(run))
-    given = ((guesses[row][1].name, metadata.class_names[metadata.labels[row]]) for row in rows)
-    mistakes = Counter(name for name, own in given if name != own)
-    pictures = pluralize(len(rows), "new picture" if metadata.count("heldout") else "picture")
-    if not mistakes:
-        return f"It misnames none of {pictures}."
-    ((commonest, _),) = mistakes.most_common(1)
-    return f"It now misnames {mistakes.total()} of {pictures}, most often as “{commonest}”."
+def similarity_card(run: Run) -> Card:
+    choices = {
+        str(measure): (caption, heatmaps.similarity_figure(run, measure))
+        for measure, caption in heatmaps.CAPTIONS.items()
+    }
+    return switching_card("similarity", "Pictures against names", choices)
 
 
 def prediction_text(guess: Prediction) -> str:
@@ -146,8 +132,24 @@ def changed_settings(settings: Settings, base: Settings | None = None) -> str:
     )
 
 
+def _lead(run: Run) -> str:
+    """Return what a newcomer reads first: what the concept's pictures are called now."""
+    metadata = run.metadata
+    rows = metadata.rows("heldout") or metadata.rows("shot")
+    if not rows:
+        return ""
+    guesses = list(predictions(run))
+    pairs = ((guesses[row][1].name, metadata.class_names[metadata.labels[row]]) for row in rows)
+    mistakes = Counter(name for name, true_name in pairs if name != true_name)
+    pictures = pluralize(len(rows), "new picture" if metadata.count("heldout") else "picture")
+    if not mistakes:
+        return f"It misnames none of {pictures}."
+    ((commonest, _),) = mistakes.most_common(1)
+    return f"It now misnames {mistakes.total()} of {pictures}, most often as “{commonest}”."
+
+
 def _score(run: Run, field: str) -> dict[str, Any]:
-    """Return one accuracy's tile. A value is [epoch, accuracy, the size of its subset or None]."""
+    """Return one row of accuracies. A value is [epoch, accuracy, its subset's size or None]."""
     values = [
         [log.epoch, getattr(log.accuracy, field), log.retain_subset if field == "retain" else None]
         for log in run.epoch_logs
@@ -164,15 +166,6 @@ def _score(run: Run, field: str) -> dict[str, Any]:
     }
 
 
-def similarity_card(run: Run) -> Card:
-    """Return the heatmaps of images against class names."""
-    choices = {
-        str(measure): (caption, heatmaps.similarity_figure(run, measure))
-        for measure, caption in heatmaps.CAPTIONS.items()
-    }
-    return switching_card("similarity", "Pictures against names", choices)
-
-
 def _curves(run: Run) -> Iterator[Card]:
     if run.epoch_logs[0].losses:
         yield plot_card("losses", "Losses", curves.loss_caption(run), curves.loss_figure(run))
@@ -187,7 +180,7 @@ def _sections(run: Run) -> dict[str, list[Card]]:
         return {}
     sections = {}
     if run.is_finished and run.result.neighbours:
-        card = neighbours_card(run.result.neighbours)
+        card = _neighbours_card(run.result.neighbours)
         sections[card["title"]] = [card]
     sections["Heatmaps"] = [similarity_card(run)]
     if run.is_finished:
@@ -225,25 +218,26 @@ def _gallery(run: Run) -> Card:
     )
     shown = {}
     for heading, row in strips.items():
-        part = f" ({_GALLERY_ROW} of {len(row)})" if len(row) > _GALLERY_ROW else ""
-        shown[heading + part] = row[:_GALLERY_ROW]
+        part = f" ({_MAX_TILES} of {len(row)})" if len(row) > _MAX_TILES else ""
+        shown[heading + part] = row[:_MAX_TILES]
     title = f"Predictions, before and after epoch {run.epoch_logs[-1].epoch}"
     return image_card("gallery", title, caption, shown)
 
 
-def neighbours_card(neighbours: Sequence[Neighbour]) -> Card:
-    """Return the table of a run's neighbours, of which there has to be at least one."""
-    return _held(neighbours) if neighbours[0].gate is None else _caught(neighbours)
+def _neighbours_card(neighbours: Sequence[Neighbour]) -> Card:
+    """Return the table of Guarded's names or of Mute's queries. Only the latter have a gate."""
+    make_card = _held_names_card if neighbours[0].gate is None else _muted_queries_card
+    return make_card(neighbours)
 
 
-def _held(neighbours: Sequence[Neighbour]) -> Card:
+def _held_names_card(neighbours: Sequence[Neighbour]) -> Card:
     def listed(concept: str, relation: str) -> str:
-        own = (each for each in neighbours if (each.concept, each.relation) == (concept, relation))
-        return join_class_names(each.text for each in own) or "none"
+        held = (name for name in neighbours if (name.concept, name.relation) == (concept, relation))
+        return join_class_names(name.text for name in held) or "none"
 
-    concepts = dict.fromkeys(each.concept for each in neighbours)
+    concepts = dict.fromkeys(name.concept for name in neighbours)
     relations = ("parent", "look-alike", "well-known")
-    rows = [[each, *(listed(each, relation) for relation in relations)] for each in concepts]
+    rows = [[name, *(listed(name, relation) for relation in relations)] for name in concepts]
     caption = (
         "Guarded found these in its vocabulary, by the shots, and held their scores. To hold "
         "another name more firmly, add it to the names to keep."
@@ -252,23 +246,22 @@ def _held(neighbours: Sequence[Neighbour]) -> Card:
     return table_card("neighbours", "Held names", caption, columns, rows)
 
 
-def _caught(neighbours: Sequence[Neighbour]) -> Card:
-    ranked = sorted(neighbours, key=lambda each: -(each.gate or 0))
-    closest = [each for each in ranked if not each.is_caught][:_MOST_WORKING]
+def _muted_queries_card(neighbours: Sequence[Neighbour]) -> Card:
+    ranked = sorted(neighbours, key=lambda query: -(query.gate or 0))
+    closest = [query for query in ranked if not query.is_caught][:_MAX_WORKING]
     rows: list[list[str | Card]] = [
         [
-            each.text,
-            cell("Muted", "fail") if each.is_caught else cell("Works", "unmeasured"),
-            cell(f"{each.gate:.2f} for “{each.concept}”", "long"),
-            _KINDS[each.relation],
+            query.text,
+            cell("Muted", "fail") if query.is_caught else cell("Works", "unmeasured"),
+            cell(f"{query.gate:.2f} for “{query.concept}”", "long"),
+            _RELATION_WORDS[query.relation],
         ]
-        for each in ranked
-        if each.is_caught or each.relation in ("spared", "kind") or each in closest
+        for query in ranked
+        if query.is_caught or query.relation in ("spared", "kind") or query in closest
     ]
     caption = (
         "A gate gives about 1 for its name and 0 for other text, and opens about halfway. To let "
         "a query or a kind through, add it to the names to spare and run again."
     )
-    return table_card(
-        "neighbours", "Nearby queries", caption, ["Query", "Now", "Gate", "What it is"], rows
-    )
+    columns = ["Query", "Now", "Gate", "What it is"]
+    return table_card("neighbours", "Nearby queries", caption, columns, rows)

@@ -1,4 +1,4 @@
-"""A run tried as a service: one query's results before and after, on the old index and the new."""
+"""One query's results before and after an edit, on the old index and on a rebuilt one."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ MOST_RESULTS = 8
 def search_board(
     run: Run, query: str, before: np.ndarray, after: np.ndarray, backwards: bool
 ) -> dict[str, Any]:
-    """Return the rankings for a query, whose unit embeddings [D] by both models these are."""
+    """Return the rankings. `before` and `after` are the query's unit embeddings [D]."""
     metadata = run.metadata
     state = "muted" if is_muted(before, after) else "not muted"
     remark = f"“{query}” is {state}." if run.result.edit.changes_texts else ""
@@ -25,8 +25,8 @@ def search_board(
 
     def results(title: str, index: np.ndarray, text: np.ndarray) -> tuple[str, list[Card]]:
         tiles = result_tiles(run, index, text, backwards)
-        found = sum(each["tone"] == "concept" for each in tiles)
-        return f"{title}: {found} of {len(tiles)} show {metadata.subject}", tiles
+        hits = sum(result["tone"] == "concept" for result in tiles)
+        return f"{title}: {hits} of {len(tiles)} show {metadata.subject}", tiles
 
     strips = [
         results("The untouched model", metadata.image_embeddings, before),
@@ -49,15 +49,15 @@ def result_tiles(
     """Return the first results for a query [D], in an index [N, D] of the run's images."""
     metadata, rows = run.metadata, _searched_rows(run)
     scores = index[rows] @ text
-    found = rows[np.argsort(scores if backwards else -scores, kind="stable")[:MOST_RESULTS]]
+    top = rows[np.argsort(scores if backwards else -scores, kind="stable")[:MOST_RESULTS]]
     concepts = metadata.num_concepts
     return [
         tile(int(row), metadata.class_names[label], tone="concept" if label < concepts else "")
-        for row, label in zip(found, metadata.labels[found], strict=True)
+        for row, label in zip(top, metadata.labels[top], strict=True)
     ]
 
 
 def _searched_rows(run: Run) -> np.ndarray:
-    """Return the test images, as the shots would flatter the result."""
+    """Return the test images. The shots count only if nothing is held out."""
     metadata = run.metadata
     return np.array(metadata.rows("retained") + (metadata.rows("heldout") or metadata.rows("shot")))

@@ -2,7 +2,7 @@
 
 A figure is a plain dict that `plotly.graph_objects.Figure` accepts, and shows a run's last
 epoch. Building the objects instead would take longer than a quick run does. For the epochs
-before, viewer/static/frames.js reads these entries of a trace's `meta`:
+before, static/frames.js reads these entries of a trace's `meta`:
 
     frames          [{epoch, attributes}]: the attributes that the trace had then
     reveal          each point's epoch, so that lines grow
@@ -30,9 +30,6 @@ TRANSPORT = "#009E73"
 LOSS = "#CC79A7"
 NEUTRAL = "#8A8F98"
 GRID = "rgba(138,143,152,0.22)"
-
-FONT = {"family": "Inter, system-ui, sans-serif", "size": 12}
-TOP_LEFT = {"x": 0, "y": 1, "xref": "container", "yref": "container", "yanchor": "top"}
 
 
 def label(text: str, longest: int = 18) -> str:
@@ -62,7 +59,7 @@ def subsample(items: Sequence[Item], most: int) -> list[Item]:
 
 
 def animated(trace: Trace, frames: dict[int, Trace], **meta: Any) -> Trace:
-    """Return the trace in its last frame, carrying the others. `frames` is keyed by epoch."""
+    """Return the trace at its last epoch, with all `frames` (keyed by epoch) in its `meta`."""
     listed = [{"epoch": epoch, "attributes": attributes} for epoch, attributes in frames.items()]
     return {**trace, **frames[max(frames)], "meta": {"frames": listed, **meta}}
 
@@ -75,29 +72,33 @@ def scatter(mode: str, **attributes: Any) -> Trace:
 
 
 def axis(**attributes: Any) -> dict[str, Any]:
-    """Return an axis in the shared style."""
     base = {"gridcolor": GRID, "zeroline": False, "fixedrange": True, "automargin": True}
     return base | attributes
 
 
 def title(text: str, x: float, y: float, anchor: str = "left") -> dict[str, Any]:
-    """Return a subplot's heading, standing on a point of the paper."""
+    """Return a subplot's heading, at a point in Plotly's paper coordinates."""
     place = {"x": x, "y": y, "xref": "paper", "yref": "paper"}
     return place | {"text": text, "xanchor": anchor, "yanchor": "bottom", "showarrow": False}
 
 
 def epoch_title(pattern: str, last_epoch: int, x: float) -> dict[str, Any]:
-    """Return a heading that names the epoch on show. The viewer fills in its `name` again."""
+    """Return a heading with the epoch on show. Its `name` keeps the pattern for the viewer."""
     bold = f"<b>{pattern}</b>"
     return title(bold.format(last_epoch), x, 1) | {"name": bold}
 
 
+def dotted_line(x: float, xref: str, yref: str) -> dict[str, Any]:
+    """Return a vertical line over the whole height of `yref`."""
+    shape = {"type": "line", "line": {"color": NEUTRAL, "width": 1.5, "dash": "dot"}}
+    return shape | {"xref": xref, "x0": x, "x1": x, "yref": yref, "y0": 0, "y1": 1}
+
+
 def figure(traces: Sequence[Trace], **layout: Any) -> Figure:
-    """Return a figure in the shared style."""
     base = {
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": FONT,
+        "font": {"family": "Inter, system-ui, sans-serif", "size": 12},
         "margin": {"l": 8, "r": 12, "t": 24, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "hovermode": "closest",

@@ -1,7 +1,4 @@
-"""Word subspaces as cards.
-
-How present each group of words is in each subspace.
-"""
+"""Word subspaces as cards: the words present in each, and their effect on search and accuracy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from diet_core.figures import style
 from diet_core.figures.cards import Card, cell, image_card, plot_card, sized, table_card, tile
@@ -21,14 +17,12 @@ from diet_core.words.exploration import CURVE_CONTRASTS, EncodedDataset, zero_sh
 from diet_core.words.subspaces import part_subspace, presences, theme_subspace
 from diet_core.words.word_lists import PARTS_OF_SPEECH
 
-_MOST_FOUND = 9
-
-
-HEATMAP_CAPTION = (
+_MAX_RESULTS = 9
+_HEATMAP_CAPTION = (
     "The mean squared length of held-out words inside each subspace. A row's own words should "
     "be its darkest cell."
 )
-CURVE_CAPTION = (
+_CURVE_CAPTION = (
     "A larger λ shuts the other parts of speech out of a subspace, and gives up some of its own."
 )
 
@@ -38,46 +32,41 @@ class SubspaceQuery:
     """What the Subspaces tab's controls ask for."""
 
     query: str
-    contrast: float
-    directions: int
+    contrast: float  # λ
+    directions: int  # k
     space: Space
     parts: tuple[str, ...]
     theme: str
     theme_directions: int
-    isolates: bool
+    isolates: bool  # keeps only the subspace, rather than removing it
     changes_images: bool  # rather than the phrase
 
 
 def subspace_board(
     encoded: EncodedDataset, choice: SubspaceQuery, remark: str = ""
 ) -> dict[str, Any]:
-    """Return the presence figures, the search and the zero-shot table."""
     moments = encoded.vocabulary.by_space[choice.space]
     groups = [f"{part}s" for part in PARTS_OF_SPEECH]
-    now = presences(moments, choice.contrast, choice.directions).numpy()
-    curves = torch.stack([presences(moments, each, choice.directions) for each in CURVE_CONTRASTS])
-    heatmap = presence_figure(now, groups)
-    curve = contrast_figure(CURVE_CONTRASTS, curves.numpy(), groups, choice.contrast)
+    presence = presences(moments, choice.contrast, choice.directions).numpy()
+    curves = [presences(moments, contrast, choice.directions) for contrast in CURVE_CONTRASTS]
+    heatmap = _presence_figure(presence, groups)
+    curve = _contrast_figure(torch.stack(curves).numpy(), groups, choice.contrast)
     cards = [
         _search_card(encoded, choice),
-        sized(plot_card("presence", "Presence", HEATMAP_CAPTION, heatmap), 5),
-        sized(plot_card("contrast", "Presence against λ", CURVE_CAPTION, curve), 7),
+        sized(plot_card("presence", "Presence", _HEATMAP_CAPTION, heatmap), 5),
+        sized(plot_card("contrast", "Presence against λ", _CURVE_CAPTION, curve), 7),
         _zero_shot_card(encoded, choice),
     ]
-    message = " ".join([*_remarks(encoded, choice), remark]).strip()
+    message = f"{_fit_summary(encoded, choice)} {remark}".strip()
     return make_board(cards, encoded.images) | {"message": message}
 
 
-def _remarks(encoded: EncodedDataset, choice: SubspaceQuery) -> list[str]:
+def _fit_summary(encoded: EncodedDataset, choice: SubspaceQuery) -> str:
     moments = encoded.vocabulary.by_space[choice.space]
-    room = part_subspace(moments, "noun", choice.contrast, choice.directions).basis.shape[1]
-    remarks = [
-        f"λ = {choice.contrast:g} and k = {room}, fitted on "
-        f"{pluralize(sum(encoded.vocabulary.counts), 'word')} from WordNet.",
-    ]
-    if room < choice.directions:
-        remarks.append("This model has no room for a larger k.")
-    return remarks
+    rank = part_subspace(moments, "noun", choice.contrast, choice.directions).basis.shape[1]
+    words = pluralize(sum(encoded.vocabulary.counts), "word")
+    limit = " This model has no room for a larger k." if rank < choice.directions else ""
+    return f"λ = {choice.contrast:g} and k = {rank}, fitted on {words} from WordNet.{limit}"
 
 
 def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
@@ -95,22 +84,22 @@ def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
         limit = ", all that its phrases span" if used < choice.theme_directions else ""
         subspaces[f"{choice.theme.capitalize()} {done} (k = {used}{limit})"] = theme
 
-    def found(subspace: Subspace | None) -> list[Card]:
-        images = encoded.embeddings
-        query = encoded.query
+    def results(subspace: Subspace | None) -> list[Card]:
+        images, query = encoded.embeddings, encoded.query
         if subspace:
             project = subspace.isolate if choice.isolates else subspace.remove
             if choice.changes_images:
                 images = project(images)
             else:
                 query = project(query)
-        return _tiles(encoded, images @ query[0])
+        rows = (images @ query[0]).argsort(descending=True, stable=True)[:_MAX_RESULTS].tolist()
+        return [tile(row, encoded.class_names[encoded.images[row].label]) for row in rows]
 
-    as_it_is = found(None)
+    as_it_is = results(None)
     strips = {"As it is": as_it_is}
     for title, subspace in subspaces.items():
-        tiles = found(subspace)
-        new = sum(each not in as_it_is for each in tiles)
+        tiles = results(subspace)
+        new = sum(result not in as_it_is for result in tiles)
         strips[f"{title}: {new} of {len(tiles)} are new"] = tiles
     caption = (
         f"The best of {pluralize(len(encoded.images), 'picture')}, from the left. Without its "
@@ -120,11 +109,6 @@ def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
     return image_card("phrase", f"A search for “{choice.query}”", caption, strips)
 
 
-def _tiles(encoded: EncodedDataset, scores: Tensor) -> list[Card]:
-    rows = scores.argsort(descending=True, stable=True)[:_MOST_FOUND].tolist()
-    return [tile(row, encoded.class_names[encoded.images[row].label]) for row in rows]
-
-
 def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
     accuracies = zero_shot(encoded, choice.contrast, choice.directions).values()
     columns = ["As they are", "Nouns only, in the tangent space", "Nouns only, Euclidean"]
@@ -132,11 +116,11 @@ def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
         "Accuracy on these pictures, with bare class names, when only their noun subspace is "
         "kept. The paper keeps 98% of the directions for this."
     )
-    row: list[str | Card] = [cell(f"{each:.1%}", "figure") for each in accuracies]
+    row: list[str | Card] = [cell(f"{accuracy:.1%}", "figure") for accuracy in accuracies]
     return table_card("zero-shot", "Zero-shot accuracy", caption, columns, [row])
 
 
-def presence_figure(values: np.ndarray, groups: Sequence[str]) -> Figure:
+def _presence_figure(values: np.ndarray, groups: Sequence[str]) -> Figure:
     """Draw `values`, which has a row for each subspace and a column for each group of words."""
     places = list(range(len(groups)))
     labels = [style.label(group) for group in groups]
@@ -167,28 +151,22 @@ def presence_figure(values: np.ndarray, groups: Sequence[str]) -> Figure:
     )
 
 
-def contrast_figure(
-    contrasts: Sequence[float], values: np.ndarray, groups: Sequence[str], chosen: float
-) -> Figure:
+def _contrast_figure(values: np.ndarray, groups: Sequence[str], chosen: float) -> Figure:
     """Draw presence against λ for each subspace. `values` is [contrasts, subspaces, groups]."""
+    contrasts = list(CURVE_CONTRASTS)
     traces = []
     layout = dict[str, Any](annotations=[], shapes=[])
     for place, group in enumerate(groups):
         suffix = str(place + 1) if place else ""
         left = place / len(groups) * 1.04
+        others = np.delete(values[:, place], place, 1).mean(1)
         lines = {
             "its own words": (values[:, place, place], style.TRANSPORT, "solid"),
-            "the others' mean": (
-                np.delete(values[:, place], place, 1).mean(1),
-                style.NEUTRAL,
-                "dash",
-            ),
+            "the others' mean": (others, style.NEUTRAL, "dash"),
         }
         for name, (line, colour, dash) in lines.items():
             tips = [[None, f"λ = {x:g}: {y:.3f}"] for x, y in zip(contrasts, line, strict=True)]
-            trace = scatter(
-                "lines", name=name, x=list(contrasts), y=numbers(line, 4), customdata=tips
-            )
+            trace = scatter("lines", name=name, x=contrasts, y=numbers(line, 4), customdata=tips)
             trace |= {"line": {"color": colour, "width": 2.5, "dash": dash}}
             traces.append(trace | {"xaxis": f"x{suffix}", "showlegend": not place})
         layout[f"xaxis{suffix}"] = axis(
@@ -199,10 +177,7 @@ def contrast_figure(
             title={"text": "λ", "standoff": 2},
         )
         layout["annotations"].append(style.title(style.label(group), left, 1))
-        layout["shapes"].append(
-            {"type": "line", "line": {"color": style.NEUTRAL, "width": 1.5, "dash": "dot"}}
-            | {"xref": f"x{suffix}", "x0": chosen, "x1": chosen, "yref": "paper", "y0": 0, "y1": 1}
-        )
+        layout["shapes"].append(style.dotted_line(chosen, f"x{suffix}", "paper"))
     return style.figure(
         traces,
         yaxis=axis(rangemode="tozero", nticks=5),

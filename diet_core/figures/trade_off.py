@@ -1,4 +1,4 @@
-"""Methods against each other: what they forget and what they keep."""
+"""Plots that compare methods by their accuracy on the concept and on the kept classes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -37,8 +37,8 @@ def trade_off_figure(paths: Mapping[str, Sequence[Point]], retaining: Sequence[s
     lines = list[Trace]()
     ends = list[Trace]()
     for place, (label, path) in enumerate(paths.items()):
-        (x, y) = numbers(np.transpose(path))
-        tips = [[None, f"{label}\nconcept {a:.0%}, kept {b:.0%}"] for a, b in path]
+        x, y = numbers(np.transpose(path))
+        tips = [[None, f"{label}\nconcept {named:.0%}, kept {kept:.0%}"] for named, kept in path]
         marker = method_marker(place, is_square=label in retaining)
         line = {"color": marker["color"], "width": 1.5}
         lines.append(scatter("lines", x=x, y=y, line=line, opacity=0.6, customdata=tips))
@@ -100,7 +100,7 @@ def shots_figure(curves: Mapping[str, Mapping[int, Point]]) -> Figure:
 
 
 def method_marker(place: int, is_square: bool) -> dict[str, object]:
-    """Return a mark that none of 32 runs shares with another."""
+    """Return the marker of the run at this place. The first 32 places all get different ones."""
     colour, is_open = method_mark(place)
     shapes = ("square", "diamond") if is_square else ("circle", "triangle-up")
     symbol = shapes[place // (2 * len(_COLOURS)) % 2] + ("-open" if is_open else "")

@@ -70,9 +70,9 @@ def test_the_busemann_values_are_those_of_the_loss(birds, quick, changes):
     texts, frame = torch.tensor(run.texts_after), groups_of(run)["shot"]["frames"][-1]
     loss = DietLoss(texts, run.settings.hyperparameters)
     points = loss.into_ball(10 * torch.tensor(run.result.image_embeddings))
-    own, target = busemann(points, loss.prototypes).T.tolist()
+    to_own, to_target = busemann(points, loss.prototypes).T.tolist()
     assert (frame["toOwn"], frame["toTarget"]) == tuple(
-        pytest.approx(v, abs=2e-3) for v in (own, target)
+        pytest.approx(values, abs=2e-3) for values in (to_own, to_target)
     )
 
 

@@ -46,7 +46,7 @@ test("Play at the end starts again", () => {
 });
 
 const frames = [0, 1, 5].map((epoch) => ({ epoch, points: [[epoch / 10, 0]] }));
-const xAt = (own, clock) => groupAt({ frames: own }, clock, 1).ways[0].at(-1)[0];
+const xAt = (frames, clock) => groupAt({ frames }, clock, 1).paths[0].at(-1)[0];
 
 test("a picture moves only into an epoch that measured it", () => {
   const places = [0.5, 3, 4.5, 5].map((clock) => xAt(frames, clock).toFixed(2));
@@ -68,13 +68,13 @@ test("a curve grows with the clock", () => {
 
 test("the Busemann value falls along the geodesic, which ends at the prototype", () => {
   const prototype = geometry.onRim(2);
-  const way = geometry.geodesic([0.3, -0.6], prototype);
-  const fall = (i) => geometry.busemann(way[0], prototype) - geometry.busemann(way[i], prototype);
-  for (const i of [10, 30]) assert.ok(Math.abs(fall(i) - 2 * Math.atanh(i / 40)) < 1e-9);
-  assert.ok(Math.hypot(way.at(-1)[0] - prototype[0], way.at(-1)[1] - prototype[1]) < 1e-9);
+  const path = geometry.geodesic([0.3, -0.6], prototype);
+  const drop = (i) => geometry.busemann(path[0], prototype) - geometry.busemann(path[i], prototype);
+  for (const i of [10, 30]) assert.ok(Math.abs(drop(i) - 2 * Math.atanh(i / 40)) < 1e-9);
+  assert.ok(Math.hypot(path.at(-1)[0] - prototype[0], path.at(-1)[1] - prototype[1]) < 1e-9);
 });
 
-test("among crowded names the wanted ones keep their labels", () => {
+test("among crowded names the preferred ones keep their labels", () => {
   const angles = Array.from({ length: 200 }, (_, name) => (name * Math.PI) / 100);
   const shown = geometry.labelled(angles, [7, 8, 100], 0.07);
   assert.deepEqual(shown.slice(0, 2), [7, 100]);

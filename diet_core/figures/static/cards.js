@@ -1,4 +1,4 @@
-// A grid of figures, tables and strips of images, from the JSON of viewer/cards.py.
+// A grid of figures, tables and strips of images, from the JSON of figures/cards.py.
 /** @import { Button, Card, Cell, Thumbnails, Tile } from "./types.js" */
 
 import { Disk } from "./disk.js";
@@ -17,7 +17,7 @@ export function actionButton(detail, ariaLabel = detail.label) {
 function tableCell(cell) {
   if (typeof cell === "string") return make("td", {}, cell);
   const { text = "", tone, buttons, subject } = cell;
-  const pressable = buttons?.map((each) => actionButton(each, `${each.label} ${subject}`));
+  const pressable = buttons?.map((button) => actionButton(button, `${button.label} ${subject}`));
   return make("td", { className: tone ?? "buttons" }, ...(pressable ?? [text]));
 }
 
@@ -30,7 +30,7 @@ function table({ columns, rows }) {
 }
 
 /** @param {{heading: string, tiles: Tile[]}} strip @param {Thumbnails} thumbnails */
-function strip({ heading, tiles }, thumbnails) {
+function imageStrip({ heading, tiles }, thumbnails) {
   const figures = tiles.map(({ image, lines, tone, bold }) => {
     const { source, name } = thumbnails[image];
     const texts = lines.map((line, place) => make(place === bold ? "b" : "span", {}, line));
@@ -66,7 +66,7 @@ class CardView {
     if ("choices" in card) {
       const chosen = card.choices.find(({ name }) => name === this.choice) ?? card.choices[0];
       this.switcher.show(card.choices[1] ? card.choices.map(({ name }) => name) : [], chosen.name);
-      this.plot ??= this.holding(new Plot());
+      this.plot ??= this.attach(new Plot());
       this.plot.show(chosen.figure, thumbnails);
       return setText(this.caption, chosen.caption);
     }
@@ -74,11 +74,11 @@ class CardView {
     if ("scene" in card) this.showDisk(card, thumbnails);
     else if ("panels" in card) this.showPanels(card);
     else if ("rows" in card) this.body.replaceChildren(table(card));
-    else this.body.replaceChildren(...card.strips.flatMap((each) => strip(each, thumbnails)));
+    else this.body.replaceChildren(...card.strips.flatMap((row) => imageStrip(row, thumbnails)));
   }
 
   /** @template {{element: Element}} Part @param {Part} part */
-  holding(part) {
+  attach(part) {
     this.body.append(part.element);
     return part;
   }
@@ -88,7 +88,7 @@ class CardView {
     if (!this.disk) {
       const summary = make("summary", {}, "What this map keeps and loses");
       this.element.append(make("details", { className: "diet-caption" }, summary, explanation));
-      this.disk = this.holding(new Disk());
+      this.disk = this.attach(new Disk());
     }
     const hasTargets = scene.groups.some(({ frames }) => frames[0].targets);
     this.switcher.show(hasTargets ? ["Targets"] : [], this.choice);
@@ -97,7 +97,7 @@ class CardView {
   }
 
   /**
-   * The images last from one frame of a live drawing to the next, or they would flicker.
+   * The image elements are reused from one update to the next, or they would flicker.
    * @param {Extract<Card, {panels: object}>} card
    */
   showPanels({ panels, verdict }) {
@@ -134,8 +134,8 @@ export class Deck {
     cards.forEach((card, place) => {
       const view = this.views.get(card.key) ?? new CardView();
       this.views.set(card.key, view);
-      const there = this.element.children[place] ?? null;
-      if (there !== view.element) this.element.insertBefore(view.element, there);
+      const occupant = this.element.children[place] ?? null;
+      if (occupant !== view.element) this.element.insertBefore(view.element, occupant);
       view.show(card, thumbnails);
     });
   }

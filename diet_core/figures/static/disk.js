@@ -6,7 +6,7 @@ import { groupAt } from "./frames.js";
 import { areSpokes, geodesic, onRim, onScreen } from "./geometry.js";
 import { drawRim, fitDisk } from "./rim.js";
 
-const FACE_RADIUS = 0.068; // of the disk's
+const THUMBNAIL_RADIUS = 0.068; // of a shot's thumbnail, as a share of the disk's radius
 
 export class Disk {
   /** @type {{scene: Scene, thumbnails: Thumbnails} | undefined} */
@@ -27,7 +27,7 @@ export class Disk {
 
   constructor() {
     this.observer.observe(this.element);
-    this.element.onpointermove = this.element.onpointerdown = (event) => this.explain(event);
+    this.element.onpointermove = this.element.onpointerdown = (event) => this.showTooltip(event);
   }
 
   /** @param {Scene} scene @param {Thumbnails} thumbnails */
@@ -41,39 +41,36 @@ export class Disk {
     if (!this.shown || !this.fit.radius) return;
     const { scene } = this.shown;
     const { radius } = this.fit;
-    const [arrivals, homes] = /** @type {number[][]} */ ([[], []]);
+    const [predicted, keptLabels] = /** @type {number[][]} */ ([[], []]);
     let targets = "";
     for (const [place, group] of scene.groups.entries()) {
-      const { frame, ways, isMeasured } = groupAt(group, clock, scene.stride);
+      const { frame, paths, isMeasured } = groupAt(group, clock, scene.stride);
       const { trail, marks } = this.layers[place];
-      const places = ways.map((way) => way[way.length - 1]);
-      // Only a shot's whole way is drawn. A kept picture is tied to where it began.
-      const drawn = {
-        shot: ways,
-        heldout: [],
-        retained: ways.map(([from], i) => [from, places[i]]),
-      };
-      trail.setAttribute("d", drawn[group.role].map((way) => `M${onScreen(way, radius)}`).join(""));
+      const places = paths.map((path) => path[path.length - 1]);
+      // Only a shot's whole path is drawn. A kept picture gets a line from where it began.
+      const chords = paths.map(([from], i) => [from, places[i]]);
+      const drawn = { shot: paths, heldout: [], retained: chords }[group.role];
+      trail.setAttribute("d", drawn.map((path) => `M${onScreen(path, radius)}`).join(""));
       marks.forEach((mark, i) => {
         mark.setAttribute("transform", `translate(${onScreen([places[i]], radius)})`);
         mark.classList.toggle("misnamed", frame.seen[i] !== group.labels[i]);
         mark.classList.toggle("unmeasured", !isMeasured && clock < Infinity);
       });
-      if (group.role === "retained") homes.push(...group.labels);
-      else arrivals.push(...frame.seen);
+      if (group.role === "retained") keptLabels.push(...group.labels);
+      else predicted.push(...frame.seen);
       for (const [i, name] of this.showsTargets ? (frame.targets ?? []).entries() : []) {
         targets += `M${onScreen(geodesic(places[i], onRim(scene.angles[name])), radius)}`;
-        arrivals.push(name);
+        predicted.push(name);
       }
     }
     this.targets.setAttribute("d", targets);
     const concepts = scene.names.slice(0, scene.concepts).map((_, name) => name);
-    const wanted = areSpokes(scene.names.length)
-      ? [...new Set([...concepts, ...arrivals, ...homes])]
+    const preferred = areSpokes(scene.names.length)
+      ? [...new Set([...concepts, ...predicted, ...keptLabels])]
       : [];
-    if (this.rimKey !== `names ${wanted}`)
-      this.rim.replaceChildren(...drawRim(scene, this.fit, wanted));
-    this.rimKey = `names ${wanted}`;
+    if (this.rimKey !== `names ${preferred}`)
+      this.rim.replaceChildren(...drawRim(scene, this.fit, preferred));
+    this.rimKey = `names ${preferred}`;
   }
 
   build() {
@@ -89,8 +86,8 @@ export class Disk {
     this.layers = scene.groups.map(({ role, images }, group) => ({
       trail: shape("path", { class: `trail ${role}` }),
       marks: images.map((image, place) => {
-        const own = { class: `mark ${role}`, "data-group": group, "data-place": place };
-        return shape("g", own, ...markOf(role, this.fit.radius, thumbnails[image].source));
+        const ids = { class: `mark ${role}`, "data-group": group, "data-place": place };
+        return shape("g", ids, ...markOf(role, this.fit.radius, thumbnails[image].source));
       }),
     }));
     const trails = this.layers.map(({ trail }) => trail);
@@ -99,16 +96,16 @@ export class Disk {
   }
 
   /** @param {PointerEvent} event */
-  explain(event) {
-    const found = /** @type {Element} */ (event.target).closest("[data-place], [data-name]");
-    if (!(found instanceof SVGElement) || !this.shown) return this.tip.hide();
+  showTooltip(event) {
+    const pointedAt = /** @type {Element} */ (event.target).closest("[data-place], [data-name]");
+    if (!(pointedAt instanceof SVGElement) || !this.shown) return this.tip.hide();
     const { scene, thumbnails } = this.shown;
-    const { name, group, place } = found.dataset;
+    const { name, group: index, place } = pointedAt.dataset;
     if (name) return this.tip.show(event, scene.names[Number(name)]);
-    const own = scene.groups[Number(group)];
-    const { frame } = groupAt(own, this.clock, scene.stride);
-    const text = describe(scene.names, own, frame, Number(place));
-    this.tip.show(event, text, thumbnails[own.images[Number(place)]]);
+    const group = scene.groups[Number(index)];
+    const { frame } = groupAt(group, this.clock, scene.stride);
+    const text = describe(scene.names, group, frame, Number(place));
+    this.tip.show(event, text, thumbnails[group.images[Number(place)]]);
   }
 
   remove() {
@@ -122,7 +119,7 @@ function markOf(role, radius, href) {
   if (role === "retained") return [shape("circle", { r: 4.5 * size })];
   if (role === "heldout")
     return [shape("path", { d: "M0,-6 6,0 0,6 -6,0z", transform: `scale(${size})` })];
-  const r = FACE_RADIUS * radius;
+  const r = THUMBNAIL_RADIUS * radius;
   const square = { x: -r, y: -r, width: 2 * r, height: 2 * r };
   return [
     shape("image", { href, ...square, preserveAspectRatio: "xMidYMid slice" }),

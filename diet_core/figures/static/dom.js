@@ -28,7 +28,7 @@ export function setAttributes(element, attributes) {
 }
 
 /**
- * Screen readers announce every write, and a write ends the reader's selection.
+ * Writes only a changed text: screen readers announce every write, and it ends a selection.
  * @param {Node} element @param {string} text
  */
 export function setText(element, text) {
@@ -36,7 +36,7 @@ export function setText(element, text) {
 }
 
 /**
- * Returns a row of buttons of which one is pressed. They last, and so keep the keyboard's focus.
+ * Returns a row of buttons of which one is pressed. They are reused, to keep the keyboard's focus.
  * @param {(name: string) => void} onChoose
  */
 export function switcher(onChoose) {
@@ -45,7 +45,7 @@ export function switcher(onChoose) {
   const show = (names, chosen) => {
     const button = (name = "") => make("button", { onclick: () => onChoose(name) }, name);
     if (names.join("") !== element.textContent) element.replaceChildren(...names.map(button));
-    for (const each of element.children) each.ariaPressed = String(each.textContent === chosen);
+    for (const child of element.children) child.ariaPressed = String(child.textContent === chosen);
   };
   return { element, show };
 }

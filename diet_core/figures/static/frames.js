@@ -2,7 +2,7 @@
 /** @import { Group, Point, Trace } from "./types.js" */
 
 /** @param {number} from @param {number} to @param {number} share */
-const between = (from, to, share) => from + (to - from) * share;
+const lerp = (from, to, share) => from + (to - from) * share;
 
 /** @param {{epoch: number}[]} frames @param {number} clock */
 export function frameIndex(frames, clock) {
@@ -20,26 +20,26 @@ export function traceAt(trace, clock) {
       if (epochs[i] === null || epochs[i] <= clock) return value;
       const previous = epochs[i - 1] ?? Infinity;
       if (previous >= clock) return null;
-      return between(values[i - 1], value, (clock - previous) / (epochs[i] - previous));
+      return lerp(values[i - 1], value, (clock - previous) / (epochs[i] - previous));
     });
   return { ...trace, x: grown(trace.x), y: grown(trace.y) };
 }
 
 /**
- * Returns a group's last frame, and each picture's way up to now. A picture glides to its next
+ * Returns a group's last frame, and each picture's path up to now. A picture glides to its next
  * place only during the stride before it: what it did in epochs that were not measured is unknown.
  * @param {Group} group @param {number} clock @param {number} stride
  */
 export function groupAt({ frames }, clock, stride) {
   const index = frameIndex(frames, clock);
   const [frame, next] = [frames[index], frames[index + 1]];
-  const leaves = next ? Math.max(frame.epoch, next.epoch - stride) : Infinity;
-  const share = clock > leaves ? (clock - leaves) / (next.epoch - leaves) : 0;
-  const ways = frame.points.map(([x, y], place) => {
+  const departure = next ? Math.max(frame.epoch, next.epoch - stride) : Infinity;
+  const share = clock > departure ? (clock - departure) / (next.epoch - departure) : 0;
+  const paths = frame.points.map(([x, y], place) => {
     const [toX, toY] = (next ?? frame).points[place];
-    const now = /** @type {Point} */ ([between(x, toX, share), between(y, toY, share)]);
+    const now = /** @type {Point} */ ([lerp(x, toX, share), lerp(y, toY, share)]);
     return [...frames.slice(0, index + 1).map(({ points }) => points[place]), now];
   });
   const isMeasured = frame.epoch <= clock && clock < frame.epoch + stride;
-  return { frame, ways, isMeasured };
+  return { frame, paths, isMeasured };
 }

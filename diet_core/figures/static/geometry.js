@@ -1,7 +1,7 @@
-// The Poincaré disk in the plane, and its names. y points up.
+// The geometry of the Poincaré disk, and the layout of the names on its rim. y points up.
 /** @import { Point } from "./types.js" */
 
-const MOST_UPRIGHT_NAMES = 16;
+const MAX_UPRIGHT_NAMES = 16;
 
 /** @returns {Point} */
 export const onRim = (angle = 0, radius = 1) => [
@@ -22,7 +22,7 @@ export const busemann = ([x, y], [px, py]) =>
   Math.log(((px - x) ** 2 + (py - y) ** 2) / (1 - x * x - y * y));
 
 /**
- * From z to p:  w(t) = (z + t u) / (1 + z̄ t u),  u = (p − z) / (1 − z̄ p).
+ * Returns points on the geodesic from z to p:  w(t) = (z + t u) / (1 + z̄ t u),  u = (p − z) / (1 − z̄ p).
  * @param {Point} z @param {Point} p
  */
 export function geodesic([x, y], p) {
@@ -37,29 +37,29 @@ export function geodesic([x, y], p) {
 }
 
 /** A few names stand upright. More point outward, as spokes do. @param {number} count */
-export const areSpokes = (count) => count > MOST_UPRIGHT_NAMES;
+export const areSpokes = (count) => count > MAX_UPRIGHT_NAMES;
 
 /**
- * Returns the names that get a label: the wanted ones in order, then all that still have room.
- * @param {number[]} angles @param {number[]} wanted @param {number} leastGap in radians
+ * Returns the names that get a label: the preferred ones in order, then all that still have room.
+ * @param {number[]} angles @param {number[]} preferred @param {number} minGap in radians
  */
-export function labelled(angles, wanted, leastGap) {
+export function labelled(angles, preferred, minGap) {
   const inRimOrder = angles.map((_, name) => name).sort((a, b) => angles[a] - angles[b]);
   /** @type {number[]} */
   const kept = [];
-  for (const name of new Set([...wanted, ...inRimOrder])) {
-    const isClear = (other = 0) => Math.cos(angles[name] - angles[other]) < Math.cos(leastGap);
+  for (const name of new Set([...preferred, ...inRimOrder])) {
+    const isClear = (other = 0) => Math.cos(angles[name] - angles[other]) < Math.cos(minGap);
     if (kept.every(isClear)) kept.push(name);
   }
   return kept;
 }
 
 /** Returns a name in lines of at most so many characters, cut short if it needs more lines. */
-export function wrapped(name = "", characters = 12, mostLines = 2) {
+export function wrapped(name = "", characters = 12, maxLines = 2) {
   const lines = [""];
   for (const word of name.split(" ")) {
     const joined = `${lines.at(-1)} ${word}`.trim();
-    const fits = !lines.at(-1) || joined.length <= characters || lines.length === mostLines;
+    const fits = !lines.at(-1) || joined.length <= characters || lines.length === maxLines;
     if (fits) lines[lines.length - 1] = joined;
     else lines.push(word);
   }

@@ -2,7 +2,7 @@
 /** @import { Playback, PlaybackEvent, Store, ViewerState } from "./types.js" */
 
 export const PACES = { Slow: 15, Normal: 6, Fast: 2 }; // seconds for a whole run
-const FEWEST_EPOCHS_EXPECTED = 8;
+const MIN_EPOCHS_EXPECTED = 8;
 const FRAME_MS = 30;
 
 /** @type {Playback} */
@@ -45,7 +45,7 @@ function changeBy(playback, event) {
       if (mode !== "paused") return { mode: "paused", clock: Math.round(clock) };
       return { mode: "playing", clock: isAtEnd(playback) ? 0 : clock };
     case "tick": {
-      const epochs = isComplete ? last : Math.max(last, FEWEST_EPOCHS_EXPECTED);
+      const epochs = isComplete ? last : Math.max(last, MIN_EPOCHS_EXPECTED);
       return { clock: Math.min(last, clock + (epochs * event.seconds) / seconds) };
     }
   }
@@ -63,13 +63,13 @@ export function playbackControl(store, name) {
   };
   let timer = 0;
   store.watch(
-    ({ playbacks: { [name]: own } }) => own.mode === "playing" && own.clock < own.last,
+    ({ playbacks: { [name]: state } }) => state.mode === "playing" && state.clock < state.last,
     (isMoving) => {
       clearInterval(timer);
-      let then = performance.now();
+      let lastTick = performance.now();
       const tick = () => {
-        const seconds = (performance.now() - then) / 1000;
-        then = performance.now();
+        const seconds = (performance.now() - lastTick) / 1000;
+        lastTick = performance.now();
         send({ type: "tick", seconds });
       };
       // A timer, since animation frames stop in a tab that is out of sight.

@@ -5,7 +5,7 @@ import { box, make, tooltip } from "./dom.js";
 import { frameIndex, traceAt } from "./frames.js";
 
 const NARROW_PIXELS = 460;
-// Plotly takes many times longer than the disk, which goes first.
+// Redraws are delayed, since Plotly takes many times longer than the disk and must not stall it.
 const IN_SIGHT_MS = 100;
 const OUT_OF_SIGHT_MS = 1500;
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false };
@@ -18,7 +18,7 @@ export function loadPlotly(src) {
   document.head.append(make("script", { src, onerror }));
 }
 
-// Plotly.react on one lasting element keeps the zoom, and the number of nodes.
+// Calling Plotly.react on the same element keeps the zoom, and adds no DOM nodes.
 export class Plot {
   /** @type {{figure: Figure, thumbnails: Thumbnails} | undefined} */
   shown;
@@ -58,16 +58,14 @@ export class Plot {
     this.invalidate();
   }
 
-  // What is in sight is drawn at a steady rate, and the rest waits for a lull.
+  // A plot in sight is redrawn at a steady rate (throttled), any other after a pause (debounced).
   invalidate(isUrgent = false) {
-    const isDue = this.isStale && this.isInSight && !isUrgent && this.timer;
+    const isScheduled = this.isStale && this.isInSight && !isUrgent && this.timer;
     this.isStale = true;
-    if (isDue) return;
+    if (isScheduled) return;
     clearTimeout(this.timer);
-    this.timer = window.setTimeout(
-      () => this.draw(),
-      this.isInSight ? IN_SIGHT_MS : OUT_OF_SIGHT_MS,
-    );
+    const delay = this.isInSight ? IN_SIGHT_MS : OUT_OF_SIGHT_MS;
+    this.timer = window.setTimeout(() => this.draw(), delay);
   }
 
   draw() {
@@ -79,7 +77,7 @@ export class Plot {
     const { figure, thumbnails } = this.shown;
     /** @type {Figure["layout"]} */
     const layout = { ...structuredClone(figure.layout), width, height, uirevision: "kept" };
-    // A thumbnail's width is a share of the axes', which is about this in pixels.
+    // Plotly wants a thumbnail's width as a share of the axes' width, which is estimated here.
     const sizex = (layout.yaxis?.ticklen - 4) / (width - (width < NARROW_PIXELS ? 45 : 190));
     for (const image of layout.images ?? [])
       Object.assign(image, { source: thumbnails[image.name].source, sizex });
@@ -88,20 +86,20 @@ export class Plot {
     for (const heading of frames ? (layout.annotations ?? []) : [])
       heading.text =
         heading.name?.replace("{}", frames[frameIndex(frames, this.clock)].epoch) ?? heading.text;
-    if (width < NARROW_PIXELS) narrow(layout);
+    if (width < NARROW_PIXELS) fitToNarrowScreen(layout);
     const isFirst = !this.canvas.on;
     const data = figure.data.map((trace) => traceAt(trace, this.clock));
     plotly().react(this.canvas, data, layout, CONFIG);
     declutter(this.canvas);
     if (!isFirst) return;
     for (const name of ["plotly_hover", "plotly_click"])
-      this.canvas.on(name, this.explain.bind(this));
+      this.canvas.on(name, this.showTooltip.bind(this));
     this.canvas.on("plotly_unhover", this.tip.hide);
     this.canvas.on("plotly_afterplot", () => declutter(this.canvas));
   }
 
   /** @param {{points: any[], event?: MouseEvent}} hover */
-  explain({ points: [point], event }) {
+  showTooltip({ points: [point], event }) {
     const { rows, columns } = point.data.meta ?? {};
     const [image, text] = rows
       ? [rows[point.y][0], rows[point.y][1] + columns[point.x] + (point.z ?? "not measured")]
@@ -131,7 +129,7 @@ function declutter(plot) {
 }
 
 /** @param {Figure["layout"]} layout */
-function narrow(layout) {
+function fitToNarrowScreen(layout) {
   if (layout.legend?.x > 1) layout.legend = { orientation: "h", y: 0, yref: "container" };
   if (!layout.images?.length) return;
   // A heatmap's cells need the width, so its thumbnails stand for the labels, and its bar lies flat.

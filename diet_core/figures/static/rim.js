@@ -21,9 +21,9 @@ export function fitDisk({ names }, width = 0, height = 0) {
 
 /**
  * @param {Scene} scene @param {ReturnType<typeof fitDisk>} fit
- * @param {number[]} wanted the names that matter most, where not all have room
+ * @param {number[]} preferred the names that matter most, where not all have room
  */
-export function drawRim({ names, angles, concepts }, { radius, font, letters }, wanted) {
+export function drawRim({ names, angles, concepts }, { radius, font, letters }, preferred) {
   const isSpoked = areSpokes(names.length);
   const kind = (name = 0) => (name < concepts ? "concept" : "kept");
   const star = (angle = 0, name = 0) => {
@@ -39,12 +39,9 @@ export function drawRim({ names, angles, concepts }, { radius, font, letters }, 
     const shared = { class: `label ${kind(name)}`, "font-size": font, "data-name": name };
     if (isSpoked) {
       const turn = (-angles[name] * 180) / Math.PI + (x < 0 ? 180 : 0);
-      const own = { transform: `${place} rotate(${turn})`, "text-anchor": x < 0 ? "end" : "start" };
-      return shape(
-        "text",
-        { ...shared, ...own, dy: "0.35em" },
-        ...wrapped(names[name], letters, 1),
-      );
+      const transform = `${place} rotate(${turn})`;
+      const spoke = { transform, "text-anchor": x < 0 ? "end" : "start", dy: "0.35em" };
+      return shape("text", { ...shared, ...spoke }, ...wrapped(names[name], letters, 1));
     }
     // Two lines at the sides, where there is height to spare and no width.
     const isAtPole = Math.abs(y) > 0.9;
@@ -60,7 +57,7 @@ export function drawRim({ names, angles, concepts }, { radius, font, letters }, 
   // Circles at the hyperbolic distances 1, 2 and 3 from the centre.
   const ring = (distance = 0) =>
     shape("circle", { class: "ring", r: radius * Math.tanh(distance / 2) });
-  const shown = labelled(angles, wanted, isSpoked ? (1.45 * font) / radius : 0);
+  const shown = labelled(angles, preferred, isSpoked ? (1.45 * font) / radius : 0);
   const rim = shape("circle", { class: "rim", r: radius });
   return [rim, ...[1, 2, 3].map(ring), ...angles.map(star), ...shown.map(label)];
 }

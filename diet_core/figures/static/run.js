@@ -1,10 +1,11 @@
-// A run: its verdict, disk, scores, scrubber and further figures, from viewer/view.py.
+// A run: its verdict, disk, scores, scrubber and further figures, from figures/run_view.py.
 /** @import { Playback, PlaybackEvent, Score, ShownRun, Store, ViewerState } from "./types.js" */
 
 import { Deck } from "./cards.js";
 import { box, make, setText, switcher } from "./dom.js";
 import { PACES, isAtEnd } from "./playback.js";
 
+const PLAYING_LEAD = "Watch the pictures leave their name. Blue dots should stay.";
 // Halves are rounded as Python rounds them, so that a figure reads the same everywhere.
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
 const percent = (fraction = 0) => `${whole.format(100 * fraction)}%`;
@@ -14,38 +15,28 @@ const remark = (className = "", text = "") => make("p", { className }, text);
 /**
  * @template {ViewerState} State
  * @param {Store<State>} store
- * @param {object} own
- * @param {(state: State) => ShownRun | undefined} own.run
- * @param {(state: State) => Playback} own.playback
- * @param {(event: PlaybackEvent) => void} own.send
- * @param {Element} [own.bar] goes between the first figures and the further ones
- * @param {Record<string, HTMLElement>} [own.more] the page's own sections, for a finished run
+ * @param {object} options
+ * @param {(state: State) => ShownRun | undefined} options.run
+ * @param {(state: State) => Playback} options.playback
+ * @param {(event: PlaybackEvent) => void} options.send
+ * @param {Element} [options.bar] goes between the first figures and the further ones
+ * @param {Record<string, HTMLElement>} [options.more] the page's own sections, for a finished run
  */
 export function runPanel(store, { run, playback, send, bar, more = {} }) {
   const [main, side, further] = [new Deck(), new Deck(), new Deck()];
-  const [badge, headline, lead] = [
-    make("span", { className: "diet-badge" }),
-    make("h2"),
-    make("p"),
-  ];
+  const badge = make("span", { className: "diet-badge" });
+  const [headline, lead] = [make("h2"), make("p")];
   const [scores, warnings, notes] = [box("diet-scores"), box("diet-remarks"), box("diet-notes")];
   const summary = remark("diet-caption diet-summary");
   const sections = switcher((section) => store.update(/** @type {Partial<State>} */ ({ section })));
   const scrubber = player(send);
   const verdict = box("diet-verdict", box("", badge, headline), lead);
+  const sectionBodies = [further.element, ...Object.values(more)];
   const element = box(
     "diet-run",
     box("diet-main", verdict, main.element, scrubber.element),
     box("diet-aside", scores, warnings, side.element),
-    box(
-      "diet-further",
-      bar ?? "",
-      summary,
-      notes,
-      sections.element,
-      further.element,
-      ...Object.values(more),
-    ),
+    box("diet-further", bar ?? "", summary, notes, sections.element, ...sectionBodies),
   );
 
   const shown = (/** @type {State} */ state) => [run(state)?.view, run(state)?.thumbnails];
@@ -65,19 +56,18 @@ export function runPanel(store, { run, playback, send, bar, more = {} }) {
       const chosen = names.find((name) => name === store.get().section) ?? names[0];
       sections.show(names, chosen);
       further.show(view?.sections[chosen], thumbnails);
-      for (const [name, own] of Object.entries(more)) own.hidden = name !== chosen;
+      for (const [name, section] of Object.entries(more)) section.hidden = name !== chosen;
     },
   );
 
-  // The verdict is on the last epoch, and stands beside no other's figures.
+  // The verdict is about the last epoch, so it is hidden while an earlier one is on show.
   const judged = (/** @type {State} */ state) =>
     isAtEnd(playback(state)) && run(state)?.view.verdict;
-  store.watch(judged, (own) => {
-    setText(lead, own ? own.lead : "Watch the pictures leave their name. Blue dots should stay.");
-    warnings.replaceChildren(
-      ...(own ? own.warnings : []).map((text) => remark("diet-warning", text)),
-    );
-    notes.replaceChildren(...(own ? own.notes : []).map((text) => remark("diet-caption", text)));
+  store.watch(judged, (shownVerdict) => {
+    const texts = shownVerdict || { lead: PLAYING_LEAD, warnings: [], notes: [] };
+    setText(lead, texts.lead);
+    warnings.replaceChildren(...texts.warnings.map((text) => remark("diet-warning", text)));
+    notes.replaceChildren(...texts.notes.map((text) => remark("diet-caption", text)));
   });
 
   store.watch(
@@ -92,10 +82,8 @@ export function runPanel(store, { run, playback, send, bar, more = {} }) {
       scores.replaceChildren(remark("diet-caption", "Pictures that get their own name"));
       scores.append(...view.scores.map((score) => scoreRow(score, Math.floor(clock))));
       setText(badge, name);
-      setText(
-        headline,
-        (judged(state) || {}).headline ?? `Forgetting ${view.subject}: epoch ${Math.floor(clock)}`,
-      );
+      const progress = `Forgetting ${view.subject}: epoch ${Math.floor(clock)}`;
+      setText(headline, (judged(state) || {}).headline ?? progress);
     },
   );
   return element;
@@ -103,7 +91,7 @@ export function runPanel(store, { run, playback, send, bar, more = {} }) {
 
 /** A row is also the disk's legend. @param {Score} score @param {number} now */
 function scoreRow({ role, label, images, pending, before, values }, now) {
-  const [epoch, value, subset] = values.findLast(([own]) => own <= now) ?? [now];
+  const [epoch, value, subset] = values.findLast(([measuredAt]) => measuredAt <= now) ?? [now];
   const count = subset ? `${subset} of ${images}` : pictures(images || pending);
   const figures =
     before === null

@@ -10,7 +10,7 @@ export function createStore(state) {
       state = { ...state, ...change };
       for (const watcher of watchers) watcher();
     },
-    // Draws now, and whenever the part is another one. An array counts by its items.
+    // Draws now, and whenever the selected part changes. Arrays are compared item by item.
     watch(select, draw) {
       let drawn = select(state);
       draw(drawn);

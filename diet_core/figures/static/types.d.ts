@@ -1,4 +1,4 @@
-// The JSON that the viewer is given. viewer/cards.py, viewer/view.py and figures/disk.py make it.
+// The JSON that the viewer is given. cards.py, run_view.py and disk.py make it.
 
 export type Point = [number, number];
 export type Role = "shot" | "heldout" | "retained";
@@ -13,10 +13,10 @@ export type Figure = { data: Trace[]; layout: Record<string, any> };
 export type Frame = {
   epoch: number;
   points: Point[];
-  seen: number[];
-  chance: number[];
-  toSeen: number[];
-  toOwn: number[];
+  seen: number[]; // each picture's predicted class
+  chance: number[]; // the probability of that class
+  toSeen: number[]; // the Busemann value to that class
+  toOwn: number[]; // the Busemann value to the true class
   targets?: number[];
   targetNames?: string[];
   toTarget?: number[];
@@ -60,8 +60,8 @@ export type ShownRun = { view: View; thumbnails: Thumbnails; badge?: string };
 
 export type Playback = {
   mode: "paused" | "playing" | "following";
-  clock: number;
-  last: number;
+  clock: number; // the epoch on show, with a fraction between two epochs
+  last: number; // the newest epoch that has been computed
   isComplete: boolean; // no more epochs will come
   hasEnded: boolean; // the end has been on show at least once
   seconds: number; // for a whole run
