@@ -1,4 +1,4 @@
-"""`diet draw`."""
+"""`diet draw`. `diet --help` imports this file, so torch is imported only in the handler."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -14,35 +14,23 @@ from diet_core.words.word_lists import THEMES
 
 def add_commands(commands: Commands) -> None:
     """Add `diet draw`."""
-    parser = commands.add(
-        "draw",
-        "Draw a text with the model itself, or a run's concept before and after.",
-        draw_command,
+    summary = "Optimise an image until the model matches it to a text, or to a run's concept."
+    parser = commands.add("draw", summary, draw_command)
+    parser.add("text", "TEXT", "what to draw; with --run, one of the run's concepts", nargs="?")
+    run_help = "a run folder: draw its concept and one kept name, before and after the run"
+    parser.add("--run", "RUN", run_help, type=Path)
+    remove_help = (
+        "first take a part of speech or a theme out of the text's embedding. THEME is one of "
+        f"{', '.join(THEMES)}, or your own phrases with commas between them"
     )
-    parser.add("text", "TEXT", "what to draw; with --run, which of its concepts", nargs="?")
-    parser.add_argument("--run", type=Path, help="draw its concept before and after, and a control")
-    parser.add(
-        "--remove",
-        "noun|adjective|THEME",
-        f"THEME is {', '.join(THEMES)}, or your own phrases with commas between them",
-    )
-    parser.add("--model", "ID", f"default: {DEFAULT_MODEL}")
-    parser.add("--seed", "N", "default: 0", type=int, default=0)
-    parser.add(
-        "--steps",
-        "N",
-        f"up to {MOST_STEPS} (default: {DEFAULT_STEPS})",
-        type=int,
-        default=DEFAULT_STEPS,
-    )
-    parser.add(
-        "--out",
-        "X.png",
-        "with --run also X.html: the run's report, with the drawings in it",
-        type=Path,
-        required=True,
-    )
-    parser.add("--embedding", "X.npy", "also save the edited text embedding", type=Path)
+    parser.add("--remove", "noun|adjective|THEME", remove_help)
+    parser.add("--model", "ID", f"the model to draw with (default: {DEFAULT_MODEL})")
+    parser.add("--seed", "N", "another seed gives another image (default: 0)", type=int, default=0)
+    steps_help = f"optimisation steps, up to {MOST_STEPS} (default: {DEFAULT_STEPS})"
+    parser.add("--steps", "N", steps_help, type=int, default=DEFAULT_STEPS)
+    out_help = "the image to write. With --run, X.html writes the run's report with the drawings"
+    parser.add("--out", "X.png", out_help, type=Path, required=True)
+    parser.add("--embedding", "X.npy", "also save the text's embedding, after any edit", type=Path)
     add_force_flag(parser)
 
 
@@ -55,8 +43,8 @@ def draw_command(arguments: Namespace) -> None:
         arguments.refuse("give a TEXT to draw, or --run RUN")
     out, embedding_file = arguments.out, arguments.embedding
     run = load_run(arguments.run) if arguments.run else None
-    report_of = run if out.suffix.lower() == ".html" else None
-    if not report_of and out.suffix.lower() != ".png":
+    is_report = run is not None and out.suffix.lower() == ".html"
+    if not is_report and out.suffix.lower() != ".png":
         raise DietError(f"Cannot write {out}. Name a .png file, or with --run an .html one.")
     if embedding_file and embedding_file.resolve() == out.resolve():
         raise DietError("--out and --embedding name the same file. Give each its own.")
@@ -66,11 +54,11 @@ def draw_command(arguments: Namespace) -> None:
     choices = (arguments.remove, arguments.model, arguments.seed, arguments.steps)
     sheet = with_progress(requested_sheet(arguments.text, run, *choices))
     drawing = as_drawing(sheet)
-    files: dict[Path, str | bytes] = {
-        out: report_with_drawings(report_of, [sheet])
-        if report_of
-        else png_bytes(drawing.image, sheet)
-    }
+    files: dict[Path, str | bytes] = {}
+    if run and is_report:
+        files[out] = report_with_drawings(run, [sheet])
+    else:
+        files[out] = png_bytes(drawing.image, sheet)
     if embedding_file:
         files[embedding_file] = npy_bytes(drawing.embedding)
     write_files(files, force=arguments.force)

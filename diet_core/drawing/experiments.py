@@ -1,10 +1,8 @@
-"""What can be taken out of a prompt's embedding: a part of speech, a theme, or a control.
+"""The two drawing experiments with their verdicts, and the public function `draw`.
 
-The subspace paper's pictures: a prompt drawn as it is, and with subspaces removed.
-
-A picture of forgetting: what a model draws for a concept before a run and after it.
-
-What `draw` and `diet draw` share: from their arguments to a sheet, and from that to an image.
+`draw_removals` follows the subspace paper: it draws a prompt as it is, and with word subspaces
+removed from its embedding. `draw_forgetting` draws a concept before and after a run. Both score a
+drawing by its gain: its cosine to a text, less that of a grey image.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,14 +19,7 @@ from torch import Tensor
 from diet_core.data.class_names import concept_index, name_key, split_class_names
 from diet_core.data.files import StrPath
 from diet_core.drawing import DEFAULT_STEPS
-from diet_core.drawing.canvas import (
-    FEWEST_STEPS,
-    LEAST_GAIN,
-    TOO_FEW_STEPS,
-    ViewEmbedder,
-    embed_pixels,
-    gains_over_blank,
-)
+from diet_core.drawing.canvas import ViewEmbedder
 from diet_core.drawing.inversion import Target, draw_sheet, read_prompt, require_readable
 from diet_core.drawing.sheet import DrawingSettings, Sheet, sheet_image
 from diet_core.geometry.subspace import Subspace, second_moment, theme_directions
@@ -47,31 +38,31 @@ from diet_core.words.subspaces import distinct_phrases, part_subspace, theme_sub
 from diet_core.words.taxonomy import get_taxonomy
 from diet_core.words.word_lists import THEMES, theme_phrases
 
-_PARTS = ("noun", "adjective")
-_NAMES = (*_PARTS, *THEMES)
+ARTIST_TEMPLATE = "a painting by {}"
+
+_PARTS_OF_SPEECH = ("noun", "adjective")
+_REMOVAL_NAMES = (*_PARTS_OF_SPEECH, *THEMES)
 _PART_CONTRAST = 0.5
 _THEME_CONTRAST = 0.3
-_SHARE_OF_DIMENSIONS = 0.5
-
-ARTIST_TEMPLATE = "a painting by {}"
 _ARTISTS_CONTRAST = 0.5
+_REMOVED_SHARE = 0.5  # of the embedding's dimensions
 _ARTISTS_SHARE = 3 / 8  # with less, the artist stays, and with more, the subject goes too
+_STEP_OPERATIONS = 6e10  # floating-point operations in one step of one drawing
 
+_LEAST_GAIN = 0.02  # below this, nothing of the text was drawn
+_FEWEST_STEPS = 20  # with fewer, drawings differ more by chance than by their texts
+# Shares of the first drawing's gain. Gains vary with the seed, so a small change does not count.
+_UNCHANGED = 0.85  # from here up, a removal had no effect
+_BELOW_CONTROL = 0.1  # a theme has to lose this much more than its random control
+_STILL_DRAWN = 0.5  # from here up, a name is still drawn after a run
 
-AS_IT_IS = "As it is"
-_STEP_OPERATIONS = 6e10
-
-# The match varies from seed to seed, so smaller differences are not called an effect.
-_UNCHANGED = 0.85
-_BELOW_CONTROL = 0.1
-_LEGEND = (
+_AS_IT_IS = "As it is"
+_TOO_FEW_STEPS = f"These are too few steps to compare the drawings. Take {_FEWEST_STEPS} or more."
+_REMOVAL_LEGEND = (
     "A removal splits the prompt's embedding into the part that goes and the rest. The model "
     "scores a drawing's match to each, where a blank image has 0% and the first drawing 100%. That "
     "says how much went, and only your eyes can say what."
 )
-
-
-_STILL_DRAWN = 0.5  # of the match before
 _FORGETTING_LEGEND = (
     "The untouched model picks the nearest of the run's names. The match is its score for the name "
     "that was drawn, where a blank image has 0% and the drawing before 100%. It shares most "
@@ -81,31 +72,31 @@ _FORGETTING_LEGEND = (
 
 @dataclass(frozen=True)
 class Removal:
-    """A part of speech, or a theme with its phrases."""
+    """What to remove from a prompt's embedding: a part of speech, or a theme with its phrases."""
 
     name: str
     phrases: tuple[str, ...] = ()
 
     @classmethod
-    def read(cls, given: str | Iterable[str]) -> "Removal":
-        """Read a name, or a theme's phrases: in a list, or in one text with separators."""
-        if not isinstance(given, str):
-            return cls._of_phrases(distinct_phrases(given))
-        name = _as_name(given)
-        if name in _PARTS:
+    def read(cls, typed: str | Iterable[str]) -> "Removal":
+        """Parse a part of speech, a theme's name, or phrases in a list or between commas."""
+        if not isinstance(typed, str):
+            return cls._of_phrases(distinct_phrases(typed))
+        name = _as_name(typed)
+        if name in _PARTS_OF_SPEECH:
             return cls(name)
         if name in THEMES:
             return cls(name, tuple(theme_phrases(name)))
-        if len(phrases := split_class_names(given)) > 1 or "," in given:
+        if len(phrases := split_class_names(typed)) > 1 or "," in typed:
             return cls.read(phrases)
         raise DietError(
-            f"“{given}” is not one of {', '.join(_NAMES)}. For a theme of "
+            f"“{typed}” is not one of {', '.join(_REMOVAL_NAMES)}. For a theme of "
             "your own, give its phrases, with a comma after each."
         )
 
     @classmethod
     def _of_phrases(cls, phrases: list[str]) -> "Removal":
-        if all(_as_name(phrase) in _NAMES for phrase in phrases):
+        if all(_as_name(phrase) in _REMOVAL_NAMES for phrase in phrases):
             raise DietError(
                 f"A list holds a theme's own phrases. To remove “{phrases[0]}”, give that name "
                 "alone: one is removed at a time."
@@ -117,217 +108,11 @@ class Removal:
         return f"{self.name.capitalize()}{'' if self.phrases else 's'} removed"
 
 
-def fit_removal(removal: Removal, encoder: Encoder, model: str) -> Work[Subspace]:
-    """Return the subspace to remove. A theme's is no larger than its phrases span."""
-    moments = (yield from get_parts_of_speech(encoder, model)).by_space["tangent"]
-    if removal.name == "artists":
-        paintings = yield from encoder.encode_text(removal.phrases, ARTIST_TEMPLATE)
-        things = (yield from get_taxonomy(encoder)).embeddings
-        return artists_subspace(moments.frame, paintings, things)
-    directions = round(_SHARE_OF_DIMENSIONS * encoder.backbone.dimensions)
-    if not removal.phrases:
-        return part_subspace(moments, removal.name, _PART_CONTRAST, directions)
-    phrases = yield from encoder.encode_text(removal.phrases)
-    return theme_subspace(moments, phrases, _THEME_CONTRAST, directions)
-
-
-def artists_subspace(frame: Subspace, paintings: Tensor, things: Tensor) -> Subspace:
-    """Return the subspace of artists' paintings [N, D] against everyday things [M, D].
-
-    Bare names against the parts of speech, as in the paper, take more of the subject with them.
-    """
-    spared = second_moment(frame.offsets(things))
-    ranked = theme_directions(frame, paintings, [spared], _ARTISTS_CONTRAST)
-    return replace(frame, basis=ranked[:, : round(_ARTISTS_SHARE * len(ranked))])
-
-
-def random_like(subspace: Subspace, seed: int) -> Subspace:
-    """Return a random subspace of the same size, in the same tangent space."""
-    directions = torch.randn(subspace.basis.shape, generator=torch.Generator().manual_seed(seed))
-    if (pole := subspace.pole) is not None:
-        directions -= torch.outer(pole, pole @ directions)
-    return replace(subspace, basis=torch.linalg.qr(directions).Q)
-
-
-def _as_name(typed: str) -> str:
-    return name_key(typed.replace("-", " "))
-
-
 class PartGains(NamedTuple):
-    """Each panel's gain over a blank image: on the part that a removal takes, and on the rest."""
+    """Each panel's gain on the part of the prompt's embedding that is removed, and on the rest."""
 
     removed: Sequence[float]
     rest: Sequence[float]
-
-
-def draw_prompt(prompt: str, removal: Removal | None, settings: DrawingSettings) -> Work[Sheet]:
-    """Draw one image: of the prompt, or of what a removal leaves of it."""
-    prompt = read_prompt(prompt)
-    encoder, embedding = yield from _encode(prompt, settings, None)
-    if removal:
-        embedding = (yield from fit_removal(removal, encoder, settings.model)).remove(embedding)
-    label = removal.label if removal else AS_IT_IS
-    target = Target(label, embedding[0], ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
-    return (yield from draw_sheet(f"“{prompt}”", [target], encoder, settings))
-
-
-def draw_removals(
-    prompt: str,
-    removals: Sequence[Removal],
-    settings: DrawingSettings,
-    cache: FeatureCache | None = None,
-) -> Work[Sheet]:
-    """Draw the prompt as it is, and after each removal. A theme gets a random control."""
-    prompt = read_prompt(prompt)
-    encoder, embedding = yield from _encode(prompt, settings, cache)
-    embedder = ViewEmbedder(encoder.backbone, encoder.dtype)
-    targets = [Target(AS_IT_IS, embedding[0], embedder, prompt)]
-    rests = []
-    for removal in removals:
-        subspace = yield from fit_removal(removal, encoder, settings.model)
-        size = subspace.basis.shape[1]
-        label = f"{removal.label} (k = {size})"
-        rests.append(subspace.remove(embedding))
-        targets.append(Target(label, rests[-1][0], embedder, prompt))
-        if removal.phrases:
-            control = random_like(subspace, settings.seed).remove(embedding)[0]
-            targets.append(Target(f"Control: {size} random directions", control, embedder, prompt))
-    sheet = yield from draw_sheet(f"“{prompt}”", targets, encoder, settings)
-    if not removals:
-        return sheet
-    return with_verdict(sheet, removals, part_gains(sheet, embedding, rests, embedder))
-
-
-def part_gains(
-    sheet: Sheet, prompt: Tensor, rests: Sequence[Tensor], embedder: ViewEmbedder
-) -> list[PartGains]:
-    """Score every panel on what each removal takes from a prompt [1, D], and on its rest [1, D]."""
-    drawn = torch.stack([embed_pixels(panel.pixels, embedder) for panel in sheet.panels])
-    parts = (torch.cat([F.normalize(prompt - (prompt @ rest.T) * rest), rest]) for rest in rests)
-    return [PartGains(*gains_over_blank(drawn, each, embedder).T.tolist()) for each in parts]
-
-
-def count_images(removals: Sequence[Removal]) -> int:
-    """Return how many images `draw_removals` makes."""
-    return 1 + sum(2 if removal.phrases else 1 for removal in removals)
-
-
-def with_verdict(sheet: Sheet, removals: Sequence[Removal], gains: Sequence[PartGains]) -> Sheet:
-    """Say how much of the removed part each drawing still shows, and where nothing happened.
-
-    The match to the whole prompt would count a subject that survives as a failure.
-    """
-    if sheet.steps < FEWEST_STEPS:
-        return replace(sheet, verdict=TOO_FEW_STEPS)
-    panels = [replace(sheet.panels[0], shows_text=True)]
-    sentences = []
-    for removal, (removed, rest) in zip(removals, gains, strict=True):
-        if removed[0] < LEAST_GAIN:
-            nothing = "Even the first drawing hardly shows what is removed. Try another prompt."
-            return replace(sheet, verdict=nothing)
-        shares = []
-        for place in range(len(panels), len(panels) + (2 if removal.phrases else 1)):
-            shares.append(max(0, removed[place] / removed[0]))
-            left = max(0, rest[place]) / max(rest[0], LEAST_GAIN)
-            reading = f"Removed part: {percent(shares[-1])}. The rest: {percent(left)}"
-            shows = shares[-1] >= _UNCHANGED
-            panels.append(replace(sheet.panels[place], reading=reading, shows_text=shows))
-        sentences.append(f"{removal.label}: {_outcome(*shares)}.")
-    return replace(sheet, panels=tuple(panels), verdict=" ".join(sentences), legend=_LEGEND)
-
-
-def _outcome(share: float, control: float | None = None) -> str:
-    if share >= _UNCHANGED:
-        return "the drawing still shows the part that was removed"
-    loss = f"the drawing loses {percent(1 - share)} of that part"
-    if control is None:
-        return loss
-    both = f"{loss}, where the control loses {percent(max(0, 1 - control))}"
-    if share > control - _BELOW_CONTROL:
-        return f"{both}, so this score shows no effect of the theme itself"
-    return both
-
-
-def _encode(
-    prompt: str, settings: DrawingSettings, cache: FeatureCache | None
-) -> Work[tuple[Encoder, Tensor]]:
-    encoder = yield from load_encoder(settings.model, settings.precision, cache)
-    require_readable(prompt, encoder.backbone)
-    return encoder, (yield from encoder.encode_text([prompt]))
-
-
-def drawing_seconds(settings: DrawingSettings, images: int, speed: DeviceSpeed) -> float:
-    """Return roughly how long so many drawings take, on a model of the listed ones' size."""
-    step = speed.seconds_for(_STEP_OPERATIONS, settings.precision) + STEP_SECONDS
-    return images * settings.steps * step
-
-
-def draw_forgetting(
-    run: Run, concept: int, settings: DrawingSettings, cache: FeatureCache | None = None
-) -> Work[Sheet]:
-    """Draw the concept and the first kept name, each with the untouched and the edited model."""
-    encoder = yield from load_encoder(settings.model, settings.precision, cache)
-    untouched, edit = load_base_model(run), run.result.edit
-    edited = untouched.edited(edit)
-    names = run.metadata.class_names
-    features = yield from encoder.text_features(names, run.settings.template or "{}")
-    texts, edited_texts = (each.embed_text_features(features) for each in (untouched, edited))
-    embedder = edited_embedder = ViewEmbedder(untouched, encoder.dtype)
-    if edit.changes_images:
-        edited_embedder = ViewEmbedder(edited, encoder.dtype, partial(apply_projection, edit=edit))
-
-    control = run.metadata.num_concepts
-    targets = []
-    for index, prefix in ((concept, ""), (control, "Control: ")):
-        label = f"{prefix}“{names[index]}”"
-        targets.append(Target(f"{label}, before", texts[index], embedder, names[index]))
-        targets.append(
-            Target(f"{label}, after", edited_texts[index], edited_embedder, names[index])
-        )
-    title = f"What the model draws for “{names[concept]}”, before and after "
-    sheet = yield from draw_sheet(title + run.metadata.method_title, targets, encoder, settings)
-
-    drawn = torch.stack([embed_pixels(panel.pixels, embedder) for panel in sheet.panels])
-    seen = (drawn @ texts.T).argmax(1).tolist()
-    wanted = [concept, concept, control, control]
-    gains = gains_over_blank(drawn, texts[wanted], embedder).diagonal().tolist()
-    return with_forgetting_verdict(
-        sheet, [names[k] for k in wanted], [names[k] for k in seen], gains
-    )
-
-
-def with_forgetting_verdict(
-    sheet: Sheet, wanted: Sequence[str], seen: Sequence[str], gains: Sequence[float]
-) -> Sheet:
-    """Say which of the four drawings show their name, and what follows.
-
-    Some name always wins, even for a drawing of nothing. So its match has to hold up too.
-    """
-    if sheet.steps < FEWEST_STEPS:
-        return replace(sheet, verdict=TOO_FEW_STEPS)
-    panels = []
-    for place, panel in enumerate(sheet.panels):
-        gain_before = gains[place - place % 2]
-        share = max(0, gains[place]) / max(gain_before, LEAST_GAIN)
-        is_shown = seen[place] == wanted[place] and share >= _STILL_DRAWN
-        reading = f"Nearest name: {seen[place]}. Match: {percent(share)}"
-        panels.append(replace(panel, reading=reading, shows_text=is_shown))
-    concept, _, control, _ = wanted
-    before, after, control_before, control_after = (panel.shows_text for panel in panels)
-    gone = f"The edited model no longer draws “{concept}”"
-    if not before:
-        verdict = f"This shows nothing: even the drawing from before is not seen as “{concept}”."
-    elif after and seen[2] == concept:
-        verdict = f"This shows nothing: even the drawing of “{control}” is seen as “{concept}”."
-    elif after:
-        verdict = f"No forgetting shows here: the edited model still draws “{concept}”."
-    elif control_after:
-        verdict = f"{gone}, and still draws “{control}”."
-    elif control_before:
-        verdict = f"{gone}, but neither does it draw “{control}”, which it should have kept."
-    else:
-        verdict = f"{gone}. The control says nothing, as “{control}” is never recognised."
-    return replace(sheet, panels=tuple(panels), verdict=verdict, legend=_FORGETTING_LEGEND)
 
 
 @dataclass(frozen=True, eq=False)
@@ -337,33 +122,6 @@ class Drawing:
     image: Image.Image
     embedding: np.ndarray = field(repr=False)  # [D], of the text after any edit
     verdict: str = ""
-
-
-def requested_sheet(
-    text: str | None,
-    run: Run | None,
-    remove: str | Iterable[str] | None,
-    model: StrPath | None,
-    seed: int,
-    steps: int,
-) -> Work[Sheet]:
-    """Return the work that draws a text. With a run, the text says which of its concepts."""
-    if run is None:
-        settings = DrawingSettings(model=str(model or DEFAULT_MODEL), seed=seed, steps=steps)
-        return draw_prompt(text or "", None if remove is None else Removal.read(remove), settings)
-    if remove is not None or model is not None:
-        raise DietError("A run is drawn with its own model and edit. Leave out model and remove.")
-    settings = DrawingSettings(model=run.settings.model, seed=seed, steps=steps)
-    return draw_forgetting(run, concept_index(run.metadata.concepts, text) or 0, settings)
-
-
-def as_drawing(sheet: Sheet) -> Drawing:
-    """Return a text's image bare, and a run's four with their labels."""
-    first, *others = sheet.panels
-    if not others:
-        return Drawing(Image.fromarray(first.pixels), first.embedding)
-    concept_after = others[0]
-    return Drawing(sheet_image(sheet), concept_after.embedding, sheet.verdict)
 
 
 def draw(
@@ -384,3 +142,232 @@ def draw(
         require_type(remove, Iterable, '"noun" or a list of phrases')
         remove = as_text_list(remove)
     return as_drawing(drain(requested_sheet(text, run, remove, model, seed, steps)))
+
+
+def requested_sheet(
+    text: str | None,
+    run: Run | None,
+    remove: str | Iterable[str] | None,
+    model: StrPath | None,
+    seed: int,
+    steps: int,
+) -> Work[Sheet]:
+    """Return the work that `draw` and `diet draw` ask for. With a run, `text` picks its concept."""
+    if run is None:
+        settings = DrawingSettings(model=str(model or DEFAULT_MODEL), seed=seed, steps=steps)
+        return _draw_prompt(text or "", None if remove is None else Removal.read(remove), settings)
+    if remove is not None or model is not None:
+        raise DietError("A run is drawn with its own model and edit. Leave out model and remove.")
+    settings = DrawingSettings(model=run.settings.model, seed=seed, steps=steps)
+    return draw_forgetting(run, concept_index(run.metadata.concepts, text) or 0, settings)
+
+
+def as_drawing(sheet: Sheet) -> Drawing:
+    """Return a single drawing as it is, or a run's four drawings in a row with their labels."""
+    first, *others = sheet.panels
+    if not others:
+        return Drawing(Image.fromarray(first.pixels), first.embedding)
+    concept_after = others[0]
+    return Drawing(sheet_image(sheet), concept_after.embedding, sheet.verdict)
+
+
+def draw_removals(
+    prompt: str,
+    removals: Sequence[Removal],
+    settings: DrawingSettings,
+    cache: FeatureCache | None = None,
+) -> Work[Sheet]:
+    """Draw the prompt as it is, and after each removal. A theme gets a random control."""
+    prompt = read_prompt(prompt)
+    encoder, embedding = yield from _load_and_encode(prompt, settings, cache)
+    embedder = ViewEmbedder(encoder.backbone, encoder.dtype)
+    targets = [Target(_AS_IT_IS, embedding[0], embedder, prompt)]
+    rests = []
+    for removal in removals:
+        subspace = yield from fit_removal(removal, encoder, settings.model)
+        size = subspace.basis.shape[1]
+        label = f"{removal.label} (k = {size})"
+        rests.append(subspace.remove(embedding))
+        targets.append(Target(label, rests[-1][0], embedder, prompt))
+        if removal.phrases:
+            control = random_like(subspace, settings.seed).remove(embedding)[0]
+            targets.append(Target(f"Control: {size} random directions", control, embedder, prompt))
+    sheet = yield from draw_sheet(f"“{prompt}”", targets, encoder, settings)
+    if not removals:
+        return sheet
+
+    drawings = torch.stack([embedder.embed_drawing(panel.pixels) for panel in sheet.panels])
+    gains = []
+    for rest in rests:
+        parts = torch.cat([F.normalize(embedding - (embedding @ rest.T) * rest), rest])  # [2, D]
+        gains.append(PartGains(*embedder.gains_over_blank(drawings, parts).T.tolist()))
+    return with_removal_verdict(sheet, removals, gains)
+
+
+def with_removal_verdict(
+    sheet: Sheet, removals: Sequence[Removal], gains: Sequence[PartGains]
+) -> Sheet:
+    """Return the sheet with a verdict on how much of the removed part each drawing still shows.
+
+    The parts are scored apart, as a subject that rightly survives still matches the whole prompt.
+    """
+    if sheet.steps < _FEWEST_STEPS:
+        return replace(sheet, verdict=_TOO_FEW_STEPS)
+    panels = [replace(sheet.panels[0], shows_text=True)]
+    sentences = []
+    for removal, (removed, rest) in zip(removals, gains, strict=True):
+        if removed[0] < _LEAST_GAIN:
+            nothing = "Even the first drawing hardly shows what is removed. Try another prompt."
+            return replace(sheet, verdict=nothing)
+        shares = []
+        for index in range(len(panels), len(panels) + (2 if removal.phrases else 1)):
+            shares.append(max(0, removed[index] / removed[0]))
+            rest_share = max(0, rest[index]) / max(rest[0], _LEAST_GAIN)
+            reading = f"Removed part: {percent(shares[-1])}. The rest: {percent(rest_share)}"
+            is_shown = shares[-1] >= _UNCHANGED
+            panels.append(replace(sheet.panels[index], reading=reading, shows_text=is_shown))
+        sentences.append(f"{removal.label}: {_describe_removal(*shares)}.")
+    return replace(sheet, panels=tuple(panels), verdict=" ".join(sentences), legend=_REMOVAL_LEGEND)
+
+
+def draw_forgetting(
+    run: Run, concept: int, settings: DrawingSettings, cache: FeatureCache | None = None
+) -> Work[Sheet]:
+    """Draw the concept and the first kept name, each with the untouched and the edited model."""
+    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    untouched, edit = load_base_model(run), run.result.edit
+    edited = untouched.edited(edit)
+    names = run.metadata.class_names
+    features = yield from encoder.text_features(names, run.settings.template or "{}")
+    texts, edited_texts = (model.embed_text_features(features) for model in (untouched, edited))
+    embedder = edited_embedder = ViewEmbedder(untouched, encoder.dtype)
+    if edit.changes_images:
+        edited_embedder = ViewEmbedder(edited, encoder.dtype, partial(apply_projection, edit=edit))
+
+    control = run.metadata.num_concepts
+    targets = []
+    for label, prefix in ((concept, ""), (control, "Control: ")):
+        name = names[label]
+        heading = f"{prefix}“{name}”"
+        targets.append(Target(f"{heading}, before", texts[label], embedder, name))
+        targets.append(Target(f"{heading}, after", edited_texts[label], edited_embedder, name))
+    title = f"What the model draws for “{names[concept]}”, before and after "
+    sheet = yield from draw_sheet(title + run.metadata.method_title, targets, encoder, settings)
+
+    drawings = torch.stack([embedder.embed_drawing(panel.pixels) for panel in sheet.panels])
+    nearest_names = [names[label] for label in (drawings @ texts.T).argmax(1).tolist()]
+    labels = [concept, concept, control, control]
+    gains = embedder.gains_over_blank(drawings, texts[labels]).diagonal().tolist()
+    return with_forgetting_verdict(sheet, [names[label] for label in labels], nearest_names, gains)
+
+
+def with_forgetting_verdict(
+    sheet: Sheet, drawn_names: Sequence[str], nearest_names: Sequence[str], gains: Sequence[float]
+) -> Sheet:
+    """Return the sheet with a verdict on the concept and the control, each before and after.
+
+    Even a drawing of nothing has a nearest name, so a drawing also has to keep much of its gain.
+    """
+    if sheet.steps < _FEWEST_STEPS:
+        return replace(sheet, verdict=_TOO_FEW_STEPS)
+    panels = []
+    for index, panel in enumerate(sheet.panels):
+        gain_before = gains[index - index % 2]
+        share = max(0, gains[index]) / max(gain_before, _LEAST_GAIN)
+        is_shown = nearest_names[index] == drawn_names[index] and share >= _STILL_DRAWN
+        reading = f"Nearest name: {nearest_names[index]}. Match: {percent(share)}"
+        panels.append(replace(panel, reading=reading, shows_text=is_shown))
+    concept, _, control, _ = drawn_names
+    before, after, control_before, control_after = (panel.shows_text for panel in panels)
+    gone = f"The edited model no longer draws “{concept}”"
+    if not before:
+        verdict = f"This shows nothing: even the drawing from before is not seen as “{concept}”."
+    elif after and nearest_names[2] == concept:
+        verdict = f"This shows nothing: even the drawing of “{control}” is seen as “{concept}”."
+    elif after:
+        verdict = f"No forgetting shows here: the edited model still draws “{concept}”."
+    elif control_after:
+        verdict = f"{gone}, and still draws “{control}”."
+    elif control_before:
+        verdict = f"{gone}, but neither does it draw “{control}”, which it should have kept."
+    else:
+        verdict = f"{gone}. The control says nothing, as “{control}” is never recognised."
+    return replace(sheet, panels=tuple(panels), verdict=verdict, legend=_FORGETTING_LEGEND)
+
+
+def fit_removal(removal: Removal, encoder: Encoder, model: str) -> Work[Subspace]:
+    """Return the subspace to remove. A theme gets no more directions than its phrases span."""
+    moments = (yield from get_parts_of_speech(encoder, model)).by_space["tangent"]
+    if removal.name == "artists":
+        paintings = yield from encoder.encode_text(removal.phrases, ARTIST_TEMPLATE)
+        things = (yield from get_taxonomy(encoder)).embeddings
+        return artists_subspace(moments.frame, paintings, things)
+    directions = round(_REMOVED_SHARE * encoder.backbone.dimensions)
+    if not removal.phrases:
+        return part_subspace(moments, removal.name, _PART_CONTRAST, directions)
+    phrases = yield from encoder.encode_text(removal.phrases)
+    return theme_subspace(moments, phrases, _THEME_CONTRAST, directions)
+
+
+def artists_subspace(frame: Subspace, paintings: Tensor, things: Tensor) -> Subspace:
+    """Return the subspace of artists' paintings [N, D] against everyday things [M, D].
+
+    The paper sets bare names against the parts of speech, which removes more of the subject too.
+    """
+    spared = second_moment(frame.offsets(things))
+    ranked = theme_directions(frame, paintings, [spared], _ARTISTS_CONTRAST)
+    return replace(frame, basis=ranked[:, : round(_ARTISTS_SHARE * len(ranked))])
+
+
+def random_like(subspace: Subspace, seed: int) -> Subspace:
+    """Return a random subspace of the same size, in the same tangent space."""
+    directions = torch.randn(subspace.basis.shape, generator=torch.Generator().manual_seed(seed))
+    if (pole := subspace.pole) is not None:
+        directions -= torch.outer(pole, pole @ directions)
+    return replace(subspace, basis=torch.linalg.qr(directions).Q)
+
+
+def count_images(removals: Sequence[Removal]) -> int:
+    """Return how many images `draw_removals` makes."""
+    return 1 + sum(2 if removal.phrases else 1 for removal in removals)
+
+
+def drawing_seconds(settings: DrawingSettings, images: int, speed: DeviceSpeed) -> float:
+    """Return roughly how long the drawings take, on a model of about the default's size."""
+    step = speed.seconds_for(_STEP_OPERATIONS, settings.precision) + STEP_SECONDS
+    return images * settings.steps * step
+
+
+def _draw_prompt(prompt: str, removal: Removal | None, settings: DrawingSettings) -> Work[Sheet]:
+    """Draw one image: of the prompt, or of what a removal leaves of it."""
+    prompt = read_prompt(prompt)
+    encoder, embedding = yield from _load_and_encode(prompt, settings, None)
+    if removal:
+        embedding = (yield from fit_removal(removal, encoder, settings.model)).remove(embedding)
+    label = removal.label if removal else _AS_IT_IS
+    target = Target(label, embedding[0], ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
+    return (yield from draw_sheet(f"“{prompt}”", [target], encoder, settings))
+
+
+def _load_and_encode(
+    prompt: str, settings: DrawingSettings, cache: FeatureCache | None
+) -> Work[tuple[Encoder, Tensor]]:
+    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    require_readable(prompt, encoder.backbone)
+    return encoder, (yield from encoder.encode_text([prompt]))
+
+
+def _describe_removal(share: float, control: float | None = None) -> str:
+    if share >= _UNCHANGED:
+        return "the drawing still shows the part that was removed"
+    loss = f"the drawing loses {percent(1 - share)} of that part"
+    if control is None:
+        return loss
+    both = f"{loss}, where the control loses {percent(max(0, 1 - control))}"
+    if share > control - _BELOW_CONTROL:
+        return f"{both}, so this score shows no effect of the theme itself"
+    return both
+
+
+def _as_name(typed: str) -> str:
+    return name_key(typed.replace("-", " "))

@@ -1,8 +1,10 @@
-"""Which prompts can be drawn.
+"""Invert a text embedding t: find an image x whose embedding f(x) points the same way.
 
-Keep a thing's colour from being read as a person's: “a black cat” would get a human face.
+    maximise over x:   mean over random views v of  ⟨f(v(x)), t − 0.6 a − s⟩
 
-Invert text embeddings: raise the cosine of each image's views to its text, step by step.
+a is the mean direction of texts that any image, or a failed drawing, matches. s keeps a thing's
+colour from being read as a skin colour. Without it, “a black cat” would get a human face.
+canvas.py has the views, and the prior under which x takes its steps.
 """
 
 import re
@@ -24,16 +26,67 @@ from diet_core.utils.errors import DietError, explain_out_of_memory
 from diet_core.utils.progress import Work
 from diet_core.words.vocabulary import entries, rows_named
 
-_COLOURS = ("black", "brown", "white")
+_AVOIDED_TEXTS = ("a photo", "a pattern", "a texture", "text", "a blurry image", "noise")
+_AVOIDED_WEIGHT = 0.6
+_FINAL_RATE = 0.3  # the rate falls linearly from 1
+
+_COLOURS = ("black", "brown", "white")  # those that are also said of skin
 _PEOPLE = ("man", "woman", "person", "child")
 _THINGS = ("car", "bag", "chair", "shoe", "stone", "bird")
-_LOOKED_AHEAD = 3  # words of a name, as in “black labrador retriever”
+_MOST_NAME_WORDS = 3  # that are read after a colour, as in “black labrador retriever”
 
 
-# A part of the prior: every drawing is steered away from what any image, or a failed one, matches.
-AVOIDED = ("a photo", "a pattern", "a texture", "text", "a blurry image", "noise")
-_AVOIDANCE = 0.6
-_LAST_RATE = 0.3
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A unit text embedding [D] to draw, and the image tower through which it is drawn."""
+
+    label: str
+    embedding: Tensor
+    embedder: ViewEmbedder
+    text: str  # the prompt that the embedding came from
+
+
+class Inversion:
+    """The optimisation of one drawing. Targets with the same seed get the same random views."""
+
+    def __init__(self, target: Target, avoided: Tensor, seed: int) -> None:
+        self._target = target
+        self._direction = target.embedding - avoided
+        self._generator = torch.Generator().manual_seed(seed)
+        self._canvas = Canvas(target.embedder.preset)
+
+    @torch.enable_grad()
+    def step(self, rate: float) -> None:
+        image = self._canvas.rgb().requires_grad_()
+        embeddings = self._target.embedder.embed_views(image, self._generator)
+        (gradient,) = torch.autograd.grad((embeddings @ self._direction).mean(), image)
+        self._canvas.ascend(gradient, rate)
+
+    def panel(self) -> Panel:
+        pixels = (255 * self._canvas.averaged_rgb()).round().byte().permute(1, 2, 0)
+        return Panel(
+            self._target.label, self._target.embedding.numpy(), pixels.contiguous().numpy()
+        )
+
+
+def draw_sheet(
+    title: str, targets: Sequence[Target], encoder: Encoder, settings: DrawingSettings
+) -> Work[Sheet]:
+    """Draw the targets a step each in turn, so that they stay comparable if the work is stopped."""
+    avoided = F.normalize((yield from encoder.encode_text(_AVOIDED_TEXTS)).mean(0), dim=0)
+    inversions = []
+    for target in targets:
+        skin = yield from _skin_direction(target.text, encoder)
+        inversions.append(Inversion(target, _AVOIDED_WEIGHT * avoided + skin, settings.seed))
+    sheet = Sheet(title, (), settings.model, encoder.precision, settings.seed, settings.steps, 0)
+    for step in range(settings.steps):
+        with explain_out_of_memory():
+            for inversion in inversions:
+                inversion.step(rate=1 - (1 - _FINAL_RATE) * step / settings.steps)
+        panels = tuple(inversion.panel() for inversion in inversions)
+        sheet = replace(sheet, panels=panels, steps_done=step + 1)
+        yield Frame("Drawing", step + 1, settings.steps, sheet=sheet)
+    return sheet
 
 
 def read_prompt(typed: str) -> str:
@@ -52,11 +105,11 @@ def read_prompt(typed: str) -> str:
 
 def require_readable(prompt: str, backbone: Backbone) -> None:
     """Refuse a prompt that the tokenizer would silently cut short, or drop altogether."""
-    own, longer, empty = tokenize(backbone, [prompt, f"{prompt} and", ""])
-    if torch.equal(own, empty):
+    ids, longer, empty = tokenize(backbone, [prompt, f"{prompt} and", ""])
+    if torch.equal(ids, empty):
         raise DietError(f"This model reads nothing in “{prompt}”. Type some words.")
-    if torch.equal(own, longer):
-        raise DietError(f"The prompt is too long: this model reads {len(own)} tokens. Shorten it.")
+    if torch.equal(ids, longer):
+        raise DietError(f"The prompt is too long: this model reads {len(ids)} tokens. Shorten it.")
 
 
 def colours_of_things(text: str) -> list[str]:
@@ -70,16 +123,16 @@ def colours_of_things(text: str) -> list[str]:
         parents = {entries()[row].parent for row in rows_named(word)}
         return bool(parents) and "person" not in parents
 
-    def describes_a_thing(place: int) -> bool:
-        following = words[place + 1 : place + 1 + _LOOKED_AHEAD]
-        return any(is_thing(" ".join(following[:end])) for end in range(1, _LOOKED_AHEAD + 1))
+    def describes_a_thing(position: int) -> bool:
+        following = words[position + 1 : position + 1 + _MOST_NAME_WORDS]
+        return any(is_thing(" ".join(following[:end])) for end in range(1, _MOST_NAME_WORDS + 1))
 
-    places = {colour: [n for n, word in enumerate(words) if word == colour] for colour in _COLOURS}
-    return [colour for colour, own in places.items() if own and all(map(describes_a_thing, own))]
+    uses = {colour: [n for n, word in enumerate(words) if word == colour] for colour in _COLOURS}
+    return [colour for colour in uses if uses[colour] and all(map(describes_a_thing, uses[colour]))]
 
 
-def skin_direction(text: str, encoder: Encoder) -> Work[Tensor]:
-    """Return what those colours add to a person's embedding, beyond what they add to a thing's."""
+def _skin_direction(text: str, encoder: Encoder) -> Work[Tensor]:
+    """Return s: how the text's colours move a person's embedding, less how they move a thing's."""
     direction = torch.zeros(encoder.backbone.dimensions)
     for colour in colours_of_things(text):
         for sign, nouns in ((1, _PEOPLE), (-1, _THINGS)):
@@ -87,56 +140,3 @@ def skin_direction(text: str, encoder: Encoder) -> Work[Tensor]:
             plain = yield from encoder.encode_text(nouns, "a {}")
             direction += sign * (coloured - plain).mean(0)
     return direction
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """A unit text embedding [D] to draw, and the image tower that has to see it."""
-
-    label: str
-    embedding: Tensor
-    embedder: ViewEmbedder
-    text: str  # that the embedding came from
-
-
-class Inversion:
-    """One drawing under way. With one seed, every target is seen through the same views."""
-
-    def __init__(self, target: Target, avoided: Tensor, seed: int) -> None:
-        self._target = target
-        self._direction = target.embedding - avoided
-        self._generator = torch.Generator().manual_seed(seed)
-        self._canvas = Canvas(target.embedder.recipe)
-
-    @torch.enable_grad()
-    def step(self, rate: float) -> None:
-        image = self._canvas.rgb().requires_grad_()
-        embeddings = self._target.embedder.embed_views(image, self._generator)
-        (gradient,) = torch.autograd.grad((embeddings @ self._direction).mean(), image)
-        self._canvas.ascend(gradient, rate)
-
-    def panel(self) -> Panel:
-        pixels = (255 * self._canvas.steadied_rgb()).round().byte().permute(1, 2, 0)
-        return Panel(
-            self._target.label, self._target.embedding.numpy(), pixels.contiguous().numpy()
-        )
-
-
-def draw_sheet(
-    title: str, targets: Sequence[Target], encoder: Encoder, settings: DrawingSettings
-) -> Work[Sheet]:
-    """Draw the targets in step, so that they can be compared wherever they are stopped."""
-    avoided = F.normalize((yield from encoder.encode_text(AVOIDED)).mean(0), dim=0)
-    inversions = []
-    for target in targets:
-        skin = yield from skin_direction(target.text, encoder)
-        inversions.append(Inversion(target, _AVOIDANCE * avoided + skin, settings.seed))
-    sheet = Sheet(title, (), settings.model, encoder.precision, settings.seed, settings.steps, 0)
-    for step in range(settings.steps):
-        with explain_out_of_memory():
-            for inversion in inversions:
-                inversion.step(rate=1 - (1 - _LAST_RATE) * step / settings.steps)
-        panels = tuple(inversion.panel() for inversion in inversions)
-        sheet = replace(sheet, panels=panels, steps_done=step + 1)
-        yield Frame("Drawing", step + 1, settings.steps, sheet=sheet)
-    return sheet

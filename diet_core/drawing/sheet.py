@@ -1,11 +1,4 @@
-"""A drawing's settings: the one source of its flags and controls.
-
-Drawings that were made side by side, from one seed.
-
-Drawings as files: side by side over their labels, as a PNG, and their embeddings.
-
-Drawings as cards.
-"""
+"""A sheet is a row of drawings from one seed: its settings, and its export as PNG or card."""
 
 import base64
 import io
@@ -28,12 +21,11 @@ from diet_core.records.settings import Precision, explain_bad_settings
 from diet_core.utils.paths import ASSETS
 from diet_core.utils.progress import Progress
 
-_GAP = 6
-_LINE = 16
-_FONT = ASSETS / "fonts" / "DejaVuSans.ttf"  # Pillow's own has little more than ASCII
+_GAP = 6  # pixels, like the sizes below
+_LINE_HEIGHT = 16
 _FONT_SIZE = 12
 _CHARACTER_WIDTH = 6.6
-
+_FONT = ASSETS / "fonts" / "DejaVuSans.ttf"  # Pillow's own has little more than ASCII
 
 OPTIMISED = (
     "These are not a diffusion model's images: their pixels are optimised until the model matches "
@@ -58,12 +50,12 @@ class DrawingSettings(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """One drawing, and what the untouched model makes of it once it is finished."""
+    """One drawing. Once it is finished, it also holds the untouched model's scores for it."""
 
     label: str
     embedding: np.ndarray = field(repr=False)  # [D], the unit text embedding that it is drawn for
     pixels: np.ndarray = field(repr=False)  # [side, side, 3], uint8
-    reading: str = ""
+    reading: str = ""  # the model's scores for it, in words
     shows_text: bool | None = None  # whether it still shows what the text names
 
 
@@ -92,14 +84,14 @@ class Sheet:
 
 @dataclass(frozen=True, kw_only=True)
 class Frame(Progress):
-    """Progress that brings the drawings as they stand."""
+    """A progress event that carries the drawings as they are after a step."""
 
     sheet: Sheet
 
 
 def sheet_image(sheet: Sheet) -> Image.Image:
     """Return a sheet's panels in a row, with their labels and readings."""
-    row = [(Image.fromarray(each.pixels), [each.label, each.reading]) for each in sheet.panels]
+    row = [(Image.fromarray(panel.pixels), [panel.label, panel.reading]) for panel in sheet.panels]
     return contact_sheet([row])
 
 
@@ -107,20 +99,46 @@ def contact_sheet(rows: Sequence[Sequence[tuple[Image.Image, Sequence[str]]]]) -
     """Return square images of one size as a grid, each with its texts below it."""
     side = rows[0][0][0].width
     captions = [[_wrapped(texts, side) for _, texts in row] for row in rows]
-    height = side + _GAP + _LINE * max(len(lines) for row in captions for lines in row)
+    height = side + _GAP + _LINE_HEIGHT * max(len(lines) for row in captions for lines in row)
     size = (max(map(len, rows)) * (side + _GAP) + _GAP, len(rows) * height + _GAP)
     grid = Image.new("RGB", size, "white")
     pen, font = ImageDraw.Draw(grid), ImageFont.truetype(_FONT, _FONT_SIZE)
-    for down, row in enumerate(rows):
-        for across, (image, _) in enumerate(row):
-            left, top = _GAP + across * (side + _GAP), _GAP + down * height
+    for row_index, row in enumerate(rows):
+        for column, (image, _) in enumerate(row):
+            left, top = _GAP + column * (side + _GAP), _GAP + row_index * height
             grid.paste(image, (left, top))
-            for place, line in enumerate(captions[down][across]):
-                pen.text((left, top + side + place * _LINE), line, "black", font)
+            for number, line in enumerate(captions[row_index][column]):
+                pen.text((left, top + side + number * _LINE_HEIGHT), line, "black", font)
     return grid
 
 
-def image_bytes(image: Image.Image, image_format: str, **options: object) -> bytes:
+def png_bytes(image: Image.Image, sheet: Sheet) -> bytes:
+    """Return a PNG whose metadata says how the sheet was drawn."""
+    notes = PngInfo()
+    notes.add_text("Software", "DIET Lab")
+    notes.add_text("Title", f"{sheet.title}: {'; '.join(panel.label for panel in sheet.panels)}")
+    notes.add_text("Description", sheet.origin)
+    return _image_bytes(image, "PNG", pnginfo=notes)
+
+
+def sheet_card(key: str, sheet: Sheet) -> Card:
+    """Return a sheet as a card for the viewer, with its images inlined."""
+    return {
+        "key": key,
+        "title": sheet.title,
+        "verdict": sheet.verdict,
+        "caption": f"{sheet.legend} {sheet.origin}".strip(),
+        "panels": list(map(_panel_json, sheet.panels)),
+    }
+
+
+def report_with_drawings(run: Run, sheets: Sequence[Sheet]) -> str:
+    """Return a run's offline report, opening with these drawings if there are any."""
+    cards = [sheet_card(f"drawing-{index}", sheet) for index, sheet in enumerate(sheets)]
+    return report_html(run, {"Drawings": cards} if cards else {})
+
+
+def _image_bytes(image: Image.Image, image_format: str, **options: object) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, image_format, **options)
     return buffer.getvalue()
@@ -131,34 +149,8 @@ def _wrapped(texts: Sequence[str], side: int) -> list[str]:
     return [line for text in texts for line in textwrap.wrap(text, width)]
 
 
-def png_bytes(image: Image.Image, sheet: Sheet) -> bytes:
-    """Return a PNG that says how it was drawn."""
-    notes = PngInfo()
-    notes.add_text("Software", "DIET Lab")
-    notes.add_text("Title", f"{sheet.title}: {'; '.join(each.label for each in sheet.panels)}")
-    notes.add_text("Description", sheet.origin)
-    return image_bytes(image, "PNG", pnginfo=notes)
-
-
-def sheet_card(key: str, sheet: Sheet) -> Card:
-    """Return a sheet as a card, which carries its own images."""
-    return {
-        "key": key,
-        "title": sheet.title,
-        "verdict": sheet.verdict,
-        "caption": f"{sheet.legend} {sheet.origin}".strip(),
-        "panels": list(map(_shown, sheet.panels)),
-    }
-
-
-def _shown(panel: Panel) -> Mapping[str, Any]:
+def _panel_json(panel: Panel) -> Mapping[str, Any]:
     # JPEG, since a live drawing is sent several times a second.
-    content = image_bytes(Image.fromarray(panel.pixels), "JPEG", quality=92)
+    content = _image_bytes(Image.fromarray(panel.pixels), "JPEG", quality=92)
     source = "data:image/jpeg;base64," + base64.b64encode(content).decode()
     return {"source": source, "label": panel.label, "reading": panel.reading}
-
-
-def report_with_drawings(run: Run, sheets: Sequence[Sheet]) -> str:
-    """Return a run's offline report, opening with these drawings if there are any."""
-    cards = [sheet_card(f"drawing-{place}", sheet) for place, sheet in enumerate(sheets)]
-    return report_html(run, {"Drawings": cards} if cards else {})

@@ -18,34 +18,36 @@ def pixels(drawing):
 
 
 @pytest.fixture
-def quickly(tiny):
+def draw_quickly(tiny):
     return lambda text="a hen", **more: draw(text, **{"model": tiny(), "steps": 2} | more)
 
 
-def test_the_seed_alone_fixes_the_image(quickly, tiny):
-    first = quickly()
+def test_the_seed_alone_fixes_the_image(draw_quickly, tiny):
+    first = draw_quickly()
     torch.manual_seed(5)
     with torch.no_grad():
-        assert np.array_equal(pixels(quickly("  A  hen\n")), pixels(first))
-    assert not np.array_equal(pixels(quickly(seed=1)), pixels(first))
-    assert all(each.grad is None for each in load_backbone(tiny()).model.parameters())
+        assert np.array_equal(pixels(draw_quickly("  A  hen\n")), pixels(first))
+    assert not np.array_equal(pixels(draw_quickly(seed=1)), pixels(first))
+    assert all(weight.grad is None for weight in load_backbone(tiny()).model.parameters())
 
 
-def test_the_embedding_is_the_text_without_the_subspace(quickly, tiny):
-    plain = quickly().embedding
+def test_the_embedding_is_the_text_without_the_subspace(draw_quickly, tiny):
+    plain = draw_quickly().embedding
     nouns = word_subspace("noun", len(plain) // 2, model=tiny())
-    np.testing.assert_allclose(quickly(remove="noun").embedding, nouns.remove(plain), atol=1e-5)
-    listed, typed = (quickly(remove=each) for each in (["red", "blue"], "red, blue"))
+    np.testing.assert_allclose(
+        draw_quickly(remove="noun").embedding, nouns.remove(plain), atol=1e-5
+    )
+    listed, typed = (draw_quickly(remove=phrases) for phrases in (["red", "blue"], "red, blue"))
     assert np.array_equal(listed.embedding, typed.embedding)
     assert not np.allclose(listed.embedding, plain, atol=1e-3)
 
 
-def test_a_row_holds_the_images_that_are_drawn_alone_and_a_control(quickly, tiny):
+def test_a_row_holds_the_images_that_are_drawn_alone_and_a_control(draw_quickly, tiny):
     settings = DrawingSettings(model=tiny(), steps=2)
     sheet = drain(draw_removals("a hen", [Removal.read(["red", "blue"])], settings))
     plain, removed, control = sheet.panels
-    assert np.array_equal(plain.pixels, pixels(quickly()))
-    assert np.array_equal(removed.pixels, pixels(quickly(remove=["red", "blue"])))
+    assert np.array_equal(plain.pixels, pixels(draw_quickly()))
+    assert np.array_equal(removed.pixels, pixels(draw_quickly(remove=["red", "blue"])))
     assert control.label == "Control: 2 random directions"
     assert np.linalg.norm(control.embedding) == pytest.approx(1, abs=1e-5)
 
@@ -65,7 +67,7 @@ def test_a_theme_is_found_however_it_is_spelt(name):
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("arguments", "message"),
     [
         ({"text": " \n"}, "The prompt is empty"),
         ({"text": None}, "The prompt is empty"),
@@ -83,9 +85,9 @@ def test_a_theme_is_found_however_it_is_spelt(name):
         ({"seed": -1}, "seed cannot be '-1'"),
     ],
 )
-def test_bad_input_is_named(quickly, given, message):
+def test_bad_input_is_named(draw_quickly, arguments, message):
     with pytest.raises(DietError, match=message):
-        quickly(**given)
+        draw_quickly(**arguments)
 
 
 @pytest.mark.parametrize("method", ["diet", "subspace", "mute"])
@@ -102,19 +104,19 @@ def test_a_run_changes_the_drawings_that_its_edit_reaches(small_task, quick, met
 def test_a_run_from_names_alone_draws_the_chosen_one_beside_a_relative(quick):
     run = unlearn(Task.from_pictures([], ["teapot", "hen"]), quick(method="mute"))
     sheet = drain(draw_forgetting(run, 1, DrawingSettings(model=run.settings.model, steps=1)))
-    assert [each.label for each in sheet.panels[::2]] == [
+    assert [panel.label for panel in sheet.panels[::2]] == [
         "“hen”, before",
         "Control: “tool”, before",
     ]
 
 
-def test_the_command_writes_what_the_function_returns(diet, quickly, tiny, tmp_path):
+def test_the_command_writes_what_the_function_returns(diet, draw_quickly, tiny, tmp_path):
     out, saved = tmp_path / "hen.png", tmp_path / "hen.npy"
     command = ["draw", "a hen", "--model", tiny(), "--steps", 2, "--remove", "adjective"]
     outputs = ["--out", out, "--embedding", saved, "--force"]
     for seed in (0, 3):  # the second replaces the first
         assert diet(*command, "--seed", seed, *outputs) == (0, "")
-    expected = quickly(remove="adjective", seed=3)
+    expected = draw_quickly(remove="adjective", seed=3)
     with Image.open(out) as written:
         assert np.array_equal(written, pixels(expected))
         assert "seed 3, 2 steps" in written.info["Description"]

@@ -13,7 +13,7 @@ from diet_core.drawing.sheet import contact_sheet
 
 
 @pytest.mark.parametrize(
-    ("seen", "gains", "verdict"),
+    ("nearest", "gains", "verdict"),
     [
         ("bbbb", [0.2] * 4, "even the drawing from before"),
         ("aabb", [0.001] * 4, "even the drawing from before"),
@@ -25,8 +25,10 @@ from diet_core.drawing.sheet import contact_sheet
         ("abcc", [0.2] * 4, "The control says nothing"),
     ],
 )
-def test_the_verdict_on_forgetting(seen, gains, verdict):
-    sheet = experiments.with_forgetting_verdict(recorded_sheet("after-diet"), "aabb", seen, gains)
+def test_the_verdict_on_forgetting(nearest, gains, verdict):
+    sheet = experiments.with_forgetting_verdict(
+        recorded_sheet("after-diet"), "aabb", nearest, gains
+    )
     assert verdict in sheet.verdict
 
 
@@ -41,7 +43,9 @@ def test_the_verdict_on_forgetting(seen, gains, verdict):
 )
 def test_it_says_what_went_however_well_the_subject_survives(gains, ending):
     parts = [experiments.PartGains(gains, [0.1, 0.3, 0.1])]
-    sheet = experiments.with_verdict(recorded_sheet("theme"), [Removal.read("colours")], parts)
+    sheet = experiments.with_removal_verdict(
+        recorded_sheet("theme"), [Removal.read("colours")], parts
+    )
     assert sheet.verdict.endswith(ending)
 
 
@@ -54,7 +58,7 @@ def test_the_score_agrees_with_the_recordings_that_show_the_effect(name):
 
 def test_a_few_steps_give_no_verdict():
     removal, run = (replace(recorded_sheet(name), steps=5) for name in ("theme", "after-diet"))
-    removal = experiments.with_verdict(removal, [Removal.read("colours")], [])
+    removal = experiments.with_removal_verdict(removal, [Removal.read("colours")], [])
     run = experiments.with_forgetting_verdict(run, "aabb", "abbb", [0.2] * 4)
     assert "too few steps" in removal.verdict
     assert "too few steps" in run.verdict
@@ -62,4 +66,4 @@ def test_a_few_steps_give_no_verdict():
 
 def test_labels_beyond_ascii_are_not_all_one_box():
     sheets = (contact_sheet([[(Image.new("RGB", (40, 40)), [letter])]]) for letter in "ûöжλ")
-    assert len({np.array(each).tobytes() for each in sheets}) == 4
+    assert len({np.array(sheet).tobytes() for sheet in sheets}) == 4
