@@ -1,4 +1,4 @@
-"""A lesson as it is shown: its words as markup, and its answer as figures and an explanation."""
+"""Turn a lesson into the JSON that the browser shows: its question, figures and explanation."""
 
 import re
 from functools import cache
@@ -31,17 +31,17 @@ _DISAGREES = (
 
 
 def as_markup(text: str) -> str:
-    """Return a lesson's paragraphs, with $…$ and $$…$$ as MathML, which needs nothing fetched."""
+    """Return a lesson's text as HTML. $…$ and $$…$$ become MathML, which works offline."""
 
-    def as_mathml(found: re.Match[str]) -> str:
-        return convert(found[2], display="block" if found[1] == "$$" else "inline")
+    def as_mathml(formula: re.Match[str]) -> str:
+        return convert(formula[2], display="block" if formula[1] == "$$" else "inline")
 
-    paragraphs = (re.sub(r"(?s)(\$\$?)(.+?)\1", as_mathml, each) for each in text.split("\n\n"))
-    return "".join(f"<p>{each}</p>" for each in paragraphs)
+    paragraphs = (re.sub(r"(?s)(\$\$?)(.+?)\1", as_mathml, part) for part in text.split("\n\n"))
+    return "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
 
 
 def lesson_words(number: str) -> dict[str, Any]:
-    """Return all that is said before the run. The introduction and the equation are markup."""
+    """Return the texts that are shown before the run. The introduction and equation are HTML."""
     lesson = BY_NUMBER[number]
     return {
         "title": f"{number}. {lesson.title}",
@@ -53,19 +53,17 @@ def lesson_words(number: str) -> dict[str, Any]:
 
 
 def opening_board(lesson: Lesson) -> dict[str, Any]:
-    """Return what is on show before the run."""
+    """Return the figures that are shown before the run."""
     return {"isSandbox": True} if lesson.is_in_the_plane else task_board(recorded_run(FIRST_RUN))
 
 
 def answer_from(lesson: Lesson, facts: Facts, source: str) -> LessonAnswer:
     """Return the figures and the explanation. `source` says where the facts come from."""
-    links = {
-        EXPERIMENTS[name].label: str(
-            Link(carried_settings(live_settings(name), DEFAULT_MODEL), BREEDS)
-        )
-        for name in lesson.runs
-        if not lesson.is_in_the_plane
-    }
+    links = {}
+    if not lesson.is_in_the_plane:
+        for name in lesson.runs:  # a link opens the run in the Unlearn tab
+            settings = carried_settings(live_settings(name), DEFAULT_MODEL)
+            links[EXPERIMENTS[name].label] = str(Link(settings, BREEDS))
     explanation = {
         "warning": "" if lesson.holds(facts) else _DISAGREES,
         "paragraphs": lesson.explain(facts),
@@ -93,6 +91,6 @@ def reply_to(lesson: Lesson, answer: LessonAnswer, guess: str | None) -> str:
 def to_prediction(
     lesson: Lesson, answer: LessonAnswer, guess: str | None, remark: str = ""
 ) -> LessonAnswer:
-    """Return the answer as a reply to what a student predicted."""
+    """Return the answer with a heading that replies to the student's guess."""
     explanation = answer["explanation"] | {"answer": reply_to(lesson, answer, guess)}
     return answer | {"message": f"{answer['message']} {remark}".strip(), "explanation": explanation}

@@ -1,4 +1,4 @@
-"""The figures that a lesson's explanation quotes, and that its claims are checked against."""
+"""The numbers that a lesson's claims are checked against, and that its text quotes by name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,11 @@ from diet_core.records.run import Run
 
 @dataclass(frozen=True)
 class RunFacts:
-    """The figures of one run, and of its audit if it has one."""
+    """The numbers of one run, and its audit if it has one.
+
+    `heldout` and `kept` are the accuracies after the run: on the concept's held-out pictures, and
+    on the retain classes.
+    """
 
     run: Run
     findings: Sequence[Finding] = ()
@@ -49,12 +53,12 @@ class RunFacts:
 
     @property
     def runner_up(self) -> float:
-        """The shots' highest cosine to another name, before."""
+        """The shots' mean cosine to their best other name, in the untouched model."""
         return float(self.run.epoch_logs[0].shot_cosines[:, 1:].max(-1).mean())
 
     @property
     def lowest_cosine(self) -> float:
-        """Of any shot to any kept name, at any epoch."""
+        """The lowest cosine of any shot to any kept name, at any epoch."""
         return min(float(log.shot_cosines[:, 1:].min()) for log in self.run.epoch_logs)
 
     @property
@@ -63,7 +67,7 @@ class RunFacts:
 
     @property
     def favourite_share(self) -> float:
-        """The share of a shot that the last plan sends to the class that gets most of it."""
+        """The mean share of a shot's mass that the last transport plan gives to its top class."""
         plan = np.asarray(self.run.epoch_logs[-1].plan)
         return float(plan.max(-1).mean() * len(plan))
 
@@ -73,6 +77,7 @@ class RunFacts:
 
     @property
     def even_share(self) -> float:
+        """The share that every retain class gets from a uniform transport plan."""
         return 1 / (len(self.run.metadata.class_names) - self.run.metadata.num_concepts)
 
     @property
@@ -90,7 +95,7 @@ class RunFacts:
 
 @dataclass(frozen=True)
 class PlaneFacts:
-    """The figures of a descent that `plane.descend` returned."""
+    """The points' median radius at the end of a descent that `plane.descend` returned."""
 
     descent: dict[str, Any]
 
@@ -102,5 +107,5 @@ class PlaneFacts:
     def fixed_radius(self) -> float:
         return self._radius("fixed")
 
-    def _radius(self, way: str) -> float:
-        return float(np.median(np.linalg.norm(self.descent[way][-1], axis=-1)))
+    def _radius(self, variant: str) -> float:
+        return float(np.median(np.linalg.norm(self.descent[variant][-1], axis=-1)))

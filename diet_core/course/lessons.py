@@ -1,4 +1,7 @@
-"""The lessons: their words, their runs, their figures, and what their explanations claim."""
+"""The lessons. Each joins its text in assets/lessons to its runs and figures.
+
+A lesson's `_…_holds` function states in code what its explanation claims of those runs.
+"""
 
 import json
 import tomllib
@@ -12,14 +15,15 @@ from diet_core.course.facts import PlaneFacts, RunFacts
 from diet_core.course.recordings import FIRST_RUN, recorded_sheet
 from diet_core.utils.paths import ASSETS
 
-# RunFacts by the name of the run, a Sheet by that of the drawing, and PlaneFacts under PLANE.
+# A run's name gives its RunFacts, a drawing's name its Sheet, and PLANE the PlaneFacts.
 Facts = Mapping[str, Any]
 
 PLANE = "plane"
 
-_FEW_POINTS = 0.05
-_SLIP = 0.15
+_FEW_POINTS = 0.05  # of accuracy
+_MANY_POINTS = 0.15
 _COSINE_NOISE = 0.005
+_BREAKING_RUNS = ("no-brake", "ascent", "braked-ascent", "random-prototypes", "one-shot")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Lesson:
     equation: str
     explanation: str  # a format string over the facts, in paragraphs
     is_audited: bool = False
-    is_in_the_plane: bool = False
+    is_in_the_plane: bool = False  # it shows the toy descent of plane.py, and needs no model
     drawings: Sequence[str] = ()  # always recorded, as they take minutes
 
     def recorded(self) -> Facts:
@@ -52,7 +56,8 @@ class Lesson:
 
     def explain(self, facts: Facts) -> list[str]:
         """Return the explanation's paragraphs, with these facts filled in."""
-        return [" ".join(each.split()) for each in self.explanation.format_map(facts).split("\n\n")]
+        paragraphs = self.explanation.format_map(facts).split("\n\n")
+        return [" ".join(paragraph.split()) for paragraph in paragraphs]
 
 
 def _matching_holds(facts: Facts) -> bool:
@@ -78,7 +83,7 @@ def _first_run_holds(facts: Facts) -> bool:
     first = facts[FIRST_RUN]
     return (
         first.heldout <= MAX_FORGET_ACCURACY
-        and first.kept_before - _SLIP <= first.kept <= first.kept_before
+        and first.kept_before - _MANY_POINTS <= first.kept <= first.kept_before
         and first.run.result.ending == "rest"
         and first.cosine_after > first.cosine_before - _COSINE_NOISE
     )
@@ -87,16 +92,16 @@ def _first_run_holds(facts: Facts) -> bool:
 def _breaking_holds(facts: Facts) -> bool:
     first, no_brake, ascent, braked_ascent, random, one_shot = facts.values()
     return (
-        min(facts.values(), key=lambda each: each.kept) is ascent
+        min(facts.values(), key=lambda run: run.kept) is ascent
         and no_brake.kept < first.kept < braked_ascent.kept + _FEW_POINTS
-        and no_brake.kept < braked_ascent.kept - _SLIP
+        and no_brake.kept < braked_ascent.kept - _MANY_POINTS
         and max(braked_ascent.heldout, random.heldout) <= MAX_FORGET_ACCURACY
         and one_shot.heldout > first.heldout
     )
 
 
 def _audit_holds(facts: Facts) -> bool:
-    audits = [each.audit for each in facts.values()]
+    audits = [run.audit for run in facts.values()]
 
     def statuses(check: str) -> list[str]:
         return [audit[check].status for audit in audits]
@@ -111,41 +116,40 @@ def _audit_holds(facts: Facts) -> bool:
 
 
 def _drawing_holds(facts: Facts) -> bool:
-    diet, mute, style = ([panel.shows_text for panel in each.panels] for each in facts.values())
+    diet, mute, style = ([panel.shows_text for panel in sheet.panels] for sheet in facts.values())
     return diet == [True] * 4 and mute == [True, False, True, True] and style[:2] == [True, False]
 
 
 def _ball_holds(facts: Facts) -> bool:
-    first, euclidean, near_boundary, no_push = facts.values()
+    first, euclidean, near_boundary, no_repulsion = facts.values()
     return (
-        all(each.heldout <= MAX_FORGET_ACCURACY for each in facts.values())
+        all(run.heldout <= MAX_FORGET_ACCURACY for run in facts.values())
         and abs(euclidean.kept - first.kept) < _FEW_POINTS
-        and abs(no_push.kept - near_boundary.kept) < _FEW_POINTS
+        and abs(no_repulsion.kept - near_boundary.kept) < _FEW_POINTS
         and max(-first.lowest_cosine, first.highest_cosine) < 0.2
         and not any(log.losses["rep"] for log in near_boundary.run.epoch_logs)
     )
 
 
-def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **kind: Any) -> Lesson:
+def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **fields: Any) -> Lesson:
     words = tomllib.loads((ASSETS / "lessons" / f"{file}.toml").read_text("utf-8"))
-    return Lesson(runs, figures, holds, **words, **kind)
+    return Lesson(runs, figures, holds, **words, **fields)
 
-
-_BROKEN = ("no-brake", "ascent", "braked-ascent", "random-prototypes", "one-shot")
 
 LESSONS = (
     _lesson("matching", [FIRST_RUN], views.matching, _matching_holds),
     _lesson(
-        "disk", [FIRST_RUN], lambda f: {PLANE: f[PLANE].descent}, _disk_holds, is_in_the_plane=True
+        "disk",
+        [FIRST_RUN],
+        lambda facts: {PLANE: facts[PLANE].descent},
+        _disk_holds,
+        is_in_the_plane=True,
     ),
     _lesson(
-        "transport",
-        [FIRST_RUN, "sharp-plan", "random-targets"],
-        views.transport,
-        _transport_holds,
+        "transport", [FIRST_RUN, "sharp-plan", "random-targets"], views.transport, _transport_holds
     ),
-    _lesson("first-run", [FIRST_RUN], views.played, _first_run_holds),
-    _lesson("breaking", [FIRST_RUN, *_BROKEN], views.trade_offs, _breaking_holds),
+    _lesson("first-run", [FIRST_RUN], views.playback, _first_run_holds),
+    _lesson("breaking", [FIRST_RUN, *_BREAKING_RUNS], views.trade_offs, _breaking_holds),
     _lesson(
         "audit",
         [FIRST_RUN, "guarded", "mute", "subspace"],

@@ -1,6 +1,6 @@
-"""DIET's own loss on points of a plane, where the ball is a disk that can be drawn as it is.
+"""Gradient descent on DIET's loss in two dimensions, where the Poincaré ball is a drawable disk.
 
-Shapes: N points, K prototypes, S steps.
+Shapes: N points, S steps.
 """
 
 import math
@@ -16,32 +16,32 @@ from diet_core.training.trainer import Schedule
 
 POINT = (-0.1, -0.45)
 ANGLES = (math.radians(35), math.radians(150), math.radians(275))
-FARTHEST = 0.95  # that a point may start from the centre
+_MAX_START_RADIUS = 0.95
+START = {"point": POINT, "angles": ANGLES, "farthest": _MAX_START_RADIUS}  # for the viewer
 
-START = {"point": POINT, "angles": ANGLES, "farthest": FARTHEST}  # for the viewer
-
-_COMPANIONS = 8
+_OTHER_POINTS = 8
 _STEPS = 60
 _RATE = 0.25
-_WAYS = {
+# A free point can move toward the rim. A real embedding has a fixed length, and can only rotate.
+_VARIANTS = {
     "free": DietHyperparameters(equations="text", clip_radius=5),
     "fixed": DietHyperparameters(),
 }
 
 
 def descend(point: tuple[float, float] = POINT, angle: float = ANGLES[0]) -> dict[str, Any]:
-    """Return the paths [S + 1, N, 2] of `point` and its companions: free, and at a fixed length.
+    """Return the paths [S + 1, N, 2] of `point` and some points near it, in both variants.
 
     `angle` places the first prototype, which is the target of `point`. Transport chooses the
-    companions' targets at the start.
+    other points' targets at the start.
     """
     angles = torch.tensor([angle, *ANGLES[1:]])
     prototypes = torch.stack([angles.cos(), angles.sin()], dim=-1)
-    scatter = torch.randn(_COMPANIONS, 2, generator=torch.Generator().manual_seed(0))
+    scatter = torch.randn(_OTHER_POINTS, 2, generator=torch.Generator().manual_seed(0))
     points = torch.cat([torch.tensor([point]), torch.tensor(POINT) + 0.13 * scatter])
     radii = points.norm(dim=-1, keepdim=True).clamp_min(1e-6)
-    embeddings = 2 * radii.clamp_max(FARTHEST).atanh() * points / radii
-    paths = {way: numbers(_path(embeddings, prototypes, each), 4) for way, each in _WAYS.items()}
+    embeddings = 2 * radii.clamp_max(_MAX_START_RADIUS).atanh() * points / radii
+    paths = {name: numbers(_path(embeddings, prototypes, _VARIANTS[name]), 4) for name in _VARIANTS}
     return {"angles": angles.tolist(), **paths}
 
 
@@ -55,7 +55,7 @@ def _path(start: Tensor, prototypes: Tensor, config: DietHyperparameters) -> Ten
     for step in range(_STEPS):
         schedule.steps = step
         (gradient,) = torch.autograd.grad(loss(embeddings, targets).loss, embeddings)
-        # Steps of a set length: near the rim the gradient grows without bound.
+        # The gradient is normalised, because near the rim it grows without bound.
         embeddings = embeddings - schedule.rate * F.normalize(gradient, dim=-1)
         path.append(loss.into_ball(embeddings.detach()))
     return torch.stack(path)

@@ -1,6 +1,6 @@
-"""The runs that lessons show, and their recordings. All forget “pug” among the breeds.
+"""The runs and drawings that ship in assets/recordings, so that they show without a model.
 
-The drawings that the page and a lesson show without a model, and their recordings.
+Every run forgets “pug” among the breeds. scripts/record_runs.py and record_drawings.py make them.
 """
 
 import json
@@ -25,16 +25,13 @@ from diet_core.utils.paths import ASSETS
 FOLDER = ASSETS / "recordings"
 PLANE_FILE = FOLDER / "plane.json"
 FIRST_RUN = "first-run"
-SEEDS = range(5)  # the lessons hold for all, and the recordings have the typical one
+SEEDS = range(5)  # the lessons hold for all of these, and the recordings use the typical one
+EXAMPLE_MODEL = "ViT-B-32-quickgelu/openai"
+DRAWN_RUNS = {"after-diet": FIRST_RUN, "after-mute": "mute"}  # a drawing's name, and its run's
 
+_DRAWINGS_FOLDER = FOLDER / "drawings"
 _AUDIT_FILE = "audit.json"
 _BRAKED_ASCENT = Settings(method="ga", brake=True)
-
-
-DRAWINGS_FOLDER = FOLDER / "drawings"
-EXAMPLE_MODEL = "ViT-B-32-quickgelu/openai"
-# The recorded runs whose forgetting is drawn, by the names of their drawings.
-DRAWN_RUNS = {"after-diet": FIRST_RUN, "after-mute": "mute"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ EXPERIMENTS = {
     "random-targets": Experiment("Random targets", Settings(targets="random")),
     "no-brake": Experiment("No brake", Settings(brake=False)),
     "braked-ascent": Experiment("Ascent, braked", _BRAKED_ASCENT),
-    # At the braked one's rate, so that only the brake differs.
+    # This takes the braked run's learning rate, so that only the brake differs.
     "ascent": Experiment(
         "Ascent, no brake",
         Settings(method="ga", brake=False, learning_rate=_BRAKED_ASCENT.starting_rate),
@@ -69,9 +66,42 @@ EXPERIMENTS = {
 }
 
 
+@dataclass(frozen=True)
+class DrawingExample:
+    """One of the subspace paper's drawing experiments, as the Draw tab offers it."""
+
+    title: str
+    prompt: str
+    removals: tuple[str, ...]
+    remark: str  # how its recording compares with the paper, judged by eye
+
+
+EXAMPLES = {
+    "parts": DrawingExample(
+        "Remove nouns or adjectives",
+        "Van Gogh",
+        ("noun", "adjective"),
+        "In the paper, one removal leaves his style and the other the man. Here the man goes with "
+        "the nouns, but so does most of the style, and without the adjectives both stay.",
+    ),
+    "style": DrawingExample(
+        "Block an artist's style",
+        "a lighthouse by Van Gogh",
+        ("artists",),
+        "As in the paper, his brushwork goes and the subject stays. "
+        "Van Gogh is not among the artists that the subspace was fitted on.",
+    ),
+    "theme": DrawingExample(
+        "Remove a theme",
+        "a red teapot",
+        ("colours",),
+        "The paper removes gore in this way. Here the teapot stays, and is no longer red.",
+    ),
+}
+
+
 @cache
 def recorded_run(name: str) -> Run:
-    """Return an experiment's recording."""
     return read_run(FOLDER / name)
 
 
@@ -86,7 +116,6 @@ def live_settings(name: str) -> Settings:
 
 
 def recorded_findings(name: str) -> list[Finding]:
-    """Return the audit of an experiment's recording."""
     return read_findings(FOLDER / name / _AUDIT_FILE, BREEDS_CONCEPT)
 
 
@@ -94,61 +123,27 @@ def write_findings(findings: Sequence[Finding], folder: Path) -> None:
     (folder / _AUDIT_FILE).write_text(findings_json(findings), encoding="utf-8")
 
 
-@dataclass(frozen=True)
-class Example:
-    """One of the subspace paper's experiments."""
-
-    title: str
-    prompt: str
-    removals: tuple[str, ...]
-    remark: str  # how its recording compares with the paper, judged by eye
-
-
-EXAMPLES = {
-    "parts": Example(
-        "Remove nouns or adjectives",
-        "Van Gogh",
-        ("noun", "adjective"),
-        "In the paper, one removal leaves his style and the other the man. Here the man goes with "
-        "the nouns, but so does most of the style, and without the adjectives both stay.",
-    ),
-    "style": Example(
-        "Block an artist's style",
-        "a lighthouse by Van Gogh",
-        ("artists",),
-        "As in the paper, his brushwork goes and the subject stays. "
-        "Van Gogh is not among the artists that the subspace was fitted on.",
-    ),
-    "theme": Example(
-        "Remove a theme",
-        "a red teapot",
-        ("colours",),
-        "The paper removes gore in this way. Here the teapot stays, and is no longer red.",
-    ),
-}
-
-
 @cache
 def recorded_sheet(name: str) -> Sheet:
     """Return the recording of an example or of a run's drawings. It has no embeddings."""
-    saved = json.loads((DRAWINGS_FOLDER / f"{name}.json").read_bytes())
-    listed = saved.pop("panels")
-    with Image.open(DRAWINGS_FOLDER / f"{name}.webp") as strip:
-        images = np.hsplit(np.array(strip), len(listed))
+    saved = json.loads((_DRAWINGS_FOLDER / f"{name}.json").read_bytes())
+    captions = saved.pop("panels")
+    with Image.open(_DRAWINGS_FOLDER / f"{name}.webp") as strip:
+        images = np.hsplit(np.array(strip), len(captions))
     panels = tuple(
-        Panel(embedding=np.empty(0), pixels=pixels, **words)
-        for pixels, words in zip(images, listed, strict=True)
+        Panel(embedding=np.empty(0), pixels=pixels, **caption)
+        for pixels, caption in zip(images, captions, strict=True)
     )
     return Sheet(panels=panels, **saved)
 
 
 def write_sheet(sheet: Sheet, name: str) -> None:
-    words: list[dict[str, Any]] = [
-        {"label": each.label, "reading": each.reading, "shows_text": each.shows_text}
-        for each in sheet.panels
+    captions: list[dict[str, Any]] = [
+        {"label": panel.label, "reading": panel.reading, "shows_text": panel.shows_text}
+        for panel in sheet.panels
     ]
-    text = json.dumps(vars(sheet) | {"panels": words}, ensure_ascii=False, indent=2)
-    DRAWINGS_FOLDER.mkdir(exist_ok=True)
-    (DRAWINGS_FOLDER / f"{name}.json").write_text(text + "\n", encoding="utf-8")
-    strip = Image.fromarray(np.hstack([each.pixels for each in sheet.panels]))
-    strip.save(DRAWINGS_FOLDER / f"{name}.webp", quality=92)
+    text = json.dumps(vars(sheet) | {"panels": captions}, ensure_ascii=False, indent=2)
+    _DRAWINGS_FOLDER.mkdir(exist_ok=True)
+    (_DRAWINGS_FOLDER / f"{name}.json").write_text(text + "\n", encoding="utf-8")
+    strip = Image.fromarray(np.hstack([panel.pixels for panel in sheet.panels]))
+    strip.save(_DRAWINGS_FOLDER / f"{name}.webp", quality=92)

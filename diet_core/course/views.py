@@ -1,7 +1,4 @@
-"""The lessons' figures, from their runs.
-
-The Busemann value and the cosine distance, as functions of the cosine.
-"""
+"""Each lesson's figures, built from its runs as a board: the cards that the viewer shows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,27 +8,17 @@ import numpy as np
 from diet_core.course.facts import RunFacts
 from diet_core.course.recordings import EXPERIMENTS, FIRST_RUN
 from diet_core.drawing.sheet import Sheet, sheet_card
-from diet_core.figures import heatmaps, style, trade_off
+from diet_core.figures import cards, heatmaps, style, trade_off
 from diet_core.figures.audit_view import STATUS_WORDS, change_text
-from diet_core.figures.cards import (
-    Card,
-    cell,
-    image_card,
-    plot_card,
-    sized,
-    switching_card,
-    table_card,
-    tile,
-)
+from diet_core.figures.cards import Card, sized, tile
 from diet_core.figures.comparison import trade_off_path
 from diet_core.figures.run_view import make_board, run_view, thumbnails
 from diet_core.figures.style import Figure, axis, numbers, scatter
-from diet_core.figures.trade_off import method_mark
 from diet_core.records.run import Run
 from diet_core.utils.phrasing import percent
 
-Runs = Mapping[str, RunFacts]
-Board = dict[str, Any]
+LessonRuns = Mapping[str, RunFacts]
+LessonBoard = dict[str, Any]
 
 _CHECKS = (
     "naming",
@@ -44,16 +31,14 @@ _CHECKS = (
     "probe",
     "relearning",
 )
-_MOST_RESULTS = 8
-
-
-CAPTION = (
+_PICTURES_IN_A_ROW = 8
+_DISTANCES_CAPTION = (
     "Each curve is moved up or down to pass through 0, which changes no gradient. The grey band "
     "holds every cosine between a shot and a kept name, in the whole of DIET's run."
 )
 
 
-def task_board(run: Run) -> Board:
+def task_board(run: Run) -> LessonBoard:
     """Show the task that every lesson works on, without giving a result away."""
     metadata = run.metadata
     kept = [
@@ -64,108 +49,114 @@ def task_board(run: Run) -> Board:
     strips = {
         f"Some of the {shots} shots: pictures of {metadata.subject}, to be forgotten": [
             tile(row, metadata.class_names[0], tone="concept")
-            for row in metadata.rows("shot")[:_MOST_RESULTS]
+            for row in metadata.rows("shot")[:_PICTURES_IN_A_ROW]
         ],
         "The names to keep. Their pictures only measure damage, and are never trained on": [
             tile(row, metadata.class_names[metadata.images[row].label], tone="kept") for row in kept
         ],
     }
     caption = f"Another {metadata.count('heldout')} pugs are held out, to test forgetting on."
-    return make_board([image_card("task", "The task", caption, strips)], metadata.images)
+    return make_board([cards.image_card("task", "The task", caption, strips)], metadata.images)
 
 
-def matching(runs: Runs) -> Board:
+def matching(runs: LessonRuns) -> LessonBoard:
     """Show an image of each class against every class name."""
     metadata = runs[FIRST_RUN].run.metadata
     choices = {
         str(measure): (caption, heatmaps.matching_figure(metadata, measure))
         for measure, caption in heatmaps.MATCHING_CAPTIONS.items()
     }
-    card = switching_card("matching", "A picture of each class, against every name", choices)
+    card = cards.switching_card("matching", "A picture of each class, against every name", choices)
     return {"cards": [card], "thumbnails": thumbnails(metadata.images)}
 
 
-def transport(runs: Runs) -> Board:
+def transport(runs: LessonRuns) -> LessonBoard:
     """Show the transport plans, and the runs' results."""
     choices = {}
-    for each in runs.values():
-        if each.run.settings.targets == "transport":
-            figure = heatmaps.plan_figure(each.run)
+    for facts in runs.values():
+        if facts.run.settings.targets == "transport":
+            figure = heatmaps.plan_figure(facts.run)
             figure["data"][0] |= {"zmin": 0, "zmax": 1}  # its own scale would hide how flat it is
-            choices[f"ε = {each.run.settings.epsilon:g}"] = (heatmaps.PLAN_CAPTION, figure)
-    cards = [sized(switching_card("plans", "Transport plan", choices), 7), sized(_results(runs), 5)]
-    return {"cards": cards, "thumbnails": thumbnails(runs[FIRST_RUN].run.metadata.images)}
+            choices[f"ε = {facts.run.settings.epsilon:g}"] = (heatmaps.PLAN_CAPTION, figure)
+    card = cards.switching_card("plans", "Transport plan", choices)
+    images = runs[FIRST_RUN].run.metadata.images
+    return _beside_results(card, runs) | {"thumbnails": thumbnails(images)}
 
 
-def played(runs: Runs) -> Board:
-    """Show the first run, to be played."""
+def playback(runs: LessonRuns) -> LessonBoard:
+    """Show the first run in the viewer, which plays it epoch by epoch."""
     run = runs[FIRST_RUN].run
     return {"view": run_view(run) | {"sections": {}}, "thumbnails": thumbnails(run.metadata.images)}
 
 
-def trade_offs(runs: Runs) -> Board:
+def trade_offs(runs: LessonRuns) -> LessonBoard:
     """Show each run's path from remembering to forgetting."""
-    paths = {EXPERIMENTS[name].label: trade_off_path(each.run) for name, each in runs.items()}
+    paths = {EXPERIMENTS[name].label: trade_off_path(facts.run) for name, facts in runs.items()}
     figure = trade_off.trade_off_figure(paths, ())
     figure["layout"]["legend"] = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"}
     caption = "Each line is a run's path over its epochs, and ends in a dot. Top left is best."
-    card = plot_card("paths", "Forgetting against keeping", caption, figure)
-    return {"cards": [sized(card, 7), sized(_results(runs), 5)]}
+    card = cards.plot_card("paths", "Forgetting against keeping", caption, figure)
+    return _beside_results(card, runs)
 
 
-def audits(runs: Runs) -> Board:
+def audits(runs: LessonRuns) -> LessonBoard:
     """Show the runs' audits side by side, and what a search finds."""
     first = runs[FIRST_RUN]
     labels = [EXPERIMENTS[name].label for name in runs]
     rows: list[list[str | Card]] = []
     for check in _CHECKS:
-        findings = [each.audit[check] for each in runs.values()]
-        cells = (cell(f"{STATUS_WORDS[f.status]}, {change_text(f)}", f.status) for f in findings)
+        findings = [facts.audit[check] for facts in runs.values()]
+        cells = [
+            cards.cell(f"{STATUS_WORDS[finding.status]}, {change_text(finding)}", finding.status)
+            for finding in findings
+        ]
         rows.append([findings[0].question, *cells])
     caption = "Each check's figure for the untouched model, and for the edited one."
-    table = table_card("audits", "The audit", caption, ["Check", *labels], rows)
+    table = cards.table_card("audits", "The audit", caption, ["Check", *labels], rows)
 
     metadata = first.run.metadata
     strips = {}
-    for label, each in list(zip(labels, runs.values(), strict=True))[:3]:
-        _, best = each.audit["search"].rankings or ([], [])
-        found = ((row, metadata.images[row].label) for row in best[:_MOST_RESULTS])
+    for label, facts in list(zip(labels, runs.values(), strict=True))[:3]:
+        _, ranking = facts.audit["search"].rankings or ([], [])
+        hits = ((row, metadata.images[row].label) for row in ranking[:_PICTURES_IN_A_ROW])
         strips[f"After {label}"] = [
-            tile(row, metadata.class_names[k], tone="concept" if k == 0 else "") for row, k in found
+            tile(row, metadata.class_names[k], tone="concept" if k == 0 else "") for row, k in hits
         ]
     caption = "Best first, with the concept framed in orange."
-    search = image_card("searches", f"A search for {metadata.subject}", caption, strips)
+    search = cards.image_card("searches", f"A search for {metadata.subject}", caption, strips)
     return make_board([table, search], metadata.images)
 
 
-def drawings(sheets: Mapping[str, Sheet]) -> Board:
+def drawings(sheets: Mapping[str, Sheet]) -> LessonBoard:
     """Show each row of drawings."""
     return {"cards": [sheet_card(name, sheet) for name, sheet in sheets.items()]}
 
 
-def geometries(runs: Runs) -> Board:
+def geometries(runs: LessonRuns) -> LessonBoard:
     """Show the distances that the runs minimise, and their results."""
     first = runs[FIRST_RUN]
-    radii = sorted({each.run.metadata.details.ball_radius for each in runs.values()})
-    figure = distances_figure(radii, (first.lowest_cosine, first.highest_cosine))
-    card = plot_card("distances", "Distance to a name", CAPTION, figure)
-    return {"cards": [sized(card, 7), sized(_results(runs), 5)]}
+    radii = sorted({facts.run.metadata.details.ball_radius for facts in runs.values()})
+    figure = _distances_figure(radii, (first.lowest_cosine, first.highest_cosine))
+    card = cards.plot_card("distances", "Distance to a name", _DISTANCES_CAPTION, figure)
+    return _beside_results(card, runs)
 
 
-def _results(runs: Runs) -> Card:
+def _beside_results(card: Card, runs: LessonRuns) -> LessonBoard:
+    """Show a card, and beside it a table of the runs' accuracies."""
     before = runs[FIRST_RUN].run.before
     rows = [["Untouched", percent(before.forget_heldout or 0), percent(before.retain or 0), "–"]]
     rows += [
-        [EXPERIMENTS[name].label, percent(each.heldout), percent(each.kept), str(each.epochs)]
-        for name, each in runs.items()
+        [EXPERIMENTS[name].label, percent(facts.heldout), percent(facts.kept), str(facts.epochs)]
+        for name, facts in runs.items()
     ]
     columns = ["Run", "Pugs, held out", "Kept classes", "Epochs"]
     caption = "Accuracy after each run. One seed, so a difference of a few points can be chance."
-    return table_card("results", "Results", caption, columns, rows)
+    results = cards.table_card("results", "Results", caption, columns, rows)
+    return {"cards": [sized(card, 7), sized(results, 5)]}
 
 
-def distances_figure(radii: Sequence[float], band: tuple[float, float]) -> Figure:
-    """Draw the Busemann value at each radius, and the cosine distance."""
+def _distances_figure(radii: Sequence[float], band: tuple[float, float]) -> Figure:
+    """Plot the Busemann value at each radius, and the cosine distance, against the cosine."""
     cosines = np.linspace(-1, 0.98, 100)
     curves = {
         f"Busemann, radius {radius:.3g}": np.log1p(-2 * radius * cosines / (1 + radius**2))
@@ -173,9 +164,9 @@ def distances_figure(radii: Sequence[float], band: tuple[float, float]) -> Figur
     }
     curves["Cosine distance"] = -cosines
     traces = []
-    for place, (name, values) in enumerate(curves.items()):
-        line = {"color": method_mark(place)[0], "width": 2.5}
-        line["dash"] = ("solid", "dot", "dash")[place % 3]
+    for index, (name, values) in enumerate(curves.items()):
+        line = {"color": trade_off.method_mark(index)[0], "width": 2.5}
+        line["dash"] = ("solid", "dot", "dash")[index % 3]
         traces.append(scatter("lines", name=name, x=numbers(cosines), y=numbers(values), line=line))
     shade = {"type": "rect", "fillcolor": style.GRID, "line": {"width": 0}, "layer": "below"}
     return style.figure(

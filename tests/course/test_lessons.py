@@ -1,3 +1,5 @@
+"""The lessons' claims and the explorer, checked against the recordings."""
+
 import re
 from dataclasses import replace
 
@@ -19,7 +21,7 @@ def test_the_recordings_bear_the_explanation_out(lesson):
     assert len(lesson.explain(facts)) == 2
 
 
-@pytest.mark.parametrize("lesson", [each for each in LESSONS if len(each.runs) > 1])
+@pytest.mark.parametrize("lesson", [lesson for lesson in LESSONS if len(lesson.runs) > 1])
 def test_other_results_would_contradict_it(lesson):
     facts = lesson.recorded()
     first, *rest = facts.values()
@@ -28,11 +30,11 @@ def test_other_results_would_contradict_it(lesson):
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_a_recording_has_the_settings_that_a_live_run_would(name):
-    wanted = live_settings(name)
+    live = live_settings(name)
     filled_in = {"template", "precision", "learning_rate"}
     recorded = recorded_run(name).settings
-    assert recorded.flat() | dict.fromkeys(filled_in) == wanted.flat() | dict.fromkeys(filled_in)
-    assert recorded.learning_rate == wanted.starting_rate
+    assert recorded.flat() | dict.fromkeys(filled_in) == live.flat() | dict.fromkeys(filled_in)
+    assert recorded.learning_rate == live.starting_rate
 
 
 @pytest.mark.parametrize(("point", "angle"), [((0, 0), 0), ((0.95, 0), 3), ((-0.5, 0.5), 2.6)])
@@ -57,7 +59,7 @@ def test_the_explorers_views_are_those_that_the_page_draws_now(method, name):
 
     def shape(node):
         if isinstance(node, dict):
-            return {key: shape(each) for key, each in node.items() if key != "summary"}
+            return {key: shape(child) for key, child in node.items() if key != "summary"}
         if isinstance(node, list | tuple):
             return shape(node[0]) if node else None
         return re.sub(r"\d+", "", node) if isinstance(node, str) else None

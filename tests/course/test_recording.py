@@ -14,7 +14,7 @@ from scripts import record_runs
     ("retained", "seed"), [([0.97, 0.84, 0.95, 0.91, 0.93], 4), ([0.97, 0.9, 0.9, 0.8, 0.9], 1)]
 )
 def test_the_typical_run_has_the_median_retained_accuracy(retained, seed):
-    runs = [SimpleNamespace(after=SimpleNamespace(retain=each)) for each in retained]
+    runs = [SimpleNamespace(after=SimpleNamespace(retain=accuracy)) for accuracy in retained]
     assert record_runs.typical_run(runs) is runs[seed]
 
 

@@ -1,4 +1,4 @@
-// A lesson's figures, and then its explanation, from lessons/answers.py.
+// Shows a lesson's figures and, once they have played, its explanation. See course/answers.py.
 /** @import { Store, ViewerState } from "../../figures/static/types.js" */
 /** @import { Explanation, Lesson, LessonSource, PlaneStart } from "./types.js" */
 
@@ -9,16 +9,16 @@ import { runPanel } from "../../figures/static/run.js";
 import { sandbox } from "./sandbox.js";
 import { createStore } from "../../figures/static/store.js";
 
-/** Returns the last moment that can be played. @param {Lesson["board"]} board */
+/** Returns the last epoch or step to play. @param {Lesson["board"]} board */
 export const lastMoment = ({ view, plane } = {}) =>
   view?.lastEpoch ?? (plane ? plane.free.length - 1 : 0);
 
-/** Only for the markup of our own lessons, never for a user's text. */
+/** This sets innerHTML, so it is only for the lessons' own markup, never for a user's text. */
 export const lessonText = (className = "", innerHTML = "") => make("div", { className, innerHTML });
 
-/** @template {ViewerState} State @param {Store<State>} store @param {LessonSource<State>} own */
-export function lessonFigures(store, own) {
-  const { lesson, playback, send } = own;
+/** @template {ViewerState} State @param {Store<State>} store @param {LessonSource<State>} source */
+export function lessonFigures(store, source) {
+  const { lesson, playback, send } = source;
   const deck = new Deck();
   store.watch(
     (state) => lesson(state)?.board,
@@ -28,7 +28,7 @@ export function lessonFigures(store, own) {
     (state) => lesson(state)?.isOutdated,
     (isOutdated) => (deck.element.ariaBusy = String(Boolean(isOutdated))),
   );
-  const disks = sandbox(store, own);
+  const disks = sandbox(store, source);
   const run = runPanel(store, {
     run: (state) => {
       const board = lesson(state)?.board;
@@ -40,7 +40,7 @@ export function lessonFigures(store, own) {
   const explanation = make("div", { className: "diet-explanation", ariaLive: "polite" });
   store.watch(
     (state) => playback(state).hasEnded && lesson(state)?.board?.explanation,
-    (words) => explanation.replaceChildren(...(words ? explain(words) : [])),
+    (texts) => explanation.replaceChildren(...(texts ? explain(texts) : [])),
   );
   const element = box("diet-figures", deck.element, disks.element, run, explanation);
   return { element, place: disks.place };
@@ -75,11 +75,11 @@ export function lessonPlayer(start, onDrop) {
 
 /** @param {Explanation} explanation */
 function explain({ answer, warning, paragraphs, links }) {
-  const tries = Object.entries(links).map(([label, href]) => make("a", { href }, label));
+  const anchors = Object.entries(links).map(([label, href]) => make("a", { href }, label));
   return [
     make("h3", {}, answer),
     warning && make("p", { className: "diet-warning" }, warning),
     box("diet-paragraphs", ...paragraphs.map((text) => make("p", {}, text))),
-    tries.length ? box("diet-buttons", "Open in the Unlearn tab:", ...tries) : "",
+    anchors.length ? box("diet-buttons", "Open in the Unlearn tab:", ...anchors) : "",
   ];
 }

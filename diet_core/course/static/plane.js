@@ -1,4 +1,4 @@
-// A disk in the plane, with its horocycles, and handles to drag its points by.
+// Draws the Poincaré disk with its horocycles, and the handles by which its points are dragged.
 /** @import { Point } from "../../figures/static/types.js" */
 
 import { make, shape } from "../../figures/static/dom.js";
@@ -14,7 +14,7 @@ export const circle = ([x, y], r, kind) => shape("circle", { cx: x, cy: -y, r, c
 /** @param {Point[]} points @param {string} kind */
 const line = (points, kind) => shape("polyline", { points: onScreen(points), class: kind });
 /** @param {Point} point */
-export const at = (point) => `translate(${onScreen([point])})`;
+export const translateTo = (point) => `translate(${onScreen([point])})`;
 const star = (size = 1, transform = "") =>
   shape("polygon", { points: onScreen(STAR, size), class: "prototype", transform });
 
@@ -30,26 +30,22 @@ export function diskCard(key, title, caption, ...extras) {
   const frame = { viewBox: "-1.12 -1.12 2.24 2.24", role: "group", "aria-label": title };
   const svg = shape("svg", frame, circle([0, 0], 1, "rim"), drawing, ...extras);
   const header = make("header", {}, make("h3", {}, title), value);
-  const words = make("p", { className: "diet-caption" }, caption);
-  const element = make("section", { className: "diet-card" }, header, svg, words);
+  const captionLine = make("p", { className: "diet-caption" }, caption);
+  const element = make("section", { className: "diet-card" }, header, svg, captionLine);
   element.dataset.card = key;
 
-  /** @param {Point[][]} steps every point's place at each step @param {number[]} angles */
+  /** @param {Point[][]} steps every point's position at each step @param {number[]} angles */
   function draw(steps, [angle, ...others]) {
     const points = steps[steps.length - 1];
+    const trails = points.map((_, i) => steps.map((step) => step[i]));
     const [z, p] = [points[0], onRim(angle)];
     drawing.replaceChildren(
       ...HOROCYCLES.map((level) => horocycle(angle, level)),
       horocycle(angle, busemann(z, p), "horocycle own"),
       line(geodesic(z, p), "geodesic"),
-      star(0.1, at(p)),
-      ...others.map((each) => star(0.06, at(onRim(each)))),
-      ...points.map((_, i) =>
-        line(
-          steps.map((step) => step[i]),
-          "trail",
-        ),
-      ),
+      star(0.1, translateTo(p)),
+      ...others.map((other) => star(0.06, translateTo(onRim(other)))),
+      ...trails.map((trail) => line(trail, "trail")),
       ...points.map((point, i) => circle(point, i ? 0.025 : 0.045, "point")),
     );
     value.textContent = `δ = ${busemann(z, p).toFixed(2)} at radius ${Math.hypot(...z).toFixed(2)}`;
@@ -62,10 +58,10 @@ export function diskCard(key, title, caption, ...extras) {
  * @param {{drag(to: Point): void, nudge(by: Point): void, drop(): void}} on
  */
 export function handle(label, { drag, nudge, drop }) {
-  const own = { class: "handle", r: 0.13, tabindex: 0, role: "application", "aria-label": label };
-  const element = /** @type {SVGCircleElement} */ (shape("circle", own));
+  const attrs = { class: "handle", r: 0.13, tabindex: 0, role: "application", "aria-label": label };
+  const element = /** @type {SVGCircleElement} */ (shape("circle", attrs));
   element.onpointerdown = (event) => {
-    event.preventDefault(); // or the browser starts to select, and the next drag takes the selection
+    event.preventDefault(); // or the browser selects text, and the next drag moves the selection
     element.setPointerCapture(event.pointerId);
   };
   element.onpointermove = ({ pointerId, clientX, clientY }) => {

@@ -1,23 +1,23 @@
-// Lesson 2's disks: one to move a point in, and one with real features' fixed length.
+// Lesson 2's two disks. In one a point moves freely, and in the other it keeps a fixed length.
 /** @import { Point, Store, ViewerState } from "../../figures/static/types.js" */
 /** @import { LessonSource } from "./types.js" */
 
 import { box } from "../../figures/static/dom.js";
 import { onRim } from "../../figures/static/geometry.js";
-import { FIXED_RADIUS, at, circle, diskCard, handle } from "./plane.js";
+import { FIXED_RADIUS, circle, diskCard, handle, translateTo } from "./plane.js";
 
-/** @template {ViewerState} State @param {Store<State>} store @param {LessonSource<State>} own */
+/** @template {ViewerState} State @param {Store<State>} store @param {LessonSource<State>} source */
 export function sandbox(store, { lesson: lessonIn, playback, send, start, onDrop }) {
   const { point, angles, farthest } = start;
   let [x, y, angle] = [...point, angles[0]];
-  /** @type {string | undefined} The result that the visitor has dragged on from. */
-  let leftBehind;
+  /** @type {string | undefined} The id of the result that was dismissed by dragging a handle. */
+  let dismissedId;
 
-  /** @param {Point} to @param {number} turned */
-  function move(to, turned) {
+  /** @param {Point} to @param {number} toAngle */
+  function move(to, toAngle) {
     [x, y] = to.map((part) => part * Math.min(1, farthest / Math.hypot(...to)));
-    angle = turned % (2 * Math.PI);
-    leftBehind = lessonIn(store.get())?.id;
+    angle = toAngle % (2 * Math.PI);
+    dismissedId = lessonIn(store.get())?.id;
     send({ type: "skip" });
   }
   const drop = () => onDrop?.([x, y, angle]);
@@ -31,16 +31,13 @@ export function sandbox(store, { lesson: lessonIn, playback, send, start, onDrop
     nudge: ([byX, byY]) => move([x + 0.05 * byX, y + 0.05 * byY], angle),
     drop,
   });
-  const horocycles =
+  const freeCaption =
     "The blue circles are horocycles, and the pale ones lie one unit of δ apart. The green arc is the geodesic.";
-  const dashed = "The same point as DIET treats a real feature: it stays on the dashed circle.";
-  const free = diskCard("free", "Free to move", horocycles, prototypeHandle, pointHandle);
-  const fixed = diskCard(
-    "fixed",
-    "At a fixed length",
-    dashed,
-    circle([0, 0], FIXED_RADIUS, "fixed-radius"),
-  );
+  const fixedCaption =
+    "The same point as DIET treats a real feature: it stays on the dashed circle.";
+  const free = diskCard("free", "Free to move", freeCaption, prototypeHandle, pointHandle);
+  const fixedCircle = circle([0, 0], FIXED_RADIUS, "fixed-radius");
+  const fixed = diskCard("fixed", "At a fixed length", fixedCaption, fixedCircle);
   const element = box("diet-deck diet-sandbox", free.element, fixed.element);
 
   function draw() {
@@ -48,13 +45,14 @@ export function sandbox(store, { lesson: lessonIn, playback, send, start, onDrop
     element.hidden = !board?.plane && !board?.isSandbox;
     if (element.hidden) return;
     const steps = 1 + Math.round(playback(store.get()).clock);
-    const plane = id === leftBehind ? undefined : board?.plane;
-    const ways = plane?.free.slice(0, steps) ?? [[[x, y]]];
-    const rim = plane?.angles ?? [angle, ...angles.slice(1)];
-    free.draw(ways, rim);
-    fixed.draw(plane?.fixed.slice(0, steps) ?? [[onRim(Math.atan2(y, x), FIXED_RADIUS)]], rim);
-    pointHandle.setAttribute("transform", at(ways[ways.length - 1][0]));
-    prototypeHandle.setAttribute("transform", at(onRim(rim[0])));
+    const plane = id === dismissedId ? undefined : board?.plane;
+    const paths = plane?.free.slice(0, steps) ?? [[[x, y]]];
+    const prototypeAngles = plane?.angles ?? [angle, ...angles.slice(1)];
+    free.draw(paths, prototypeAngles);
+    const fixedStart = onRim(Math.atan2(y, x), FIXED_RADIUS);
+    fixed.draw(plane?.fixed.slice(0, steps) ?? [[fixedStart]], prototypeAngles);
+    pointHandle.setAttribute("transform", translateTo(paths[paths.length - 1][0]));
+    prototypeHandle.setAttribute("transform", translateTo(onRim(prototypeAngles[0])));
   }
   store.watch((state) => [lessonIn(state)?.board, playback(state)], draw);
 

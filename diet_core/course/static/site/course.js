@@ -1,5 +1,5 @@
-// A lesson: predict, play its recording, and read the explanation.
-/** @import { Contents, State, Store } from "./types.js" */
+// A lesson on the static site: the reader guesses, plays the recording and reads the explanation.
+/** @import { SiteContents, SiteState, SiteStore } from "./types.js" */
 
 import { box, make } from "../../../figures/static/dom.js";
 import { lessonPlayer, lessonText } from "../lesson.js";
@@ -7,8 +7,8 @@ import { mayMove } from "../../../figures/static/playback.js";
 import { loadJson } from "./load.js";
 
 /**
- * @param {Store} store @param {Contents} contents
- * @param {(state: State) => string | undefined} lessonIn
+ * @param {SiteStore} store @param {SiteContents} contents
+ * @param {(state: SiteState) => string | undefined} lessonIn
  * @param {(showing: Promise<unknown>) => void} whenShown
  */
 export function course(store, { lessons, plane }, lessonIn, whenShown) {
@@ -17,8 +17,8 @@ export function course(store, { lessons, plane }, lessonIn, whenShown) {
   let plays = 0;
   const player = lessonPlayer(plane);
   const status = make("p", { id: "lesson-status", role: "status" });
-  const words = box("diet-words");
-  const element = box("diet-course", words, box("", status, player.element));
+  const questionBox = box("diet-words");
+  const element = box("diet-course", questionBox, box("", status, player.element));
 
   /** @param {string} number */
   async function open(number) {
@@ -41,8 +41,8 @@ export function course(store, { lessons, plane }, lessonIn, whenShown) {
   /** @param {string} number @param {string} option */
   function choice(number, option) {
     const onchange = () => (guesses[number] = option);
-    const own = { type: "radio", name: "guess", checked: guesses[number] === option, onchange };
-    return make("label", {}, make("input", own), option);
+    const radio = { type: "radio", name: "guess", checked: guesses[number] === option, onchange };
+    return make("label", {}, make("input", radio), option);
   }
 
   store.watch(lessonIn, (number) => {
@@ -50,7 +50,7 @@ export function course(store, { lessons, plane }, lessonIn, whenShown) {
     if (!number) return;
     const { introduction, question, options, equation } = lessons[number];
     const choices = options.map((option) => choice(number, option));
-    words.replaceChildren(
+    questionBox.replaceChildren(
       lessonText("", introduction),
       make("fieldset", {}, make("legend", {}, question), ...choices),
       make("button", { onclick: () => whenShown(play(number)) }, "Run it"),

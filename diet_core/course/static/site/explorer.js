@@ -1,5 +1,5 @@
-// Recorded runs, chosen by breed, method and λ. See lessons/explorer.py.
-/** @import { Recording, State, Store } from "./types.js" */
+// Shows the recorded run for a chosen breed, method and λ. course/site.py lists the choices.
+/** @import { Recording, SiteState, SiteStore } from "./types.js" */
 
 import { box, make, switcher } from "../../../figures/static/dom.js";
 import { mayMove, playbackControl } from "../../../figures/static/playback.js";
@@ -7,36 +7,37 @@ import { runPanel } from "../../../figures/static/run.js";
 import { loadJson } from "./load.js";
 
 /**
- * Returns the run that an address names. Each question narrows the runs, if it can.
+ * Returns the run that the URL's parameters name. A value that no remaining run has is ignored.
  * @param {Recording[]} runs @param {URLSearchParams} address
  */
 function chosenRun(runs, address) {
-  for (const question of Object.keys(runs[0].choice)) {
-    const answer = address.get(question);
-    const matching = runs.filter(({ choice }) => choice[question] === answer);
+  for (const control of Object.keys(runs[0].choice)) {
+    const value = address.get(control);
+    const matching = runs.filter(({ choice }) => choice[control] === value);
     runs = matching.length ? matching : runs;
   }
   return runs[0];
 }
 
 /**
- * @param {Store} store @param {Recording[]} runs @param {(state: State) => boolean} isOpen
+ * @param {SiteStore} store @param {Recording[]} runs @param {(state: SiteState) => boolean} isOpen
  * @param {(showing: Promise<unknown>) => void} whenShown
  */
 export function explorer(store, runs, isOpen, whenShown) {
-  const chosen = (/** @type {State} */ state) => isOpen(state) && chosenRun(runs, state.address);
+  const chosen = (/** @type {SiteState} */ state) =>
+    isOpen(state) && chosenRun(runs, state.address);
   const send = playbackControl(store, "run");
-  const rows = Object.keys(runs[0].choice).map((question) => {
-    const answers = [...new Set(runs.map(({ choice }) => choice[question]).filter(Boolean))];
-    answers.sort((a, b) => Number(a) - Number(b) || 0);
-    const { element, show } = switcher((answer) => {
-      const now = chosenRun(runs, store.get().address).choice;
-      location.hash = String(new URLSearchParams({ ...now, [question]: answer }));
+  const rows = Object.keys(runs[0].choice).map((control) => {
+    const values = [...new Set(runs.map(({ choice }) => choice[control]).filter(Boolean))];
+    values.sort((a, b) => Number(a) - Number(b) || 0);
+    const { element, show } = switcher((value) => {
+      const current = chosenRun(runs, store.get().address).choice;
+      location.hash = String(new URLSearchParams({ ...current, [control]: value }));
     });
-    const row = make("div", { role: "group", ariaLabel: question }, question, element);
+    const row = make("div", { role: "group", ariaLabel: control }, control, element);
     store.watch(chosen, (run) => {
-      row.hidden = !run || !run.choice[question];
-      show(answers, run ? run.choice[question] : "");
+      row.hidden = !run || !run.choice[control];
+      show(values, run ? run.choice[control] : "");
     });
     return row;
   });

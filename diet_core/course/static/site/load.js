@@ -1,5 +1,5 @@
-// A page on a disk may not fetch its neighbours, but it may run them. So each data file is a
-// script that leaves its content, gzipped and in base64, on its own element.
+// A page opened from file:// may not fetch other files, but it may run them as scripts. So each
+// data file is a script that leaves its content, gzipped and in base64, on its script element.
 
 import { make } from "../../../figures/static/dom.js";
 
@@ -12,7 +12,7 @@ export async function load(name) {
       reject(new Error(`data/${name}.js could not be read. It has to lie beside index.html.`));
     document.head.append(script);
   }).finally(() => script.remove());
-  const bytes = Uint8Array.from(atob(Reflect.get(script, "packed")), (each) => each.charCodeAt(0));
+  const bytes = Uint8Array.from(atob(Reflect.get(script, "packed")), (char) => char.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream, { headers: { "Content-Type": "text/javascript; charset=utf-8" } });
 }

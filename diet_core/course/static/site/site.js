@@ -1,5 +1,5 @@
-// The site: its address says whether a lesson or the explorer is open, as on the page.
-/** @import { Contents, State } from "./types.js" */
+// The static site. The part of its URL after the # says whether a lesson or the explorer is open.
+/** @import { SiteContents, SiteState } from "./types.js" */
 
 import { make } from "../../../figures/static/dom.js";
 import { AT_REST } from "../../../figures/static/playback.js";
@@ -9,56 +9,56 @@ import { course } from "./course.js";
 import { explorer } from "./explorer.js";
 import { load } from "./load.js";
 
-const present = () => new URLSearchParams(location.hash.slice(1));
+const readAddress = () => new URLSearchParams(location.hash.slice(1));
 
-/** @param {Contents} contents */
+/** @param {SiteContents} contents */
 export function site(contents) {
   const store = createStore(
-    /** @type {State} */ ({
-      address: present(),
+    /** @type {SiteState} */ ({
+      address: readAddress(),
       playbacks: { run: AT_REST },
       section: "",
-      trouble: "",
+      error: "",
     }),
   );
-  addEventListener("hashchange", () => store.update({ address: present(), trouble: "" }));
+  addEventListener("hashchange", () => store.update({ address: readAddress(), error: "" }));
 
   /** @type {Promise<void> | undefined} */
   let plotly;
   /**
-   * Plotly is most of the site's weight, so the first figure goes before it.
+   * Loads Plotly once the first figure is shown, as it is most of the download. Reports any error.
    * @param {Promise<unknown>} showing
    */
   async function whenShown(showing) {
     try {
       await showing;
-      plotly ??= load("plotly").then(async (own) =>
-        loadPlotly(URL.createObjectURL(await own.blob())),
+      plotly ??= load("plotly").then(async (file) =>
+        loadPlotly(URL.createObjectURL(await file.blob())),
       );
       await plotly;
     } catch (error) {
       plotly = "Plotly" in window ? plotly : undefined;
-      store.update({ trouble: /** @type {Error} */ (error).message });
+      store.update({ error: /** @type {Error} */ (error).message });
     }
   }
 
-  const lessonIn = (/** @type {State} */ { address }) =>
+  const lessonIn = (/** @type {SiteState} */ { address }) =>
     Object.keys(contents.lessons).find((number) => number === address.get("lesson"));
   const lessons = Object.entries(contents.lessons).map(([number, { title }]) =>
     make("a", { href: `#lesson=${number}` }, title),
   );
   const links = [make("a", { href: "#runs" }, "Explore runs"), ...lessons];
   store.watch(lessonIn, (number = "0") =>
-    links.forEach((link, place) => (link.ariaCurrent = place === Number(number) ? "page" : null)),
+    links.forEach((link, index) => (link.ariaCurrent = index === Number(number) ? "page" : null)),
   );
-  const trouble = make("p", { className: "diet-warning", role: "alert" });
+  const warning = make("p", { className: "diet-warning", role: "alert" });
   store.watch(
-    (state) => state.trouble,
-    (text) => Object.assign(trouble, { textContent: text, hidden: !text }),
+    (state) => state.error,
+    (text) => Object.assign(warning, { textContent: text, hidden: !text }),
   );
   return [
     make("nav", {}, ...links),
-    trouble,
+    warning,
     explorer(store, contents.runs, (state) => !lessonIn(state), whenShown),
     course(store, contents, lessonIn, whenShown),
   ];

@@ -4,14 +4,14 @@ import type * as course from "../types.js";
 import type * as viewer from "../../../figures/static/types.js";
 
 export type Recording = { choice: Record<string, string>; view: string; thumbnails: string };
-export type Contents = {
+export type SiteContents = {
   plane: course.PlaneStart;
   lessons: Record<string, course.LessonWords>;
   runs: Recording[];
 };
-export type State = viewer.ViewerState & {
+export type SiteState = viewer.ViewerState & {
   address: URLSearchParams; // the part after the #
   run?: viewer.ShownRun;
-  trouble: string;
+  error: string;
 };
-export type Store = viewer.Store<State>;
+export type SiteStore = viewer.Store<SiteState>;
