@@ -26,6 +26,7 @@ VISITORS = 30
 CONCEPTS = ("pug", "bengal", "samoyed")
 METHODS = ("diet", "diet", "guarded", "diet", "ga")
 BROWSING_SECONDS = 5  # between a waiting visitor's changes of a control
+_CONTROLS = ("seed", "lambda_hyp", "shots", "epochs", "brake", "rank")
 
 
 @dataclass
@@ -48,10 +49,11 @@ class Visit:
     @property
     def settings(self) -> Settings:
         number = self.number
-        own = {"seed": number, "lambda_hyp": 20 + number, "shots": (16, 16, 12, 8)[number % 4]}
+        values = {"seed": number, "lambda_hyp": 20 + number, "shots": (16, 16, 12, 8)[number % 4]}
         if self.plan == "stops":
-            own |= {"epochs": 100, "brake": False}
-        return Settings(method=METHODS[number % len(METHODS)], **own)
+            values |= {"epochs": 100, "brake": False}
+        # Only DIET reads lambda_hyp, and a run of another method would refuse it.
+        return Settings(method=METHODS[number % len(METHODS)], **values).without_unread()
 
 
 def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
@@ -61,8 +63,8 @@ def attend(visit: Visit, address: str, start: threading.Barrier) -> PageClient:
     page.arrive(fragment="")
     page.state()
     family = settings.method if settings.method in ("diet", "guarded") else "other"
-    own = {name: getattr(settings, name) for name in ("seed", "lambda_hyp", "shots", "epochs")}
-    page.choose(**own, brake=settings.brake, rank=settings.rank, family=family, other_method="ga")
+    shown = {name: value for name, value in settings.flat().items() if name in _CONTROLS}
+    page.choose(**shown, family=family, other_method="ga")
     page.choose(**{"class": task.class_names[0], "names": ", ".join(task.retain)})
 
     start.wait()
@@ -126,7 +128,7 @@ def workshop(place: Workplace) -> Table:
         ]
 
     same = sum(is_same(run, made_alone(visit, run)) for visit, run in delivered)
-    slow = np.percentile([each for visit in visits for each in visit.latencies], 95)
+    slow = np.percentile([seconds for visit in visits for seconds in visit.latencies], 95)
     return [
         ["A workshop", "Measured"],
         ["Runs that equal the same run made alone, bit for bit", f"{same} of {len(staying)}"],
