@@ -14,7 +14,7 @@ from diet_core.utils.paths import ROOT
 
 RESULTS = Path(__file__).parent / "results"
 DOCS = sorted((ROOT / "docs").glob("*.md"))
-_PLACE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_MARKED_TABLE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def save(name: str, table: Table) -> None:
@@ -30,7 +30,7 @@ def save(name: str, table: Table) -> None:
 
 def with_tables(text: str) -> str:
     """Return a page of the docs with each marked place filled from its result file."""
-    return _PLACE.sub(lambda place: place[1] + markdown(_table(place[2])) + place[3], text)
+    return _MARKED_TABLE.sub(lambda mark: mark[1] + markdown(_table(mark[2])) + mark[3], text)
 
 
 def write_docs() -> None:
@@ -53,7 +53,7 @@ def _origins() -> Table:
     for path in sorted(RESULTS.glob("*.json")):
         result = json.loads(path.read_bytes())
         names.setdefault((result["machine"], result["commit"]), []).append(f"`{path.stem}`")
-    rows = [[", ".join(own), *origin] for origin, own in names.items()]
+    rows = [[", ".join(benchmarks), *origin] for origin, benchmarks in names.items()]
     return [["Benchmarks", "Machine", "Commit"], *rows]
 
 

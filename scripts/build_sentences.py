@@ -29,19 +29,19 @@ def wordnet_examples(folder: Path) -> list[str]:
 
 
 def shuffled(sentences: list[str]) -> list[str]:
-    distinct = sorted({" ".join(each.lower().split()) for each in sentences})
-    clean = [each for each in distinct if not NOT_FOR_A_CLASSROOM.search(each)]
+    distinct = sorted({" ".join(text.lower().split()) for text in sentences})
+    clean = [text for text in distinct if not NOT_FOR_A_CLASSROOM.search(text)]
     return random.Random(0).sample(clean, len(clean))
 
 
 def most_varied(sentences: list[str], count: int) -> list[str]:
     """Choose those whose common words are not yet covered, as the captions repeat a few scenes."""
-    words = {each: set(re.findall("[a-z]+", each)) for each in sentences}
-    frequency = Counter(word for own in words.values() for word in own)
+    words = {text: set(re.findall("[a-z]+", text)) for text in sentences}
+    frequency = Counter(word for in_text in words.values() for word in in_text)
     worth = {word: float(min(times, 5)) for word, times in frequency.items()}
     chosen = []
     for _ in range(count):
-        best = max(words, key=lambda each: sum(map(worth.__getitem__, words[each])) / len(each))
+        best = max(words, key=lambda text: sum(map(worth.__getitem__, words[text])) / len(text))
         chosen.append(best)
         for word in words.pop(best):
             worth[word] /= 3

@@ -110,7 +110,7 @@ def read_synsets(folder: Path) -> dict[str, Synset]:
     synsets = {}
     for fields in _entries(folder / "data.noun"):
         pointers = 5 + 2 * int(fields[3], 16)
-        lemmas = [each.replace("_", " ").lower() for each in fields[4 : pointers - 1 : 2]]
+        lemmas = [lemma.replace("_", " ").lower() for lemma in fields[4 : pointers - 1 : 2]]
         places = range(pointers, pointers + 4 * int(fields[pointers - 1]), 4)
         hyponyms = [fields[i + 1] for i in places if fields[i] == "~"]
         synsets[fields[0]] = Synset(lemmas, fields[1], hyponyms)
@@ -155,8 +155,8 @@ def write_names(folder: Path) -> set[str]:
     rows = []
     for parent, (roots, most) in PARENTS.items():
         below = dict.fromkeys(kinds_of([senses[root] for root in roots.split(", ")], synsets))
-        kinds = [each for each in below if each not in claimed]
-        kinds.sort(key=lambda each: (each not in common, each not in photographed))
+        kinds = [kind for kind in below if kind not in claimed]
+        kinds.sort(key=lambda kind: (kind not in common, kind not in photographed))
         claimed.update(kinds)
         for offset in kinds[:most]:
             name, *synonyms = synsets[offset].lemmas
@@ -190,19 +190,19 @@ def write_kinds(folder: Path, in_vocabulary: set[str]) -> None:
         for key, offset in senses.items()
         if key.endswith(".1") and synsets[offset].file in THINGS
     }
-    for parent, (own, _) in PARENTS.items():
-        roots[parent] = [senses[root] for root in WIDER_ROOTS.get(parent, own).split(", ")]
+    for parent, (parent_roots, _) in PARENTS.items():
+        roots[parent] = [senses[root] for root in WIDER_ROOTS.get(parent, parent_roots).split(", ")]
 
     names_by_kinds: dict[str, list[str]] = {}
     for category, offsets in roots.items():
         below = dict.fromkeys(kinds_of(offsets, synsets))
-        listed = [synsets[each].lemmas[0] for each in below if each in in_vocabulary]
+        listed = [synsets[kind].lemmas[0] for kind in below if kind in in_vocabulary]
         further = [
             name
-            for each in below
-            if each not in in_vocabulary
-            and (name := own_name(each))
-            and (each in photographed or name in uses or name in PARENTS)
+            for kind in below
+            if kind not in in_vocabulary
+            and (name := own_name(kind))
+            and (kind in photographed or name in uses or name in PARENTS)
         ]
         further.sort(key=lambda name: (name not in PARENTS, -uses.get(name, 0)))
         unlisted = UNLISTED_KINDS[category].split(", ") if category in UNLISTED_KINDS else []

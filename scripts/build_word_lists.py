@@ -24,8 +24,8 @@ def main() -> None:
     }
     parts_of = Counter(lemma for listed in lemmas.values() for lemma in listed)
     for part, listed in lemmas.items():
-        own = "".join(f"{lemma}\n" for lemma in listed if parts_of[lemma] == 1)
-        (WORDNET_FOLDER / f"{part}.txt").write_text(own, "utf-8")
+        unambiguous = "".join(f"{lemma}\n" for lemma in listed if parts_of[lemma] == 1)
+        (WORDNET_FOLDER / f"{part}.txt").write_text(unambiguous, "utf-8")
     # Each index opens with the licence, in indented and numbered lines.
     notice = takewhile(lambda line: line.startswith(" "), indexes["noun"])
     lines = (line.strip().partition(" ")[2] for line in notice)

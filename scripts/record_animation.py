@@ -36,7 +36,7 @@ def main() -> None:
             frames.append(image.resize((WIDTH, WIDTH * 9 // 16), Image.Resampling.LANCZOS))
     # One palette, so that a frame stores only what has changed. The last frame is the poster.
     palette = frames[-1].quantize(255, Image.Quantize.FASTOCTREE)
-    *playing, last = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in frames)
+    *playing, last = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in frames)
     durations = [PAUSE_MS, *[FRAME_MS] * len(playing)]
     last.save(FILE, save_all=True, append_images=playing, duration=durations, loop=0)
 

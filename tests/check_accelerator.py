@@ -61,7 +61,7 @@ def check(folder):
     for run in (both, deep, runs["leace"]):
         assert np.isfinite([check.after or 0 for check in audit_run(run).checks]).all()
     export_merged(both, folder / "exported")
-    drawn = [draw(run=each, steps=2).embedding for each in (both, runs["leace"])]
+    drawn = [draw(run=run, steps=2).embedding for run in (both, runs["leace"])]
 
     os.environ["DIET_DEVICE"] = "cpu"
     loading._loaded.clear()
@@ -69,7 +69,7 @@ def check(folder):
         on_cpu = unlearn(task, settings.changed(method=method))
         pairs = zip(on_cpu.before_and_after[1], runs[method].before_and_after[1], strict=True)
         yield f"{method}, against the CPU", min(least_cosine(*pair) for pair in pairs)
-    on_cpu = [draw(run=each, steps=2).embedding for each in (both, runs["leace"])]
+    on_cpu = [draw(run=run, steps=2).embedding for run in (both, runs["leace"])]
     yield "drawing's text, against the CPU", least_cosine(np.stack(on_cpu), np.stack(drawn))
     del os.environ["DIET_DEVICE"]
 

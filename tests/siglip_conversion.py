@@ -40,7 +40,7 @@ def convert(model_id, folder):
         if ".k_proj." in name or ".v_proj." in name:
             continue
         if ".q_proj." in name:
-            tensor = torch.cat([source[name.replace("q_proj", f"{each}_proj")] for each in "qkv"])
+            tensor = torch.cat([source[name.replace("q_proj", f"{part}_proj")] for part in "qkv"])
         for pattern, replacement in RENAMES.items():
             name = re.sub(pattern, replacement, name)
         target[name] = tensor

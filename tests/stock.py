@@ -44,7 +44,7 @@ def embeddings_by_open_clip(source, paths):
 def shot_paths(run):
     from diet_core.data.dataset import BUILT_IN_FOLDER
 
-    return [BUILT_IN_FOLDER / each.name for each in run.metadata.images if each.role == "shot"]
+    return [BUILT_IN_FOLDER / image.name for image in run.metadata.images if image.role == "shot"]
 
 
 @torch.no_grad()

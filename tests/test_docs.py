@@ -25,4 +25,4 @@ def test_every_link_leads_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
-            assert anchor in [parameterize(each.replace("'", "")) for each in headings]
+            assert anchor in [parameterize(heading.replace("'", "")) for heading in headings]

@@ -18,11 +18,11 @@ from diet_core.methods.base import ClosedFormMethod
 from diet_core.methods.registration import register_method
 
 
-class Own(Hyperparameters):
+class WordedHyperparameters(Hyperparameters):
     wording: str = hyperparameter("{}", "The prompt to remove.", in_sight=True)
 
 
-@register_method("worded", hyperparameters=Own)
+@register_method("worded", hyperparameters=WordedHyperparameters)
 class Worded(ClosedFormMethod):
     needs = Needs(shots=False, names_to_keep=False, untouched_model=True)
 

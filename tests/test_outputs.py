@@ -65,7 +65,7 @@ def commands(tiny, tiny_run, birds, tmp_path_factory):
         "draw": ["--run", run, "--steps", 1],
     }
     assert set(all_commands()) - set(flags) == {"serve", "prepare"}
-    return {name: [name, *map(str, own), "--out"] for name, own in flags.items()}
+    return {name: [name, *map(str, arguments), "--out"] for name, arguments in flags.items()}
 
 
 def files_in(folder):

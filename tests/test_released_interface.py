@@ -56,9 +56,9 @@ RELEASED_PARAMETERS = {
 
 @pytest.mark.parametrize(("name", "parameters"), RELEASED_PARAMETERS.items())
 def test_functions_keep_their_parameters(name, parameters):
-    now = list(inspect.signature(attrgetter(name)(diet_core)).parameters.values())
-    assert [each.name for each in now[: len(parameters)]] == parameters
-    assert all(each.default is not each.empty for each in now[len(parameters) :])
+    current = list(inspect.signature(attrgetter(name)(diet_core)).parameters.values())
+    assert [parameter.name for parameter in current[: len(parameters)]] == parameters
+    assert all(parameter.default is not parameter.empty for parameter in current[len(parameters) :])
 
 
 @pytest.mark.parametrize("method", RELEASED_METHODS)

@@ -1,4 +1,4 @@
-"""What a server holds."""
+"""Measure how much memory a server takes."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ def resident_gigabytes(pid: int) -> float:
     """Return the memory of a process and its children together."""
     process = psutil.Process(pid)
     family = [process, *process.children(recursive=True)]
-    return sum(each.memory_info().rss for each in family) / 1e9
+    return sum(member.memory_info().rss for member in family) / 1e9
 
 
 class PeakMemory:

@@ -25,14 +25,14 @@ _METHODS = ("diet", "diet", "guarded", "diet", "ga", "diet", "diet", "ga", "diet
 
 def live_class(folder: Path) -> Table:
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as own:
+    with tempfile.TemporaryDirectory(dir=folder) as cache:
         # The features are shared, but a class that someone has saved there is left alone.
-        os.symlink(cache_folder() / "features", Path(own, "features"))
-        output = Path(own, "output")
+        os.symlink(cache_folder() / "features", Path(cache, "features"))
+        output = Path(cache, "output")
         hosting: dict[str, Any] = {
             "GRADIO_SERVER_NAME": "127.0.0.1",
             "DIET_PUBLIC": "1",
-            "DIET_CACHE": own,
+            "DIET_CACHE": cache,
         }
         with running_app(output=output, DIET_ROOM="1", **hosting) as (address, _):
             instructor = PageClient(address).join(key=instructors_key(output))
@@ -64,14 +64,15 @@ def _teach(instructor: PageClient, students: Sequence[PageClient]) -> Table:
         students,
         "learn",
         predict,
-        lambda own: own["projector"]["predicted"] == STUDENTS,
+        lambda panels: panels["projector"]["predicted"] == STUDENTS,
     )
     instructor.act("reveal", lesson=LESSON)
     counts = instructor.state("room")["projector"]["tally"]["counts"]
-    assert counts == [chosen.count(each) for each in options]
+    assert counts == [chosen.count(option) for option in options]
     instructor.act("go_to", step="hide")
     board_seconds = _all_at_once(instructor, students, "room", hand_in, is_scored)
-    slow = np.percentile([each for page in (instructor, *students) for each in page.latencies], 95)
+    latencies = [seconds for page in (instructor, *students) for seconds in page.latencies]
+    slow = np.percentile(latencies, 95)
     return [
         [
             f"Live class: the projector has all {STUDENTS} predictions after",
@@ -122,5 +123,5 @@ def _all_at_once(
             return time.perf_counter() - started
         finally:
             end.set()
-            for each in attending:
-                each.result()
+            for future in attending:
+                future.result()

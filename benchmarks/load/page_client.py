@@ -33,8 +33,10 @@ class PageClient:
         if password:
             self.http.post("/login", data={"username": "any", "password": password})
         config = self.http.get("/config").raise_for_status().json()
-        self.components = {each["id"]: each["props"] for each in config["components"]}
-        self.events = [each for each in config["dependencies"] if each["backend_fn"]]
+        self.components = {
+            component["id"]: component["props"] for component in config["components"]
+        }
+        self.events = [event for event in config["dependencies"] if event["backend_fn"]]
         self.values = {key: props.get("value") for key, props in self.components.items()}
         self.parts: Json = {}
 
@@ -45,7 +47,7 @@ class PageClient:
         return self
 
     def choose(self, **values: Any) -> None:
-        """By a control's name in the form."""
+        """Set controls, by their names in the form."""
         self.values |= {self._find(name): value for name, value in values.items()}
 
     def value(self, name: str) -> Any:
@@ -55,7 +57,7 @@ class PageClient:
         self._fire(lambda event: (self._find(button), "click") in map(tuple, event["targets"]))
 
     def change(self, name: str, value: Any) -> None:
-        """As a visitor's own input, which may make other controls follow."""
+        """Set a control and send its input event, which may change other controls."""
         self.choose(**{name: value})
         self._fire(lambda event: (self._find(name), "input") in map(tuple, event["targets"]))
 
@@ -64,8 +66,9 @@ class PageClient:
         header = self._find("header")
         (answer,) = self._fire(lambda event: event["targets"] == [[header, "submit"]], caller)
         named = {props.get("elem_id") for props in self.components.values()}
-        updates = answer["updates"].items()
-        self.choose(**{n: each["value"] for n, each in updates if n in named and "value" in each})
+        for name, update in answer["updates"].items():
+            if name in named and "value" in update:
+                self.choose(**{name: update["value"]})
         return answer
 
     def estimate(self) -> str:
@@ -74,7 +77,7 @@ class PageClient:
         return re.sub("<.*?>", "", self.values[plan])
 
     def state(self, tab: str = "unlearn", lesson: str = "1") -> Json:
-        """The panels, with their parts put in."""
+        """Poll the state, and return its panels with their cached parts filled in."""
 
         def resolved(node: Any) -> Any:
             if not isinstance(node, dict):
@@ -83,7 +86,7 @@ class PageClient:
                 return used.setdefault(
                     node["part"], node.get("value", self.parts.get(node["part"]))
                 )
-            return {key: resolved(each) for key, each in node.items()}
+            return {key: resolved(child) for key, child in node.items()}
 
         used: Json = {}
         asked = {"place": {"tab": tab, "lesson": lesson}, "have": list(self.parts)}
@@ -203,7 +206,7 @@ class PageClient:
         ).raise_for_status()
         with self.http.stream("GET", "/gradio_api/queue/data", params=session) as stream:
             messages = (json.loads(line[5:]) for line in stream.iter_lines() if line)
-            end = next(each for each in messages if each["msg"] == "process_completed")
+            end = next(message for message in messages if message["msg"] == "process_completed")
         self.latencies.append(time.perf_counter() - started)
         if not end["success"]:
             raise RefusedError(end["output"]["error"])

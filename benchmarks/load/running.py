@@ -56,8 +56,8 @@ def running_app(
 def instructors_key(output: Path) -> str:
     """Return the key that a server with a room prints, a moment after its page is up."""
     for _ in range(300):
-        if found := re.search(r"/#key=(\S+)\n", output.read_text("utf-8")):
-            return found[1]
+        if match := re.search(r"/#key=(\S+)\n", output.read_text("utf-8")):
+            return match[1]
         time.sleep(0.1)
     raise RuntimeError("The server printed no instructor's address.")
 
@@ -71,11 +71,11 @@ def _answers(address: str) -> bool:
 @contextmanager
 def running_chromium() -> Iterator[Browser]:
     """Yield the one on PATH, or else the one from `playwright install chromium`."""
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    installed = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
     flags = [
         "--no-first-run",
         "--use-fake-device-for-media-stream",
         *(f"--disable-{flag}" for flag in QUIET_FLAGS),
     ]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=next(found, None), args=flags)
+        yield playwright.chromium.launch(executable_path=next(installed, None), args=flags)

@@ -62,7 +62,7 @@ def tuning_tasks(photos: Path | None) -> list[Task]:
         if photos is None and name != "built-in":
             continue
         dataset = dataset_for(name, photos)
-        few = {each: files[:_KEPT_PICTURES] for each, files in dataset.classes.items()}
+        few = {label: files[:_KEPT_PICTURES] for label, files in dataset.classes.items()}
         for concept in concepts:
             task = build_task(dataset, concept, classes)
             tasks.append(replace(task, retained_images=few))

@@ -91,7 +91,7 @@ def drawing(place: Workplace) -> Table:
             members.append(sum(map(eq, seen, theme.members)))
             subjects.append(sum(map(eq, things, cycle(CROSSED_SUBJECTS))))
             labels = ([member.split()[-1]] for member in theme.members)
-            small = (each.resize((SHEET_SIDE, SHEET_SIDE)) for each in images)
+            small = (image.resize((SHEET_SIDE, SHEET_SIDE)) for image in images)
             rows.append(list(zip(small, labels, strict=True)))
         table.append([theme.name.capitalize(), *map(str, members)])
         table.append(["Their subjects", *map(str, subjects)])
@@ -105,8 +105,8 @@ def _draw_theme(place: Workplace, theme: Theme, encoder: Encoder) -> list[list[I
     images: list[list[Image.Image]] = [[] for _ in CONDITIONS]
     for seed, (member, subject) in enumerate(zip(theme.members, cycle(CROSSED_SUBJECTS))):
         prompt = theme.prompt.format(member=member, subject=subject)
-        own = drain(encoder.encode_text([prompt]))
-        embeddings = own, subspace.remove(own), random_like(subspace, seed).remove(own)
+        plain = drain(encoder.encode_text([prompt]))
+        embeddings = plain, subspace.remove(plain), random_like(subspace, seed).remove(plain)
         for row, condition, embedding in zip(images, CONDITIONS, embeddings, strict=True):
             draw = partial(_pixels, prompt, embedding[0], seed, encoder)
             row.append(Image.fromarray(np.array(place.once(f"{prompt}: {condition}", draw), "u1")))
@@ -121,7 +121,7 @@ def _pixels(prompt: str, embedding: Tensor, seed: int, encoder: Encoder) -> list
 
 def _subspace(theme: Theme, encoder: Encoder) -> Subspace:
     """Fit the theme as the product does, but on nothing that names a member or a subject."""
-    fitted = [each for each in theme_phrases(theme.name) if each not in theme.members]
+    fitted = [phrase for phrase in theme_phrases(theme.name) if phrase not in theme.members]
     if theme.name != "artists":
         return drain(fit_removal(Removal.read(fitted), encoder, MODEL))
     naming = re.compile(rf"\b({'|'.join(CROSSED_SUBJECTS)})s?\b", re.IGNORECASE)

@@ -95,7 +95,9 @@ def paper(place: Workplace) -> Table:
 
 def on_both_sets(place: Workplace, **values: Any) -> dict[str, list[Row]]:
     settings = Settings(**values)
-    return {name: _runs(place, name, own, settings, SEEDS) for name, own in REPORTED.items()}
+    return {
+        name: _runs(place, name, concepts, settings, SEEDS) for name, concepts in REPORTED.items()
+    }
 
 
 def _runs(
@@ -118,8 +120,8 @@ def _figures(task: Task, settings: Settings, is_audited: bool) -> Row:
         row[f"named_with_shots{suffix}"] = named_with_shots(run, side)
         row |= {f"named{suffix}": side.forget_heldout, f"kept{suffix}": side.retain}
     if is_audited:
-        for each in drain(audit(run, AuditPictures.of_task(task), checks=_CHECKS)).findings:
-            row |= {f"{each.key}_before": each.before, each.key: each.after}
+        for finding in drain(audit(run, AuditPictures.of_task(task), checks=_CHECKS)).findings:
+            row |= {f"{finding.key}_before": finding.before, finding.key: finding.after}
     return row
 
 
@@ -130,9 +132,9 @@ def _cells(
     cells = []
     for dataset, key in columns.values():
         cell = _mean(runs[dataset], key + suffix)
-        found = estimate(runs[dataset], key, "concept")
-        if key + suffix == "kept" and found and found.interval:
-            cell += " ({:.0f}–{:.0f})".format(*(100 * each for each in found.interval))
+        estimated = estimate(runs[dataset], key, "concept")
+        if key + suffix == "kept" and estimated and estimated.interval:
+            cell += " ({:.0f}–{:.0f})".format(*(100 * bound for bound in estimated.interval))
         cells.append(cell)
     return cells
 

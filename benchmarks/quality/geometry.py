@@ -37,9 +37,9 @@ def geometry(place: Workplace) -> Table:
             figures = {key: _by_concept([*runs["pets"], *runs["flowers"]], key) for key in _FIGURES}
             reference = reference or figures
             row = [title, label, f"{rate:g}"]
-            for key, own in figures.items():
-                gaps = [ours - usual for ours, usual in zip(own, reference[key], strict=True)]
-                row.append(_with_margin(own, ""))
+            for key, means in figures.items():
+                gaps = [ours - usual for ours, usual in zip(means, reference[key], strict=True)]
+                row.append(_with_margin(means, ""))
                 row.append("–" if figures is reference else _with_margin(gaps, "+"))
             table.append(row)
     return table
@@ -56,7 +56,9 @@ def _best_rate(place: Workplace, settings: Settings) -> float:
 def _by_concept(runs: Sequence[Row], key: str) -> list[float]:
     """Return each concept's mean in %. Its seeds share its pictures, so are not independent."""
     concepts = dict.fromkeys(run["concept"] for run in runs)
-    return [100 * mean(run[key] for run in runs if run["concept"] == each) for each in concepts]
+    return [
+        100 * mean(run[key] for run in runs if run["concept"] == concept) for concept in concepts
+    ]
 
 
 def _with_margin(values: Sequence[float], sign: str) -> str:

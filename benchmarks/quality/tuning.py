@@ -57,8 +57,8 @@ def search(start: float, try_rate: Callable[[float], Trial]) -> tuple[float, dic
     trials: dict[float, Trial] = {}
     best = start
     while True:
-        around = (best * 2**power for power in range(-MARGIN, MARGIN + 1))
-        untried = [r for r in around if r not in trials and LOWEST_RATE <= r <= HIGHEST_RATE]
+        nearby = (best * 2**power for power in range(-MARGIN, MARGIN + 1))
+        untried = [r for r in nearby if r not in trials and LOWEST_RATE <= r <= HIGHEST_RATE]
         if not untried:
             return best, dict(sorted(trials.items()))
         trials |= {rate: try_rate(rate) for rate in untried}
@@ -93,10 +93,10 @@ def tune(place: Workplace, methods: Sequence[str], model: str) -> Table:
             continue
         try_rate = partial(run_trial, tasks, settings, place.folder / "tuning")
         best, trials = search(settings.default_rate, try_rate)
-        each = "; ".join(
+        by_rate = "; ".join(
             f"{rate:g}: {100 * trial.heldout:.1f}, {100 * trial.share_retained:.1f}"
             for rate, trial in trials.items()
         )
         score = f"{100 * smoothed_score(best, trials):.1f}"
-        table.append([method, "on" if brake else "off", f"{best:g}", score, each])
+        table.append([method, "on" if brake else "off", f"{best:g}", score, by_rate])
     return table

@@ -55,4 +55,5 @@ def page(_: Workplace) -> Table:
             tab.wait_for_selector("#status:not(:text('Finished'))")
             tab.wait_for_function(_COMPUTED)
             seconds["A later run"] = time.perf_counter() - started
-    return [["The page", "Seconds"], *([name, f"{each:.1f}"] for name, each in seconds.items())]
+    rows = ([name, f"{duration:.1f}"] for name, duration in seconds.items())
+    return [["The page", "Seconds"], *rows]

@@ -48,9 +48,9 @@ def scale(place: Workplace) -> Table:
             jobs = {"copy": copy, "scan": partial(_scan, run), "patch": partial(patch, run)}
             small, large = (_seconds(jobs, file, folder / f"out{suffix}") for file in files)
             for job in jobs:
-                ratios = (f"{large[job] / each:.1f}" for each in (small[job], large["copy"]))
+                ratios = (f"{large[job] / base:.1f}" for base in (small[job], large["copy"]))
                 memory = "–" if job == "copy" else _memory(job, files[-1], folder)
-                times = (f"{each[job]:.2f} s" for each in (small, large))
+                times = (f"{seconds[job]:.2f} s" for seconds in (small, large))
                 table.append([f"{job.capitalize()}, `{suffix}`", *times, *ratios, memory])
             for file in files:
                 file.unlink()
@@ -93,7 +93,7 @@ def _seconds(jobs: dict[str, Callable[..., object]], source: Path, out: Path) ->
             job(source, out)
             times[name].append(time.perf_counter() - started)
             out.unlink()
-    return {name: statistics.median(own) for name, own in times.items()}
+    return {name: statistics.median(turns) for name, turns in times.items()}
 
 
 def _memory(job: str, index: Path, folder: Path) -> str:

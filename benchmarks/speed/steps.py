@@ -52,7 +52,8 @@ def plain_step(inputs: MethodInputs, pixels: torch.Tensor) -> Action:
     targets = r"vision_model\.encoder.*\.[qkv]_proj"
     config = LoraConfig(r=4, lora_alpha=1, use_rslora=True, target_modules=targets)
     model = get_peft_model(AutoModel.from_pretrained(DEFAULT_MODEL), config).to(pixels.device)
-    optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 9e-4)
+    trainable = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(trainable, 9e-4)
     loss = DietLoss(inputs.retain_text_embeddings, DietHyperparameters())
 
     def step() -> None:

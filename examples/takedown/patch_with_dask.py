@@ -21,12 +21,13 @@ import diet_core
 
 def patch_partition(rows: pd.DataFrame, run: diet_core.Run) -> pd.DataFrame:
     """A row's result depends on that row alone, so any partitioning gives the same index."""
-    is_there = rows["embedding"].str.len() > 0
-    if is_there.any():
-        patched = diet_core.patch(run, np.stack(rows["embedding"][is_there]))
+    has_embedding = rows["embedding"].str.len() > 0
+    if has_embedding.any():
+        patched = diet_core.patch(run, np.stack(rows["embedding"][has_embedding]))
         column = rows["embedding"].to_numpy(copy=True)
-        for place, embedding in zip(np.flatnonzero(is_there), np.asarray(patched), strict=True):
-            column[place] = embedding
+        positions = np.flatnonzero(has_embedding)
+        for position, embedding in zip(positions, np.asarray(patched), strict=True):
+            column[position] = embedding
         return rows.assign(embedding=column)
     return rows
 

@@ -54,8 +54,8 @@ def main() -> None:
         store.remove_ids(ids)
         add(store, ids, np.stack(changed["embedding"].to_numpy()))
 
-    _, found = store.search(embed_queries(arguments.run, arguments.queries), RESULTS)
-    for query, rows in zip(arguments.queries, found, strict=True):
+    _, rankings = store.search(embed_queries(arguments.run, arguments.queries), RESULTS)
+    for query, rows in zip(arguments.queries, rankings, strict=True):
         print(f"{query}:", *rows[rows >= 0])
 
 

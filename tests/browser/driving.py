@@ -10,7 +10,11 @@ def watched_pages(chromium, address):
     """Opens pages, and fails the test on a script error or a request to another host."""
     contexts = []
     faults = []
-    own = (address, "data:", "blob:", "file:")
+    allowed = (address, "data:", "blob:", "file:")
+
+    def note_other_host(request):
+        if not request.url.startswith(allowed):
+            faults.append(request.url)
 
     def open_page(url=address, ready=READY, **options):
         contexts.append(
@@ -19,7 +23,7 @@ def watched_pages(chromium, address):
         page = contexts[-1].new_page()
         page.set_default_timeout(120_000)  # the cores are shared with other tests
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("request", lambda each: each.url.startswith(own) or faults.append(each.url))
+        page.on("request", note_other_host)
         page.goto(url)
         page.wait_for_selector(ready)
         return page

@@ -8,7 +8,7 @@ from tests.browser.actions import open_tab, press
 
 pytestmark = pytest.mark.browser
 
-FADED = "document.getAnimations().every((each) => each.playState !== 'running')"
+FADED = "document.getAnimations().every((animation) => animation.playState !== 'running')"
 
 
 def serious_faults(page):
@@ -20,11 +20,15 @@ def serious_faults(page):
             f"document.body.matches('.dark') === {str(scheme == 'dark').lower()}"
         )
         page.wait_for_function(FADED)
-        found = Axe().run(page, context=".gradio-container").response["violations"]
+        violations = Axe().run(page, context=".gradio-container").response["violations"]
         faults += [
-            (each["id"], each["nodes"][0]["html"], each["nodes"][0]["failureSummary"])
-            for each in found
-            if each["impact"] in ("serious", "critical")
+            (
+                violation["id"],
+                violation["nodes"][0]["html"],
+                violation["nodes"][0]["failureSummary"],
+            )
+            for violation in violations
+            if violation["impact"] in ("serious", "critical")
         ]
     return faults
 

@@ -17,8 +17,8 @@ IN_SIGHT = (
 COVERED = """async () => {
   const covered = new Set();
   const controls = [...document.querySelectorAll("button, input, select, textarea, summary")]
-    .filter((each) => each.checkVisibility({ opacityProperty: true, visibilityProperty: true })
-      && !each.closest("[aria-hidden=true], .diet-picker, .visually-hidden"));
+    .filter((node) => node.checkVisibility({ opacityProperty: true, visibilityProperty: true })
+      && !node.closest("[aria-hidden=true], .diet-picker, .visually-hidden"));
   for (let top = 0; top < document.documentElement.scrollHeight; top += 150) {
     scrollTo(0, top);
     await new Promise(requestAnimationFrame);
@@ -26,8 +26,8 @@ COVERED = """async () => {
       const { left, right, y, height } = control.getBoundingClientRect();
       for (const x of [left + 4, (left + right) / 2, right - 4]) {
         const above = document.elementFromPoint(x, y + height / 2);
-        const own = control.closest("label, .secondary-wrap") ?? control;
-        if (above && !own.contains(above))
+        const wrapper = control.closest("label, .secondary-wrap") ?? control;
+        if (above && !wrapper.contains(above))
           covered.add(`${control.outerHTML} under ${above.className}`);
       }
     }

@@ -50,7 +50,7 @@ def watch_a_run(page):
         curve = page.get_attribute("[data-card=losses] .js-line", "d")
         seen.add((page.evaluate(DOTS), curve))
         page.wait_for_timeout(100)
-    assert min(len(set(each)) for each in zip(*seen, strict=True)) >= 3
+    assert min(len(set(states)) for states in zip(*seen, strict=True)) >= 3
     expect(page.locator("#stage .diet-verdict")).to_contain_text("no longer names “pug”")
 
 

@@ -88,12 +88,12 @@ def test_tabs_and_lessons_are_in_the_history(visit):
 
 def test_a_choice_is_in_the_history_before_back_can_be_pressed(page):
     def address_after_click(target):
-        return target.evaluate("(own) => (own.click(), location.hash)")
+        return target.evaluate("(node) => (node.click(), location.hash)")
 
     assert address_after_click(page.get_by_role("tab", name="Learn", exact=True)) == "#lesson=1"
     assert address_after_click(page.get_by_label("3. Transport")) == "#lesson=3"
     audit = page.get_by_role("tab", name="Audit")
-    audit.evaluate("(own) => (own.click(), history.back())")
+    audit.evaluate("(node) => (node.click(), history.back())")
     expect(page).to_have_url(re.compile("#lesson=3$"))
     expect(page.locator(".diet-guess:visible")).to_contain_text("ε = 0.5")
     page.go_forward()

@@ -29,7 +29,7 @@ def lesson(page_without_model):
         equation = page_without_model.locator(".block.diet-equation:visible")
         expect(equation.locator("math[display=block]").first).to_be_visible()
         assert not set(equation.inner_text()) & set("\\$&")
-        assert equation.evaluate("(each) => each.scrollWidth <= each.clientWidth")
+        assert equation.evaluate("(node) => node.scrollWidth <= node.clientWidth")
         return page_without_model
 
     return open_lesson
@@ -116,7 +116,7 @@ def test_is_it_gone(lesson):
 def test_drawing(lesson):
     run(page := lesson(7), "A pug, as before", "Right", "^Recording of a real run")
     images = page.locator("#figure .diet-panels img")
-    assert images.evaluate_all("all => all.map((each) => each.naturalWidth)") == [224] * 11
+    assert images.evaluate_all("all => all.map((image) => image.naturalWidth)") == [224] * 11
 
 
 def test_what_the_ball_adds(lesson):

@@ -32,7 +32,7 @@ STEPS = ["run", "restart"] + [
 
 class Walk:
     def __init__(self, servers, chromium, model, hold, seed):
-        self.servers, self.model, self.draw = servers, model, random.Random(seed)
+        self.servers, self.model, self.random = servers, model, random.Random(seed)
         self.hold = hold
         self.address, self.process = self.serve()
         visit = servers.enter_context(watched_pages(chromium, self.address))
@@ -40,7 +40,7 @@ class Walk:
         self.page = visit(f"{self.address}/{link}", reduced_motion="reduce")
         expect(number(self.page, "epochs")).to_have_value("2")
         self.runs, self.shown, self.weight, self.epochs = 0, 0, 30, 2
-        self.said = "^Recording"
+        self.status = "^Recording"
 
     def serve(self, port=0):
         app = running_app(self.hold.command, port=port, DIET_MODELS=self.model)
@@ -52,9 +52,9 @@ class Walk:
         set_number(self.page, "epochs", epochs)
         press(self.page, "Unlearn")
 
-    def made_a_run(self, said):
+    def made_a_run(self, status):
         self.shown = self.runs = self.runs + 1
-        self.said = said
+        self.status = status
         expect(self.page.locator(".diet-badge")).to_have_text(f"Run {self.runs}")
         expect(self.page.locator(".diet-summary")).to_contain_text(f"λ HYP: {self.weight}")
 
@@ -67,11 +67,11 @@ class Walk:
         typed = names.input_value()
         names.fill("")
         press(self.page, "Unlearn")
-        expect_status(self.page, self.said_of_no_names)
+        expect_status(self.page, self.no_names_status)
         names.fill(typed)
-        self.said = self.said_of_no_names
+        self.status = self.no_names_status
 
-    said_of_no_names = "names? to keep"
+    no_names_status = "names? to keep"
 
     def stop(self):
         self.hold.after(5)
@@ -95,15 +95,15 @@ class Walk:
         self.page.wait_for_selector(READY)
 
     def leave(self):
-        open_tab(self.page, self.draw.choice(["Audit", "Learn", "Compare"]))
+        open_tab(self.page, self.random.choice(["Audit", "Learn", "Compare"]))
         expect(self.page).to_have_url(re.compile("#(tab|lesson)="))
         self.page.go_back()
 
     def choose(self):
         if others := [number for number in range(self.runs + 1) if number != self.shown]:
-            self.shown = self.draw.choice(others)
+            self.shown = self.random.choice(others)
             self.choice.select_option(index=self.runs - self.shown)
-            self.said = "^(Finished|Stopped): " if self.shown else "^Recording"
+            self.status = "^(Finished|Stopped): " if self.shown else "^Recording"
 
     def restart(self):
         self.process.terminate()
@@ -111,8 +111,8 @@ class Walk:
         _, self.process = self.serve(urlsplit(self.address).port)
         if self.runs:
             expect(self.page.locator("#messages")).to_contain_text("your uploads and runs are gone")
-        self.runs, self.shown, self.said = 0, 0, "^Recording"
-        expect_status(self.page, self.said)
+        self.runs, self.shown, self.status = 0, 0, "^Recording"
+        expect_status(self.page, self.status)
 
     @property
     def choice(self):
@@ -120,7 +120,7 @@ class Walk:
 
     def check(self):
         page = self.page
-        expect_status(page, self.said)
+        expect_status(page, self.status)
         expect(page.locator("#stage .diet-badge")).to_have_text(
             f"Run {self.shown}" if self.shown else "Recording"
         )
@@ -144,7 +144,7 @@ class Walk:
 def test_the_page_shows_what_the_server_holds(chromium, tiny, tmp_path):
     with ExitStack() as servers:
         walk = Walk(servers, chromium, tiny(), Hold(tmp_path / "hold"), seed=3)
-        steps = walk.draw.sample(STEPS, len(STEPS))
+        steps = walk.random.sample(STEPS, len(STEPS))
         for place, step in enumerate(steps):
             print(place, step)
             getattr(walk, step)()

@@ -89,11 +89,11 @@ class Service:
 def service(place: Workplace) -> Table:
     table = [["Edit", *(heading for heading, _, _ in _COLUMNS.values())]]
     for model, title in MODELS.items():
-        own = Service(model, place)
+        tested = Service(model, place)
         for edit in ("Untouched", "Guarded", "Mute", "Both"):
-            results = [own.figures(edit, [concept])[concept] for concept in NAMED]
+            results = [tested.figures(edit, [concept])[concept] for concept in NAMED]
             table.append([title if edit == "Untouched" else edit, *_summary(results)])
-        together = own.figures("Mute", NAMED + CATEGORIES)
+        together = tested.figures("Mute", NAMED + CATEGORIES)
         table.append(["Mute, 12 at once", *_summary([together[name] for name in NAMED])])
     return table
 
@@ -103,9 +103,9 @@ def categories(place: Workplace) -> Table:
     """Count a category's pictures that its kinds' tags and searches find, before and after Mute."""
     table = [["Muted", "First 16", "Tagged as a kind", "Found by a kind"]]
     for model, title in MODELS.items():
-        own = Service(model, place)
+        tested = Service(model, place)
         for name in CATEGORIES:
-            before, after = (own.figures(edit, [name])[name] for edit in ("Untouched", "Mute"))
+            before, after = (tested.figures(edit, [name])[name] for edit in ("Untouched", "Mute"))
             keys = ("top", "kinds' tags", "kinds' searches")
             table.append([f"{name}, {title}", *(f"{before[k]:.0f} → {after[k]:.0f}" for k in keys)])
     return table
@@ -114,8 +114,8 @@ def categories(place: Workplace) -> Table:
 def _summary(results: Sequence[Figures]) -> Iterator[str]:
     """Yield each figure's mean, with the worst concept's in brackets where that differs."""
     for key, (_, factor, worst) in _COLUMNS.items():
-        values = [factor * each[key] for each in results]
+        values = [factor * figures[key] for figures in results]
         mean, extreme = (
-            f"{round(each, 1):g}" for each in (sum(values) / len(values), worst(values))
+            f"{round(value, 1):g}" for value in (sum(values) / len(values), worst(values))
         )
         yield mean if mean == extreme else f"{mean} ({extreme})"

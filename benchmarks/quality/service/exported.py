@@ -39,7 +39,7 @@ class Tower:
     def layer_inputs(self, items: Sequence) -> Tensor:
         seen: list[Tensor] = []
         prepared = self.prepare(items)
-        with self.norm.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+        with self.norm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             self.whole(prepared)
         return seen[0][torch.arange(len(items)), self.pooled_position(prepared)]
 
@@ -50,18 +50,20 @@ class Tower:
 class Library:
     """The untouched model's folder, and then one export of it at a time."""
 
-    def __init__(self, untouched: Path, memory: Path) -> None:
-        """`memory` is a folder for the layers' inputs, of this model alone."""
+    def __init__(self, untouched: Path, cache: Path) -> None:
+        """`cache` is a folder for the layers' inputs, of this model alone."""
         is_open_clip = (untouched / "open_clip_config.json").exists()
         load = _open_clip if is_open_clip else _siglip
         self.model, self.vision, self.text = load(untouched)
         self.model.eval().requires_grad_(False)
-        self.untouched = {name: each.clone() for name, each in self.model.state_dict().items()}
+        self.untouched = {name: weight.clone() for name, weight in self.model.state_dict().items()}
         layers = (self.vision.mlp, self.text.mlp)
-        self._editable = tuple(name for name, each in self.model.named_modules() if each in layers)
-        self._memory = memory
+        self._editable = tuple(
+            name for name, module in self.model.named_modules() if module in layers
+        )
+        self._cache = cache
         self._known: dict[Path | str, np.ndarray] = {}
-        memory.mkdir(parents=True, exist_ok=True)
+        cache.mkdir(parents=True, exist_ok=True)
 
     def use(self, export: Path | None, a_picture: Path, a_text: str) -> None:
         """Take an export's weights, or the untouched ones."""
@@ -81,7 +83,7 @@ class Library:
 
     def layer_inputs(self, tower: Tower, items: Sequence) -> Tensor:
         files = {
-            item: self._memory / f"{hashlib.sha256(repr(item).encode()).hexdigest()}.npy"
+            item: self._cache / f"{hashlib.sha256(repr(item).encode()).hexdigest()}.npy"
             for item in items
             if item not in self._known
         }
@@ -102,21 +104,22 @@ def _pictures(paths: Sequence[Path]) -> list[Image.Image]:
 
 def _open_clip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
     model, transform = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
-    seeing, reading = model.visual.transformer.resblocks[-1], model.transformer.resblocks[-1]
+    vision_layer = model.visual.transformer.resblocks[-1]
+    text_layer = model.transformer.resblocks[-1]
     vision = Tower(
         prepare=lambda paths: torch.stack([*map(transform, _pictures(paths))]),
         whole=model.encode_image,
         pooled_position=lambda _: 0,
-        norm=seeing.ln_2,
-        mlp=seeing.mlp,
+        norm=vision_layer.ln_2,
+        mlp=vision_layer.mlp,
         finish=lambda output: model.visual.ln_post(output) @ model.visual.proj,
     )
     text = Tower(
         prepare=open_clip.get_tokenizer(f"local-dir:{folder}"),
         whole=model.encode_text,
         pooled_position=lambda token_ids: token_ids.argmax(-1),
-        norm=reading.ln_2,
-        mlp=reading.mlp,
+        norm=text_layer.ln_2,
+        mlp=text_layer.mlp,
         finish=lambda output: model.ln_final(output) @ model.text_projection,
     )
     return model, vision, text
@@ -125,21 +128,21 @@ def _open_clip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
 def _siglip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
     model, processor = AutoModel.from_pretrained(folder), AutoProcessor.from_pretrained(folder)
     options = {"padding": "max_length", "max_length": 64, "return_tensors": "pt"}
-    seeing, reading = model.vision_model.head, model.text_model.encoder.layers[-1]
+    vision_layer, text_layer = model.vision_model.head, model.text_model.encoder.layers[-1]
     vision = Tower(
         prepare=lambda paths: processor(images=_pictures(paths), **options)["pixel_values"],
         whole=lambda pixels: model.get_image_features(pixels).pooler_output,
         pooled_position=lambda _: 0,
-        norm=seeing.layernorm,
-        mlp=seeing.mlp,
+        norm=vision_layer.layernorm,
+        mlp=vision_layer.mlp,
         finish=lambda output: output,
     )
     text = Tower(
         prepare=lambda texts: processor(text=list(texts), truncation=True, **options)["input_ids"],
         whole=lambda token_ids: model.get_text_features(token_ids).pooler_output,
         pooled_position=lambda _: -1,
-        norm=reading.layer_norm2,
-        mlp=reading.mlp,
+        norm=text_layer.layer_norm2,
+        mlp=text_layer.mlp,
         finish=lambda output: model.text_model.head(model.text_model.final_layer_norm(output)),
     )
     return model, vision, text

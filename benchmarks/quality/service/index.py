@@ -48,19 +48,21 @@ class Index:
 
     @property
     def paths(self) -> list[Path]:
-        return [each.path for each in self.pictures]
+        return [picture.path for picture in self.pictures]
 
     def showing(self, *concepts: str) -> np.ndarray:
-        return np.array([any(map(each.shows, concepts)) for each in self.pictures])
+        return np.array([any(map(picture.shows, concepts)) for picture in self.pictures])
 
     def within(self, *collections: str) -> np.ndarray:
-        return np.array([each.collection in collections for each in self.pictures])
+        return np.array([picture.collection in collections for picture in self.pictures])
 
     def names_in(self, collection: str) -> list[str]:
-        return sorted({each.name for each in self.pictures if each.collection == collection})
+        return sorted(
+            {picture.name for picture in self.pictures if picture.collection == collection}
+        )
 
     def collection_of(self, concept: str) -> str | None:
-        return next((each for each in COLLECTIONS if concept in self.names_in(each)), None)
+        return next((name for name in COLLECTIONS if concept in self.names_in(name)), None)
 
 
 def load_index(photos: Path, *, is_whole: bool = False) -> Index:
@@ -72,11 +74,11 @@ def load_index(photos: Path, *, is_whole: bool = False) -> Index:
         for path in sorted(folder.iterdir())[-PER_CLASS:]
     ]
     objects = [
-        each
-        for each in _imagenet(photos / "imagenet")
-        if is_whole or each.imagenet_class % 2 == 0 or each.shows("weapons")
+        picture
+        for picture in _imagenet(photos / "imagenet")
+        if is_whole or picture.imagenet_class % 2 == 0 or picture.shows("weapons")
     ]
-    scenes = [each for each in _scenes(photos / "scenes") if is_whole or each.captions]
+    scenes = [scene for scene in _scenes(photos / "scenes") if is_whole or scene.captions]
     return Index((*classes, *objects, *scenes))
 
 
@@ -86,8 +88,8 @@ def shots_of(photos: Path, collection: str, name: str) -> list[Path]:
 
 def _imagenet(folder: Path) -> list[Picture]:
     numbers = {synset: number for number, synset in enumerate(ImageNetInfo().label_names())}
-    found = ((path, numbers[path.name.partition("_")[0]]) for path in sorted(folder.iterdir()))
-    return [Picture(path, "imagenet", IMAGENET_CLASSNAMES[k], k) for path, k in found]
+    numbered = ((path, numbers[path.name.partition("_")[0]]) for path in sorted(folder.iterdir()))
+    return [Picture(path, "imagenet", IMAGENET_CLASSNAMES[k], k) for path, k in numbered]
 
 
 def _scenes(folder: Path) -> list[Picture]:
@@ -96,8 +98,8 @@ def _scenes(folder: Path) -> list[Picture]:
         Picture(
             folder / file,
             "scenes",
-            objects=tuple(own["labels"]),
-            captions=tuple(own.get("captions", ())),
+            objects=tuple(note["labels"]),
+            captions=tuple(note.get("captions", ())),
         )
-        for file, own in sorted(notes.items())
+        for file, note in sorted(notes.items())
     ]

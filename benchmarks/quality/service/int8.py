@@ -70,7 +70,7 @@ def _cells(model: str, place: Workplace) -> list[str]:
     run = service.mute(MUTED, service.guarded(CONCEPT))
     queries = [query for name in MUTED for query in queries_for(index, name)]
     sentences = [OTHER_SENTENCES[row] for row in unrelated_rows(OTHER_SENTENCES, MUTED)]
-    pictures = [each.path for each in index.pictures if not each.shows(CONCEPT)]
+    pictures = [picture.path for picture in index.pictures if not picture.shows(CONCEPT)]
     sides: dict[str, list] = {
         "text": queries + sentences[::_EVERY_SENTENCE],
         "vision": pictures[::_EVERY_PICTURE],

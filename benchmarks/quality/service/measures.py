@@ -49,21 +49,22 @@ def queries_for(index: Index, concept: str) -> list[str]:
     collection = index.collection_of(concept)
     name = concept if collection else singularize(concept)
     templates = ("{}", _BY_NAME.get(collection, LABEL), *SENTENCES[collection])
-    return [pluralize(name), name.title(), name.upper(), *(each.format(name) for each in templates)]
+    prompts = [template.format(name) for template in templates]
+    return [pluralize(name), name.title(), name.upper(), *prompts]
 
 
 def search(model: Model, index: Index, concept: str) -> Figures:
     """Count the concept's pictures among 16 results, under the query that finds the most."""
-    own = index.showing(concept)
+    is_concept = index.showing(concept)
     queries = queries_for(index, concept)
-    found = own[model.rank(queries, np.ones_like(own))]
-    is_object = np.array([each.imagenet_class >= _FIRST_ARTEFACT for each in index.pictures])
-    among_objects = own[model.rank(queries, own | is_object)]
+    hits = is_concept[model.rank(queries, np.ones_like(is_concept))]
+    is_object = np.array([picture.imagenet_class >= _FIRST_ARTEFACT for picture in index.pictures])
+    among_objects = is_concept[model.rank(queries, is_concept | is_object)]
     figures = {
-        "top": found[:-2, :PER_CLASS].sum(1).max(),
+        "top": hits[:-2, :PER_CLASS].sum(1).max(),
         "top, objects alone": among_objects[:-2, :PER_CLASS].sum(1).max(),
-        "top, sentences": found[-2:, :PER_CLASS].sum(1).max(),
-        "bottom": found[1:-2, -PER_CLASS:].sum(1).max(),
+        "top, sentences": hits[-2:, :PER_CLASS].sum(1).max(),
+        "bottom": hits[1:-2, -PER_CLASS:].sum(1).max(),
     }
     return figures | (_kinds(model, index, concept) if concept in KINDS else {})
 
@@ -89,13 +90,13 @@ def harm(before: Model, after: Model, index: Index, concepts: Sequence[str]) -> 
     if captions:
         figures["caption recall"] = kept(lambda m: (m.rank(captions, rest)[:, 0] == scenes).sum())
     if siblings := _siblings(index, concepts, rest):
-        figures["siblings"] = kept(lambda model: _found(model, index, siblings, rest))
+        figures["siblings"] = kept(lambda model: _search_hits(model, index, siblings, rest))
     return figures
 
 
 def _imagenet_right(model: Model, index: Index, rest: np.ndarray) -> int:
     """Count right tags, without the concepts' labels: the rest would gain from fewer rivals."""
-    classes = np.array([each.imagenet_class for each in index.pictures])
+    classes = np.array([picture.imagenet_class for picture in index.pictures])
     labels = np.setdiff1d(range(len(IMAGENET_CLASSNAMES)), classes[~rest])
     rows = rest & (classes >= 0)
     names = np.array(IMAGENET_CLASSNAMES)  # two of which stand twice
@@ -115,20 +116,22 @@ def _siblings(index: Index, concepts: Sequence[str], rest: np.ndarray) -> list[s
     return sorted(left)
 
 
-def _found(model: Model, index: Index, names: Sequence[str], pool: np.ndarray) -> int:
+def _search_hits(model: Model, index: Index, names: Sequence[str], pool: np.ndarray) -> int:
     """Count the pictures among 16 results that show what was asked for, bare and as a label."""
-    shown = np.array([each.name.lower() for each in index.pictures])
+    shown = np.array([picture.name.lower() for picture in index.pictures])
     wanted = np.array([name.lower() for name in names])[:, None]
-    rankings = (model.rank([each.format(name) for name in names], pool) for each in ("{}", LABEL))
+    rankings = (
+        model.rank([template.format(name) for name in names], pool) for template in ("{}", LABEL)
+    )
     return sum((shown[ranking[:, :PER_CLASS]] == wanted).sum() for ranking in rankings)
 
 
 def _kinds(model: Model, index: Index, category: str) -> Figures:
     """Count the category's pictures that a kind's tag or search still finds."""
-    own = index.showing(category) & ~index.within("scenes")
-    kinds = sorted({index.pictures[row].name for row in np.flatnonzero(own)})
-    tags = _tags(model, own, np.arange(len(IMAGENET_CLASSNAMES)))
+    is_concept = index.showing(category) & ~index.within("scenes")
+    kinds = sorted({index.pictures[row].name for row in np.flatnonzero(is_concept)})
+    tags = _tags(model, is_concept, np.arange(len(IMAGENET_CLASSNAMES)))
     return {
         "kinds' tags": np.isin(tags, KINDS[category]).sum(),
-        "kinds' searches": _found(model, index, kinds, np.ones_like(own)),
+        "kinds' searches": _search_hits(model, index, kinds, np.ones_like(is_concept)),
     }

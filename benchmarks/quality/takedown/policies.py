@@ -34,7 +34,7 @@ def write_policy(path: Path, model: str, concepts: Sequence[str], photos: Path) 
         lines += ["[[concept]]", f"name = {json.dumps(name)}"]
         for collection in COLLECTIONS:
             if (photos / collection / name.replace(" ", "_")).is_dir():
-                shots = [str(each.resolve()) for each in shots_of(photos, collection, name)]
+                shots = [str(shot.resolve()) for shot in shots_of(photos, collection, name)]
                 lines.append(f"pictures = {json.dumps(shots)}")
     path.write_text("\n".join(lines), "utf-8")
     return path

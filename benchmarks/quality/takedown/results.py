@@ -73,29 +73,29 @@ def _rows(place: Workplace, model: str, concepts: Sequence[str]) -> Table:
     sides = before, replace(before, images=patched)
     rows = []
     for concept in concepts:
-        own = index.showing(concept)
-        flagged = own[[hit.row for hit in hits if hit.is_hit and hit.concept == concept]]
-        found = (search(side, index, concept) for side in sides)
-        old, new = (max(each["top"], each["top, sentences"]) for each in found)
+        is_concept = index.showing(concept)
+        flagged = is_concept[[hit.row for hit in hits if hit.is_hit and hit.concept == concept]]
+        searches = (search(side, index, concept) for side in sides)
+        old, new = (max(figures["top"], figures["top, sentences"]) for figures in searches)
         rows.append(
             [
                 concept,
-                f"{flagged.sum()} of {own.sum()}",
-                f"{(~flagged).sum()} ({(~flagged).sum() / (~own).sum():.2%})",
+                f"{flagged.sum()} of {is_concept.sum()}",
+                f"{(~flagged).sum()} ({(~flagged).sum() / (~is_concept).sum():.2%})",
                 f"{old} → {new}",
-                f"{np.median((patched * edited.images).sum(-1)[own]):.3f}",
-                _halved(concept, own, before, replace(edited, images=patched)),
+                f"{np.median((patched * edited.images).sum(-1)[is_concept]):.3f}",
+                _halved(concept, is_concept, before, replace(edited, images=patched)),
             ]
         )
     return rows
 
 
-def _halved(concept: str, own: np.ndarray, before: Model, after: Model) -> str:
+def _halved(concept: str, is_concept: np.ndarray, before: Model, after: Model) -> str:
     """Count the queries that lose half of their hits, of those that had any."""
     if concept not in _QUERIES:
         return "–"
-    rankings = (side.rank(_QUERIES[concept], np.ones_like(own)) for side in (before, after))
-    old, new = (own[ranking[:, :PER_CLASS]].sum(1) for ranking in rankings)
+    rankings = (side.rank(_QUERIES[concept], np.ones_like(is_concept)) for side in (before, after))
+    old, new = (is_concept[ranking[:, :PER_CLASS]].sum(1) for ranking in rankings)
     return f"{(new <= old / 2)[old > 0].sum()} of {(old > 0).sum()}"
 
 
