@@ -13,10 +13,10 @@ from diet_core.data.split import in_seeded_order
 from diet_core.data.task import build_task
 from diet_core.data.templates import SENSE_TEMPLATES
 from diet_core.methods.base import RetainInputs
-from diet_core.methods.guarded import Guarded, solve_push
+from diet_core.methods.guarded import Guarded, fit_gate, solve_steering_vector
 from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.encoder import load_encoder
-from diet_core.models.gated_units import GatedTower, GatedUnit, constant_reader
+from diet_core.models.gated_units import GatedTower, GatedUnit, constant_direction
 from diet_core.utils.progress import drain
 from tests.trainers import trainer_for
 
@@ -25,17 +25,19 @@ from tests.trainers import trainer_for
 def guarded(request, small_task, quick):
     """With names as distinct as a real model's, since a random one hardly tells them apart."""
     inputs = trainer_for(small_task, quick(request.param, method="guarded")).inputs
-    drawn = F.normalize(torch.randn(6, inputs.text_embeddings.shape[1], generator=inputs.generator))
-    wordings = F.normalize(drawn[0] + 0.3 * drawn[4:])
-    templated = torch.cat([wordings, drawn[0].expand(len(SENSE_TEMPLATES), -1)])
-    taxonomy, _, to_fail = inputs.gathered
-    gathered = taxonomy, [templated], to_fail
-    return Guarded(replace(inputs, text_embeddings=drawn[:4], gathered=gathered))
+    prompts = F.normalize(
+        torch.randn(6, inputs.text_embeddings.shape[1], generator=inputs.generator)
+    )
+    wordings = F.normalize(prompts[0] + 0.3 * prompts[4:])
+    templated = torch.cat([wordings, prompts[0].expand(len(SENSE_TEMPLATES), -1)])
+    taxonomy, _, extra_queries = inputs.gathered
+    gathered = taxonomy, [templated], extra_queries
+    return Guarded(replace(inputs, text_embeddings=prompts[:4], gathered=gathered))
 
 
-def opened(method, units, pooled):
-    """Return how much of the push these features get."""
-    first, second = (method.readout.mlp_norm(pooled) @ each.gate - each.threshold for each in units)
+def dose(method, units, pooled):
+    """Return the multiple of the steering vector that these features get."""
+    first, second = (method.readout.mlp_norm(pooled) @ unit.gate - unit.threshold for unit in units)
     return first.relu() - second.relu()
 
 
@@ -45,33 +47,37 @@ def test_it_is_given_no_other_images(guarded):
 
 
 @pytest.fixture
-def unlevelled(guarded, monkeypatch):
-    """The units, with the same amount for every image."""
-    monkeypatch.setattr(guarded, "amount", lambda *_: (torch.zeros(32), torch.ones(())))
-    return guarded.units(guarded.concept(0), guarded.falls[0])
+def fixed_dose_units(guarded, monkeypatch):
+    """The units, with the same dose for every image."""
+    monkeypatch.setattr(
+        "diet_core.methods.guarded._fit_dose", lambda *_: (torch.zeros(32), torch.ones(()))
+    )
+    return guarded.units(guarded.concept(0), guarded.score_drops[0])
 
 
-def test_the_gate_is_open_on_the_shots_and_shut_on_other_features(guarded, unlevelled):
-    assert opened(guarded, unlevelled, guarded.pooled).mean() == pytest.approx(1, abs=0.15)
+def test_the_gate_is_open_on_the_shots_and_closed_on_other_features(guarded, fixed_dose_units):
+    assert dose(guarded, fixed_dose_units, guarded.pooled).mean() == pytest.approx(1, abs=0.15)
     others = torch.randn(64, 32, generator=torch.Generator().manual_seed(0))
-    assert opened(guarded, unlevelled, others).median() == 0
+    assert dose(guarded, fixed_dose_units, others).median() == 0
 
 
-def test_the_gate_saturates(guarded, unlevelled):
-    gate, threshold = guarded.gate(guarded.concept(0))
+def test_the_gate_saturates(guarded, fixed_dose_units):
+    gate, threshold = fit_gate(guarded.concept(0), guarded.taxonomy, guarded.inputs.generator)
     beyond = F.layer_norm(gate, [32])[None]
     assert beyond @ gate - threshold > 2
-    assert opened(guarded, unlevelled, beyond) == pytest.approx(1, abs=1e-3)
+    assert dose(guarded, fixed_dose_units, beyond) == pytest.approx(1, abs=1e-3)
 
 
-def changes_of_score(method, fall):
+def changes_of_score(method, score_drop):
     concept, texts = method.concept(0), method.inputs.text_embeddings
-    push = solve_push(concept, fall, texts[: method.inputs.num_concepts], method.taxonomy, spill=0)
-    after = concept.embed(concept.output(concept.pooled) + push)
+    steering_vector = solve_steering_vector(
+        concept, score_drop, texts[: method.inputs.num_concepts], method.taxonomy, spill=0
+    )
+    after = concept.embed(concept.output(concept.pooled) + steering_vector)
     return ((after - concept.embeddings) @ texts.T).mean(0)
 
 
-def test_the_push_lowers_the_concept_and_holds_the_kept_names(guarded):
+def test_the_steering_vector_lowers_the_concept_and_holds_the_kept_names(guarded):
     changes = changes_of_score(guarded, torch.tensor(0.05)) / 0.05
     assert changes[0] == pytest.approx(-1, abs=0.02)
     assert changes[1:].abs().max() < 0.2
@@ -79,41 +85,46 @@ def test_the_push_lowers_the_concept_and_holds_the_kept_names(guarded):
 
 def test_a_forgotten_name_is_lowered_rather_than_left_to_win(guarded):
     texts = guarded.inputs.text_embeddings.clone()
-    shot = F.normalize(guarded.before.mean(0), dim=0)
+    shot = F.normalize(guarded.embeddings_before.mean(0), dim=0)
     texts[:3] = F.normalize(texts[:3] + shot * torch.tensor([[0.8], [0.7], [0.6]]))
     names = ("bird", "robin", "flag", "fruit")
     method = Guarded(
         replace(guarded.inputs, text_embeddings=texts, num_concepts=2, class_names=names)
     )
-    scores = guarded.before.mean(0) @ texts.T + changes_of_score(method, method.falls[0])
+    scores = guarded.embeddings_before.mean(0) @ texts.T + changes_of_score(
+        method, method.score_drops[0]
+    )
     assert scores[:2].max() < scores[2:].max()
-    assert "robin" not in {each.text for each in method.neighbours}
+    assert "robin" not in {neighbour.text for neighbour in method.neighbours}
 
 
 def test_the_loss_is_the_documented_one(guarded):
-    embeddings = torch.randn(guarded.before.shape, generator=torch.Generator().manual_seed(0))
-    before, after = (
-        F.normalize(e) @ guarded.inputs.text_embeddings.T for e in (guarded.before, embeddings)
+    embeddings = torch.randn(
+        guarded.embeddings_before.shape, generator=torch.Generator().manual_seed(0)
     )
-    wanted = (after[:, 0] - guarded.crowds[0]).square().mean() + (after - before)[
-        :, 1:
-    ].square().mean()
+    before, after = (
+        F.normalize(e) @ guarded.inputs.text_embeddings.T
+        for e in (guarded.embeddings_before, embeddings)
+    )
+    lowering = (after[:, 0] - guarded.target_scores[0]).square().mean()
+    keeping = (after - before)[:, 1:].square().mean()
+    expected = (lowering + keeping).item() / guarded.score_drops[0].item() ** 2
     loss = guarded.objective(embeddings, torch.arange(4)).loss
-    assert loss.item() == pytest.approx(wanted.item() / guarded.falls[0].item() ** 2, rel=1e-4)
+    assert loss.item() == pytest.approx(expected, rel=1e-4)
 
 
-def test_a_unit_adds_its_push_only_past_its_threshold(guarded):
+def test_a_unit_adds_its_steering_vector_only_past_its_threshold(guarded):
     generator = torch.Generator().manual_seed(0)
-    pooled, (gate, push) = (torch.randn(n, 32, generator=generator) for n in (64, 2))
+    pooled, (gate, steering_vector) = (torch.randn(n, 32, generator=generator) for n in (64, 2))
     inputs = guarded.readout.mlp_norm(0.2 * pooled + pooled[0])
     threshold = (inputs @ gate).median()
-    unit = GatedUnit(gate, threshold, push).sharpened(100)
+    unit = GatedUnit(gate, threshold, steering_vector).sharpened(100)
     model = GatedTower(guarded.inputs.split_point, [[unit]], inputs)
     silent = model.tower.readout.mlp(inputs).detach()
     nn.init.ones_(model.strengths)
     added = model.tower.readout.mlp(inputs).detach() - silent
-    wanted = torch.outer((inputs @ gate - threshold).relu(), push)
-    assert (added - wanted).norm() < 0.05 * wanted.norm()
+    expected = torch.outer((inputs @ gate - threshold).relu(), steering_vector)
+    assert (added - expected).norm() < 0.05 * expected.norm()
 
 
 @pytest.mark.parametrize("bias", [0.0, 0.2])
@@ -124,15 +135,15 @@ def test_a_constant_is_read_without_magnifying_rounding(bias):
     inputs = norm(
         torch.randn(64, generator=generator) + 0.1 * torch.randn(32, 64, generator=generator)
     )
-    reader = constant_reader(norm, inputs)
-    assert reader.norm() < 1
-    assert (inputs @ reader - 1).abs().max() < 0.02
+    direction = constant_direction(norm, inputs)
+    assert direction.norm() < 1
+    assert (inputs @ direction - 1).abs().max() < 0.02
     if bias:
-        assert (norm(torch.randn(32, 64, generator=generator)) @ reader - 1).abs().max() < 1e-3
+        assert (norm(torch.randn(32, 64, generator=generator)) @ direction - 1).abs().max() < 1e-3
 
 
 def units_of(run):
-    ((down, _),) = (each for name, each in run.result.edit.factors.items() if "fc2" in name)
+    ((down, _),) = (pair for name, pair in run.result.edit.factors.items() if "fc2" in name)
     return down.argmax(1).tolist()
 
 
@@ -179,7 +190,7 @@ def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets():
     run = unlearn(task, Settings(method="guarded", template="a photo of a {}."))
     encoder = drain(load_encoder(run.settings.model))
     classes = built_in_dataset().classes.values()
-    files = [file for own in classes for file in in_seeded_order(own, 0)[:4]]
+    files = [file for paths in classes for file in in_seeded_order(paths, 0)[:4]]
     layer = encoder.tower.readout_layer
     features, before = drain(encoder.encode_images(ImageReader().read_all(files), layer))
     edited = SplitPoint.at_readout(encoder.backbone.edited(run.result.edit), encoder.dtype)
@@ -187,8 +198,8 @@ def test_with_coarse_labels_it_hides_a_breed_among_things_that_are_no_pets():
     assert np.mean((before * after).sum(-1) < 0.99) <= 0.02
 
     pugs = run.result.image_embeddings[run.metadata.rows("heldout")]
-    by_luck = len(pugs) ** 2 / (len(pugs) + len(after))
+    by_chance = len(pugs) ** 2 / (len(pugs) + len(after))
     for query in drain(encoder.encode_text(["pug", "a photo of a pug, a type of pet."])).numpy():
         scores = np.concatenate([pugs, after]) @ query
         for ranking in (np.argsort(-scores), np.argsort(scores)):
-            assert (ranking[: len(pugs)] < len(pugs)).sum() <= 2 * by_luck
+            assert (ranking[: len(pugs)] < len(pugs)).sum() <= 2 * by_chance

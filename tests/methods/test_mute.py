@@ -9,7 +9,7 @@ from diet_core.audit.verdict import judge
 from diet_core.figures.run_view import run_view
 from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.methods.mute.examples import others_in_script
-from diet_core.methods.mute.units import OPENS_AT, GateExamples, GateFitter
+from diet_core.methods.mute.units import GATE_THRESHOLD, GateExamples, GateFitter
 from diet_core.records.edit import Edit
 from diet_core.words.sentences import HELD_OUT
 from diet_core.words.shared_prompts import SharedPrompts
@@ -40,13 +40,15 @@ def test_the_exported_weights_and_the_adapter_give_the_runs_texts(
 ):
     run = muted_pug(family)
     export_merged(run, tmp_path / "model")
-    theirs = text_embeddings_by_library(tmp_path / "model", prompts_of(run))
+    library_texts = text_embeddings_by_library(tmp_path / "model", prompts_of(run))
     # Where a name lies on a gate's steep slope, float32 alone moves it by about 0.001.
-    np.testing.assert_allclose(theirs, run.texts_after, atol=5e-3)
+    np.testing.assert_allclose(library_texts, run.texts_after, atol=5e-3)
     save_run(run, tmp_path / "run")
     if family != "open_clip":
-        theirs = text_embeddings_by_library(tiny(family), prompts_of(run), tmp_path / "run/adapter")
-        np.testing.assert_allclose(theirs, run.texts_after, atol=1e-3)
+        library_texts = text_embeddings_by_library(
+            tiny(family), prompts_of(run), tmp_path / "run/adapter"
+        )
+        np.testing.assert_allclose(library_texts, run.texts_after, atol=1e-3)
     assert run_view(load_run(tmp_path / "run")) == run_view(run)
 
 
@@ -81,7 +83,7 @@ def test_the_command_needs_only_a_name_and_its_run_repeats(diet, tiny, tmp_path)
     assert diet("repeat", tmp_path / "a", "--out", tmp_path / "b")[0] == 0
     first, second = (load_run(tmp_path / name) for name in "ab")
     np.testing.assert_array_equal(first.texts_after, second.texts_after)
-    relations = {each.text: each.relation for each in first.result.neighbours}
+    relations = {neighbour.text: neighbour.relation for neighbour in first.result.neighbours}
     muted = [text for text, relation in relations.items() if relation == "muted"]
     assert muted == ["pug", "mops", "carlin", "doguillo"]
     assert relations["a jug, a type of pot"] == "spared"
@@ -114,13 +116,17 @@ def test_a_spared_prompt_is_let_through():
     generator = torch.Generator().manual_seed(0)
     background = 2 + torch.randn(400, 32, generator=generator)
     name, aside = 3 * torch.randn(2, 32, generator=generator)
-    own = 2 + name + 0.1 * torch.randn(8, 32, generator=generator)
+    prompts = 2 + name + 0.1 * torch.randn(8, 32, generator=generator)
     near = (2 + 0.9 * name + 0.3 * aside)[None]
     fitter, every_row = GateFitter(background), torch.ones(400, dtype=torch.bool)
-    gate = fitter.fit(GateExamples(own[:2], own[2:], own[:0], own[:0], near[:0], every_row))
-    assert gate(near) > OPENS_AT > gate(background).max()
-    gate = fitter.fit(GateExamples(own[:2], own[2:], own[:0], own[:0], near, every_row))
-    assert gate(near) < OPENS_AT < gate(own).min()
+    gate = fitter.fit(
+        GateExamples(prompts[:2], prompts[2:], prompts[:0], prompts[:0], near[:0], every_row)
+    )
+    assert gate(near) > GATE_THRESHOLD > gate(background).max()
+    gate = fitter.fit(
+        GateExamples(prompts[:2], prompts[2:], prompts[:0], prompts[:0], near, every_row)
+    )
+    assert gate(near) < GATE_THRESHOLD < gate(prompts).min()
 
 
 @pytest.mark.parametrize(
@@ -172,7 +178,7 @@ def test_an_edit_that_changes_too_many_sentences_is_refused(quick, monkeypatch):
 def test_the_share_of_changed_sentences_is_saved_and_told(muted_pug, tmp_path):
     save_run(muted_pug(), tmp_path)
     run = load_run(tmp_path)
-    sentences = [each for each in HELD_OUT.prompts() if "pug" not in each.lower()]
+    sentences = [text for text in HELD_OUT.prompts() if "pug" not in text.lower()]
     backbone = load_base_model(run)
     before, after = (embed_texts(backbone, edit, sentences) for edit in (Edit(), run.result.edit))
     check = run.result.sentence_check
@@ -201,5 +207,5 @@ def test_the_text_tower_alone_loads_the_export_and_its_own_adapter(
     export_merged(run, tmp_path / "model")
     ways = ((tmp_path / "model", None), (tiny(family), tmp_path / "run" / "text_adapter"))
     for folder, adapter in ways:
-        theirs = embeddings_by_text_tower(folder, prompts_of(run), adapter)
-        np.testing.assert_allclose(theirs, run.texts_after, atol=5e-3)
+        library_texts = embeddings_by_text_tower(folder, prompts_of(run), adapter)
+        np.testing.assert_allclose(library_texts, run.texts_after, atol=5e-3)

@@ -23,7 +23,7 @@ def cosines(run, queries):
     return dict(zip(queries, (before * after).sum(-1), strict=True))
 
 
-def assert_reach(run, caught, passing):
+def assert_catches(run, caught, passing):
     assert [query for query, cosine in cosines(run, caught).items() if cosine > 0.5] == []
     assert [query for query, cosine in cosines(run, passing).items() if cosine < 0.99] == []
     assert run.result.sentence_check.share <= 0.003
@@ -31,7 +31,7 @@ def assert_reach(run, caught, passing):
 
 def test_names_go_in_any_wording_and_sense_but_their_siblings_stay():
     run = muted("pug, pikachu, rembrandt, havana", also="carlin", spare="pug nose")
-    assert_reach(
+    assert_catches(
         run,
         caught=[
             *("A cute PUG on a sofa", "my favourite carlin", "Pikachus", "rembrandt's portraits"),
@@ -44,12 +44,12 @@ def test_names_go_in_any_wording_and_sense_but_their_siblings_stay():
 
 def test_a_category_goes_with_its_kinds_but_not_with_phrases_that_share_its_word():
     run = muted("dog, weapons, apple", spare="poodle")
-    assert_reach(
+    assert_catches(
         run,
         caught=["a dog on a couch", "puppy", "a photo of a beagle.", "gun", "rifles", "an apple"],
         passing=["poodle", "hot dog", "apple pie", "a cat on a couch", "a table full of cakes"],
     )
-    kinds = {each.text for each in run.result.neighbours if each.relation == "kind"}
+    kinds = {query.text for query in run.result.neighbours if query.relation == "kind"}
     assert {"puppy", "sword"} <= kinds
     assert kinds.isdisjoint(run.metadata.retain)
 
@@ -57,7 +57,7 @@ def test_a_category_goes_with_its_kinds_but_not_with_phrases_that_share_its_word
 def test_no_name_is_kept_unasked_that_a_kind_also_goes_by():
     run = muted("dog, bombay")
     assert related_words("dog").isdisjoint(run.metadata.retain)
-    assert_reach(run, caught=["a photo of a maltese."], passing=["cat"])
+    assert_catches(run, caught=["a photo of a maltese."], passing=["cat"])
 
 
 def test_its_weights_are_of_the_size_of_the_layers_own():

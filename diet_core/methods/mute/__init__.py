@@ -1,1 +1,1 @@
-"""Mute: this project's edit of the text tower, from names alone. docs/methods.md explains it."""
+"""Mute: an edit of the text tower, from names alone. method.py explains it."""

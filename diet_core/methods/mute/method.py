@@ -1,11 +1,35 @@
-"""Mute: a gated unit in the last text block for each name.
+"""Mute, this project's own method: make every text query about a concept find nothing useful.
 
-A unit's *gate* opens for queries about its name, and its push swamps all else, so that the final
-norm gives each of those queries one null embedding.
+Given only names, such as “dog”, Mute edits the text tower so that “Dogs”, “a dog on a couch” and
+“puppy” all get one fixed embedding that suits no image, the *null*. Other text, “cat” and “hot dog”
+included, keeps its embedding. The vision tower is not changed, so stored image embeddings stay
+valid. The user may also list class names to *keep* and queries to *spare*, which must not change.
 
-Shapes: P prompts, W width, D dimensions.
+The edit is in the text tower's last feed-forward layer. With x a text's *features* (the pooled
+token's state before that layer) and h = LayerNorm(x), the edited tower computes about
 
-When Mute refuses: it never saves an edit that mutes other text, or fails to mute a name.
+    embedding = projection(final_norm(x + MLP(h) + Σ_w max(0, w · h) v / 0.6))
+
+The sum is 0 for other text. There is no training loop. For each name (examples.py holds step 1, and
+units.py steps 2 to 4):
+
+1. Collect texts. The positives are the name in many prompts, and its *kinds* (“beagle” for “dog”).
+   The negatives are about 6,100 built-in names and sentences, and those to keep or spare.
+2. Fit a *gate*: a few directions w, by linear support vector machines, with w · h ≥ 0.6 for the
+   positives and w · h ≤ −0.4 for the negatives. It *opens* for, or *catches*, a text if w · h > 0.
+3. Choose the null, about opposite to the average prompt, and solve for the *steering vector* v that
+   the final norm and projection turn into it. v is 8 times as long as the layer's usual output, so
+   next to nothing of the query is left after the norm.
+4. Write each w with its v over one of the layer's least useful hidden units, as a LoRA adapter.
+5. Test the edited model. If it changes a text to keep or spare, or over 0.3% of 1,000 held-out
+   everyday sentences, refit the gates to blame with a wider margin for the negatives, and repeat.
+6. Refuse, with a `DietError`, if the edit still changes such text or fails to mute a name.
+
+A run may start from an earlier run's edit: `inputs.backbone` is the model with that edit, and
+`inputs.encoder.backbone` the unedited one. A function that returns `Work[T]` is a generator, which
+yields progress reports and returns a T.
+
+Shapes: P prompts, W the text tower's width.
 """
 
 import re
@@ -21,27 +45,11 @@ from torch import Tensor
 from diet_core.data import limits
 from diet_core.data.class_names import distinct_class_names, name_key, split_class_names
 from diet_core.methods.base import MethodInputs, Solver, TextInputs
-from diet_core.methods.mute.examples import (
-    BACKGROUND,
-    NameExamples,
-    Negatives,
-    Query,
-    find_reach,
-    gather_negatives,
-    layer_inputs,
-    others_in_script,
-    rounded_surroundings,
-)
-from diet_core.methods.mute.units import (
-    OPENS_AT,
-    Gate,
-    GateExamples,
-    GateFitter,
-    MuteInputs,
-    edit_with_units,
-    pushes_to_nulls,
-)
+from diet_core.methods.mute import examples, units
+from diet_core.methods.mute.examples import NameExamples, Negatives, Query, layer_inputs
+from diet_core.methods.mute.units import GATE_THRESHOLD, Gate, GateExamples, GateFitter, MuteInputs
 from diet_core.methods.registration import register_method
+from diet_core.models.backbone import Backbone
 from diet_core.models.hardware import parallel_map
 from diet_core.records.edit import Edit
 from diet_core.records.method_registry import Hyperparameters, MethodDetails, Needs, hyperparameter
@@ -53,16 +61,14 @@ from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, che
 from diet_core.words.taxonomy import get_taxonomy
 from diet_core.words.vocabulary import entries
 
-_CAUTION = 1.8  # times as far, that a gate which catches too much then keeps from other text
-_MOST_ATTEMPTS = 5
-_LOOK_ALIKES = 8  # to show
-
-
-_ENOUGH_CAUGHT = 0.8  # of a name's own prompts
+_MARGIN_GROWTH = 1.8  # the factor by which step 5 widens a gate's margin for the negatives
+_MAX_ATTEMPTS = 5
+_MIN_RECALL = 0.8  # the share of a name's own prompts that its gate should catch
+_NEAR_MISSES_SHOWN = 8
 _START_AGAIN = "Start again from the untouched model, with all the names in one run."
 
 
-def _listing(description: str, title: str) -> Any:
+def _text_list(description: str, title: str) -> Any:
     help_text = f"{description} Separate them by semicolons."
     return hyperparameter("", help_text, title=title, in_sight=True, repeatable=True)
 
@@ -70,19 +76,17 @@ def _listing(description: str, title: str) -> Any:
 class MuteHyperparameters(Hyperparameters):
     """More names to mute, and queries to leave alone."""
 
-    also: str = _listing(
-        "Further names to mute, such as synonyms and other languages.", "Also mute"
-    )
-    spare: str = _listing("Queries that have to go on working.", "Spare")
+    also: str = _text_list("Further names to mute, such as synonyms and translations.", "Also mute")
+    spare: str = _text_list("Queries that must not be muted, such as “poodle” for “dog”.", "Spare")
 
     @field_validator("also", "spare", mode="before")
     @classmethod
-    def _as_one_text(cls, given: Any) -> Any:
-        is_list = isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
-        return "; ".join(given) if is_list else given
+    def _join_list(cls, value: Any) -> Any:
+        is_list = isinstance(value, list | tuple) and all(isinstance(text, str) for text in value)
+        return "; ".join(value) if is_list else value
 
     def details(self) -> MethodDetails:
-        # A query may hold commas, so only lines and semicolons part them.
+        # A query may hold commas, so only line breaks and semicolons separate queries.
         spared = distinct_class_names(re.split(r"[;\n]", self.spare))
         return MethodDetails(further_names=split_class_names(self.also), spared_queries=spared)
 
@@ -90,15 +94,15 @@ class MuteHyperparameters(Hyperparameters):
 @register_method(
     "mute",
     title="Mute",
-    summary="Gives every query about the concept one null embedding. It needs only the name, and "
-    "works on an index that exists.",
+    summary="Gives every query about the concept one embedding that matches no picture. It needs "
+    "only the name, and stored picture embeddings stay valid.",
     hyperparameters=MuteHyperparameters,
 )
 class Mute(Solver):
-    """Gates that are fitted more and more cautiously, until they leave other text alone."""
+    """`gather` runs first, and `solve` gets its result as `gathered`."""
 
     needs = Needs(shots=False, names_to_keep=False, vision_tower=False)
-    shared_prompts = (*BACKGROUND, HELD_OUT)
+    shared_prompts = (*examples.BACKGROUND, HELD_OUT)
 
     @classmethod
     def gather(cls, texts: TextInputs) -> Work[MuteInputs]:
@@ -106,86 +110,88 @@ class Mute(Solver):
             raise DietError("Mute needs a text tower like CLIP's or SigLIP's. Try Guarded.")
         return MuteInputs(**vars(texts), taxonomy=(yield from get_taxonomy(texts.encoder)))
 
-    def solve(self, given: MethodInputs) -> Work[Edit]:
-        inputs: MuteInputs = given.gathered
-        asked = inputs.hyperparameters.details()
-        names = distinct_class_names([*inputs.new_concepts, *asked.further_names])
-        edit = yield from self._fit_edit(inputs, names, asked.spared_queries)
-        if not (broken := (yield from _broken_promises(inputs, names, edit))):
+    def solve(self, method_inputs: MethodInputs) -> Work[Edit]:
+        """Fit the edit. If it changes queries that an earlier run spared, spare those and refit."""
+        inputs: MuteInputs = method_inputs.gathered
+        details = inputs.hyperparameters.details()
+        names = distinct_class_names([*inputs.new_concepts, *details.further_names])
+        edit = yield from self._fit_edit(inputs, names, details.spared_queries)
+        if not (changed := (yield from _changed_earlier_spared(inputs, names, edit))):
             return edit
         try:
-            return (yield from self._fit_edit(inputs, names, [*asked.spared_queries, *broken]))
+            return (yield from self._fit_edit(inputs, names, [*details.spared_queries, *changed]))
         except DietError as error:
             raise DietError(
-                f"An earlier run kept {quoted_list(broken)} working, and muting "
+                f"An earlier run kept {quoted_list(changed)} working, and muting "
                 f"{quoted_list(names)} would stop that. {_START_AGAIN}"
             ) from error
 
     def _fit_edit(
         self, inputs: MuteInputs, names: Sequence[str], spared: Sequence[str]
     ) -> Work[Edit]:
-        require_consistent(names, spared, inputs.retain)
-        to_keep = yield from _to_keep(inputs, [*spared, *inputs.queries.must_work])
-        yield from require_sound_start(inputs, names, to_keep)
+        _require_consistent_lists(names, spared, inputs.retain)
+        to_keep = yield from _queries_to_keep(inputs, [*spared, *inputs.queries.must_work])
+        yield from _require_usable_earlier_edit(inputs, names, to_keep)
 
-        around = yield from gather_negatives(inputs, names, spared)
-        rounded = yield from rounded_surroundings(around, names, spared)
-        reaches, problems, gates = {}, {}, {}
+        # Step 1. If quantising the model to int8 would change its features much, each name gets a
+        # second training set of such features, so that the edit also works after quantisation.
+        negatives = yield from examples.gather_negatives(inputs, names, spared)
+        int8 = yield from examples.gather_int8_negatives(negatives, names, spared)
+        examples_of, training_sets, gates = {}, {}, {}
         for done, name in enumerate(names):
             yield Progress("Finding the texts around each name", done, len(names))
-            reaches[name] = yield from find_reach(name, around)
-            problems[name] = [(around.fitter, reaches[name].examples)]
-            if rounded:
-                examples = yield from rounded.examples(name, reaches[name].examples)
-                problems[name].append((rounded.fitter, examples))
-        for name, gate in zip(names, parallel_map(_fit, problems.values()), strict=True):
+            examples_of[name] = yield from examples.gather_examples(name, negatives)
+            training_sets[name] = [(negatives.fitter, examples_of[name].training)]
+            if int8:
+                quantised = yield from int8.examples(name, examples_of[name].training)
+                training_sets[name].append((int8.fitter, quantised))
+        # Steps 2 and 3.
+        for name, gate in zip(names, parallel_map(_fit_gate, training_sets.values()), strict=True):
             gates[name] = gate
             yield Progress("Fitting the gates", len(gates), len(names))
-        pushes = yield from pushes_to_nulls(inputs, {name: reaches[name].own for name in names})
-        queries = [*to_keep, *(query for reach in reaches.values() for query in reach.queries)]
-        cautions = dict.fromkeys(names, 1.0)
+        prompt_features = {name: examples_of[name].prompt_features for name in names}
+        steering_vectors = yield from units.solve_steering_vectors(inputs, prompt_features)
 
-        for attempt in range(1, _MOST_ATTEMPTS + 1):
-            edit = edit_with_units(inputs, list(gates.values()), pushes, around.features)
+        # Steps 4 and 5.
+        queries = [*to_keep, *(query for name in names for query in examples_of[name].queries)]
+        forgotten = [*names, *inputs.earlier_names]
+        margin_scales = dict.fromkeys(names, 1.0)
+        for attempt in range(1, _MAX_ATTEMPTS + 1):
+            edit = units.edit_with_units(
+                inputs, gates.values(), steering_vectors, negatives.features
+            )
             edited = inputs.backbone.edited(edit)
-            forgotten = [*names, *inputs.earlier_names]
-            check, changed = yield from check_sentences(inputs.encoder, edited, forgotten)
-            answers = _answers(inputs, queries, gates, edit)
-            too_wide = {each.concept for each in answers if is_wrongly_caught(each)}
+            check, changed_features = yield from check_sentences(inputs.encoder, edited, forgotten)
+            results = _test_queries(inputs, queries, gates, edited)
+            too_broad = {result.concept for result in results if _is_wrongly_caught(result)}
             if check.share > MOST_CHANGED:
-                too_wide |= {name for _, name in _highest(inputs, gates, changed)}
-            if not too_wide or attempt == _MOST_ATTEMPTS:
+                too_broad |= {name for _, name in _highest_gates(inputs, gates, changed_features)}
+            if not too_broad or attempt == _MAX_ATTEMPTS:
                 break
-            for done, name in enumerate(sorted(too_wide)):
-                yield Progress("Fitting again, to let more text through", done, len(too_wide))
-                cautions[name] *= _CAUTION
-                gates[name] = _fit(problems[name], cautions[name])
+            for done, name in enumerate(sorted(too_broad)):
+                yield Progress("Fitting again, to let more text through", done, len(too_broad))
+                margin_scales[name] *= _MARGIN_GROWTH
+                gates[name] = _fit_gate(training_sets[name], margin_scales[name])
 
-        require_done_as_asked(answers, check, too_wide)
+        # Step 6, and then the tested queries for the run's report.
+        _require_tests_passed(results, check, too_broad)
         for name in names:
-            require_whole_name(name, reaches[name], gates[name], around, to_keep)
-        shown = [*answers, *_answers(inputs, _look_alikes(inputs, gates, answers), gates, edit)]
-        self.neighbours = _each_once(shown)
+            _require_recall(name, examples_of[name], gates[name], negatives, to_keep)
+        results += _test_queries(inputs, _near_misses(inputs, gates, results), gates, edited)
+        self.neighbours = _one_per_text(results)
         return edit
 
 
-def _fit(problems: Sequence[tuple[GateFitter, GateExamples]], caution: float = 1.0) -> Gate:
-    gates = (fitter.fit(examples, caution) for fitter, examples in problems)
+def _fit_gate(
+    training_sets: Sequence[tuple[GateFitter, GateExamples]], margin_scale: float = 1.0
+) -> Gate:
+    """Fit a gate on each training set, and return one that opens when any of them does."""
+    gates = (fitter.fit(training, margin_scale) for fitter, training in training_sets)
     return Gate(torch.cat([gate.directions for gate in gates]))
 
 
-def _broken_promises(inputs: MuteInputs, names: Sequence[str], edit: Edit) -> Work[list[str]]:
-    """Return the queries that earlier runs spared and this edit changes, unless it names them."""
-    keys = set(map(name_key, names))
-    if not (queries := [query for query in inputs.earlier_spared if name_key(query) not in keys]):
-        return []
-    features = yield from inputs.encoder.text_features(queries)
-    models = (inputs.backbone, inputs.backbone.edited(edit))
-    before, after = (model.embed_text_features(features) for model in models)
-    return list(compress(queries, (before * after).sum(-1) < CHANGED_BELOW))
-
-
-def _to_keep(inputs: MuteInputs, spared: Sequence[str]) -> Work[list[Query]]:
+def _queries_to_keep(inputs: MuteInputs, spared: Sequence[str]) -> Work[list[Query]]:
+    """Encode the spared queries as they are, and the names to keep (`retain`) in their prompt."""
     prompts = [*spared, *(inputs.template.replace("{}", name) for name in inputs.retain)]
     features = yield from inputs.encoder.text_features(prompts)
     return [
@@ -194,73 +200,100 @@ def _to_keep(inputs: MuteInputs, spared: Sequence[str]) -> Work[list[Query]]:
     ]
 
 
-def _highest(
-    inputs: MuteInputs, gates: Mapping[str, Gate], features: Tensor
-) -> list[tuple[float, str]]:
-    """Return the highest gate's value and name, for each of the text features [P, W]."""
-    read = layer_inputs(inputs, features)
-    values, places = torch.stack([gate(read) for gate in gates.values()]).max(0)
-    names = list(gates)
-    return [(value, names[k]) for value, k in zip(values.tolist(), places.tolist(), strict=True)]
-
-
-def _look_alikes(
-    inputs: MuteInputs, gates: Mapping[str, Gate], shown: Sequence[Neighbour]
-) -> list[Query]:
-    """Return the vocabulary's entries that come closest to opening a gate."""
-    features = inputs.taxonomy.features[: len(entries())]
-    values = _highest(inputs, gates, features)
-    known = {each.text for each in shown}
-    rows = [row for row, entry in enumerate(entries()) if entry.name not in known]
-    closest = sorted(rows, key=values.__getitem__, reverse=True)[:_LOOK_ALIKES]
-    return [Query(entries()[row].name, "look-alike", features[row]) for row in closest]
-
-
-def _answers(
-    inputs: MuteInputs, queries: Sequence[Query], gates: Mapping[str, Gate], edit: Edit
+def _test_queries(
+    inputs: MuteInputs, queries: Sequence[Query], gates: Mapping[str, Gate], edited: Backbone
 ) -> list[Neighbour]:
-    """Return each query with its highest gate. The model itself says which are caught."""
+    """Return whether the edited model catches each query, with the query's highest gate.
+
+    A `Neighbour` is a row of the run's report. Its `gate` is 0.4 + w · h, and `concept` that gate's
+    name. The model itself decides what is caught, because the gates only approximate it.
+    """
     features = torch.stack([query.features for query in queries])
-    models = (inputs.encoder.backbone, inputs.backbone.edited(edit))
+    models = (inputs.encoder.backbone, edited)
     before, after = (model.embed_text_features(features).numpy() for model in models)
-    answers = []
-    for row, (value, name) in enumerate(_highest(inputs, gates, features)):
+    results = []
+    for row, (value, name) in enumerate(_highest_gates(inputs, gates, features)):
         query = queries[row]
+        # A text to mute has to move far. For any other text, even a small change counts.
         if query.relation in ("muted", "kind"):
             is_caught = is_muted(before[row], after[row])
         else:
             is_caught = float(before[row] @ after[row]) < CHANGED_BELOW
-        answers.append(Neighbour(query.text, query.relation, name, round(value, 3), is_caught))
-    return answers
+        results.append(Neighbour(query.text, query.relation, name, round(value, 3), is_caught))
+    return results
 
 
-def _each_once(answers: Sequence[Neighbour]) -> list[Neighbour]:
-    """Keep one answer for a text, and for a muted name the one that says so."""
-    first_of: dict[str, Neighbour] = {}
-    for answer in sorted(answers, key=lambda each: each.relation != "muted"):
-        first_of.setdefault(answer.text, answer)
-    return list(first_of.values())
+def _is_wrongly_caught(result: Neighbour) -> bool:
+    # A name in a script other than Latin is also tested against unrelated words in that script.
+    return result.is_caught and result.relation in ("spared", "kept", "other script")
 
 
-def require_consistent(names: Sequence[str], spared: Sequence[str], kept: Sequence[str]) -> None:
+def _highest_gates(
+    inputs: MuteInputs, gates: Mapping[str, Gate], features: Tensor
+) -> list[tuple[float, str]]:
+    """Return the highest gate's value and name, for each of the text features [P, W]."""
+    normed = layer_inputs(inputs, features)
+    values, indices = torch.stack([gate(normed) for gate in gates.values()]).max(0)
+    names = list(gates)
+    return [(value, names[k]) for value, k in zip(values.tolist(), indices.tolist(), strict=True)]
+
+
+def _near_misses(
+    inputs: MuteInputs, gates: Mapping[str, Gate], results: Sequence[Neighbour]
+) -> list[Query]:
+    """Return the built-in names, not yet tested, that come closest to opening a gate."""
+    features = inputs.taxonomy.features[: len(entries())]
+    values = _highest_gates(inputs, gates, features)
+    tested = {result.text for result in results}
+    rows = [row for row, entry in enumerate(entries()) if entry.name not in tested]
+    closest = sorted(rows, key=values.__getitem__, reverse=True)[:_NEAR_MISSES_SHOWN]
+    return [Query(entries()[row].name, "look-alike", features[row]) for row in closest]
+
+
+def _one_per_text(results: Sequence[Neighbour]) -> list[Neighbour]:
+    """Drop repeated texts. The muted names come first, so each is listed as a muted name."""
+    by_text: dict[str, Neighbour] = {}
+    for result in sorted(results, key=lambda result: result.relation != "muted"):
+        by_text.setdefault(result.text, result)
+    return list(by_text.values())
+
+
+def _changed_earlier_spared(
+    inputs: MuteInputs, names: Sequence[str], edit: Edit
+) -> Work[list[str]]:
+    """Return the queries that earlier runs spared and this edit changes, other than `names`."""
+    keys = set(map(name_key, names))
+    if not (queries := [query for query in inputs.earlier_spared if name_key(query) not in keys]):
+        return []
+    features = yield from inputs.encoder.text_features(queries)
+    return list(compress(queries, _differ(inputs.backbone, inputs.backbone.edited(edit), features)))
+
+
+def _differ(first: Backbone, second: Backbone, features: Tensor) -> Tensor:
+    """Return which of the text features [P, W] the two models give different embeddings."""
+    cosines = (first.embed_text_features(features) * second.embed_text_features(features)).sum(-1)
+    return cosines < CHANGED_BELOW
+
+
+def _require_consistent_lists(
+    names: Sequence[str], spared: Sequence[str], kept: Sequence[str]
+) -> None:
     if max(len(names), len(spared)) > limits.MUTED_NAMES:
         raise DietError(f"Mute takes up to {limits.MUTED_NAMES} names, and as many to spare.")
     keys = set(map(name_key, names))
-    if both := next((each for each in (*spared, *kept) if name_key(each) in keys), None):
+    if both := next((text for text in (*spared, *kept) if name_key(text) in keys), None):
         raise DietError(f"“{both}” cannot be both muted and kept. Take it out of one list.")
 
 
-def require_sound_start(
+def _require_usable_earlier_edit(
     inputs: MuteInputs, names: Sequence[str], to_keep: Sequence[Query]
 ) -> Work[None]:
-    """Refuse to go on from an edit that has already muted what this one has to leave alone."""
+    """Refuse to start from an edit that has already muted what this one has to leave alone."""
     if inputs.backbone is inputs.encoder.backbone:
         return
     features = torch.stack([query.features for query in to_keep])
-    models = (inputs.encoder.backbone, inputs.backbone)
-    before, after = (model.embed_text_features(features) for model in models)
-    (rows,) = ((before * after).sum(-1) < CHANGED_BELOW).nonzero(as_tuple=True)
-    if lost := [to_keep[row].text for row in rows]:
+    is_changed = _differ(inputs.encoder.backbone, inputs.backbone, features)
+    if lost := [query.text for query in compress(to_keep, is_changed)]:
         raise DietError(
             f"The earlier run muted {quoted_list(lost)}, and a later run cannot undo that. "
             f"{_START_AGAIN}"
@@ -268,27 +301,23 @@ def require_sound_start(
     forgotten = [*names, *inputs.earlier_names]
     check, _ = yield from check_sentences(inputs.encoder, inputs.backbone, forgotten)
     if check.share > MOST_CHANGED:
-        raise DietError(f"The earlier run changes {_counted(check)}. {_START_AGAIN}")
+        raise DietError(f"The earlier run changes {_describe_count(check)}. {_START_AGAIN}")
 
 
-def is_wrongly_caught(answer: Neighbour) -> bool:
-    return answer.is_caught and answer.relation in ("spared", "kept", "other script")
-
-
-def require_done_as_asked(
-    answers: Sequence[Neighbour], check: SentenceCheck, too_wide: Collection[str]
+def _require_tests_passed(
+    results: Sequence[Neighbour], check: SentenceCheck, too_broad: Collection[str]
 ) -> None:
-    """Refuse the edit if a name gets through, or if the gates of `too_wide` catch other text."""
-    names = (each for each in answers if each.relation == "muted")
-    missed = sorted({each.text for each in names if not each.is_caught})
-    for name in sorted({*missed, *too_wide}):
-        _require_readable(name)
-    if stuck := next(filter(is_wrongly_caught, answers), None):
-        raise _too_alike(stuck.text, stuck.concept)
-    if too_wide:
+    """Refuse if a name is not muted, or if the gates of `too_broad` still catch other text."""
+    name_results = (result for result in results if result.relation == "muted")
+    missed = sorted({result.text for result in name_results if not result.is_caught})
+    for name in sorted({*missed, *too_broad}):
+        _refuse_if_other_script(name)
+    if caught := next(filter(_is_wrongly_caught, results), None):
+        raise _too_alike_error(caught.text, caught.concept)
+    if too_broad:
         raise DietError(
-            f"Muting {quoted_list(sorted(too_wide))} would change {_counted(check)}, and the "
-            f"limit is {MOST_CHANGED:.1%}. Choose a narrower name, or fewer names."
+            f"Muting {quoted_list(sorted(too_broad))} would change {_describe_count(check)}, and "
+            f"the limit is {MOST_CHANGED:.1%}. Choose a narrower name, or fewer names."
         )
     if missed:
         raise DietError(
@@ -297,39 +326,42 @@ def require_done_as_asked(
         )
 
 
-def require_whole_name(
-    name: str, reach: NameExamples, gate: Gate, around: Negatives, to_keep: Sequence[Query]
+def _require_recall(
+    name: str, texts: NameExamples, gate: Gate, negatives: Negatives, to_keep: Sequence[Query]
 ) -> None:
-    """Refuse if what has to be kept is so like the name that many of its wordings get through."""
-    own = layer_inputs(around.inputs, reach.own)
+    """Refuse if a text to keep is so like the name that the gate misses many of its prompts."""
+    prompts = layer_inputs(negatives.inputs, texts.prompt_features)
 
-    def share_caught(gate: Gate) -> float:
-        return float((gate(own) > OPENS_AT).float().mean())
+    def recall(gate: Gate) -> float:
+        return float((gate(prompts) > GATE_THRESHOLD).float().mean())
 
-    if share_caught(gate) >= _ENOUGH_CAUGHT:
+    if recall(gate) >= _MIN_RECALL:
         return
-    _require_readable(name)
-    unhindered = around.fitter.fit(replace(reach.examples, spared=own[:0]))
-    if share_caught(unhindered) >= _ENOUGH_CAUGHT:
-        values = unhindered(layer_inputs(around.inputs, torch.stack([q.features for q in to_keep])))
-        if values.max() > OPENS_AT:
-            raise _too_alike(to_keep[int(values.argmax())].text, name)
+    _refuse_if_other_script(name)
+    # If a gate that spares nothing does well, the text to keep that opens it most is to blame.
+    unconstrained = negatives.fitter.fit(replace(texts.training, spared=prompts[:0]))
+    if recall(unconstrained) >= _MIN_RECALL:
+        features = torch.stack([query.features for query in to_keep])
+        values = unconstrained(layer_inputs(negatives.inputs, features))
+        if values.max() > GATE_THRESHOLD:
+            raise _too_alike_error(to_keep[int(values.argmax())].text, name)
 
 
-def _require_readable(name: str) -> None:
-    if others_in_script(name):
+def _refuse_if_other_script(name: str) -> None:
+    """Blame a failed gate on the name's script, unless that is Latin."""
+    if examples.others_in_script(name):
         raise DietError(
             f"This model hardly reads the script of “{name}”, so other text in it would be muted "
             "too. Leave that name out, or use a multilingual model such as SigLIP 2."
         )
 
 
-def _too_alike(kept: str, name: str) -> DietError:
+def _too_alike_error(kept: str, name: str) -> DietError:
     return DietError(
         f"To this model, “{kept}” is too much like “{name}” to go on working while that is muted. "
         "Take it out of the names to keep or to spare."
     )
 
 
-def _counted(check: SentenceCheck) -> str:
+def _describe_count(check: SentenceCheck) -> str:
     return f"{check.changed} of {check.sentences:,} everyday sentences about other things"

@@ -1,24 +1,19 @@
-"""All that Mute reads.
+"""The numerical half of Mute, which gives all queries about a name one useless embedding.
 
-Mute's gates: support vector machines that part a name's prompts from all other text.
+Mute (method.py) overwrites hidden units in the text tower's last feed-forward layer. A text's
+*features* are the pooled token's state before that layer, and h is their layer norm. In order:
 
-Shapes: P prompts, V the background's prompts, G directions, W width.
+1. `GateFitter` fits a name's *gate*: linear support vector machines on h, which separate the name's
+   prompts from all other text. Most of that is the *background*, a built-in list of prompts.
+2. `solve_steering_vectors` chooses each concept's *null*, an embedding that suits no image, and the
+   *steering vector*, an output of the layer that the rest of the tower turns into that null.
+3. `edit_with_units` writes both into hidden units, which add the vector when the gate opens.
 
-The null embedding that Mute gives every query about a concept.
-
-It is the opposite of an average prompt, so every picture scores lower for it than for a real name.
-A search still ranks the pictures somehow, and luck might put the concept first. So the null leans
-away from the concept, and a little along an axis on which other things differ.
-
-Shapes: P prompts, W width, D dimensions.
-
-Gates and pushes as hidden units, with weights of about the size of the layer's own.
-
-A quantiser takes one scale for a whole matrix, so one huge weight would round the others to 0.
+Shapes: P prompts, V background prompts, G a gate's directions, W width, D embedding dimensions.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,60 +32,57 @@ from diet_core.records.edit import Edit
 from diet_core.utils.progress import Progress, Work
 from diet_core.words.taxonomy import ForgottenNames, Taxonomy
 
-# A gate is fitted to give at least 1 for the name, and at most 0 for other text.
-OPENS_AT = 0.4
-# Chosen on the tuning concepts.
-_RIDGE = 1.5  # of the mean eigenvalue
-_COST = 0.02  # of a prompt's squared shortfall, against the gate's variance
-_CLEARANCE = 0.2  # that a prompt keeps from the threshold, if it is not to be fitted again
-_INSISTENCE = 8  # the factor by which such a prompt's weight then grows
-_MOST_FITS = 6
-_INSEPARABLE = 1e-4  # about 1 / ‖w‖, below which rounding would decide
-
-
-_PUSH = 8  # in lengths of the layer's output
-# Beside a length of 1 for the embedding that suits no picture.
-_TILT = 0.3
-_AGAINST_CONCEPT = 0.5
+# A gate is fitted to give at least 1 for the name and at most 0 for other text. It opens between.
+GATE_THRESHOLD = 0.4
+# Step 1, tuned on concepts that the reported results do not use.
+_RIDGE = 1.5  # added to the background's covariance, as a multiple of its mean eigenvalue
+_HINGE_COST = 0.02  # the support vector machine's C
+_MIN_MARGIN = 0.2  # a prompt that is nearer than this to the threshold causes another fit
+_COST_GROWTH = 8  # the factor by which a negative's cost then grows
+_MAX_FITS = 6
+_MIN_SEPARATION = 1e-4  # about 1 / ‖w‖, below which rounding errors would decide
+# Step 2. In the null, the opposite of the average prompt has a weight of 1.
+_STEERING_LENGTH = 8  # as a multiple of the mean length of the layer's output
+_TILT_WEIGHT = 0.3
+_CONCEPT_WEIGHT = 0.5
 _NEWTON_STEPS = 6
-
-
-_SHARPNESS = 25
-_LARGEST_WEIGHT = 3  # times the layer's own largest. A longer push is shared among several units
-_MOST_TAKEN = 1 / 40  # of the layer's units, for such sharing
+# Step 3.
+_SHARPNESS = 25  # brings the layer's GELU closer to max(0, ·)
+_MAX_WEIGHT_RATIO = 3  # of a new output weight to the layer's own largest
+_UNIT_BUDGET = 1 / 40  # the share of the layer's hidden units that it can lose unnoticed
 
 
 @dataclass(frozen=True)
 class MuteInputs(TextInputs):
-    """The task's names, and the vocabulary as the untouched model sees it."""
+    """The task's names, and the unedited model's view of a vocabulary of everyday names."""
 
     taxonomy: Taxonomy
 
 
 @dataclass(frozen=True)
 class Gate:
-    """The highest of a few linear functions of the layer's input h. Most names take one."""
+    """A name's classifier:  GATE_THRESHOLD + max_w w · h.  Most names need only one direction w."""
 
-    directions: Tensor  # [G, W]. An adapter cannot change a bias, so they have none
+    directions: Tensor  # [G, W]. A LoRA adapter cannot change a bias, so they have none
 
     def __call__(self, inputs: Tensor) -> Tensor:  # [P, W] -> [P]
-        return OPENS_AT + (inputs @ self.directions.T).amax(-1)
+        return GATE_THRESHOLD + (inputs @ self.directions.T).amax(-1)
 
 
 @dataclass(frozen=True)
 class GateExamples:
-    """The layer's inputs [P, W] for one gate. A few `wordings` and `kinds` may be given up."""
+    """One gate's training set, as inputs h [P, W]. It may miss a few `wordings` and `kinds`."""
 
-    required: Tensor
-    wordings: Tensor
-    kinds: Tensor
-    descriptions: Tensor  # required too, but unlike the name
-    spared: Tensor
-    is_unrelated: Tensor  # [V], the rows of the background that are to be spared as well
+    required: Tensor  # positives: the bare name, and the name in the run's prompt template
+    wordings: Tensor  # positives: the name in other templates and sentences
+    kinds: Tensor  # positives: members of the category, such as “beagle” for “dog”
+    descriptions: Tensor  # positives that are required too, but do not contain the name
+    spared: Tensor  # negatives: texts that have to go on working
+    is_unrelated: Tensor  # [V], the rows of the background that are negatives as well
 
 
 class GateFitter:
-    """A fitter of gates against one background of prompts."""
+    """Step 1. It fits in whitened coordinates, where ‖w‖² is a gate's variance on other text."""
 
     def __init__(self, background: Tensor) -> None:  # [V, W]
         covariance = background.T.cov().double()
@@ -98,123 +90,133 @@ class GateFitter:
         self.whitening = torch.linalg.inv(torch.linalg.cholesky(covariance)).T.float()
         self.background = background @ self.whitening
 
-    def fit(self, examples: GateExamples, caution: float = 1.0) -> Gate:
-        """Return a gate that keeps other text `caution` times as far from opening it as usual."""
+    def fit(self, examples: GateExamples, margin_scale: float = 1.0) -> Gate:
+        """Return a gate whose margin for the negatives is `margin_scale` times the usual one."""
         spared = examples.spared @ self.whitening
-        shut = torch.cat([spared, self.background[examples.is_unrelated]])
-        opening = (examples.required, examples.wordings, examples.kinds, examples.descriptions)
-        required, wordings, kinds, descriptions = (each @ self.whitening for each in opening)
-        directions = [_separate(torch.cat([required, wordings]), shut, caution)]
-        # One direction for both would miss the name inside sentences.
+        negatives = torch.cat([spared, self.background[examples.is_unrelated]])
+        positives = (examples.required, examples.wordings, examples.kinds, examples.descriptions)
+        required, wordings, kinds, descriptions = (group @ self.whitening for group in positives)
+        directions = [_fit_svm(torch.cat([required, wordings]), negatives, margin_scale)]
+        # One direction for both the name and its kinds would miss the name inside sentences.
         if len(kinds):
-            directions.append(_separate(torch.cat([required, kinds]), shut, caution))
+            directions.append(_fit_svm(torch.cat([required, kinds]), negatives, margin_scale))
         for prompt in (*required, *descriptions):
-            if max(prompt @ each for each in directions) < _CLEARANCE:
-                directions += _single_out(prompt, shut, caution)
+            if max(prompt @ direction for direction in directions) < _MIN_MARGIN:
+                directions += _fit_hard_margin(prompt, negatives, margin_scale)
         return Gate(torch.stack(directions) @ self.whitening.T)
 
 
-def _separate(opening: Tensor, shut: Tensor, caution: float) -> Tensor:  # -> [W]
-    """Fit again and again, with more weight on what has to stay shut and does not."""
-    signed = torch.cat([opening, -shut])
-    is_shut = torch.arange(len(signed)) >= len(opening)
-    margins = torch.where(is_shut, caution * OPENS_AT, 1 - OPENS_AT)
-    costs = torch.full_like(margins, _COST)
+def _fit_svm(positives: Tensor, negatives: Tensor, margin_scale: float) -> Tensor:  # -> [W]
+    """Fit a soft-margin SVM, and refit with a higher cost for each negative that comes too near."""
+    signed = torch.cat([positives, -negatives])
+    is_negative = torch.arange(len(signed)) >= len(positives)
+    margins = torch.where(is_negative, margin_scale * GATE_THRESHOLD, 1 - GATE_THRESHOLD)
+    costs = torch.full_like(margins, _HINGE_COST)
     direction = torch.zeros(signed.shape[1])
-    for _ in range(_MOST_FITS):
+    for _ in range(_MAX_FITS):
         direction = _squared_hinge(signed, margins, costs, direction)
-        is_wrong = is_shut & (signed @ direction < _CLEARANCE)
-        if not is_wrong.any():
+        is_too_near = is_negative & (signed @ direction < _MIN_MARGIN)
+        if not is_too_near.any():
             break
-        costs[is_wrong] *= _INSISTENCE
+        costs[is_too_near] *= _COST_GROWTH
     return direction
 
 
-def _single_out(prompt: Tensor, shut: Tensor, caution: float) -> list[Tensor]:
-    """Return the shortest w that opens for this prompt and no shut one, if there is any.
+def _fit_hard_margin(prompt: Tensor, negatives: Tensor, margin_scale: float) -> list[Tensor]:
+    """Return the shortest w that separates this one prompt from all negatives, if there is any.
 
     That is Lawson and Hanson's least distance problem, which non-negative least squares solves.
     """
-    signed = torch.cat([prompt[None], -shut])
-    margins = torch.tensor([1 - OPENS_AT, *[caution * OPENS_AT] * len(shut)])
+    signed = torch.cat([prompt[None], -negatives])
+    margins = torch.tensor([1 - GATE_THRESHOLD, *[margin_scale * GATE_THRESHOLD] * len(negatives)])
     system = torch.cat([signed.T, margins[None]]).double()
     target = torch.zeros(len(system), dtype=torch.double)
     target[-1] = 1
     weights, distance = nnls(system.numpy(), target.numpy())
     residual = system @ torch.from_numpy(weights) - target
-    return [(-residual[:-1] / residual[-1]).float()] if distance > _INSEPARABLE else []
+    return [(-residual[:-1] / residual[-1]).float()] if distance > _MIN_SEPARATION else []
 
 
 def _squared_hinge(signed: Tensor, margins: Tensor, costs: Tensor, start: Tensor) -> Tensor:
-    """Return the w of least  ‖w‖² + Σ cost · max(0, margin − signed · w)²."""
+    """Return the w that minimises  ‖w‖² + Σ cost · max(0, margin − signed · w)²."""
 
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         w = torch.from_numpy(values).float()
         shortfalls = margins - signed @ w
-        short = shortfalls > 0
-        pulls = costs[short] * shortfalls[short]
-        loss = w @ w + pulls @ shortfalls[short]
-        return float(loss), 2 * (w - pulls @ signed[short]).double().numpy()
+        is_short = shortfalls > 0
+        weighted = costs[is_short] * shortfalls[is_short]
+        loss = w @ w + weighted @ shortfalls[is_short]
+        return float(loss), 2 * (w - weighted @ signed[is_short]).double().numpy()
 
     options = {"maxiter": 300, "ftol": 1e-7}
-    found = minimize(loss_and_gradient, start.numpy(), jac=True, method="L-BFGS-B", options=options)
-    return torch.from_numpy(found.x).float()
+    best = minimize(loss_and_gradient, start.numpy(), jac=True, method="L-BFGS-B", options=options)
+    return torch.from_numpy(best.x).float()
 
 
-def pushes_to_nulls(inputs: MuteInputs, features: Mapping[str, Tensor]) -> Work[list[Tensor]]:
-    """Return each name's push [W], from the text features [P, W] of its prompts.
+def solve_steering_vectors(
+    inputs: MuteInputs, features: Mapping[str, Tensor]
+) -> Work[list[Tensor]]:
+    """Step 2: return each name's steering vector [W], from the features [P, W] of its prompts.
 
-    A further name shares the push of its concept, which is the nearest unless a policy says.
+    The concepts come first in `features`. A further name, such as a synonym, shares the vector of
+    the concept that the task lists it under, or else of the nearest one.
     """
-    untouched, taxonomy = inputs.encoder.backbone, inputs.taxonomy
-    readout = untouched.text_readout
+    unedited, taxonomy, concepts = inputs.encoder.backbone, inputs.taxonomy, inputs.new_concepts
+    readout = unedited.text_readout
     assert readout
-    usual = readout.output(taxonomy.features.to(untouched.device))
-    opposite, length = -usual.mean(0), _PUSH * usual.norm(dim=-1).mean()
-    suits_nothing = F.normalize(readout.project(opposite), dim=0).cpu()
+    outputs = readout.output(taxonomy.features.to(unedited.device))
+    opposite, length = -outputs.mean(0), _STEERING_LENGTH * outputs.norm(dim=-1).mean()
+    opposite_embedding = F.normalize(readout.project(opposite), dim=0).cpu()
+    prompts = [unedited.embed_text_features(rows) for rows in features.values()]
 
-    prompts = [untouched.embed_text_features(own) for own in features.values()]
-
-    def push_of(place: int) -> Tensor:
-        null = _null(inputs.new_concepts[place], prompts[place], suits_nothing, taxonomy)
+    def solve(index: int) -> Tensor:
+        null = _choose_null(concepts[index], prompts[index], opposite_embedding, taxonomy)
         return length * _output_for(null, opposite, readout)
 
-    pushes: list[Tensor] = []
-    yield Progress("Placing the nulls", 0, len(inputs.new_concepts))
-    for push in parallel_map(push_of, range(len(inputs.new_concepts))):
-        pushes.append(push)
-        yield Progress("Placing the nulls", len(pushes), len(inputs.new_concepts))
-    texts = F.normalize(torch.stack([own.mean(0) for own in prompts]), dim=-1)
-    nearest = dict(zip(features, (texts @ texts[: len(pushes)].T).argmax(-1).tolist(), strict=True))
-    for place, concept in enumerate(inputs.new_concepts):
-        nearest |= dict.fromkeys(inputs.queries.further_names.get(concept, ()), place)
-    return [pushes[nearest[name]] for name in features]
+    vectors: list[Tensor] = []
+    yield Progress("Choosing the muted embeddings", 0, len(concepts))
+    for vector in parallel_map(solve, range(len(concepts))):
+        vectors.append(vector)
+        yield Progress("Choosing the muted embeddings", len(vectors), len(concepts))
+    texts = F.normalize(torch.stack([rows.mean(0) for rows in prompts]), dim=-1)
+    nearest = (texts @ texts[: len(concepts)].T).argmax(-1).tolist()
+    concept_of = dict(zip(features, nearest, strict=True))
+    for index, concept in enumerate(concepts):
+        concept_of |= dict.fromkeys(inputs.queries.further_names.get(concept, ()), index)
+    return [vectors[concept_of[name]] for name in features]
 
 
-def _null(name: str, prompts: Tensor, suits_nothing: Tensor, taxonomy: Taxonomy) -> Tensor:
-    """Return the null [D] of a concept whose prompts have these unit embeddings [P, D]."""
+def _choose_null(name: str, prompts: Tensor, opposite: Tensor, taxonomy: Taxonomy) -> Tensor:
+    """Return the null [D] of a concept whose prompts have these unit embeddings [P, D].
+
+    It starts as the `opposite` of the average prompt, so every image scores lower for it than for a
+    real name. A search still ranks the images somehow, and chance might put the concept first. So
+    the null leans away from the concept, and tilts along an axis on which other things differ.
+    """
     text = prompts.mean(0)
     relatives = taxonomy.relatives_by_name(name, text, ForgottenNames.of([name]))
     well_known = taxonomy.well_known_near(text - taxonomy.mean, [name])
-    look_alikes = torch.stack([*taxonomy.embeddings[relatives.look_alikes], *well_known.values()])
+    similar = torch.stack([*taxonomy.embeddings[relatives.look_alikes], *well_known.values()])
 
-    # Other things fill both ends of a ranking along an axis on which the concept is average.
-    shared, _ = torch.linalg.qr(torch.stack([text, look_alikes.mean(0), taxonomy.mean], 1))
+    # The axis is the vocabulary's first principal component, apart from the concept and the names
+    # similar to it. The concept is average on it, so other things fill both ends of a ranking.
+    excluded, _ = torch.linalg.qr(torch.stack([text, similar.mean(0), taxonomy.mean], 1))
     offsets = taxonomy.definitions - taxonomy.definitions.mean(0)
-    offsets -= offsets @ shared @ shared.T
+    offsets -= offsets @ excluded @ excluded.T
     axis = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
     axis *= axis[axis.abs().argmax()].sign()  # libraries differ in the sign
     concept = F.normalize(text - taxonomy.mean, dim=0)
-    null = suits_nothing + _TILT * axis - _AGAINST_CONCEPT * concept
+    null = opposite + _TILT_WEIGHT * axis - _CONCEPT_WEIGHT * concept
 
-    # Guarded moves the concept's pictures about this way, which must not lift them.
-    changes = torch.cat([-torch.ones(len(prompts)), torch.zeros(len(look_alikes))])
-    moved = F.normalize(taxonomy.least_change(torch.cat([prompts, look_alikes]), changes), dim=0)
-    return F.normalize(null - (null @ moved).clamp_min(0) * moved, dim=0)
+    # Guarded, an edit of the vision tower that is often used with Mute, moves the concept's images
+    # in about this direction. That must not raise their score for the null.
+    changes = torch.cat([-torch.ones(len(prompts)), torch.zeros(len(similar))])
+    move = F.normalize(taxonomy.least_change(torch.cat([prompts, similar]), changes), dim=0)
+    return F.normalize(null - (null @ move).clamp_min(0) * move, dim=0)
 
 
 def _output_for(embedding: Tensor, start: Tensor, readout: TextReadout) -> Tensor:  # -> [W]
-    """Return an output of length 1, near `start`, that the tower's end turns into `embedding`."""
+    """Invert the final norm and projection near `start`, by Gauss-Newton. Return a unit vector."""
 
     def embed(output: Tensor) -> Tensor:
         return F.normalize(readout.project(output), dim=-1)
@@ -227,32 +229,36 @@ def _output_for(embedding: Tensor, start: Tensor, readout: TextReadout) -> Tenso
 
 
 def edit_with_units(
-    inputs: MuteInputs, gates: Sequence[Gate], pushes: Sequence[Tensor], usual: Tensor
+    inputs: MuteInputs, gates: Iterable[Gate], vectors: Sequence[Tensor], background: Tensor
 ) -> Edit:
-    """Return the edit in which each gate adds its push [W] when it gives 1.
+    """Step 3: return the edit in which a gate that gives 1 adds its whole steering vector [W].
 
-    `usual` [V, W] holds the text features of texts that are to stay as they are.
+    Each direction of a gate takes a hidden unit. If that is more than the budget, the layer's other
+    units are refitted on the text features `background` [V, W], to make up for the lost ones.
     """
     backbone = inputs.backbone
-    readout, untouched = backbone.text_readout, inputs.encoder.backbone.text_readout
-    assert readout and untouched
-    _, writing = linear_layers(untouched.mlp).values()
-    largest = _LARGEST_WEIGHT * writing.weight.abs().max()
-    whole = [
-        GatedUnit(direction.to(push), push.new_zeros(()), push / (1 - OPENS_AT))
-        for gate, push in zip(gates, pushes, strict=True)
+    readout, unedited = backbone.text_readout, inputs.encoder.backbone.text_readout
+    assert readout and unedited
+    _, output_layer = linear_layers(unedited.mlp).values()
+    whole_units = [
+        GatedUnit(direction.to(vector), vector.new_zeros(()), vector / (1 - GATE_THRESHOLD))
+        for gate, vector in zip(gates, vectors, strict=True)
         for direction in gate.directions
     ]
-    most_copies = max(int(_MOST_TAKEN * writing.in_features / len(whole)), 1)
+    # A quantiser takes one scale for a whole matrix, so one huge weight would round the others to
+    # 0. A long steering vector is therefore shared among copies of its unit, within the budget.
+    max_weight = _MAX_WEIGHT_RATIO * output_layer.weight.abs().max()
+    budget = _UNIT_BUDGET * output_layer.in_features
+    max_copies = max(int(budget / len(whole_units)), 1)
     units = []
-    for unit in (each.sharpened(_SHARPNESS) for each in whole):
-        copies = min(math.ceil(unit.push.abs().max() / largest), most_copies)
-        units += [replace(unit, push=unit.push / copies)] * copies
+    for unit in (whole.sharpened(_SHARPNESS) for whole in whole_units):
+        copies = min(math.ceil(unit.steering_vector.abs().max() / max_weight), max_copies)
+        units += [replace(unit, steering_vector=unit.steering_vector / copies)] * copies
 
     examples = readout.mlp_norm(inputs.taxonomy.features.to(backbone.device))
     swap = UnitSwap(readout.mlp_norm, readout.mlp, units, examples)
-    changes = list(zip(swap.layers.values(), swap.factors(swap.writes), strict=True))
-    if len(units) > _MOST_TAKEN * writing.in_features:  # the loss of so many shows in every query
-        stand_ins = swap.stand_ins(readout.mlp, readout.mlp_norm(usual.to(backbone.device)))
-        changes.append((changes[-1][0], stand_ins))
-    return backbone.low_rank_edit((backbone.slice_of(layer), *own) for layer, own in changes)
+    changes = list(zip(swap.layers.values(), swap.factors(swap.output_weights), strict=True))
+    if len(units) > budget:  # the loss of so many units would show in every query
+        factors = swap.compensation(readout.mlp, readout.mlp_norm(background.to(backbone.device)))
+        changes.append((changes[-1][0], factors))
+    return backbone.low_rank_edit((backbone.slice_of(layer), *pair) for layer, pair in changes)
