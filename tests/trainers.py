@@ -1,4 +1,4 @@
-"""A Trainer in the open, for tests that look inside a method."""
+"""Helpers that build and run a Trainer directly, for tests that look inside a method."""
 
 from diet_core.records.epoch_log import EpochLog
 from diet_core.training.preparation import prepare
@@ -13,5 +13,5 @@ def trainer_for(task, settings):
 def train_to_the_end(trainer):
     steps = []
     while trainer.ending(lambda: False) is None:
-        steps += [each for each in trainer.train_epoch() if isinstance(each, EpochLog)]
+        steps += [event for event in trainer.train_epoch() if isinstance(event, EpochLog)]
     return steps

@@ -1,4 +1,9 @@
-"""What a method is given, and what the training loop asks of it.
+"""The base classes of unlearning methods, and the inputs that a method is given.
+
+A method makes a model forget *concepts*, from a few images of each (the *shots*), while it goes on
+recognising the other classes (the *retain* classes). A `Method` defines a loss for the shared
+training loop. A `Solver` computes its edit directly, and a `ClosedFormMethod` is a solver whose
+edit is a projection. `Work[T]` is a generator that yields progress reports and returns a T.
 
 Shapes: N shots, B in a batch, R retain images, C concepts, K retain classes, V templates,
 T tokens, W width, D dimensions.
@@ -32,12 +37,12 @@ BATCH_SIZE = 32
 
 @dataclass(frozen=True)
 class MethodInputs:
-    """All that a retain-free method gets. It has no place for an image of another class."""
+    """What every method is given. It holds no retain images, so a method cannot use any."""
 
-    split_point: SplitPoint
-    shots: Tensor  # [N, T, W], features at the split point
+    split_point: SplitPoint  # divides the vision tower into frozen layers and those that may change
+    shots: Tensor  # [N, T, W], the frozen layers' output
     labels: Tensor  # [N], each shot's concept
-    text_embeddings: Tensor  # [C + K, D], unit length
+    text_embeddings: Tensor  # [C + K, D], unit length, the concepts first
     num_concepts: int
     class_names: tuple[str, ...]
     gathered: Any  # what the method's `gather` returned
@@ -70,7 +75,7 @@ class MethodInputs:
     def lora_tower(
         self, *, rank: int, alpha: float, target: LoraTarget = "qkv", use_rslora: bool = False
     ) -> LoraTower:
-        """Return a model to train, with new LoRA adapters down to the run's depth."""
+        """Return a model to train, with new LoRA adapters on the layers above the split point."""
         return LoraTower(
             self.split_point,
             self.generator,
@@ -81,7 +86,7 @@ class MethodInputs:
         )
 
     def fine_tuned_tower(self) -> FineTunedTower:
-        """Return a model to train, with its own copy of the weights down to the run's depth."""
+        """Return a model to train, with its own copy of the weights above the split point."""
         return FineTunedTower(self.split_point)
 
 
@@ -101,26 +106,26 @@ class RetainInputs(MethodInputs):
 
 @dataclass(frozen=True)
 class TextInputs:
-    """A task's names, and the means to encode further texts. It has no place for any image."""
+    """What `gather` is given: a task's names, and an encoder for further texts, but no images."""
 
-    encoder: Encoder  # of the untouched model
-    backbone: Backbone  # with the edit that the run goes on from
+    encoder: Encoder  # of the unedited model
+    backbone: Backbone  # the model with the edit of the earlier run that this one starts from
     class_names: tuple[str, ...]
     num_concepts: int
     text_embeddings: Tensor  # [C + K, D], on the CPU
-    new_concepts: tuple[str, ...]  # that no earlier run has forgotten
-    earlier_names: tuple[str, ...]  # that the runs before it were to forget
+    new_concepts: tuple[str, ...]  # the concepts that no earlier run has forgotten
+    earlier_names: tuple[str, ...]  # the names that earlier runs were to forget
     earlier_spared: tuple[str, ...]  # the queries that those runs had to leave working
-    template: str
+    template: str  # the run's prompt, with {} for the name
     hyperparameters: Any
-    queries: Queries
+    queries: Queries  # further texts that have to stop working, or to go on working
 
     @property
     def retain(self) -> tuple[str, ...]:
         return self.class_names[self.num_concepts :]
 
     def in_templates(self, labels: Sequence[int], templates: Sequence[str]) -> Work[list[Tensor]]:
-        """Return each of these classes' unit embeddings [V, D] in other wordings."""
+        """Return the unit embeddings [V, D] of each class's name, put into every template."""
         names = [self.class_names[label] for label in labels]
         prompts = [template.replace("{}", name) for name in names for template in templates]
         return list((yield from self.encoder.encode_text(prompts)).split(len(templates)))
@@ -148,9 +153,10 @@ class _MethodBase(ABC):  # noqa: B024
     """What a method declares, whether it trains or solves."""
 
     needs: ClassVar[Needs] = Needs()
-    # The long lists that `gather` reads, so that a run's time is known and they are encoded ahead.
+    # The long built-in lists of prompts that `gather` reads. Declaring them lets a run estimate its
+    # time, and encode them in advance.
     shared_prompts: ClassVar[Sequence[SharedPrompts]] = ()
-    neighbours: Sequence[Neighbour] = ()  # the names near the concepts that it took care of
+    neighbours: Sequence[Neighbour] = ()  # names near the concepts, which the run's report lists
 
     @classmethod
     def gather(cls, texts: TextInputs) -> Work[Any]:
@@ -167,7 +173,7 @@ class Method(_MethodBase):
     """A method that trains. Its constructor takes the inputs, and sets the `model` to train."""
 
     model: EditedTower
-    has_constant_rate: bool = False  # in place of the cosine decay
+    has_constant_rate: bool = False  # if False, the learning rate has a cosine decay
 
     @abstractmethod
     def __init__(self, inputs: MethodInputs) -> None: ...
@@ -177,7 +183,7 @@ class Method(_MethodBase):
         """Return the loss on `embeddings` [B, D], which are of the shots with indices `batch`."""
 
     def update(self, objective: Objective, optimizer: torch.optim.Optimizer) -> None:
-        """Take one step. The gradients are zero and the learning rate is set."""
+        """Take one step. The loop has already zeroed the gradients and set the learning rate."""
         objective.loss.backward()
         optimizer.step()
 

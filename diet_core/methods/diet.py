@@ -1,4 +1,9 @@
-"""DIET: send each shot toward a retain class on the boundary of the Poincaré ball.
+"""DIET: forget a concept by pulling its images toward other classes, in the Poincaré ball.
+
+It is given a few images of the concept (the *shots*), and only the names of the classes to keep
+(the *retain* classes). Each name's text embedding becomes a *prototype* on the ball's boundary,
+and each shot's embedding a point inside. Optimal transport assigns each shot a prototype, its
+*target*, and LoRA adapters in the vision tower are trained to move the shot toward it.
 
 Kunananthaseelan, Wu, Le, Haffari and Harandi, "DIET: Machine Unlearning on a Data-Diet",
 AAAI 2026. `DietLoss.__call__` is lines 2 to 6 of their Algorithm 1, which its comments number,
@@ -32,7 +37,7 @@ class DietHyperparameters(Hyperparameters):
 
     lambda_hyp: float = hyperparameter(
         30.0,
-        "Weight of the pull toward each shot's target.",
+        "Weight of the pull of each picture toward its target, which is one of the kept names.",
         title="λ HYP",
         ge=0,
         le=100,
@@ -40,11 +45,17 @@ class DietHyperparameters(Hyperparameters):
         in_sight=True,
     )
     lambda_ot: float = hyperparameter(
-        1.0, "Weight of the transport cost.", title="λ OT", ge=0, le=10, step=0.1, in_sight=True
+        1.0,
+        "Weight of the cost of spreading the pictures over the kept names by optimal transport.",
+        title="λ OT",
+        ge=0,
+        le=10,
+        step=0.1,
+        in_sight=True,
     )
     lambda_rep: float = hyperparameter(
         20.0,
-        "Weight of the push away from the other kept names.",
+        "Weight of the repulsion of each picture from the kept names that are not its target.",
         title="λ REP",
         ge=0,
         le=100,
@@ -52,30 +63,42 @@ class DietHyperparameters(Hyperparameters):
         in_sight=True,
     )
     geometry: Literal["hyperbolic", "euclidean"] = hyperparameter(
-        "hyperbolic", "DIET's control without the ball: 'euclidean' takes the cosine distance."
+        "hyperbolic",
+        "Measure distances in the Poincaré ball, or by cosine ('euclidean') as a control.",
     )
     equations: Literal["released", "text"] = hyperparameter(
-        "released", "Follow the authors' released code, or the paper's text."
+        "released", "Follow the authors' released code, or their paper's text where it differs."
     )
     targets: Literal["transport", "random"] = hyperparameter(
-        "transport", "An ablation of DIET: draw each shot's target at random."
+        "transport", "Choose each picture's target by optimal transport, or at random as a control."
     )
     prototypes: Literal["text", "random"] = hyperparameter(
-        "text", "An ablation of DIET: random boundary points in place of the names."
+        "text",
+        "Pull the pictures toward the kept names ('text'), or toward random points as a control.",
     )
     epsilon: float = hyperparameter(
         0.5,
-        "Smaller values give a sharper transport plan.",
+        "Smoothing of the optimal transport. Smaller values spread a picture over fewer names.",
         title="Sinkhorn ε",
         ge=0.001,
         le=5,
         step=0.001,
     )
     margin: float = hyperparameter(
-        1.0, "The repulsion acts below this cost.", title="Margin τ", ge=0, le=5, step=0.1
+        1.0,
+        "A kept name repels a picture only while the cost between them is below this.",
+        title="Margin τ",
+        ge=0,
+        le=5,
+        step=0.1,
     )
     clip_radius: float = hyperparameter(
-        1.0, "The length of an embedding before it enters the ball.", ge=0.1, le=5, step=0.1
+        1.0,
+        "Pictures lie at the radius tanh(clip radius) in the Poincaré ball, so 1 gives 0.762. With "
+        "the paper's text as the equations, the value is halved first.",
+        ge=0.1,
+        le=5,
+        step=0.1,
     )
     rank: int = lora_rank(4)
 
@@ -149,7 +172,8 @@ class DietLoss:
 @register_method(
     "diet",
     title="DIET",
-    summary="Sends each shot toward a kept name on the boundary of the Poincaré ball.",
+    summary="Pulls each picture of the concept toward one of the kept names, in a curved space: "
+    "the Poincaré ball.",
     hyperparameters=DietHyperparameters,
     learning_rate=6e-3,
     all_blocks_learning_rate=9e-4,
@@ -169,8 +193,8 @@ class Diet(Method):
         self.loss = DietLoss(prototypes, config)
         self.targets = None
         if config.targets == "random":
-            drawn = torch.randint(len(prototypes), inputs.labels.shape, generator=inputs.generator)
-            self.targets = drawn.to(prototypes.device)
+            picks = torch.randint(len(prototypes), inputs.labels.shape, generator=inputs.generator)
+            self.targets = picks.to(prototypes.device)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
         return self.loss(embeddings, None if self.targets is None else self.targets[batch])

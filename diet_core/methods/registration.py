@@ -1,6 +1,7 @@
-"""Put a method into the registry, for built-in methods and plug-ins alike.
+"""`register_method`, which checks a built-in method or a plug-in and adds it to the registry.
 
-Hashes of source code, by which a resumed bench knows what other code has made.
+The source code of the package and of each plug-in is hashed here too. A benchmark that is resumed
+compares the hashes, to tell which of its results were made by other code.
 """
 
 import hashlib
@@ -27,10 +28,8 @@ from diet_core.utils.paths import PACKAGE
 MethodT = TypeVar("MethodT", bound=type[Method] | type[Solver])
 
 _METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
-# Links use these keys beside the settings.
+# A link to the page holds these keys beside the settings, so no hyperparameter may be called so.
 _LINK_KEYS = ("v", "pictures", "concept", "keep", "lesson", "chosen", "tab")
-
-
 _LIBRARIES = (str(PACKAGE), sysconfig.get_path("stdlib"), *site.getsitepackages())
 
 
@@ -51,12 +50,16 @@ def register_method(
 ) -> Callable[[MethodT], MethodT]:
     """Return a class decorator that makes a method available under `name`.
 
-    `learning_rate` is the default at the readout. Unless they are given, the rate with the brake
-    is the same, and the rate at depth "all" is a quarter of it. `family_rates` holds the readout's
-    rates, without and with the brake, for the model families that need others.
-    `all_blocks_defaults` holds the epochs, brake or hyperparameters whose defaults differ at depth
-    "all". Registering a name again replaces an earlier plug-in, as when a notebook's cell is run
-    twice.
+    Registering a name again replaces an earlier plug-in, as when a notebook's cell is run twice.
+
+    Args:
+        learning_rate: the default when only the readout, the vision tower's last part, is trained.
+        braked_learning_rate: the same with the brake on. It defaults to `learning_rate`.
+        all_blocks_learning_rate: the rate at depth "all". It defaults to `learning_rate` / 4.
+        family_rates: the first two rates, for each model family that needs its own.
+        brake: whether, by default, the rate is cut whenever no shot gets the concept's name.
+        all_blocks_defaults: the epochs, brake or hyperparameters that differ at depth "all".
+        needs_retain_images: whether the method gets `RetainInputs`, with the kept classes' images.
     """
     _check_name(name)
     _check_hyperparameters(name, hyperparameters)
@@ -81,16 +84,22 @@ def register_method(
             defaults=defaults,
             all_blocks_defaults=all_blocks,
             needs=replace(needs, retain_images=needs_retain_images or needs.retain_images),
-            plugin_digest=None if is_built_in else plugin_digest(method_class),
+            plugin_digest=None if is_built_in else _plugin_digest(method_class),
         )
         return method_class
 
     return register
 
 
+@cache
+def package_digest() -> str:
+    """Return a hash of this package's source."""
+    return _digest(PACKAGE.rglob("*.py"))
+
+
 def _check_defaults(defaults: dict[str, Any], rates: LearningRates) -> None:
-    for family, own in rates.by_family.items():
-        if family not in get_args(ModelFamily) or not isinstance(own, tuple) or len(own) != 2:
+    for family, pair in rates.by_family.items():
+        if family not in get_args(ModelFamily) or not isinstance(pair, tuple) or len(pair) != 2:
             raise DietError(
                 f"family_rates takes a pair of rates, without and with the brake, for any of "
                 f"{', '.join(get_args(ModelFamily))}."
@@ -128,27 +137,24 @@ def _check_hyperparameters(name: str, declared: Any) -> None:
             raise DietError(f"{key} of {name} has to be a number, a text or a boolean.")
 
 
-@cache
-def package_digest() -> str:
-    """Return a hash of this package's source."""
-    return _digest(PACKAGE.rglob("*.py"))
-
-
-def plugin_digest(method_class: type) -> str:
+def _plugin_digest(method_class: type) -> str:
     """Return a hash of a plug-in's file, and of all loaded modules that are not a library's.
 
     Code without a file, as in a notebook, gets a hash that no other registration will have.
     """
     modules = sys.modules.copy()
-    files = {name: getattr(each, "__dict__", {}).get("__file__") for name, each in modules.items()}
-    own = Path(files.get(method_class.__module__) or "")
-    if not own.is_file():
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules.items()
+    }
+    source = Path(files.get(method_class.__module__) or "")
+    if not source.is_file():
         return uuid.uuid4().hex
     paths = (file for name, file in files.items() if file and not name.startswith("__"))
     loaded = (Path(file) for file in paths if not file.startswith(_LIBRARIES))
-    # It may import a neighbour only once it runs.
-    named = (each for each in own.parent.glob("*.py") if each.stem.encode() in own.read_bytes())
-    return _digest({own, *filter(Path.is_file, loaded), *named})
+    # The plug-in may import a file beside it only once it runs, so any that it names counts too.
+    siblings = source.parent.glob("*.py")
+    named = (path for path in siblings if path.stem.encode() in source.read_bytes())
+    return _digest({source, *filter(Path.is_file, loaded), *named})
 
 
 def _digest(files: Iterable[Path]) -> str:

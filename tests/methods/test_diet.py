@@ -17,7 +17,7 @@ def test_objective_is_the_documented_equations(equations, shots, kept):
     x = torch.randn(shots, 3, generator=generator, dtype=torch.float64)
     names = torch.randn(kept, 3, generator=generator, dtype=torch.float64)
     config = DietHyperparameters(equations=equations, clip_radius=1.5, margin=2, lambda_ot=0.7)
-    found = DietLoss(names, config)(x)
+    objective = DietLoss(names, config)(x)
 
     released = equations == "released"
     radius = [math.tanh(1.5 if released else min(row.norm(), 1.5) / 2) for row in x]
@@ -26,32 +26,34 @@ def test_objective_is_the_documented_equations(equations, shots, kept):
     repellers = [math.tanh(1) * name / name.norm() for name in names] if released else p
     cost = abs if released else float
     pairs = [(i, k) for i in range(shots) for k in range(kept)]
-    hyp = sum(delta(p[k], z[i]) for i, k in enumerate(found.transport.targets)) / shots
-    ot = sum(float(found.transport.plan[i, k]) * cost(delta(p[k], z[i])) for i, k in pairs)
-    pushes = [
+    hyp = sum(delta(p[k], z[i]) for i, k in enumerate(objective.transport.targets)) / shots
+    ot = sum(float(objective.transport.plan[i, k]) * cost(delta(p[k], z[i])) for i, k in pairs)
+    repulsions = [
         max(0, 2 - cost(delta(repellers[k], z[i])))
         for i, k in pairs
-        if k != found.transport.targets[i]
+        if k != objective.transport.targets[i]
     ]
-    rep = sum(pushes) / len(pushes) if kept > 1 else 0
+    rep = sum(repulsions) / len(repulsions) if kept > 1 else 0
 
-    terms = {name: float(term) for name, term in found.terms.items()}
+    terms = {name: float(term) for name, term in objective.terms.items()}
     assert terms == pytest.approx({"hyp": hyp, "ot": ot, "rep": rep})
-    assert float(found.loss) == pytest.approx(30 * hyp + 0.7 * ot + 20 * rep)
+    assert float(objective.loss) == pytest.approx(30 * hyp + 0.7 * ot + 20 * rep)
 
 
 def test_the_euclidean_control_is_the_same_loss_on_the_cosine_distance():
     generator = torch.Generator().manual_seed(0)
     x, names = (torch.randn(rows, 3, generator=generator, dtype=torch.float64) for rows in (5, 4))
-    found = DietLoss(names, DietHyperparameters(geometry="euclidean", clip_radius=3))(x)
+    objective = DietLoss(names, DietHyperparameters(geometry="euclidean", clip_radius=3))(x)
 
     distance = 1 - torch.cosine_similarity(x[:, None], names, dim=-1)
-    is_target = torch.arange(4) == found.transport.targets[:, None]
+    is_target = torch.arange(4) == objective.transport.targets[:, None]
     expected = {
         "hyp": distance[is_target].mean(),
-        "ot": (found.transport.plan * distance).sum(),
+        "ot": (objective.transport.plan * distance).sum(),
         "rep": (1 - distance[~is_target]).relu().mean(),
     }
-    torch.testing.assert_close(dict(found.terms), expected)
-    in_the_ball = DietLoss(names, DietHyperparameters(clip_radius=3))(x, found.transport.targets)
-    torch.testing.assert_close(found.transport.busemann, in_the_ball.transport.busemann)
+    torch.testing.assert_close(dict(objective.terms), expected)
+    in_the_ball = DietLoss(names, DietHyperparameters(clip_radius=3))(
+        x, objective.transport.targets
+    )
+    torch.testing.assert_close(objective.transport.busemann, in_the_ball.transport.busemann)

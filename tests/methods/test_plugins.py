@@ -22,7 +22,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
 pytestmark = pytest.mark.usefixtures("registry")
 
 
-class Own(Hyperparameters):
+class PullHyperparameters(Hyperparameters):
     margin: float = hyperparameter(50.0, "Not DIET's margin, which ends at 5.", ge=0, le=100)
     steps: int = 3
 
@@ -71,7 +71,9 @@ def test_its_runs_work_where_the_plugin_is_absent(diet, tiny, registry, birds, t
 
 
 def test_a_method_is_run_and_audited_from_python(small_task, quick, tmp_path):
-    register_method("pull", title="A & B", hyperparameters=Own, needs_retain_images=True)(Pull)
+    register_method(
+        "pull", title="A & B", hyperparameters=PullHyperparameters, needs_retain_images=True
+    )(Pull)
     run = unlearn(small_task, quick(method="pull"))
     assert (run.settings.margin, Settings().margin) == (50, 1)
     checks = {check.name: check for check in audit_run(run, wordings="sparrow").checks}
@@ -92,13 +94,13 @@ def test_a_closed_form_is_a_plugin_too(small_task, quick):
 
 
 def test_another_method_refuses_a_plugins_setting(small_task, quick):
-    register_method("pull", hyperparameters=Own)(Pull)
+    register_method("pull", hyperparameters=PullHyperparameters)(Pull)
     with pytest.raises(DietError, match=r"DIET does not read the setting steps.*: pull"):
         unlearn(small_task, quick(steps=9))
 
 
 def test_a_plugins_hyperparameter_is_checked():
-    register_method("pull", hyperparameters=Own)(Pull)
+    register_method("pull", hyperparameters=PullHyperparameters)(Pull)
     with pytest.raises(DietError, match="margin cannot be '101'"):
         Settings(method="pull", margin=101)
 
@@ -114,7 +116,7 @@ def declaring(**defaults):
         ("diet", {}, Pull, "built-in"),
         ("a,b", {}, Pull, "letters, digits"),
         (Pull, {}, Pull, "Give the method a name"),
-        ("mine", {}, Own, "subclass of Method"),
+        ("mine", {}, PullHyperparameters, "subclass of Method"),
         ("mine", {}, Method, "define __init__ and objective"),
         ("mine", {"epochs": 0}, Pull, "epochs cannot be"),
         ("mine", {"hyperparameters": declaring(seed=1)}, Pull, "called seed"),
@@ -164,7 +166,7 @@ def test_a_wrong_objective_is_explained(small_task, quick, objective, message):
 
 
 def test_a_missing_model_or_keyword_is_explained(small_task, quick):
-    register_method("pull", hyperparameters=Own)(Pull)
+    register_method("pull", hyperparameters=PullHyperparameters)(Pull)
     with pytest.raises(AttributeError, match="needs_retain_images=True"):
         unlearn(small_task, quick(method="pull"))
     register_method("empty")(type("Empty", (Pull,), {"__init__": lambda self, inputs: None}))

@@ -1,1 +1,1 @@
-"""The published methods that DIET is compared with, one in each file."""
+"""The published methods that DIET is compared with. Each file holds one, with its variants."""

@@ -1,6 +1,11 @@
-"""The versions of the two LoRA baselines. docs/methods.md has a table of their differences.
+"""Gradient ascent (GA): forget a concept by maximising the classification loss on its images.
 
-Gradient ascent on the concept's cross-entropy CE_f.
+CE_f is the zero-shot cross-entropy on a few images of the concept to forget. CE_r is that on
+images of the classes to keep (the *retain* classes). GA (LoRA) trains adapters on −CE_f, and
+GA (weights) trains the vision tower's own weights on CE_r − CE_f.
+
+GA (LoRA) and GS-LoRA come in two versions, or *recipes*: as first described, and as the released
+code of the DIET paper runs them. docs/methods.md has a table of the differences.
 """
 
 import math
@@ -14,17 +19,16 @@ from diet_core.records.method_registry import Hyperparameters, hyperparameter, l
 
 Recipe = Literal["original", "released"]
 
-# What DIET's authors ran for their Table 1, which is on every block.
+# What DIET's authors ran for their Table 1, where every block is adapted.
 AS_PUBLISHED = {"recipe": "released", "brake": False}
-
-
 _LORA_ALPHA = 4
 
 
 def recipe_setting(default: Recipe) -> Any:
-    """Declare the recipe, with a method's own default."""
+    """Declare the `recipe` hyperparameter, whose default differs between the methods."""
     return hyperparameter(
-        default, "GA (LoRA) and GS-LoRA as first described, or as DIET's released code runs them."
+        default,
+        "Run the method as first described ('original'), or as DIET's authors ran it ('released').",
     )
 
 
@@ -47,7 +51,7 @@ class AscentHyperparameters(RecipeHyperparameters):
 @register_method(
     "ga",
     title="GA (LoRA)",
-    summary="Gradient ascent: adapters make the concept's name as wrong as they can.",
+    summary="Gradient ascent: trains adapters to misclassify the concept's pictures.",
     hyperparameters=AscentHyperparameters,
     learning_rate=2e-3,
     braked_learning_rate=6e-3,
@@ -79,7 +83,7 @@ class GradientAscent(Method):
 @register_method(
     "ga-weights",
     title="GA (weights)",
-    summary="Gradient ascent on the weights, while retain pictures hold the other classes.",
+    summary="Trains the weights to misclassify the concept, and to get the kept classes right.",
     learning_rate=1e-4,
     braked_learning_rate=1e-4,
     all_blocks_learning_rate=1e-5,
@@ -89,8 +93,8 @@ class GradientAscent(Method):
 class GradientAscentOnWeights(Method):
     """Gradient ascent on the weights, held back by retain images:  L = CE_r − CE_f.
 
-    CE_f takes the logarithm of the logit scale, as in GS-LoRA. At the model's own scale, CE_r
-    drowns its gradient wherever the concept has no look-alike.
+    CE_f multiplies the cosines by the logarithm of the logit scale, as in GS-LoRA. At the model's
+    own scale, CE_r drowns its gradient wherever no other class resembles the concept.
     """
 
     def __init__(self, inputs: RetainInputs) -> None:

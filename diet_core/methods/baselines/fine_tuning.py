@@ -1,4 +1,9 @@
-"""FT: train on the retain classes alone, and count on the concept to fade."""
+"""Fine-tuning (FT): train on the other classes alone, and count on the concept to fade.
+
+The loss CE_r is the zero-shot cross-entropy on images of the classes to keep (the *retain*
+classes). The concept's images give no gradient. They only tell the training loop's optional
+*brake* when the concept is forgotten, so that it lowers the learning rate.
+"""
 
 from torch import Tensor
 
@@ -9,7 +14,7 @@ from diet_core.methods.registration import register_method
 @register_method(
     "ft",
     title="FT",
-    summary="Fine-tunes the weights on retain pictures alone, in the hope that the concept fades.",
+    summary="Fine-tunes the weights on the kept classes alone, in the hope that the concept fades.",
     learning_rate=3e-3,
     braked_learning_rate=3e-3,
     all_blocks_learning_rate=1e-5,
@@ -17,7 +22,7 @@ from diet_core.methods.registration import register_method
     needs_retain_images=True,
 )
 class FineTuning(Method):
-    """Fine-tuning of the weights:  L = CE_r. The shots only work the brake."""
+    """Fine-tuning of the vision tower's weights:  L = CE_r."""
 
     def __init__(self, inputs: RetainInputs) -> None:
         self.inputs = inputs

@@ -1,11 +1,18 @@
-"""GS-LoRA: Zhao et al., "Continual Forgetting for Pre-trained Vision Models".
+"""GS-LoRA: bounded gradient ascent on LoRA adapters, with a group-sparsity penalty.
 
-That paper has its adapters on the feed-forward layers. DIET's released code puts them on q, k and
-v, so its penalty, which looks for them on the feed-forward layers, is always zero. It also takes
-the logit scale's parameter without its exponential, and has 16 retain images of each class.
+    L = 0.3 max(0, 100 − CE_f) + CE_r + 0.1 Σ_blocks √(‖A‖² + ‖B‖²)
 
-The release's version is the default at every depth. At the model's own logit scale, CE_f of a
-concept without look-alikes is as small as 1e-6, and the penalty undoes the ascent before it starts.
+CE_f is the zero-shot cross-entropy on a few images of the concept to forget, and CE_r that on
+images of the classes to keep (the *retain* classes). A and B are a block's LoRA factors. The
+penalty starts after a fifth of the steps, and drives the adapters of whole blocks to zero.
+
+The "original" recipe follows Zhao et al., "Continual Forgetting for Pre-trained Vision Models",
+with the adapters on the feed-forward layers. The "released" recipe follows the DIET paper's code.
+That puts them on q, k and v, so its penalty, which looks for them on the feed-forward layers, is
+always zero. It also takes the logarithm of the logit scale, and 16 images of each retain class.
+
+The released recipe is the default. At the model's own logit scale, CE_f is as small as 1e-6 if no
+other class resembles the concept, and the penalty undoes the ascent before it starts.
 """
 
 import math
@@ -25,7 +32,7 @@ from diet_core.records.method_registry import lora_rank
 from diet_core.records.settings import Settings
 
 _LORA_ALPHA = 4
-_BOUND = 100
+_FORGET_LOSS_BOUND = 100
 _FORGET_WEIGHT = 0.3
 _SPARSITY_WEIGHT = 0.1
 _SHARE_BEFORE_SPARSITY = 0.2
@@ -42,7 +49,8 @@ class GsLoraHyperparameters(RecipeHyperparameters):
 @register_method(
     "gs-lora",
     title="GS-LoRA",
-    summary="Bounded ascent on small adapters, while retain pictures hold the other classes.",
+    summary="Trains small adapters to misclassify the concept, up to a bound, and to get the "
+    "kept classes right.",
     hyperparameters=GsLoraHyperparameters,
     learning_rate=8e-3,
     braked_learning_rate=8e-3,
@@ -54,12 +62,7 @@ class GsLoraHyperparameters(RecipeHyperparameters):
     needs_retain_images=True,
 )
 class GsLora(Method):
-    """Bounded ascent with a group-sparsity penalty, which starts after a fifth of the steps.
-
-    L = 0.3 max(0, 100 − CE_f) + 0.1 Σ_blocks √(‖A‖² + ‖B‖²) + CE_r
-
-    The released recipe has no penalty.
-    """
+    """Bounded gradient ascent on LoRA adapters. Only the original recipe has the penalty."""
 
     def __init__(self, inputs: MethodInputs) -> None:
         self.inputs = inputs
@@ -71,14 +74,14 @@ class GsLora(Method):
             target="qkv" if config.is_released else "mlp",
             use_rslora=config.is_released,
         )
-        own_scale = inputs.split_point.backbone.logit_scale
-        self.logit_scale = math.log(own_scale) if config.is_released else own_scale
+        model_scale = inputs.split_point.backbone.logit_scale
+        self.logit_scale = math.log(model_scale) if config.is_released else model_scale
         steps = inputs.settings.epochs * math.ceil(len(inputs.shots) / BATCH_SIZE)
         self.steps_to_sparsity = round(_SHARE_BEFORE_SPARSITY * steps)
 
     @staticmethod
     def retain_per_class(settings: Settings) -> int:
-        # At other depths it gets the same retain images as its rivals.
+        # Unless every block is adapted, it gets the same retain images as the other methods.
         if settings.recipe == "released" and settings.depth == "all":
             return _RELEASED_RETAIN_PER_CLASS
         return Method.retain_per_class(settings)
@@ -86,7 +89,7 @@ class GsLora(Method):
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
         forget = self.inputs.cross_entropy(embeddings, self.inputs.labels[batch], self.logit_scale)
         terms = {"forget": forget}
-        loss = _FORGET_WEIGHT * torch.relu(_BOUND - forget)
+        loss = _FORGET_WEIGHT * torch.relu(_FORGET_LOSS_BOUND - forget)
         if self.has_penalty:
             terms["sparsity"] = self.group_norms().sum()
             if self.steps_to_sparsity <= 0:
@@ -101,10 +104,10 @@ class GsLora(Method):
         self.steps_to_sparsity -= 1
 
     def group_norms(self) -> Tensor:
-        """Return the norm of each block's adapters, the readout's included."""
+        """Return the norm of each block's adapters. The pooling head (`readout`) counts as one."""
         norms = []
         for block in (*self.model.tower.blocks, self.model.tower.readout):
-            factors = [each.flatten() for each in block.parameters() if each.requires_grad]
+            factors = [factor.flatten() for factor in block.parameters() if factor.requires_grad]
             norms.append(torch.cat(factors).norm())
         return torch.stack(norms)
 
@@ -112,7 +115,7 @@ class GsLora(Method):
 @register_method(
     "gs-lora-star",
     title="GS-LoRA*",
-    summary="GS-LoRA without retain pictures.",
+    summary="GS-LoRA's training to misclassify the concept, without pictures of the kept classes.",
     hyperparameters=GsLoraHyperparameters,
     learning_rate=2e-3,
     braked_learning_rate=4e-3,

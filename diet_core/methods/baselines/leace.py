@@ -1,4 +1,10 @@
-"""LEACE: Belrose et al., "Perfect linear concept erasure in closed form", arXiv 2306.03819.
+"""LEACE: the smallest affine change of the image embeddings that hides a concept's mean.
+
+Afterwards the concept's images (the *shots*) have the same mean as those of the classes to keep
+(the *retain* images), so no linear classifier that is fitted on them beats a constant. Nothing is
+trained: the map is computed in closed form, and applied to every image's embedding.
+
+Belrose et al., "Perfect linear concept erasure in closed form", arXiv 2306.03819.
 
 Shapes: N images, C concepts, D dimensions.
 """
@@ -17,10 +23,11 @@ from diet_core.records.method_registry import Needs
 @register_method(
     "leace",
     title="LEACE",
-    summary="Gives the shots and the kept classes' pictures one mean, with the least change.",
+    summary="Gives the concept's pictures the same mean embedding as the others, by the smallest "
+    "linear change.",
 )
 class Leace(ClosedFormMethod):
-    """LEACE on the unit embeddings of the shots and the retain images."""
+    """LEACE, fitted on unit embeddings of the concepts' images and the kept classes' images."""
 
     needs = Needs(retain_images=True, untouched_model=True)
 
@@ -35,6 +42,7 @@ class Leace(ClosedFormMethod):
 def fit_eraser(points: Tensor, concepts: Tensor) -> Subspace:
     """Return the eraser  x − W Vᵀ (x − m),  after which x [N, D] is uncorrelated with z [N, C].
 
+    x is `points`, m their mean, and z `concepts`, which is 1 where an image shows a concept.
     W spans cov(x, z). With Σ = cov(x),  V = Σ⁻¹ W (Wᵀ Σ⁻¹ W)⁻¹  moves the points least.
     """
     from sklearn.covariance import ledoit_wolf  # slow to import

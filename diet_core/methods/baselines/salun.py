@@ -1,6 +1,13 @@
-"""SalUn: Fan et al., "SalUn: Empowering Machine Unlearning via Gradient-based Weight Saliency".
+"""SalUn: train on wrong labels for a concept, changing only the weights that matter to it.
 
-Which weights matter most to the shots.
+CE_f is the zero-shot cross-entropy on a few images of the concept (the *shots*), and CE_r that on
+images of the classes to keep (the *retain* classes).
+
+1. Mark the half of the trainable weights with the largest |∇CE_f| as *salient*.
+2. Give each shot a random retain class as its label.
+3. Minimise the cross-entropy under those labels, plus CE_r. Only salient weights get a gradient.
+
+Fan et al., "SalUn: Empowering Machine Unlearning via Gradient-based Weight Saliency".
 """
 
 import torch
@@ -16,7 +23,8 @@ _SALIENT_SHARE = 0.5
 @register_method(
     "salun",
     title="SalUn",
-    summary="Teaches the most salient half of the weights wrong names for the shots.",
+    summary="Teaches wrong names for the concept's pictures, changing only the half of the "
+    "weights that matters most to them.",
     learning_rate=1.5e-4,
     braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
@@ -24,22 +32,19 @@ _SALIENT_SHARE = 0.5
     needs_retain_images=True,
 )
 class Salun(Method):
-    """Random relabelling, on the half of the weights with the largest |∇CE_f|.
-
-    L = CE of the shots under random retain classes + CE_r
-    """
+    """Random relabelling, on the half of the weights with the largest |∇CE_f|."""
 
     def __init__(self, inputs: MethodInputs) -> None:
         self.inputs = inputs
         self.model = inputs.fine_tuned_tower()
         self.masks = top_masks(forget_gradients(self.model, inputs), _SALIENT_SHARE)
-        drawn = torch.randint(
+        wrong_labels = torch.randint(
             inputs.num_concepts,
             len(inputs.text_embeddings),
             inputs.labels.shape,
             generator=inputs.generator,
         )
-        self.wrong_labels = drawn.to(inputs.labels.device)
+        self.wrong_labels = wrong_labels.to(inputs.labels.device)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
         loss = self.inputs.cross_entropy(embeddings, self.wrong_labels[batch])
@@ -60,7 +65,7 @@ class Salun(Method):
 @register_method(
     "salun-star",
     title="SalUn*",
-    summary="SalUn without retain pictures.",
+    summary="SalUn's training on wrong names, without pictures of the kept classes.",
     learning_rate=1e-4,
     braked_learning_rate=2e-4,
     all_blocks_learning_rate=1e-5,
@@ -84,8 +89,8 @@ def forget_gradients(model: EditedTower, inputs: MethodInputs) -> list[Tensor]:
 
 
 def top_masks(scores: list[Tensor], share: float) -> list[Tensor]:
-    """Return masks that are true for that share of all entries which is largest in size."""
-    sizes = torch.cat([score.abs().flatten().cpu() for score in scores]).numpy()
-    place = min(round((1 - share) * len(sizes)), len(sizes) - 1)
-    sizes.partition(place)  # a tenth of the time of torch.kthvalue
-    return [score.abs() > float(sizes[place]) for score in scores]
+    """Return masks of the largest entries by absolute value: `share` of all tensors together."""
+    magnitudes = torch.cat([score.abs().flatten().cpu() for score in scores]).numpy()
+    cut = min(round((1 - share) * len(magnitudes)), len(magnitudes) - 1)
+    magnitudes.partition(cut)  # a tenth of the time of torch.kthvalue
+    return [score.abs() > float(magnitudes[cut]) for score in scores]

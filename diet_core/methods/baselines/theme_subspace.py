@@ -1,4 +1,15 @@
-"""A theme subspace for each concept: Oldfield et al., arXiv 2305.14053."""
+"""Subspace: remove the directions that are specific to a concept's name from image embeddings.
+
+A concept's *theme* is its name in 9 prompts. The other texts are the prompts of the classes to
+keep (the *retain* classes). No images are needed, and nothing is trained.
+
+1. Map the text embeddings to the sphere's tangent space at their mean, unless `space` says not to.
+2. Take the top k eigenvectors of  (1 − λ) C_theme − λ C_other,  where each C is a second moment.
+   Along these the theme varies much, and the other texts little. λ is `contrast`, k `directions`.
+3. Project those directions out of every image embedding.
+
+Oldfield et al., arXiv 2305.14053.
+"""
 
 from dataclasses import replace
 
@@ -12,7 +23,9 @@ from diet_core.methods.registration import register_method
 from diet_core.records.method_registry import Hyperparameters, hyperparameter
 from diet_core.utils.progress import Work
 
-_NEAREST = 8  # classes in the same wordings, so that those are no part of the theme
+# This many retain classes are put into the same templates as the concept. Otherwise the templates'
+# own words would count as part of the theme.
+_NEAREST_CLASSES = 8
 
 
 class SubspaceHyperparameters(Hyperparameters):
@@ -20,7 +33,7 @@ class SubspaceHyperparameters(Hyperparameters):
 
     contrast: float = hyperparameter(
         0.5,
-        "How much a subspace avoids the other words.",
+        "How much the removed directions avoid those in which the kept names vary.",
         title="Subspace λ",
         ge=0,
         le=1,
@@ -28,14 +41,16 @@ class SubspaceHyperparameters(Hyperparameters):
     )
     directions: int = hyperparameter(
         4,
-        "Directions removed for a concept. Its wordings span 9 at most.",
+        "How many directions are removed for each concept. They are found from its name in 9 "
+        "prompts, so there are at most 9.",
         title="Subspace k",
         ge=1,
         le=9,
     )
     space: Space = hyperparameter(
         "tangent",
-        "The sphere's tangent space, or the flat space around it.",
+        "Embeddings lie on a sphere. 'tangent' first maps them to the plane that touches it at "
+        "their mean, and 'euclidean' takes them as they are.",
         title="Subspace geometry",
     )
 
@@ -43,8 +58,8 @@ class SubspaceHyperparameters(Hyperparameters):
 @register_method(
     "subspace",
     title="Subspace",
-    summary="Removes the directions in which the concept's wordings differ from the kept names. "
-    "It needs no shots.",
+    summary="Removes from every picture's embedding the directions that set the concept's name "
+    "apart from the kept names. It needs no pictures.",
     hyperparameters=SubspaceHyperparameters,
 )
 class ThemeSubspace(ClosedFormMethod):
@@ -52,10 +67,10 @@ class ThemeSubspace(ClosedFormMethod):
 
     @classmethod
     def gather(cls, texts: TextInputs) -> Work[list[Tensor]]:
-        """Encode the concepts in other wordings, and then the nearest retain classes likewise."""
+        """Encode the concepts in all templates, and then the retain classes nearest to them."""
         concepts, names = texts.num_concepts, texts.text_embeddings
         nearness = (names[concepts:] @ names[:concepts].T).amax(-1)
-        nearest = nearness.argsort(descending=True, stable=True)[:_NEAREST] + concepts
+        nearest = nearness.argsort(descending=True, stable=True)[:_NEAREST_CLASSES] + concepts
         return texts.in_templates([*range(concepts), *nearest.tolist()], TRAINING_TEMPLATES)
 
     def subspace(self, inputs: MethodInputs) -> Subspace:
@@ -70,5 +85,6 @@ class ThemeSubspace(ClosedFormMethod):
             theme_directions(frame, theme, others, config.contrast)[:, : config.directions]
             for theme in themes
         ]
+        # One orthonormal basis for all concepts, whose subspaces may overlap.
         basis, singular_values, _ = torch.linalg.svd(torch.cat(bases, 1), full_matrices=False)
         return replace(frame, basis=basis[:, singular_values > 1e-3])
