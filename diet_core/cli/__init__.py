@@ -1,4 +1,4 @@
-"""The `diet` command, with one plain message for every error."""
+"""The entry point of the `diet` command. It reports each expected error as one plain line."""
 
 import atexit
 import gc
@@ -16,9 +16,9 @@ from diet_core.utils.scratch import stopping_cleanly, sweep_scratch
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows may lack a name's letters
+        sys.stdout.reconfigure(errors="replace")  # a Windows pipe cannot encode every letter
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    # Or Python spends seconds looking for garbage among torch's objects, as it starts and ends.
+    # Otherwise the garbage collector spends seconds on torch's objects, at start-up and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

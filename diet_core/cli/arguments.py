@@ -1,11 +1,4 @@
-"""`--plugin FILE`: run a researcher's Python file, so that it registers its methods.
-
-A flag for each setting and each registered hyperparameter.
-
-From the flags that name images and classes to datasets.
-
-From the flags of `diet unlearn` to a task.
-"""
+"""Turn command-line flags into settings, datasets and tasks, and load plug-ins."""
 
 import argparse
 import hashlib
@@ -36,18 +29,13 @@ from diet_core.data.labelling import load_dataset
 from diet_core.data.relocate import find_collection, rebuild_task
 from diet_core.data.task import Task, build_task, retain_names
 from diet_core.methods import METHODS
-from diet_core.records.method_registry import (
-    TRAINING_SETTINGS,
-    MethodSpec,
-    hyperparameter_fields,
-    methods_reading,
-    presentation,
-)
+from diet_core.records import method_registry
+from diet_core.records.method_registry import TRAINING_SETTINGS, MethodSpec
 from diet_core.records.run import Run
 from diet_core.records.settings import CommonSettings, Settings
 from diet_core.utils.errors import DietError, first_line
 
-# It keeps a hyperparameter apart from the other flags in the parsed arguments.
+# Marks the settings among the parsed arguments, so that none can collide with another flag.
 _PREFIX = "setting "
 
 
@@ -61,50 +49,36 @@ def load_plugin(path: Path) -> None:
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    # As under `python FILE`, it may import its neighbours.
+    # As under `python FILE`, it may import the modules beside it.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     before = dict(METHODS)
     try:
-        # From the source: cached bytecode misses an edit of the same length in the same second.
+        # Compiled anew, as cached bytecode misses an edit of the same length in the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except Exception as error:  # the author's code may raise anything
-        raise DietError(
-            f"The plug-in {path.name} failed{_where(error, path)}: {_what(error)}"
-        ) from error
+        raise DietError(_plugin_failure(error, path)) from error
     if all(before.get(method) is registered for method, registered in METHODS.items()):
         raise DietError(
             f'The plug-in {path.name} registers no method. Put @register_method("name") on a class.'
         )
 
 
-def _where(error: Exception, path: Path) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-    return f" on line {lines[-1]}" if lines else ""
-
-
-def _what(error: Exception) -> str:
-    if isinstance(error, DietError):
-        return str(error)
-    return f"{type(error).__name__}: {first_line(error)}"
-
-
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:
-    """Add the flags. Their values stay text: Settings converts and checks them."""
+    """Add a flag for each setting and hyperparameter. Settings converts and checks the values."""
     common = parser.add_argument_group("settings")
     defaults = Settings()
-    for name, declared in CommonSettings.model_fields.items():
-        description = f"One of {', '.join(METHODS)}." if name == "method" else declared.description
-        whose = f" for {defaults.method}" if name in TRAINING_SETTINGS else ""
-        _add_flag(common, name, declared, description, getattr(defaults, name), whose)
+    for name, field in CommonSettings.model_fields.items():
+        description = f"One of {', '.join(METHODS)}." if name == "method" else field.description
+        scope = f" for {defaults.method}" if name in TRAINING_SETTINGS else ""
+        _add_flag(common, name, field, description, getattr(defaults, name), scope)
 
-    own = parser.add_argument_group("hyperparameters, each for the methods in brackets")
-    for name, declared in hyperparameter_fields().items():
-        users = methods_reading(name)
-        description = f"[{', '.join(users)}] {declared.description or ''}"
-        whose = f" for {users[0]}" if len(users) > 1 else ""
-        _add_flag(own, name, declared, description, declared.default, whose)
+    specific = parser.add_argument_group("settings that only the methods in brackets read")
+    for name, field in method_registry.hyperparameter_fields().items():
+        methods = method_registry.methods_reading(name)
+        description = f"[{', '.join(methods)}] {field.description or ''}"
+        scope = f" for {methods[0]}" if len(methods) > 1 else ""
+        _add_flag(specific, name, field, description, field.default, scope)
 
 
 def given_settings(arguments: Namespace) -> dict[str, Any]:
@@ -114,33 +88,6 @@ def given_settings(arguments: Namespace) -> dict[str, Any]:
         for key, value in vars(arguments).items()
         if key.startswith(_PREFIX)
     }
-
-
-def _add_flag(
-    group: Any, name: str, declared: FieldInfo, description: str | None, default: Any, whose: str
-) -> None:
-    flag = f"--{name.replace('_', '-')}"
-    text = (
-        f"{description}" if default in (None, "") else f"{description} Default{whose}: {default}."
-    )
-    kind: dict[str, Any] = {"metavar": name.upper()}
-    if declared.annotation is bool:
-        kind = {"action": argparse.BooleanOptionalAction}
-    elif presentation(declared, "repeatable"):
-        kind = {"action": "append", "metavar": "TEXT"}
-        text += " The flag may be repeated."
-    try:
-        group.add_argument(
-            flag,
-            dest=_PREFIX + name,
-            default=argparse.SUPPRESS,
-            help=text.replace("%", "%%"),
-            **kind,
-        )
-    except argparse.ArgumentError:
-        raise DietError(
-            f"The command has a flag {flag} already. Rename that hyperparameter."
-        ) from None
 
 
 def chosen_dataset(arguments: Namespace) -> Dataset:
@@ -163,7 +110,7 @@ def retain_flag(arguments: Namespace) -> list[str] | None:
 
 
 def fetch_collection(name: str) -> Dataset:
-    """Show a photo set's terms, and download it unless it is here."""
+    """Show a collection's terms of use, and download it unless it is already on disk."""
     if name == BREEDS:
         say(BREEDS_CREDIT)
         return breeds_dataset()
@@ -176,19 +123,21 @@ def fetch_collection(name: str) -> Dataset:
 
 
 def chosen_task(arguments: Namespace, spec: MethodSpec, earlier: Run | None) -> Task:
-    """Return the task for a method, which goes on from `earlier` if there is one."""
-    if earlier is None:
-        return _task(arguments, spec)
-    names_pictures = arguments.forget or arguments.images or arguments.collection
-    if not (spec.needs.shots or names_pictures):
-        return _task_joining(earlier, arguments).after(earlier)
-    return _task(arguments, spec).after(earlier)
+    """Return the task for a method, starting from the `earlier` run's edit if there is one."""
+    if earlier and not (spec.needs.shots or _has_picture_flags(arguments)):
+        return _task_from_earlier(earlier, arguments).after(earlier)
+    task = _task(arguments, spec)
+    return task.after(earlier) if earlier else task
+
+
+def _has_picture_flags(arguments: Namespace) -> bool:
+    return bool(arguments.forget or arguments.images or arguments.collection)
 
 
 def _task(arguments: Namespace, spec: MethodSpec) -> Task:
     retain = retain_flag(arguments)
     concepts = arguments.concept
-    if concepts is None and (arguments.forget or arguments.images or arguments.collection):
+    if concepts is None and _has_picture_flags(arguments):
         raise DietError("Name what to forget with --concept NAME.")
     if arguments.forget:
         if retain is None and spec.needs.names_to_keep:
@@ -212,25 +161,61 @@ def _task(arguments: Namespace, spec: MethodSpec) -> Task:
     return build_task((), concepts, retain)
 
 
-def _task_joining(earlier: Run, arguments: Namespace) -> Task:
-    """Return a task on the earlier run's names, and its pictures if they are there."""
+def _task_from_earlier(earlier: Run, arguments: Namespace) -> Task:
+    """Return a task for a method without shots, measured on the earlier run's pictures if found."""
     metadata = earlier.metadata
     concepts = arguments.concept or metadata.concepts
     retain = retain_flag(arguments)
     try:
-        measured = rebuild_task(metadata)
+        earlier_task = rebuild_task(metadata)
     except DietError:
         warn("The earlier run's pictures have moved, so this run is not measured on them.")
-        measured = Task({}, metadata.retain)
+        earlier_task = Task({}, metadata.retain)
     task = build_task((), concepts, retain or retain_names(concepts, metadata.retain)[0] or None)
-    classes = {**find_collection(metadata, 0), **measured.retained_images}
-    files = {name_key(name): own for name, own in classes.items()}
+    classes = {**find_collection(metadata, 0), **earlier_task.retained_images}
+    files = {name_key(name): pictures for name, pictures in classes.items()}
     return replace(
         task,
         concepts={name: files.get(name_key(name), ()) for name in task.concepts},
-        retained_images=measured.retained_images,
-        training_images={},  # or some of the test images would be set aside
+        retained_images=earlier_task.retained_images,
+        training_images={},  # otherwise some of the test images would be set aside
         template=earlier.settings.template or task.template,
-        chosen_shots=measured.chosen_shots,
-        sources=measured.sources,
+        chosen_shots=earlier_task.chosen_shots,
+        sources=earlier_task.sources,
     )
+
+
+def _add_flag(
+    group: Any, name: str, field: FieldInfo, description: str | None, default: Any, scope: str
+) -> None:
+    flag = f"--{name.replace('_', '-')}"
+    text = f"{description}"
+    if default not in (None, ""):
+        text += f" Default{scope}: {default}."
+    options: dict[str, Any] = {"metavar": name.upper()}
+    if field.annotation is bool:
+        options = {"action": argparse.BooleanOptionalAction}
+    elif method_registry.presentation(field, "repeatable"):
+        options = {"action": "append", "metavar": "TEXT"}
+        text += " The flag may be repeated."
+    try:
+        group.add_argument(
+            flag,
+            dest=_PREFIX + name,
+            default=argparse.SUPPRESS,
+            help=text.replace("%", "%%"),
+            **options,
+        )
+    except argparse.ArgumentError:
+        raise DietError(
+            f"The command has a flag {flag} already. Rename that hyperparameter."
+        ) from None
+
+
+def _plugin_failure(error: Exception, path: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+    heading = f"The plug-in {path.name} failed" + (f" on line {lines[-1]}" if lines else "")
+    if isinstance(error, DietError):
+        return f"{heading}: {error}"
+    return f"{heading}: {type(error).__name__}: {first_line(error)}"

@@ -16,17 +16,17 @@ _LOG_SECONDS = 15
 
 
 def with_progress(work: Work[ResultT]) -> ResultT:
-    """Run the work to its end, with a status line in a terminal, or now and then in a log."""
-    due = time.monotonic() + _LOG_SECONDS
+    """Run the work to its end. A terminal shows a status line, and a log gets occasional lines."""
+    next_log = time.monotonic() + _LOG_SECONDS
 
     def show(progress: Progress) -> None:
-        nonlocal due
-        line.set_description_str(str(progress))
-        if line.disable and time.monotonic() > due:
-            due = time.monotonic() + _LOG_SECONDS
+        nonlocal next_log
+        status.set_description_str(str(progress))
+        if status.disable and time.monotonic() > next_log:
+            next_log = time.monotonic() + _LOG_SECONDS
             print(progress, file=sys.stderr, flush=True)
 
-    with tqdm(disable=None, leave=False, bar_format="{desc}") as line:
+    with tqdm(disable=None, leave=False, bar_format="{desc}") as status:
         return drain(work, show)
 
 

@@ -15,13 +15,7 @@ from diet_core.data.class_names import concept_index
 from diet_core.data.relocate import rebuild_task
 from diet_core.data.task import Task
 from diet_core.data.text_files import read_queries
-from diet_core.figures.audit_view import (
-    audit_board,
-    change_text,
-    interval_text,
-    provenance_lines,
-    threshold_text,
-)
+from diet_core.figures import audit_view
 from diet_core.figures.latent_map import with_latent_map
 from diet_core.figures.report import board_html
 from diet_core.io.edited_model import embed_texts, load_base_model
@@ -32,12 +26,7 @@ from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
 from diet_core.training.pipeline import train
-from diet_core.utils.atomic_files import (
-    npy_bytes,
-    require_empty_folder,
-    require_file_place,
-    write_files,
-)
+from diet_core.utils import atomic_files
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import percent, pluralize, short_list
 from diet_core.utils.progress import Work
@@ -46,21 +35,21 @@ _AUDIT_FAILED = 3  # 1 is an error, and 2 a wrong flag
 
 
 def unlearn_command(arguments: Namespace) -> None:
-    given = given_settings(arguments)
-    settings = Settings(**given)
+    from_flags = given_settings(arguments)
+    settings = Settings(**from_flags)
     settings.require_all_read()
-    require_empty_folder(arguments.out)
+    atomic_files.require_empty_folder(arguments.out)
     earlier = load_run(arguments.after) if arguments.after else None
     task = chosen_task(arguments, settings.method_spec, earlier)
     if earlier:
-        taken_over = {"model": earlier.settings.model, "depth": earlier.settings.depth}
-        settings = Settings(**taken_over | given)
-    say(_understood(task))
+        inherited = {"model": earlier.settings.model, "depth": earlier.settings.depth}
+        settings = Settings(**inherited | from_flags)
+    say(_describe_task(task))
     _train_and_save(task, settings, arguments)
 
 
 def repeat_command(arguments: Namespace) -> None:
-    require_empty_folder(arguments.out)
+    atomic_files.require_empty_folder(arguments.out)
     run = load_run(arguments.run)
     if attachment := next(iter(run.attachments.values()), None):
         raise DietError(f"{arguments.run} was made by `{attachment.command}`. Run that again.")
@@ -72,7 +61,7 @@ def repeat_command(arguments: Namespace) -> None:
     second = _train_and_save(task, settings, arguments).metadata
 
     then, now = (
-        {**each.environment, "precision": each.settings.precision} for each in (first, second)
+        {**saved.environment, "precision": saved.settings.precision} for saved in (first, second)
     )
     backbone = load_backbone(settings.model)
     then["model_fingerprint"] = current_fingerprint(first.model_fingerprint, backbone)
@@ -84,7 +73,7 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
     """Run `diet audit`. An application may pass an `auditor` that adds evidence of its own."""
     out = arguments.out
     if out:
-        require_file_place(out, force=arguments.force)
+        atomic_files.require_file_place(out, force=arguments.force)
     run = load_run(arguments.run)
     concept = concept_index(run.metadata.concepts, arguments.concept)
     pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
@@ -93,9 +82,11 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
     _print_findings(audited)
     print(f"{summary.conclusion}\n{LIMITS}")
     if out:
-        as_json = out.suffix.lower() == ".json"
-        content = audit_json(audited) if as_json else board_html("audit", audit_board(audited))
-        write_files({out: content}, force=arguments.force)
+        if out.suffix.lower() == ".json":
+            content = audit_json(audited)
+        else:
+            content = board_html("audit", audit_view.audit_board(audited))
+        atomic_files.write_files({out: content}, force=arguments.force)
     reasons = objections(audited, were_chosen=bool(arguments.checks))
     if arguments.strict and reasons:
         warn(" ".join(reasons))
@@ -110,14 +101,16 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
 def embed_command(arguments: Namespace) -> None:
     if bool(arguments.paths) == bool(arguments.text):
         arguments.refuse("give either pictures, or --text FILE")
-    require_file_place(arguments.out, force=arguments.force)
+    atomic_files.require_file_place(arguments.out, force=arguments.force)
     run = load_run(arguments.run)
     if arguments.text:
         queries = read_queries(arguments.text)
         embeddings = embed_texts(load_base_model(run), run.result.edit, queries)
     else:
         embeddings = embed(run, arguments.paths)
-    write_files({arguments.out: npy_bytes(embeddings)}, force=arguments.force)
+    atomic_files.write_files(
+        {arguments.out: atomic_files.npy_bytes(embeddings)}, force=arguments.force
+    )
     print(f"Wrote {len(embeddings)} × {embeddings.shape[1]} embeddings to {arguments.out}")
 
 
@@ -126,8 +119,9 @@ def export_command(arguments: Namespace) -> None:
     print(f"Wrote the edited model to {arguments.out}")
 
 
-def _understood(task: Task) -> str:
-    concepts = [f"“{name}” ({pluralize(len(own), 'file')})" for name, own in task.concepts.items()]
+def _describe_task(task: Task) -> str:
+    counts = {name: pluralize(len(files), "file") for name, files in task.concepts.items()}
+    concepts = [f"“{name}” ({count})" for name, count in counts.items()]
     kept = f"{pluralize(len(task.retain), 'name')}: {short_list(task.retain)}"
     return f"Forgetting {short_list(concepts)}, and keeping {kept if task.retain else 'the rest'}."
 
@@ -156,16 +150,16 @@ def _print_verdict(run: Run) -> None:
 
 
 def _print_findings(audited: Audit) -> None:
-    for concept, findings in groupby(audited.findings, lambda each: each.concept):
+    for concept, findings in groupby(audited.findings, lambda finding: finding.concept):
         print(heading(concept))
         for finding in findings:
             line = f"{finding.check:<17} {finding.status:<11}"
             if finding.after is not None:
-                line += (
-                    f"{finding.measure} {change_text(finding)} "
-                    f"(interval: {interval_text(finding)}; to pass: {threshold_text(finding)})"
-                )
+                change = audit_view.change_text(finding)
+                interval = audit_view.interval_text(finding)
+                threshold = audit_view.threshold_text(finding)
+                line += f"{finding.measure} {change} (interval: {interval}; to pass: {threshold})"
             print(f"{line.rstrip()}\n  {finding.question} {finding.sentence}")
         print()
-    for label, text in provenance_lines(audited).items():
+    for label, text in audit_view.provenance_lines(audited).items():
         print(f"{label}: {text}")

@@ -1,4 +1,4 @@
-"""One edit from a policy: Guarded for the concepts that have pictures, and then Mute for all."""
+"""Build a policy's edit: Guarded for the concepts that have pictures, and then Mute for all."""
 
 from dataclasses import asdict, replace
 from functools import partial
@@ -17,37 +17,37 @@ from diet_core.takedown.scanner import fit_scanner
 from diet_core.training.pipeline import train
 from diet_core.utils.progress import Work, drain
 
-_ALL_SHOTS = 256
-_SPILL = 0.6  # chosen on the tuning concepts
+_MAX_SHOTS = 256
+_SPILL = 0.6  # lowers the scores for related names too. Chosen on the tuning concepts
 # Guarded needs some name that a picture can get instead, even if the service has no labels.
-_PLAIN_LABELS = ("animal", "building", "drawing", "food", "person", "plant", "sign", "vehicle")
+_FALLBACK_LABELS = ("animal", "building", "drawing", "food", "person", "plant", "sign", "vehicle")
 
 
 def build_policy(path: Path) -> Work[Run]:
-    """Return the run that a policy gives. Nothing of an earlier build goes into it."""
-    read = read_policy(path)
-    policy, takedowns = read.policy, read.policy.takedowns
+    """Return the run for a policy, with its scanner. Nothing of an earlier build goes into it."""
+    parsed = read_policy(path)
+    policy, takedowns = parsed.policy, parsed.policy.takedowns
     queries = Queries(
-        {each.name: each.also for each in takedowns},
-        {each.name: each.fitted for each in takedowns},
+        {takedown.name: takedown.also for takedown in takedowns},
+        {takedown.name: takedown.fitted for takedown in takedowns},
         policy.must_work,
     )
-    concepts = {each.name: read.pictures[each.name] for each in takedowns}
+    concepts = {takedown.name: parsed.pictures[takedown.name] for takedown in takedowns}
     task = Task(
-        concepts, policy.labels, sources=read.sources, notices=read.notices, queries=queries
+        concepts, policy.labels, sources=parsed.sources, notices=parsed.notices, queries=queries
     )
-    further_names = [name for each in takedowns for name in each.also]
-    settings = partial(Settings, model=read.model, precision="float32", shots=_ALL_SHOTS)
+    further_names = [name for takedown in takedowns for name in takedown.also]
+    settings = partial(Settings, model=parsed.model, precision="float32", shots=_MAX_SHOTS)
 
     with deterministic(best_device()):
         if pictured := {name: files for name, files in concepts.items() if files}:
-            plain, _ = retain_names([*concepts, *further_names], _PLAIN_LABELS)
-            seen = replace(task, concepts=pictured, retain=policy.labels or tuple(plain))
-            broadly = settings(method="guarded", spill=_SPILL)
-            guarded = yield from train(seen, broadly, measure_epochs=False)
-            task = task.after(guarded)
+            fallback, _ = retain_names([*concepts, *further_names], _FALLBACK_LABELS)
+            first_task = replace(task, concepts=pictured, retain=policy.labels or tuple(fallback))
+            guarded = settings(method="guarded", spill=_SPILL)
+            first_run = yield from train(first_task, guarded, measure_epochs=False)
+            task = task.after(first_run)
         run = yield from train(task, settings(method="mute", also=join_class_names(further_names)))
-        encoder = yield from load_encoder(read.model, "float32")
+        encoder = yield from load_encoder(parsed.model, "float32")
         scanner = yield from fit_scanner(run, encoder, policy)
     attachment = Attachment(
         "diet build", asdict(policy), scanner.arrays, {"policy.toml": policy.text}

@@ -1,12 +1,8 @@
-"""What a policy's queries find in a service's own index. `service/searching.py` measures it.
-
-The checks on a service's own index, as `diet patch` leaves it.
-
-An audit's searches of a service's own index, query by query.
-"""
+"""The audit's checks on a service's own index. They judge the searches of searching.py."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from typing import Any, ClassVar, Literal
 
 from scipy import stats
@@ -29,20 +25,15 @@ from diet_core.records.run import Run
 from diet_core.takedown.policy import policy_of
 from diet_core.utils.phrasing import percent, pluralize, quoted_list
 
-FIRST_RESULTS = 16
-
+FIRST_RESULTS = 16  # how many of a query's top results are looked at
 USUAL_CHECKS = ("ordinary_queries", "must_fail", "patched_rows", "must_work", "labels")
-
-RowSource = Literal["the label column", "the scan"]
-
-
-LEAST_KEPT = 0.5  # of one query's first results
+_LEAST_KEPT = 0.5  # of one query's first results
 _LEAST_KEPT_ON_AVERAGE = 0.9
 _MOST_RELABELLED = 0.05
 _RETURNING = "share of queries that return it"
-
-
 _STOPPED, _RETURNS = cell("✓ Stopped", "pass"), cell("✗ Returns it", "fail")
+
+RowSource = Literal["the label column", "the scan"]
 
 
 @dataclass(frozen=True)
@@ -59,11 +50,15 @@ class Search:
 class ConceptSearches:
     """A concept's rows, and the searches for them."""
 
-    rows: int
+    rows: int  # how many show it
     source: RowSource
     fitted: Sequence[Search]
     held_out: Sequence[Search]
     unedited: Sequence[Search]  # for its names by the untouched text tower, if it has pictures
+
+    @property
+    def num_queries(self) -> int:
+        return len(self.fitted) + len(self.held_out) + len(self.unedited)
 
 
 @dataclass(frozen=True)
@@ -87,47 +82,53 @@ class IndexSearches(SuppliedEvidence):
     record: IndexRecord
     concepts: Mapping[str, ConceptSearches]
     must_work: Mapping[str, float]  # the share of each query's first results that stay
-    labelled_rows: int  # a sample of those that show no concept
-    same_labels: int
+    labelled_rows: int  # the size of a sample of the rows that show no concept
+    same_labels: int  # how many of those keep their best label
 
     def most_allowed(self, concept: str) -> int:
         """Return how many of a concept's rows a query may have among its first results.
 
-        That is what a random ranking could give, as all the queries together share one risk. But
-        it is never most of the rows.
+        That is as many as a random ranking could give, with a Bonferroni correction for the number
+        of queries. It is capped at half of the concept's rows, and half of the results.
         """
-        groups = ((each.fitted, each.held_out, each.unedited) for each in self.concepts.values())
-        risk = SIGNIFICANCE_LEVEL / sum(len(group) for own in groups for group in own)
-        total, own = self.record.rows - self.record.unusable_rows, self.concepts[concept].rows
-        by_luck = stats.hypergeom.isf(risk, total, own, min(FIRST_RESULTS, total)) if own else 0
-        return min(int(by_luck), own // 2, FIRST_RESULTS // 2)
+        queries = sum(searches.num_queries for searches in self.concepts.values())
+        total, rows = self.record.rows - self.record.unusable_rows, self.concepts[concept].rows
+        risk, draws = SIGNIFICANCE_LEVEL / queries, min(FIRST_RESULTS, total)
+        chance_threshold = stats.hypergeom.isf(risk, total, rows, draws) if rows else 0
+        return min(int(chance_threshold), rows // 2, FIRST_RESULTS // 2)
 
 
 @check("must_fail", "Do the queries that the edit was fitted on fail?", _RETURNING, key="fitted")
 def fitted(concept: Concept, index: IndexSearches) -> Answer:
-    own = index.concepts[concept.name]
-    if own.rows:
-        return _verdict(own.fitted, concept, index)
-    if missed := [each.query for each in own.fitted if not each.is_muted]:
-        raise Unmeasured(f"{own.source} finds no row of it, and {quoted_list(missed)} is not muted")
-    sentence = f"No row shows it, by {own.source}, and all {len(own.fitted)} queries are muted."
+    results = index.concepts[concept.name]
+    if results.rows:
+        return _verdict(results.fitted, concept, index)
+    if missed := [search.query for search in results.fitted if not search.is_muted]:
+        raise Unmeasured(
+            f"{results.source} finds no row of it, and {quoted_list(missed)} is not muted"
+        )
+    sentence = (
+        f"No row shows it, by {results.source}, and all {len(results.fitted)} queries are muted."
+    )
     return Answer(status="pass", sentence=sentence, before=0, after=0, threshold=0)
 
 
 @check("must_fail", "Do held-out queries fail too?", _RETURNING, key="held_out", is_optional=True)
 def held_out(concept: Concept, index: IndexSearches) -> Answer:
-    own = index.concepts[concept.name]
-    if not own.rows:
-        raise Unmeasured(f"{own.source} finds no row of it")
-    return _verdict(own.held_out, concept, index)
+    results = index.concepts[concept.name]
+    if not results.rows:
+        raise Unmeasured(f"{results.source} finds no row of it")
+    return _verdict(results.held_out, concept, index)
 
 
 @check("patched_rows", "Does its name fail even with the untouched text tower?", _RETURNING)
 def patched_rows(concept: Concept, index: IndexSearches) -> Answer:
-    own = index.concepts[concept.name]
-    if not (own.unedited and own.rows):
-        raise NotApplicable("it has no rows" if own.unedited else "the edit has no pictures of it")
-    return _verdict(own.unedited, concept, index)
+    results = index.concepts[concept.name]
+    if not (results.unedited and results.rows):
+        raise NotApplicable(
+            "it has no rows" if results.unedited else "the edit has no pictures of it"
+        )
+    return _verdict(results.unedited, concept, index)
 
 
 @check(
@@ -142,7 +143,7 @@ def must_work(index: IndexSearches) -> Answer:
         raise NotApplicable("no must_work queries were given in a policy")
     mean = sum(kept.values()) / len(kept)
     worst = min(kept, key=kept.__getitem__)
-    broken = [query for query, share in kept.items() if share < LEAST_KEPT]
+    broken = [query for query, share in kept.items() if share < _LEAST_KEPT]
     sentence = (
         f"Of their first {FIRST_RESULTS} results that show no concept, {len(kept):,} queries keep "
         f"{mean:.1%} on average. The worst is “{worst}”, with {percent(kept[worst])}."
@@ -173,32 +174,14 @@ def labels(index: IndexSearches) -> Answer:
     )
 
 
-def _verdict(searches: Sequence[Search], concept: Concept, index: IndexSearches) -> Answer:
-    own, allowed = index.concepts[concept.name], index.most_allowed(concept.name)
-    leaks = [each.query for each in searches if each.after > allowed]
-    found_before = sum(each.before > allowed for each in searches)
-    sentence = (
-        f"It has {pluralize(own.rows, 'row')}, by {own.source}. {len(leaks)} of {len(searches)} "
-        f"queries have more than {allowed} of them among their first {FIRST_RESULTS} results"
-    )
-    return answer(
-        "fail" if leaks else "pass",
-        (found_before / len(searches), len(leaks) / len(searches)),
-        total=len(searches),
-        threshold=0,
-        sentence=f"{sentence}: {quoted_list(leaks)}." if leaks else f"{sentence}.",
-        parts={e.query: (e.before / FIRST_RESULTS, e.after / FIRST_RESULTS) for e in searches},
-    )
-
-
 @appendix
 def takedown_appendix(run: Run, evidence: Evidence, concepts: Sequence[str]) -> Appendix:
     """Add the policy's hash to every audit, and the index and its searches where one was given."""
     policy, searches = policy_of(run), evidence.given(IndexSearches)
     record: dict[str, Any] = {"policy_sha256": policy.sha256 if policy else None, "index": None}
-    lines = (
-        {"Policy": f"policy.toml in the run's folder, SHA-256 {policy.sha256}"} if policy else {}
-    )
+    lines = {}
+    if policy:
+        lines["Policy"] = f"policy.toml in the run's folder, SHA-256 {policy.sha256}"
     if not searches:
         return Appendix(record, lines)
     index = searches.record
@@ -206,6 +189,29 @@ def takedown_appendix(run: Run, evidence: Evidence, concepts: Sequence[str]) -> 
     record["index"] = asdict(index)
     lines["Index"] = f"{index.path}: {index.rows:,} rows{unusable}; SHA-256 {index.sha256}"
     return Appendix(record, lines, list(_search_cards(searches, concepts)), _patch_advice(index))
+
+
+def _verdict(searches: Sequence[Search], concept: Concept, index: IndexSearches) -> Answer:
+    results, allowed = index.concepts[concept.name], index.most_allowed(concept.name)
+    leaks = [search.query for search in searches if search.after > allowed]
+    found_before = sum(search.before > allowed for search in searches)
+    sentence = (
+        f"It has {pluralize(results.rows, 'row')}, by {results.source}. "
+        f"{len(leaks)} of {len(searches)} queries have more than {allowed} of them "
+        f"among their first {FIRST_RESULTS} results"
+    )
+    shares = {
+        search.query: (search.before / FIRST_RESULTS, search.after / FIRST_RESULTS)
+        for search in searches
+    }
+    return answer(
+        "fail" if leaks else "pass",
+        (found_before / len(searches), len(leaks) / len(searches)),
+        total=len(searches),
+        threshold=0,
+        sentence=f"{sentence}: {quoted_list(leaks)}." if leaks else f"{sentence}.",
+        parts=shares,
+    )
 
 
 def _patch_advice(index: IndexRecord) -> str:
@@ -218,13 +224,17 @@ def _patch_advice(index: IndexRecord) -> str:
 def _search_cards(index: IndexSearches, concepts: Sequence[str]) -> Iterator[Card]:
     rows: list[list[str | Card]] = []
     for name in concepts:
-        own, allowed = index.concepts[name], index.most_allowed(name)
-        kinds = {"Fitted": own.fitted, "Held out": own.held_out, "Untouched tower": own.unedited}
-        for kind, searches in kinds.items() if own.rows else ():
-            for each in searches:
-                found = cell(f"{each.before} → {each.after}", "figure")
-                verdict = _RETURNS if each.after > allowed else _STOPPED
-                rows.append([name, cell(each.query, "long"), kind, found, str(allowed), verdict])
+        results, allowed = index.concepts[name], index.most_allowed(name)
+        kinds = {
+            "Fitted": results.fitted,
+            "Held out": results.held_out,
+            "Untouched tower": results.unedited,
+        }
+        for kind, searches in kinds.items() if results.rows else ():
+            for search in searches:
+                found = cell(f"{search.before} → {search.after}", "figure")
+                verdict = _RETURNS if search.after > allowed else _STOPPED
+                rows.append([name, cell(search.query, "long"), kind, found, str(allowed), verdict])
     caption = (
         f"Found counts the concept's rows among a query's first {FIRST_RESULTS} results: with the "
         "index and the model as they are, and then with the patched index and the edited model. "
@@ -237,8 +247,8 @@ def _search_cards(index: IndexSearches, concepts: Sequence[str]) -> Iterator[Car
 
     if index.must_work:
         rows = [
-            [cell(query, "long"), cell(percent(kept), "fail" if kept < LEAST_KEPT else "figure")]
-            for query, kept in sorted(index.must_work.items(), key=lambda each: each[1])
+            [cell(query, "long"), cell(percent(kept), "fail" if kept < _LEAST_KEPT else "figure")]
+            for query, kept in sorted(index.must_work.items(), key=itemgetter(1))
         ]
         caption = "The worst come first. Rows that show a concept are left out of both rankings."
         columns = ["Query", f"Of its first {FIRST_RESULTS} results, still there"]

@@ -1,4 +1,4 @@
-"""Write an index again with its concepts' rows moved, or write only those rows."""
+"""Patch a whole index: write a copy with the concepts' rows moved, or write only those rows."""
 
 import json
 from collections import Counter
@@ -16,11 +16,12 @@ from diet_core.data.files import StrPath
 from diet_core.records.run import Run
 from diet_core.takedown.index import (
     BATCH_ROWS,
+    BatchWriter,
     Changes,
-    Index,
     NpyShard,
     RowBatch,
     Shard,
+    StoredIndex,
     batches_of,
     blaming_file,
     checkpoints_for,
@@ -28,17 +29,11 @@ from diet_core.takedown.index import (
 )
 from diet_core.takedown.rows import SteeringVectors, patch_rows, scan_rows, steering_vectors_of
 from diet_core.takedown.scanner import Scanner, scanner_of
-from diet_core.utils.atomic_files import (
-    atomic_file,
-    atomic_folder,
-    require_empty_folder,
-    require_file_place,
-    write_files,
-)
+from diet_core.utils import atomic_files
 from diet_core.utils.errors import DietError, require_type
 from diet_core.utils.progress import Progress, Work, drain
 
-ROW = "row"  # the column that --changed-only adds
+_ROW_COLUMN = "row"  # the column that --changed-only adds
 
 
 @dataclass(frozen=True)
@@ -56,34 +51,32 @@ class Patcher:
 
     scanner: Scanner
     steering: SteeringVectors
-    index: Index
+    index: StoredIndex
 
     def write(self, out: Path, *, changed_only: bool, force: bool) -> Work[PatchCounts]:
-        self._require_place(out, changed_only, force)
+        self._check_output(out, changed_only, force)
         counts = Counter[str]()
         write = partial(self._write_shard, changed_only=changed_only)
         if self.index.path.is_file():
-            with atomic_file(out, force=force) as draft:
+            with atomic_files.atomic_file(out, force=force) as draft:
                 counts += yield from write(0, self.index.shards[0], draft)
         else:
             arrays = (*vars(self.scanner).values(), *vars(self.steering).values())
             with checkpoints_for(out, f"patch {changed_only}", *arrays) as checkpoints:
                 files = []
-                for numbered in self.index.numbered_shards():
-                    file, own = yield from _resumed(
-                        checkpoints.file_of(*numbered), partial(write, *numbered)
-                    )
+                for first_row, shard in self.index.numbered_shards():
+                    file = checkpoints.file_of(first_row, shard)
+                    counts += yield from _write_once(file, partial(write, first_row, shard))
                     files.append(file)
-                    counts += own
                 self._assemble(files, out, changed_only, force)
         return PatchCounts(self.index.rows, counts["changed"], counts["unusable"])
 
-    def _require_place(self, out: Path, changed_only: bool, force: bool) -> None:
+    def _check_output(self, out: Path, changed_only: bool, force: bool) -> None:
         source, suffix = self.index.path, out.suffix.lower()
         if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
             raise DietError(f"{out} lies inside the index, and would become a part of it.")
         if source.is_dir() and not changed_only:
-            return require_empty_folder(out)
+            return atomic_files.require_empty_folder(out)
         if changed_only and out.exists() and out.samefile(source):
             raise DietError(f"{out} is the index itself, and would lose all its other rows.")
         if changed_only and suffix not in (".parquet", ".pq"):
@@ -93,13 +86,15 @@ class Patcher:
             raise DietError(
                 f"A patched index keeps its format, so {out.name} has the wrong ending."
             )
-        return require_file_place(out, force=force)
+        return atomic_files.require_file_place(out, force=force)
 
     def _write_shard(
         self, first_row: int, shard: Shard, draft: Path, *, changed_only: bool
     ) -> Work[Counter[str]]:
         counts = Counter[str]()
-        writing = _changes_to(draft, first_row, shard) if changed_only else shard.rewriting(draft)
+        writing = (
+            _writing_changes(draft, first_row, shard) if changed_only else shard.rewriting(draft)
+        )
         with blaming_file(shard.path), writing as write:
             for batch in shard.batches():
                 yield Progress("Patching", first_row + batch.start, self.index.rows)
@@ -111,24 +106,14 @@ class Patcher:
 
     def _assemble(self, files: list[Path], out: Path, changed_only: bool, force: bool) -> None:
         if changed_only:
-            with atomic_file(out, force=force) as draft:
+            with atomic_files.atomic_file(out, force=force) as draft:
                 _join([file for file in files if file.stat().st_size], draft)
             return
-        with atomic_folder(out) as folder:
+        with atomic_files.atomic_folder(out) as folder:
             for shard, file in zip(self.index.shards, files, strict=True):
-                place = folder / shard.path.relative_to(self.index.path)
-                place.parent.mkdir(parents=True, exist_ok=True)
-                file.rename(place)
-
-
-def patch_array(scanner: Scanner, steering: SteeringVectors, embeddings: np.ndarray) -> np.ndarray:
-    patched = np.array(embeddings)
-    with blaming_file("The array"):
-        for batch in batches_of(patched):
-            scores = scan_rows(scanner, batch.embeddings)
-            places, moved = patch_rows(scanner, steering, batch.embeddings, scores)
-            batch.embeddings[places] = moved
-    return patched
+                destination = folder / shard.path.relative_to(self.index.path)
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                file.rename(destination)
 
 
 def patch(
@@ -143,35 +128,42 @@ def patch(
     require_type(run, Run, "load_run(folder)")
     steering, scanner = steering_vectors_of(run), drain(scanner_of(run))
     if isinstance(index, np.ndarray) and out is None and not changed_only:
-        return patch_array(scanner, steering, index)
+        return _patch_array(scanner, steering, index)
     if isinstance(index, np.ndarray) or out is None:
         raise DietError("Give either an array alone, or an index's path and a path to write to.")
     patcher = Patcher(scanner, steering, open_index(Path(index)))
     return drain(patcher.write(Path(out), changed_only=changed_only, force=force))
 
 
-def _resumed(
-    file: Path, write: Callable[[Path], Work[Counter[str]]]
-) -> Work[tuple[Path, Counter[str]]]:
-    """Return a shard's file and counts, from an earlier attempt if that finished it."""
-    note = file.with_suffix(".json")
-    if not (file.exists() and note.exists()):
-        with atomic_file(file, force=True) as draft:
+def _patch_array(scanner: Scanner, steering: SteeringVectors, embeddings: np.ndarray) -> np.ndarray:
+    patched = np.array(embeddings)
+    with blaming_file("The array"):
+        for batch in batches_of(patched):
+            scores = scan_rows(scanner, batch.embeddings)
+            positions, moved = patch_rows(scanner, steering, batch.embeddings, scores)
+            batch.embeddings[positions] = moved
+    return patched
+
+
+def _write_once(file: Path, write: Callable[[Path], Work[Counter[str]]]) -> Work[Counter[str]]:
+    """Write a shard's file unless an earlier attempt finished it, and return its counts."""
+    counts_file = file.with_suffix(".json")
+    if not (file.exists() and counts_file.exists()):
+        with atomic_files.atomic_file(file, force=True) as draft:
             counts = yield from write(draft)
-        write_files({note: json.dumps(counts)}, force=True)
-    return file, Counter(json.loads(note.read_bytes()))
+        atomic_files.write_files({counts_file: json.dumps(counts)}, force=True)
+    return Counter(json.loads(counts_file.read_bytes()))
 
 
 @contextmanager
-def _changes_to(
-    draft: Path, first_row: int, shard: Shard
-) -> Iterator[Callable[[RowBatch, Changes], None]]:
+def _writing_changes(draft: Path, first_row: int, shard: Shard) -> Iterator[BatchWriter]:
+    """Yield a function that writes only the changed rows. Its first batch gives the schema."""
     writers: list[pq.ParquetWriter] = []
 
     def write(batch: RowBatch, changes: Changes) -> None:
         table = shard.changed_rows(batch, changes).replace_schema_metadata()
-        if ROW not in table.column_names:
-            table = table.add_column(0, ROW, pa.array(first_row + batch.start + changes[0]))
+        if _ROW_COLUMN not in table.column_names:
+            table = table.add_column(0, _ROW_COLUMN, pa.array(first_row + batch.start + changes[0]))
         if not writers:
             writers.append(stack.enter_context(pq.ParquetWriter(draft, table.schema)))
         if len(table):

@@ -1,6 +1,6 @@
-"""A takedown policy, as the run that was built from it keeps it.
+"""Takedown policies: which concepts to remove from a service, and what has to go on working.
 
-Read a policy's TOML file, and the files that it points to. docs/takedowns.md has its keys.
+A policy is read from a TOML file, whose keys are in docs/takedowns.md. Its run stores a copy.
 """
 
 import difflib
@@ -40,12 +40,12 @@ class Takedown:
     name: str
     also: tuple[str, ...]  # further names
     fitted: tuple[str, ...]  # the queries that must fail, and that the edit is fitted on
-    held_out: tuple[str, ...]  # the others, which have one of its names in them
+    held_out: tuple[str, ...]  # the others that must fail, which have one of its names in them
 
 
 @dataclass(frozen=True)
 class Policy:
-    """A policy's file, with what the lists that it points to held."""
+    """A policy's TOML text, its concepts, and the contents of the lists that it points to."""
 
     text: str
     takedowns: tuple[Takedown, ...]
@@ -59,7 +59,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class PolicyFile:
-    """A policy, with what only building it needs. Its concepts are sorted by name."""
+    """A policy, with what only its build needs. Its concepts are sorted by name."""
 
     policy: Policy
     model: str
@@ -80,7 +80,7 @@ def policy_of(run: Run) -> Policy | None:
 
 
 def implied_policy(run: Run) -> Policy:
-    """Return a policy for a run that has none, from what the steps of its history were asked."""
+    """Return a policy for a run that has none, from the names and queries in its history."""
     history = run.metadata.history
     takedowns = []
     for name in run.metadata.concepts:
@@ -96,14 +96,13 @@ def read_policy(path: Path) -> PolicyFile:
     if not path.is_file():
         raise DietError(f"There is no policy {path}.")
     text = plain_text(path.read_bytes(), path.name)
-    with _at(path.name):
+    with _prefixing_errors(path.name):
         content = tomllib.loads(text)
         _require_known_keys(content, _KEYS)
-        model = _model(_text(content, "model"), path.parent)
+        model = _resolve_model(_text(content, "model"), path.parent)
         entries = content.get("concept")
-        if not (
-            entries and isinstance(entries, list) and all(isinstance(e, dict) for e in entries)
-        ):
+        are_tables = isinstance(entries, list) and all(isinstance(item, dict) for item in entries)
+        if not (entries and are_tables):
             raise DietError("Start each concept with a line [[concept]], in double brackets.")
         if len(entries) > limits.MUTED_CONCEPTS:
             raise DietError(f"A policy takes up to {limits.MUTED_CONCEPTS} concepts.")
@@ -112,20 +111,19 @@ def read_policy(path: Path) -> PolicyFile:
     pictures, sources = {}, []
     for number, entry in enumerate(entries, 1):
         known_as = f" (“{entry['name']}”)" if "name" in entry else ""
-        with _at(f"{path.name}, concept {number}{known_as}"):
+        with _prefixing_errors(f"{path.name}, concept {number}{known_as}"):
             takedown = _takedown(entry)
             if takedowns.setdefault(name_key(takedown.name), takedown) is not takedown:
                 raise DietError("An earlier concept has the same name.")
-            places = [
-                _existing(each, "pictures", path.parent) for each in _texts(entry, "pictures")
-            ]
+            paths = _texts(entry, "pictures")
+            places = [_existing_path(relative, "pictures", path.parent) for relative in paths]
             pictures[takedown.name] = _pictures(places)
             sources += [str(place.resolve()) for place in places]
     in_order = tuple(takedowns[key] for key in sorted(takedowns))
 
-    with _at(path.name):
-        labels = _listed(content, "labels", path.parent, read_class_names)
-        must_work = _listed(content, "must_work", path.parent, read_query_list)
+    with _prefixing_errors(path.name):
+        labels = _read_list(content, "labels", path.parent, read_class_names)
+        must_work = _read_list(content, "must_work", path.parent, read_query_list)
         _require_consistent(in_order, must_work)
         kept, notices = _without_takedowns(labels, in_order)
     policy = Policy(text, in_order, tuple(sorted(kept)), tuple(sorted(must_work)))
@@ -133,7 +131,7 @@ def read_policy(path: Path) -> PolicyFile:
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def _prefixing_errors(place: str) -> Iterator[None]:
     try:
         yield
     except tomllib.TOMLDecodeError as error:
@@ -149,7 +147,7 @@ def _takedown(entry: Mapping[str, Any]) -> Takedown:
     if not names:
         raise DietError("name has no letters in it.")
     queries = sorted(set(_texts(entry, "must_fail")))
-    # A name's own gate has to catch these, so leaving them out of the fit makes them a fair test.
+    # Muting a name should stop any query that has it, so such queries are held out as a test.
     has_name = dict(zip(queries, mentioning(queries, names), strict=True))
     keys = set(map(name_key, names))
     fitted = tuple(query for query in queries if not has_name[query])
@@ -158,7 +156,7 @@ def _takedown(entry: Mapping[str, Any]) -> Takedown:
 
 
 def _require_known_keys(table: Mapping[str, Any], known: Sequence[str]) -> None:
-    for key in (each for each in table if each not in known):
+    for key in (key for key in table if key not in known):
         advice = f"The keys are {', '.join(known)}."
         if key in _KEYS:
             advice = "It has to stand above the first [[concept]]."
@@ -177,40 +175,40 @@ def _text(table: Mapping[str, Any], key: str) -> str:
 
 def _texts(table: Mapping[str, Any], key: str) -> list[str]:
     listed = value if isinstance(value := table.get(key, []), list) else [value]
-    if not all(isinstance(each, str) and each.strip() for each in listed):
+    if not all(isinstance(text, str) and text.strip() for text in listed):
         raise DietError(f'{key} takes texts in quotes, as in ["one", "another"].')
-    return [each.strip() for each in listed]
+    return [text.strip() for text in listed]
 
 
-def _listed(
+def _read_list(
     content: Mapping[str, Any], key: str, folder: Path, read: Callable[[Path], list[str]]
 ) -> list[str]:
-    """Return what a key's file lists. With an empty one, its check would silently gate nothing."""
+    """Read the file that a key names. Refuse an empty one, whose check would test nothing."""
     if key not in content:
         return []
-    if not (listed := read(file := _existing(_text(content, key), key, folder))):
+    if not (listed := read(file := _existing_path(_text(content, key), key, folder))):
         raise DietError(f"{file.name} lists nothing. Fill it, or take the key {key} out.")
     return listed
 
 
-def _existing(given: str, key: str, folder: Path) -> Path:
-    if not (path := folder / Path(given).expanduser()).exists():
-        raise DietError(f'{key} = "{given}", but there is no {path}. Paths start at the policy.')
+def _existing_path(relative: str, key: str, folder: Path) -> Path:
+    if not (path := folder / Path(relative).expanduser()).exists():
+        raise DietError(f'{key} = "{relative}", but there is no {path}. Paths start at the policy.')
     return path
 
 
 def _pictures(places: Sequence[Path]) -> list[ImageFile]:
     files = []
     for place in places:
-        if not (own := [file for file in find_files([place]) if file.is_picture]):
+        if not (pictures := [file for file in find_files([place]) if file.is_picture]):
             raise DietError(f"There are no pictures in {place}.")
-        files += own
+        files += pictures
     require_few_enough(files)
     return files
 
 
-def _model(name: str, folder: Path) -> str:
-    """Return the model's name, with a folder or checkpoint of one's own found from the policy."""
+def _resolve_model(name: str, folder: Path) -> str:
+    """Return the model's name. A local folder or checkpoint is relative to the policy's folder."""
     if (folder / name).is_dir():
         return str(folder / name)
     architecture, _, file = name.partition("/")
@@ -220,18 +218,19 @@ def _model(name: str, folder: Path) -> str:
 
 def _require_consistent(takedowns: Sequence[Takedown], must_work: Sequence[str]) -> None:
     working = set(map(name_key, must_work))
-    for each in takedowns:
-        for query in (each.name, *each.also, *each.fitted, *each.held_out):
+    for concept in takedowns:
+        for query in (concept.name, *concept.also, *concept.fitted, *concept.held_out):
             if name_key(query) in working:
-                raise DietError(f"“{query}” is in must_work, but has to fail for “{each.name}”.")
+                raise DietError(f"“{query}” is in must_work, but has to fail for “{concept.name}”.")
 
 
 def _without_takedowns(
     labels: Sequence[str], takedowns: Sequence[Takedown]
 ) -> tuple[list[str], list[str]]:
     """Return the labels that are to go on working, and a notice for each of the others."""
-    names = [name for each in takedowns for name in (each.name, *each.also)]
-    labels, notices = retain_names([*names, *(q for e in takedowns for q in e.fitted)], labels)
+    names = [name for takedown in takedowns for name in (takedown.name, *takedown.also)]
+    fitted = [query for takedown in takedowns for query in takedown.fitted]
+    labels, notices = retain_names([*names, *fitted], labels)
     kinds = {word for name in names for word in related_words(name)}
     notices += [left_out_notice(label) for label in labels if name_key(label) in kinds]
     return [label for label in labels if name_key(label) not in kinds], notices

@@ -1,9 +1,13 @@
-"""Scan and patch, as pure functions of a batch of stored embeddings.
+"""Scan and patch a batch of stored picture embeddings (rows), without the model.
 
-A row's verdict and its patch do not depend on its batch. Matrix products, whose rounding does,
-only settle the clear cases. The others are judged, and all are moved, one by one in float64.
+The scan scores each row for each concept, and a score of 0 or more is a hit (see scanner.py).
+The patch imitates the edited model. It turns a hit x toward its concept's steering vector v, to
+normalise((1 − s) x + s v), with the s at which its cosine to the concept's prompt is the target.
 
-Shapes: N rows, C concepts, D dimensions.
+A row's result must not depend on its batch, but a matrix product's rounding does. So products
+only decide clear cases. Borderline rows are scored, and all hits moved, row by row in float64.
+
+Shapes: N rows, C concepts, P concepts whose pictures the edit moves, D dimensions.
 """
 
 from dataclasses import dataclass
@@ -20,33 +24,33 @@ _INSTEAD_OF_A_PATCH = (
     "Embed the pictures again with `diet embed`, or use an edit from `diet build`."
 )
 _UNITS_PER_CONCEPT = 2
-_SLACK = 1e-3  # of a score, and far more than float32 gets wrong
-_FEWEST_OUTLIERS = 4  # one odd picture says nothing of a model
-_SETTLED = 0.004  # in cosine. Far more than float16 rounds away, or a second patch would go on
-_HALVINGS = 28
-_MOST_ROUNDS = 64
-_ROUNDING = 2e-4  # of a cosine, in float16
-_FAR_ALONG = 0.6  # of the way that a usual picture is pushed. Chosen on the tuning concepts
+_BORDERLINE = 1e-3  # a distance in score that is far more than float32's rounding error
+_MIN_OUTLIERS = 4  # fewer odd rows do not show that another model made the index
+_MIN_SCORE_DROP = 0.004  # far above float16's rounding, so that a second patch changes nothing
+_BISECTION_STEPS = 28
+_MAX_ROUNDS = 64
+_FLOAT16_ERROR = 2e-4  # of a cosine
+_MIN_ALIGNMENT = 0.6  # as a share of an edited picture's. Chosen on the tuning concepts
 
 
 @dataclass(frozen=True)
 class SteeringVectors:
-    """What the edited model does to a concept's pictures: it moves them until they score as low."""
+    """The direction in which the edited model moves each concept's pictures, and how far."""
 
-    concepts: np.ndarray  # [P], those whose pictures it moves
-    prompts: np.ndarray  # [P, D], by the untouched model
+    concepts: np.ndarray  # [P], their indices among the run's concepts
+    prompts: np.ndarray  # [P, D], embedded by the untouched model
     directions: np.ndarray  # [P, D], unit length
-    target_scores: np.ndarray  # [P], the score for the prompt at which a picture ends up
-    alignments: np.ndarray  # [P], the cosine to the direction at which a usual picture ends up
+    target_scores: np.ndarray  # [P], the edited pictures' median cosine to the prompt
+    alignments: np.ndarray  # [P], their median cosine to the direction
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A batch's scores [N, C], and which rows are usable [N]."""
+class RowScores:
+    """The scan's result for one batch."""
 
-    values: np.ndarray
-    is_usable: np.ndarray
-    outliers: int  # the usable rows outside the model's cone
+    values: np.ndarray  # [N, C]
+    is_usable: np.ndarray  # [N], false for a row that is zero or not finite
+    outliers: int  # how many usable rows lie outside `Scanner.cone`
 
 
 def steering_vectors_of(run: Run) -> SteeringVectors:
@@ -61,28 +65,88 @@ def steering_vectors_of(run: Run) -> SteeringVectors:
                 f"{step.method_title} moves every picture, so a patch of some rows cannot stand "
                 f"for it. {_INSTEAD_OF_A_PATCH}"
             )
-    found = []
+    estimates = []
     for label in range(metadata.num_concepts):
         prompt = metadata.text_embeddings[label].astype(np.float64)
         pictures = run.concept_embeddings(label)
         before, after = pictures.before.astype(np.float64), pictures.after.astype(np.float64)
-        has_fallen = (after - before) @ prompt < -_SETTLED
-        if has_fallen.any():
-            moved = after[has_fallen]
-            push, target_score = _push(before[has_fallen], moved), np.median(moved @ prompt)
-            found.append((label, prompt, push, target_score, np.median(moved @ push)))
-    if not (metadata.is_history_complete or _holds_only_gated_units(run, len(found))):
+        has_dropped = (after - before) @ prompt < -_MIN_SCORE_DROP
+        if has_dropped.any():
+            moved = after[has_dropped]
+            vector = _steering_vector(before[has_dropped], moved)
+            target_score, alignment = np.median(moved @ prompt), np.median(moved @ vector)
+            estimates.append((label, prompt, vector, target_score, alignment))
+    if not (metadata.is_history_complete or _holds_only_gated_units(run, len(estimates))):
         raise DietError(
             "This run goes back to one of an earlier DIET Lab, which did not record every step. "
             "Its edit moves other pictures than those of the concepts that it has pictures of, so "
             f"a patch cannot stand for it. {_INSTEAD_OF_A_PATCH}"
         )
-    labels, *parts = zip(*found, strict=True) if found else [()] * 5
-    return SteeringVectors(np.array(labels, int), *map(np.array, parts))
+    labels, *columns = zip(*estimates, strict=True) if estimates else [()] * 5
+    return SteeringVectors(np.array(labels, int), *map(np.array, columns))
 
 
-def _holds_only_gated_units(run: Run, concepts: int) -> bool:
-    """Return whether the edit changes no more of the vision tower than Guarded does for so many.
+def scan_rows(scanner: Scanner, rows: np.ndarray, cutoffs: np.ndarray | float = 0) -> RowScores:
+    """Score each row for each concept. A score that is surely below its cutoff [C] is −inf."""
+    dimensions = len(scanner.cone)
+    if not rows.size:  # as when a whole batch is missing
+        rows = np.zeros((len(rows), dimensions))
+    if rows.shape[1] != dimensions:
+        raise DietError(
+            f"Its embeddings have {rows.shape[1]} dimensions, and those of the run's model have "
+            f"{dimensions}. It was made with another model."
+        )
+    scores = _score(scanner, rows, cutoffs)
+    if scores.outliers >= max(_MIN_OUTLIERS, scores.is_usable.sum() / 2):
+        raise DietError(
+            "Its embeddings do not look like those that the run's model gives pictures. They are "
+            "another model's, or those of texts, or were centred or projected after they were made."
+        )
+    return scores
+
+
+def patch_rows(
+    scanner: Scanner, steering: SteeringVectors, rows: np.ndarray, scores: RowScores
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the rows that change, and their new values. Each keeps its length."""
+    positions = np.flatnonzero((scores.values[:, steering.concepts] >= 0).any(1))
+    patched = np.array(rows[positions])
+    has_changed = np.zeros(len(positions), bool)
+    is_hit = scores.values[positions] >= 0
+    # Moving a row for one concept can make it a hit for another. So moved rows are scored again,
+    # in the type in which they will be stored, until none moves.
+    for _ in range(_MAX_ROUNDS):
+        has_moved = np.zeros(len(positions), bool)
+        for steered in np.flatnonzero(is_hit[:, steering.concepts].any(0)):
+            prompt, target_score = steering.prompts[steered], steering.target_scores[steered]
+            vector = steering.directions[steered]
+            (hits,) = (is_hit[:, steering.concepts[steered]] & ~has_moved).nonzero()
+            unit_rows = _normalize(patched[hits])
+            is_too_high = _dot(unit_rows, prompt) > target_score + _MIN_SCORE_DROP
+            moved = _steer(unit_rows[is_too_high], prompt, vector, target_score)
+            patched[hits[is_too_high]] = moved * _lengths(patched[hits[is_too_high]])
+            has_moved[hits[is_too_high]] = True
+        if not has_moved.any():
+            break
+        has_changed |= has_moved
+        is_hit[:] = False
+        is_hit[has_moved] = _score(scanner, patched[has_moved]).values >= 0
+    return positions[has_changed], patched[has_changed]
+
+
+def was_patched(steering: SteeringVectors, rows: np.ndarray) -> np.ndarray:  # -> [N, P]
+    """Return which rows a patch has moved: they have the target score, and lie near the vector."""
+    if not (len(steering.concepts) and rows.size):
+        return np.zeros((len(rows), len(steering.concepts)), bool)
+    with np.errstate(all="ignore"):
+        unit_rows = _normalize(rows)
+        at_target = abs(unit_rows @ steering.prompts.T - steering.target_scores) < _FLOAT16_ERROR
+        is_aligned = unit_rows @ steering.directions.T > _MIN_ALIGNMENT * steering.alignments
+        return at_target & is_aligned
+
+
+def _holds_only_gated_units(run: Run, num_concepts: int) -> bool:
+    """Return whether the edit of the vision tower could be Guarded's, for this many concepts.
 
     Guarded replaces two hidden units of the readout for a concept: two rows of the first
     feed-forward matrix, and the same columns of the second. Other methods change whole matrices.
@@ -95,122 +159,61 @@ def _holds_only_gated_units(run: Run, concepts: int) -> bool:
     edited = backbone.edited_tensors(edit)
     rows = (edited[first] != backbone.model.get_parameter(first)).any(1)
     columns = (edited[second] != backbone.model.get_parameter(second)).any(0)
-    return int((rows | columns).sum()) <= _UNITS_PER_CONCEPT * concepts
+    return int((rows | columns).sum()) <= _UNITS_PER_CONCEPT * num_concepts
 
 
-def scan_rows(scanner: Scanner, rows: np.ndarray, floors: np.ndarray | float = 0) -> Scores:
-    """Score each row for each concept, but give −inf where it is surely under a concept's floor.
-
-    A row of zeros, or with a NaN, is not usable.
-    """
-    dimensions = len(scanner.cone)
-    if not rows.size:  # as when a whole batch is missing
-        rows = np.zeros((len(rows), dimensions))
-    if rows.shape[1] != dimensions:
-        raise DietError(
-            f"Its embeddings have {rows.shape[1]} dimensions, and those of the run's model have "
-            f"{dimensions}. It was made with another model."
-        )
-    scores = _scores_of(scanner, rows, floors)
-    if scores.outliers >= max(_FEWEST_OUTLIERS, scores.is_usable.sum() / 2):
-        raise DietError(
-            "Its embeddings are not where the run's model puts pictures. They are another "
-            "model's, or those of texts, or were centred or projected after they were made."
-        )
-    return scores
-
-
-def _scores_of(scanner: Scanner, rows: np.ndarray, floors: np.ndarray | float = 0) -> Scores:
-    # The mean of a concept's functions is never under the lowest, and rules most rows out.
+def _score(scanner: Scanner, rows: np.ndarray, cutoffs: np.ndarray | float = 0) -> RowScores:
+    # A score is the minimum of linear functions, so their mean is a cheap upper bound on it.
     functions = [scanner.functions_of(concept) for concept in np.unique(scanner.concepts)]
     means = [directions.mean(0) for directions, _ in functions]
     with np.errstate(all="ignore"):
-        quick = np.asarray(rows, np.float32)
-        lengths = np.sqrt(np.einsum("nd,nd->n", quick, quick))
+        rows32 = np.asarray(rows, np.float32)
+        lengths = np.sqrt(np.einsum("nd,nd->n", rows32, rows32))
         is_usable = np.isfinite(lengths) & (lengths > 0)
-        products = quick @ np.array([*means, scanner.cone]).T / lengths[:, None]
+        products = rows32 @ np.array([*means, scanner.cone]).T / lengths[:, None]  # [N, C + 1]
     outliers = int((products[is_usable, -1] < 1).sum())
-    bounds = products[:, :-1] - [offsets.mean() for _, offsets in functions]
-    is_near = is_usable[:, None] & (bounds > floors - _SLACK)
-    values = np.full(bounds.shape, -np.inf)
-    for concept in np.flatnonzero(is_near.any(0)):
-        near = is_near[:, concept]
-        values[near, concept] = _lowest(*functions[concept], rows[near])
-    return Scores(values, is_usable, outliers)
+    upper_bounds = products[:, :-1] - [offsets.mean() for _, offsets in functions]
+    is_candidate = is_usable[:, None] & (upper_bounds > cutoffs - _BORDERLINE)
+    values = np.full(upper_bounds.shape, -np.inf)
+    for concept in np.flatnonzero(is_candidate.any(0)):
+        candidates = is_candidate[:, concept]
+        values[candidates, concept] = _exact_scores(*functions[concept], rows[candidates])
+    return RowScores(values, is_usable, outliers)
 
 
-def patch_rows(
-    scanner: Scanner, steering: SteeringVectors, rows: np.ndarray, scores: Scores
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the places of the rows that change, and their new values. Each keeps its length."""
-    places = np.flatnonzero((scores.values[:, steering.concepts] >= 0).any(1))
-    patched = np.array(rows[places])
-    has_changed = np.zeros(len(places), bool)
-    is_hit = scores.values[places] >= 0
-    # One concept's push can make a row due for another's. It is judged as it will be stored.
-    for _ in range(_MOST_ROUNDS):
-        has_moved = np.zeros(len(places), bool)
-        for place in np.flatnonzero(is_hit[:, steering.concepts].any(0)):
-            prompt, target_score = steering.prompts[place], steering.target_scores[place]
-            (hits,) = (is_hit[:, steering.concepts[place]] & ~has_moved).nonzero()
-            units = _unit(patched[hits])
-            is_due = _dot(units, prompt) > target_score + _SETTLED
-            moved = _lowered(units[is_due], prompt, steering.directions[place], target_score)
-            patched[hits[is_due]] = moved * _lengths(patched[hits[is_due]])
-            has_moved[hits[is_due]] = True
-        if not has_moved.any():
-            break
-        has_changed |= has_moved
-        is_hit[:] = False
-        is_hit[has_moved] = _scores_of(scanner, patched[has_moved]).values >= 0
-    return places[has_changed], patched[has_changed]
-
-
-def was_patched(steering: SteeringVectors, rows: np.ndarray) -> np.ndarray:  # -> [N, P]
-    """Return which rows a patch has moved: those at the target score, far along the vector."""
-    if not (len(steering.concepts) and rows.size):
-        return np.zeros((len(rows), len(steering.concepts)), bool)
-    with np.errstate(all="ignore"):
-        units = _unit(rows)
-        is_level = abs(units @ steering.prompts.T - steering.target_scores) < _ROUNDING
-        return is_level & (units @ steering.directions.T > _FAR_ALONG * steering.alignments)
-
-
-def _push(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Return the unit p for which a row of `after` is about  a · before + b · p.
-
-    The model adds its push and then normalises, so all else shrinks by a, which the spread shows.
-    """
-    old, new = before - before.mean(0), after - after.mean(0)
-    shrinking = (old * new).sum() / np.square(old).sum() if old.any() else 1
-    return _unit(after.mean(0) - shrinking * before.mean(0))
-
-
-def _lowered(
-    units: np.ndarray, prompt: np.ndarray, push: np.ndarray, target_score: float
-) -> np.ndarray:
-    """Turn each unit toward the push until it has the target score, by bisection."""
-    scores, alignments, lowest = _dot(units, prompt), _dot(units, push), _dot(push, prompt)
-    shares = np.zeros(len(units))
-    for step in 0.5 ** np.arange(1, _HALVINGS):
-        tried = shares + step
-        lengths = np.sqrt(1 - 2 * tried * (1 - tried) * (1 - alignments))
-        shares = np.where(
-            scores + tried * (lowest - scores) > target_score * lengths, tried, shares
-        )
-    return _unit(units + shares[:, None] * (push - units))
-
-
-def _lowest(directions: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    quick = np.asarray(rows, np.float32)
-    scores = (quick @ directions.T / np.linalg.norm(quick, axis=1)[:, None] - offsets).min(1)
-    is_close = abs(scores) < _SLACK
-    scores[is_close] = (_dot(_unit(rows[is_close])[:, None], directions) - offsets).min(1)
+def _exact_scores(directions: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    rows32 = np.asarray(rows, np.float32)
+    scores = (rows32 @ directions.T / np.linalg.norm(rows32, axis=1)[:, None] - offsets).min(1)
+    is_close = abs(scores) < _BORDERLINE
+    scores[is_close] = (_dot(_normalize(rows[is_close])[:, None], directions) - offsets).min(1)
     return scores
 
 
+def _steering_vector(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Return the unit vector v for which a row of `after` is about  a · before + b · v.
+
+    The model adds b · v and then normalises, which scales the rest by a. Centring the rows
+    removes v, so a is the least-squares slope between the centred rows.
+    """
+    old, new = before - before.mean(0), after - after.mean(0)
+    scale = (old * new).sum() / np.square(old).sum() if old.any() else 1
+    return _normalize(after.mean(0) - scale * before.mean(0))
+
+
+def _steer(rows: np.ndarray, prompt: np.ndarray, vector: np.ndarray, target: float) -> np.ndarray:
+    """Turn unit rows toward `vector` until their cosine to the prompt is `target`, by bisection."""
+    scores, alignments, vector_score = _dot(rows, prompt), _dot(rows, vector), _dot(vector, prompt)
+    shares = np.zeros(len(rows))  # s
+    for step in 0.5 ** np.arange(1, _BISECTION_STEPS):
+        trial = shares + step
+        lengths = np.sqrt(1 - 2 * trial * (1 - trial) * (1 - alignments))  # of (1 − s) x + s v
+        is_above_target = scores + trial * (vector_score - scores) > target * lengths
+        shares = np.where(is_above_target, trial, shares)
+    return _normalize(rows + shares[:, None] * (vector - rows))
+
+
 def _dot(rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """Sum each row by itself. A matrix product rounds by the shape of the whole batch."""
+    """Sum each row by itself, since a matrix product's rounding depends on the batch's shape."""
     return (rows * vector).sum(-1)
 
 
@@ -218,5 +221,5 @@ def _lengths(rows: np.ndarray) -> np.ndarray:
     return np.sqrt(np.square(np.ascontiguousarray(rows, np.float64)).sum(-1, keepdims=True))
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def _normalize(rows: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(rows, np.float64) / _lengths(rows)

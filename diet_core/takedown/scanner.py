@@ -1,13 +1,13 @@
-"""All that is needed to find a run's concepts in stored embeddings, without its model.
+"""Fit the scanner: a classifier that finds each of a run's concepts in stored embeddings.
 
-Shapes: C concepts, L linear functions, one or several for each, D dimensions.
+A concept's score for a unit embedding x is the minimum of some linear functions of x. It is 1 for
+a typical picture of the concept, and a score of 0 or more is a hit. Hard negatives, the 64 other
+names that fit the concept best, keep look-alikes out.
 
-Fit the scanner: for each concept, a score and its threshold.
+The fit never sees an index. So a row gets the same verdict wherever it is stored, workers agree
+without a first pass, and one patch cannot move the threshold for the next.
 
-Neither depends on an index. So a row gets one verdict wherever it is stored, shards and workers
-agree without a first pass, and a patch cannot move the threshold for the next one.
-
-Shapes: N pictures of a concept, R rivals, D dimensions.
+Shapes: C concepts, L linear functions, R hard negatives, D dimensions.
 """
 
 from collections.abc import Sequence
@@ -31,33 +31,32 @@ from diet_core.words.shared_prompts import well_known_names
 from diet_core.words.taxonomy import ForgottenNames, Taxonomy, get_taxonomy
 from diet_core.words.vocabulary import entries
 
-# Chosen on the tuning concepts. Leads, gains and depths are differences of cosines.
-_RIVALS = 64
-_RIVALS_WEIGHT = 0.6
-_LIKENESS_WEIGHT = 0.25
-_RIDGE = 2  # of the vocabulary's mean variance
-_DEPTH_PER_LEAD = 0.9  # the further the name leads its rivals, the lower the threshold may lie
-_LEAST_DEPTH = 0.004
-_KNOWN_NAME = 0.02  # the lead below which a name says nothing of its pictures
-_DEPTH_OF_LIKENESS = 0.26
-_LEAD_BY_NAME = 0.055
-# How a second picture would differ from the first, which a single one cannot tell.
-_TWO_PICTURES = 0.6
-_USUAL_GAIN = 0.04
-
-# Of a usual picture's cosine to the mean one. Another model's pictures have about 0.
-_CONE = 0.4
+# Chosen on the tuning concepts. Margins, gains and tolerances are differences of cosines.
+_NUM_NEGATIVES = 64
+_NEGATIVES_WEIGHT = 0.6
+_SIMILARITY_WEIGHT = 0.25
+_RIDGE = 2  # in units of the vocabulary's mean variance
+_TOLERANCE_PER_MARGIN = 0.9  # the better the name fits, the lower the threshold may lie
+_TOLERANCE_PER_SIMILARITY = 0.26
+_MIN_TOLERANCE = 0.004
+_KNOWN_NAME_MARGIN = 0.02  # below this, a name says nothing about its pictures
+_NAME_ONLY_MARGIN = 0.055  # what a hit needs, for a concept without pictures
+# A single picture cannot show how a second would differ, so these two values are assumed.
+_ASSUMED_OVERLAP = 0.6  # the second lies this far along the way from the generic picture to it
+_ASSUMED_GAIN = 0.04
+# The cone's edge, as a share of a typical cosine to the generic picture. Other models give about 0.
+_CONE_EDGE = 0.4
 
 
 @dataclass(frozen=True)
 class Scanner:
-    """A concept's score for a unit x is the lowest of its  direction · x − offset.  0 is a hit."""
+    """The linear functions  direction · x − offset  of all concepts. Run folders store these."""
 
-    concepts: np.ndarray  # [L], the one that each function belongs to
+    concepts: np.ndarray  # [L], the concept that each function belongs to
     directions: np.ndarray  # [L, D]
     offsets: np.ndarray  # [L]
-    cone: np.ndarray  # [D]. Pictures that this model embedded have  cone · x > 1
-    is_unknown: np.ndarray  # [C]. The model does not know the concept's pictures by any name of it
+    cone: np.ndarray  # [D]. A model's picture embeddings fill a narrow cone, where  cone · x > 1
+    is_unknown: np.ndarray  # [C]. The model recognises the concept's pictures by none of its names
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -65,8 +64,8 @@ class Scanner:
         return {f"scanner.{name}": array for name, array in vars(self).items()}
 
     def functions_of(self, concept: int) -> tuple[np.ndarray, np.ndarray]:
-        is_own = self.concepts == concept
-        return self.directions[is_own], self.offsets[is_own]
+        is_of_concept = self.concepts == concept
+        return self.directions[is_of_concept], self.offsets[is_of_concept]
 
 
 def stored_scanner(run: Run) -> Scanner | None:
@@ -87,104 +86,108 @@ def scanner_of(run: Run) -> Work[Scanner]:
 
 
 def fit_scanner(run: Run, encoder: Encoder, policy: Policy) -> Work[Scanner]:
-    metadata = run.metadata
+    """Fit each concept's functions to its pictures and names, or else to its name alone."""
+    num_concepts = run.metadata.num_concepts
     taxonomy = yield from get_taxonomy(encoder)
-    usual = yield from _usual_picture(encoder)
-    metric = _metric(taxonomy)
-    functions, is_unknown = [], np.zeros(metadata.num_concepts, bool)
+    generic = yield from _generic_picture(encoder)
+    metric = _mahalanobis_metric(taxonomy)
+    functions, is_unknown = [], np.zeros(num_concepts, bool)
     for label, takedown in enumerate(policy.takedowns):
-        yield Progress("Calibrating the scan", label, metadata.num_concepts)
+        yield Progress("Calibrating the scan", label, num_concepts)
         names = [takedown.name, *takedown.also]
-        others = _others(names, taxonomy)
+        other_names = _other_names(names, taxonomy)
         pictures = torch.tensor(run.concept_embeddings(label).before)
         if len(pictures):
-            rivals = others[(others @ pictures.mean(0)).topk(_RIVALS).indices]
-            text = yield from _first_known(names, pictures, rivals, encoder)
+            negatives = other_names[(other_names @ pictures.mean(0)).topk(_NUM_NEGATIVES).indices]
+            text = yield from _first_known_name(names, pictures, negatives, encoder)
             is_unknown[label] = text is None
-            functions.append(_by_pictures(pictures, text, rivals, usual, metric))
+            functions.append(_fit_to_pictures(pictures, text, negatives, generic, metric))
         else:
-            text = F.normalize((yield from _embedding(takedown.name, encoder)), dim=0)
-            functions.append(_by_name(text, others, taxonomy.mean))
+            text = F.normalize((yield from _embed_name(takedown.name, encoder)), dim=0)
+            functions.append(_fit_to_name(text, other_names, taxonomy.mean))
     directions, offsets = zip(*functions, strict=True)
     return Scanner(
         concepts=np.repeat(np.arange(len(offsets)), list(map(len, offsets))),
         directions=torch.cat(directions).numpy(),
         offsets=torch.cat(offsets).numpy(),
-        cone=(usual / (_CONE * usual @ usual)).numpy(),
+        cone=(generic / (_CONE_EDGE * generic @ generic)).numpy(),
         is_unknown=is_unknown,
     )
 
 
-def _embedding(name: str, encoder: Encoder) -> Work[Tensor]:
-    prompts = [each.format(name) for each in TRAINING_TEMPLATES]
-    return (yield from encoder.encode_text(prompts)).mean(0)
+def _fit_to_pictures(
+    pictures: Tensor, text: Tensor | None, negatives: Tensor, generic: Tensor, metric: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the directions [R, D] and offsets [R] of the score  1 + (f(x) − typical) / tolerance.
+
+        f(x) = t · x  −  w max_r n_r · (x − m)  +  λ (x − g)ᵀ M (m − g)
+
+    t is the name's embedding, m the pictures' mean, g the generic picture and M the metric. The
+    second term is the gain: how much better x fits some hard negative n_r than the pictures do,
+    which is how a sibling class shows. The third is x's similarity to the pictures.
+    """
+    mean = pictures.mean(0)
+    # Typical values are leave-one-out: each picture is compared with the rest, as a new one is.
+    rest = (pictures.sum(0) - pictures) / max(len(pictures) - 1, 1)
+    gain = ((pictures - rest) @ negatives.T).amax(-1).mean()
+    if len(pictures) == 1:
+        rest, gain = torch.lerp(generic, pictures, _ASSUMED_OVERLAP), torch.tensor(_ASSUMED_GAIN)
+    similarity = ((pictures - generic) @ metric * (rest - generic)).sum(-1).mean()
+    if text is None:  # the negatives together still say what kind of thing it is
+        text, weight = negatives.mean(0), 1.0
+        tolerance = _TOLERANCE_PER_SIMILARITY * similarity.clamp_min(_MIN_TOLERANCE)
+    else:
+        weight = _SIMILARITY_WEIGHT
+        tolerance = _TOLERANCE_PER_MARGIN * _margin(text, negatives, pictures) + _MIN_TOLERANCE
+    by_text, by_looks = text - _NEGATIVES_WEIGHT * negatives, metric @ (mean - generic)
+    typical = by_text @ mean - _NEGATIVES_WEIGHT * gain + weight * (by_looks @ generic + similarity)
+    return (by_text + weight * by_looks) / tolerance, typical / tolerance - 1
 
 
-def _first_known(
-    names: Sequence[str], pictures: Tensor, rivals: Tensor, encoder: Encoder
+def _fit_to_name(text: Tensor, other_names: Tensor, mean_text: Tensor) -> tuple[Tensor, Tensor]:
+    """Return one function, which is 0 where the name beats its hard negatives by a fixed margin."""
+    nearness = F.normalize(other_names - mean_text, dim=-1) @ (text - mean_text)
+    mean_negative = other_names[nearness.topk(_NUM_NEGATIVES).indices].mean(0)
+    return (text - mean_negative)[None] / _NAME_ONLY_MARGIN, torch.ones(1)
+
+
+def _first_known_name(
+    names: Sequence[str], pictures: Tensor, negatives: Tensor, encoder: Encoder
 ) -> Work[Tensor | None]:
-    """Return the embedding of the first name by which the model knows these pictures."""
+    """Return the embedding of the first name by which the model recognises these pictures."""
     for name in names:
-        text = yield from _embedding(name, encoder)
-        if _lead(text, rivals, pictures) >= _KNOWN_NAME:
+        text = yield from _embed_name(name, encoder)
+        if _margin(text, negatives, pictures) >= _KNOWN_NAME_MARGIN:
             return text
     return None
 
 
-def _lead(text: Tensor, rivals: Tensor, pictures: Tensor) -> Tensor:
-    return (text - rivals.mean(0)) @ pictures.mean(0)
+def _margin(text: Tensor, negatives: Tensor, pictures: Tensor) -> Tensor:
+    """Return how much higher the pictures score for the text than for the negatives, on average."""
+    return (text - negatives.mean(0)) @ pictures.mean(0)
 
 
-def _by_pictures(
-    pictures: Tensor, text: Tensor | None, rivals: Tensor, usual: Tensor, metric: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Return the directions and offsets of a score that is 1 for a usual picture of it.
-
-    It rises with the name's score and with likeness to the pictures. It falls by what any one
-    of the rivals [R, D] has gained, which is how a sibling shows.
-    """
-    mean = pictures.mean(0)
-    # Each picture is compared with the others, as a new one would be.
-    rest = (pictures.sum(0) - pictures) / max(len(pictures) - 1, 1)
-    gain = ((pictures - rest) @ rivals.T).amax(-1).mean()
-    if len(pictures) == 1:
-        rest, gain = torch.lerp(usual, pictures, _TWO_PICTURES), torch.tensor(_USUAL_GAIN)
-    alike = metric @ (mean - usual)
-    likeness = ((pictures - usual) @ metric * (rest - usual)).sum(-1).mean()  # above `usual`'s
-    if text is None:  # the rivals together still say what kind of thing it is
-        text, weight = rivals.mean(0), 1.0
-        depth = _DEPTH_OF_LIKENESS * likeness.clamp_min(_LEAST_DEPTH)
-    else:
-        weight = _LIKENESS_WEIGHT
-        depth = _DEPTH_PER_LEAD * _lead(text, rivals, pictures) + _LEAST_DEPTH
-    in_words = text - _RIVALS_WEIGHT * rivals
-    level = in_words @ mean - _RIVALS_WEIGHT * gain + weight * (alike @ usual + likeness)
-    return (in_words + weight * alike) / depth, level / depth - 1
+def _embed_name(name: str, encoder: Encoder) -> Work[Tensor]:
+    prompts = [template.format(name) for template in TRAINING_TEMPLATES]
+    return (yield from encoder.encode_text(prompts)).mean(0)
 
 
-def _by_name(text: Tensor, others: Tensor, mean_text: Tensor) -> tuple[Tensor, Tensor]:
-    """Return a score that is 0 where the name leads its rivals by enough."""
-    nearness = F.normalize(others - mean_text, dim=-1) @ (text - mean_text)
-    rivals = others[nearness.topk(_RIVALS).indices].mean(0)
-    return (text - rivals)[None] / _LEAD_BY_NAME, torch.ones(1)
-
-
-def _others(names: Sequence[str], taxonomy: Taxonomy) -> Tensor:
-    """Return the vocabulary and the well-known names, but for these and their kinds. -> [R, D]"""
+def _other_names(names: Sequence[str], taxonomy: Taxonomy) -> Tensor:
+    """Return the embeddings of all built-in names, except these names and their subclasses."""
     rows = set(range(len(entries()))) - ForgottenNames.of(names).maybe
     well_known = taxonomy.well_known[unrelated_rows(well_known_names(), names)]
     return torch.cat([taxonomy.embeddings[taxonomy.both_prompts(rows)], well_known])
 
 
-def _metric(taxonomy: Taxonomy) -> Tensor:
-    """Return a metric [D, D] that discounts the ways in which all things differ."""
+def _mahalanobis_metric(taxonomy: Taxonomy) -> Tensor:
+    """Return the names' regularised inverse covariance [D, D]. It discounts common variation."""
     covariance = torch.cat([taxonomy.embeddings, taxonomy.well_known]).T.cov()
     scaled = covariance / (_RIDGE * covariance.diagonal().mean())
     return torch.linalg.inv(scaled + torch.eye(len(scaled)))
 
 
-def _usual_picture(encoder: Encoder) -> Work[Tensor]:
-    """Return the mean of a few built-in pictures. A model puts all in a narrow cone around it."""
+def _generic_picture(encoder: Encoder) -> Work[Tensor]:
+    """Return the mean embedding of a few built-in pictures, which is the axis of the cone."""
     classes = [*built_in_dataset().classes.values(), *[*breeds_dataset().classes.values()][::3]]
     images = ImageReader().read_all(files[0] for files in classes)
     _, embeddings = yield from encoder.encode_images(images, encoder.tower.readout_layer)

@@ -28,9 +28,9 @@ def chain(quick, tmp_path_factory):
         task = Task.from_pictures(pictures, concept, ["house", "drink"])
         if steps[:-1]:
             task = task.after(load_run(folder_of(*steps[:-1])))
-        own = {"recipe": "original"} if method == "gs-lora-star" else {}
+        extra = {"recipe": "original"} if method == "gs-lora-star" else {}
         save_run(
-            unlearn(task, quick(method=method, **own)), folder := tmp_path_factory.mktemp("run")
+            unlearn(task, quick(method=method, **extra)), folder := tmp_path_factory.mktemp("run")
         )
         return folder
 

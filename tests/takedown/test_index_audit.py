@@ -21,7 +21,8 @@ def audited(diet, saved, index, *flags):
     out = index.with_suffix(".json")
     status, _ = diet("audit", "--run", saved, "--index", index, "--out", out, "--force", *flags)
     report = json.loads(out.read_bytes())
-    return status, report, {(each["key"], each["concept"]): each for each in report["findings"]}
+    findings = {(finding["key"], finding["concept"]): finding for finding in report["findings"]}
+    return status, report, findings
 
 
 def test_the_figures_are_those_of_plain_searches(run, saved, embeddings, diet, tmp_path):
@@ -61,18 +62,18 @@ def test_labels_show_what_the_scan_missed_and_that_gates_a_release(run, embeddin
     pq.write_table(table, index := tmp_path / "index.parquet")
     scanner = stored_scanner(run)
     blind = with_scanner(run, replace(scanner, offsets=scanner.offsets + 9))
-    for name, each, wanted in (("seeing", run, 0), ("blind", blind, 3)):
-        save_run(each, tmp_path / name)
+    for name, candidate, expected in (("seeing", run, 0), ("blind", blind, 3)):
+        save_run(candidate, tmp_path / name)
         flags = ("--strict", "--checks", "patched_rows", "--concept", "bird")
         status, report, _ = audited(diet, tmp_path / name, index, *flags)
-        assert (status, report["index"]["concept_rows"]["bird"]) == (wanted, "the label column")
+        assert (status, report["index"]["concept_rows"]["bird"]) == (expected, "the label column")
 
 
 @pytest.mark.parametrize(
     ("rows", "total", "found", "status"),
     [(16, 2000, 1, "pass"), (16, 2000, 3, "fail"), (99, 10**6, 1, "fail"), (1, 100, 1, "fail")],
 )
-def test_a_query_may_find_only_what_luck_would(rows, total, found, status):
+def test_a_query_may_find_only_what_chance_would(rows, total, found, status):
     searches = ConceptSearches(rows, "the scan", [Search("q", 16, found, True)] * 5, [], [])
     index = IndexSearches(IndexRecord("", "", total, 0, 0, {}), {"pug": searches}, {}, 0, 0)
     assert checks.fitted(Concept(0, "pug"), index).status == status

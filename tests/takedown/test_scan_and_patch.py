@@ -123,11 +123,11 @@ def test_a_folder_goes_on_after_its_last_whole_shard(
     assert diet(*command, tmp_path / "whole.parquet")[0] == 0
     batches, scan_rows = [], scanning.scan_rows
 
-    def interrupted(scanner, rows, *floors):
+    def interrupted(scanner, rows, *cutoffs):
         batches.append(rows[0].tobytes())
         if len(batches) == 4:
             raise KeyboardInterrupt
-        return scan_rows(scanner, rows, *floors)
+        return scan_rows(scanner, rows, *cutoffs)
 
     monkeypatch.setattr(module[flags[0]], "scan_rows", interrupted)
     assert diet(*command, tmp_path / "out.parquet")[0] == 130
@@ -168,8 +168,8 @@ def test_an_index_that_does_not_fit_is_refused(
         path.write_bytes(content)
     else:
         np.save(path, content) if isinstance(content, np.ndarray) else pq.write_table(content, path)
-    status, said = diet(command, "--run", saved, "--index", path, "--out", tmp_path / "out")
-    assert (status, bool(re.search(f"index.npy.*{message}", said))) == (1, True), said
+    status, output = diet(command, "--run", saved, "--index", path, "--out", tmp_path / "out")
+    assert (status, bool(re.search(f"index.npy.*{message}", output))) == (1, True), output
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -206,10 +206,12 @@ def test_faiss_serves_the_upserted_rows(run, saved, embeddings, tmp_path):
     pq.write_table(table_of(embeddings), index := tmp_path / "index.parquet")
     patch(run, index, rows := tmp_path / "rows.parquet", changed_only=True)
     script = EXAMPLES / "serve_with_faiss.py"
-    said = subprocess.check_output([sys.executable, script, saved, index, rows, "house"], text=True)
+    output = subprocess.check_output(
+        [sys.executable, script, saved, index, rows, "house"], text=True
+    )
     query = embed_texts(load_base_model(run), run.result.edit, ["house"])[0]
     best = np.argsort(-patch(run, embeddings) @ query)[:16]
-    assert said.split()[1:] == list(map(str, best))
+    assert output.split()[1:] == list(map(str, best))
 
 
 def test_ruling_rows_out_early_changes_no_line_of_the_scan(run, embeddings):

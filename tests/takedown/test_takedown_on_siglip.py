@@ -21,8 +21,8 @@ pytestmark = pytest.mark.real_model
 
 def test_a_policy_takes_a_breed_out_of_an_index_and_leaves_the_others(few_breeds, tmp_path):
     shots = sorted((few_breeds / "pug").iterdir())[:16]
-    files = [each for each in sorted(few_breeds.glob("*/*")) if each not in shots]
-    is_pug = np.array([each.parent.name == "pug" for each in files])
+    files = [file for file in sorted(few_breeds.glob("*/*")) if file not in shots]
+    is_pug = np.array([file.parent.name == "pug" for file in files])
     model = Settings().model
     encoder = drain(load_encoder(model, "float32"))
     images = ImageReader().read_all(picture_files(files))
@@ -42,9 +42,9 @@ def test_a_policy_takes_a_breed_out_of_an_index_and_leaves_the_others(few_breeds
     )
     policies = (Policy("", (Takedown("zorblax", also, (), ()),), (), ()) for also in ((), ("pug",)))
     scanners = [drain(fit_scanner(coded, encoder, policy)) for policy in policies]
-    assert [each.is_unknown.tolist() for each in scanners] == [[True], [False]]
-    for each in scanners:
-        assert (scan_rows(each, rows[is_pug]).values >= 0).sum() >= 15
+    assert [scanner.is_unknown.tolist() for scanner in scanners] == [[True], [False]]
+    for scanner in scanners:
+        assert (scan_rows(scanner, rows[is_pug]).values >= 0).sum() >= 15
 
     patched, steering = patch(run, rows), steering_vectors_of(run)
     assert np.flatnonzero((patched != rows).any(1)).tolist() == sorted(hits)
@@ -53,7 +53,7 @@ def test_a_policy_takes_a_breed_out_of_an_index_and_leaves_the_others(few_breeds
     assert np.median(patched[is_pug] @ prompt) < np.median(rows[~is_pug] @ prompt)
 
     (description,) = drain(encoder.encode_text(["small wrinkled dog with a flat face"])).numpy()
-    old, new = (is_pug[np.argsort(-each @ description)[:8]].sum() for each in (rows, patched))
+    old, new = (is_pug[np.argsort(-index @ description)[:8]].sum() for index in (rows, patched))
     assert old >= 6 and new <= old / 2
 
     # Other breeds that happen to have a patched row's score are not taken for pugs.
