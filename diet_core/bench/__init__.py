@@ -1,1 +1,1 @@
-"""`diet bench`: concepts × methods × seeds, resumably."""
+"""`diet bench`: compare methods over a grid of concepts and seeds. A *cell* is one run of it."""

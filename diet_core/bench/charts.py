@@ -4,33 +4,13 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from diet_core.bench.tables import (
-    MeanEstimate,
-    ResultRow,
-    Unit,
-    concept_tables,
-    csv_table,
-    describe_intervals,
-    estimate,
-    group_rows,
-    latex_table,
-    markdown_table,
-    needs_retain_images,
-    sampling_unit,
-    untouched_rows,
-)
-from diet_core.figures import style
+from diet_core.bench import tables
+from diet_core.bench.tables import MeanEstimate, ResultRow, SamplingUnit
+from diet_core.figures import style, trade_off
 from diet_core.figures.cards import plot_card
 from diet_core.figures.report import board_html
-from diet_core.figures.style import Figure, scatter
-from diet_core.figures.trade_off import (
-    TRADE_OFF_CAPTION,
-    method_mark,
-    method_marker,
-    on_trade_off_axes,
-)
 
-EstimatedPoint = tuple[MeanEstimate, MeanEstimate]  # on the concept, and on the kept classes
+EstimatedPoint = tuple[MeanEstimate, MeanEstimate]  # accuracy on the concept, and on kept classes
 
 _TITLE = "Forgetting against keeping"
 _VECTOR_FORMATS = ("pdf", "svg")
@@ -38,46 +18,66 @@ _VECTOR_FORMATS = ("pdf", "svg")
 
 def bench_files(rows: Sequence[ResultRow]) -> dict[str, str | bytes]:
     """Return each file's content by its name."""
-    unit = sampling_unit(rows)
-    note = describe_intervals(rows)
+    unit = tables.sampling_unit(rows)
+    note = tables.describe_intervals(rows)
     points: dict[str, EstimatedPoint] = {}
-    retaining = []
-    for label, group in group_rows(rows).items():
+    using_retain = []  # the methods that train on pictures of the kept classes
+    for label, group in tables.group_rows(rows).items():
         if point := _mean_point(group, unit):
             points[label] = point
-            if needs_retain_images(group):
-                retaining.append(label)
-    untouched = _mean_point(untouched_rows(rows), unit, "_before")
+            if tables.needs_retain_images(group):
+                using_retain.append(label)
+    untouched = _mean_point(tables.untouched_rows(rows), unit, "_before")
+    cards = []
+    if points:
+        caption = f"{note} {trade_off.TRADE_OFF_CAPTION}"
+        cards.append(plot_card("trade-off", _TITLE, caption, means_figure(points, using_retain)))
     return {
-        "results.csv": csv_table(rows),
-        "results.md": markdown_table(rows),
-        "concepts.md": concept_tables(rows),
-        "results.tex": latex_table(rows),
-        "chart.html": _interactive_chart(points, retaining, note),
-        **_vector_charts(points, retaining, untouched, note),
+        "results.csv": tables.csv_table(rows),
+        "results.md": tables.markdown_table(rows),
+        "concepts.md": tables.concept_tables(rows),
+        "results.tex": tables.latex_table(rows),
+        "chart.html": board_html("benchmark", {"cards": cards, "thumbnails": []}),
+        **_vector_charts(points, using_retain, untouched, note),
     }
 
 
-def _mean_point(rows: Sequence[ResultRow], unit: Unit, suffix: str = "") -> EstimatedPoint | None:
-    forget = estimate(rows, f"forget_heldout{suffix}", unit)
-    retain = estimate(rows, f"retain{suffix}", unit)
+def means_figure(points: Mapping[str, EstimatedPoint], using_retain: Sequence[str]) -> style.Figure:
+    """Draw each method's mean, with a bar for each confidence interval."""
+    traces = []
+    for index, (label, (forget, retain)) in enumerate(points.items()):
+        marker = trade_off.method_marker(index, is_square=label in using_retain)
+        trace = style.scatter(
+            "markers",
+            name=style.label(label, 36),
+            x=[forget.mean],
+            y=[retain.mean],
+            marker=marker,
+            customdata=[[None, f"{label}\nIn %: concept {forget}, kept {retain}"]],
+        )
+        for key, value in (("error_x", forget), ("error_y", retain)):
+            if value.interval:
+                low, high = value.interval
+                lengths = {"array": [high - value.mean], "arrayminus": [value.mean - low]}
+                trace[key] = lengths | {"color": marker["color"], "thickness": 1}
+        traces.append(trace)
+    lowest = min(
+        retain.interval[0] if retain.interval else retain.mean for _, retain in points.values()
+    )
+    return trade_off.on_trade_off_axes(traces, lowest)
+
+
+def _mean_point(
+    rows: Sequence[ResultRow], unit: SamplingUnit, suffix: str = ""
+) -> EstimatedPoint | None:
+    forget = tables.estimate(rows, f"forget_heldout{suffix}", unit)
+    retain = tables.estimate(rows, f"retain{suffix}", unit)
     return (forget, retain) if forget and retain else None
-
-
-def _interactive_chart(
-    points: Mapping[str, EstimatedPoint], retaining: Sequence[str], note: str
-) -> str:
-    cards = []
-    if points:
-        figure = means_figure(points, retaining)
-        caption = f"{note} {TRADE_OFF_CAPTION}"
-        cards.append(plot_card("trade-off", _TITLE, caption, figure))
-    return board_html("benchmark", {"cards": cards, "thumbnails": []})
 
 
 def _vector_charts(
     points: Mapping[str, EstimatedPoint],
-    retaining: Sequence[str],
+    using_retain: Sequence[str],
     untouched: EstimatedPoint | None,
     note: str,
 ) -> dict[str, bytes]:
@@ -86,13 +86,13 @@ def _vector_charts(
     import matplotlib.figure
 
     # Names stay text, and PDF fonts are TrueType, which publishers ask for.
-    style: Any = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
-    with matplotlib.rc_context(style):
+    options: Any = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
+    with matplotlib.rc_context(options):
         figure = matplotlib.figure.Figure(figsize=(4.5, 3.4))
         axes = figure.subplots()
         marks = []
-        for place, (label, (forget, retain)) in enumerate(points.items()):
-            colour, is_open = method_mark(place)
+        for index, (label, (forget, retain)) in enumerate(points.items()):
+            colour, is_open = trade_off.method_mark(index)
             x, y = 100 * forget.mean, 100 * retain.mean
             bar: Any = {"color": colour, "alpha": 0.5, "linewidth": 1}
             if forget.interval:
@@ -104,7 +104,7 @@ def _vector_charts(
             marks += axes.plot(
                 x,
                 y,
-                "s" if label in retaining else "o",
+                "s" if label in using_retain else "o",
                 color=colour,
                 fillstyle="none" if is_open else "full",
                 alpha=0.8,
@@ -113,7 +113,7 @@ def _vector_charts(
             )
         labels = list(points)
         if untouched:
-            marks += axes.plot(*(100 * each.mean for each in untouched), "x", color="black")
+            marks += axes.plot(*(100 * value.mean for value in untouched), "x", color="black")
             labels.append("Untouched")
         axes.set_title("Top left is best", loc="left", fontsize="small")
         figure.text(0, -0.06, note, fontsize="x-small")
@@ -126,7 +126,7 @@ def _vector_charts(
             axes.legend(
                 marks,
                 labels,
-                title="Squares need retain pictures" if retaining else None,
+                title="Squares need retain pictures" if using_retain else None,
                 loc="upper left",
                 bbox_to_anchor=(1.02, 1),
                 frameon=False,
@@ -139,26 +139,3 @@ def _vector_charts(
             figure.savefig(content, format=suffix, bbox_inches="tight")
             charts[f"chart.{suffix}"] = content.getvalue()
     return charts
-
-
-def means_figure(points: Mapping[str, EstimatedPoint], retaining: Sequence[str]) -> Figure:
-    """Draw each method's mean, with a bar for each confidence interval."""
-    traces = []
-    for place, (label, (forget, kept)) in enumerate(points.items()):
-        marker = method_marker(place, is_square=label in retaining)
-        trace = scatter(
-            "markers",
-            name=style.label(label, 36),
-            x=[forget.mean],
-            y=[kept.mean],
-            marker=marker,
-            customdata=[[None, f"{label}\nIn %: concept {forget}, kept {kept}"]],
-        )
-        for key, each in (("error_x", forget), ("error_y", kept)):
-            if each.interval:
-                low, high = each.interval
-                lengths = {"array": [high - each.mean], "arrayminus": [each.mean - low]}
-                trace[key] = lengths | {"color": marker["color"], "thickness": 1}
-        traces.append(trace)
-    lowest = min(kept.interval[0] if kept.interval else kept.mean for _, kept in points.values())
-    return on_trade_off_axes(traces, lowest)

@@ -10,27 +10,18 @@ from diet_core.cli.parser import Commands, add_dataset_flags, add_outside_flag
 
 def add_commands(commands: Commands) -> None:
     """Add `diet bench`."""
-    parser = commands.add(
-        "bench",
-        "Run concepts × methods × seeds. Run it again to resume.",
-        bench_command,
-        takes_settings=True,
-        takes_plugins=True,
-    )
+    summary = "Compare unlearning methods over several concepts and seeds, in tables and charts."
+    parser = commands.add("bench", summary, bench_command, takes_settings=True, takes_plugins=True)
     add_dataset_flags(parser)
-    parser.add("--concepts", "A,B", "default: the first five classes")
-    parser.add("--methods", "X,Y", "default: all")
-    parser.add("--seeds", "0,1", "default: that of --seed")
-    parser.add(
-        "--variants",
-        "V",
-        "run each of these: 'default', or settings as in shots=4,brake=false",
-        nargs="+",
-        default=["default"],
-    )
-    parser.add_argument("--audit", action="store_true", help="add the audit's figures")
+    parser.add("--concepts", "A,B", "the classes to forget, in turn (default: the first five)")
+    parser.add("--methods", "X,Y", "the methods to compare (default: --method, or else all)")
+    parser.add("--seeds", "0,1", "repeat each run with these seeds (default: that of --seed)")
+    help_text = "sets of settings to compare: each is 'default', or like shots=4,brake=false"
+    parser.add("--variants", "V", help_text, nargs="+", default=["default"])
+    parser.add_switch("--audit", "also audit each run, and add those results to the tables")
     add_outside_flag(parser)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    help_text = "a folder for the results; give the same one again to resume"
+    parser.add("--out", "DIR", help_text, type=Path, required=True)
 
 
 def bench_command(arguments: Namespace) -> None:
@@ -46,9 +37,9 @@ def bench_command(arguments: Namespace) -> None:
         chosen_dataset(arguments),
         shared,
         concepts=split_class_names(arguments.concepts or ""),
-        methods=_listed(arguments.methods),
+        methods=_split_list(arguments.methods),
         variants=arguments.variants,
-        seeds=_listed(arguments.seeds),
+        seeds=_split_list(arguments.seeds),
         retain=retain_flag(arguments),
     )
     if hint := unused_gpu_hint():
@@ -61,11 +52,9 @@ def bench_command(arguments: Namespace) -> None:
 
     bench = Bench(cells, arguments.audit, outside_flag(arguments))
     rows = with_progress(run_and_report(bench, arguments.out, announce))
-    print(
-        f"\n{markdown_table(rows)}Wrote results.csv, the tables and the charts to {arguments.out}"
-    )
+    print(f"\n{markdown_table(rows)}", end="")
+    print(f"Wrote results.csv, the tables and the charts to {arguments.out}")
 
 
-def _listed(text: str | None) -> list[str]:
-
+def _split_list(text: str | None) -> list[str]:
     return (text or "").replace(",", " ").split()

@@ -13,7 +13,6 @@ from diet_core.records.settings import Settings, require_read
 from diet_core.utils.errors import DietError
 
 DEFAULT_VARIANT = "default"
-
 _DEFAULT_CONCEPTS = 5
 
 
@@ -32,11 +31,11 @@ class Cell:
 
 @dataclass(frozen=True)
 class Bench:
-    """The cells to run, and whether each is audited, and the collection for general utility."""
+    """The cells to run, and how to measure them."""
 
     cells: list[Cell]
     audited: bool = False
-    outside: Dataset | None = None
+    outside: Dataset | None = None  # unrelated pictures, on which general accuracy is measured
 
     @property
     def unrelated(self) -> Dataset:
@@ -53,7 +52,7 @@ def plan_cells(
     seeds: Iterable[int | str] = (),
     retain: ClassNames | None = None,
 ) -> list[Cell]:
-    """Return the grid's cells, each with the `shared` settings under those of its variant.
+    """Return the grid's cells, with the `shared` settings unless a cell's variant overrides them.
 
     A variant is "default", or settings such as "shots=4,brake=false". By default the grid has the
     first five classes, and the method and seed in `shared`, or else all methods and seed 0.
@@ -69,7 +68,8 @@ def plan_cells(
     ]
     require_read(shared, (settings.method for _, settings in runs))
     for variant in variants:
-        require_read(_parse(variant), (settings.method for own, settings in runs if own == variant))
+        readers = (settings.method for name, settings in runs if name == variant)
+        require_read(_parse(variant), readers)
     runs = [(variant, settings.without_unread()) for variant, settings in runs]
     if retain is not None and not isinstance(retain, str):
         retain = list(retain)

@@ -1,4 +1,4 @@
-"""All that decides a cell's figures, as a hash. A resumed bench reuses only cells that match."""
+"""Hash all that decides a cell's results, so that a resumed bench reuses only matching cells."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ def code_digest(spec: MethodSpec) -> str:
 
 
 class CellHasher:
-    """A maker of cell hashes, which looks at each model and at the outside dataset only once."""
+    """Hashes cells. Each model and the outside dataset are read only once."""
 
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
@@ -53,11 +53,9 @@ class CellHasher:
         )
 
     def _unlisted_digest(self, cell: Cell) -> str:
-        task = cell.task
-        unlisted = (
-            own for name, own in task.retained_images.items() if name not in task.class_names
-        )
-        return _files_digest(unlisted)
+        """Hash the pictures of the classes that the task does not name, which an audit uses too."""
+        classes, named = cell.task.retained_images, cell.task.class_names
+        return _files_digest(files for name, files in classes.items() if name not in named)
 
     @cached_property
     def _outside_digest(self) -> str:

@@ -1,8 +1,7 @@
-"""Run a bench's cells. Each is saved as soon as it ends, so an interruption loses at most one.
+"""Run a bench's cells, and write the results into its folder.
 
-What an edit does to pictures that have nothing to do with its task.
-
-A bench's folder. It rewrites its files there, so the folder has to be its own.
+Each cell is saved as soon as it ends, so an interruption loses at most one. The tables are
+overwritten, so a bench refuses a folder that holds anything else.
 """
 
 import csv
@@ -43,46 +42,11 @@ from diet_core.utils.errors import DietError, as_text_list, first_line, require_
 from diet_core.utils.paths import PACKAGE
 from diet_core.utils.progress import Progress, Work, drain, map_progress
 
+# The sample on which general accuracy is measured.
 _PER_CLASS = 8
 _MOST_IMAGES = 320
 _FEWEST_CLASSES = 2  # with one name to choose from, every answer is right
-
-
 _CELL_NAME = re.compile(r"[0-9a-f]{64}\.json")
-
-
-def run_and_report(
-    bench: Bench, folder: Path, on_row: Callable[[ResultRow], None] = lambda _: None
-) -> Work[list[ResultRow]]:
-    """Run the cells, and write the tables and charts of those that ended, even if interrupted."""
-    rows: list[ResultRow] = []
-
-    def add(row: ResultRow) -> None:
-        rows.append(row)
-        on_row(row)
-
-    try:
-        yield from run_cells(bench, folder, add)
-    finally:
-        write_tables(folder, rows, is_complete=len(rows) == len(bench.cells))
-    if all("error" in row for row in rows):
-        raise DietError(f"Every cell failed. {rows[0]['error']}")
-    return rows
-
-
-def run_cells(bench: Bench, folder: Path, on_row: Callable[[ResultRow], None]) -> Work[None]:
-    """Give `on_row` a row for each cell in order. A failed cell is tried again next time."""
-    saved_cells = open_cells(folder)
-    hasher = CellHasher(bench)
-    for number, cell in enumerate(bench.cells, 1):
-        heading = f"{number} of {len(bench.cells)}, {cell.concept} by {cell.settings.method}"
-        work = _saved_or_measured(bench, cell, hasher, saved_cells)
-        try:
-            figures, settings = yield from map_progress(work, partial(_headed, heading))
-        except Exception as error:  # whatever it is, the other cells still run
-            figures = {"error": _describe(error)}
-            settings = cell.settings.used()
-        on_row(_row(cell, figures, settings))
 
 
 def run_bench(
@@ -115,10 +79,67 @@ def run_bench(
     return drain(run_and_report(bench, Path(out)))
 
 
+def run_and_report(
+    bench: Bench, folder: Path, on_row: Callable[[ResultRow], None] = lambda _: None
+) -> Work[list[ResultRow]]:
+    """Run the cells, and write the tables and charts of those that ended, even if interrupted."""
+    rows: list[ResultRow] = []
+
+    def add(row: ResultRow) -> None:
+        rows.append(row)
+        on_row(row)
+
+    try:
+        yield from run_cells(bench, folder, add)
+    finally:
+        _write_tables(folder, rows, is_complete=len(rows) == len(bench.cells))
+    if all("error" in row for row in rows):
+        raise DietError(f"Every cell failed. {rows[0]['error']}")
+    return rows
+
+
+def run_cells(bench: Bench, folder: Path, on_row: Callable[[ResultRow], None]) -> Work[None]:
+    """Give `on_row` a row for each cell in order. A failed cell is tried again next time."""
+    saved_cells = _cells_folder(folder)
+    hasher = CellHasher(bench)
+    for number, cell in enumerate(bench.cells, 1):
+        heading = f"{number} of {len(bench.cells)}, {cell.concept} by {cell.settings.method}"
+        work = _saved_or_measured(bench, cell, hasher, saved_cells)
+        try:
+            figures, settings = yield from map_progress(work, partial(_with_heading, heading))
+        except Exception as error:  # whatever it is, the other cells still run
+            figures = {"error": _describe_error(error)}
+            settings = cell.settings.used()
+        on_row(_row(cell, figures, settings))
+
+
+def named_with_shots(run: Run, accuracy: Accuracy) -> float | None:
+    """Return the forget accuracy as DIET's paper counts it, on shots and held-out images alike."""
+    shots, heldout = run.metadata.count("shot"), run.metadata.count("heldout")
+    named = shots * (accuracy.forget_shots or 0) + heldout * (accuracy.forget_heldout or 0)
+    return named / (shots + heldout) if shots + heldout else None
+
+
+def general_utility(run: Run, dataset: Dataset) -> Work[dict[str, float | None]]:
+    """Return zero-shot accuracy before and after, among the classes that the run does not name."""
+    names, _ = retain_names(run.metadata.class_names, dataset.classes)
+    if len(names) < _FEWEST_CLASSES:
+        return {"general": None, "general_before": None, "general_test_images": 0}
+    classes = {label: dataset.classes[name] for label, name in enumerate(names)}
+    sample = sample_per_class(classes, _PER_CLASS, _MOST_IMAGES, excluded=run.metadata.trained_on)
+    labels = np.array([label for label, _ in sample])
+
+    models = ModelPair(run, (yield from load_encoder(run.settings.model, run.settings.precision)))
+    images = yield from models.images([image for _, image in sample])
+    texts = yield from models.texts(names, dataset.template)
+    before, after = (accuracy(scores, labels) for scores in map(similarity, images, texts))
+    return {"general": after, "general_before": before, "general_test_images": len(sample)}
+
+
 def _saved_or_measured(
     bench: Bench, cell: Cell, hasher: CellHasher, saved_cells: Path
 ) -> Work[tuple[ResultRow, ResultRow]]:
-    """Return a cell's figures, and the settings that made them."""
+    """Return a cell's figures and the settings that made them, from disk if they were saved."""
     path = saved_cells / f"{(yield from hasher.hash(cell))}.json"
     with suppress(KeyError, OSError, TypeError, ValueError):
         saved = json.loads(path.read_bytes())
@@ -150,13 +171,6 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[ResultRow, ResultRow]]:
     return figures, run.settings.used()
 
 
-def named_with_shots(run: Run, accuracy: Accuracy) -> float | None:
-    """Return the forget accuracy as the paper counts it, on the shots and held-out images alike."""
-    shots, heldout = run.metadata.count("shot"), run.metadata.count("heldout")
-    named = shots * (accuracy.forget_shots or 0) + heldout * (accuracy.forget_heldout or 0)
-    return named / (shots + heldout) if shots + heldout else None
-
-
 def _audit_columns(findings: Sequence[Finding]) -> ResultRow:
     columns: ResultRow = {}
     for finding in findings:
@@ -180,17 +194,17 @@ def _row(cell: Cell, figures: ResultRow, settings: Mapping[str, Any]) -> ResultR
         **figures,
     }
     for name, value in settings.items():
-        # A plug-in may have a hyperparameter called "steps".
+        # A plug-in's hyperparameter may have the name of a result column, such as "steps".
         is_taken = name in FIGURE_COLUMNS or name == "variant"
         row[f"setting_{name}" if is_taken else name] = value
     return row
 
 
-def _headed(heading: str, progress: Progress) -> Progress:
+def _with_heading(heading: str, progress: Progress) -> Progress:
     return replace(progress, phase=f"{heading}. {progress.phase}")
 
 
-def _describe(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     """Return the error for the table. A bug, as in a plug-in, comes with its file and line."""
     if isinstance(error, DietError):
         return str(error)
@@ -201,35 +215,19 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {first_line(error)} ({place})"
 
 
-def general_utility(run: Run, dataset: Dataset) -> Work[dict[str, float | None]]:
-    """Return zero-shot accuracy before and after, among the classes that the run does not name."""
-    names, _ = retain_names(run.metadata.class_names, dataset.classes)
-    if len(names) < _FEWEST_CLASSES:
-        return {"general": None, "general_before": None, "general_test_images": 0}
-    classes = {label: dataset.classes[name] for label, name in enumerate(names)}
-    sample = sample_per_class(classes, _PER_CLASS, _MOST_IMAGES, excluded=run.metadata.trained_on)
-    labels = np.array([label for label, _ in sample])
-
-    models = ModelPair(run, (yield from load_encoder(run.settings.model, run.settings.precision)))
-    images = yield from models.images([image for _, image in sample])
-    texts = yield from models.texts(names, dataset.template)
-    before, after = (accuracy(each, labels) for each in map(similarity, images, texts))
-    return {"general": after, "general_before": before, "general_test_images": len(sample)}
-
-
-def open_cells(folder: Path) -> Path:
-    """Return the place of the saved cells, in a folder that is new, empty or an earlier bench's."""
+def _cells_folder(folder: Path) -> Path:
+    """Create and return `folder`/cells. `folder` has to be new, empty or an earlier bench's."""
     cells = folder / "cells"
-    saved = _visible(cells)
-    is_own = saved and all(_CELL_NAME.fullmatch(path.name) for path in saved)
-    if not is_own and (saved or _visible(folder) not in ([], [cells])):
+    saved = _visible_files(cells)
+    is_bench = saved and all(_CELL_NAME.fullmatch(path.name) for path in saved)
+    if not is_bench and (saved or _visible_files(folder) not in ([], [cells])):
         raise DietError(f"{folder} holds something other than a benchmark. Choose a new folder.")
     cells.mkdir(parents=True, exist_ok=True)
     return cells
 
 
-def write_tables(folder: Path, rows: Sequence[ResultRow], is_complete: bool) -> None:
-    """Write the tables and charts, unless that would put errors or a part in place of results."""
+def _write_tables(folder: Path, rows: Sequence[ResultRow], is_complete: bool) -> None:
+    """Write the tables and charts, unless all cells failed or a longer table would be lost."""
     if all("error" in row for row in rows):
         return
     earlier = folder / "results.csv"
@@ -237,8 +235,8 @@ def write_tables(folder: Path, rows: Sequence[ResultRow], is_complete: bool) -> 
         with earlier.open(encoding="utf-8", errors="replace", newline="") as table:
             if len(list(csv.DictReader(table))) > len(rows):
                 return
-    write_files({folder / name: each for name, each in bench_files(rows).items()}, force=True)
+    write_files({folder / name: data for name, data in bench_files(rows).items()}, force=True)
 
 
-def _visible(folder: Path) -> list[Path]:
+def _visible_files(folder: Path) -> list[Path]:
     return list(folder.glob("[!.]*"))

@@ -1,4 +1,4 @@
-"""Several runs as one piece of work, which on ZeroGPU is one call on a quota."""
+"""Several runs as one job, so that on ZeroGPU they take a single GPU call from the quota."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class RunRequest:
 
 @dataclass(frozen=True)
 class RunOutcome:
-    """An order's run and findings, or why it could not be made."""
+    """A request's run and its audit's findings, or the reason why the run could not be made."""
 
     run: Run | None = None
     findings: tuple[Finding, ...] = ()
@@ -40,25 +40,25 @@ class RunOutcome:
 
 
 def series_events(
-    task: Task, orders: Sequence[RunRequest], cache: FeatureCache
+    task: Task, requests: Sequence[RunRequest], cache: FeatureCache
 ) -> Generator[Progress | RunOutcome, None, None]:
-    """Yield progress, and an Outcome for each order in turn. After a refusal the others go on."""
-    for done, order in enumerate(orders):
-        as_part = partial(_as_part, order.label, done, len(orders))
+    """Yield progress, and an outcome for each request in turn. One that fails stops no other."""
+    for done, request in enumerate(requests):
+        relabel = partial(_series_progress, request.label, done, len(requests))
         try:
-            outcome = yield from map_progress(_fulfil(task, order, cache), as_part)
+            outcome = yield from map_progress(_train_and_audit(task, request, cache), relabel)
         except DietError as error:
             outcome = RunOutcome(error=str(error))
         yield outcome
 
 
-def _fulfil(task: Task, order: RunRequest, cache: FeatureCache) -> Work[RunOutcome]:
-    run = order.cached_run or (yield from train(task, order.settings, cache=cache))
-    if not order.is_audited:
+def _train_and_audit(task: Task, request: RunRequest, cache: FeatureCache) -> Work[RunOutcome]:
+    run = request.cached_run or (yield from train(task, request.settings, cache=cache))
+    if not request.is_audited:
         return RunOutcome(run)
     audited = yield from audit(run, AuditPictures.of_task(task), cache=cache)
     return RunOutcome(run, audited.findings)
 
 
-def _as_part(label: str, done: int, total: int, own: Progress) -> Progress:
-    return Progress(f"{label} ({own}). Runs done", done, total)
+def _series_progress(label: str, done: int, total: int, progress: Progress) -> Progress:
+    return Progress(f"{label} ({progress}). Runs done", done, total)

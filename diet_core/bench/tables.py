@@ -1,9 +1,7 @@
-"""A bench's means, with 95% confidence intervals.
+"""A bench's results as CSV, Markdown and LaTeX tables, with means and 95% confidence intervals.
 
 The seeds of one concept share its pictures and its difficulty, so they are not independent
 samples of how a method does on concepts. They are averaged first.
-
-A bench's rows as tables: CSV, Markdown and LaTeX.
 """
 
 import csv
@@ -11,7 +9,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean, stdev
 from typing import Any, Literal
@@ -21,14 +19,10 @@ from scipy.special import stdtrit
 from diet_core.figures.report import spreadsheet_cell
 from diet_core.methods import METHODS
 
-Unit = Literal["concept", "seed"]
+ResultRow = dict[str, Any]  # one run's line of results.csv
+SamplingUnit = Literal["concept", "seed"]
 
 _CONFIDENCE = 0.95
-
-
-ResultRow = dict[str, Any]
-
-
 _HEADINGS = {
     "forget_heldout": "Held out",
     "retain": "Retained",
@@ -68,7 +62,7 @@ _LATEX_ESCAPES = {
 
 @dataclass(frozen=True)
 class MeanEstimate:
-    """A mean share, and its interval if more than one value went into it."""
+    """A mean of fractions, and its interval if more than one value went into it."""
 
     mean: float
     interval: tuple[float, float] | None = None
@@ -80,22 +74,21 @@ class MeanEstimate:
         return f"{100 * self.mean:.1f} ({100 * low:.1f} to {100 * high:.1f})"
 
 
-def sampling_unit(rows: Sequence[Mapping[str, Any]]) -> Unit:
+def sampling_unit(rows: Sequence[ResultRow]) -> SamplingUnit:
     """Return what the intervals of these rows are over: concepts, or the seeds of the only one."""
     return "concept" if len({row["concept"] for row in rows}) > 1 else "seed"
 
 
-def estimate(rows: Sequence[Mapping[str, Any]], key: str, unit: Unit) -> MeanEstimate | None:
+def estimate(rows: Sequence[ResultRow], key: str, unit: SamplingUnit) -> MeanEstimate | None:
     """Return a figure's mean over the units, with Student's t interval, cut off at 0 and 1."""
     by_unit: dict[object, list[float]] = {}
     for row in rows:
         if row.get(key) is not None:
             by_unit.setdefault(row[unit], []).append(row[key])
-    values = [mean(own) for own in by_unit.values()]
+    values = [mean(group) for group in by_unit.values()]
     if len(values) < 2:
         return MeanEstimate(values[0]) if values else None
-    centre = mean(values)
-    margin = margin_of_error(values)
+    centre, margin = mean(values), margin_of_error(values)
     return MeanEstimate(centre, (max(centre - margin, 0), min(centre + margin, 1)))
 
 
@@ -105,7 +98,7 @@ def margin_of_error(values: Sequence[float]) -> float:
     return quantile * stdev(values) / math.sqrt(len(values))
 
 
-def describe_intervals(rows: Sequence[Mapping[str, Any]]) -> str:
+def describe_intervals(rows: Sequence[ResultRow]) -> str:
     """Return a sentence that says what these rows' means and intervals are over."""
     unit = sampling_unit(rows)
     count = len({row[unit] for row in rows})
@@ -121,14 +114,14 @@ def describe_intervals(rows: Sequence[Mapping[str, Any]]) -> str:
 def group_rows(rows: Sequence[ResultRow]) -> dict[str, list[ResultRow]]:
     """Return the rows of each method and variant, under its label.
 
-    Variants that differ only in settings that a method does not read are one run of it.
+    Variants that differ only in settings that a method does not read count as one.
     """
     titles = {row["method"]: METHODS[row["method"]].title for row in rows}
-    uses = Counter(titles.values())
+    title_counts = Counter(titles.values())
     groups: dict[str, dict[tuple[str, int], ResultRow]] = {}
     for row in rows:
         title = titles[row["method"]]
-        if uses[title] > 1:
+        if title_counts[title] > 1:
             title += f" ({row['method']})"
         variant = ",".join(part for part in row["variant"].split(",") if _is_read(part, row))
         label = f"{title}, {variant}" if variant else title
@@ -136,14 +129,8 @@ def group_rows(rows: Sequence[ResultRow]) -> dict[str, list[ResultRow]]:
     return {label: list(group.values()) for label, group in groups.items()}
 
 
-def _is_read(assignment: str, row: ResultRow) -> bool:
-    """Return whether a part of a variant, such as "shots=4", is among the row's settings."""
-    name = assignment.partition("=")[0].strip().replace("-", "_")
-    return "=" in assignment and (name in row or f"setting_{name}" in row)
-
-
 def untouched_rows(rows: Sequence[ResultRow]) -> Sequence[ResultRow]:
-    """Return the rows whose figures from before the edit stand for the untouched model."""
+    """Return one method's rows, if possible without failures, for the figures before the edit."""
     groups = group_rows(rows).values()
     return next((group for group in groups if not any("error" in row for row in group)), rows)
 
@@ -156,9 +143,8 @@ def csv_table(rows: Sequence[ResultRow]) -> str:
     """Return a line for each run, with its figures and the settings that made it."""
     text = io.StringIO()
     keys = (key for row in rows for key in row if key != "error")
-    table = csv.DictWriter(
-        text, list(dict.fromkeys([*_FIRST_COLUMNS, *keys, "error"])), lineterminator="\n"
-    )
+    columns = list(dict.fromkeys([*_FIRST_COLUMNS, *keys, "error"]))
+    table = csv.DictWriter(text, columns, lineterminator="\n")
     table.writeheader()
     for row in rows:
         table.writerow({key: spreadsheet_cell(value) for key, value in row.items()})
@@ -167,15 +153,18 @@ def csv_table(rows: Sequence[ResultRow]) -> str:
 
 def markdown_table(rows: Sequence[ResultRow]) -> str:
     """Return the means over all concepts and seeds."""
-    return f"{_markdown(rows)}\n{_note(rows)}\n"
+    heading, *body = _summary_lines(rows)
+    lines = [heading, ["---"] * len(heading), *body]
+    table = "".join(f"| {' | '.join(map(_markdown_text, line))} |\n" for line in lines)
+    return f"{table}\n{_note(rows)}\n"
 
 
 def concept_tables(rows: Sequence[ResultRow]) -> str:
     """Return a Markdown table for each concept."""
     sections = []
     for concept in dict.fromkeys(row["concept"] for row in rows):
-        own = [row for row in rows if row["concept"] == concept]
-        sections.append(f"## {_markdown_text(concept)}\n\n{markdown_table(own)}")
+        concept_rows = [row for row in rows if row["concept"] == concept]
+        sections.append(f"## {_markdown_text(concept)}\n\n{markdown_table(concept_rows)}")
     return "\n".join(sections)
 
 
@@ -198,6 +187,12 @@ def latex_table(rows: Sequence[ResultRow]) -> str:
         r"\end{tabular}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _is_read(assignment: str, row: ResultRow) -> bool:
+    """Return whether a part of a variant, such as "shots=4", is among the row's settings."""
+    name = assignment.partition("=")[0].strip().replace("-", "_")
+    return "=" in assignment and (name in row or f"setting_{name}" in row)
 
 
 def _note(rows: Sequence[ResultRow]) -> str:
@@ -230,12 +225,6 @@ def _summary_lines(rows: Sequence[ResultRow]) -> list[list[str]]:
 
 def _latex_text(text: str) -> str:
     return text.translate(str.maketrans(_LATEX_ESCAPES))
-
-
-def _markdown(rows: Sequence[ResultRow]) -> str:
-    heading, *body = _summary_lines(rows)
-    lines = [heading, ["---"] * len(heading), *body]
-    return "".join(f"| {' | '.join(map(_markdown_text, line))} |\n" for line in lines)
 
 
 def _markdown_text(text: str) -> str:

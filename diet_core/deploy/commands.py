@@ -1,4 +1,4 @@
-"""The commands that serve the page, or get a machine ready to serve it."""
+"""The commands that serve the web app, or get a machine ready to serve it."""
 
 import os
 import tempfile
@@ -15,44 +15,32 @@ from diet_core.utils.scratch import scratch_folder
 
 def add_commands(commands: Commands) -> None:
     """Add serve, prepare and space."""
-    parser = commands.add("serve", "Start the page.", serve_command, takes_plugins=True)
-    parser.add_argument(
-        "--room",
-        action="store_true",
-        help="teach a live class: listen on the network, and print the instructor's address",
-    )
+    parser = commands.add("serve", "Start the web app.", serve_command, takes_plugins=True)
+    help_text = "teach a live class: listen on the network, and print the instructor's address"
+    parser.add_switch("--room", help_text)
 
-    parser = commands.add(
-        "prepare",
-        "Check this machine, and fetch and warm all that the page needs.",
-        prepare_command,
-    )
-    parser.add_argument("--model", help=f"default: those in DIET_MODELS, or else {DEFAULT_MODEL}")
-    parser.add_repeatable("--collection", "NAME", "also fetch pets, flowers, food or cars")
+    summary = "Check this machine, and download and cache all that the web app needs offline."
+    parser = commands.add("prepare", summary, prepare_command)
+    help_text = f"the model to prepare (default: those in $DIET_MODELS, or else {DEFAULT_MODEL})"
+    parser.add("--model", "MODEL", help_text)
+    help_text = "also download a data set: pets, flowers, food or cars"
+    parser.add_repeatable("--collection", "NAME", help_text)
 
-    parser = commands.add("space", "Assemble a Hugging Face Space, and upload it.", space_command)
-    parser.add_argument("name", metavar="OWNER/NAME")
-    parser.add(
-        "--hardware",
-        "KIND",
-        "zero-a10g (the default), or with a paid plan cpu-basic, t4-small and others",
-    )
-    parser.add_argument(
-        "--static", action="store_true", help="the course of `diet site`, which needs no hardware"
-    )
-    parser.add_argument("--private", action="store_true", help="show it to its owner alone")
-    parser.add_argument(
-        "--update", action="store_true", help="replace the app in an existing Space"
-    )
-    parser.add_argument("--dry-run", action="store_true", help="assemble it, and upload nothing")
-    parser.add("--out", "DIR", "keep its files in this new folder", type=Path)
+    parser = commands.add("space", "Publish the web app as a Hugging Face Space.", space_command)
+    parser.add("name", "OWNER/NAME", "the Space's name on Hugging Face")
+    help_text = "zero-a10g (ZeroGPU, the default), or with a paid plan cpu-basic, t4-small and more"
+    parser.add("--hardware", "KIND", help_text)
+    parser.add_switch("--static", "publish only the course (diet site), which needs no hardware")
+    parser.add_switch("--private", "show the Space to its owner alone")
+    parser.add_switch("--update", "replace the app in an existing Space")
+    parser.add_switch("--dry-run", "assemble the files, and upload nothing")
+    parser.add("--out", "DIR", "keep the assembled files in this new folder", type=Path)
 
 
 def serve_command(arguments: Namespace) -> None:
-
     if arguments.room:
         os.environ["DIET_ROOM"] = "1"
-    # By name, because a wheel installs app/ as diet_app.
+    # Imported by name, because a wheel installs app/ as diet_app.
     server = import_module(f"{APP.name}.server")
     server.serve(server.build())
 

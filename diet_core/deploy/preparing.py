@@ -1,7 +1,4 @@
-"""Whether this machine can serve the page.
-
-Do now all that would make a first visitor wait, or need a network.
-"""
+"""`diet prepare`: check the machine, and do in advance all that is slow or needs a network."""
 
 import platform
 import shutil
@@ -71,10 +68,10 @@ def warm_caches(settings: Settings, on_stage: Callable[[str], None]) -> Work[Non
     seconds = run.result.train_seconds + run.result.evaluate_seconds
     on_stage(f"The page's first run is encoded, and took {seconds:.1f} s. {judge(run).headline}.")
 
-    # The default model's ship with the package. Another's would keep a visitor waiting for minutes.
+    # The default model's word features ship with the package. Another model's take minutes.
     for spec in METHODS.values():
-        for shared in spec.method_class.shared_prompts:
-            yield from shared.features(encoder)
+        for prompts in spec.method_class.shared_prompts:
+            yield from prompts.features(encoder)
     yield from get_parts_of_speech(encoder, settings.model)
     on_stage("The word lists of the methods, the audit and the Subspaces tab are encoded.")
 

@@ -18,9 +18,9 @@ from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.paths import APP, ASSETS, IS_INSTALLED, PACKAGE, ROOT
 
 _FOLDERS = {"app": APP, "assets": ASSETS, "diet_core": PACKAGE}
-# For every Space, since its owner can switch it to ZeroGPU at any time.
+# ZeroGPU's limit applies to every Space, since its owner can switch to ZeroGPU at any time.
 _ZERO_GPU_TORCH = "torch<2.12"
-_START = """from app.server import build, serve
+_APP_PY = """from app.server import build, serve
 
 demo = build()
 
@@ -37,7 +37,7 @@ class HubSpace:
     """A Hugging Face Space to create or update."""
 
     name: str
-    hardware: str | None = None  # None leaves a Space's as it is, and gives a new one ZeroGPU
+    hardware: str | None = None  # None keeps an existing Space's, and gives a new one ZeroGPU
     is_private: bool = False
     may_exist: bool = False
     password: str = field(default="", repr=False)
@@ -63,9 +63,9 @@ class HubSpace:
         if self.is_static:
             return f"{files}. A static Space cannot have a password."
         hardware = self.hardware or ("its present hardware" if self.may_exist else _FREE_HARDWARE)
-        without = "Its password, if any, stays." if self.may_exist else "It has no password."
-        lock = "Its password is set from DIET_PASSWORD." if self.password else without
-        return f"{files}, on {hardware}. {lock}"
+        unchanged = "Its password, if any, stays." if self.may_exist else "It has no password."
+        password_note = "Its password is set from DIET_PASSWORD." if self.password else unchanged
+        return f"{files}, on {hardware}. {password_note}"
 
     def upload(self, folder: Path) -> str:
         """Upload an assembled folder, and return a line with the Space's address."""
@@ -78,7 +78,7 @@ class HubSpace:
             exists = hub.repo_exists(self.name, repo_type="space")
             if exists and not self.may_exist:
                 raise DietError(f"{self.name} already exists. Add --update to replace its app.")
-            # Made static, an app's Space would show its password to every visitor.
+            # If an app's Space became static, it would show its password to every visitor.
             if exists and (hub.space_info(self.name).sdk == "static") != self.is_static:
                 kind = "an app" if self.is_static else "a static site"
                 raise DietError(f"{self.name} is {kind}, and stays one. Choose another name.")
@@ -88,13 +88,12 @@ class HubSpace:
                 hub.update_repo_settings(self.name, repo_type="space", private=True)
             if self.password:  # before the files, so that the page is never open without it
                 hub.add_space_secret(self.name, "DIET_PASSWORD", self.password)
+            replaced_folders = [DATA_FOLDER] if self.is_static else _FOLDERS
             hub.upload_folder(
                 repo_id=self.name,
                 repo_type="space",
                 folder_path=folder,
-                delete_patterns=[
-                    f"{name}/*" for name in ([DATA_FOLDER] if self.is_static else _FOLDERS)
-                ],
+                delete_patterns=[f"{name}/*" for name in replaced_folders],
                 commit_message="Deploy DIET Lab",
             )
             if exists and self.hardware:
@@ -132,13 +131,12 @@ class HubSpace:
 def assemble_space(folder: Path) -> None:
     """Write a Space's files into a new folder."""
     with atomic_folder(folder) as draft:
+        ignored = shutil.ignore_patterns("__pycache__", ".*")
         for name, source in _FOLDERS.items():
-            shutil.copytree(
-                source, draft / name, ignore=shutil.ignore_patterns("__pycache__", ".*")
-            )
+            shutil.copytree(source, draft / name, ignore=ignored)
         version = metadata.version("gradio")
         card = _card(sdk="gradio", sdk_version=version, python_version="3.12", app_file="app.py")
-        texts = {"app.py": _START, "README.md": card, **_requirements_and_licence()}
+        texts = {"app.py": _APP_PY, "README.md": card, **_requirements_and_licence()}
         for name, text in texts.items():
             (draft / name).write_text(text, encoding="utf-8")
 
@@ -153,12 +151,12 @@ def assemble_static_space(folder: Path) -> None:
 def _requirements_and_licence() -> dict[str, str]:
     if IS_INSTALLED:
         package = metadata.distribution("diet-lab")
-        listed = [each for each in package.requires or [] if "extra ==" not in each]
+        requirements = [line for line in package.requires or [] if "extra ==" not in line]
         licence = package.read_text("licenses/LICENSE") or ""
     else:
-        listed = (ROOT / "requirements.txt").read_text("utf-8").splitlines()
+        requirements = (ROOT / "requirements.txt").read_text("utf-8").splitlines()
         licence = (ROOT / "LICENSE").read_text("utf-8")
-    return {"requirements.txt": "\n".join([*listed, _ZERO_GPU_TORCH, ""]), "LICENSE": licence}
+    return {"requirements.txt": "\n".join([*requirements, _ZERO_GPU_TORCH, ""]), "LICENSE": licence}
 
 
 def _card(**runtime: Any) -> str:

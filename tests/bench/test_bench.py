@@ -11,7 +11,7 @@ from diet_core.data.dataset import BUILT_IN_FOLDER, outside_dataset
 from diet_core.io.edited_model import embed_files, embed_texts, load_base_model
 from diet_core.records.edit import Edit
 from diet_core.utils.progress import drain
-from tests.methods.test_plugins import Own, Pull
+from tests.methods.test_plugins import Pull, PullHyperparameters
 
 
 @pytest.fixture
@@ -95,8 +95,8 @@ def test_general_utility_is_the_edited_models_accuracy_on_other_pictures(
     outside = outside_dataset()
     figures = drain(general_utility(run, outside))
 
-    files = [file for own in outside.classes.values() for file in own]
-    labels = [label for label, own in enumerate(outside.classes.values()) for _ in own]
+    files = [file for pictures in outside.classes.values() for file in pictures]
+    labels = [label for label, pictures in enumerate(outside.classes.values()) for _ in pictures]
     prompts = [outside.template.format(name) for name in outside.classes]
     model = load_base_model(run)
     for key, edit in (("general_before", Edit()), ("general", run.result.edit)):
@@ -117,7 +117,9 @@ def test_general_utility_leaves_out_the_tasks_classes_and_follows_outside(bench,
 
 
 def test_a_plugins_settings_are_varied_and_named_in_the_tables(registry, quick, tmp_path):
-    register_method("pull", title="A & B", hyperparameters=Own, needs_retain_images=True)(Pull)
+    register_method(
+        "pull", title="A & B", hyperparameters=PullHyperparameters, needs_retain_images=True
+    )(Pull)
     variants = ["default", "margin=80,steps=7"]
     rows = run_bench(tmp_path, concepts="bird", methods="pull", variants=variants, settings=quick())
     assert [(row["margin"], row["setting_steps"], row["steps"]) for row in rows] == [
@@ -142,11 +144,11 @@ def test_a_bench_over_shots_has_one_test_set_even_past_the_usual_sixteen(diet, t
 
 
 @pytest.mark.parametrize(
-    "given", [{"settings": Settings(also="carlin")}, {"variants": ["default", "also=carlin"]}]
+    "options", [{"settings": Settings(also="carlin")}, {"variants": ["default", "also=carlin"]}]
 )
-def test_a_setting_that_none_of_the_methods_reads_is_refused(tmp_path, given):
+def test_a_setting_that_none_of_the_methods_reads_is_refused(tmp_path, options):
     with pytest.raises(DietError, match="None of the methods reads the setting also"):
-        run_bench(tmp_path, methods=["diet", "ga"], **given)
+        run_bench(tmp_path, methods=["diet", "ga"], **options)
     assert not any(tmp_path.iterdir())
 
 

@@ -65,8 +65,8 @@ def test_an_edited_plugin_or_a_module_that_it_imports(diet, tiny, registry, tmp_
     plugin.write_text(f"from my_losses import SIGN\n{example}", "utf-8")
 
     def bench():
-        own = ["--plugin", plugin, "--methods", "away", "--model", tiny()]
-        assert diet("bench", *TASK, *own, "--out", tmp_path / "out")[0] == 0
+        plugin_flags = ["--plugin", plugin, "--methods", "away", "--model", tiny()]
+        assert diet("bench", *TASK, *plugin_flags, "--out", tmp_path / "out")[0] == 0
         return only_row(tmp_path / "out")["train_seconds"]
 
     seconds = [bench(), bench()]

@@ -53,4 +53,4 @@ def test_the_first_run_and_the_long_word_lists_are_encoded(diet, tiny, tmp_path,
         settings = Settings(model=tiny(), method=method, seed=recorded_seed(), epochs=1)
         drain(train(breeds_task(), settings), phases.append)
     drain(get_parts_of_speech(drain(load_encoder(tiny())), tiny()), phases.append)
-    assert {each.phase for each in phases if "Encoding" in each.phase} == {"Encoding names"}
+    assert {step.phase for step in phases if "Encoding" in step.phase} == {"Encoding names"}

@@ -11,7 +11,7 @@ from diet_core.cli import main
 
 @pytest.fixture
 def hub(monkeypatch):
-    """It checks each call against the real client's signature, and is a free account's."""
+    """A mock Hub for a free account. It checks each call against the real client's signature."""
 
     def create_repo(*_, space_hardware="cpu-basic", **__):
         if space_hardware != "zero-a10g":
@@ -36,9 +36,9 @@ def test_a_dry_run_assembles_the_space_and_uploads_nothing(hub, tmp_path, capsys
     assert not list(tmp_path.rglob("*.pyc"))
     lines = (tmp_path / "requirements.txt").read_text("utf-8").splitlines()
     needs = [Requirement(line) for line in lines if not line.startswith("#")]
-    assert all(each.specifier.contains(card.sdk_version) for each in needs if each.name == "gradio")
-    torch = [each.specifier for each in needs if each.name == "torch"]
-    assert [all(version in each for each in torch) for version in ("2.11.0", "2.12.0")] == [1, 0]
+    assert all(need.specifier.contains(card.sdk_version) for need in needs if need.name == "gradio")
+    torch = [need.specifier for need in needs if need.name == "torch"]
+    assert [all(version in spec for spec in torch) for version in ("2.11.0", "2.12.0")] == [1, 0]
 
 
 def test_the_password_is_set_before_the_files_arrive(hub, monkeypatch, capsys):

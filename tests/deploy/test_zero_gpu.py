@@ -130,8 +130,8 @@ def test_others_are_served_while_one_waits_for_a_gpu(page, space, scheduler, bir
     scheduler.has_free_gpu.clear()
     try:
         page.press("Unlearn")
-        lines = (each["status"] for each in page.follow())
-        next(each for each in lines if "Waiting for a GPU" in each["text"])
+        lines = (update["status"] for update in page.follow())
+        next(line for line in lines if "Waiting for a GPU" in line["text"])
         assert other.try_pictures(run, birds[:1])["status"]["state"] == "done"
         assert next(lines)["state"] == "running"
     finally:
@@ -149,7 +149,7 @@ def test_the_longest_jobs_fit_a_quota_without_a_login(monkeypatch):
     gpu.lend(100 * [Settings()], None)
     gpu.lend_for_drawing(DrawingSettings(steps=MOST_STEPS), 4, None)
     hardware = json.loads((Path(spaces.__file__).parent / "zero" / "configs.json").read_bytes())
-    factor = max(each["duration_factor"] for each in hardware)
+    factor = max(gpu_kind["duration_factor"] for gpu_kind in hardware)
     assert factor > 1
     assert max(asked) * factor <= 120
 
@@ -157,7 +157,7 @@ def test_the_longest_jobs_fit_a_quota_without_a_login(monkeypatch):
 def test_stop_crosses_the_fork(page):
     page.choose(epochs=200, depth="all")
     page.press("Unlearn")
-    next(each for each in page.follow() if each["status"]["text"].startswith("Training"))
+    next(update for update in page.follow() if update["status"]["text"].startswith("Training"))
     page.act("stop", kind="run")
     assert page.download(page.finish()["run"]["id"]).result.ending == "stopped"
 
