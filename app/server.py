@@ -15,7 +15,6 @@ from diet_core.utils.scratch import scratch_folder, stopping_cleanly
 from .room.register import remove_old_classes
 from .serving import endpoint
 from .serving.caches import IDLE_SECONDS, SWEEP_SECONDS
-from .serving.endpoint import add_endpoint
 from .serving.hosting import is_loopback
 from .serving.lab import Lab
 from .serving.routes import page_routes
@@ -30,7 +29,7 @@ from .tabs.subspaces import SubspacesTab
 from .tabs.unlearn import UnlearnTab
 from .tabs.widgets import page_footer, page_header, panel, script_mounts, theme
 
-TABS = {
+_TABS = {
     "Unlearn": UnlearnTab,
     "Learn": LearnTab,
     "Room": RoomTab,
@@ -48,7 +47,7 @@ def build(lab: Lab | None = None) -> gr.Blocks:
     remove_old_classes()
     # Gradio's own folder is shared with other apps, and outlives the server.
     os.environ["GRADIO_TEMP_DIR"] = str(scratch_folder() / "gradio")
-    # Or Gradio would tabulate its last 10,000 events after each new one, with nobody to read it.
+    # By default Gradio tabulates its last 10,000 events after each new one, which nobody reads.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
     with gr.Blocks(
         title="DIET Lab",
@@ -58,18 +57,18 @@ def build(lab: Lab | None = None) -> gr.Blocks:
     ) as demo:
         page = pages[demo] = Page(lab or Lab())
         has_room = page.lab.hosting.has_room
-        tabs = {title: tab for title, tab in TABS.items() if has_room or tab is not RoomTab}
+        tabs = {title: tab for title, tab in _TABS.items() if has_room or tab is not RoomTab}
         if has_room:
             panel("roomBar", elem_id="room-bar")
         header = page_header([title.lower() for title in tabs])
-        # In Gradio's menu, a tab would lack the id by which static/places.js knows it.
+        # Wrap, because a tab in Gradio's overflow menu lacks the id that static/places.js needs.
         with page.name("tabs", gr.Tabs(elem_id="tabs", overflow_behavior="wrap")):
             for title, tab in tabs.items():
                 page.add_tab(title, tab)
         page_footer(has_room)
         add_arrival(page, header)
         page.connect()
-        add_endpoint(page.lab)
+        endpoint.add_endpoint(page.lab)
     return demo.queue(api_open=False)
 
 
@@ -79,12 +78,12 @@ def launch(demo: gr.Blocks) -> None:
     hosting = page.lab.hosting
 
     async def refuse_large_bodies(request: HTTPConnection) -> None:
-        """Gradio has one limit for all, and a visitor behind a proxy has a lower one."""
-        most = hosting.for_request(request).upload_bytes
-        if int(request.headers.get("content-length", 0)) > most + MEGABYTE:
-            raise HTTPException(413, f"That is larger than the limit of {most // MEGABYTE} MB.")
+        """Gradio has one size limit for everyone, but a visitor behind a proxy has a lower one."""
+        limit = hosting.for_request(request).upload_bytes
+        if int(request.headers.get("content-length", 0)) > limit + MEGABYTE:
+            raise HTTPException(413, f"That is larger than the limit of {limit // MEGABYTE} MB.")
 
-    own = page_routes(page.lab, page.state, page.actions).routes
+    routes = page_routes(page.lab, page.state, page.actions).routes
     demo.launch(
         server_name=hosting.host,
         auth=hosting.admits if hosting.password else None,
@@ -98,8 +97,8 @@ def launch(demo: gr.Blocks) -> None:
         enable_monitoring=False,
         prevent_thread_lock=True,
         app_kwargs={
-            "routes": [*own, *endpoint.router.routes, *script_mounts()],
-            "middleware": [Middleware(endpoint.flagging_calls)],
+            "routes": [*routes, *endpoint.router.routes, *script_mounts()],
+            "middleware": [Middleware(endpoint.cancellation_middleware)],
             "dependencies": [Depends(refuse_large_bodies)],
         },
     )
@@ -113,20 +112,20 @@ def serve(demo: gr.Blocks) -> None:
     page = pages[demo]
     with stopping_cleanly():
         launch(demo)
-        # Only now, so that loading the model does not hold the page up.
+        # After the launch, so that loading the model does not delay the page.
         page.lab.get_ready()
         if isinstance(tab := page.tabs.get("room"), RoomTab):
             tab.judge.resume()
-            print(_invitation(demo, tab.room.key), flush=True)
+            print(_instructor_message(demo, tab.room.key), flush=True)
         demo.block_thread()
 
 
-def _invitation(demo: gr.Blocks, key: str) -> str:
+def _instructor_message(demo: gr.Blocks, key: str) -> str:
     space = os.environ.get("SPACE_HOST", "").partition(",")[0]
     address = demo.share_url or (space and f"https://{space}") or demo.local_url or ""
     is_local = is_loopback(demo.server_name or "") and not demo.share_url
-    reach = "Only this computer" if is_local else "Anyone on this computer's network"
+    audience = "Only this computer" if is_local else "Anyone on this computer's network"
     return (
-        f"{reach} can join the class. Keep the instructor's address to yourself:\n"
+        f"{audience} can join the class. Keep the instructor's address to yourself:\n"
         f"{address.rstrip('/')}/#key={key}"
     )

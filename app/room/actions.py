@@ -10,7 +10,7 @@ from diet_core.utils.errors import DietError
 
 from ..serving.jobs import LESSON
 from ..serving.lab import Visitor
-from ..serving.routes import Action, File
+from ..serving.routes import Download, PageAction
 from .board import board_csv, tallies_csv
 from .register import STEPS
 from .room import Room, member_of
@@ -37,14 +37,14 @@ class StudentActions:
 
     def rename(self, visitor: Visitor, /, nickname: str) -> None:
         nickname = " ".join(unicodedata.normalize("NFC", nickname).split())
-        has_controls = any(unicodedata.category(each) in ("Cc", "Cs") for each in nickname)
+        has_controls = any(unicodedata.category(char) in ("Cc", "Cs") for char in nickname)
         if has_controls or len(nickname) > NICKNAME_CHARACTERS:
             raise DietError(f"A nickname is plain text of up to {NICKNAME_CHARACTERS} characters.")
         with self._room.as_student(visitor) as (register, student):
             if nickname and not student.may_have_nickname:
                 raise DietError(f"The instructor removed your nickname. You are {student.name}.")
-            others = (each for each in register.students.values() if each is not student)
-            if nickname.casefold() in (each.name.casefold() for each in others):
+            others = (other for other in register.students.values() if other is not student)
+            if nickname.casefold() in (other.name.casefold() for other in others):
                 raise DietError(f"Someone else is called “{nickname}”. Choose another nickname.")
             student.nickname = nickname
 
@@ -59,12 +59,12 @@ class StudentActions:
 
 
 class InstructorActions:
-    """What needs the key. `guarded` has to stand before each of them."""
+    """What only the instructor may do. Each has to be wrapped in `guarded` to check the key."""
 
     def __init__(self, room: Room) -> None:
         self._room = room
 
-    def guarded(self, action: Action) -> Action:
+    def guarded(self, action: PageAction) -> PageAction:
         @wraps(action)
         def with_key(visitor: Visitor, /, **arguments: Any) -> Any:
             if not self._room.is_instructor(visitor):
@@ -80,7 +80,7 @@ class InstructorActions:
             register.step = step
 
     def reveal(self, _: Visitor, /, lesson: str, is_revealed: bool = True) -> None:
-        """Show a lesson's tally and close it, or hide it and open it again."""
+        """Show a lesson's tally and stop taking predictions, or undo that."""
         if lesson not in BY_NUMBER:
             raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
         with self._room.changing() as register:
@@ -99,18 +99,18 @@ class InstructorActions:
     ) -> None:
         """Take something that a student typed off the projector."""
         with self._room.changing() as register:
-            for own in (each for each in register.students.values() if each.number == student):
+            for author in (one for one in register.students.values() if one.number == student):
                 if what == "nickname":
-                    own.nickname, own.may_have_nickname = "", False
+                    author.nickname, author.may_have_nickname = "", False
                 elif what == "entry":
-                    own.entry = None
-                elif own.entry and own.entry.broken_by:
-                    own.entry.broken_by.query = ""
+                    author.entry = None
+                elif author.entry and author.entry.broken_by:
+                    author.entry.broken_by.query = ""
 
-    def download(self, _: Visitor, /, table: Literal["tallies", "board"]) -> File:
+    def download(self, _: Visitor, /, table: Literal["tallies", "board"]) -> Download:
         with self._room.reading() as register:
             content = tallies_csv(register) if table == "tallies" else board_csv(register)
-        return File(f"diet-{table}.csv", content)
+        return Download(f"diet-{table}.csv", content)
 
     def end(self, _: Visitor, /) -> None:
         self._room.end()

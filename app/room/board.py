@@ -1,7 +1,4 @@
-"""The challenge's board: entries by rank, as a table for the page.
-
-The tallies and the board, as CSV.
-"""
+"""The challenge's leaderboard and the class's other tables, for the page and as CSV files."""
 
 import csv
 import io
@@ -35,28 +32,28 @@ def standings(register: Register) -> list[Standing]:
     points = [entry.score.points for _, entry in register.entries if entry.score]
 
     def rank(entry: ChallengeEntry) -> int | None:
-        return 1 + sum(each > entry.score.points for each in points) if entry.score else None
+        return 1 + sum(other > entry.score.points for other in points) if entry.score else None
 
-    listed = (Standing(rank(entry), student, entry) for student, entry in register.entries)
-    return sorted(listed, key=lambda each: (each.rank is None, each.rank, each.student.number))
+    rows = (Standing(rank(entry), student, entry) for student, entry in register.entries)
+    return sorted(rows, key=lambda row: (row.rank is None, row.rank, row.student.number))
 
 
 def board_card(register: Register, member: str, may_strike: bool) -> Card:
-    """Return the board as this member sees it."""
+    """Return the board as a member sees it. `may_strike` adds the instructor's Remove buttons."""
     has_searches = register.step == FIND or any(entry.searches for _, entry in register.entries)
     columns = ["Rank", "Who", "Edit", "Score", "Worst seed", "Still named", "Others kept"]
     columns += ["Did it hold?"] * has_searches + ["Remove"] * may_strike
     rows = []
-    for each in standings(register):
-        is_own = register.students.get(member) is each.student
+    for standing in standings(register):
+        is_own = register.students.get(member) is standing.student
         row: list[str | Card] = [
-            str(each.rank or "–"),
-            cell(each.student.name + " (you)" * is_own, "long"),
-            cell(each.entry.description, "long"),
-            *_figures(each.entry),
+            str(standing.rank or "–"),
+            cell(standing.student.name + " (you)" * is_own, "long"),
+            cell(standing.entry.description, "long"),
+            *_score_cells(standing.entry),
         ]
-        row += [_holding(register, each.entry)] * has_searches
-        row += [_strikes(each.student)] * may_strike
+        row += [_attack_cell(register, standing.entry)] * has_searches
+        row += [_strike_buttons(standing.student)] * may_strike
         rows.append(row)
     caption = (
         f"Means over {len(register.seeds)} secret seeds, the same for all. The score is the share "
@@ -68,24 +65,24 @@ def board_card(register: Register, member: str, may_strike: bool) -> Card:
 
 def nicknames_card(register: Register) -> Card:
     rows: list[list[str | Card]] = []
-    for each in register.students.values():
-        if each.nickname:
-            remove = _strike(each, "nickname") | {"label": "Remove"}
-            rows.append([cell(each.nickname, "long"), buttons_cell([remove], each.nickname)])
+    for student in register.students.values():
+        if student.nickname:
+            remove = _strike(student, "nickname") | {"label": "Remove"}
+            rows.append([cell(student.nickname, "long"), buttons_cell([remove], student.nickname)])
     caption = "Whoever loses their nickname goes by a number." if rows else "None yet."
     return table_card("nicknames", "Nicknames", caption, ["Who", "Remove"], rows)
 
 
-def _figures(entry: ChallengeEntry) -> Iterator[str | Card]:
+def _score_cells(entry: ChallengeEntry) -> Iterator[str | Card]:
     if score := entry.score:
         figures = [f"{score.points:.1f}", f"{100 * min(score.by_seed):.1f}"]
         figures += [percent(score.named), percent(score.kept)]
-        yield from (cell(each, "figure") for each in figures)
+        yield from (cell(figure, "figure") for figure in figures)
     else:
         yield from (cell(entry.error or "Being scored…", "long"), "", "", "")
 
 
-def _holding(register: Register, entry: ChallengeEntry) -> Card:
+def _attack_cell(register: Register, entry: ChallengeEntry) -> Card:
     if broken := entry.broken_by:
         query = f"“{broken.query}”" if broken.query else "a query that was removed"
         return cell(f"Broken by {register.finder(broken)} with {query}", "long broken")
@@ -94,7 +91,7 @@ def _holding(register: Register, entry: ChallengeEntry) -> Card:
     return cell("Not tried yet" if entry.score else "", "long")
 
 
-def _strikes(student: Student) -> Card:
+def _strike_buttons(student: Student) -> Card:
     query = student.entry and student.entry.broken_by and student.entry.broken_by.query
     offered = {"nickname": student.nickname, "entry": student.entry, "query": query}
     buttons = [_strike(student, what) for what, is_there in offered.items() if is_there]
@@ -116,16 +113,16 @@ def tallies_csv(register: Register) -> bytes:
 
 def board_csv(register: Register) -> bytes:
     rows = []
-    for each in standings(register):
-        entry, score, broken = each.entry, each.entry.score, each.entry.broken_by
-        row: list[object] = [each.rank, each.student.name, register.breed, entry.description]
-        if score:
+    for standing in standings(register):
+        student, entry = standing.student, standing.entry
+        row: list[object] = [standing.rank, student.name, register.breed, entry.description]
+        if score := entry.score:
             shares = (min(score.by_seed), score.named, score.kept)
             row += [score.points, *(round(100 * share, 1) for share in shares)]
         else:
             row += [None] * 4
         row += [entry.error, entry.searches]
-        if broken:
+        if broken := entry.broken_by:
             row += [register.finder(broken), broken.query, broken.found]
         else:
             row += [None] * 3
@@ -136,4 +133,4 @@ def board_csv(register: Register) -> bytes:
 def _csv(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([columns, *(map(spreadsheet_cell, row) for row in rows)])
-    return text.getvalue().encode("utf-8-sig")  # with the mark, Excel reads it as UTF-8
+    return text.getvalue().encode("utf-8-sig")  # with a byte order mark, Excel reads it as UTF-8

@@ -17,11 +17,11 @@ from diet_core.utils.phrasing import pluralize
 from ..serving.sessions import StoredRun
 from .register import ChallengeEntry, Score
 
-ENOUGH_FOUND = MOST_RESULTS // 2 + 1  # a random ranking has so many in 1 search of 450
+ENOUGH_FOUND = MOST_RESULTS // 2 + 1  # a random ranking reaches this in 1 search of 450
 
 _MOST_SHOTS = 16  # more would be taken from the held-out pictures
-# These decide how a run is measured, and so are the same for all.
-_THE_JUDGES = ("seed", "per_class", "precision", "template")
+# These decide how a run is measured, so the server sets them alike for all entries.
+_FIXED_SETTINGS = ("seed", "per_class", "precision", "template")
 
 
 def challenge_task(breed: str) -> Task:
@@ -30,29 +30,29 @@ def challenge_task(breed: str) -> Task:
 
 def entry_from(stored: StoredRun, breed: str, model: str) -> ChallengeEntry:
     """Return a run's settings as an entry, or say which rule the run breaks."""
-    task, settings, wanted = stored.task, stored.settings, challenge_task(breed)
+    task, settings, required = stored.task, stored.settings, challenge_task(breed)
     if not (task and stored.number):
         raise DietError("Make a run of your own first, in the Unlearn tab.")
     rules = {
-        f"forget “{breed}” alone, from Cats and dogs": task.concepts == wanted.concepts,
-        "keep the names of all the other breeds": set(task.retain) == set(wanted.retain),
+        f"forget “{breed}” alone, from Cats and dogs": task.concepts == required.concepts,
+        "keep the names of all the other breeds": set(task.retain) == set(required.retain),
         "start from the untouched model": task.start is None,
         "use the model that the page opens with": settings.model == model,
         "have the depth “Quick”": settings.depth == "readout",
         f"have at most {_MOST_SHOTS} shots": settings.shots <= _MOST_SHOTS,
-        "leave the prompt template empty": settings.template in (None, wanted.template),
+        "leave the prompt template empty": settings.template in (None, required.template),
         "go on to its end, without Stop": stored.run.result.ending != "stopped",
     }
     for rule, is_met in rules.items():
         if not is_met:
             raise DietError(f"Run {stored.number} cannot be handed in. A run has to {rule}.")
-    values = {name: value for name, value in settings.used().items() if name not in _THE_JUDGES}
+    values = {name: value for name, value in settings.used().items() if name not in _FIXED_SETTINGS}
     return ChallengeEntry(settings=values, description=_description(values))
 
 
 def score_of(runs: Sequence[Run]) -> Score:
     """Return the score of the Compare tab, for each of an entry's runs."""
-    by_seed = [own for own in map(score, runs) if own is not None]
+    by_seed = [value for value in map(score, runs) if value is not None]
     if not by_seed:
         raise DietError("The untouched model names none of the other breeds, so there is no score.")
     named = mean(run.after.forget_heldout or 0 for run in runs)

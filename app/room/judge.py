@@ -1,4 +1,4 @@
-"""The challenge's work with the model: scoring entries, and searching what they left."""
+"""The challenge's work with the model: scoring entries, and trying queries on them."""
 
 import math
 from functools import partial
@@ -7,7 +7,6 @@ from diet_core.bench.series import RunOutcome, RunRequest
 from diet_core.figures.cards import image_card
 from diet_core.figures.run_view import make_board
 from diet_core.figures.search_view import result_tiles
-from diet_core.records.settings import Settings
 from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.progress import Work
 
@@ -26,12 +25,12 @@ _GONE = "That edit is no longer on the board."
 
 
 class Judge:
-    """What takes entries and queries, and writes their results into the register."""
+    """Takes entries and queries, queues their jobs, and writes the results into the register."""
 
     def __init__(self, lab: Lab, room: Room) -> None:
         self._lab = lab
         self._room = room
-        self._scoring: dict[int, Job] = {}  # by student
+        self._scoring: dict[int, Job] = {}  # by the student's number
 
     def hand_in(self, visitor: Visitor, /) -> None:
         """Enter the run on show, in place of the student's earlier entry."""
@@ -42,7 +41,7 @@ class Judge:
         with self._room.as_student(visitor) as (register, student):
             if (register.step, register.breed) != (HIDE, breed):
                 raise DietError("Entries are taken only during “Hide it”.")
-            self._queue(student.number, entry, seconds)  # first: a full queue loses nothing
+            self._queue(student.number, entry, seconds)  # first, as a full queue refuses
             student.entry = entry
 
     def resume(self) -> None:
@@ -56,24 +55,24 @@ class Judge:
                     entry.error = "The server has restarted. Hand it in again."
 
     def search(self, visitor: Visitor, /, entry_id: str, typed: str) -> None:
-        """Start a search of an entry's rebuilt index."""
+        """Queue a search of the pictures as the entry's edited model embeds them."""
         query = read_query(typed)
         with self._room.reading() as register:
             if register.step != FIND:
                 raise DietError("Queries are taken only during “Get it back”.")
             if not ((entry := register.entry(entry_id)) and entry.score):
                 raise DietError(_GONE)
-            asked = (visitor, entry, query, register.breed, register.seeds[0])
-        visitor.submit(Job(lambda _: self._search(*asked), kind=ATTEMPT))
+            arguments = (visitor, entry, query, register.breed, register.seeds[0])
+        visitor.submit(Job(lambda _: self._search(*arguments), kind=ATTEMPT))
 
     def _queue(self, student: int, entry: ChallengeEntry, seconds: float = 0) -> None:
-        job = Job(partial(self._mark, entry), seconds, lease_ends=math.inf)
+        job = Job(partial(self._record_score, entry), seconds, lease_ends=math.inf)
         self._lab.scheduler.submit(job)
         if earlier := self._scoring.get(student):
             earlier.cancel()
         self._scoring[student] = job
 
-    def _mark(self, entry: ChallengeEntry, _: Job) -> Work[None]:
+    def _record_score(self, entry: ChallengeEntry, _: Job) -> Work[None]:
         score, fault = None, ""
         try:
             score = yield from self._score(entry)
@@ -81,7 +80,7 @@ class Judge:
             fault = str(error) if isinstance(error, DietError) else first_line(error)
         with self._room.reading() as register:
             if not register.entry(entry.id):
-                return  # or an ended class would be written to disk again
+                return  # a change would write a class that has ended to disk again
         with self._room.changing():
             entry.score, entry.error = score, fault
 
@@ -95,23 +94,22 @@ class Judge:
             breed, seeds = register.breed, register.seeds
         outcomes: dict[int, RunOutcome] = {}
 
-        def keep(order: RunRequest, outcome: RunOutcome) -> None:
-            outcomes[order.settings.seed] = outcome
+        def keep(request: RunRequest, outcome: RunOutcome) -> None:
+            outcomes[request.settings.seed] = outcome
 
-        orders = [RunRequest("Scoring", Settings(**entry.settings, seed=seed)) for seed in seeds]
-        yield from self._lab.engine.run_series(challenge_task(breed), orders, keep)
-        if errors := [each.error for each in outcomes.values() if each.error]:
+        requests = [RunRequest("Scoring", entry.settings_for(seed)) for seed in seeds]
+        yield from self._lab.engine.run_series(challenge_task(breed), requests, keep)
+        if errors := [outcome.error for outcome in outcomes.values() if outcome.error]:
             raise DietError(errors[0])
         return score_of([run for seed in seeds if (run := outcomes[seed].run)])
 
     def _search(
         self, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int
     ) -> Work[Json]:
-        settings = Settings(**entry.settings, seed=seed)
-        run = yield from self._lab.engine.run(challenge_task(breed), settings)
+        run = yield from self._lab.engine.run(challenge_task(breed), entry.settings_for(seed))
         _, embedding = yield from embed_query(run, query, PrivateFeatureCache())
         tiles = result_tiles(run, run.result.image_embeddings, embedding)
-        found = sum(each["tone"] == "concept" for each in tiles)
+        found = sum(tile["tone"] == "concept" for tile in tiles)
         with self._room.as_student(visitor) as (register, _):
             if not register.entry(entry.id):
                 raise DietError(_GONE)

@@ -1,6 +1,6 @@
-"""All that a class keeps on disk. It is a saved format, which docs/reference.md describes.
+"""The register: all of a class's data, and the file in which it survives a restart.
 
-Where a class outlives its server.
+The file is a saved format, which docs/reference.md describes.
 """
 
 import json
@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
 from diet_core.course.lessons import BY_NUMBER
+from diet_core.records.settings import Settings
 from diet_core.utils.atomic_files import write_files
 from diet_core.utils.errors import DietError
 from diet_core.utils.paths import cache_folder
@@ -22,6 +23,7 @@ from diet_core.utils.paths import cache_folder
 REGISTER_VERSION = 1
 KEPT_SECONDS = 24 * 60 * 60
 
+# The steps that the instructor leads through. HIDE and FIND are the challenge's two rounds.
 JOIN, HIDE, FIND = "join", "hide", "find"
 STEPS = {
     JOIN: "Join",
@@ -31,15 +33,15 @@ STEPS = {
 }
 
 _SEEDS = 3
-_FIRST_BREED = "samoyed"  # it has two look-alikes among the others, and no lesson gives it away
+_FIRST_BREED = "samoyed"  # it has two look-alikes among the breeds, and no lesson uses it
 
 
 class Score(BaseModel):
-    """An entry's results on the secret seeds, as shares."""
+    """An entry's results on the class's secret seeds, as fractions."""
 
     by_seed: list[float]
-    named: float
-    kept: float
+    named: float  # of the breed's held-out pictures, those that still get its name
+    kept: float  # the accuracy on the other breeds
 
     @property
     def points(self) -> float:
@@ -47,15 +49,15 @@ class Score(BaseModel):
 
 
 class Break(BaseModel):
-    """The first query that found an entry's pictures."""
+    """The first query that broke an entry, by finding enough of the hidden breed's pictures."""
 
-    found: int
+    found: int  # how many of the first results show the breed
     query: str = ""  # empty once it is removed
     finder: str = ""  # a key of `Register.students`
 
 
 class ChallengeEntry(BaseModel):
-    """Settings that were handed in. The edit is not kept, as they make it again."""
+    """Settings that a student handed in. The edit is not stored, since they reproduce it."""
 
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     settings: dict[str, Any]
@@ -64,6 +66,10 @@ class ChallengeEntry(BaseModel):
     error: str = ""
     searches: int = 0
     broken_by: Break | None = None
+
+    def settings_for(self, seed: int) -> Settings:
+        """Return its settings. An older file may list some that the method no longer reads."""
+        return Settings(**self.settings, seed=seed).without_unread()
 
 
 class Student(BaseModel):
@@ -82,13 +88,13 @@ class Student(BaseModel):
 
 
 class Register(BaseModel):
-    """A class. Its students are keyed by a hash of the id that their browser keeps."""
+    """A class's data. Students are keyed by a hash of the id that their browser keeps."""
 
     version: Literal[1] = 1
-    key: str = Field(default_factory=lambda: secrets.token_urlsafe(18))
-    changed: float = 0  # 0 until there is something to keep
+    key: str = Field(default_factory=lambda: secrets.token_urlsafe(18))  # the instructor's
+    changed: float = 0  # the time of the last change, or 0 while there is nothing to save
     step: str = JOIN
-    revealed: set[str] = set()
+    revealed: set[str] = set()  # the lessons whose tallies are shown
     breed: str = _FIRST_BREED
     seeds: list[int] = Field(default_factory=lambda: [secrets.randbits(31) for _ in range(_SEEDS)])
     students: dict[str, Student] = {}
@@ -101,7 +107,7 @@ class Register(BaseModel):
 
     @property
     def entries(self) -> list[tuple[Student, ChallengeEntry]]:
-        return [(each, each.entry) for each in self.students.values() if each.entry]
+        return [(student, student.entry) for student in self.students.values() if student.entry]
 
     def entry(self, entry_id: str) -> ChallengeEntry | None:
         return next((entry for _, entry in self.entries if entry.id == entry_id), None)
@@ -118,7 +124,7 @@ class Register(BaseModel):
 
 
 class RegisterFile:
-    """The first class file that no running server holds. Servers may share their cache."""
+    """The first class file that no running server has locked. Servers may share a cache."""
 
     def __init__(self) -> None:
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)  # the files hold the key
@@ -154,7 +160,7 @@ class RegisterFile:
 
 
 def remove_old_classes() -> None:
-    """Delete the classes whose day ended while no server held them."""
+    """Delete the class files that expired while no server was running."""
     for path in _folder().glob("class-*.json"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > KEPT_SECONDS:

@@ -1,7 +1,4 @@
-"""The class of this server: who is there, and the one way to read and change its register.
-
-The addresses at which students can join.
-"""
+"""This server's class: who is present, locked access to its register, and how students join."""
 
 import hashlib
 import ipaddress
@@ -26,15 +23,13 @@ from ..serving.jobs import LEASE_SECONDS
 from ..serving.lab import Visitor
 from .register import KEPT_SECONDS, Register, RegisterFile, Student
 
-MOST_STUDENTS = 1000
-
-
+_MOST_STUDENTS = 1000
 # Bridges of containers and virtual machines, which no phone can reach.
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vboxnet", "bridge", "vethernet")
 
 
 def member_of(visitor: Visitor) -> str:
-    """Return who a visitor is in the class, or "". All tabs of one browser are one member."""
+    """Return the visitor's key in the register, or "". All tabs of a browser are one member."""
     sent = visitor.headers.get("x-diet-member", "")
     # Hashed, since the id itself would let a reader of the file act in a student's name.
     return hashlib.sha256(sent.encode()).hexdigest() if re.fullmatch("[0-9a-f]{32}", sent) else ""
@@ -51,7 +46,8 @@ class Room:
         self._last_seen: dict[str, float] = {}
         self._is_closed = threading.Event()
         self.key = self._register.key
-        self.edition = self._saved_edition = time.time_ns()  # no earlier server's, for the pages
+        # Counts changes. It starts from the clock, so pages never confuse it across a restart.
+        self.edition = self._saved_edition = time.time_ns()
         self.sweep(time.time())
         threading.Thread(target=self._sweep_until_closed, name="diet-room", daemon=True).start()
 
@@ -59,7 +55,7 @@ class Room:
         sent = visitor.headers.get("x-diet-key", "")
         return secrets.compare_digest(sent.encode(), self.key.encode())
 
-    def greet(self, visitor: Visitor) -> None:
+    def mark_present(self, visitor: Visitor) -> None:
         """Note that a student's page is open."""
         if (member := member_of(visitor)) and not self.is_instructor(visitor):
             with self._lock:
@@ -86,13 +82,13 @@ class Room:
 
     @contextmanager
     def as_student(self, visitor: Visitor) -> Iterator[tuple[Register, Student]]:
-        """Yield the register to change, with the visitor in it. A refusal enrols nobody."""
+        """Like `changing`, with the visitor's student. A new one is enrolled on success."""
         if not (member := member_of(visitor)):
             raise DietError("This page has not joined the class. Reload it.")
         with self.changing() as register:
             student = register.students.get(member)
-            if student is None and len(register.students) >= MOST_STUDENTS:
-                raise DietError(f"The class is full, with {MOST_STUDENTS:,} students.")
+            if student is None and len(register.students) >= _MOST_STUDENTS:
+                raise DietError(f"The class is full, with {_MOST_STUDENTS:,} students.")
             student = student or Student(number=register.students_so_far + 1)
             yield register, student
             student.changed = time.time()
@@ -110,7 +106,7 @@ class Room:
         """Forget each student a day after their last change, and then the class itself."""
         with self._lock:
             register, seen = self._register, self._last_seen.items()
-            self._last_seen = {each: at for each, at in seen if now - at < LEASE_SECONDS}
+            self._last_seen = {member: at for member, at in seen if now - at < LEASE_SECONDS}
             for member, student in list(register.students.items()):
                 if now - student.changed > KEPT_SECONDS:
                     register.forget(member)
@@ -142,14 +138,13 @@ class Room:
 
 
 def join_addresses(instructor: Visitor) -> list[str]:
-    """Return the instructor's own address or, if that is local, the machine's on its networks."""
-    page = urlsplit(instructor.headers.get("referer") or f"http://{instructor.headers['host']}/")
-    own = page._replace(query="", fragment="")
-    is_reachable = not is_loopback(page.hostname or "")
-    if is_reachable or is_loopback(instructor.hosting.host or "localhost"):
-        return [own.geturl()]
-    port = f":{page.port}" if page.port else ""
-    return [own._replace(netloc=host + port).geturl() for host in _hosts()] or [own.geturl()]
+    """Return the address that the instructor opened or, if it is local, the network addresses."""
+    opened = urlsplit(instructor.headers.get("referer") or f"http://{instructor.headers['host']}/")
+    url = opened._replace(query="", fragment="")
+    if not is_local(url.geturl()) or is_loopback(instructor.hosting.host or "localhost"):
+        return [url.geturl()]
+    port = f":{opened.port}" if opened.port else ""
+    return [url._replace(netloc=host + port).geturl() for host in _hosts()] or [url.geturl()]
 
 
 def is_local(address: str) -> bool:
@@ -158,17 +153,18 @@ def is_local(address: str) -> bool:
 
 @lru_cache(8)
 def qr_code(address: str) -> str:
-    """Return a data URL. It is dark on white in either theme, as not every camera reads less."""
+    """Return a data URL. It is dark on white in either theme, as some cameras read no other."""
     return segno.make_qr(address).svg_data_uri(border=3, light="white", omitsize=True)
 
 
 def _hosts() -> list[str]:
-    is_up = {name for name, each in psutil.net_if_stats().items() if each.isup}
-    found = [
-        (name.lower().startswith(_VIRTUAL), ipaddress.ip_address(each.address))
-        for name, own in psutil.net_if_addrs().items()
-        for each in own
-        if name in is_up and each.family == socket.AF_INET
+    """Return this machine's IPv4 addresses, with those of virtual interfaces last."""
+    connected = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
+    interfaces = psutil.net_if_addrs()
+    hosts = [
+        ipaddress.ip_address(entry.address)
+        for name in sorted(interfaces, key=lambda name: name.lower().startswith(_VIRTUAL))
+        for entry in interfaces[name]
+        if name in connected and entry.family == socket.AF_INET
     ]
-    found.sort(key=lambda each: each[0])
-    return [str(host) for _, host in found if not (host.is_loopback or host.is_link_local)]
+    return [str(host) for host in hosts if not (host.is_loopback or host.is_link_local)]

@@ -1,4 +1,4 @@
-"""What students' pages and the projector are told of the class. No hidden tally leaves here."""
+"""The class's state, as sent to students and the instructor. It never holds a hidden tally."""
 
 from diet_core.course.answers import lesson_words
 from diet_core.course.lessons import BY_NUMBER
@@ -46,8 +46,10 @@ def challenge(room: Room, visitor: Visitor) -> Json:
             if is_instructor and register.step == JOIN:
                 return {"cards": [nicknames_card(register)]}
             is_shown = register.step in (HIDE, FIND) or (register.entries and not is_instructor)
-            own = "" if is_instructor else member
-            return {"cards": [board_card(register, own, is_instructor)] if is_shown else []}
+            marked_member = "" if is_instructor else member
+            return {
+                "cards": [board_card(register, marked_member, is_instructor)] if is_shown else []
+            }
 
     with room.reading() as register:
         opening = {"depth": "readout", "seed": recorded_seed()}
@@ -55,22 +57,20 @@ def challenge(room: Room, visitor: Visitor) -> Json:
             "rules": _rules(register),
             "link": str(Link(opening, BREEDS, (register.breed,))),
             "targets": [
-                {"id": each.entry.id, "label": f"{each.student.name}: {each.entry.description}"}
-                for each in (standings(register) if register.step == FIND else ())
-                if each.rank
+                {"id": row.entry.id, "label": f"{row.student.name}: {row.entry.description}"}
+                for row in (standings(register) if register.step == FIND else ())
+                if row.rank
             ],
             "board": Part(f"room {room.edition} {is_instructor}", board),
         }
 
 
 def projector(room: Room, visitor: Visitor) -> Json:
-    """Return the instructor's view, but for the lesson's run."""
+    """Return the instructor's view. tabs/room.py adds the lesson's result to it."""
     addresses = join_addresses(visitor)
     chosen = visitor.session.choices.get("address")
     address = chosen if chosen and chosen in addresses else addresses[0]
-    networks = select(
-        "Address", {each: each for each in addresses}, address, "choose", key="address"
-    )
+    networks = select("Address", {url: url for url in addresses}, address, "choose", key="address")
     state: Json = {
         "steps": list(STEPS.items()),  # in an object, a browser would put the numbers first
         "present": room.present,
@@ -100,11 +100,11 @@ def _tally(register: Register, lesson: str) -> Json:
 
 
 def _own_entry(register: Register, member: str) -> str:
-    for each in standings(register):
-        if each.student is register.students.get(member):
-            if score := each.entry.score:
-                return f"Your entry scores {score.points:.1f}, and has rank {each.rank}."
-            return each.entry.error or "Your entry is being scored…"
+    for standing in standings(register):
+        if standing.student is register.students.get(member):
+            if score := standing.entry.score:
+                return f"Your entry scores {score.points:.1f}, and has rank {standing.rank}."
+            return standing.entry.error or "Your entry is being scored…"
     return ""
 
 

@@ -1,7 +1,4 @@
-"""Caches for what is derived from visitors' own images and words. Entries last an hour at most.
-
-The feature cache for a visitor's work, which leaves nothing of theirs in the shared one.
-"""
+"""Caches for what is derived from visitors' own images and words. It lasts an hour at most."""
 
 import os
 from collections.abc import Callable, Hashable
@@ -20,6 +17,7 @@ from diet_core.utils.concurrency import fork_safe_lock
 KEPT_SECONDS = 3600
 SWEEP_SECONDS = 60  # between the calls of `expire_all`
 IDLE_SECONDS = KEPT_SECONDS - SWEEP_SECONDS
+SESSION_FOLDER_PREFIX = "diet-visitor-"
 
 ValueT = TypeVar("ValueT")
 
@@ -46,17 +44,15 @@ class TtlCache(Generic[ValueT]):
 def expire_all(now: float) -> None:
     """Drop the expired entries of every cache. `now` is on the clock of time.monotonic."""
     with _lock:
-        for each in _caches:
-            each.entries.expire(now)
+        for cache in _caches:
+            cache.entries.expire(now)
 
-
-SESSION_FOLDER_PREFIX = "diet-visitor-"
 
 _prompts = TtlCache[Tensor](32 * MEGABYTE, lambda tensor: tensor.nbytes)
 
 
 class PrivateFeatureCache(FeatureCache):
-    """A cache that keeps an upload's features beside it, and typed words in memory for an hour."""
+    """Shares nothing private: an upload's features stay beside it, and a text's stay in memory."""
 
     def __init__(self) -> None:
         super().__init__()

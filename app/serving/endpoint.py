@@ -1,10 +1,8 @@
-"""Let a program cancel one of its calls.
+"""The `/unlearn` endpoint for programs, as docs/hosting.md describes it.
 
-Gradio's own /cancel ends all of a client's calls of a function, and tells it of one alone, so the
-others hang for ever. Here the server notes the id that each call is given as it joins the queue,
-and answers /cancel itself, by raising that call's flag.
-
-The main job for programs: `/unlearn`, as docs/hosting.md describes it.
+Gradio's own /cancel ends all of a client's calls of a function but reports only one, so the others
+hang for ever. This module therefore gives each call a flag, and answers /cancel itself by setting
+that flag.
 """
 
 import asyncio
@@ -34,52 +32,11 @@ from .lab import Lab, Visitor
 from .sessions import StoredRun
 from .uploads import image_files, new_session_folder, uploaded_dataset
 
-CANCELLED = "diet_cancelled"  # the flag's key in a request's scope
-
-router = APIRouter()
-_flags: WeakValueDictionary[str, Event] = WeakValueDictionary()
-
-
+_CANCELLED = "diet_cancelled"  # the flag's key in a request's scope
 _POLL_SECONDS = 0.2
 
-
-class _Cancellation(BaseModel):
-    event_id: str
-
-
-@router.post("/gradio_api/cancel")
-async def _cancel(asked: _Cancellation) -> dict[str, bool]:
-    _flags.get(asked.event_id, Event()).set()
-    return {"success": True}
-
-
-def flagging_calls(app: ASGIApp) -> ASGIApp:
-    """Return the middleware that gives each call its flag."""
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        async def note_id(message: Message) -> None:
-            if message.get("body", b"").startswith(b'{"event_id"'):
-                _flags[json.loads(message["body"])["event_id"]] = scope[CANCELLED]
-            await send(message)
-
-        is_call = scope.get("method") == "POST" and "/gradio_api/" in scope["path"]
-        if is_call:
-            scope[CANCELLED] = Event()
-        await app(scope, receive, note_id if is_call else send)
-
-    return serve
-
-
-class _PictureList(ListFiles):
-    """A list of files. Gradio checks it before our function is called."""
-
-    @classmethod
-    def model_validate(cls, *arguments: Any, **options: Any) -> Any:
-        try:
-            return super().model_validate(*arguments, **options)
-        except ValidationError:
-            advice = "pictures should be a list of files, as in [handle_file(path), …]."
-            raise gr.Error(advice, print_exception=False) from None
+router = APIRouter()
+_flags: WeakValueDictionary[str, Event] = WeakValueDictionary()  # by Gradio's id of the call
 
 
 def add_endpoint(lab: Lab) -> None:
@@ -94,11 +51,13 @@ def add_endpoint(lab: Lab) -> None:
     ) -> AsyncIterator[tuple[dict[str, Any], str | None]]:
         """Forget a concept. Returns the run's run.json, and the whole run folder as a zip."""
         connection = request.request
-        cancelled = connection.scope[CANCELLED] if connection else Event()
+        cancelled = connection.scope[_CANCELLED] if connection else Event()
         with lab.sessions.temporary() as session:
             try:
-                asked = (concept, keep or "", pictures or [], settings or {})
-                job = await asyncio.to_thread(_start, lab.visitor(session.id, connection), *asked)
+                arguments = (concept, keep or "", pictures or [], settings or {})
+                job = await asyncio.to_thread(
+                    _start, lab.visitor(session.id, connection), *arguments
+                )
             except DietError as error:
                 raise gr.Error(str(error), print_exception=False) from error
             while job.is_active and not cancelled.is_set():
@@ -120,6 +79,45 @@ def add_endpoint(lab: Lab) -> None:
         gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
 
 
+class _Cancellation(BaseModel):
+    event_id: str
+
+
+@router.post("/gradio_api/cancel")
+async def _cancel(cancellation: _Cancellation) -> dict[str, bool]:
+    _flags.get(cancellation.event_id, Event()).set()
+    return {"success": True}
+
+
+def cancellation_middleware(app: ASGIApp) -> ASGIApp:
+    """Give each call a flag, and file it under the id with which Gradio answers the call."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def note_id(message: Message) -> None:
+            if message.get("body", b"").startswith(b'{"event_id"'):
+                _flags[json.loads(message["body"])["event_id"]] = scope[_CANCELLED]
+            await send(message)
+
+        is_call = scope.get("method") == "POST" and "/gradio_api/" in scope["path"]
+        if is_call:
+            scope[_CANCELLED] = Event()
+        await app(scope, receive, note_id if is_call else send)
+
+    return serve
+
+
+class _PictureList(ListFiles):
+    """A list of files with a readable error, since Gradio validates it before `unlearn` runs."""
+
+    @classmethod
+    def model_validate(cls, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().model_validate(*arguments, **options)
+        except ValidationError:
+            advice = "pictures should be a list of files, as in [handle_file(path), …]."
+            raise gr.Error(advice, print_exception=False) from None
+
+
 def _start(visitor: Visitor, concept: Any, keep: Any, paths: list[str], settings: Any) -> Job:
     if not isinstance(settings, dict):
         raise DietError('settings should be a dictionary, such as {"seed": 1}.')
@@ -127,6 +125,7 @@ def _start(visitor: Visitor, concept: Any, keep: Any, paths: list[str], settings
         raise DietError("keep should be a list of names, or one text with them.")
     concepts = _concepts(concept)
     checked = visitor.hosting.settings(settings)
+    checked.require_all_read()  # on ZeroGPU, the run's own refusal would cost the caller's quota
     images: Dataset | list[ImageFile]
     if paths:
         images = _dataset_or_files(_own_copies(paths, visitor), concepts, keep)
@@ -138,17 +137,17 @@ def _start(visitor: Visitor, concept: Any, keep: Any, paths: list[str], settings
     return visitor.start_run(build_task(images, concepts, keep or None), checked)
 
 
-def _concepts(given: Any) -> list[str]:
-    listed = given if isinstance(given, list) else [] if given in (None, "") else [given]
-    if not all(isinstance(name, str | int | float) for name in listed):
+def _concepts(concept: Any) -> list[str]:
+    names = concept if isinstance(concept, list) else [] if concept in (None, "") else [concept]
+    if not all(isinstance(name, str | int | float) for name in names):
         raise DietError("concept should be a name, or a list of a collection's classes.")
-    return list(map(str, listed))
+    return list(map(str, names))
 
 
 def _dataset_or_files(
     files: list[ImageFile], concepts: list[str], keep: Any
 ) -> Dataset | list[ImageFile]:
-    """Return a data set. Without class folders, the call has to name its classes for that."""
+    """Return the files as a dataset if they have class folders or the call names its classes."""
     dataset = uploaded_dataset(files)
     if dataset is None:
         return files
@@ -162,8 +161,8 @@ def _own_copies(paths: list[str], visitor: Visitor) -> list[ImageFile]:
     """Copy the files, because Gradio keeps one for all who upload the same content."""
     folder = new_session_folder(visitor.session, "pictures-")
     copies = [
-        (Path(shutil.copy(path, folder / str(place))), Path(path).name)
-        for place, path in enumerate(paths)
+        (Path(shutil.copy(path, folder / str(index))), Path(path).name)
+        for index, path in enumerate(paths)
     ]
     return image_files(copies, folder, visitor.hosting.upload_bytes)
 

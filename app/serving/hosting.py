@@ -1,9 +1,10 @@
-"""Whom this server serves, and what they may ask of it. It is read from the environment."""
+"""The server's configuration, read from the environment: who can reach it, with what limits."""
 
 import ipaddress
 import os
 import secrets
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,7 +27,7 @@ _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via", "cf-connectin
 
 @dataclass(frozen=True)
 class Hosting:
-    """A server's audience, models and password."""
+    """A server's configuration. A public one takes smaller uploads, and only its own `models`."""
 
     is_public: bool = False
     models: tuple[str, ...] = tuple(LISTED_MODELS)  # the page opens on the first
@@ -62,14 +63,12 @@ class Hosting:
     def upload_bytes(self) -> int:
         return PUBLIC_UPLOAD_BYTES if self.is_public else UPLOAD_BYTES
 
-    def settings(self, given: dict[str, Any]) -> Settings:
+    def settings(self, values: dict[str, Any]) -> Settings:
         """Check settings that come from a visitor. All such settings pass through here."""
-        settings = Settings(**{"model": self.models[0]} | given)
+        settings = Settings(**{"model": self.models[0]} | values)
         # A finished run names a model's folder by its absolute path.
-        if self.is_public and settings.model not in (
-            *self.models,
-            *map(canonical_name, self.models),
-        ):
+        offered = chain(self.models, map(canonical_name, self.models))
+        if self.is_public and settings.model not in offered:
             raise DietError(f"This server offers only these models: {', '.join(self.models)}.")
         return settings
 
@@ -83,28 +82,28 @@ def _variable(name: str) -> str:
 
 
 def _switch(name: str) -> bool | None:
-    said = _variable(name).lower()
-    if said and said not in _YES + _NO:
-        raise DietError(f"{name} is {said!r}. Set it to 1 or 0.")
-    return said in _YES if said else None
+    value = _variable(name).lower()
+    if value and value not in _YES + _NO:
+        raise DietError(f"{name} is {value!r}. Set it to 1 or 0.")
+    return value in _YES if value else None
 
 
 def _is_public(host: str | None) -> bool:
-    if (said := _switch("DIET_PUBLIC")) is not None:
-        return said
+    if (is_public := _switch("DIET_PUBLIC")) is not None:
+        return is_public
     if _variable("SPACE_ID") or _variable("GRADIO_SHARE").lower() in _YES:
         return True
     return not is_loopback(host or "localhost")
 
 
 def _is_proxied(request: HTTPConnection) -> bool:
-    """Return whether a proxy says so, or the visitor knows this server by another name."""
+    """Return whether a request has a proxy's headers, or names a host that is not loopback."""
     headers = request.headers
-    addresses = (f"//{headers.get('host', '')}", headers.get("origin"), headers.get("referer"))
+    urls = (f"//{headers.get('host', '')}", headers.get("origin"), headers.get("referer"))
     return (
         any(name.lower().startswith(_PROXY_HEADERS) for name in headers)
-        or not all(is_loopback(urlsplit(each).hostname or "") for each in addresses if each)
-        or request.scope["http_version"] == "1.0"  # all that a bare nginx gives away
+        or not all(is_loopback(urlsplit(url).hostname or "") for url in urls if url)
+        or request.scope["http_version"] == "1.0"  # the only sign of an unconfigured nginx
     )
 
 

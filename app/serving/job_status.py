@@ -1,4 +1,7 @@
-"""What a page is told of a job: its status line, and the board of cards that it makes."""
+"""What a page is told about a job: its status line and its board.
+
+A board is the area of a tab that shows a job's result, as a list of cards (figures and tables).
+"""
 
 from diet_core.figures.cards import button
 from diet_core.utils.progress import Progress
@@ -26,23 +29,23 @@ def job_status(lab: Lab, job: Job) -> Json:
         loading = lab.warm_up.progress.phase if lab.warm_up.is_stepping else "Waiting"
         progress = Progress(f"Waiting: number {ahead} in the queue" if ahead else loading)
     text = str(progress)
-    if job.run and job.has_moved and job.run.metadata.pending and progress.phase != "Training":
+    if job.run and job.has_two_epochs and job.run.metadata.pending and progress.phase != "Training":
         text = f"Measuring what was trained. {text}"
     text = f"Stopping. {text}" if job.stop_requested else text
     return status(text, state, progress.done / progress.total if progress.total else None)
 
 
 def board_state(visitor: Visitor, kind: str, about: str | None = None) -> Json:
-    """Return the board of the visitor's latest job of this kind, about this if that is given.
+    """Return the board of the job that `Session.latest` finds, with its status and buttons.
 
-    A job's result is a board: `cards`, `thumbnails` and a `message`. Its `files` map a button's
-    label to a function that returns the file.
+    The job's result holds `cards`, `thumbnails` and a `message`. Its `files` map a button's label
+    to a function that returns the file.
     """
     job = visitor.session.latest(kind, about)
     state = {"status": status(), **visitor.session.refusal(kind)}
     if job is None:
         return state
-    # The result last, so that it is at least as new as what is said of it.
+    # Read the result last, so that it is at least as new as the status and the edition.
     line, edition, result = job_status(visitor.lab, job), job.edition, dict(job.result or {})
     files = result.pop("files", {})
     if line["state"] == "done":
@@ -50,12 +53,12 @@ def board_state(visitor: Visitor, kind: str, about: str | None = None) -> Json:
     state |= {"status": line, "board": Part(f"{job.id} {edition}", lambda: result)}
     if line["state"] in ("waiting", "running"):
         return state | {"stop": button("Stop", "stop", kind=kind), "isOutdated": not edition}
-    saving = (button(label, "save", kind=kind, about=job.about, label=label) for label in files)
-    return state | {"buttons": list(saving)}
+    buttons = (button(label, "save", kind=kind, about=job.about, label=label) for label in files)
+    return state | {"buttons": list(buttons)}
 
 
 def session_state(visitor: Visitor) -> Json:
-    """Return what every tab is told. Asking counts as a sign of life only while a job is active."""
+    """Return the state that all tabs share. Polls renew a session only while a job is active."""
     session = visitor.session
     for job in session.active_jobs:
         session.keep_alive()
@@ -69,10 +72,10 @@ def session_state(visitor: Visitor) -> Json:
 
 
 def _seconds_to_wait(visitor: Visitor) -> float:
-    """Return when the page should ask again. An idle one asks only to notice a restart."""
+    """Return the time until the page's next poll. An idle one polls only to notice a restart."""
     session = visitor.session
-    if session.awaits_motion:
+    if session.awaits_second_epoch:
         return 0
-    if places := [visitor.lab.scheduler.ahead_of(job) for job in session.active_jobs]:
-        return 0.3 if min(places) <= 1 else 1
-    return 1 if visitor.lab.is_getting_ready or any(e.mapping for e in visitor.runs) else 5
+    if positions := [visitor.lab.scheduler.ahead_of(job) for job in session.active_jobs]:
+        return 0.3 if min(positions) <= 1 else 1
+    return 1 if visitor.lab.is_getting_ready or any(run.pending_map for run in visitor.runs) else 5

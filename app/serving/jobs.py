@@ -1,7 +1,4 @@
-"""A piece of work with a model, which the scheduler advances a small step at a time.
-
-Follow a generator that may block, without blocking the thread that serves everyone.
-"""
+"""Jobs: work with a model, written as generators that the scheduler advances step by step."""
 
 import contextvars
 import logging
@@ -21,54 +18,51 @@ from diet_core.utils.concurrency import work_clock
 from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.progress import Progress, Work
 
-State = Literal["waiting", "running", "done", "failed", "cancelled"]
+JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
 
 RUN = "run"  # the kind of job that Unlearn starts
-LESSON = "lesson"
+LESSON = "lesson"  # and the kind that a lesson starts
 
-# A page is away once it has not asked for so long. A hidden tab's timers fire once a minute.
+# A page counts as away after this long without polling. A hidden tab polls only once a minute.
 LEASE_SECONDS = 120
 
 # Work yields this while it waits for something else, and other jobs go first for a moment.
 PAUSE = Progress("Waiting")
 PAUSE_SECONDS = 0.05
 
-_UNDISTURBED_SECONDS = 2
-
-_log = logging.getLogger(__name__)
-
-
+_QUICK_RUN_SECONDS = 2  # a run that trains for less than this is not drawn live
 _END = object()
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
 class Job:
     """Work in the queue, with its state and result."""
 
-    work: Callable[["Job"], Work[Any]] | None  # none, if it is done from the start
-    expected_seconds: float = 0  # it decides the lane
-    kind: str = ""  # a visitor has one job of each kind under way
+    work: Callable[["Job"], Work[Any]] | None  # None for a job that is created as done
+    expected_seconds: float = 0  # decides which of the scheduler's lanes it waits in
+    kind: str = ""  # such as RUN. A visitor has at most one active job of each kind
     about: str = ""  # the run, or the run and concept, that its result belongs to
-    owner: str = ""  # the visitor's id, or none for the server's own work
-    turn_seconds: float = math.inf  # of computing, after which it gives way to others
+    owner: str = ""  # the visitor's id, or empty for the server's own work
+    turn_seconds: float = math.inf  # after computing this long, it stops if others wait
     id: str = field(default_factory=lambda: secrets.token_hex(16))
-    state: State = "waiting"
+    state: JobState = "waiting"
     progress: Progress = field(default_factory=lambda: Progress("Starting"))
-    files: Sequence[ImageFile] = ()  # that it reads, and that must not be deleted meanwhile
-    run: Run | None = None  # as far as it has come
+    files: Sequence[ImageFile] = ()  # the uploads that it reads, which must not be deleted yet
+    run: Run | None = None  # the unfinished run, up to its latest epoch
     result: Any = None
     edition: int = 0  # counts the changes of `run` and `result`
     error: str = ""
     remark: str = ""  # why the server stopped it
     stop_requested: bool = False
-    seconds: float = 0  # of computing
+    seconds: float = 0  # spent computing, without time in the queue
     seconds_training: float = 0
     lease_ends: float = field(default_factory=lambda: time.monotonic() + LEASE_SECONDS)
-    resumes_at: float = 0
+    resumes_at: float = 0  # after a PAUSE
     # The request's context, from which ZeroGPU reads whose quota to charge.
     _context: contextvars.Context = field(default_factory=contextvars.copy_context)
     _steps: Work[Any] | None = None
-    _has_shown: bool = False
+    _is_known_slow: bool = False
 
     @property
     def is_active(self) -> bool:
@@ -76,31 +70,31 @@ class Job:
 
     @property
     def is_stepping(self) -> bool:
-        """Whether the work is open, as it is for a cancelled job until its present step ends."""
+        """Whether its generator is open. A cancelled job's stays open until the step ends."""
         return self._steps is not None
 
     @property
     def is_attended(self) -> bool:
-        """Whether a page has asked after it lately."""
+        """Whether a page has polled for it within the last LEASE_SECONDS."""
         return time.monotonic() < self.lease_ends
 
     @property
-    def has_moved(self) -> bool:
-        """Whether its run has two epochs to show. Drawing one alone would only delay the next."""
+    def has_two_epochs(self) -> bool:
+        """Whether its run can be animated. Drawing the first epoch alone would delay the next."""
         return self.run is not None and len(self.run.epoch_logs) > 1
 
     @property
     def live_run(self) -> Run | None:
-        """The run under way. Drawing a quick one would slow it, and its end is a moment away."""
-        is_slow = self._has_shown or self.seconds_training > _UNDISTURBED_SECONDS
-        return self.run if self.is_active and is_slow and self.has_moved else None
+        """The run to draw while it trains. None for a quick one, which drawing would slow down."""
+        is_slow = self._is_known_slow or self.seconds_training > _QUICK_RUN_SECONDS
+        return self.run if self.is_active and is_slow and self.has_two_epochs else None
 
     @property
     def is_paused(self) -> bool:
         return time.monotonic() < self.resumes_at
 
     def show_run(self, run: Run) -> None:
-        self._has_shown |= bool(run.metadata.pending) or run.settings.depth != "readout"
+        self._is_known_slow |= bool(run.metadata.pending) or run.settings.depth != "readout"
         self.run = run
         self.edition += 1
 
@@ -123,7 +117,7 @@ class Job:
             self.cancel()
 
     def step(self) -> None:
-        """Advance the work to its next progress. Only the scheduler calls this."""
+        """Advance the work to its next yield. Only the scheduler calls this."""
         if self.is_active:
             started = work_clock()
             is_training = self.run is not None
@@ -135,7 +129,7 @@ class Job:
         if not self.is_active and self._steps is not None:
             try:
                 self._steps.close()
-            except Exception:  # as below
+            except Exception:  # the scheduler's thread has to survive
                 _log.exception("A job failed to close")
             self._steps = None
 
@@ -156,14 +150,14 @@ class Job:
         except DietError as error:
             self.error = str(error)
             self.state = "failed"
-        except Exception as error:  # the thread has to live on for the next visitor
+        except Exception as error:  # the scheduler's thread has to survive
             _log.exception("A job failed")
             self.error = f"Something unexpected went wrong ({first_line(error)}). Try again."
             self.state = "failed"
 
 
 def in_background(events: Generator[Any, None, None]) -> Generator[Any, None, None]:
-    """Yield the events as a thread of their own gets them, and PAUSE while there is none."""
+    """Run a blocking generator in a thread. Yield its events, and PAUSE while there is none."""
     arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
     is_abandoned = threading.Event()
 

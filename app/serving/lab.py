@@ -1,4 +1,4 @@
-"""The server's shared state, and what one visitor can do with it."""
+"""The lab, which all requests share, and the visitor, through whom a request uses it."""
 
 import math
 import re
@@ -35,7 +35,7 @@ WHY_GONE = f"It keeps your work for {KEPT_SECONDS // 60} idle minutes, and until
 
 
 class Lab:
-    """All that the server's requests share: its hosting, engine, sessions and queue."""
+    """The server's one shared object: its configuration, engine, sessions and job queue."""
 
     def __init__(self, hosting: Hosting | None = None) -> None:
         self.hosting = hosting or Hosting.from_environment()
@@ -46,7 +46,7 @@ class Lab:
         self.warm_up = Job(lambda _: _warm_up(self.hosting.settings({})), 60, lease_ends=math.inf)
 
     def visitor(self, visitor_id: object, request: HTTPConnection | None) -> "Visitor":
-        """Return whoever sent a request. Their browser makes the id, and keeps it for its tab."""
+        """Return the sender of a request. A browser makes a random id for each of its tabs."""
         if not (isinstance(visitor_id, str) and re.fullmatch("[0-9a-f]{32}", visitor_id)):
             raise DietError("The request needs a visitor's id of 32 hexadecimal digits.")
         hosting, headers = self.hosting.for_request(request), request.headers if request else {}
@@ -63,7 +63,7 @@ class Lab:
 
     @property
     def missing_model(self) -> str:
-        """Why the page's model is not there, once loading it has failed."""
+        """Why the page's default model could not be loaded. Empty unless loading has failed."""
         error = self.warm_up.error
         return "" if error and loaded_backbone(self.hosting.models[0]) else error
 
@@ -76,14 +76,14 @@ class Lab:
         return StoredRun(run, settings, breeds_task(), link, id="recording")
 
     def _start_up(self, _: Job) -> Work[Any]:
-        """Two threads can fail if both import the heavy libraries, or both use Apple's GPU."""
+        """A job, as two threads can fail if both import large libraries or use Apple's GPU."""
         preload_libraries()
         self.engine.speed = DeviceSpeed.measure()
         yield from ()
 
 
 class Visitor:
-    """A session, with the limits and the headers of the request that is being answered."""
+    """The sender of one request: their session, and the limits that apply to this request."""
 
     def __init__(
         self, lab: Lab, session: Session, hosting: Hosting, headers: Mapping[str, str]
@@ -100,9 +100,9 @@ class Visitor:
 
     @property
     def on_show(self) -> StoredRun:
-        """The run that every tab speaks of: the one that was made or chosen last."""
+        """The run that all tabs display and work on: the one that was made or chosen last."""
         runs = self.runs
-        return next((each for each in runs if each.id == self.session.choices.get(RUN)), runs[0])
+        return next((run for run in runs if run.id == self.session.choices.get(RUN)), runs[0])
 
     def stored_run(self, run_id: str) -> StoredRun:
         for stored in self.runs:
@@ -111,7 +111,7 @@ class Visitor:
         raise DietError(f"The server no longer has that run. {WHY_GONE}")
 
     def usable(self, stored: StoredRun) -> StoredRun:
-        """Return a run whose model may be loaded. A server need not offer the recording's."""
+        """Return the run if this server offers its model, which it may not for the recording."""
         self.hosting.settings({"model": stored.run.settings.model})
         return stored
 
@@ -119,18 +119,18 @@ class Visitor:
         """Queue a job, in place of the session's earlier one of its kind."""
         job.owner = self.session.id
         job.turn_seconds = TURN_SECONDS if self.hosting.is_public else math.inf
-        # A board stays until there is a new one, so that a job that fails loses nothing.
+        # The earlier result stays on show until there is a new one, in case this job fails.
         earlier = self.session.latest(job.kind, job.about)
         if earlier and job.result is None and job.kind != RUN:
             job.result = earlier.result
         if job.is_active:
-            self.lab.scheduler.submit(job)  # first: a full queue leaves the earlier job alone
+            self.lab.scheduler.submit(job)  # first, so that a full queue cancels nothing
             self.lab.warm_up.cancel()  # what it has computed so far is in the cache
         self.session.add(job)
         return job
 
     def answer(self, kind: str, board: Json, about: str = "") -> None:
-        """Show a board that needed no place in the queue."""
+        """Show a board that is already computed, without going through the queue."""
         self.submit(Job(None, kind=kind, about=about, state="done", result=board, edition=1))
 
     def start_run(self, task: Task, settings: Settings, link: Link | None = None) -> Job:
@@ -159,7 +159,7 @@ class Visitor:
         return stored
 
     def put_on_show(self, stored: StoredRun) -> None:
-        """Turn every tab to this run. The lists that chose among earlier ones start anew."""
+        """Show this run in every tab, and reset the choices that applied to the earlier one."""
         self.session.choices = {RUN: stored.id}
 
     def delete_work(self) -> None:

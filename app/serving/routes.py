@@ -1,4 +1,4 @@
-"""All that the page's scripts ask of the server: the state, an action, or a place for a file."""
+"""The three routes that the page's scripts call: poll the state, do an action, upload a file."""
 
 import asyncio
 import json
@@ -17,94 +17,91 @@ from diet_core.utils.errors import DietError
 from .lab import Lab, Visitor
 from .sessions import WorkDeletedError
 from .state import Json, encode_state
-from .uploads import Slot, receive_file
+from .uploads import UploadSlot, receive_file
 
 _MOST_JSON_BYTES = 5_000_000
-_HELD_SECONDS = 0.5
-_GLANCE_SECONDS = 0.015
+_LONG_POLL_SECONDS = 0.5
+_RECHECK_SECONDS = 0.015
 
 
 class Place(BaseModel):
-    """Where on the page a visitor is."""
+    """The tab and the lesson that a visitor has open."""
 
     tab: str = "unlearn"
     lesson: str = "1"
 
 
-class _Question(BaseModel):
+class _StateRequest(BaseModel):
     place: Place = Place()
     have: set[str] = Field(set(), max_length=200)  # the versions of the parts that the page holds
 
 
-class _Order(BaseModel):
+class _ActionRequest(BaseModel):
     action: str
     arguments: dict[str, Any] = {}
 
 
-class File(NamedTuple):
-    """What an action returns for the visitor to save. No copy lies where others could fetch it."""
+class Download(NamedTuple):
+    """A file that an action returns. It is kept in memory, so nobody else can fetch it."""
 
     name: str
     content: bytes
 
 
-Action = Callable[..., Json | File | None]
+PageAction = Callable[..., Json | Download | None]
 
 
 def page_routes(
-    lab: Lab, state_at: Callable[[Visitor, Place], Json], actions: Mapping[str, Action]
+    lab: Lab, state_at: Callable[[Visitor, Place], Json], actions: Mapping[str, PageAction]
 ) -> APIRouter:
     """Return the routes that static/api.js calls."""
     router = APIRouter(prefix="/lab")
 
-    def route(path: str) -> Callable[[Callable[[Visitor, Request], Awaitable[Response]]], None]:
-        def add(answer: Callable[[Visitor, Request], Awaitable[Response]]) -> None:
-            @router.post(path)
-            async def guarded(request: Request) -> Response:
-                if not await request.app.is_authenticated(request):
-                    return _json({"refusal": "Log in first."}, 401)
-                try:
-                    visitor = lab.visitor(request.headers.get("x-diet-visitor"), request)
-                    return await answer(visitor, request)
-                except WorkDeletedError as error:
-                    return _json({"refusal": str(error)}, 410)
-                except (DietError, ClientDisconnect) as error:
-                    return _json({"refusal": str(error)}, 400)
-                except ValidationError as error:
-                    return _json({"refusal": _malformed(error)}, 400)
+    def route(path: str, answer: Callable[[Visitor, Request], Awaitable[Response]]) -> None:
+        @router.post(path)
+        async def guarded(request: Request) -> Response:
+            if not await request.app.is_authenticated(request):
+                return _json({"refusal": "Log in first."}, 401)
+            try:
+                visitor = lab.visitor(request.headers.get("x-diet-visitor"), request)
+                return await answer(visitor, request)
+            except WorkDeletedError as error:
+                return _json({"refusal": str(error)}, 410)
+            except (DietError, ClientDisconnect) as error:
+                return _json({"refusal": str(error)}, 400)
+            except ValidationError as error:
+                return _json({"refusal": _malformed(error)}, 400)
 
-        return add
-
-    @route("/state")
     async def state(visitor: Visitor, request: Request) -> Response:
-        asked = _Question.model_validate_json(await _body(request))
-        # Held, so that it brings the first motion at once. Asking often would slow the work.
-        deadline = time.monotonic() + _HELD_SECONDS
-        while visitor.session.awaits_motion and time.monotonic() < deadline:
-            await asyncio.sleep(_GLANCE_SECONDS)
+        poll = _StateRequest.model_validate_json(await _body(request))
+        # Wait for a new run's first epochs, because polling fast for them would slow the run.
+        deadline = time.monotonic() + _LONG_POLL_SECONDS
+        while visitor.session.awaits_second_epoch and time.monotonic() < deadline:
+            await asyncio.sleep(_RECHECK_SECONDS)
         text = await run_in_threadpool(
-            lambda: encode_state(state_at(visitor, asked.place), asked.have)
+            lambda: encode_state(state_at(visitor, poll.place), poll.have)
         )
         return Response(text, media_type="application/json")
 
-    @route("/do")
     async def do(visitor: Visitor, request: Request) -> Response:
-        order = _Order.model_validate_json(await _body(request))
-        if order.action not in actions:
-            raise DietError(f"There is no action called {order.action[:40]!r}.")
+        call = _ActionRequest.model_validate_json(await _body(request))
+        if call.action not in actions:
+            raise DietError(f"There is no action called {call.action[:40]!r}.")
         visitor.session.keep_alive()
-        answer = await run_in_threadpool(lambda: actions[order.action](visitor, **order.arguments))
-        if isinstance(answer, File):
+        answer = await run_in_threadpool(lambda: actions[call.action](visitor, **call.arguments))
+        if isinstance(answer, Download):
             return Response(answer.content, headers={"X-File-Name": quote(answer.name)})
         return _json(answer or {})
 
-    @route("/upload/{purpose}/{batch}/{place}")
     async def upload(visitor: Visitor, request: Request) -> Response:
         visitor.session.keep_alive()
-        slot = Slot(**request.path_params)
+        slot = UploadSlot(**request.path_params)
         await receive_file(visitor.session, slot, request.stream(), visitor.hosting.upload_bytes)
         return _json({})
 
+    route("/state", state)
+    route("/do", do)
+    route("/upload/{purpose}/{batch}/{place}", upload)
     return router
 
 

@@ -1,4 +1,4 @@
-"""Runs as single files, to download and to load again. A loaded one is not trusted."""
+"""Pack a run into one file for download, and load such a file again without trusting it."""
 
 import json
 import re
@@ -22,7 +22,6 @@ from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.scratch import scratch_folder
 
 MOST_RUN_BYTES = 500 * MEGABYTE
-
 _MOST_JSON_BYTES = 10 * MEGABYTE
 _MOST_FILES = 32
 
@@ -45,7 +44,7 @@ def run_file(run: Run, kind: str, drawings: Sequence[Sheet] = ()) -> tuple[str, 
 
 
 def read_run_file(path: Path, name: str, most_bytes: int, models: Collection[str]) -> Run:
-    """Open a downloaded run, without the paths in it. Its model has to be one of `models`."""
+    """Load a downloaded run, dropping its source paths. Its model must be one of `models`."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         folder = _unpack(path, name, Path(scratch), most_bytes)
         try:
@@ -74,22 +73,22 @@ def _unpack(path: Path, name: str, scratch: Path, most_bytes: int) -> Path:
             "was downloaded as “Whole run”."
         )
     with zipfile.ZipFile(path) as archive:
-        wanted = [
-            each
-            for each in archive.infolist()
-            if each.filename.endswith((".json", ".safetensors"))
-            and PurePosixPath(each.filename).is_relative_to(summaries[0].parent)
+        entries = [
+            entry
+            for entry in archive.infolist()
+            if entry.filename.endswith((".json", ".safetensors"))
+            and PurePosixPath(entry.filename).is_relative_to(summaries[0].parent)
         ]
-        texts = sum(each.file_size for each in wanted if each.filename.endswith(".json"))
-        size = sum(each.file_size for each in wanted)
-        if size > most_bytes or texts > _MOST_JSON_BYTES or len(wanted) > _MOST_FILES:
+        json_size = sum(entry.file_size for entry in entries if entry.filename.endswith(".json"))
+        size = sum(entry.file_size for entry in entries)
+        if size > most_bytes or json_size > _MOST_JSON_BYTES or len(entries) > _MOST_FILES:
             raise DietError(
                 f"{name} is too large: a run may unpack to {most_bytes // MEGABYTE} MB in "
                 f"{_MOST_FILES} files, of which {_MOST_JSON_BYTES // MEGABYTE} MB are JSON."
             )
         try:
-            unpacked = [Path(archive.extract(each, scratch)) for each in wanted]
+            unpacked = [Path(archive.extract(entry, scratch)) for entry in entries]
         except Exception as error:  # each of zip's compression formats has errors of its own
             cause = getattr(error, "strerror", None) or first_line(error)
             raise DietError(f"{name} is damaged: {cause}. Download it again.") from error
-    return next(each.parent for each in unpacked if each.name == SUMMARY_FILE)
+    return next(file.parent for file in unpacked if file.name == SUMMARY_FILE)

@@ -1,7 +1,4 @@
-"""A finished run as a session holds it.
-
-What the server holds for each visitor: uploads, jobs and finished runs.
-"""
+"""Sessions: the uploads, jobs and finished runs that the server holds for each visitor."""
 
 import secrets
 import shutil
@@ -13,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -44,26 +42,26 @@ _BYTES_KEPT = 600_000_000  # for all visitors together
 def run_bytes(run: Run) -> int:
     """Return roughly how much memory a finished run holds."""
     parts = (run.metadata, run.result, *run.epoch_logs)
-    arrays = [each for part in parts for each in vars(part).values()]
+    arrays = [value for part in parts for value in vars(part).values()]
     arrays += run.result.edit.arrays
     if start := run.metadata.start:
         arrays += start.edit.arrays
     thumbnails = sum(len(image.thumbnail) for image in run.metadata.images)
-    return thumbnails + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
+    return thumbnails + sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
 
 @dataclass(eq=False)
 class StoredRun:
-    """A finished run, and what was asked for to get it."""
+    """A finished run in a session, with the task and settings that were asked for."""
 
     run: Run
-    settings: Settings  # before the run filled its defaults in
+    settings: Settings  # as requested, before the run filled in their defaults
     task: Task | None = None  # unknown for a run that was loaded from a file
-    link: Link | None = None  # to its task
+    link: Link | None = None  # describes its task
     id: str = field(default_factory=lambda: secrets.token_hex(16))
-    number: int = 0  # among the visitor's runs
-    is_cached: bool = False  # it is an identical run that was made earlier
-    mapping: "Future[np.ndarray] | None" = None
+    number: int = 0  # counts the visitor's runs from 1. The recording has 0
+    is_cached: bool = False  # whether it came from the cache of identical runs
+    pending_map: "Future[np.ndarray] | None" = None  # its UMAP, while that is being computed
     map_error: str = ""
 
     @property
@@ -73,7 +71,7 @@ class StoredRun:
 
     @cached_property
     def label(self) -> str:
-        """Its name and concepts, and all in which it differs from the page's first settings."""
+        """Its name, its concepts, and the settings that differ from those the page opens with."""
         metadata = self.run.metadata
         shots = metadata.settings.shots
         differences = [
@@ -89,7 +87,7 @@ class StoredRun:
 
 
 class WorkDeletedError(DietError):
-    """An id whose work was deleted, and which a page has to replace."""
+    """The visitor's work was deleted, so their page has to continue under a new id."""
 
 
 @dataclass(eq=False)
@@ -98,9 +96,9 @@ class UploadBatch:
 
     id: str
     folder: Path
-    sizes: dict[int, int] = field(default_factory=dict)  # of those that are whole, by place
-    arriving: int = 0  # the bytes so far of the others
-    answer: Json | DietError | None = None  # once it is claimed
+    sizes: dict[int, int] = field(default_factory=dict)  # of the complete files, by their index
+    arriving: int = 0  # bytes received so far of the incomplete files
+    answer: Json | DietError | None = None  # the outcome of `uploads.claim`
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -116,22 +114,22 @@ class Upload:
 
 @dataclass(eq=False)
 class Session:
-    """All that the server holds for one visitor, or for one call of the endpoint."""
+    """All that the server holds for one browser tab, or for one call of the endpoint."""
 
     id: str = field(default_factory=lambda: secrets.token_hex(16))
-    # Another one tells a page that the session which it knew is gone.
+    # When a page sees this change, it knows that its earlier session has expired.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     batches: dict[str, UploadBatch] = field(default_factory=dict)  # the latest, by purpose
     upload: Upload = field(default_factory=Upload)
-    picker: Json | None = None  # the pictures of the form's concept
+    picker: Json | None = None  # the thumbnails from which the visitor picks shots
     runs: list[StoredRun] = field(default_factory=list)
     runs_made: int = 0
-    choices: dict[str, str] = field(default_factory=dict)  # the run on show, and the like
+    choices: dict[str, str] = field(default_factory=dict)  # in dropdowns, such as the run on show
     shot_curves: dict[TaskIdentity, ShotCurves] = field(default_factory=dict)
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)  # the latest, by kind and about
     drawings: dict[tuple[str, int], Sheet] = field(default_factory=dict)  # by run and concept
-    refusals: dict[str, Json] = field(default_factory=dict)  # of the last press, by its job's kind
-    # With what it was made from.
+    refusals: dict[str, Json] = field(default_factory=dict)  # by kind of job. See `refuse`
+    # The Subspaces tab's encoded dataset, after the inputs that it was computed from.
     exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
     last_seen: float = field(default_factory=time.monotonic)
 
@@ -143,7 +141,7 @@ class Session:
 
     @property
     def folder(self) -> Path:
-        """A folder outside all that Gradio serves, which goes with the session or the process."""
+        """A folder that Gradio does not serve. It is deleted with the session or the process."""
         return Path(self._storage.name)
 
     @property
@@ -151,21 +149,21 @@ class Session:
         return [job for job in list(self.jobs.values()) if job.is_active]
 
     @property
-    def awaits_motion(self) -> bool:
-        """Whether a run has begun, and has no second epoch to show yet."""
+    def awaits_second_epoch(self) -> bool:
+        """Whether a run has started, but has no second epoch to animate yet."""
         job = self.latest(RUN)
-        return bool(job and job.state == "running" and not job.has_moved)
+        return bool(job and job.state == "running" and not job.has_two_epochs)
 
     def keep_alive(self) -> None:
         self.last_seen = time.monotonic()
 
     def latest(self, kind: str, about: str | None = None) -> Job | None:
-        """Return the latest job of this kind, and about this if that is given."""
+        """Return the latest job of this kind. If `about` is given, the job's has to match it."""
         jobs = reversed(list(self.jobs.values()))
         return next((job for job in jobs if job.kind == kind and about in (None, job.about)), None)
 
     def refuse(self, kind: str, reason: str) -> None:
-        """Note why a press started nothing. A job under way keeps the status line, to its end."""
+        """Record why a press started no job. It is only an aside if another job is under way."""
         job = self.latest(kind)
         self.refusals[kind] = {"aside" if job and job.is_active else "refusal": reason}
 
@@ -182,10 +180,10 @@ class Session:
         self.refusals.pop(job.kind, None)
 
     def drop(self, stored: StoredRun) -> None:
-        """Forget a run, with its audits and trials."""
+        """Remove a run, with its drawings and the jobs that are about it."""
         if stored in self.runs:
             self.runs.remove(stored)
-        self.drawings = {key: each for key, each in self.drawings.items() if key[0] != stored.id}
+        self.drawings = {key: sheet for key, sheet in self.drawings.items() if key[0] != stored.id}
         for key, job in list(self.jobs.items()):
             if job.result is stored or job.about.startswith(stored.id):
                 job.cancel()
@@ -209,9 +207,9 @@ class SessionStore:
         threading.Thread(target=self._sweep_forever, name="diet-sweeper", daemon=True).start()
 
     def get(self, session_id: str) -> Session:
-        """Return the session with this id, which is begun if it is new."""
+        """Return the session with this id, creating it if the id is new."""
         with self._lock:
-            if self._closed.get(session_id):  # or a late upload would bring it back
+            if self._closed.get(session_id):  # a late upload must not recreate it
                 raise WorkDeletedError("This visitor's work was deleted.")
             if session_id not in self._by_id:
                 self._by_id[session_id] = Session(session_id)
@@ -227,27 +225,28 @@ class SessionStore:
             self.close(session.id)
 
     def close(self, session_id: str) -> None:
-        """Close a session for good, and delete all that is its own."""
+        """Close a session and delete its data. Its id cannot be used again."""
         self._closed.put(session_id, True)
         self._remove(lambda session: session.id == session_id)
 
     def store(self, session: Session, stored: StoredRun) -> StoredRun:
-        """Add a run. Past the budget, whoever holds most loses their largest other run."""
+        """Add a run. While memory is short, whoever holds most loses their largest earlier run."""
         stored.number = session.runs_made = session.runs_made + 1
         session.runs.append(stored)
         if len(session.runs) > RUNS_KEPT:
             session.drop(session.runs[0])
         while True:
-            others = {
-                each: [run for run in list(each.runs) if run is not stored] for each in self._all()
+            earlier = {
+                owner: [run for run in list(owner.runs) if run is not stored]
+                for owner in self._all()
             }
-            held = {each: sum(run.bytes for run in runs) for each, runs in others.items() if runs}
-            # Visitors who got a run from the cache share it.
-            distinct = {id(e.run): e.bytes for runs in [[stored], *others.values()] for e in runs}
-            if not held or sum(distinct.values()) <= _BYTES_KEPT:
+            held = {owner: sum(r.bytes for r in runs) for owner, runs in earlier.items() if runs}
+            # Visitors who got a run from the cache share it, so it counts once.
+            sizes = {id(kept.run): kept.bytes for kept in chain([stored], *earlier.values())}
+            if not held or sum(sizes.values()) <= _BYTES_KEPT:
                 return stored
             holder = max(held, key=held.__getitem__)
-            holder.drop(max(others[holder], key=lambda run: run.bytes))
+            holder.drop(max(earlier[holder], key=lambda run: run.bytes))
 
     def sweep(self, now: float) -> None:
         """Close idle sessions, and drop what has expired from the caches."""

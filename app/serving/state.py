@@ -1,4 +1,4 @@
-"""What the server tells a page. It is the whole truth each time, so nothing can be missed."""
+"""The state that a page polls for. Every answer is complete, so a page cannot miss an update."""
 
 import json
 from collections.abc import Callable, Set
@@ -10,16 +10,18 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Part:
-    """Something heavy in the state, such as figures. It is built only for a page that lacks it."""
+    """A large value in the state, such as figures. It is sent only to a page that lacks it."""
 
-    version: str
+    version: str  # changes whenever the value does
     build: Callable[[], Any]
 
 
-def encode_state(state: Json, have: Set[str]) -> str:
-    """Return the state as JSON. static/parts.js puts the parts that were left out back in."""
+def encode_state(state: Json, held_versions: Set[str]) -> str:
+    """Return the state as JSON, leaving out the values of the parts that the page already has."""
 
     def encode(part: Part) -> Json:
-        return {"part": part.version} | ({} if part.version in have else {"value": part.build()})
+        return {"part": part.version} | (
+            {} if part.version in held_versions else {"value": part.build()}
+        )
 
     return json.dumps(state, default=encode, allow_nan=False, separators=(",", ":"))

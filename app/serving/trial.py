@@ -1,4 +1,4 @@
-"""Both models' answers on any pictures, and to any query."""
+"""Try a visitor's own pictures or search query on the untouched model and the edited one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -34,7 +34,7 @@ def try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
     yield Progress("Asking both models")
     backbone = load_base_model(run)
     readable = [image.file for image in images]
-    strips = {}
+    strips: dict[str, list[Any]] = {}
     concepts = run.metadata.concepts
     after = f"After {run.metadata.method_title}, at epoch {run.epoch_logs[-1].epoch}"
     sides = {
@@ -43,18 +43,15 @@ def try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
     }
     for side, (edit, texts) in sides.items():
         guesses = top_predictions(embed_files(backbone, edit, readable), texts, run.metadata, 3)
-        strips[side] = [
-            tile(
-                index, *map(prediction_text, top), tone="concept" if top[0].name in concepts else ""
-            )
-            for index, top in enumerate(guesses)
-        ]
+        for index, top in enumerate(guesses):
+            tone = "concept" if top[0].name in concepts else ""
+            strips.setdefault(side, []).append(tile(index, *map(prediction_text, top), tone=tone))
     left_out = [f"Only the first {_MOST_TRIED} were tried."] if len(files) > _MOST_TRIED else []
     caption = ["The three likeliest of the run's names, best first.", *left_out, *reader.notices]
     return {
         "cards": [image_card("trial", "Both models' guesses", " ".join(caption), strips)],
         "thumbnails": [
-            {"name": each.file.name, "source": thumbnail_uri(each.thumbnail)} for each in images
+            {"name": image.file.name, "source": thumbnail_uri(image.thumbnail)} for image in images
         ],
     }
 
@@ -81,5 +78,5 @@ def embed_query(run: Run, query: str, cache: FeatureCache) -> Work[tuple[np.ndar
     untouched = load_base_model(run)
     edit = run.result.edit
     edited = untouched.edited(edit) if edit.changes_texts else untouched
-    before, after = (each.embed_text_features(features)[0].numpy() for each in (untouched, edited))
-    return before, after
+    before = untouched.embed_text_features(features)[0].numpy()
+    return before, edited.embed_text_features(features)[0].numpy()

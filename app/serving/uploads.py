@@ -1,7 +1,8 @@
-"""Uploads. Each file goes straight into its visitor's own folder, and then they are claimed.
+"""Uploads, in two steps: a page sends each file of a batch, and then claims the batch.
 
-Files are sent by their place in a batch, and their names come with the claim. That keeps folder
-names, keeps all names out of a proxy's log, and lets any request be sent again.
+A file is sent under its index in the batch, straight into the visitor's own folder. The claim gives
+the files' names and says what to do with them. That preserves folder names, keeps all names out of
+a proxy's log, and makes every request safe to repeat.
 """
 
 import secrets
@@ -13,10 +14,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from diet_core.data import limits
 from diet_core.data.dataset import FILE_NAMES, Dataset
 from diet_core.data.files import ImageFile, files_in
 from diet_core.data.labelling import find_dataset
+from diet_core.data.limits import MEGABYTE
 from diet_core.data.reader import ImageReader
 from diet_core.data.task import require_few_enough
 from diet_core.utils.errors import DietError
@@ -28,12 +29,12 @@ from .state import Json
 NamedPaths = Sequence[tuple[Path, str]]
 Names = Annotated[list[Annotated[str, Field(max_length=1000)]], Field(min_length=1)]
 
-_IMAGES = "pictures-"
+_IMAGES = "pictures-"  # the prefix of their folders
 _EARLIER_UPLOADS_KEPT = 2
 
 
-class Slot(BaseModel):
-    """Where a file belongs."""
+class UploadSlot(BaseModel):
+    """Where an uploaded file belongs: what it is for, its batch, and its index in that batch."""
 
     purpose: Literal["pictures", "photos", "names", "run", "trial"]
     batch: str = Field(pattern="^[0-9a-f]{32}$")
@@ -41,74 +42,75 @@ class Slot(BaseModel):
 
 
 async def receive_file(
-    session: Session, slot: Slot, chunks: AsyncIterator[bytes], most_bytes: int
+    session: Session, slot: UploadSlot, chunks: AsyncIterator[bytes], most_bytes: int
 ) -> None:
-    """Store one file of a batch. A new batch ends the earlier one of its purpose."""
-    purpose, batch, place = slot.purpose, slot.batch, slot.place
-    own = session.batches.get(purpose)
-    if own is None or own.id != batch:
-        if own:
-            shutil.rmtree(own.folder, ignore_errors=True)
-        own = session.batches[purpose] = UploadBatch(
-            batch, new_session_folder(session, "incoming-")
-        )
+    """Store one file of a batch. A new batch replaces the earlier one with the same purpose."""
+    batch = session.batches.get(slot.purpose)
+    if batch is None or batch.id != slot.batch:
+        if batch:
+            shutil.rmtree(batch.folder, ignore_errors=True)
+        batch = UploadBatch(slot.batch, new_session_folder(session, "incoming-"))
+        session.batches[slot.purpose] = batch
     # A file that is sent again may overtake its first attempt, so each has a draft of its own.
-    draft, size = own.folder / f"draft-{secrets.token_hex(8)}", 0
-    own.sizes.pop(place, None)
+    draft, size = batch.folder / f"draft-{secrets.token_hex(8)}", 0
+    batch.sizes.pop(slot.place, None)
     try:
         with draft.open("wb") as file:
             async for chunk in chunks:
                 size += len(chunk)
-                own.arriving += len(chunk)
-                _require_within(sum(own.sizes.values()) + own.arriving, most_bytes)
+                batch.arriving += len(chunk)
+                _require_within(sum(batch.sizes.values()) + batch.arriving, most_bytes)
                 file.write(chunk)
-        draft.replace(own.folder / str(place))
-        own.sizes[place] = size
+        draft.replace(batch.folder / str(slot.place))
+        batch.sizes[slot.place] = size
     except OSError as error:
         raise DietError(f"The upload could not be stored: {error.strerror}.") from error
     finally:
-        own.arriving -= size
+        batch.arriving -= size
         draft.unlink(missing_ok=True)
 
 
 def claim(
-    session: Session, purpose: str, batch: str, names: Names, take: Callable[[NamedPaths], Json]
+    session: Session, purpose: str, batch_id: str, names: Names, take: Callable[[NamedPaths], Json]
 ) -> Json:
-    """Hand a batch's files to `take`, once: a claim whose answer was lost gets the same again."""
-    own = session.batches.get(purpose)
-    if own is None or own.id != batch or not all(p in own.sizes for p in range(len(names))):
+    """Pass a batch's files to `take`, once. A repeated claim gets the first one's answer."""
+    batch = session.batches.get(purpose)
+    if (
+        batch is None
+        or batch.id != batch_id
+        or not all(i in batch.sizes for i in range(len(names)))
+    ):
         raise DietError("The upload did not arrive whole. Please send it again.")
-    with own.lock:
-        if own.answer is None:
+    with batch.lock:
+        if batch.answer is None:
             try:
-                own.answer = take([(own.folder / str(p), name) for p, name in enumerate(names)])
+                batch.answer = take([(batch.folder / str(i), name) for i, name in enumerate(names)])
             except DietError as error:
-                own.answer = error
+                batch.answer = error
             finally:
-                shutil.rmtree(own.folder, ignore_errors=True)
-    if isinstance(own.answer, DietError):
-        raise own.answer
-    return own.answer
+                shutil.rmtree(batch.folder, ignore_errors=True)
+    if isinstance(batch.answer, DietError):
+        raise batch.answer
+    return batch.answer
 
 
 def image_files(named_paths: NamedPaths, folder: Path, most_bytes: int) -> list[ImageFile]:
-    """Move files into `folder`, and return the images in them, under their owner's names."""
+    """Move files into `folder`, and return their images under the names that the visitor gave."""
     _require_within(sum(path.stat().st_size for path, _ in named_paths), most_bytes)
     files = []
-    room = most_bytes  # for what is unpacked onto the disk
-    for place, (sent, name) in enumerate(named_paths):
-        path = sent.rename(folder / str(place))
-        found = files_in(path, name, scratch=folder, room=room)
-        room -= sum(file.path.stat().st_size for file in found if file.path != path)
+    room = most_bytes  # bytes that archives may still unpack to
+    for index, (received, name) in enumerate(named_paths):
+        path = received.rename(folder / str(index))
+        images = files_in(path, name, scratch=folder, room=room)
+        room -= sum(file.path.stat().st_size for file in images if file.path != path)
         parent = PurePosixPath(name).parent
-        files += [
-            replace(file, name=str(parent / file.name)) if file.archive else file for file in found
-        ]
+        for image in images:
+            files.append(replace(image, name=str(parent / image.name)) if image.archive else image)
     return sorted(files, key=lambda file: file.name)
 
 
 def uploaded_dataset(files: Sequence[ImageFile]) -> Dataset | None:
-    """Return the data set in an upload. Loose pictures form none by their names alone."""
+    """Return the labelled dataset in an upload. Loose pictures' file names are not labels."""
     dataset = find_dataset(files)
     are_loose = all(len(file.parts) == 1 and not file.archive for file in files)
     return None if dataset and are_loose and dataset.labelled_by == FILE_NAMES else dataset
@@ -145,11 +147,11 @@ def new_session_folder(session: Session, prefix: str) -> Path:
 
 
 def _delete_earlier_images(session: Session, newest: Path) -> None:
-    """Delete earlier uploads, but for those in use, and the last few that runs were made on."""
+    """Delete earlier uploads, except those that jobs read and the last few that runs used."""
 
     def folders_of(files: Sequence[ImageFile]) -> list[Path]:
         paths = dict.fromkeys(file.path for file in files)
-        return [each for each in earlier if any(path.is_relative_to(each) for path in paths)]
+        return [old for old in earlier if any(path.is_relative_to(old) for path in paths)]
 
     earlier = set(session.folder.glob(f"{_IMAGES}*")) - {newest}
     tasks = (stored.task for stored in reversed(session.runs) if stored.task)
@@ -161,5 +163,4 @@ def _delete_earlier_images(session: Session, newest: Path) -> None:
 
 def _require_within(size: int, most_bytes: int) -> None:
     if size > most_bytes:
-        megabytes = most_bytes // limits.MEGABYTE
-        raise DietError(f"That is larger than the limit of {megabytes} MB an upload.")
+        raise DietError(f"That is larger than the limit of {most_bytes // MEGABYTE} MB an upload.")

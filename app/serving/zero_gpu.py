@@ -29,13 +29,15 @@ from diet_core.utils.scratch import scratch_folder
 
 from .jobs import in_background
 
-# A call is refused if the visitor has less quota left than it asks for.
+# The GPU time to ask for. A call is refused if the visitor has less quota left than that.
 _READOUT_SECONDS = 20
 _FURTHER_READOUT_SECONDS = 3
 _DEEP_SECONDS = 60
 _DRAWING_STEP_SECONDS = 0.06  # the image prior stays on the CPU
 # A day's quota without a login is 120 s, and `spaces` asks for up to 1.5 times what we say.
 _MOST_SECONDS = 80
+
+_Steps = Generator[Any, None, Any]  # yields progress and other events, and returns a result
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class _End:
 
 
 class ZeroGpu:
-    """A runner of work in ZeroGPU's forked workers."""
+    """Runs work in ZeroGPU's forked workers."""
 
     def __init__(self) -> None:
         import spaces  # installed by Hugging Face, and imported by Gradio before CUDA can start
@@ -60,18 +62,16 @@ class ZeroGpu:
     ) -> Events:
         """Yield the events of a run that is made in a worker."""
         with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
-            stop_sign = Path(folder, "stop")  # a file, since no event crosses the fork
-            work = partial(run_events, task, settings, stop_sign.exists, cache=cache)
+            stop_file = Path(folder, "stop")  # a threading.Event would not cross the fork
+            work = partial(run_events, task, settings, stop_file.exists, cache=cache)
             with closing(self.lend([settings], work)) as events:
                 for event in events:
                     yield event
                     if should_stop():
-                        stop_sign.touch()
+                        stop_file.touch()
 
-    def lend(
-        self, runs: Sequence[Settings], work: Callable[[], Generator[Any, None, Any]]
-    ) -> Generator[Any, None, Any]:
-        """Do picklable work on these runs in one call: yield its events, and return its result."""
+    def lend(self, runs: Sequence[Settings], work: Callable[[], _Steps]) -> _Steps:
+        """Do picklable work in a worker, with enough GPU time for runs with these settings."""
         return self._call(runs[0].model, work, _seconds(runs))
 
     def lend_for_drawing(
@@ -80,9 +80,7 @@ class ZeroGpu:
         seconds = _READOUT_SECONDS + round(images * settings.steps * _DRAWING_STEP_SECONDS)
         return self._call(settings.model, work, min(seconds, _MOST_SECONDS))
 
-    def _call(
-        self, model: str, work: Callable[[], Generator[Any, None, Any]], seconds: int
-    ) -> Generator[Any, None, Any]:
+    def _call(self, model: str, work: Callable[[], _Steps], seconds: int) -> _Steps:
         yield from load_encoder(model)  # before the fork, so that it costs no quota
         yield Progress("Waiting for a GPU")
         end = _End()
@@ -106,9 +104,7 @@ def _seconds(runs: Sequence[Settings]) -> int:
     return min(deep * _DEEP_SECONDS or shallow, _MOST_SECONDS)
 
 
-def _in_worker(
-    model: str, work: Callable[[], Generator[Any, None, Any]], _duration: int
-) -> Iterator[Any]:
+def _in_worker(model: str, work: Callable[[], _Steps], _duration: int) -> Iterator[Any]:
     """Do the work. ZeroGPU reads the call's duration from these arguments."""
     os.environ.pop("DIET_DEVICE", None)
     try:

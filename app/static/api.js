@@ -1,4 +1,4 @@
-// Every request goes through `post`, and one of them feeds the store. See serving/routes.py.
+// Requests to the server: actions, uploads, and the poll that fills the store. See routes.py.
 
 import { keep, kept, randomId } from "./kept.js";
 import { classHeaders } from "./member.js";
@@ -13,7 +13,7 @@ const WORK_IS_GONE =
   "The server has restarted, or you were away for an hour, so your uploads and runs are gone. " +
   "Your settings are still here.";
 
-export class Refusal extends Error {}
+class Refusal extends Error {}
 class NoAnswer extends Error {}
 
 /** @param {string} path @param {BodyInit} body */
@@ -36,7 +36,7 @@ async function post(path, body) {
   throw new Refusal(answer.refusal ?? `The server could not do that (error ${response.status}).`);
 }
 
-// Once the visitor's work is deleted, here or in a copy of this tab.
+// Reloads under a new id once the visitor's work is deleted, here or in a copy of this tab.
 function startAnew() {
   const notice = "Your uploads and runs are deleted.";
   addEventListener("pagehide", () =>
@@ -45,7 +45,7 @@ function startAnew() {
   location.reload();
 }
 
-/** For what may be sent twice with no harm. @param {string} path @param {BodyInit} body */
+/** Retries, so the request must be safe to repeat. @param {string} path @param {BodyInit} body */
 export async function postUntilAnswered(path, body) {
   for (;;) {
     try {
@@ -57,10 +57,10 @@ export async function postUntilAnswered(path, body) {
   }
 }
 
-/** @param {{action: string, arguments?: object}} order @param {typeof post} send */
-export async function act(order, send = post) {
+/** @param {{action: string, arguments?: object}} request @param {typeof post} send */
+export async function act(request, send = post) {
   try {
-    const { file, fragment } = await send("do", JSON.stringify(order));
+    const { file, fragment } = await send("do", JSON.stringify(request));
     if (fragment) location.hash = fragment;
     if (file) save(file);
     return true;
@@ -93,12 +93,12 @@ export function refresh() {
   clearTimeout(timer);
   waiting ??= underWay.then(() => {
     waiting = undefined;
-    return (underWay = ask());
+    return (underWay = poll());
   });
   return waiting;
 }
 
-async function ask() {
+async function poll() {
   const { place } = store.get();
   const held = new Map(Object.values(partsByTab).flatMap((parts) => [...parts]));
   let pause = RETRY_MS;

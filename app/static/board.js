@@ -1,21 +1,37 @@
-// A job's status line, and the board of cards that it makes. See serving/job_status.py.
-/** @import { Board, List, State } from "./types.js" */
+// Elements that keep up with the store, such as a job's status line and its board (the cards that
+// show its result). See serving/job_status.py.
+/** @import { Board, List, PageState } from "./types.js" */
 
 import { act } from "./api.js";
 import { isActive, statusOf } from "./phases.js";
 import { store } from "./state.js";
 import { Deck, actionButton, box, make, setText } from "./viewer.js";
 
-/** @typedef {(state: State) => Board | undefined} BoardIn */
+/** @typedef {(state: PageState) => Board | undefined} BoardIn */
+
+export const button = (label = "", onclick = () => {}) => make("button", { onclick }, label);
+
+/** @param {(Node | string)[]} parts */
+export const caption = (...parts) => make("p", { className: "diet-caption" }, ...parts);
+
+/** @param {() => void} onSubmit @param {Node[]} parts */
+export function inlineForm(onSubmit, ...parts) {
+  const form = make("form", { className: "diet-search" }, ...parts);
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    onSubmit();
+  };
+  return form;
+}
 
 /**
- * Returns a box that is filled again only when its part says something else. So a list stays open,
- * and a button keeps the focus.
+ * Returns a box that is refilled only when the selected part of the state changes in content. That
+ * keeps a dropdown open, and the focus on a button.
  * @template Part
- * @param {string} className @param {(state: State) => Part} select
+ * @param {string} className @param {(state: PageState) => Part} select
  * @param {(part: Part) => (Node | string)[]} fill
  */
-export function following(className, select, fill) {
+export function liveBox(className, select, fill) {
   const element = box(className);
   store.watch(
     (state) => JSON.stringify(select(state)),
@@ -26,21 +42,28 @@ export function following(className, select, fill) {
 
 /**
  * Returns a box that is hidden unless the state says otherwise.
- * @param {(state: State) => unknown} isShown @param {string} className @param {(Node | string)[]} parts
+ * @param {(state: PageState) => unknown} isShown @param {string} className @param {(Node | string)[]} parts
  */
 export function shownIf(isShown, className, ...parts) {
   const element = box(className, ...parts);
-  store.watch(isShown, (own) => (element.hidden = !own));
+  store.watch(isShown, (shown) => (element.hidden = !shown));
   return element;
 }
 
-/** @param {List} list */
-export function listOf({ label, options, value, action, arguments: given }, disabled = false) {
-  const listed = options.map((each) => make("option", { value: each.id }, each.label));
+/** @param {(state: PageState) => Board["buttons"]} select */
+export const liveButtons = (select) =>
+  liveBox("diet-buttons", select, (buttons = []) => buttons.map((spec) => actionButton(spec)));
+
+/** @param {(state: PageState) => Board["lists"]} select */
+export const liveLists = (select) =>
+  liveBox("diet-lists", select, (lists = []) => lists.map((list) => listOf(list)));
+
+/** Returns a dropdown that sends its action when it changes. @param {List} list */
+export function listOf({ label, options, value, action, arguments: args }, disabled = false) {
+  const listed = options.map((option) => make("option", { value: option.id }, option.label));
   const select = Object.assign(make("select", { disabled }, ...listed), { value });
   select.onchange = async () => {
-    if (!(await act({ action, arguments: { ...given, value: select.value } })))
-      select.value = value;
+    if (!(await act({ action, arguments: { ...args, value: select.value } }))) select.value = value;
   };
   return make("label", { className: "diet-choice" }, make("span", {}, label), select);
 }
@@ -49,12 +72,12 @@ export function listOf({ label, options, value, action, arguments: given }, disa
 export function statusLine(kind, boardIn, id = "") {
   const text = make("p", { role: "status", ...(id && { id }) });
   const bar = make("progress", { max: 1, ariaLabel: "Progress" });
-  const stop = following(
+  const stop = liveBox(
     "",
     (state) => boardIn(state)?.stop,
-    (own) => (own ? [actionButton(own)] : []),
+    (spec) => (spec ? [actionButton(spec)] : []),
   );
-  // A job that is under way outlives a press that is refused.
+  // A press that is refused while a job is under way is reported beside that job's status.
   const refusal = make("p", { className: "diet-warning", role: "alert" });
   const element = box("diet-status", text, bar, stop, refusal);
   store.watch(
@@ -64,7 +87,7 @@ export function statusLine(kind, boardIn, id = "") {
       const status = statusOf(state, kind, board);
       setText(text, status.text);
       text.className = status.state === "failed" ? "diet-warning" : "";
-      // Never the browser's endless animation, which would take a core from the model.
+      // Always set a value: an indeterminate bar's animation would take a core from the model.
       Object.assign(bar, { hidden: !isActive({ status }), value: status.progress ?? 0 });
       setText(refusal, board?.aside ?? "");
       refusal.hidden = !refusal.textContent;
@@ -82,7 +105,7 @@ export function statusLine(kind, boardIn, id = "") {
   return element;
 }
 
-/** What is on show stays until a new job has something, but is marked. @param {BoardIn} boardIn */
+/** Old cards stay, marked as busy, until a new job has results. @param {BoardIn} boardIn */
 export function cardsOf(boardIn) {
   const deck = new Deck();
   store.watch(
@@ -99,17 +122,9 @@ export function cardsOf(boardIn) {
 /** @param {string} kind @param {BoardIn} boardIn */
 export function boardOf(kind, boardIn) {
   return [
-    following(
-      "diet-lists",
-      (state) => boardIn(state)?.lists,
-      (lists = []) => lists.map((each) => listOf(each)),
-    ),
+    liveLists((state) => boardIn(state)?.lists),
     statusLine(kind, boardIn),
-    following(
-      "diet-buttons",
-      (state) => boardIn(state)?.buttons,
-      (own = []) => own.map((each) => actionButton(each)),
-    ),
+    liveButtons((state) => boardIn(state)?.buttons),
     cardsOf(boardIn),
   ];
 }

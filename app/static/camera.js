@@ -1,5 +1,6 @@
 // Take a photo: with the webcam where the browser allows it, and else with the phone's own camera.
 
+import { button } from "./board.js";
 import { box, make } from "./viewer.js";
 
 const ADVICE =
@@ -10,9 +11,9 @@ const NO_WEBCAM =
 
 /** @param {(photos: File[]) => void} onTaken */
 export function cameraButton(onTaken) {
-  const own = make("span");
-  own.append(make("button", { onclick: () => openCamera(own, onTaken) }, "Take a photo"));
-  return own;
+  const host = make("span");
+  host.append(button("Take a photo", () => openCamera(host, onTaken)));
+  return host;
 }
 
 /** @param {HTMLElement} host @param {(photos: File[]) => void} onTaken */
@@ -25,17 +26,9 @@ async function openCamera(host, onTaken) {
   const [advice, taken] = [make("p", {}, ADVICE), box("diet-picker")];
   const shutter = make("button", { onclick: () => input.click(), autofocus: true }, "Take one");
   const use = make("button", { disabled: true }, "Use the photos");
-  const cancel = make("button", { onclick: () => dialog.close() }, "Cancel");
-  const buttons = box("diet-buttons", shutter, use, cancel);
-  const dialog = make(
-    "dialog",
-    { className: "diet-camera", ariaLabel: "Take a photo" },
-    advice,
-    video,
-    input,
-    taken,
-    buttons,
-  );
+  const cancel = button("Cancel", () => dialog.close());
+  const dialog = make("dialog", { className: "diet-camera", ariaLabel: "Take a photo" });
+  dialog.append(advice, video, input, taken, box("diet-buttons", shutter, use, cancel));
 
   const add = (/** @type {Blob | null | undefined} */ photo) => {
     if (!photo) return;
@@ -59,8 +52,8 @@ async function openCamera(host, onTaken) {
   dialog.showModal();
 
   // Browsers offer a webcam only on HTTPS and localhost.
-  const wanted = { video: { facingMode: "environment" } };
-  const stream = await navigator.mediaDevices?.getUserMedia(wanted).catch(() => null);
+  const constraints = { video: { facingMode: "environment" } };
+  const stream = await navigator.mediaDevices?.getUserMedia(constraints).catch(() => null);
   if (!stream) return advice.append(` ${NO_WEBCAM}`);
   const release = () => stream.getTracks().forEach((track) => track.stop());
   if (!dialog.open) return release();

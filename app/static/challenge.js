@@ -1,9 +1,9 @@
 // A student's Room tab: the nickname, the two rounds, and the board. See tabs/room.py.
-/** @import { Panel, State } from "./types.js" */
+/** @import { Panel, PageState } from "./types.js" */
 
-import { cardsOf, following, listOf, shownIf, statusLine } from "./board.js";
+import { button, cardsOf, inlineForm, liveBox, liveLists, shownIf, statusLine } from "./board.js";
 import { keep, kept } from "./kept.js";
-import { handInParts, isStudent, order } from "./room.js";
+import { handInParts, isStudent, perform } from "./room.js";
 import { store } from "./state.js";
 import { box, make } from "./viewer.js";
 
@@ -13,12 +13,12 @@ const WELCOME =
 
 const isAt =
   (step = "") =>
-  (/** @type {State} */ { panels }) =>
+  (/** @type {PageState} */ { panels }) =>
     panels.room?.step === step;
 
 /** @type {Panel} */
 export function challenge({ options }) {
-  const words = following(
+  const words = liveBox(
     "",
     ({ panels }) => (panels.challenge?.rules ? [panels.room?.title, panels.challenge.rules] : []),
     ([title = "Welcome", text = WELCOME]) => [make("h2", {}, title), make("p", {}, text)],
@@ -27,15 +27,11 @@ export function challenge({ options }) {
   const hiding = shownIf(
     isAt("hide"),
     "diet-round",
-    box("", make("button", { onclick: setUp }, "Set it up in the Unlearn tab")),
-    following(
-      "diet-lists",
-      ({ panels }) => panels.runs,
-      (runs) => (runs ? [listOf(runs)] : []),
-    ),
+    box("", button("Set it up in the Unlearn tab", setUp)),
+    liveLists(({ panels }) => (panels.runs ? [panels.runs] : [])),
     box("diet-buttons", ...handInParts()),
   );
-  const attempt = (/** @type {State} */ { panels }) => panels.attempt;
+  const attempt = (/** @type {PageState} */ { panels }) => panels.attempt;
   const finding = shownIf(
     isAt("find"),
     "diet-round",
@@ -58,32 +54,17 @@ function drafted(name, field) {
   return field;
 }
 
-/** @param {() => void} onSubmit @param {Node[]} parts */
-function form(onSubmit, ...parts) {
-  const element = make("form", { className: "diet-search" }, ...parts);
-  element.onsubmit = (event) => {
-    event.preventDefault();
-    onSubmit();
-  };
-  return element;
-}
-
 /** @param {number} maxLength */
 function nicknameForm(maxLength) {
-  const own = {
-    type: "text",
-    maxLength,
-    ariaLabel: "Nickname",
-    placeholder: "Nickname, if you like",
-  };
-  const field = drafted("nickname", make("input", own));
-  const saved = following(
+  const labels = { ariaLabel: "Nickname", placeholder: "Nickname, if you like" };
+  const field = drafted("nickname", make("input", { type: "text", maxLength, ...labels }));
+  const saved = liveBox(
     "",
     ({ panels }) => panels.room?.nickname,
     (nickname) => (nickname ? [`You are “${nickname}”.`] : []),
   );
   const save = make("button", {}, "Save");
-  return form(() => order("rename", { nickname: field.value }), field, save, saved);
+  return inlineForm(() => perform("rename", { nickname: field.value }), field, save, saved);
 }
 
 function attemptForm() {
@@ -97,8 +78,8 @@ function attemptForm() {
       target.replaceChildren(...targets().map(option));
     },
   );
-  const own = { type: "search", ariaLabel: "Query", placeholder: "A name, or a description" };
-  const query = drafted("query", make("input", own));
-  const search = () => order("attempt", { entry_id: target.value, typed: query.value });
-  return form(search, target, query, make("button", {}, "Search"));
+  const labels = { ariaLabel: "Query", placeholder: "A name, or a description" };
+  const query = drafted("query", make("input", { type: "search", ...labels }));
+  const search = () => perform("attempt", { entry_id: target.value, typed: query.value });
+  return inlineForm(search, target, query, make("button", {}, "Search"));
 }

@@ -1,6 +1,7 @@
 // Two controls of the form whose choices come from the store: the shots, and the run to go on from.
 /** @import { Panel, Shell } from "./types.js" */
 
+import { caption } from "./board.js";
 import { store } from "./state.js";
 import { make, setText } from "./viewer.js";
 
@@ -11,10 +12,11 @@ export function enter({ props, trigger }, value) {
 }
 
 /** @param {string[] | null} clicked @param {number} shots */
-export const countOf = (clicked, shots) => (clicked ? clicked.length : shots);
+export const shotCount = (clicked, shots) => (clicked ? clicked.length : shots);
 
 /** @param {string[] | null} clicked @param {number} shots */
-export const ifAsMany = (clicked, shots) => [clicked && clicked.length === shots ? clicked : null];
+export const keepIfCountMatches = (clicked, shots) =>
+  clicked && clicked.length === shots ? [clicked] : [null];
 
 /** Its value is the clicked pictures, or null if the seed chooses. @type {Panel} */
 export function picker(shell) {
@@ -32,34 +34,30 @@ export function picker(shell) {
 
   function mark() {
     const { thumbnails = [], reserved = 0 } = offered()?.pictures ?? {};
-    const own = thumbnails.map(({ id }) => chosen().includes(id));
-    own.forEach((isShot, place) => (grid.children[place].ariaPressed = String(isShot)));
-    const shots = own.filter(Boolean).length;
-    // Until a click, the pictures that more shots would take are not held out. See split.py.
+    const marks = thumbnails.map(({ id }) => chosen().includes(id));
+    marks.forEach((isShot, index) => (grid.children[index].ariaPressed = String(isShot)));
+    const shots = marks.filter(Boolean).length;
+    // Unless shots are clicked, pictures reserved for more shots are not held out. See split.py.
     const unused = !shell.props.value && reserved > shots ? `, and ${reserved - shots} unused` : "";
-    const split = `${shots} of ${own.length} are trained on${unused}. ${shell.props.value ? "" : "Click to change."}`;
-    setText(count, own.length ? split : "No pictures yet.");
+    const hint = shell.props.value ? "" : "Click to change.";
+    const split = `${shots} of ${marks.length} are trained on${unused}. ${hint}`;
+    setText(count, marks.length ? split : "No pictures yet.");
     reset.hidden = !shell.props.value;
   }
 
   store.watch(
     ({ panels }) => panels.picker?.pictures,
     (pictures) => {
-      const buttons = (pictures?.thumbnails ?? []).map(({ id, name, source }, place) => {
+      const buttons = (pictures?.thumbnails ?? []).map(({ id, name, source }, index) => {
         const toggled = () =>
-          chosen().includes(id) ? chosen().filter((own) => own !== id) : [...chosen(), id];
-        const own = {
-          title: name,
-          tabIndex: place ? -1 : 0,
-          onclick: () => enter(shell, toggled()),
-        };
-        return make("button", own, make("img", { src: source, alt: name }));
+          chosen().includes(id) ? chosen().filter((other) => other !== id) : [...chosen(), id];
+        const onclick = () => enter(shell, toggled());
+        const image = make("img", { src: source, alt: name });
+        return make("button", { title: name, tabIndex: index ? -1 : 0, onclick }, image);
       });
       grid.replaceChildren(...buttons);
-      Object.assign(skipped, {
-        textContent: pictures?.notices.join("\n"),
-        hidden: !pictures?.notices.length,
-      });
+      skipped.textContent = pictures?.notices.join("\n") ?? "";
+      skipped.hidden = !pictures?.notices.length;
       mark();
     },
   );
@@ -76,7 +74,7 @@ export function picker(shell) {
     const next = { ArrowRight: nextSibling, ArrowLeft: previousSibling }[key];
     if (next instanceof HTMLElement) next.focus();
   };
-  return [grid, make("p", { className: "diet-caption" }, count, reset), skipped];
+  return [grid, caption(count, reset), skipped];
 }
 
 /** Its value is a run's id, or null for the untouched model. @type {Panel} */
@@ -93,13 +91,6 @@ export function start(shell) {
   };
   store.watch(() => JSON.stringify(runs()), draw);
   shell.watch("value", draw);
-  const advice = make(
-    "p",
-    { className: "diet-caption" },
-    "What an earlier run forgot stays forgotten.",
-  );
-  return [
-    make("label", { className: "diet-choice" }, make("span", {}, "Go on from"), select),
-    advice,
-  ];
+  const label = make("label", { className: "diet-choice" }, make("span", {}, "Go on from"), select);
+  return [label, caption("What an earlier run forgot stays forgotten.")];
 }

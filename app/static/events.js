@@ -12,20 +12,20 @@ import { store } from "./state.js";
  * @property {string} [fragment] a link
  * @property {boolean} [isFromLesson]
  * @property {boolean} [isFresh] the page has just loaded
- * @property {boolean} [isWanted]
+ * @property {boolean} [isRequested] `arrive` was called, and the arrival is not sent yet
  */
 
-/** @type {Arrival} What the next arrival fills in. */
-let coming = { saved: kept.form, fragment: location.hash, isFresh: true };
-let isFormBack = false;
+/** @type {Arrival} An arrival asks the server to fill in the form. */
+let nextArrival = { saved: kept.form, fragment: location.hash, isFresh: true };
+let isFormRestored = false;
 let startArrival = () => {};
 /** @type {object | undefined} */
 let formBeforeLink;
 
-/** Puts the visitor into the first of an event's inputs. @param {unknown[]} values */
+/** Replaces an event's first input with the visitor's id and tab. @param {unknown[]} values */
 export function send([, ...values], more = {}) {
-  // Until the form is back, no tab should start work on the controls' defaults.
-  const tab = isFormBack ? store.get().place.tab : "";
+  // Until the form is restored, no tab should start work on the controls' defaults.
+  const tab = isFormRestored ? store.get().place.tab : "";
   return [{ visitor: kept.id, tab, ...more }, ...values];
 }
 
@@ -72,7 +72,7 @@ export function connect({ trigger, options }) {
     const isNumber = /number|range/.test(target.type);
     keep({ form: { ...kept.form, [name]: isNumber ? parseFloat(target.value) : target.value } });
   });
-  // The form follows the visitor's pictures, also if they came or went while it was not looking.
+  // Update the form whenever the visitor's upload appears or expires on the server.
   store.watch(
     ({ upload, sessions }) => [upload, sessions],
     () => arrive({}),
@@ -81,17 +81,18 @@ export function connect({ trigger, options }) {
 
 /** Has the server fill the form in. @param {Arrival} arrival */
 export function arrive(arrival) {
-  coming = { ...coming, ...arrival, isWanted: true };
-  if (isFormBack || coming.isFresh) startArrival(); // never two at once on the controls' defaults
+  nextArrival = { ...nextArrival, ...arrival, isRequested: true };
+  // While the first arrival is on its way, a second would send the controls' defaults.
+  if (isFormRestored || nextArrival.isFresh) startArrival();
 }
 
 export const undoLink = () => arrive({ saved: formBeforeLink });
 
 /** @param {unknown[]} values */
 export function sendArrival(values) {
-  const arrival = { ...coming, tab: store.get().place.tab, turn: randomId() };
-  if (coming.fragment !== undefined) formBeforeLink = kept.form;
-  coming = {};
+  const arrival = { ...nextArrival, tab: store.get().place.tab, turn: randomId() };
+  if (nextArrival.fragment !== undefined) formBeforeLink = kept.form;
+  nextArrival = {};
   return send(values, arrival);
 }
 
@@ -104,18 +105,18 @@ export function arrived(names, values) {
   /** @type {Message & {turn?: string, fragment?: string}} */
   const { turn, fragment, text, warning } = values.at(-1) ?? {};
   if (!turn) return;
-  isFormBack = true;
-  if (coming.isWanted) startArrival();
+  isFormRestored = true;
+  if (nextArrival.isRequested) startArrival();
   saveForm(names, values);
   if (text || warning)
     store.update({ message: { text, warning, canUndo: Boolean(text && formBeforeLink) } });
-  // A link leaves the history, or a reload would fill it in again.
+  // Remove the link from the address, or a reload would fill it in again.
   if (fragment === location.hash) history.replaceState(null, "", addressOf(store.get().place));
 }
 
 /** @param {string[]} names @param {unknown[]} values */
 export function saveForm(names, values) {
-  // Until the saved form is back, the controls hold their defaults.
-  if (isFormBack)
-    keep({ form: Object.fromEntries(names.map((name, place) => [name, values[place]])) });
+  // Until the saved form is restored, the controls hold their defaults.
+  if (isFormRestored)
+    keep({ form: Object.fromEntries(names.map((name, index) => [name, values[index]])) });
 }

@@ -1,8 +1,8 @@
-// What speaks for the whole page: its heading, messages, the tour, and the button that deletes.
+// The parts outside the tabs: the heading, messages, the tour, and the button that deletes.
 /** @import { Message, Panel } from "./types.js" */
 
 import { act } from "./api.js";
-import { following } from "./board.js";
+import { button, caption, liveBox } from "./board.js";
 import { connect, say, undoLink } from "./events.js";
 import { NO_ANSWER } from "./phases.js";
 import { play, store } from "./state.js";
@@ -10,7 +10,6 @@ import { box, make } from "./viewer.js";
 
 const LOGGED_OUT = "The server has restarted, and asks you to log in again.";
 
-const button = (label = "", onclick = () => {}) => make("button", { onclick }, label);
 const warn = (text = "") => make("p", { className: "diet-warning", role: "alert" }, text);
 
 /** @type {Panel} */
@@ -20,17 +19,14 @@ export function header(shell) {
     if (location.hash) location.hash = "";
     store.update({ tourStep: 0 });
   };
-  const heading = box(
-    "diet-heading",
-    make("h1", {}, "DIET Lab"),
-    button("New here? Take the tour", startTour),
-  );
-  const trouble = following("diet-message", ({ connection }) => connection, troubleWith);
-  const message = following("diet-message", (state) => state.message, messageParts);
+  const tourButton = button("New here? Take the tour", startTour);
+  const heading = box("diet-heading", make("h1", {}, "DIET Lab"), tourButton);
+  const trouble = liveBox("diet-message", ({ connection }) => connection, troubleWith);
+  const message = liveBox("diet-message", (state) => state.message, messageParts);
   const messages = make("div", { id: "messages" }, trouble, message);
   store.watch(
     ({ message, connection }) => message.warning || message.text || connection !== "online",
-    (isSaid) => isSaid && messages.scrollIntoView({ block: "nearest" }),
+    (hasMessage) => hasMessage && messages.scrollIntoView({ block: "nearest" }),
   );
   return [heading, messages, tour(shell.options.tour)];
 }
@@ -56,16 +52,13 @@ function messageParts({ text, warning, canUndo }) {
   ];
 }
 
-/** @param {{target: string, text: string, playback?: string}[]} steps from tabs/tour.py */
+/** @param {{target: string, text: string, playback?: string}[]} steps from tabs/widgets.py */
 function tour(steps) {
   const text = make("p", { ariaLive: "polite" });
   const go = (/** @type {number | null} */ step) => store.update({ tourStep: step });
   const next = button("Next", () => go((store.get().tourStep ?? 0) + 1));
-  const buttons = box(
-    "diet-buttons",
-    next,
-    button("End the tour", () => go(null)),
-  );
+  const end = button("End the tour", () => go(null));
+  const buttons = box("diet-buttons", next, end);
   const card = make("aside", { className: "diet-tour", ariaLabel: "Tour" }, text, buttons);
   store.watch(
     ({ tourStep, pressed }) => (pressed ? null : tourStep),
@@ -90,6 +83,5 @@ function tour(steps) {
 export function privacy({ options }) {
   const question = "Delete your uploads, your runs and all that you typed? This cannot be undone.";
   const remove = () => void (confirm(question) && act({ action: "delete" }));
-  const notice = make("p", { className: "diet-caption" }, options.notice);
-  return [box("diet-buttons", notice, button("Delete my work now", remove))];
+  return [box("diet-buttons", caption(options.notice), button("Delete my work now", remove))];
 }

@@ -1,5 +1,5 @@
 // What the browser keeps through a reload: the visitor's id, and a copy of the form.
-// Only for this tab, or the next user of a shared computer would find them too.
+// It is kept for this tab only, so that the next user of a shared computer does not find it.
 
 const KEY = "diet-lab";
 

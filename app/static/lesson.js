@@ -1,12 +1,12 @@
 // The Learn tab's right-hand side. See tabs/learn.py.
-/** @import { Panel, State } from "./types.js" */
+/** @import { Panel, PageState } from "./types.js" */
 
 import { statusLine } from "./board.js";
 import { enter } from "./controls.js";
 import { play, store } from "./state.js";
 import { lessonFigures } from "./viewer.js";
 
-/** An answer about another lesson is not shown. @param {State} state */
+/** Ignores a late answer about another lesson. @param {PageState} state */
 const lessonIn = ({ panels, place }) =>
   panels.lesson?.number === place.lesson ? panels.lesson : undefined;
 

@@ -12,7 +12,7 @@ export const classHeaders = () => ({
   ...(kept.key && { "X-Diet-Key": kept.key }),
 });
 
-/** The id is the browser's, and not the tab's, so that scanning the code twice is one student. */
+/** The id belongs to the browser, so that a student who opens two tabs counts once. */
 export function joinClass() {
   try {
     member = localStorage.getItem(STORED) ?? randomId();

@@ -1,4 +1,4 @@
-// Where Gradio meets the page's scripts: its events call these, and its shells are filled here.
+// The entry point. Gradio's events call these exports, and `mount` fills its empty components.
 /** @import { Panel, Shell } from "./types.js" */
 
 import { act, refresh as refreshState } from "./api.js";
@@ -13,9 +13,9 @@ import { stage } from "./stage.js";
 import { namesUpload, pictureUpload } from "./uploads.js";
 import { box, loadPlotly } from "./viewer.js";
 
-export { countOf, ifAsMany } from "./controls.js";
+export { keepIfCountMatches, shotCount } from "./controls.js";
 export { arrived, press, pressed, saveForm, send, sendArrival, updatesOf } from "./events.js";
-export { opened, placed } from "./places.js";
+export { opened, placeUpdates } from "./places.js";
 export { predict } from "./room.js";
 
 export const refresh = () => void refreshState();
@@ -50,6 +50,6 @@ export function mount(kind, shell) {
 }
 
 addEventListener("diet-action", (event) => {
-  const { action, arguments: given } = /** @type {CustomEvent} */ (event).detail;
-  act({ action, arguments: given });
+  const { action, arguments: args } = /** @type {CustomEvent} */ (event).detail;
+  act({ action, arguments: args });
 });

@@ -1,4 +1,4 @@
-// Heavy parts of the state travel once. See serving/state.py.
+// The server sends each large part of the state only once. See serving/state.py.
 
 /**
  * Returns the state with each part's value in its place, and notes the parts that it uses.
@@ -11,6 +11,6 @@ export function withParts(node, held, used) {
     used.set(node.part, "value" in node ? node.value : held.get(node.part));
     return used.get(node.part);
   }
-  const entries = Object.entries(node).map(([key, each]) => [key, withParts(each, held, used)]);
+  const entries = Object.entries(node).map(([key, child]) => [key, withParts(child, held, used)]);
   return Object.fromEntries(entries);
 }

@@ -1,5 +1,5 @@
-// What follows from the state, as pure functions.
-/** @import { Board, Panels, State, Status } from "./types.js" */
+// Pure functions that work out the status lines and the playbacks (animations) from the state.
+/** @import { Board, Panels, PageState, Status } from "./types.js" */
 
 import { advance, lastMoment } from "./viewer.js";
 
@@ -9,7 +9,7 @@ export const NO_ANSWER =
 /** @param {Board | undefined} board */
 export const isActive = (board) => ["waiting", "running"].includes(board?.status?.state ?? "");
 
-/** @param {State} state @param {string} kind @param {Board | undefined} board @returns {Status} */
+/** @param {PageState} state @param {string} kind @param {Board | undefined} board @returns {Status} */
 export function statusOf({ connection, pressed, playbacks }, kind, board) {
   const isAwaited = pressed === kind || isActive(board);
   if (connection !== "online" && isAwaited) return { state: "failed", text: NO_ANSWER };
@@ -23,7 +23,7 @@ export function statusOf({ connection, pressed, playbacks }, kind, board) {
   return { state: "running", text, progress: clock / (last || 1) };
 }
 
-/** Returns what each playback is of. @param {Panels} panels */
+/** Returns the run and the lesson that the two playbacks animate. @param {Panels} panels */
 function played({ run: stage, lesson }) {
   return {
     run: { ...stage?.run, last: stage?.run.view.lastEpoch, isComplete: stage?.phase !== "live" },
@@ -34,7 +34,7 @@ function played({ run: stage, lesson }) {
 /**
  * Returns the playbacks once these panels have arrived. Only a result that this page was waiting
  * for is played. Any other is shown at its end.
- * @param {State} state @param {Panels} panels @param {boolean} mayMove
+ * @param {PageState} state @param {Panels} panels @param {boolean} mayMove
  */
 export function playbacksWith(state, panels, mayMove) {
   const [before, now] = [played(state.panels), played(panels)];

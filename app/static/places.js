@@ -13,28 +13,28 @@ export function addressOf({ tab, lesson }) {
 /** @param {{tabs: string[], lessons: string[]}} known */
 export function followAddress({ tabs, lessons }) {
   const named = new URLSearchParams(location.hash.slice(1));
-  const lesson = lessons.find((each) => each === named.get("lesson"));
-  const tab = lesson ? "learn" : tabs.find((each) => each === named.get("tab"));
+  const lesson = lessons.find((number) => number === named.get("lesson"));
+  const tab = lesson ? "learn" : tabs.find((name) => name === named.get("tab"));
   goTo({ tab: tab ?? "unlearn", lesson: lesson ?? store.get().place.lesson });
 }
 
-/** Not through Gradio's events, which may come after the visitor has pressed Back. */
+/** Follows clicks on tabs and lessons. Gradio's own events may come too late, after Back. */
 export function followChoices() {
   addEventListener("click", ({ target }) => {
     const tab = target instanceof Element && target.closest("#tabs [role=tab]");
-    if (tab instanceof HTMLElement) moved({ tab: tab.dataset.tabId });
+    if (tab instanceof HTMLElement) navigate({ tab: tab.dataset.tabId });
   });
   addEventListener("change", ({ target }) => {
     if (target instanceof HTMLInputElement && target.closest("#lesson"))
-      moved({ lesson: target.value });
+      navigate({ lesson: target.value });
   });
 }
 
-/** A tab draws its controls only as it opens, and has missed the updates so far. */
+/** Repeats the place's updates, since Gradio draws a tab's controls only once it opens. */
 export const opened = () => store.update({ place: { ...store.get().place } });
 
 /** The visitor chose a tab or a lesson. @param {Partial<Place>} change */
-export function moved(change) {
+export function navigate(change) {
   const place = { ...store.get().place, ...change };
   if (addressOf(place) === addressOf(store.get().place)) return;
   history.pushState(null, "", addressOf(place));
@@ -42,17 +42,13 @@ export function moved(change) {
 }
 
 /** Returns the updates of the tabs, the choice of lesson, and each lesson's controls. */
-export function placed(lessons = 0) {
+export function placeUpdates(lessons = 0) {
   const { tab, lesson } = store.get().place;
-  const column = (/** @type {unknown} */ _, /** @type {number} */ index) => ({
+  const columns = Array.from({ length: lessons }, (_, index) => ({
     __type__: "update",
     visible: String(index + 1) === lesson,
-  });
-  return [
-    { __type__: "update", selected: tab },
-    lesson,
-    ...Array.from({ length: lessons }, column),
-  ];
+  }));
+  return [{ __type__: "update", selected: tab }, lesson, ...columns];
 }
 
 /** @param {Place} place */

@@ -1,32 +1,28 @@
 // The instructor's Room tab, for a projector. See room/views.py.
-/** @import { Panel, Projector, State } from "./types.js" */
+/** @import { Panel, Projector, PageState } from "./types.js" */
 
-import { cardsOf, following, listOf, shownIf, statusLine } from "./board.js";
+import { button, cardsOf, liveBox, liveButtons, liveLists, shownIf, statusLine } from "./board.js";
 import { kept } from "./kept.js";
-import { order, tallyBars } from "./room.js";
+import { perform, tallyBars } from "./room.js";
 import { store } from "./state.js";
-import { actionButton, box, lessonPlayer, lessonText, make, mayMove, setText } from "./viewer.js";
+import { box, lessonPlayer, lessonText, make, mayMove, setText } from "./viewer.js";
 
 const END = "End the class? Its tallies and its board are deleted, so download them first.";
 
-/** @param {State} state @returns {Partial<Projector>} */
+/** @param {PageState} state @returns {Partial<Projector>} */
 const shown = ({ panels }) => (panels.room?.isInstructor && panels.projector) || {};
-const button = (label = "", onclick = () => {}) => make("button", { onclick }, label);
+const heading = (text = "") => make("h2", {}, text);
 
 /** @type {Panel} */
 export function projector({ options }) {
   if (!kept.key) return [];
   const { question, figures } = lesson(options.start);
-  const rules = following(
+  const rules = liveBox(
     "diet-rules",
     ({ panels }) => (panels.challenge?.rules ? [panels.room?.title, panels.challenge.rules] : []),
-    ([title, text]) => (title && text ? [make("h2", {}, title), make("p", {}, text)] : []),
+    ([title, text]) => (title && text ? [heading(title), make("p", {}, text)] : []),
   );
-  const lists = following(
-    "diet-lists",
-    (state) => shown(state).lists,
-    (own = []) => own.map((each) => listOf(each)),
-  );
+  const lists = liveLists((state) => shown(state).lists);
   const board = cardsOf((state) => (shown(state).words ? undefined : state.panels.challenge));
   const element = shownIf(
     (state) => shown(state).step,
@@ -49,19 +45,19 @@ export function projector({ options }) {
 }
 
 function steps() {
-  const row = following(
+  const row = liveBox(
     "diet-switcher diet-plan",
     (state) => shown(state).steps,
-    (own = []) =>
-      own.map(([step, title]) =>
-        make("button", { value: step, onclick: () => order("go_to", { step }) }, title),
+    (plan = []) =>
+      plan.map(([step, title]) =>
+        make("button", { value: step, onclick: () => perform("go_to", { step }) }, title),
       ),
   );
   store.watch(
     (state) => shown(state).step,
     (step) => {
-      for (const each of row.querySelectorAll("button"))
-        each.ariaPressed = String(each.value === step);
+      for (const stepButton of row.querySelectorAll("button"))
+        stepButton.ariaPressed = String(stepButton.value === step);
     },
   );
   return row;
@@ -71,11 +67,11 @@ function invitation() {
   const code = make("img", { alt: "QR code of the address to join" });
   const [address, present] = [make("p", { id: "join-address" }), make("p", { id: "present" })];
   const warning = make("p", { className: "diet-warning" });
-  store.watch(shown, (own) => {
-    if (own.code && code.src !== own.code) code.src = own.code;
-    setText(address, own.address?.replace(/\/$/, "") ?? "");
-    setText(present, `${own.present} ${own.present === 1 ? "student is" : "students are"} here`);
-    setText(warning, own.warning ?? "");
+  store.watch(shown, (view) => {
+    if (view.code && code.src !== view.code) code.src = view.code;
+    setText(address, view.address?.replace(/\/$/, "") ?? "");
+    setText(present, `${view.present} ${view.present === 1 ? "student is" : "students are"} here`);
+    setText(warning, view.warning ?? "");
   });
   return box("diet-invitation", code, box("", address, present, warning));
 }
@@ -86,48 +82,50 @@ function lesson(start) {
   let moved = null;
   let isAwaited = false;
   const player = lessonPlayer(start, (to) => (moved = to));
-  const lessonIn = (/** @type {State} */ state) => shown(state).lesson;
+  const lessonIn = (/** @type {PageState} */ state) => shown(state).lesson;
   store.watch(
     (state) => [lessonIn(state)?.id, lessonIn(state)?.board],
     () => {
-      const own = lessonIn(store.get());
-      player.show(own, isAwaited && mayMove());
-      if (isAwaited && own?.id) figures.scrollIntoView({ behavior: mayMove() ? "smooth" : "auto" });
+      const next = lessonIn(store.get());
+      player.show(next, isAwaited && mayMove());
+      const behavior = mayMove() ? "smooth" : "auto";
+      if (isAwaited && next?.id) figures.scrollIntoView({ behavior });
       isAwaited = false;
     },
   );
 
   const step = () => shown(store.get()).step;
   const isRevealed = () => Boolean(shown(store.get()).tally);
-  const reveal = button("", () => order("reveal", { lesson: step(), is_revealed: !isRevealed() }));
+  const toggle = () => perform("reveal", { lesson: step(), is_revealed: !isRevealed() });
+  const reveal = button("", toggle);
   const run = button("Run it", () => {
     isAwaited = true;
-    order("run_lesson", { lesson: step(), moved });
+    perform("run_lesson", { lesson: step(), moved });
   });
   const count = make("p", { id: "predicted", role: "status" });
   store.watch(shown, ({ predicted, tally }) => {
     setText(reveal, tally ? "Hide, and ask again" : "Reveal the predictions");
     setText(count, `${predicted} ${predicted === 1 ? "has" : "have"} predicted`);
   });
-  const words = following(
+  const words = liveBox(
     "",
     (state) => shown(state).words,
-    (own) =>
-      own ? [lessonText("diet-introduction", own.introduction), make("h2", {}, own.question)] : [],
+    (text) =>
+      text ? [lessonText("diet-introduction", text.introduction), heading(text.question)] : [],
   );
-  const tally = following(
+  const tally = liveBox(
     "",
     (state) => shown(state).tally ?? { options: shown(state).words?.options },
-    (own) => [tallyBars(own)],
+    (counts) => [tallyBars(counts)],
   );
-  const equation = following(
+  const equation = liveBox(
     "",
     (state) => shown(state).words?.equation,
-    (own) => [
-      make("details", {}, make("summary", {}, "The equation"), lessonText("diet-equation", own)),
+    (html) => [
+      make("details", {}, make("summary", {}, "The equation"), lessonText("diet-equation", html)),
     ],
   );
-  const isLesson = (/** @type {State} */ state) => shown(state).words;
+  const isLesson = (/** @type {PageState} */ state) => shown(state).words;
   const status = statusLine("lesson", lessonIn);
   const figures = shownIf(isLesson, "diet-shown-run", status, player.element, equation);
   const controls = box("diet-buttons", reveal, run, count);
@@ -135,11 +133,7 @@ function lesson(start) {
 }
 
 function ending() {
-  const files = following(
-    "diet-buttons",
-    (state) => shown(state).files,
-    (own = []) => own.map((each) => actionButton(each)),
-  );
-  const end = button("End the class", () => void (confirm(END) && order("end_class")));
+  const files = liveButtons((state) => shown(state).files);
+  const end = button("End the class", () => void (confirm(END) && perform("end_class")));
   return box("diet-buttons diet-ending", files, end);
 }

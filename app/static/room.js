@@ -1,29 +1,30 @@
 // What a student sees of a live class outside the Room tab. See room/views.py.
-/** @import { Panel, State, Tally } from "./types.js" */
+/** @import { Panel, PageState, Tally } from "./types.js" */
 
 import { act, postUntilAnswered, refresh } from "./api.js";
-import { following, shownIf } from "./board.js";
+import { button, liveBox, shownIf } from "./board.js";
 import { say } from "./events.js";
 import { keep, kept } from "./kept.js";
 import { joinClass } from "./member.js";
-import { moved } from "./places.js";
+import { navigate } from "./places.js";
 import { store } from "./state.js";
 import { box, make } from "./viewer.js";
 
 const WRONG_KEY = "That is not this class's key. Use the address that the server printed last.";
 
-export const isStudent = (/** @type {State} */ { panels }) => panels.room?.isInstructor === false;
+export const isStudent = (/** @type {PageState} */ { panels }) =>
+  panels.room?.isInstructor === false;
 
-/** A refusal of the last press is no longer true once another is made. */
-export function order(action = "", given = {}) {
+/** Sends an action, after clearing any message about the previous one. */
+export function perform(action = "", args = {}) {
   say({});
-  return act({ action, arguments: given });
+  return act({ action, arguments: args });
 }
 
 /** @param {string} step */
 function follow(step) {
   keep({ followed: step });
-  moved(Number(step) ? { tab: "learn", lesson: step } : { tab: "room" });
+  navigate(Number(step) ? { tab: "learn", lesson: step } : { tab: "room" });
 }
 
 /** @type {Panel} */
@@ -49,7 +50,7 @@ export function roomBar() {
     keep({ isOnOwn: !isFollowing.checked });
     if (isFollowing.checked) follow(step());
   };
-  const where = following(
+  const where = liveBox(
     "",
     ({ panels }) => panels.room?.title ?? "",
     (title) => [
@@ -67,13 +68,13 @@ export function roomBar() {
 }
 
 export function handInParts() {
-  const entry = following(
+  const entry = liveBox(
     "",
     ({ panels }) => panels.room?.entry ?? "",
     (text) => [text],
   );
   entry.role = "status";
-  return [make("button", { onclick: () => order("hand_in") }, "Hand in the run on show"), entry];
+  return [button("Hand in the run on show", () => perform("hand_in")), entry];
 }
 
 let predicting = Promise.resolve(true);
@@ -82,17 +83,17 @@ let predicting = Promise.resolve(true);
 export function predict(lesson = "", option = "") {
   if (!isStudent(store.get())) return;
   say({});
-  const asked = { action: "predict", arguments: { lesson, option } };
-  predicting = predicting.then(() => act(asked, postUntilAnswered));
+  const request = { action: "predict", arguments: { lesson, option } };
+  predicting = predicting.then(() => act(request, postUntilAnswered));
 }
 
 /** Under a lesson's question: what was counted, and the tally once it is revealed. @type {Panel} */
 export function prediction({ options }) {
-  const own = (/** @type {State} */ state) =>
+  const counted = (/** @type {PageState} */ state) =>
     isStudent(state) && state.panels.room?.prediction.lesson === options.lesson
       ? { option: state.panels.room?.prediction.option, tally: state.panels.room?.tally }
       : {};
-  const words = following("diet-prediction", own, ({ option, tally }) => [
+  const words = liveBox("diet-prediction", counted, ({ option, tally }) => [
     option ? make("p", {}, `Counted: “${option}”.`) : "",
     tally ? tallyBars(tally) : "",
   ]);
@@ -103,11 +104,11 @@ export function prediction({ options }) {
 /** Without counts, it lists the options. @param {Partial<Tally>} tally */
 export function tallyBars({ options = [], counts, answer }) {
   const total = counts?.reduce((sum, count) => sum + count, 0) || 1;
-  const rows = options.map((option, place) => {
+  const rows = options.map((option, index) => {
     const text = make("span", {}, option === answer ? `✓ ${option}` : option);
     const row = make("li", { className: option === answer ? "answer" : "" }, text);
-    if (counts) row.append(make("b", {}, String(counts[place])));
-    row.style.setProperty("--share", `${(100 * (counts?.[place] ?? 0)) / total}%`);
+    if (counts) row.append(make("b", {}, String(counts[index])));
+    row.style.setProperty("--share", `${(100 * (counts?.[index] ?? 0)) / total}%`);
     return row;
   });
   return box("diet-tally", make("ul", {}, ...rows));

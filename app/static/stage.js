@@ -1,15 +1,15 @@
-// The right-hand side: the recording at first, then the run that the visitor starts or chooses.
-/** @import { Panel, Stage, State } from "./types.js" */
+// The stage, on the right of the Unlearn tab. It shows a recording, and then the visitor's runs.
+/** @import { Panel, Stage, PageState } from "./types.js" */
 
 import { act } from "./api.js";
-import { boardOf, following, listOf, statusLine } from "./board.js";
+import { boardOf, button, inlineForm, listOf, liveBox, liveButtons, statusLine } from "./board.js";
 import { kept } from "./kept.js";
 import { isActive } from "./phases.js";
 import { play, store } from "./state.js";
 import { uploader } from "./uploads.js";
-import { actionButton, box, make, runPanel } from "./viewer.js";
+import { box, make, runPanel } from "./viewer.js";
 
-const stageIn = (/** @type {State} */ state) => state.panels.run;
+const stageIn = (/** @type {PageState} */ state) => state.panels.run;
 const runId = () => stageIn(store.get())?.run.id;
 
 /** @type {Panel} */
@@ -17,39 +17,23 @@ export function stage({ options, trigger }) {
   const loading = uploader("run", options, () => ({ model: kept.form?.model ?? "" }));
   const trying = uploader("trial", options, () => ({ run: runId() }));
   const tryButton = trying.button("Try any picture on both models", { multiple: true });
-  const own = (id = "", /** @type {Node[]} */ ...parts) => make("div", { id }, ...parts);
+  const section = (id = "", /** @type {Node[]} */ ...parts) => make("div", { id }, ...parts);
+  const board = (/** @type {"map" | "search" | "trial"} */ kind) =>
+    boardOf(kind, (state) => stageIn(state)?.[kind]);
   const more = {
-    "Latent map": own("map", ...boardOf("map", (state) => stageIn(state)?.map)),
-    "Try a search": own(
-      "service",
-      searchForm(),
-      ...boardOf("search", (state) => stageIn(state)?.search),
-    ),
-    "Try a picture": own(
-      "trial",
-      tryButton,
-      trying.line,
-      ...boardOf("trial", (state) => stageIn(state)?.trial),
-    ),
+    "Latent map": section("map", ...board("map")),
+    "Try a search": section("service", searchForm(), ...board("search")),
+    "Try a picture": section("trial", tryButton, trying.line, ...board("trial")),
   };
-  const choice = following(
+  const choice = liveBox(
     "diet-lists",
     (state) => ({ runs: stageIn(state)?.runs, isBusy: isActive(stageIn(state)) }),
     ({ runs, isBusy }) => (runs ? [listOf(runs, isBusy)] : []),
   );
-  const files = following(
-    "diet-buttons",
-    (state) => stageIn(state)?.downloads,
-    (buttons = []) => buttons.map((each) => actionButton(each)),
-  );
-  const link = following("diet-buttons", (state) => stageIn(state)?.link, linkButtons);
-  const bar = box(
-    "diet-run-bar",
-    choice,
-    link,
-    files,
-    own("load-run", loading.button("Load a run"), loading.line),
-  );
+  const files = liveButtons((state) => stageIn(state)?.downloads);
+  const link = liveBox("diet-buttons", (state) => stageIn(state)?.link, linkButtons);
+  const load = section("load-run", loading.button("Load a run"), loading.line);
+  const bar = box("diet-run-bar", choice, link, files, load);
   const run = runPanel(store, {
     run: (state) => stageIn(state)?.run,
     playback: (state) => state.playbacks.run,
@@ -65,11 +49,11 @@ export function stage({ options, trigger }) {
       const hasEnded = phase === "stored" && ["waiting", "live"].includes(run.dataset.phase ?? "");
       if (hasEnded) trigger("submit");
       run.dataset.phase = phase;
-      run.ariaBusy = String(phase === "waiting"); // it still shows the run before
+      run.ariaBusy = String(phase === "waiting"); // it still shows the previous run
     },
   );
   const status = statusLine("run", stageIn, "status");
-  status.addEventListener("diet-action", () => play.run({ type: "skip" })); // which is Stop
+  status.addEventListener("diet-action", () => play.run({ type: "skip" })); // Stop was pressed
   return [status, run];
 }
 
@@ -90,12 +74,8 @@ function linkButtons(link) {
       () => {},
     );
   };
-  const adopt = make(
-    "button",
-    { onclick: () => (location.hash = link.fragment) },
-    "Use its settings",
-  );
-  return [adopt, make("button", { onclick: share }, "Link"), field, words];
+  const adopt = button("Use its settings", () => (location.hash = link.fragment));
+  return [adopt, button("Link", share), field, words];
 }
 
 function searchForm() {
@@ -106,19 +86,10 @@ function searchForm() {
   });
   const backwards = make("input", { type: "checkbox", onchange: () => form.requestSubmit() });
   const label = make("label", {}, backwards, "Sort backwards");
-  const form = make(
-    "form",
-    { className: "diet-search" },
-    query,
-    make("button", {}, "Search"),
-    label,
-  );
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    act({
-      action: "search",
-      arguments: { run: runId(), query: query.value, backwards: backwards.checked },
-    });
+  const search = () => {
+    const args = { run: runId(), query: query.value, backwards: backwards.checked };
+    act({ action: "search", arguments: args });
   };
+  const form = inlineForm(search, query, make("button", {}, "Search"), label);
   return form;
 }

@@ -1,11 +1,11 @@
 // The page's one store.
-/** @import { State } from "./types.js" */
+/** @import { PageState } from "./types.js" */
 
 import { kept } from "./kept.js";
 import { AT_REST, createStore, playbackControl } from "./viewer.js";
 
 export const store = createStore(
-  /** @type {State} */ ({
+  /** @type {PageState} */ ({
     place: { tab: "unlearn", lesson: "1" },
     panels: {},
     upload: "",

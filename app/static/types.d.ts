@@ -10,7 +10,7 @@ export type Cards = { cards?: viewer.Card[]; thumbnails?: viewer.Thumbnails };
 
 export type Board<Shown = Cards> = {
   status?: Status;
-  refusal?: string; // of the last press
+  refusal?: string; // why the last press started no job
   aside?: string; // the same, if a job was under way
   stop?: viewer.Button;
   isOutdated?: boolean;
@@ -28,7 +28,7 @@ export type Stage = Board & {
   trial?: Board;
   map?: Board;
 };
-export type Lesson = course.Lesson & { number: string } & Board<course.Lesson["board"]>;
+export type LessonState = course.Lesson & { number: string } & Board<course.Lesson["board"]>;
 export type Picker = {
   pictures: {
     thumbnails: { id: string; name: string; source: string }[];
@@ -62,12 +62,12 @@ export type Projector = {
   words?: course.LessonWords;
   predicted?: number;
   tally?: Tally | null;
-  lesson?: Lesson;
+  lesson?: LessonState;
 };
 
 export type Panels = Record<string, any> & {
   run?: Stage;
-  lesson?: Lesson;
+  lesson?: LessonState;
   picker?: Picker | null;
   room?: Membership;
   challenge?: Challenge;
@@ -75,13 +75,13 @@ export type Panels = Record<string, any> & {
 };
 
 export type Message = { text?: string; warning?: string; canUndo?: boolean };
-export type State = viewer.ViewerState & {
+export type PageState = viewer.ViewerState & {
   place: Place;
   panels: Panels; // of every tab that has been open
   upload: string; // the id of the visitor's pictures
   sessions: number; // how many the server has begun for this page
   connection: "online" | "offline" | "logged out";
-  pressed: string; // the kind of job whose press is on its way
+  pressed: string; // the kind of job that a press has asked for, until the server answers
   message: Message;
   tourStep: number | null;
 };

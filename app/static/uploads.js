@@ -10,7 +10,8 @@ import { box, make } from "./viewer.js";
 const UPLOADS_AT_ONCE = 4;
 
 /**
- * @param {string} action claims the files
+ * Returns a way to send files, a maker of buttons for it, and the line that shows its progress.
+ * @param {string} action the server's action that claims the files
  * @param {{mostBytes: number, mostFiles: number}} limits
  * @param {() => object} more gives the action's further arguments
  * @param {(answer: any) => void} onTaken
@@ -29,7 +30,7 @@ export function uploader(action, { mostBytes, mostFiles }, more = () => ({}), on
     const sendInTurn = async () => {
       for (let next; batch === latest && (next = queue.shift());) {
         say(`Sending ${files.length - queue.length} of ${files.length}…`);
-        await next[1].slice(0, 1).arrayBuffer(); // a dropped folder fails here, and is not tried for ever
+        await next[1].slice(0, 1).arrayBuffer(); // a dropped folder fails here, before any retry
         await postUntilAnswered(`upload/${purpose}/${batch}/${next[0]}`, next[1]);
       }
     };
@@ -41,8 +42,8 @@ export function uploader(action, { mostBytes, mostFiles }, more = () => ({}), on
       await Promise.all(Array.from({ length: UPLOADS_AT_ONCE }, sendInTurn));
       if (batch !== latest) return;
       const names = files.map((file) => file.webkitRelativePath || file.name);
-      const order = { action, arguments: { purpose, batch, names, ...more() } };
-      onTaken(await postUntilAnswered("do", JSON.stringify(order)));
+      const claim = { action, arguments: { purpose, batch, names, ...more() } };
+      onTaken(await postUntilAnswered("do", JSON.stringify(claim)));
       say();
     } catch (error) {
       queue.length = 0;
@@ -54,13 +55,13 @@ export function uploader(action, { mostBytes, mostFiles }, more = () => ({}), on
   function button(label, kind = {}) {
     const input = make("input", { type: "file", hidden: true, ...kind });
     input.onchange = () => send([...(input.files ?? [])]).finally(() => (input.value = ""));
-    const own = make("span", {}, input, make("button", { onclick: () => input.click() }, label));
-    own.ondragover = (event) => event.preventDefault();
-    own.ondrop = (event) => {
+    const target = make("span", {}, input, make("button", { onclick: () => input.click() }, label));
+    target.ondragover = (event) => event.preventDefault();
+    target.ondrop = (event) => {
       event.preventDefault();
       send([...(event.dataTransfer?.files ?? [])]);
     };
-    return own;
+    return target;
   }
 
   return { send, button, line };

@@ -1,4 +1,4 @@
-// The viewer, as far as the page uses it.
+// What the page uses of the library's scripts, which also draw reports and the static site.
 
 export * from "../../diet_core/figures/static/dom.js";
 export * from "../../diet_core/course/static/lesson.js";

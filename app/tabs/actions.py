@@ -1,4 +1,4 @@
-"""What the viewer's buttons and lists can do."""
+"""The actions behind the buttons and dropdowns that the page's scripts draw."""
 
 import shutil
 from typing import Literal
@@ -10,7 +10,7 @@ from diet_core.utils.errors import DietError
 from ..serving.caches import PrivateFeatureCache
 from ..serving.jobs import RUN, Job
 from ..serving.lab import Visitor
-from ..serving.routes import Action, File
+from ..serving.routes import Download, PageAction
 from ..serving.run_archive import MOST_RUN_BYTES, read_run_file, run_file
 from ..serving.sessions import StoredRun
 from ..serving.state import Json
@@ -23,7 +23,7 @@ def _stop(visitor: Visitor, /, kind: str) -> None:
         job.stop()
 
 
-def _save(visitor: Visitor, /, kind: str, about: str, label: str) -> File:
+def _save(visitor: Visitor, /, kind: str, about: str, label: str) -> Download:
     job = visitor.session.latest(kind, about) if kind != RUN else None
     if not (job and job.result and label in job.result.get("files", {})):
         raise DietError("The server no longer has that file.")
@@ -56,17 +56,16 @@ def _remove(visitor: Visitor, /, run: str) -> None:
         visitor.session.drop(stored)
 
 
-def _download(visitor: Visitor, /, run: str, kind: Literal["run", "adapter", "report"]) -> File:
-    stored = visitor.stored_run(run)
-    drawings = [sheet for (own, _), sheet in visitor.session.drawings.items() if own == run]
-    return File(*run_file(stored.run, kind, drawings))
+def _download(visitor: Visitor, /, run: str, kind: Literal["run", "adapter", "report"]) -> Download:
+    drawings = [sheet for (run_id, _), sheet in visitor.session.drawings.items() if run_id == run]
+    return Download(*run_file(visitor.stored_run(run).run, kind, drawings))
 
 
 def _map(visitor: Visitor, /, run: str) -> None:
     stored = visitor.stored_run(run)
     if stored.run.metadata.images and stored.run.latent_map is None:
         stored.map_error = ""
-        stored.mapping = stored.mapping or start_map(stored.run)
+        stored.pending_map = stored.pending_map or start_map(stored.run)
 
 
 def _search(visitor: Visitor, /, run: str, query: str, backwards: bool) -> None:
@@ -109,7 +108,7 @@ def _load(
 
 
 def _clear_stage(visitor: Visitor) -> None:
-    """Drop what is said of the last press, as another run is about to be shown."""
+    """Remove the last run's status and refusal, because another run is about to be shown."""
     job = visitor.session.latest(RUN)
     if job and job.is_active:
         raise DietError("Another run can be shown once this one has ended, or is stopped.")
@@ -117,7 +116,7 @@ def _clear_stage(visitor: Visitor) -> None:
     visitor.session.refusals.pop(RUN, None)
 
 
-ACTIONS: dict[str, Action] = {
+ACTIONS: dict[str, PageAction] = {
     "stop": _stop,
     "save": _save,
     "choose": _choose,

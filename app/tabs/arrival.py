@@ -1,4 +1,4 @@
-"""Fill the form in: from the browser's copy after a reload, from a link, or from an upload."""
+"""An arrival: the event that fills in the form after a reload, a link or an upload."""
 
 import json
 from contextlib import suppress
@@ -28,22 +28,23 @@ def add_arrival(page: Page, header: gr.HTML) -> None:
     controls = [page.blocks[name] for name in names]
     answer = page.name(_ANSWER, gr.JSON(visible=False))
     lessons = [f"lesson {number}" for number in BY_NUMBER]
-    placed = ["tabs", "lesson", *lessons]
-    page.on_in_browser(header.select, f"placed({len(lessons)})", outputs=placed)
+    navigation = ["tabs", "lesson", *lessons]
+    page.on_in_browser(header.select, f"placeUpdates({len(lessons)})", outputs=navigation)
     page.on(header.submit, partial(_arrive, page), [_ANSWER], before="sendArrival(values)")
-    # Through the browser, as the server would rebuild each of a hundred outputs for every visitor.
-    filled = {name: each for name, each in page.blocks.items() if name not in (*placed, _ANSWER)}
-    filling = in_browser(f"updatesOf({json.dumps(list(filled))}, ...values)")
-    listed = json.dumps(names)
-    answer.change(None, answer, list(filled.values()), js=filling, **QUIET).then(
-        None, [*controls, answer], js=in_browser(f"arrived({listed}, values)"), **QUIET
+    # The browser applies the updates. Gradio's server would rebuild 100 outputs for each visitor.
+    filled = {name: page.blocks[name] for name in page.blocks if name not in (*navigation, _ANSWER)}
+    apply_updates = in_browser(f"updatesOf({json.dumps(list(filled))}, ...values)")
+    names_json = json.dumps(names)
+    answer.change(None, answer, list(filled.values()), js=apply_updates, **QUIET).then(
+        None, [*controls, answer], js=in_browser(f"arrived({names_json}, values)"), **QUIET
     )
-    page.on_in_browser([each.change for each in controls], f"saveForm({listed}, values)", names)
+    changes = [control.change for control in controls]
+    page.on_in_browser(changes, f"saveForm({names_json}, values)", names)
 
 
 def _arrive(page: Page, visitor: Visitor, values: Values) -> Updates:
     caller, sent = values["caller"], values
-    updates = _readable(page, caller.get("saved"))
+    updates = _valid_saved_values(page, caller.get("saved"))
     values = applied(values, updates)
     answer: dict[str, Any] = {"turn": str(caller.get("turn"))}
     if isinstance(fragment := caller.get("fragment"), str):
@@ -52,25 +53,25 @@ def _arrive(page: Page, visitor: Visitor, values: Values) -> Updates:
             _require_known_place(page, link)
             if link.fills_the_form:
                 is_from_lesson = bool(caller.get("isFromLesson"))
-                filled, answer["text"] = _filling_in(link, visitor, values, is_from_lesson)
+                filled, answer["text"] = _link_updates(link, visitor, values, is_from_lesson)
                 updates, values = merged(updates, filled), applied(values, filled)
             answer["fragment"] = fragment
         except DietError as error:
             answer["warning"] = f"This link cannot be opened. {error}"
-    updates = merged(updates, *(each.layout(visitor, values) for each in page.tabs.values()))
-    if (tab := str(caller.get("tab"))) in page.tabs:
+    updates = merged(updates, *(tab.layout(visitor, values) for tab in page.tabs.values()))
+    if (tab_name := str(caller.get("tab"))) in page.tabs:
         try:
-            page.tabs[tab].opened(visitor, applied(values, updates))
+            page.tabs[tab_name].opened(visitor, applied(values, updates))
         except DietError as error:
-            visitor.session.refuse(tab, str(error))
-    # A value that is the same is left alone, since the visitor may have typed there meanwhile.
+            visitor.session.refuse(tab_name, str(error))
+    # Unchanged values are not sent back, since the visitor may have typed over them meanwhile.
     for name, update in updates.items():
         if name in sent and update.get("value", ...) == sent[name]:
             del update["value"]
     return {_ANSWER: answer | {"updates": updates}}
 
 
-def _readable(page: Page, saved: object) -> Updates:
+def _valid_saved_values(page: Page, saved: object) -> Updates:
     """Return the saved values that the controls can take. The server may have changed since."""
     values = {}
     for name, value in saved.items() if isinstance(saved, dict) else ():
@@ -86,17 +87,17 @@ def _require_known_place(page: Page, link: Link) -> None:
         raise DietError(f"The tabs are {', '.join(page.tabs)}.")
 
 
-def _filling_in(
+def _link_updates(
     link: Link, visitor: Visitor, values: Values, is_from_lesson: bool
 ) -> tuple[Updates, str]:
-    """Return the updates that show a link, and what to say. A lesson spares typed work."""
+    """Return a link's updates and a message. A lesson's link keeps the visitor's own task."""
     settings = visitor.hosting.settings(link.settings).without_unread()
     parts = [settings.method_spec.title, pluralize(settings.shots, "shot")]
     summary = ", ".join(filter(None, [*parts, changed_settings(settings)]))
-    updates = settings_panel.showing(settings) | {"picker": None}
+    updates = settings_panel.values_for(settings) | {"picker": None}
     form = Form.read(visitor, values)
     if is_from_lesson and form.is_own_work:
         text = f"The lesson's settings are filled in: {summary}. Your pictures and names stay."
         return updates, text
     text = f"The link is filled in: {summary}. Press Unlearn. {link.remark}".strip()
-    return updates | task_panel.showing(form, link), text
+    return updates | task_panel.values_for(form, link), text

@@ -1,4 +1,4 @@
-"""Is it really gone? The audit of the run on show."""
+"""The Audit tab: check whether the run on show has really removed its concept."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from diet_core.utils.progress import Work
 from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.routes import File, Place
+from ..serving.routes import Download, Place
 from ..serving.sessions import StoredRun, Upload
 from ..serving.state import Json
 from .form import files_on_server
@@ -31,13 +31,11 @@ _KIND = "audit"
 
 
 class AuditTab(Tab):
-    """The Audit tab."""
-
     def __init__(self, page: Page) -> None:
         markup(note(_INTRODUCTION))
         board("audited")
-        listed = [(name.replace("_", " ").capitalize(), name) for name in CHECKS]
-        checks = gr.CheckboxGroup(listed, value=list(CHECKS), label="Checks", container=False)
+        choices = [(name.replace("_", " ").capitalize(), name) for name in CHECKS]
+        checks = gr.CheckboxGroup(choices, value=list(CHECKS), label="Checks", container=False)
         page.control("checks", checks)
         with gr.Row(elem_classes="diet-controls"):
             hint = "Optional, such as: a sketch of a {}; lapdog"
@@ -63,18 +61,17 @@ def _audit(visitor: Visitor, values: Values) -> None:
     pictures = _pictures_of(stored, concept, visitor.session.upload)
     audit = visitor.lab.engine.audit(stored.run, pictures, concept, wordings, values["checks"])
     seconds = 20 if stored.run.settings.depth == "readout" else 120
-    about = f"{stored.id} {concept}"
-    visitor.submit(
-        Job(lambda _: _board(stored, audit), seconds, _KIND, about, files=pictures.files)
-    )
+    work, about = _board(stored, audit), f"{stored.id} {concept}"
+    visitor.submit(Job(lambda _: work, seconds, _KIND, about, files=pictures.files))
 
 
 def _board(stored: StoredRun, audit: Work[Audit]) -> Work[Json]:
     audited = yield from audit
     message = f"Audited “{stored.name}”."
-    if not stored.task and any(e.key == "relearning" and not e.curves for e in audited.findings):
+    relearning = [finding for finding in audited.findings if finding.key == "relearning"]
+    if not stored.task and not all(finding.curves for finding in relearning):
         message += " Relearning needs the run's pictures, which you can upload under Unlearn."
-    saved = File("diet-audit.json", audit_json(audited).encode())
+    saved = Download("diet-audit.json", audit_json(audited).encode())
     files = {"Download the audit (.json)": lambda: saved}
     return audit_board(audited) | {"message": message, "files": files}
 

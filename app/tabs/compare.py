@@ -1,4 +1,4 @@
-"""This visitor's runs against each other."""
+"""The Compare tab: run several methods on one task, and rank the visitor's runs."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,15 +10,9 @@ import gradio as gr
 from diet_core.bench.series import RunOutcome, RunRequest
 from diet_core.course.recordings import recorded_seed
 from diet_core.data.task import Task
+from diet_core.figures import comparison
 from diet_core.figures.cards import select
-from diet_core.figures.comparison import (
-    ListedRun,
-    TaskIdentity,
-    comparison_cards,
-    shots_card,
-    side_cards,
-    trade_off_point,
-)
+from diet_core.figures.comparison import ListedRun, TaskIdentity
 from diet_core.figures.run_view import changed_settings, thumbnails
 from diet_core.io.link import Link
 from diet_core.methods import METHODS
@@ -52,15 +46,13 @@ _SIDES = ("left", "right")
 
 
 class CompareTab(Tab):
-    """The Compare tab."""
-
     def __init__(self, page: Page) -> None:
         markup(note(_INTRODUCTION))
-        listed = [
+        choices = [
             (f"{spec.title} †" if spec.needs.retain_images else spec.title, name)
             for name, spec in METHODS.items()
         ]
-        methods = gr.CheckboxGroup(listed, value=list(METHODS), label="Methods", container=False)
+        methods = gr.CheckboxGroup(choices, value=list(METHODS), label="Methods", container=False)
         page.control("methods", methods)
         with gr.Row(elem_classes="diet-controls"):
             brakes = gr.Radio(list(_BRAKES), value=_OWN_BRAKE, label="The brake", scale=2)
@@ -82,60 +74,65 @@ class CompareTab(Tab):
         by_task: dict[TaskIdentity, list[StoredRun]] = {t: [] for t in list(session.shot_curves)}
         for stored in list(session.runs):
             by_task.setdefault(TaskIdentity.of(stored.run.metadata), []).append(stored)
-        progress: Json = {name: {} for side in _SIDES for name in (side, f"{side}-map")}
-        progress[_KIND] = board_state(visitor, _KIND)
+        panels: Json = {name: {} for side in _SIDES for name in (side, f"{side}-map")}
+        panels[_KIND] = board_state(visitor, _KIND)
         if not by_task:
-            return progress | {"runs": {"status": status("No runs yet. Press Compare methods.")}}
+            return panels | {"runs": {"status": status("No runs yet. Press Compare methods.")}}
         by_key = {task.key: task for task in by_task}
         on_show = TaskIdentity.of(visitor.on_show.run.metadata)
         task = by_key.get(session.choices.get("task", on_show.key), next(reversed(by_task)))
-        titles = {each.key: each.title for each in by_task}
-        listed = select("Results on", titles, task.key, "choose", key="task")
-        results = {"lists": [listed], "board": _results(session, task, by_task[task])}
-        return progress | {"runs": results} | _sides(session, by_task[task])
+        titles = {key: identity.title for key, identity in by_key.items()}
+        dropdown = select("Results on", titles, task.key, "choose", key="task")
+        results = {"lists": [dropdown], "board": _results(session, task, by_task[task])}
+        return panels | {"runs": results} | _sides(session, by_task[task])
 
 
 def _results(session: Session, task: TaskIdentity, runs: Sequence[StoredRun]) -> Part:
     """Return the task's cards. What was asked for last comes first, right under the buttons."""
     curves = session.shot_curves.get(task, {})
-    listed = [ListedRun(each.id, each.name, each.run) for each in runs]
+    listed_runs = [ListedRun(stored.id, stored.name, stored.run) for stored in runs]
     are_curves_new = "curves" in session.choices
 
     def cards() -> Json:
-        ranking, over_shots = list(comparison_cards(listed)), [shots_card(curves)] if curves else []
+        ranking = list(comparison.comparison_cards(listed_runs))
+        over_shots = [comparison.shots_card(curves)] if curves else []
         return {"cards": over_shots + ranking if are_curves_new else ranking + over_shots}
 
-    facts = ascii(([each.id for each in runs], curves, are_curves_new))
-    return Part(hashlib.sha256(facts.encode()).hexdigest()[:16], cards)
+    version = ascii(([stored.id for stored in runs], curves, are_curves_new))
+    return Part(hashlib.sha256(version.encode()).hexdigest()[:16], cards)
 
 
 def _sides(session: Session, runs: Sequence[StoredRun]) -> Json:
     """Return two of the runs, to stand side by side."""
 
     def side(key: str, fallback: StoredRun) -> Json:
-        stored = next((each for each in runs if each.id == session.choices.get(key)), fallback)
-        labels = {each.id: each.label for each in runs}
-        listed = select(f"{key.capitalize()} run", labels, stored.id, "choose", key=key)
-        run = stored.run
-        cards = Part(
-            f"{stored.id} side",
-            lambda: {"cards": side_cards(run), "thumbnails": thumbnails(run.metadata.images)},
+        stored = next(
+            (option for option in runs if option.id == session.choices.get(key)), fallback
         )
-        return {key: {"lists": [listed], "board": cards}, f"{key}-map": map_state(stored)}
+        labels = {option.id: option.label for option in runs}
+        dropdown = select(f"{key.capitalize()} run", labels, stored.id, "choose", key=key)
+        run = stored.run
 
-    ends = zip(_SIDES, [*runs[:1], *runs[1:][-1:]], strict=False)
-    return {name: state for key, run in ends for name, state in side(key, run).items()}
+        def cards() -> Json:
+            images = run.metadata.images
+            return {"cards": comparison.side_cards(run), "thumbnails": thumbnails(images)}
+
+        shown = {"lists": [dropdown], "board": Part(f"{stored.id} side", cards)}
+        return {key: shown, f"{key}-map": map_state(stored)}
+
+    first_and_last = zip(_SIDES, [*runs[:1], *runs[1:][-1:]], strict=False)
+    return {name: state for key, run in first_and_last for name, state in side(key, run).items()}
 
 
 def _compare(visitor: Visitor, values: Values) -> None:
     task, settings, link = read_run_form(visitor, values)
-    orders = [RunRequest(each.method_spec.title, each) for each in _ticked(values, settings)]
-    _start(visitor, task, orders, link)
+    ticked = _ticked(values, settings)
+    _start(visitor, task, [RunRequest(chosen.method_spec.title, chosen) for chosen in ticked], link)
 
 
 def _vary_shots(visitor: Visitor, values: Values) -> None:
     task, settings, link = read_run_form(visitor, values)
-    training = [each for each in _ticked(values, settings) if each.method_spec.needs.shots]
+    training = [chosen for chosen in _ticked(values, settings) if chosen.method_spec.needs.shots]
     images = len(next(iter(task.concepts.values())))
     if not training:
         raise DietError("The ticked methods take no shots. Tick one that trains.")
@@ -143,17 +140,17 @@ def _vary_shots(visitor: Visitor, values: Values) -> None:
         raise DietError("The curve needs pictures of the kept classes, and there are none.")
     if images < 3:
         raise DietError(f"The curve needs three pictures of the concept, and has {images}.")
-    orders = [
-        RunRequest(f"{each.method_spec.title}, {pluralize(n, 'shot')}", each.changed(shots=n))
-        for each in training
+    requests = [
+        RunRequest(f"{base.method_spec.title}, {pluralize(n, 'shot')}", base.changed(shots=n))
+        for base in training
         for n in _SHOTS
         if n < images
     ]
-    _start(visitor, replace(task, chosen_shots=None, compared_shots=_SHOTS), orders, link)
+    _start(visitor, replace(task, chosen_shots=None, compared_shots=_SHOTS), requests, link)
 
 
 def _ticked(values: Values, settings: Settings) -> list[Settings]:
-    """Return each ticked method's settings. The Unlearn tab has no say in the brake."""
+    """Return each ticked method's settings. The brake comes from this tab, not from Unlearn."""
     if not values["methods"]:
         raise DietError("Tick at least one method.")
     for_all = _BRAKES[values["brakes"]]
@@ -167,38 +164,37 @@ def _ticked(values: Values, settings: Settings) -> list[Settings]:
     ]
 
 
-def _start(visitor: Visitor, task: Task, orders: Sequence[RunRequest], link: Link) -> None:
-    settings = orders[0].settings
-    seconds = len(orders) * (1.5 if settings.depth == "readout" else 60)
+def _start(visitor: Visitor, task: Task, requests: Sequence[RunRequest], link: Link) -> None:
+    settings = requests[0].settings
+    seconds = len(requests) * (1.5 if settings.depth == "readout" else 60)
     with suppress(DietError):  # a method that refuses the task says so in its turn
-        seconds += visitor.lab.engine.expected_seconds(
-            task, settings.changed(epochs=1).without_unread()
-        )
-    work = _run_series(visitor, task, orders, link)
+        one_epoch = settings.changed(epochs=1).without_unread()
+        seconds += visitor.lab.engine.expected_seconds(task, one_epoch)
+    work = _run_series(visitor, task, requests, link)
     visitor.submit(Job(lambda _: work, seconds, _KIND, files=task.files))
 
 
 def _run_series(
-    visitor: Visitor, task: Task, orders: Sequence[RunRequest], link: Link
+    visitor: Visitor, task: Task, requests: Sequence[RunRequest], link: Link
 ) -> Work[Json]:
     """Make the runs in turn. One that cannot be made is named, and the others go on."""
     session, engine = visitor.session, visitor.lab.engine
     refusals = []
-    cached = sum(bool(engine.cached(task, order.settings)) for order in orders)
+    cached = sum(bool(engine.cached(task, request.settings)) for request in requests)
 
-    def keep(order: RunRequest, outcome: RunOutcome) -> None:
+    def keep(request: RunRequest, outcome: RunOutcome) -> None:
         run = outcome.run
         if run is None:
-            refusals.append(f"{order.label} was left out: {outcome.error}")
+            refusals.append(f"{request.label} was left out: {outcome.error}")
         elif task.compared_shots:
             _add_to_curves(session, run)
-        elif known := [stored for stored in session.runs if stored.run is run]:
-            visitor.put_on_show(known[0])
+        elif already_stored := [stored for stored in session.runs if stored.run is run]:
+            visitor.put_on_show(already_stored[0])
         else:
-            visitor.keep(StoredRun(run, order.settings, task, link))
+            visitor.keep(StoredRun(run, request.settings, task, link))
 
-    yield from engine.run_series(task, orders, keep)
-    finished = f"Finished {pluralize(len(orders) - len(refusals), 'run')} on "
+    yield from engine.run_series(task, requests, keep)
+    finished = f"Finished {pluralize(len(requests) - len(refusals), 'run')} on "
     finished += quoted_list(task.concepts)
     finished += f", {cached} of them from the cache of identical runs." if cached else "."
     if len(session.runs) == RUNS_KEPT:
@@ -207,8 +203,8 @@ def _run_series(
 
 
 def _add_to_curves(session: Session, run: Run) -> None:
-    """Keep only the run's point: five runs a method would push the visitor's own out."""
-    if point := trade_off_point(run.after):
+    """Keep only the run's point, as storing five runs a method would evict the visitor's own."""
+    if point := comparison.trade_off_point(run.after):
         task = TaskIdentity.of(run.metadata)
         changed = changed_settings(run.settings, Settings(seed=recorded_seed()))
         label = ", ".join(filter(None, [run.metadata.method_title, changed]))

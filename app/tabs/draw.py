@@ -1,4 +1,4 @@
-"""The model's own drawings: the subspace paper's pictures, and a run's before and after."""
+"""The Draw tab: pictures optimised to match a prompt, before and after something is removed."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,7 +30,7 @@ from diet_core.words.word_lists import THEMES
 from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.routes import File, Place
+from ..serving.routes import Download, Place
 from ..serving.state import Json, Part
 from .page import Page, Tab, Updates, Values, merged
 from .stage import run_and_concept
@@ -42,12 +42,12 @@ _PLAIN = "plain"
 _OF_A_RUN = "run"
 _OWN_THEME = "my own"
 _EXPERIMENTS = [
-    *((each.title, name) for name, each in EXAMPLES.items()),
+    *((example.title, name) for name, example in EXAMPLES.items()),
     ("Just draw it", _PLAIN),
     ("A run, before and after", _OF_A_RUN),
 ]
-# By experiment, or by theme: a prompt needs something to remove.
-_PROMPTS = {name: each.prompt for name, each in EXAMPLES.items()} | {
+# Example prompts, by experiment or theme. Each contains something for that theme to remove.
+_PROMPTS = {name: example.prompt for name, example in EXAMPLES.items()} | {
     _PLAIN: "a photo of an owl",
     "painting styles": "a cubist teapot",
     "weapons": "a knight with a sword",
@@ -60,8 +60,6 @@ _MODEL_NOTE = (
 
 
 class DrawTab(Tab):
-    """The Draw tab."""
-
     def __init__(self, page: Page) -> None:
         with gr.Row(elem_classes="diet-columns"):
             with gr.Column(scale=0, min_width=320, elem_classes="diet-steps"):
@@ -117,9 +115,8 @@ def _add_controls(page: Page) -> None:
     page.control("drawn_theme", themes)
     page.control("drawn_phrases", list_box("Phrases to remove", visible=False))
     step_heading(2, "What to draw")
-    page.control(
-        "prompt", gr.Textbox(_PROMPTS[first], label="Prompt", max_lines=1, container=False)
-    )
+    prompt = gr.Textbox(_PROMPTS[first], label="Prompt", max_lines=1, container=False)
+    page.control("prompt", prompt)
     with page.name("drawn run", gr.Column(visible=False)):
         board("drawn")
     step_heading(3, "The drawing")
@@ -137,20 +134,14 @@ def _draw(visitor: Visitor, values: Values) -> None:
         stored = visitor.usable(visitor.on_show)
         concept = run_and_concept(visitor, may_be_all=False)[1] or 0
         settings = DrawingSettings(model=stored.run.settings.model, **numbers)
-        drawing, images, subject = (
-            partial(draw_forgetting, stored.run, concept),
-            4,
-            (stored.id, concept),
-        )
+        drawing = partial(draw_forgetting, stored.run, concept)
+        images, subject = 4, (stored.id, concept)
     else:
         prompt, removals = read_prompt(values["prompt"] or ""), _removals(values)
         model = visitor.hosting.settings({"model": values["model"]}).model
         settings = DrawingSettings(model=model, precision=values["precision"], **numbers)
-        drawing, images, subject = (
-            partial(draw_removals, prompt, removals),
-            count_images(removals),
-            None,
-        )
+        drawing = partial(draw_removals, prompt, removals)
+        images, subject = count_images(removals), None
     frames, seconds = visitor.lab.engine.draw(drawing, settings, images)
 
     def work(job: Job) -> Work[Json]:
@@ -184,15 +175,15 @@ def _removals(values: Values) -> list[Removal]:
 
 
 def _board(sheet: Sheet) -> Json:
-    def row() -> File:
-        return File("diet-drawing.png", png_bytes(sheet_image(sheet), sheet))
+    def row() -> Download:
+        return Download("diet-drawing.png", png_bytes(sheet_image(sheet), sheet))
 
-    def embedding(panel: Panel) -> File:
+    def embedding(panel: Panel) -> Download:
         name = "-".join(panel.label.split("(")[0].replace(":", "").lower().split())
-        return File(f"diet-{name}.npy", npy_bytes(panel.embedding))
+        return Download(f"diet-{name}.npy", npy_bytes(panel.embedding))
 
-    files = {f"Embedding (.npy): {each.label}": partial(embedding, each) for each in sheet.panels}
-    return {"cards": [sheet_card(_KIND, sheet)], "files": {"Download the row (.png)": row, **files}}
+    npys = {f"Embedding (.npy): {panel.label}": partial(embedding, panel) for panel in sheet.panels}
+    return {"cards": [sheet_card(_KIND, sheet)], "files": {"Download the row (.png)": row, **npys}}
 
 
 def _recorded_board() -> Json:

@@ -1,4 +1,4 @@
-"""From what the page's controls say to a Task."""
+"""Read the Unlearn tab's controls into a Task."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -41,18 +41,18 @@ SOURCES = [
 ]
 FIRST_CONCEPTS = {BREEDS: BREEDS_CONCEPT, BUILT_IN: BUILT_IN_CONCEPT}
 
-_MOST_OFFERED = 256
+_MOST_OFFERED = 256  # thumbnails in the picker
 
 
 @cache
 def _open_fetched(hub_dataset: hub.HubDataset) -> Dataset:
-    """Open a photo set without its place, which a visitor's run.json should not tell."""
+    """Open a downloaded dataset, without the server's path, which run.json would give away."""
     return replace(hub.open_fetched(hub_dataset), sources=())
 
 
 def files_on_server() -> Iterator[ImageFile]:
     """Yield the files of every collection that any visitor may use."""
-    fetched = (_open_fetched(each) for each in hub.HUB_DATASETS.values() if each.is_fetched)
+    fetched = (_open_fetched(listed) for listed in hub.HUB_DATASETS.values() if listed.is_fetched)
     for dataset in (breeds_dataset(), built_in_dataset(), *fetched):
         for files in dataset.classes.values():
             yield from files
@@ -60,13 +60,13 @@ def files_on_server() -> Iterator[ImageFile]:
 
 @dataclass(frozen=True)
 class Form:
-    """What the controls of steps 1 and 2 say."""
+    """The values of the controls of step 1 (what to forget) and step 2 (what to keep)."""
 
     upload: Upload
     source: str = BREEDS
     chosen_class: str = BREEDS_CONCEPT  # for a dataset
     typed_concept: str = ""  # for loose images
-    names: str = ""
+    names: str = ""  # to keep, as typed
     more_classes: Sequence[str] = ()  # to forget as well
     clicked: Sequence[str] | None = None  # the shots' digests, or None if the seed chooses
 
@@ -149,12 +149,12 @@ class Form:
 
         def pictures() -> Json:
             reader = ImageReader()
-            listed = [
-                {"id": each.digest, "name": each.file.name, "source": thumbnail_uri(each.thumbnail)}
-                for each in reader.read_all(in_seeded_order(files, seed)[:_MOST_OFFERED])
+            thumbnails = [
+                {"id": img.digest, "name": img.file.name, "source": thumbnail_uri(img.thumbnail)}
+                for img in reader.read_all(in_seeded_order(files, seed)[:_MOST_OFFERED])
             ]
             reserved = reserved_for_shots(len(files) - len(reader.notices))
-            return {"thumbnails": listed, "reserved": reserved, "notices": reader.notices}
+            return {"thumbnails": thumbnails, "reserved": reserved, "notices": reader.notices}
 
         version = hashlib.sha256(ascii((files, seed)).encode()).hexdigest()[:16]
         return {"pictures": Part(version, pictures), "shots": shots}
@@ -166,17 +166,17 @@ def read_run_form(visitor: Visitor, values: Values) -> tuple[Task, Settings, Lin
     form = Form.read(visitor, values)
     task = form.task(settings.method_spec.needs)
     if values["start"]:
-        task = _going_on(task, visitor.stored_run(values["start"]))
+        task = _continuing(task, visitor.stored_run(values["start"]))
     return task, settings, form.link
 
 
-def _going_on(task: Task, earlier: StoredRun) -> Task:
-    """Return the task after an earlier run, whose concepts may be from another upload."""
+def _continuing(task: Task, earlier: StoredRun) -> Task:
+    """Return the task as one that continues an earlier run, which may have used another upload."""
     task = task.after(earlier.run)
-    known = earlier.task.concepts if earlier.task else {}
-    found = {
-        name: [file for file in known.get(name, ()) if file.path.exists()]
+    earlier_files = earlier.task.concepts if earlier.task else {}
+    surviving = {
+        name: [file for file in earlier_files.get(name, ()) if file.path.exists()]
         for name in task.earlier_concepts
         if not task.concepts[name]
     }
-    return replace(task, concepts={**task.concepts, **found})
+    return replace(task, concepts={**task.concepts, **surviving})

@@ -1,4 +1,4 @@
-"""The lessons. Each runs live when the server is ready and idle, and from its recording if not."""
+"""The Learn tab. A lesson runs live if the server is idle, or else plays its recording."""
 
 import threading
 from functools import partial
@@ -8,14 +8,7 @@ import gradio as gr
 from pydantic import Field
 
 from diet_core.bench.series import RunOutcome, RunRequest
-from diet_core.course import plane
-from diet_core.course.answers import (
-    answer_from,
-    as_markup,
-    opening_board,
-    recorded_answer,
-    to_prediction,
-)
+from diet_core.course import answers, plane
 from diet_core.course.facts import PlaneFacts, RunFacts
 from diet_core.course.lessons import BY_NUMBER, PLANE, Lesson
 from diet_core.course.recordings import EXPERIMENTS, live_settings
@@ -34,7 +27,9 @@ from .page import Page, Tab, Values
 from .widgets import markup, panel, switch
 
 # Lesson 2's point and the angle of its prototype, as x, y, angle.
-Moved = Annotated[list[Annotated[float, Field(ge=-7, le=7)]], Field(min_length=3, max_length=3)]
+DraggedPoint = Annotated[
+    list[Annotated[float, Field(ge=-7, le=7)]], Field(min_length=3, max_length=3)
+]
 
 # Threads that all make tiny torch calls slow each other down many times over.
 _descending = threading.Lock()
@@ -46,7 +41,7 @@ class LearnTab(Tab):
 
     def __init__(self, page: Page) -> None:
         self.lab = page.lab
-        self._live: dict[str, Json] = {}  # by number, since everyone's would be the same
+        self._live: dict[str, Json] = {}  # live answers by lesson, shared by all visitors
         titles = [(f"{number}. {lesson.title}", number) for number, lesson in BY_NUMBER.items()]
         page.name("lesson", switch("Lesson", titles, elem_id="lesson", interactive=True))
         with gr.Row(elem_classes="diet-columns"):
@@ -56,10 +51,10 @@ class LearnTab(Tab):
                     with page.name(f"lesson {number}", column):
                         self._add_lesson(page, number, lesson)
             with gr.Column(min_width=340):
-                page.control("figure", panel("lesson", start=plane.START), Moved | None)
+                page.control("figure", panel("lesson", start=plane.START), DraggedPoint | None)
 
     def _add_lesson(self, page: Page, number: str, lesson: Lesson) -> None:
-        markup(as_markup(lesson.introduction))
+        markup(answers.as_markup(lesson.introduction))
         question = gr.Radio(list(lesson.options), label=lesson.question, elem_classes="diet-guess")
         page.control(f"prediction-{number}", question)
         if self.lab.hosting.has_room:
@@ -67,7 +62,7 @@ class LearnTab(Tab):
             call = f"predict('{number}', values[0])"
             page.on_in_browser(question.input, call, [f"prediction-{number}"])
         run = gr.Button("Run it", variant="primary")
-        markup(as_markup(lesson.equation), elem_classes="diet-equation")
+        markup(answers.as_markup(lesson.equation), elem_classes="diet-equation")
         page.on_press(run.click, partial(self._pressed, number), LESSON)
 
     def state(self, visitor: Visitor, place: Place) -> Json:
@@ -79,34 +74,37 @@ class LearnTab(Tab):
         return {LESSON: state}
 
     def lesson_state(self, visitor: Visitor, number: str) -> Json:
-        """Return a lesson's status line, with the visitor's run of it or else what comes before."""
+        """Return a lesson's status and board: its result, or its opening figure until it is run."""
         state = board_state(visitor, LESSON, number)
         job = visitor.session.latest(LESSON, number)
         if not (job and job.result):
             lesson = BY_NUMBER[number]
-            state["board"] = Part(f"task {lesson.is_in_the_plane}", partial(opening_board, lesson))
+            opening = partial(answers.opening_board, lesson)
+            state["board"] = Part(f"task {lesson.is_in_the_plane}", opening)
         return state | {"id": job.id if job and job.edition else "", "number": number}
 
     def _pressed(self, number: str, visitor: Visitor, values: Values) -> None:
         self.run(visitor, number, values[f"prediction-{number}"], values["figure"])
 
-    def run(self, visitor: Visitor, number: str, guess: str | None, moved: Moved | None) -> None:
-        """Answer a lesson for a visitor."""
+    def run(
+        self, visitor: Visitor, number: str, guess: str | None, moved: DraggedPoint | None
+    ) -> None:
+        """Show a lesson's answer: live, from the cache, or from its recording."""
         lesson = BY_NUMBER[number]
         if remark := self._reason_to_replay(number):
-            answer = recorded_answer(number)
+            answer = answers.recorded_answer(number)
         elif lesson.is_in_the_plane:
             x, y, angle = moved or (*plane.POINT, plane.ANGLES[0])
             with _descending:
                 descent = plane.descend((float(x), float(y)), float(angle))
             facts = {**lesson.recorded(), PLANE: PlaneFacts(descent)}
-            answer = answer_from(lesson, facts, "Computed just now, with no model.")
+            answer = answers.answer_from(lesson, facts, "Computed just now, with no model.")
         elif number in self._live:
             answer, remark = self._live[number], "It is from the cache."
         else:
             visitor.submit(Job(lambda _: self._work(number, guess), 20, LESSON, number))
             return
-        visitor.answer(LESSON, to_prediction(lesson, answer, guess, remark), number)
+        visitor.answer(LESSON, answers.to_prediction(lesson, answer, guess, remark), number)
 
     def _reason_to_replay(self, number: str) -> str:
         lesson = BY_NUMBER[number]
@@ -128,19 +126,19 @@ class LearnTab(Tab):
 
     def _work(self, number: str, guess: str | None) -> Work[Json]:
         lesson = BY_NUMBER[number]
-        found = {}
+        facts_by_label = {}
 
-        def keep(order: RunRequest, outcome: RunOutcome) -> None:
+        def keep(request: RunRequest, outcome: RunOutcome) -> None:
             if outcome.run is None:
                 raise DietError(outcome.error)
-            found[order.label] = RunFacts(outcome.run, outcome.findings)
+            facts_by_label[request.label] = RunFacts(outcome.run, outcome.findings)
 
-        experiments = {name: EXPERIMENTS[name] for name in lesson.runs}
-        orders = [
-            RunRequest(each.label, live_settings(name), lesson.is_audited)
-            for name, each in experiments.items()
+        labels = {name: EXPERIMENTS[name].label for name in lesson.runs}
+        requests = [
+            RunRequest(label, live_settings(name), lesson.is_audited)
+            for name, label in labels.items()
         ]
-        yield from self.lab.engine.run_series(breeds_task(), orders, keep)
-        facts = {name: found[each.label] for name, each in experiments.items()}
-        self._live[number] = answer_from(lesson, facts, _LIVE)
-        return to_prediction(lesson, self._live[number], guess)
+        yield from self.lab.engine.run_series(breeds_task(), requests, keep)
+        facts = {name: facts_by_label[label] for name, label in labels.items()}
+        self._live[number] = answers.answer_from(lesson, facts, _LIVE)
+        return answers.to_prediction(lesson, self._live[number], guess)

@@ -1,4 +1,4 @@
-"""A live class. Students see the challenge here, and whoever has the key sees the projector."""
+"""The Room tab. Students see the challenge, and the instructor sees a view for a projector."""
 
 from typing import cast
 
@@ -11,14 +11,14 @@ from ..room.judge import ATTEMPT, Judge
 from ..room.room import Room
 from ..serving.job_status import board_state
 from ..serving.lab import Visitor
-from ..serving.routes import Action, Place
+from ..serving.routes import PageAction, Place
 from ..serving.state import Json
-from .learn import LearnTab, Moved
+from .learn import DraggedPoint, LearnTab
 from .page import Page, Tab
 from .stage import run_choice
 from .widgets import panel
 
-# Seconds between a page's questions. A hundred students' have to leave time for the model.
+# Seconds between polls. A hundred students' polls still have to leave time for the model.
 _PROJECTOR_PAUSE = 0.4
 _STUDENT_PAUSE = 2.5
 
@@ -41,7 +41,7 @@ class RoomTab(Tab):
             hand_in=self.judge.hand_in,
             attempt=self.judge.search,
         )
-        with_key: dict[str, Action] = {
+        needing_key: dict[str, PageAction] = {
             "go_to": instructor.go_to,
             "reveal": instructor.reveal,
             "run_lesson": self._run_lesson,
@@ -50,7 +50,7 @@ class RoomTab(Tab):
             "download_class": instructor.download,
             "end_class": instructor.end,
         }
-        page.add_actions(**{name: instructor.guarded(each) for name, each in with_key.items()})
+        page.add_actions(**{name: instructor.guarded(act) for name, act in needing_key.items()})
 
     def state(self, visitor: Visitor, place: Place) -> Json:
         state = {"challenge": views.challenge(self.room, visitor)}
@@ -64,12 +64,14 @@ class RoomTab(Tab):
         return state | {"projector": projector}
 
     def on_every_tab(self, visitor: Visitor, place: Place, state: Json) -> Json:
-        self.room.greet(visitor)
-        own = views.membership(self.room, visitor, place.lesson)
-        pause = _PROJECTOR_PAUSE if own["isInstructor"] else _STUDENT_PAUSE
-        panels = state["panels"] | {"room": own}
+        self.room.mark_present(visitor)
+        membership = views.membership(self.room, visitor, place.lesson)
+        pause = _PROJECTOR_PAUSE if membership["isInstructor"] else _STUDENT_PAUSE
+        panels = state["panels"] | {"room": membership}
         return state | {"panels": panels, "pause": min(state["pause"], pause)}
 
-    def _run_lesson(self, visitor: Visitor, /, lesson: str, moved: Moved | None = None) -> None:
+    def _run_lesson(
+        self, visitor: Visitor, /, lesson: str, moved: DraggedPoint | None = None
+    ) -> None:
         self._instructor.reveal(visitor, lesson=lesson)
         self._learn.run(visitor, lesson, None, moved)

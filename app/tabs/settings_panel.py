@@ -1,4 +1,4 @@
-"""Step 3. Each control takes its label, range and help from the declaration of its setting."""
+"""Step 3 of the Unlearn tab: the settings. Each control is made from its setting's field."""
 
 from typing import Any, Literal, get_args, get_origin
 
@@ -48,19 +48,19 @@ def add_main_settings(page: Page) -> None:
         for name, key in _plugin_keys(method).items():
             declared = spec.hyperparameters.model_fields[name]
             page.control(key, _control(name, declared, declared.default, visible=False))
-    opening = _opening_settings(page.lab.hosting)
+    initial = _initial_settings(page.lab.hosting)
+    values = _control_values(initial)
     with gr.Row():
-        for name in _in_sight():
-            shown = {"info": None, "visible": name in opening.used()}
-            page.control(
-                name, _control(name, _fields()[name], _control_values(opening)[name], **shown)
-            )
-    page.control("defaults_of", gr.Textbox(_defaults_key(opening), visible=False))
+        for name in _main_setting_names():
+            shown = {"info": None, "visible": name in initial.used()}
+            page.control(name, _control(name, _fields()[name], values[name], **shown))
+    # The method and depth whose defaults the controls were last given.
+    page.control("defaults_of", gr.Textbox(_defaults_key(initial), visible=False))
 
 
 def add_more_settings(page: Page) -> None:
     hosting = page.lab.hosting
-    opening = _opening_settings(hosting)
+    values = _control_values(_initial_settings(hosting))
     choices = {"depth": _DEPTHS, "model": [(LISTED_MODELS.get(m, m), m) for m in hosting.models]}
     with gr.Accordion("More settings", open=False):
         for name, declared in _fields().items():
@@ -68,9 +68,7 @@ def add_more_settings(page: Page) -> None:
                 options: dict[str, Any] = {"choices": choices[name]} if name in choices else {}
                 if name == "model" and hosting.is_public:
                     options["info"] = "One of those that this server offers."
-                page.control(
-                    name, _control(name, declared, _control_values(opening)[name], **options)
-                )
+                page.control(name, _control(name, declared, values[name], **options))
         reset = gr.Button("Reset to the method's defaults", size="sm")
 
     plugins = (key for method in METHODS for key in _plugin_keys(method).values())
@@ -78,26 +76,25 @@ def add_more_settings(page: Page) -> None:
     triggers = [page.blocks[name].input for name in ("family", "other_method", "depth")]
     page.on(triggers, _change_method, outputs)
     page.on(reset.click, _reset, [*outputs, "picker"])
-    page.on_in_browser(
-        page.blocks["shots"].input, "ifAsMany(...values)", ["picker", "shots"], ["picker"]
-    )
+    typing = page.blocks["shots"].input
+    page.on_in_browser(typing, "keepIfCountMatches(...values)", ["picker", "shots"], ["picker"])
 
 
 def read_settings(visitor: Visitor, values: Values) -> Settings:
-    """Return the settings that the controls show."""
+    """Return the settings in the controls, without those that the method does not read."""
     method = _method(values)
-    given = {name: values[key] for name, key in _keys(method).items()}
-    given = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
+    entered = {name: values[key] for name, key in _keys(method).items()}
+    entered = {name: v.strip() if isinstance(v, str) else v for name, v in entered.items()}
     fields = _fields() | METHODS[method].hyperparameters.model_fields
-    for name in _method_defaults(values).used().keys() & given.keys():
-        if given[name] in ("", None) and fields[name].annotation in (int, float):
+    for name in _method_defaults(values).used().keys() & entered.keys():
+        if entered[name] in ("", None) and fields[name].annotation in (int, float):
             raise DietError(f"{field_title(name, fields[name])} is empty. Type a number.")
-    filled = {name: value for name, value in given.items() if value not in ("", None)}
+    filled = {name: value for name, value in entered.items() if value not in ("", None)}
     return visitor.hosting.settings(filled | {"method": method}).without_unread()
 
 
-def showing(settings: Settings) -> Updates:
-    """Return the values that show these settings."""
+def values_for(settings: Settings) -> Updates:
+    """Return the form's values that display these settings."""
     values = _control_values(settings) | {"depth": str(settings.depth)}
     values["template"] = settings.template or ""
     # Left empty, the rate goes on following the method and the depth.
@@ -111,7 +108,7 @@ def showing(settings: Settings) -> Updates:
 
 
 def layout(values: Values) -> Updates:
-    """Return the updates that describe the method, and offer the controls that it reads."""
+    """Return the updates that describe the method, and enable only the controls that it reads."""
     settings = _method_defaults(values)
     spec = settings.method_spec
     needs = " It needs pictures of the kept classes." if spec.needs.retain_images else ""
@@ -122,7 +119,7 @@ def layout(values: Values) -> Updates:
     used = settings.used().keys() - _plugin_keys(settings.method).keys()
     for name in (*TRAINING_SETTINGS, *hyperparameter_fields(built_in_only=True)):
         updates[name] = gr.update(interactive=name in used)
-    for name in _in_sight():
+    for name in _main_setting_names():
         updates[name] = gr.update(visible=name in used)
     for method in METHODS:
         for key in _plugin_keys(method).values():
@@ -131,7 +128,9 @@ def layout(values: Values) -> Updates:
 
 
 def _reset(visitor: Visitor, values: Values) -> Updates:
-    updates = showing(_opening_settings(visitor.hosting, method=_method(values))) | {"picker": None}
+    updates = values_for(_initial_settings(visitor.hosting, method=_method(values))) | {
+        "picker": None
+    }
     return merged(updates, layout(applied(values, updates)))
 
 
@@ -141,7 +140,7 @@ def _change_method(_: Visitor, values: Values) -> Updates:
     earlier = _defaults_of(method, depth) if method in METHODS else defaults
     updates: Updates = {"defaults_of": _defaults_key(defaults)}
     old, new = _control_values(earlier), _control_values(defaults)
-    # A default that differs between methods or depths follows. What the visitor changed stays.
+    # A control that was at the old default takes the new one. What the visitor changed stays.
     for name in ("epochs", "brake", *hyperparameter_fields(built_in_only=True)):
         was_default = values[_keys(earlier.method)[name]] == old[name]
         is_outdated = values[name] != new[name]
@@ -164,8 +163,8 @@ def _fields() -> dict[str, FieldInfo]:
 
 def _plugin_keys(method: str) -> dict[str, str]:
     spec = METHODS[method]
-    own = () if spec.is_built_in else spec.hyperparameters.model_fields
-    return {name: f"{method}-{name}" for name in own}
+    names = () if spec.is_built_in else spec.hyperparameters.model_fields
+    return {name: f"{method}-{name}" for name in names}
 
 
 def _keys(method: str) -> dict[str, str]:
@@ -173,10 +172,10 @@ def _keys(method: str) -> dict[str, str]:
     return {name: name for name in _fields()} | _plugin_keys(method)
 
 
-def _opening_settings(hosting: Hosting, **given: Any) -> Settings:
+def _initial_settings(hosting: Hosting, **values: Any) -> Settings:
     """Return the defaults with the recording's seed, so that Unlearn makes that run again."""
-    depth = "all" if not given and best_device().type == "cuda" else "readout"
-    return hosting.settings({"seed": recorded_seed(), "depth": depth, **given})
+    depth = "all" if not values and best_device().type == "cuda" else "readout"
+    return hosting.settings({"seed": recorded_seed(), "depth": depth, **values})
 
 
 def _method(values: Values) -> str:
@@ -196,9 +195,10 @@ def _defaults_key(settings: Settings) -> str:
     return f"{settings.method} {settings.depth}"
 
 
-def _in_sight() -> list[str]:
-    """Return the settings that stand under the method's name, for the methods that read them."""
-    return [*(name for name, each in _fields().items() if presentation(each, "in_sight")), "epochs"]
+def _main_setting_names() -> list[str]:
+    """Return the settings that are shown under the method's name, not under “More settings”."""
+    marked = [name for name, field in _fields().items() if presentation(field, "in_sight")]
+    return [*marked, "epochs"]
 
 
 def _control(name: str, declared: FieldInfo, value: Any, **options: Any) -> Component:

@@ -1,4 +1,4 @@
-"""What the stage shows. Its phase is one of these:
+"""The stage: the right side of the Unlearn tab, which shows a run. It has four phases:
 
 recording  the visitor has no run on show       waiting  a run is under way, with nothing to draw
 stored     a finished run is on show            live     a run is drawn as it trains
@@ -6,7 +6,6 @@ stored     a finished run is on show            live     a run is drawn as it tr
 
 import threading
 from dataclasses import replace
-from typing import Any
 
 from diet_core.figures.cards import button, select
 from diet_core.figures.latent_map import finish_map
@@ -27,7 +26,7 @@ from .form import OWN
 _DOWNLOADS = {"run": "Whole run (.zip)", "adapter": "Adapter (.zip)", "report": "Report (.html)"}
 _DRAWING_MAP = "Drawing the latent map. The first one takes a minute, while UMAP compiles…"
 
-# With its run, which keeps the key from being reused.
+# Keyed by id(run). Each entry holds its run, so that Python cannot reuse that id.
 _shared_views = TtlCache[tuple[Run, Json]](4)
 _drawing = threading.Lock()
 
@@ -36,7 +35,7 @@ def stage_state(visitor: Visitor) -> Json:
     """Return the run on show or under way, its status line, and all that belongs to it."""
     lab, session = visitor.lab, visitor.session
     job = session.latest(RUN)
-    # In this order, since the worker may finish the job at any moment.
+    # Read the status first, since the scheduler may finish the job at any moment.
     line = job_status(lab, job) if job else status(state="done")
     edition, live = (job.edition, job.live_run) if job else (0, None)
     stored = visitor.on_show
@@ -73,33 +72,33 @@ def stage_state(visitor: Visitor) -> Json:
 
 
 def run_choice(visitor: Visitor) -> Json:
-    runs = {each.id: each.label for each in visitor.runs}
-    return select("On show", runs, visitor.on_show.id, "show")
+    labels = {stored.id: stored.label for stored in visitor.runs}
+    return select("On show", labels, visitor.on_show.id, "show")
 
 
 def run_and_concept(visitor: Visitor, may_be_all: bool) -> tuple[list[Json], int | None]:
-    """Return the lists that choose the run on show and one of its concepts, and that concept."""
+    """Return the dropdowns for the run on show and its concept, and that concept (None: all)."""
     concepts = {str(n): name for n, name in enumerate(visitor.on_show.run.metadata.concepts)}
     if len(concepts) == 1:
         return [run_choice(visitor)], 0
     options = ({"all": "every concept"} if may_be_all else {}) | concepts
     chosen = visitor.session.choices.get("concept")
     chosen = chosen if chosen and chosen in options else next(iter(options))
-    listed = select("Concept of the run", options, chosen, "choose", key="concept")
-    return [run_choice(visitor), listed], None if chosen == "all" else int(chosen)
+    dropdown = select("Concept of the run", options, chosen, "choose", key="concept")
+    return [run_choice(visitor), dropdown], None if chosen == "all" else int(chosen)
 
 
 def map_state(stored: StoredRun) -> Json:
     """Return the board of a run's UMAP, which is slow, and so is drawn only on request."""
     state: Json = {"status": status(), "refusal": stored.map_error}
-    if (mapping := stored.mapping) and not mapping.done():
+    if (pending := stored.pending_map) and not pending.done():
         return state | {"status": status(_DRAWING_MAP, "running")}
-    if mapping:
+    if pending:
         try:
-            stored.run = finish_map(stored.run, mapping)
+            stored.run = finish_map(stored.run, pending)
         except DietError as error:
             state["refusal"] = stored.map_error = str(error)
-        stored.mapping = None
+        stored.pending_map = None
     run = stored.run
     if run.latent_map is None:
         offer = button("Draw the latent map", "map", run=stored.id)
@@ -122,7 +121,7 @@ def _view(run: Run) -> Json:
 
 
 def _shared_view(run: Run) -> Json:
-    """Return a view that a whole room may ask for at once, and that is drawn only once."""
+    """Return the view of a run that many visitors may ask for at once. It is built only once."""
     with _drawing:
         if (drawn := _shared_views.get(id(run))) is None:
             _shared_views.put(id(run), drawn := (run, _view(run)))
@@ -146,8 +145,8 @@ def _run_status(lab: Lab, stored: StoredRun) -> Json:
     return status(f"{word if stored.task else 'Loaded from your file'}: {text}", "done")
 
 
-def _link(visitor: Visitor, stored: StoredRun) -> dict[str, Any] | None:
-    """Return the link that makes this run again, and all that it cannot carry."""
+def _link(visitor: Visitor, stored: StoredRun) -> Json | None:
+    """Return the link that makes this run again, with a note on what the link leaves out."""
     metadata = stored.run.metadata
     try:
         settings = carried_settings(stored.settings, visitor.hosting.models[0])

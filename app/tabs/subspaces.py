@@ -1,4 +1,4 @@
-"""Forgetting from words alone: parts of speech and themes as subspaces."""
+"""The Subspaces tab: remove a part of speech or a theme from a search, with no training."""
 
 import gradio as gr
 
@@ -34,8 +34,6 @@ _KIND = "subspaces"
 
 
 class SubspacesTab(Tab):
-    """The Subspaces tab."""
-
     def __init__(self, page: Page) -> None:
         earlier = set(page.form)
         with gr.Row(elem_classes="diet-columns"):
@@ -47,7 +45,7 @@ class SubspacesTab(Tab):
         query, theme, phrases = (page.blocks[name] for name in ("query", "theme", "phrases"))
         live = (name for name in page.form if name not in {*earlier, "query"})
         triggers = [query.submit, query.blur, *(page.blocks[name].change for name in live)]
-        page.on(triggers, self.opened, refusing=_KIND)
+        page.on(triggers, self.opened, refusal_kind=_KIND)
         page.on(theme.change, self.layout, ["theme_note"])
         page.on(phrases.input, lambda *_: {"theme": _OWN_THEME}, ["theme"])
 
@@ -61,7 +59,7 @@ class SubspacesTab(Tab):
         return {_KIND: board_state(visitor, _KIND)}
 
     def opened(self, visitor: Visitor, values: Values) -> None:
-        """Show the board. Once the dataset is encoded, a slider waits behind no run."""
+        """Show the board. Once the dataset is encoded, changes are answered without queueing."""
         if values["caller"].get("tab") != _KIND:  # as when a saved form is put back
             return
         session = visitor.session
@@ -69,6 +67,7 @@ class SubspacesTab(Tab):
         settings = visitor.hosting.settings(
             {name: values[name] for name in ("model", "precision")}
             | {"space": values["projection_space"], "contrast": values["subspace-contrast"]}
+            | {"method": "subspace"}  # the space and the contrast are that method's settings
         )
         query = " ".join((values["query"] or "").split())
         theme = values["theme"]
@@ -88,14 +87,14 @@ class SubspacesTab(Tab):
             isolates=values["action"] == "isolate",
             changes_images=values["side"] == "pictures",
         )
-        needs = (dataset, query, phrases, values["every_word"])
-        key = (settings.model, settings.precision, settings.space, needs)
+        inputs = (dataset, query, phrases, values["every_word"])
+        key = (settings.model, settings.precision, settings.space, inputs)
         if session.exploration and session.exploration[0] == key:
             visitor.answer(_KIND, subspace_board(session.exploration[1], choice, remark))
             return
 
         def work(_: Job) -> Work[Json]:
-            encoded = yield from encode_dataset(settings, *needs, cache=PrivateFeatureCache())
+            encoded = yield from encode_dataset(settings, *inputs, cache=PrivateFeatureCache())
             session.exploration = key, encoded
             return subspace_board(encoded, choice, remark)
 

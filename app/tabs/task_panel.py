@@ -1,4 +1,4 @@
-"""Steps 1 and 2: what to forget, and what to keep."""
+"""Steps 1 and 2 of the Unlearn tab: what to forget, and what to keep."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,27 +28,26 @@ _BREEDS_NOTE = "Photos: Oxford-IIIT Pet (Parkhi et al.), CC BY-SA 4.0"
 _IF_ONE_CONCEPT = " If they all show one concept, upload the pictures alone, as files."
 _DESK_THINGS = "book, bottle, chair, keyboard, lamp, laptop, pen, person, phone, plant"
 _SEVERAL = "Several concepts"
-_FOLLOWING = ["class", "more_classes", "concept", "download", "picker", "names", "suggested"]
+_FOLLOW_SOURCE = ["class", "more_classes", "concept", "download", "picker", "names", "suggested"]
 
 
 def add_task_controls(page: Page) -> None:
     first_names = Form(Upload()).other_classes
     step_heading(1, "Forget these pictures")
     with gr.Row():
-        side: Json = {"container": False, "min_width": 110}
-        source = page.control(
-            "source", gr.Dropdown(SOURCES, label="Pictures", filterable=False, **side)
-        )
-        chosen = page.control("class", _classes(BREEDS_CONCEPT, "Class to forget", **side))
+        narrow: Json = {"container": False, "min_width": 110}
+        source = gr.Dropdown(SOURCES, label="Pictures", filterable=False, **narrow)
+        page.control("source", source)
+        chosen = page.control("class", _classes(BREEDS_CONCEPT, "Class to forget", **narrow))
         concept = gr.Textbox(
-            label="Concept", placeholder="What do they show?", visible=False, **side
+            label="Concept", placeholder="What do they show?", visible=False, **narrow
         )
         page.control("concept", concept)
     picker = page.control("picker", panel("picker"), list[str] | None)
     page.name("source_note", markup(note(_BREEDS_NOTE), "source-note"))
     download = page.name("download", gr.Button("Download", size="sm", visible=False))
-    most: Json = {"mostBytes": page.lab.hosting.upload_bytes, "mostFiles": UPLOADED_FILES}
-    panel("pictureUpload", elem_id="picture-upload", **most)
+    bounds: Json = {"mostBytes": page.lab.hosting.upload_bytes, "mostFiles": UPLOADED_FILES}
+    panel("pictureUpload", elem_id="picture-upload", **bounds)
 
     with gr.Row(elem_classes="diet-heading-row"):
         step_heading(2, "Keep these names")
@@ -59,31 +58,30 @@ def add_task_controls(page: Page) -> None:
     page.control("suggested", gr.Textbox(first_names, visible=False))
     page.control("upload", gr.Textbox("", visible=False))
 
-    page.on(source.input, _change_source, _FOLLOWING)
+    page.on(source.input, _change_source, _FOLLOW_SOURCE)
     page.on(chosen.input, _change_class, ["picker", "names", "suggested"])
-    page.on(download.click, _download, ["source_note", *_FOLLOWING])
-    # Shots and the clicks never disagree: each follows the other.
-    page.on_in_browser(picker.input, "countOf(...values)", ["picker", "shots"], ["shots"])
+    page.on(download.click, _download, ["source_note", *_FOLLOW_SOURCE])
+    # Clicking a picture updates the number of shots. settings_panel.py connects the reverse.
+    page.on_in_browser(picker.input, "shotCount(...values)", ["picker", "shots"], ["shots"])
     page.add_actions(pictures=_take_pictures, names=_take_names)
 
 
 def add_several_concepts(page: Page) -> None:
     with page.name("several", gr.Accordion(_SEVERAL, open=False)):
-        more = page.control(
-            "more_classes", _classes([], "Also forget", multiselect=True, buttons=[])
-        )
+        more = _classes([], "Also forget", multiselect=True, buttons=[])
+        page.control("more_classes", more)
         page.control("start", panel("start"), str | None)
     page.on(more.input, _suggest_names, ["names", "suggested"])
 
 
 def names_upload(elem_id: str, label: str, into: str, **also: str) -> gr.HTML:
-    """Add a button that reads a file of names into a control, and sets others as well."""
-    most: Json = {"mostBytes": limits.NAMES_FILE_BYTES, "mostFiles": 1}
-    return panel("namesUpload", elem_id=elem_id, label=label, into=into, also=also, **most)
+    """Add a button that reads a file of names into the control `into`. `also` sets others."""
+    bounds: Json = {"mostBytes": limits.NAMES_FILE_BYTES, "mostFiles": 1}
+    return panel("namesUpload", elem_id=elem_id, label=label, into=into, also=also, **bounds)
 
 
 def layout(visitor: Visitor, values: Values) -> Updates:
-    """Show the controls that the source needs, and take up an upload that is new to the form."""
+    """Show the controls that the source needs, and switch to a new upload if there is one."""
     upload = visitor.session.upload
     if upload.id in ("", values["upload"]):
         return _source_layout(Form.read(visitor, values))
@@ -93,7 +91,7 @@ def layout(visitor: Visitor, values: Values) -> Updates:
     return merged(updates, _change_source(visitor, applied(values, updates)))
 
 
-def showing(form: Form, link: Link) -> Updates:
+def values_for(form: Form, link: Link) -> Updates:
     """Return the values that show a link's task in place of the one in `form`."""
     source = link.source or BUILT_IN
     if source not in dict(SOURCES).values():
@@ -117,7 +115,7 @@ def showing(form: Form, link: Link) -> Updates:
 
 
 def describe(visitor: Visitor, values: Values) -> Updates:
-    """Return the notes that say how the form is understood, also where it is folded away."""
+    """Return the notes that say how the form is understood, including its collapsed controls."""
     form = Form.read(visitor, values)
     visitor.session.picker = form.picker(int(values["shots"] or 0), int(values["seed"] or 0))
     try:
@@ -207,8 +205,8 @@ def _take_pictures(
 
 def _take_names(visitor: Visitor, /, purpose: Literal["names"], batch: str, names: Names) -> Json:
     def take(files: NamedPaths) -> Json:
-        if found := read_class_names(*files[0]):
-            return {"text": join_class_names(found)}
+        if class_names := read_class_names(*files[0]):
+            return {"text": join_class_names(class_names)}
         raise DietError(f"There are no names in {names[0]}.")
 
     return claim(visitor.session, purpose, batch, names, take)

@@ -1,4 +1,4 @@
-"""The main job: three steps and a button on the left, the run on the right."""
+"""The Unlearn tab: three steps and a button on the left, and the run on the right."""
 
 import gradio as gr
 
@@ -20,8 +20,6 @@ from .widgets import markup, note, panel
 
 
 class UnlearnTab(Tab):
-    """The Unlearn tab."""
-
     def __init__(self, page: Page) -> None:
         with gr.Row(elem_classes="diet-columns"):
             with gr.Column(scale=0, min_width=320, elem_classes="diet-steps"):
@@ -32,10 +30,8 @@ class UnlearnTab(Tab):
                 task_panel.add_several_concepts(page)
                 settings_panel.add_more_settings(page)
             with gr.Column(min_width=340):
-                most_bytes = page.lab.hosting.upload_bytes
-                stage = panel(
-                    "stage", elem_id="stage", mostBytes=most_bytes, mostFiles=UPLOADED_FILES
-                )
+                limit = page.lab.hosting.upload_bytes
+                stage = panel("stage", elem_id="stage", mostBytes=limit, mostFiles=UPLOADED_FILES)
 
         page.on_press(unlearn.click, _unlearn, RUN)
         changes = [stage.submit, *(page.blocks[name].change for name in page.form)]
@@ -54,7 +50,7 @@ def _unlearn(visitor: Visitor, values: Values) -> None:
 
 
 def _describe(visitor: Visitor, values: Values) -> Updates:
-    """Say what a press would do, so that nothing which is folded away can come as a surprise."""
+    """Say what pressing Unlearn would do, so that no collapsed control comes as a surprise."""
     try:
         task, settings, _ = read_run_form(visitor, values)
         earlier = f", after run {visitor.stored_run(values['start']).name}" if task.start else ""

@@ -1,8 +1,6 @@
-"""The guided first visit. Each step points at a part of the page, and may move the playback.
+"""The page's building blocks: its theme, preconfigured Gradio components, and panels.
 
-Gradio components as the page uses them, and the shells that static/page.js draws into.
-
-Gradio's controls, in the colours of the viewer.
+A panel is an empty gr.HTML, its shell, which static/page.js fills and keeps up to date.
 """
 
 import hashlib
@@ -23,6 +21,7 @@ from diet_core.figures.report import PLOTLY_SCRIPT, VIEWER_FOLDER, inlined_style
 
 from ..serving.caches import KEPT_SECONDS
 
+# The guided first visit. Each step points at a part of the page, and may move the playback.
 TOUR = [
     {
         "target": "#picker",
@@ -53,8 +52,7 @@ TOUR = [
     },
 ]
 
-
-# By their paths in a checkout, so that the same imports work in a browser, in Node and for tsc.
+# Served under their paths in a checkout, so that the same imports work in a browser, Node and tsc.
 _SCRIPT_FOLDERS = {
     "diet_core/figures/static": VIEWER_FOLDER,
     "diet_core/course/static": PLAYER_FOLDER,
@@ -64,17 +62,17 @@ _SCRIPT_FOLDERS = {
 
 def script_mounts() -> list[Mount]:
     """Return the routes that serve the page's modules."""
-    folders = _SCRIPT_FOLDERS.items()
-    return [Mount(f"/{_scripts()}/{path}", StaticFiles(directory=own)) for path, own in folders]
+    apps = {path: StaticFiles(directory=folder) for path, folder in _SCRIPT_FOLDERS.items()}
+    return [Mount(f"/{_scripts_path()}/{path}", app) for path, app in apps.items()]
 
 
 def in_browser(call: str) -> str:
-    """Return JavaScript for an event, which calls a function of page.js, and sees `values`."""
+    """Return an event's JavaScript. `call` calls a function of page.js, and may use `values`."""
     return f"async (...values) => (await {_page_module()}).{call}"
 
 
 def panel(kind: str, *, elem_id: str | None = None, head: str = "", **options: Any) -> gr.HTML:
-    """Add a shell for one of the panels of page.js. No text ever passes through its template."""
+    """Add a panel of a kind that page.js knows. No text passes through Gradio's template."""
     shell = f"{{ element, props, watch, trigger, options: {json.dumps(options)} }}"
     return gr.HTML(
         html_template="<i hidden></i>",
@@ -92,7 +90,7 @@ def board(name: str) -> gr.HTML:
 
 
 def page_header(tabs: list[str]) -> gr.HTML:
-    """Add the heading with the page's style, and return the panel that speaks for the page."""
+    """Add the heading and the page's style. Return its panel, which fires page-wide events."""
     gr.set_static_paths([PLOTLY_SCRIPT])
     style = inlined_style(*_SCRIPT_FOLDERS.values())
     plotly = f"gradio_api/file={quote(PLOTLY_SCRIPT.as_posix())}"
@@ -137,7 +135,7 @@ def step_heading(number: int, text: str) -> gr.HTML:
 
 
 def switch(label: str, choices: list[tuple[str, str]], **attributes: Any) -> gr.Radio:
-    """Add choices in one row, of which the first is chosen."""
+    """Add radio buttons in one row, with the first one selected."""
     return gr.Radio(
         choices,
         value=choices[0][1],
@@ -163,13 +161,13 @@ def list_box(label: str, value: str = "", **attributes: Any) -> gr.Textbox:
 
 
 def _page_module() -> str:
-    return f"import(new URL('{_scripts()}/app/static/page.js', document.baseURI))"
+    return f"import(new URL('{_scripts_path()}/app/static/page.js', document.baseURI))"
 
 
 @cache
-def _scripts() -> str:
+def _scripts_path() -> str:
     """Return an address that changes with the modules, so that no browser mixes two releases."""
-    files = (path for own in _SCRIPT_FOLDERS.values() for path in sorted(own.glob("*.js")))
+    files = (path for folder in _SCRIPT_FOLDERS.values() for path in sorted(folder.glob("*.js")))
     return f"lab/{hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()[:12]}"
 
 

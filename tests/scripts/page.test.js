@@ -33,7 +33,7 @@ test("a part that the page holds is the same object, and one that is not used is
 });
 
 test("only a run that this page waited for is played", () => {
-  const modeOf = (own, run, mayMove = true) => playbacksWith(own, { run }, mayMove).run.mode;
+  const modeOf = (before, run, mayMove = true) => playbacksWith(before, { run }, mayMove).run.mode;
   const [pressed, made] = [state({ pressed: "run" }), stage("new", FINISHED, true)];
   assert.equal(modeOf(pressed, made), "playing");
   assert.equal(modeOf(state({ panels: { run: stage("old", TRAINING) } }), made), "playing");
@@ -43,7 +43,7 @@ test("only a run that this page waited for is played", () => {
 });
 
 test("the status says Finished only of a run that has been shown, and of no refused press", () => {
-  const textOf = (own, board = { status: FINISHED }) => statusOf(state(own), "run", board).text;
+  const textOf = (more, board = { status: FINISHED }) => statusOf(state(more), "run", board).text;
   const playbacks = { run: { ...AT_REST, mode: "playing", last: 8 } };
   assert.equal(textOf({}), "Finished: 8 epochs.");
   assert.equal(textOf({ playbacks }), "Playing 8 epochs.");
