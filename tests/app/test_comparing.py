@@ -71,7 +71,9 @@ def test_the_curve_over_shots_has_each_ticked_method_on_one_test_set(visit, lab)
     }
     assert next(iter(results(page))) == "shots"
     runs = [run for run in lab.engine._runs.entries.values() if run.settings.seed == 9]
-    test_sets = {tuple(e.digest for e in run.metadata.images if e.role != "shot") for run in runs}
+    test_sets = {
+        tuple(image.digest for image in run.metadata.images if image.role != "shot") for run in runs
+    }
     assert (len(runs), len(test_sets)) == (11, 1)
 
 

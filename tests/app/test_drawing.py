@@ -9,8 +9,10 @@ from diet_core import draw
 
 
 def embeddings_in(page, board):
-    answers = (page.act(each["action"], **each["arguments"]) for each in board["buttons"][1:])
-    return {each.headers["X-File-Name"]: np.load(io.BytesIO(each.content)) for each in answers}
+    answers = (page.act(button["action"], **button["arguments"]) for button in board["buttons"][1:])
+    return {
+        answer.headers["X-File-Name"]: np.load(io.BytesIO(answer.content)) for answer in answers
+    }
 
 
 def test_a_row_brings_its_embeddings(visit, tiny):
@@ -29,7 +31,7 @@ def test_frames_come_live_and_a_stopped_drawing_stays(visit):
     page = visit(steps=400)
     page.press("Draw it")
     states = page.follow("drawing", "draw")
-    cards = (each["board"]["cards"][0] for each in states if each["board"])
+    cards = (state["board"]["cards"][0] for state in states if state["board"])
     first = next(cards)
     assert any(card["panels"][0]["source"] != first["panels"][0]["source"] for card in cards)
     page.act("stop", kind="drawing")

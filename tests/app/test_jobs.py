@@ -161,4 +161,4 @@ def test_warming_up_encodes_the_first_runs_test_pictures_too(tiny, tmp_path, mon
     monkeypatch.setenv("DIET_CACHE", str(tmp_path))
     settings = Settings(model=tiny(), per_class=1)
     drain(_warm_up(settings))
-    assert not [each for each in train(breeds_task(), settings) if "Encoding" in each.phase]
+    assert not [event for event in train(breeds_task(), settings) if "Encoding" in event.phase]

@@ -38,7 +38,7 @@ def with_summary(files, **changes):
 
 def test_it_has_the_same_figures_and_can_be_audited_and_continued(visit, files, tmp_path):
     content, original = files
-    as_a_mac_zips = {f"my run/{name}": each for name, each in content.items()}
+    as_a_mac_zips = {f"my run/{name}": data for name, data in content.items()}
     as_a_mac_zips["__MACOSX/my run/._run.json"] = b"x"
     page = visit()
     stage = page.load_run(zipped(as_a_mac_zips, tmp_path / "run.zip"))
@@ -66,7 +66,7 @@ def test_bad_files_get_their_cause_and_no_path_of_the_server(visit, lab, files, 
         "newer DIET Lab": with_summary(content, format_version=99),
         "does not match its hash": content | {"arrays.safetensors": b"0" * 99},
         "run.json is damaged": content | {"run.json": "{"},
-        "holds 0": {name: each for name, each in content.items() if "adapter" in name},
+        "holds 0": {name: data for name, data in content.items() if "adapter" in name},
         "holds 2": content | {"again/run.json": "{}"},
         "too large": content | {"padding.safetensors": bytes(201_000_000)},
         "cannot be drawn": with_summary(content, epochs=[first | {"losses": {"odd": 1}}, *later]),

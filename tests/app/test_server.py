@@ -77,10 +77,10 @@ def test_leaving_frees_the_queue_for_the_next(visit):
     second = visit(**ENDLESS, seed=1)
     for page in (first, second):
         page.press("Unlearn")
-    lines = (each["status"]["text"] for each in second.follow())
+    lines = (stage["status"]["text"] for stage in second.follow())
     assert next(lines) == "Waiting: number 1 in the queue…"
     first.leave()
-    next(each for each in lines if each.startswith("Training"))
+    next(line for line in lines if line.startswith("Training"))
     second.act("stop", kind="run")
     assert list(lines)[-1].startswith("Stopped: ")
 

@@ -11,7 +11,7 @@ from tests.app.conftest import ENDLESS
 def test_a_link_makes_the_run_on_show_again_whatever_the_form_says(visit):
     page = visit(more_classes=["bengal"], lambda_rep=3, names="samoyed, persian", shots=3)
     page.estimate()
-    clicked = [each["id"] for each in page.state()["picker"]["pictures"]["thumbnails"][20:23]]
+    clicked = [tile["id"] for tile in page.state()["picker"]["pictures"]["thumbnails"][20:23]]
     page.choose(picker=clicked)
     first = page.make_run()
     page.choose(seed=8, lambda_rep=9, picker=None)
@@ -19,7 +19,7 @@ def test_a_link_makes_the_run_on_show_again_whatever_the_form_says(visit):
     page.act("show", value=first)
     stage = page.state()["run"]
     assert "λ REP: 3" in stage["run"]["view"]["summary"]
-    assert len({each["label"].partition(":")[2] for each in stage["runs"]["options"]}) == 3
+    assert len({option["label"].partition(":")[2] for option in stage["runs"]["options"]}) == 3
 
     other = visit(epochs=7)
     assert "filled in" in other.arrive(fragment=stage["link"]["fragment"])["text"]
@@ -71,7 +71,7 @@ def test_stop_keeps_what_was_trained_before_the_test_pictures_are_encoded(
     monkeypatch.setenv("DIET_CACHE", str(tmp_path))
     page = visit(**ENDLESS | {"depth": depth, "per_class": 2})
     page.press("Unlearn")
-    live = next(each for each in page.follow() if each["phase"] == "live")
+    live = next(stage for stage in page.follow() if stage["phase"] == "live")
     assert live["run"]["view"]["scores"][1]["pending"] == 16
     page.act("stop", kind="run")
     stage = page.finish()

@@ -41,7 +41,7 @@ def test_a_tar_writes_only_its_own_folder_and_keeps_to_the_limit(tmp_path):
             member.size = 5000
             archive.addfile(member, io.BytesIO(bytes(5000)))
     assert [file.name for file in upload([path], path.parent)] == ["pug/1.jpg"]
-    assert [each.name for each in tmp_path.iterdir()] == ["in"]
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
     assert not (path.parent / "out.jpg").exists()
     with pytest.raises(DietError, match="unpacks to more than"):
         upload([path], path.parent, most_bytes=8000)

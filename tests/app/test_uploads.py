@@ -23,7 +23,7 @@ def test_class_folders_survive(visit, lab, birds):
     names = ["all/owl/1.png", "all/owl/._1.png", "all/hen/1.png"]
     page.act("pictures", **page.send("pictures", birds[:3]) | {"names": names})
     classes = lab.sessions.get(page.visitor).upload.dataset.classes
-    assert {name: len(each) for name, each in classes.items()} == {"hen": 1, "owl": 1}
+    assert {name: len(files) for name, files in classes.items()} == {"hen": 1, "owl": 1}
 
 
 def test_a_bad_upload_loses_nothing(visit, lab, birds):

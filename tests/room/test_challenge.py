@@ -55,7 +55,7 @@ def test_the_recording_cannot_be_handed_in(hiding):
         hiding.student().act("hand_in")
 
 
-def test_luck_hardly_breaks_an_edit():
+def test_a_random_ranking_hardly_ever_breaks_an_edit():
     assert most_by_chance(8, 104, 0.001) < ENOUGH_FOUND
 
 
@@ -81,8 +81,8 @@ def test_the_first_query_that_breaks_an_edit_stays_with_it_through_a_restart(hid
         return finder.finish("attempt", "room")["status"]["text"], hiding.board()[0][7]
 
     assert search("a secret", 9)[1] == "Held against 1 attempt"
-    said, shown = search("snow", 0)
-    assert (said.endswith("You broke it."), shown) == (True, "Broken by Student 2 with “snow”")
+    message, shown = search("snow", 0)
+    assert (message.endswith("You broke it."), shown) == (True, "Broken by Student 2 with “snow”")
     assert search("cloud", 0)[1] == shown
     saved = hiding.instructor.act("download_class", table="board").content.decode("utf-8-sig")
     (row,) = csv.DictReader(io.StringIO(saved))
@@ -106,3 +106,29 @@ def test_an_entry_that_a_restart_interrupted_is_scored(hiding):
     hiding.start()
     hiding.tab.judge.resume()
     assert hiding.board() == scored
+
+
+def test_a_stored_entry_may_list_settings_that_its_method_does_not_read(hiding):
+    hiding.with_run().act("hand_in")
+    scored = hiding.board()
+    hiding.stop()
+    path = hiding.room._file.path
+    register = Register.model_validate_json(path.read_bytes())
+    ((_, entry),) = register.entries
+    entry.score = None
+    entry.settings |= {"also": "carlin"}  # only Mute reads it
+    path.write_text(register.model_dump_json(), "utf-8")
+    hiding.start()
+    hiding.tab.judge.resume()
+    assert hiding.board() == scored
+
+    hiding.instructor.act("go_to", step="find")
+    finder = hiding.student()
+    finder.act("attempt", entry_id=entry.id, typed="snow")
+    assert finder.finish("attempt", "room")["status"]["state"] == "done"
+
+
+def test_a_method_that_does_not_train_can_be_handed_in(hiding):
+    hiding.with_run(family="other", other_method="null-space", lambda_rep=3).act("hand_in")
+    ((rank, *_),) = hiding.board()
+    assert rank == "1"

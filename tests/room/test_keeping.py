@@ -72,7 +72,7 @@ def test_version_1_opens_whole(path):
     register = RegisterFile().read()
     assert register.tally("4") == [1, 2, 0]
     board = standings(register)
-    assert [each.rank for each in board] == [1, 1, 3, 4]
+    assert [standing.rank for standing in board] == [1, 1, 3, 4]
     assert (board[-1].student.name, board[-1].entry.score.points) == ("Ada", 92.0)
     assert board[-1].entry.broken_by.query == "a fluffy white dog"
 

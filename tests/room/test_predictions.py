@@ -65,7 +65,7 @@ def test_without_the_key_no_instructors_action_works(classroom, key):
             page.act(action, **arguments)
     assert register.model_dump() == before
     shown = json.dumps(page.state("room"))
-    assert not any(str(each) in shown for each in ("projector", register.key, *register.seeds))
+    assert not any(str(secret) in shown for secret in ("projector", register.key, *register.seeds))
     for action, arguments in WITH_KEY.items():
         classroom.instructor.act(action, **arguments)
 
