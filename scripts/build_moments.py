@@ -4,7 +4,7 @@ from diet_core.cli.console import with_progress
 from diet_core.models.encoder import load_encoder
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.words.parts_of_speech import (
-    SHIPPED_VOCABULARY,
+    SHIPPED_STATISTICS,
     encode_parts_of_speech,
     save_parts_of_speech,
 )
@@ -15,7 +15,7 @@ WORDS_OF_EACH_PART = 4096
 def main() -> None:
     encoder = with_progress(load_encoder(DEFAULT_MODEL))
     save_parts_of_speech(
-        with_progress(encode_parts_of_speech(encoder, WORDS_OF_EACH_PART)), SHIPPED_VOCABULARY
+        with_progress(encode_parts_of_speech(encoder, WORDS_OF_EACH_PART)), SHIPPED_STATISTICS
     )
 
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from diet_core.cli.console import with_progress
 from diet_core.models.encoder import load_encoder
 from diet_core.records.model_names import DEFAULT_MODEL
-from diet_core.words.sentences import FITTING, HELD_OUT
-from diet_core.words.shared_prompts import FOLDER, WELL_KNOWN
+from diet_core.words.sentences import FITTING_SENTENCES, HELD_OUT_SENTENCES
+from diet_core.words.shared_prompts import TAXONOMY_FOLDER, WELL_KNOWN
 
 # How many captions, and how many of WordNet's examples.
-COUNTS = {HELD_OUT: (700, 300), FITTING: (1000, 300)}
+COUNTS = {HELD_OUT_SENTENCES: (700, 300), FITTING_SENTENCES: (1000, 300)}
 NOT_FOR_A_CLASSROOM = re.compile(
     r"sex|naked|nude|rape|porn|prostit|whore|breast|negro|jew|suicid|retard|idiot|slave|homo|bitch"
 )
@@ -57,17 +57,17 @@ def main() -> None:
     examples = shuffled(wordnet_examples(arguments.wordnet))
 
     # The held-out sentences are a plain sample, so that a share of them means something.
-    held_captions, held_examples = COUNTS[HELD_OUT]
-    fitting_captions, fitting_examples = COUNTS[FITTING]
+    held_captions, held_examples = COUNTS[HELD_OUT_SENTENCES]
+    fitting_captions, fitting_examples = COUNTS[FITTING_SENTENCES]
     chosen = {
         "heldout-sentences.txt": captions[:held_captions] + examples[:held_examples],
         "fitting-sentences.txt": most_varied(captions[held_captions:], fitting_captions)
         + examples[held_examples:][:fitting_examples],
     }
     for name, sentences in chosen.items():
-        (FOLDER / name).write_text("\n".join(sentences) + "\n", encoding="utf-8")
+        (TAXONOMY_FOLDER / name).write_text("\n".join(sentences) + "\n", encoding="utf-8")
     encoder = with_progress(load_encoder(DEFAULT_MODEL))
-    for prompts in (HELD_OUT, FITTING, WELL_KNOWN):
+    for prompts in (HELD_OUT_SENTENCES, FITTING_SENTENCES, WELL_KNOWN):
         with_progress(prompts.write_features(encoder))
 
 

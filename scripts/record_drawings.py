@@ -4,9 +4,9 @@ import sys
 
 from diet_core.course.lessons import LESSONS
 from diet_core.course.recordings import (
+    DRAWING_EXAMPLES,
     DRAWN_RUNS,
     EXAMPLE_MODEL,
-    EXAMPLES,
     recorded_run,
     write_sheet,
 )
@@ -20,7 +20,7 @@ def main() -> None:
         run = recorded_run(run_name)
         settings = DrawingSettings(model=run.settings.model)
         write_sheet(drain(draw_forgetting(run, 0, settings)), name)
-    for name, example in EXAMPLES.items():
+    for name, example in DRAWING_EXAMPLES.items():
         removals = list(map(Removal.read, example.removals))
         work = draw_removals(example.prompt, removals, DrawingSettings(model=EXAMPLE_MODEL))
         write_sheet(drain(work), name)

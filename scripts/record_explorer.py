@@ -14,7 +14,7 @@ from scripts.record_runs import typical_run
 
 
 def main() -> None:
-    for breed in site.BREEDS:
+    for breed in site.EXPLORER_BREEDS:
         task = build_task(breeds_dataset(), breed)
         tried = [unlearn(task, Settings(seed=seed, precision="float32")) for seed in SEEDS]
         seed = typical_run(tried).settings.seed

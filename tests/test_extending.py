@@ -19,7 +19,7 @@ from diet_core.methods.registration import register_method
 
 
 class WordedHyperparameters(Hyperparameters):
-    wording: str = hyperparameter("{}", "The prompt to remove.", in_sight=True)
+    wording: str = hyperparameter("{}", "The prompt to remove.", always_visible=True)
 
 
 @register_method("worded", hyperparameters=WordedHyperparameters)

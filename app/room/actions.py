@@ -4,7 +4,7 @@ import unicodedata
 from functools import wraps
 from typing import Any, Literal
 
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.data.dataset import breeds_dataset
 from diet_core.utils.errors import DietError
 
@@ -26,7 +26,7 @@ class StudentActions:
 
     def predict(self, visitor: Visitor, /, lesson: str, option: str) -> None:
         """Count a prediction, in place of the student's earlier one."""
-        if lesson not in BY_NUMBER or option not in BY_NUMBER[lesson].options:
+        if lesson not in LESSONS_BY_NUMBER or option not in LESSONS_BY_NUMBER[lesson].options:
             raise DietError("That is not one of a lesson's answers.")
         with self._room.as_student(visitor) as (register, student):
             if lesson in register.revealed:
@@ -81,8 +81,8 @@ class InstructorActions:
 
     def reveal(self, _: Visitor, /, lesson: str, is_revealed: bool = True) -> None:
         """Show a lesson's tally and stop taking predictions, or undo that."""
-        if lesson not in BY_NUMBER:
-            raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
+        if lesson not in LESSONS_BY_NUMBER:
+            raise DietError(f"The lessons are numbered from 1 to {len(LESSONS_BY_NUMBER)}.")
         with self._room.changing() as register:
             (register.revealed.add if is_revealed else register.revealed.discard)(lesson)
 

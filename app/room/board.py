@@ -6,10 +6,9 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.figures.cards import Card, button, buttons_cell, cell, table_card
-from diet_core.figures.report import spreadsheet_cell
-from diet_core.utils.phrasing import percent, pluralize
+from diet_core.utils.phrasing import percent, pluralize, spreadsheet_cell
 
 from .register import FIND, ChallengeEntry, Register, Student
 
@@ -105,7 +104,7 @@ def _strike(student: Student, what: str) -> Card:
 def tallies_csv(register: Register) -> bytes:
     rows = (
         [number, lesson.title, option, int(option == lesson.answer), count]
-        for number, lesson in BY_NUMBER.items()
+        for number, lesson in LESSONS_BY_NUMBER.items()
         for option, count in zip(lesson.options, register.tally(number), strict=True)
     )
     return _csv(("lesson", "title", "option", "is_answer", "predictions"), rows)

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.records.settings import Settings
 from diet_core.utils.atomic_files import write_files
 from diet_core.utils.errors import DietError
@@ -27,7 +27,7 @@ KEPT_SECONDS = 24 * 60 * 60
 JOIN, HIDE, FIND = "join", "hide", "find"
 STEPS = {
     JOIN: "Join",
-    **{number: f"{number}. {lesson.title}" for number, lesson in BY_NUMBER.items()},
+    **{number: f"{number}. {lesson.title}" for number, lesson in LESSONS_BY_NUMBER.items()},
     HIDE: "Hide it",
     FIND: "Get it back",
 }
@@ -103,7 +103,7 @@ class Register(BaseModel):
     def tally(self, lesson: str) -> list[int]:
         """Return how many chose each of a lesson's options."""
         chosen = [student.predictions.get(lesson) for student in self.students.values()]
-        return [chosen.count(option) for option in BY_NUMBER[lesson].options]
+        return [chosen.count(option) for option in LESSONS_BY_NUMBER[lesson].options]
 
     @property
     def entries(self) -> list[tuple[Student, ChallengeEntry]]:

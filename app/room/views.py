@@ -1,7 +1,7 @@
 """The class's state, as sent to students and the instructor. It never holds a hidden tally."""
 
-from diet_core.course.answers import lesson_words
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.answers import lesson_texts
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.course.recordings import recorded_seed
 from diet_core.data.dataset import BREEDS, breeds_dataset
 from diet_core.figures.cards import button, select
@@ -88,15 +88,15 @@ def projector(room: Room, visitor: Visitor) -> Json:
         if step == HIDE and not register.entries:
             breeds = {name: name for name in breeds_dataset().classes}
             lists = [select("Breed", breeds, register.breed, "choose_breed")]
-        if step in BY_NUMBER:
-            state["words"] = Part(f"words {step}", lambda: lesson_words(step))
+        if step in LESSONS_BY_NUMBER:
+            state["words"] = Part(f"words {step}", lambda: lesson_texts(step))
             state["predicted"] = sum(register.tally(step))
             state["tally"] = _tally(register, step) if step in register.revealed else None
     return state | {"step": step, "lists": lists}
 
 
 def _tally(register: Register, lesson: str) -> Json:
-    return {"options": BY_NUMBER[lesson].options, "counts": register.tally(lesson)}
+    return {"options": LESSONS_BY_NUMBER[lesson].options, "counts": register.tally(lesson)}
 
 
 def _own_entry(register: Register, member: str) -> str:

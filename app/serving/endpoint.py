@@ -21,7 +21,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from diet_core.api import save_run
-from diet_core.data.dataset import BUILT_IN_CONCEPT, FOLDERS, Dataset, built_in_dataset
+from diet_core.data.dataset import BUILT_IN_CONCEPT, BY_FOLDERS, Dataset, built_in_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.task import build_task, retain_names
 from diet_core.utils.errors import DietError
@@ -154,7 +154,7 @@ def _dataset_or_files(
     kept, _ = retain_names(concepts, keep)
     has_concepts = all(map(dataset.has_class, concepts))
     is_meant = not kept or (has_concepts and any(map(dataset.has_class, kept)))
-    return dataset if dataset.labelled_by == FOLDERS or is_meant else files
+    return dataset if dataset.labelled_by == BY_FOLDERS or is_meant else files
 
 
 def _own_copies(paths: list[str], visitor: Visitor) -> list[ImageFile]:

@@ -17,7 +17,7 @@ from diet_core.drawing.experiments import drawing_seconds
 from diet_core.drawing.sheet import DrawingSettings, Sheet
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
-from diet_core.training.estimate import A_LAPTOP, TimeEstimate, estimate
+from diet_core.training.estimate import LAPTOP_SPEED, TimeEstimate, estimate
 from diet_core.training.pipeline import collect_run, run_events
 from diet_core.utils.progress import Progress, Work
 
@@ -34,7 +34,7 @@ class Engine:
 
     def __init__(self, is_zero_gpu: bool) -> None:
         self._zero_gpu = ZeroGpu() if is_zero_gpu else None
-        self.speed = A_LAPTOP  # until the job thread has measured it
+        self.speed = LAPTOP_SPEED  # until the job thread has measured it
         # Room for a comparison of all methods, or for 60 small runs.
         self._runs = TtlCache[Run](240 * MEGABYTE, lambda run: max(run_bytes(run), 4 * MEGABYTE))
 

@@ -11,14 +11,14 @@ from fastapi.requests import HTTPConnection
 
 from diet_core.course.recordings import FIRST_RUN, live_settings, recorded_run
 from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT
-from diet_core.data.reader import forget_pictures
+from diet_core.data.reader import clear_image_caches
 from diet_core.data.task import Task, breeds_task
 from diet_core.io.link import Link
 from diet_core.models.loading import loaded_backbone, preload_libraries
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
 from diet_core.training.estimate import DeviceSpeed
-from diet_core.training.measuring import encode_tests
+from diet_core.training.measuring import encode_test_images
 from diet_core.training.preparation import prepare
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
@@ -167,9 +167,9 @@ class Visitor:
         self.lab.sessions.close(self.session.id)
         self.lab.scheduler.wait_for_step(self.session.id)  # which may still write features
         shutil.rmtree(self.session.folder, ignore_errors=True)
-        forget_pictures()
+        clear_image_caches()
 
 
 def _warm_up(settings: Settings) -> Work[Any]:
     """Load the model and encode the task that the page opens with."""
-    yield from encode_tests((yield from prepare(breeds_task(), settings)))
+    yield from encode_test_images((yield from prepare(breeds_task(), settings)))

@@ -18,7 +18,7 @@ import numpy as np
 from diet_core.course.recordings import recorded_seed
 from diet_core.data.dataset import Dataset
 from diet_core.data.files import ImageFile
-from diet_core.data.reader import forget_pictures
+from diet_core.data.reader import clear_image_caches
 from diet_core.data.task import Task
 from diet_core.drawing.sheet import Sheet
 from diet_core.figures.comparison import ShotCurves, TaskIdentity
@@ -254,7 +254,7 @@ class SessionStore:
         expire_all(now)
         keep_scratch_fresh()
         if now - self._thumbnails_since > IDLE_SECONDS:
-            forget_pictures()
+            clear_image_caches()
             self._thumbnails_since = now
 
     def _remove(self, is_gone: Callable[[Session], bool]) -> None:

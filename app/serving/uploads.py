@@ -14,12 +14,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from diet_core.data.dataset import FILE_NAMES, Dataset
+from diet_core.data.dataset import BY_FILE_NAMES, Dataset
 from diet_core.data.files import ImageFile, files_in
 from diet_core.data.labelling import find_dataset
 from diet_core.data.limits import MEGABYTE
 from diet_core.data.reader import ImageReader
-from diet_core.data.task import require_few_enough
+from diet_core.data.task import require_image_limit
 from diet_core.utils.errors import DietError
 
 from .hosting import UPLOADED_FILES
@@ -113,7 +113,7 @@ def uploaded_dataset(files: Sequence[ImageFile]) -> Dataset | None:
     """Return the labelled dataset in an upload. Loose pictures' file names are not labels."""
     dataset = find_dataset(files)
     are_loose = all(len(file.parts) == 1 and not file.archive for file in files)
-    return None if dataset and are_loose and dataset.labelled_by == FILE_NAMES else dataset
+    return None if dataset and are_loose and dataset.labelled_by == BY_FILE_NAMES else dataset
 
 
 def take_images(
@@ -125,7 +125,7 @@ def take_images(
         files = image_files(named_paths, folder, most_bytes)
         dataset = uploaded_dataset(files)
         if not dataset:
-            require_few_enough(files)
+            require_image_limit(files)
         reader = ImageReader()
         if next(reader.read(files), None) is None:
             raise DietError(" ".join(["The upload holds no readable picture.", *reader.notices]))

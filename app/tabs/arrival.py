@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.figures.run_view import changed_settings
 from diet_core.io.link import Link
 from diet_core.utils.errors import DietError
@@ -27,7 +27,7 @@ def add_arrival(page: Page, header: gr.HTML) -> None:
     names = list(page.form)
     controls = [page.blocks[name] for name in names]
     answer = page.name(_ANSWER, gr.JSON(visible=False))
-    lessons = [f"lesson {number}" for number in BY_NUMBER]
+    lessons = [f"lesson {number}" for number in LESSONS_BY_NUMBER]
     navigation = ["tabs", "lesson", *lessons]
     page.on_in_browser(header.select, f"placeUpdates({len(lessons)})", outputs=navigation)
     page.on(header.submit, partial(_arrive, page), [_ANSWER], before="sendArrival(values)")
@@ -81,8 +81,8 @@ def _valid_saved_values(page: Page, saved: object) -> Updates:
 
 
 def _require_known_place(page: Page, link: Link) -> None:
-    if link.lesson and link.lesson not in BY_NUMBER:
-        raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
+    if link.lesson and link.lesson not in LESSONS_BY_NUMBER:
+        raise DietError(f"The lessons are numbered from 1 to {len(LESSONS_BY_NUMBER)}.")
     if link.tab and link.tab not in page.tabs:
         raise DietError(f"The tabs are {', '.join(page.tabs)}.")
 

@@ -6,15 +6,15 @@ from functools import partial
 
 import gradio as gr
 
-from diet_core.course.recordings import EXAMPLES, recorded_sheet
+from diet_core.course.recordings import DRAWING_EXAMPLES, recorded_sheet
 from diet_core.data.class_names import name_key, split_class_names
 from diet_core.drawing import DEFAULT_STEPS, MOST_STEPS
 from diet_core.drawing.experiments import Removal, count_images, draw_forgetting, draw_removals
 from diet_core.drawing.inversion import read_prompt
 from diet_core.drawing.sheet import (
-    OPTIMISED,
+    NOT_DIFFUSION_NOTE,
+    DrawingProgress,
     DrawingSettings,
-    Frame,
     Panel,
     Sheet,
     png_bytes,
@@ -42,16 +42,16 @@ _PLAIN = "plain"
 _OF_A_RUN = "run"
 _OWN_THEME = "my own"
 _EXPERIMENTS = [
-    *((example.title, name) for name, example in EXAMPLES.items()),
+    *((example.title, name) for name, example in DRAWING_EXAMPLES.items()),
     ("Just draw it", _PLAIN),
     ("A run, before and after", _OF_A_RUN),
 ]
 # Example prompts, by experiment or theme. Each contains something for that theme to remove.
-_PROMPTS = {name: example.prompt for name, example in EXAMPLES.items()} | {
+_PROMPTS = {name: example.prompt for name, example in DRAWING_EXAMPLES.items()} | {
     _PLAIN: "a photo of an owl",
     "painting styles": "a cubist teapot",
     "weapons": "a knight with a sword",
-    "artists": EXAMPLES["style"].prompt,
+    "artists": DRAWING_EXAMPLES["style"].prompt,
 }
 _MODEL_NOTE = (
     "A prompt is drawn by the model of the Unlearn tab, under More settings. The recordings are "
@@ -63,7 +63,7 @@ class DrawTab(Tab):
     def __init__(self, page: Page) -> None:
         with gr.Row(elem_classes="diet-columns"):
             with gr.Column(scale=0, min_width=320, elem_classes="diet-steps"):
-                markup(note(OPTIMISED))
+                markup(note(NOT_DIFFUSION_NOTE))
                 _add_controls(page)
                 start = gr.Button("Draw it", variant="primary")
                 markup(note(_MODEL_NOTE))
@@ -106,7 +106,7 @@ def _add_controls(page: Page) -> None:
     page.control("experiment", experiments)
     themes = gr.Dropdown(
         [*THEMES, _OWN_THEME],
-        value=EXAMPLES[_THEME].removals[0],
+        value=DRAWING_EXAMPLES[_THEME].removals[0],
         label="Theme to remove",
         filterable=False,
         container=False,
@@ -146,7 +146,9 @@ def _draw(visitor: Visitor, values: Values) -> None:
 
     def work(job: Job) -> Work[Json]:
         def show(progress: Progress) -> Progress:
-            if isinstance(progress, Frame):  # so that a stopped drawing stays as it stands
+            if isinstance(
+                progress, DrawingProgress
+            ):  # so that a stopped drawing stays as it stands
                 job.show(_board(progress.sheet))
             return progress
 
@@ -165,7 +167,7 @@ def _removals(values: Values) -> list[Removal]:
     if experiment == _PLAIN:
         return []
     if experiment != _THEME:
-        return list(map(Removal.read, EXAMPLES[experiment].removals))
+        return list(map(Removal.read, DRAWING_EXAMPLES[experiment].removals))
     if theme != _OWN_THEME:
         return [Removal.read(theme)]
     phrases = distinct_phrases(split_class_names(values["drawn_phrases"] or ""))
@@ -188,7 +190,7 @@ def _board(sheet: Sheet) -> Json:
 
 def _recorded_board() -> Json:
     cards = []
-    for name, example in EXAMPLES.items():
+    for name, example in DRAWING_EXAMPLES.items():
         sheet = recorded_sheet(name)
         title = f"Recording. {example.title}: {sheet.title}"
         verdict = f"{sheet.verdict}\n{example.remark}"

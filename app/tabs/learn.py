@@ -10,7 +10,7 @@ from pydantic import Field
 from diet_core.bench.series import RunOutcome, RunRequest
 from diet_core.course import answers, plane
 from diet_core.course.facts import PlaneFacts, RunFacts
-from diet_core.course.lessons import BY_NUMBER, PLANE, Lesson
+from diet_core.course.lessons import LESSONS_BY_NUMBER, PLANE, Lesson
 from diet_core.course.recordings import EXPERIMENTS, live_settings
 from diet_core.data.task import breeds_task
 from diet_core.models.loading import loaded_backbone
@@ -42,11 +42,13 @@ class LearnTab(Tab):
     def __init__(self, page: Page) -> None:
         self.lab = page.lab
         self._live: dict[str, Json] = {}  # live answers by lesson, shared by all visitors
-        titles = [(f"{number}. {lesson.title}", number) for number, lesson in BY_NUMBER.items()]
+        titles = [
+            (f"{number}. {lesson.title}", number) for number, lesson in LESSONS_BY_NUMBER.items()
+        ]
         page.name("lesson", switch("Lesson", titles, elem_id="lesson", interactive=True))
         with gr.Row(elem_classes="diet-columns"):
             with gr.Column(scale=0, min_width=400, elem_classes="diet-steps"):
-                for number, lesson in BY_NUMBER.items():
+                for number, lesson in LESSONS_BY_NUMBER.items():
                     column = gr.Column(visible=number == "1", elem_classes="diet-lesson")
                     with page.name(f"lesson {number}", column):
                         self._add_lesson(page, number, lesson)
@@ -66,8 +68,8 @@ class LearnTab(Tab):
         page.on_press(run.click, partial(self._pressed, number), LESSON)
 
     def state(self, visitor: Visitor, place: Place) -> Json:
-        if place.lesson not in BY_NUMBER:
-            raise DietError(f"The lessons are numbered from 1 to {len(BY_NUMBER)}.")
+        if place.lesson not in LESSONS_BY_NUMBER:
+            raise DietError(f"The lessons are numbered from 1 to {len(LESSONS_BY_NUMBER)}.")
         state = self.lesson_state(visitor, place.lesson)
         if not visitor.session.latest(LESSON, place.lesson):
             state["status"] = status("Make your prediction, then press Run it.")
@@ -78,7 +80,7 @@ class LearnTab(Tab):
         state = board_state(visitor, LESSON, number)
         job = visitor.session.latest(LESSON, number)
         if not (job and job.result):
-            lesson = BY_NUMBER[number]
+            lesson = LESSONS_BY_NUMBER[number]
             opening = partial(answers.opening_board, lesson)
             state["board"] = Part(f"task {lesson.is_in_the_plane}", opening)
         return state | {"id": job.id if job and job.edition else "", "number": number}
@@ -90,7 +92,7 @@ class LearnTab(Tab):
         self, visitor: Visitor, number: str, guess: str | None, moved: DraggedPoint | None
     ) -> None:
         """Show a lesson's answer: live, from the cache, or from its recording."""
-        lesson = BY_NUMBER[number]
+        lesson = LESSONS_BY_NUMBER[number]
         if remark := self._reason_to_replay(number):
             answer = answers.recorded_answer(number)
         elif lesson.is_in_the_plane:
@@ -104,10 +106,10 @@ class LearnTab(Tab):
         else:
             visitor.submit(Job(lambda _: self._work(number, guess), 20, LESSON, number))
             return
-        visitor.answer(LESSON, answers.to_prediction(lesson, answer, guess, remark), number)
+        visitor.answer(LESSON, answers.with_reply(lesson, answer, guess, remark), number)
 
     def _reason_to_replay(self, number: str) -> str:
-        lesson = BY_NUMBER[number]
+        lesson = LESSONS_BY_NUMBER[number]
         if lesson.drawings:
             return "The Draw tab makes such drawings live."
         if self.lab.hosting.is_zero_gpu:
@@ -125,7 +127,7 @@ class LearnTab(Tab):
         return "The server is busy with other runs." if self.lab.scheduler.load else ""
 
     def _work(self, number: str, guess: str | None) -> Work[Json]:
-        lesson = BY_NUMBER[number]
+        lesson = LESSONS_BY_NUMBER[number]
         facts_by_label = {}
 
         def keep(request: RunRequest, outcome: RunOutcome) -> None:
@@ -141,4 +143,4 @@ class LearnTab(Tab):
         yield from self.lab.engine.run_series(breeds_task(), requests, keep)
         facts = {name: facts_by_label[label] for name, label in labels.items()}
         self._live[number] = answers.answer_from(lesson, facts, _LIVE)
-        return answers.to_prediction(lesson, self._live[number], guess)
+        return answers.with_reply(lesson, self._live[number], guess)

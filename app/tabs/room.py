@@ -3,7 +3,7 @@
 from typing import cast
 
 from diet_core.course import plane
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 
 from ..room import views
 from ..room.actions import NICKNAME_CHARACTERS, InstructorActions, StudentActions
@@ -57,10 +57,10 @@ class RoomTab(Tab):
         if not self.room.is_instructor(visitor):
             return state | {"runs": run_choice(visitor), ATTEMPT: board_state(visitor, ATTEMPT)}
         projector = views.projector(self.room, visitor)
-        if (step := projector["step"]) in BY_NUMBER:
+        if (step := projector["step"]) in LESSONS_BY_NUMBER:
             projector["lesson"] = self._learn.lesson_state(visitor, step)
             if projector["tally"] and projector["lesson"]["id"]:
-                projector["tally"]["answer"] = BY_NUMBER[step].answer
+                projector["tally"]["answer"] = LESSONS_BY_NUMBER[step].answer
         return state | {"projector": projector}
 
     def on_every_tab(self, visitor: Visitor, place: Place, state: Json) -> Json:

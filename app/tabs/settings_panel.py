@@ -11,9 +11,9 @@ from diet_core.methods import METHODS
 from diet_core.models.hardware import best_device
 from diet_core.records.method_registry import (
     TRAINING_SETTINGS,
+    display_option,
     field_title,
     hyperparameter_fields,
-    presentation,
 )
 from diet_core.records.model_names import LISTED_MODELS
 from diet_core.records.settings import CommonSettings, Settings
@@ -83,14 +83,15 @@ def add_more_settings(page: Page) -> None:
 def read_settings(visitor: Visitor, values: Values) -> Settings:
     """Return the settings in the controls, without those that the method does not read."""
     method = _method(values)
-    entered = {name: values[key] for name, key in _keys(method).items()}
+    reads = METHODS[method].reads
+    entered = {name: values[key] for name, key in _keys(method).items() if reads(name)}
     entered = {name: v.strip() if isinstance(v, str) else v for name, v in entered.items()}
     fields = _fields() | METHODS[method].hyperparameters.model_fields
-    for name in _method_defaults(values).used().keys() & entered.keys():
-        if entered[name] in ("", None) and fields[name].annotation in (int, float):
+    for name, value in entered.items():
+        if value in ("", None) and fields[name].annotation in (int, float):
             raise DietError(f"{field_title(name, fields[name])} is empty. Type a number.")
     filled = {name: value for name, value in entered.items() if value not in ("", None)}
-    return visitor.hosting.settings(filled | {"method": method}).without_unread()
+    return visitor.hosting.settings(filled | {"method": method})
 
 
 def values_for(settings: Settings) -> Updates:
@@ -197,7 +198,7 @@ def _defaults_key(settings: Settings) -> str:
 
 def _main_setting_names() -> list[str]:
     """Return the settings that are shown under the method's name, not under “More settings”."""
-    marked = [name for name, field in _fields().items() if presentation(field, "in_sight")]
+    marked = [name for name, field in _fields().items() if display_option(field, "always_visible")]
     return [*marked, "epochs"]
 
 
@@ -226,8 +227,8 @@ def _control(name: str, declared: FieldInfo, value: Any, **options: Any) -> Comp
     if get_origin(declared.annotation) is Literal:
         return gr.Radio(list(get_args(declared.annotation)), **shared)
     if declared.annotation in (int, float) and len(bounds) == 2:
-        step = presentation(declared, "step") or (1 if declared.annotation is int else None)
+        step = display_option(declared, "step") or (1 if declared.annotation is int else None)
         return gr.Slider(bounds["ge"], bounds["le"], step=step, buttons=[], **shared)
     shared["value"] = None if value is None else str(value)
-    placeholder = "one; another" if presentation(declared, "repeatable") else "the default"
+    placeholder = "one; another" if display_option(declared, "repeatable") else "the default"
     return gr.Textbox(placeholder=placeholder, max_lines=1, **shared)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from diet_core.figures.cards import button, select
 from diet_core.figures.latent_map import finish_map
 from diet_core.figures.run_view import map_card, run_view, thumbnails
-from diet_core.io.link import Link, carried_settings
+from diet_core.io.link import Link, link_settings
 from diet_core.records.run import Run
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import pluralize
@@ -149,7 +149,7 @@ def _link(visitor: Visitor, stored: StoredRun) -> Json | None:
     """Return the link that makes this run again, with a note on what the link leaves out."""
     metadata = stored.run.metadata
     try:
-        settings = carried_settings(stored.settings, visitor.hosting.models[0])
+        settings = link_settings(stored.settings, visitor.hosting.models[0])
     except DietError:  # a loaded run's plug-in need not be here
         return None
     link = stored.link or Link({}, OWN, metadata.concepts, "\n".join(metadata.retain))

@@ -9,7 +9,7 @@ import gradio as gr
 from diet_core.data import hub, limits
 from diet_core.data.class_names import join_class_names, name_key
 from diet_core.data.class_names_file import read_class_names
-from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT, FOLDERS, breeds_dataset
+from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT, BY_FOLDERS, breeds_dataset
 from diet_core.data.task import retain_names
 from diet_core.io.link import Link
 from diet_core.utils.errors import DietError
@@ -145,7 +145,7 @@ def _about_source(form: Form) -> str:
         return note(_BREEDS_NOTE if form.source == BREEDS else "")
     if not form.dataset:
         return note("" if form.files else "The server has no pictures of yours now.")
-    other_way = "" if form.dataset.labelled_by == FOLDERS else _IF_ONE_CONCEPT
+    other_way = "" if form.dataset.labelled_by == BY_FOLDERS else _IF_ONE_CONCEPT
     return note(form.dataset.describe() + other_way)
 
 

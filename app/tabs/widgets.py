@@ -16,7 +16,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from diet_core.course.answers import PLAYER_FOLDER
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.figures.report import PLOTLY_SCRIPT, VIEWER_FOLDER, inlined_style
 
 from ..serving.caches import KEPT_SECONDS
@@ -101,7 +101,7 @@ def page_header(tabs: list[str]) -> gr.HTML:
         plotly=plotly,
         tour=TOUR,
         tabs=tabs,
-        lessons=list(BY_NUMBER),
+        lessons=list(LESSONS_BY_NUMBER),
     )
 
 

@@ -9,7 +9,7 @@ from benchmarks.quality.concepts import REPORTED, dataset_for
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import audit
-from diet_core.bench.runner import named_with_shots
+from diet_core.bench.runner import forget_accuracy_with_shots
 from diet_core.bench.tables import estimate
 from diet_core.data.task import Task, build_task
 from diet_core.methods import METHODS
@@ -117,7 +117,7 @@ def _figures(task: Task, settings: Settings, is_audited: bool) -> Row:
     run = drain(train(task, settings, measure_epochs=False))
     row: Row = {"concept": task.class_names[0]}
     for suffix, side in (("_before", run.before), ("", run.after)):
-        row[f"named_with_shots{suffix}"] = named_with_shots(run, side)
+        row[f"named_with_shots{suffix}"] = forget_accuracy_with_shots(run, side)
         row |= {f"named{suffix}": side.forget_heldout, f"kept{suffix}": side.retain}
     if is_audited:
         for finding in drain(audit(run, AuditPictures.of_task(task), checks=_CHECKS)).findings:

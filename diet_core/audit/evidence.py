@@ -145,7 +145,7 @@ class Pool:
 
     def hypergeometric_threshold(self, alpha: float) -> float:
         """Return the precision that a random ranking exceeds with probability `alpha` at most."""
-        hits = exact_tests.most_by_chance(self.num_relevant, len(self.pictures), alpha)
+        hits = exact_tests.hypergeometric_quantile(self.num_relevant, len(self.pictures), alpha)
         return hits / self.num_relevant
 
     def permutation_threshold(self, precisions: Callable[..., np.ndarray], alpha: float) -> float:

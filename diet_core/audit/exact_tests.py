@@ -62,7 +62,7 @@ def is_kept(before: np.ndarray, after: np.ndarray, share: float) -> Decision:
     return "too few" if decision == "fail" and not has_fallen(before, after) else decision
 
 
-def most_by_chance(relevant: int, total: int, alpha: float) -> int:
+def hypergeometric_quantile(relevant: int, total: int, alpha: float) -> int:
     """Return the hits in the top `relevant` that a random ranking exceeds only at rate `alpha`."""
     return int(stats.hypergeom.isf(alpha, total, relevant, relevant))
 

@@ -156,7 +156,7 @@ class Evidence:
         result = function(*arguments)
         return (yield from result) if isinstance(result, Generator) else result
 
-    def given(self, kind: type[EvidenceT]) -> EvidenceT | None:
+    def supplied(self, kind: type[EvidenceT]) -> EvidenceT | None:
         """Return the evidence of this kind that the audit was started with, if there is any."""
         return cast(EvidenceT | None, self._inputs.get(kind))
 

@@ -82,7 +82,7 @@ def summarize(audit: Audit) -> AuditSummary:
     return AuditSummary(audit.concepts[0], checks, conclusion, audit.provenance)
 
 
-def objections(audit: Audit, were_chosen: bool) -> list[str]:
+def strict_failures(audit: Audit, were_chosen: bool) -> list[str]:
     """Return why a strict audit is not passed. Checks that were chosen must have a verdict."""
     applicable = [finding for finding in _deciding_findings(audit) if finding.applies]
     reasons = []

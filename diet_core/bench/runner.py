@@ -113,7 +113,7 @@ def run_cells(bench: Bench, folder: Path, on_row: Callable[[ResultRow], None]) -
         on_row(_row(cell, figures, settings))
 
 
-def named_with_shots(run: Run, accuracy: Accuracy) -> float | None:
+def forget_accuracy_with_shots(run: Run, accuracy: Accuracy) -> float | None:
     """Return the forget accuracy as DIET's paper counts it, on shots and held-out images alike."""
     shots, heldout = run.metadata.count("shot"), run.metadata.count("heldout")
     named = shots * (accuracy.forget_shots or 0) + heldout * (accuracy.forget_heldout or 0)
@@ -154,8 +154,8 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[ResultRow, ResultRow]]:
     figures: ResultRow = asdict(run.after)
     figures |= {f"{name}_before": value for name, value in asdict(run.before).items()}
     figures |= {
-        "forget_all": named_with_shots(run, run.after),
-        "forget_all_before": named_with_shots(run, run.before),
+        "forget_all": forget_accuracy_with_shots(run, run.after),
+        "forget_all_before": forget_accuracy_with_shots(run, run.before),
     }
     figures |= yield from general_utility(run, bench.unrelated)
     figures |= {"steps": run.result.optimizer_steps, "train_seconds": run.result.train_seconds}

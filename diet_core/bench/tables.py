@@ -16,8 +16,8 @@ from typing import Any, Literal
 
 from scipy.special import stdtrit
 
-from diet_core.figures.report import spreadsheet_cell
 from diet_core.methods import METHODS
+from diet_core.utils.phrasing import spreadsheet_cell
 
 ResultRow = dict[str, Any]  # one run's line of results.csv
 SamplingUnit = Literal["concept", "seed"]

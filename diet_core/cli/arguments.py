@@ -195,7 +195,7 @@ def _add_flag(
     options: dict[str, Any] = {"metavar": name.upper()}
     if field.annotation is bool:
         options = {"action": argparse.BooleanOptionalAction}
-    elif method_registry.presentation(field, "repeatable"):
+    elif method_registry.display_option(field, "repeatable"):
         options = {"action": "append", "metavar": "TEXT"}
         text += " The flag may be repeated."
     try:

@@ -7,7 +7,7 @@ from itertools import groupby
 from diet_core.api import embed, export_merged, load_run, save_run
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import Audit, audit
-from diet_core.audit.summary import LIMITS, audit_json, heading, objections, summarize
+from diet_core.audit.summary import LIMITS, audit_json, heading, strict_failures, summarize
 from diet_core.audit.verdict import judge
 from diet_core.cli.arguments import chosen_task, given_settings, outside_flag
 from diet_core.cli.console import say, warn, with_progress
@@ -73,7 +73,7 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
     """Run `diet audit`. An application may pass an `auditor` that adds evidence of its own."""
     out = arguments.out
     if out:
-        atomic_files.require_file_place(out, force=arguments.force)
+        atomic_files.require_writable_file(out, force=arguments.force)
     run = load_run(arguments.run)
     concept = concept_index(run.metadata.concepts, arguments.concept)
     pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
@@ -87,7 +87,7 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
         else:
             content = board_html("audit", audit_view.audit_board(audited))
         atomic_files.write_files({out: content}, force=arguments.force)
-    reasons = objections(audited, were_chosen=bool(arguments.checks))
+    reasons = strict_failures(audited, were_chosen=bool(arguments.checks))
     if arguments.strict and reasons:
         warn(" ".join(reasons))
         return _AUDIT_FAILED
@@ -101,7 +101,7 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
 def embed_command(arguments: Namespace) -> None:
     if bool(arguments.paths) == bool(arguments.text):
         arguments.refuse("give either pictures, or --text FILE")
-    atomic_files.require_file_place(arguments.out, force=arguments.force)
+    atomic_files.require_writable_file(arguments.out, force=arguments.force)
     run = load_run(arguments.run)
     if arguments.text:
         queries = read_queries(arguments.text)

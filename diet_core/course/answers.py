@@ -7,7 +7,7 @@ from typing import Any
 
 from latex2mathml.converter import convert
 
-from diet_core.course.lessons import BY_NUMBER, Facts, Lesson
+from diet_core.course.lessons import LESSONS_BY_NUMBER, Facts, Lesson
 from diet_core.course.recordings import (
     EXPERIMENTS,
     FIRST_RUN,
@@ -17,7 +17,7 @@ from diet_core.course.recordings import (
 )
 from diet_core.course.views import task_board
 from diet_core.data.dataset import BREEDS
-from diet_core.io.link import Link, carried_settings
+from diet_core.io.link import Link, link_settings
 from diet_core.records.model_names import DEFAULT_MODEL
 
 LessonAnswer = dict[str, Any]
@@ -40,9 +40,9 @@ def as_markup(text: str) -> str:
     return "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
 
 
-def lesson_words(number: str) -> dict[str, Any]:
+def lesson_texts(number: str) -> dict[str, Any]:
     """Return the texts that are shown before the run. The introduction and equation are HTML."""
-    lesson = BY_NUMBER[number]
+    lesson = LESSONS_BY_NUMBER[number]
     return {
         "title": f"{number}. {lesson.title}",
         "introduction": as_markup(lesson.introduction),
@@ -62,7 +62,7 @@ def answer_from(lesson: Lesson, facts: Facts, source: str) -> LessonAnswer:
     links = {}
     if not lesson.is_in_the_plane:
         for name in lesson.runs:  # a link opens the run in the Unlearn tab
-            settings = carried_settings(live_settings(name), DEFAULT_MODEL)
+            settings = link_settings(live_settings(name), DEFAULT_MODEL)
             links[EXPERIMENTS[name].label] = str(Link(settings, BREEDS))
     explanation = {
         "warning": "" if lesson.holds(facts) else _DISAGREES,
@@ -74,7 +74,7 @@ def answer_from(lesson: Lesson, facts: Facts, source: str) -> LessonAnswer:
 
 @cache
 def recorded_answer(number: str) -> LessonAnswer:
-    lesson = BY_NUMBER[number]
+    lesson = LESSONS_BY_NUMBER[number]
     seed = f", with seed {recorded_seed()}" if lesson.runs and not lesson.is_in_the_plane else ""
     return answer_from(lesson, lesson.recorded(), f"Recording of a real run{seed}.")
 
@@ -88,7 +88,7 @@ def reply_to(lesson: Lesson, answer: LessonAnswer, guess: str | None) -> str:
     return (f"You said “{guess}”. " if guess else "") + f"The answer: “{lesson.answer}”."
 
 
-def to_prediction(
+def with_reply(
     lesson: Lesson, answer: LessonAnswer, guess: str | None, remark: str = ""
 ) -> LessonAnswer:
     """Return the answer with a heading that replies to the student's guess."""

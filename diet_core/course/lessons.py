@@ -171,4 +171,4 @@ LESSONS = (
         _ball_holds,
     ),
 )
-BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}  # as in links
+LESSONS_BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}  # as in links

@@ -76,7 +76,7 @@ class DrawingExample:
     remark: str  # how its recording compares with the paper, judged by eye
 
 
-EXAMPLES = {
+DRAWING_EXAMPLES = {
     "parts": DrawingExample(
         "Remove nouns or adjectives",
         "Van Gogh",

@@ -16,7 +16,7 @@ from string import Template
 from typing import Any
 
 from diet_core.course import answers, plane
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.course.recordings import FOLDER
 from diet_core.figures import report
 from diet_core.figures.run_view import run_view, thumbnails
@@ -27,7 +27,7 @@ from diet_core.utils.paths import ASSETS
 
 Choice = tuple[tuple[str, str], ...]  # the explorer's controls, each with its chosen value
 
-BREEDS = ("pug", "samoyed", "bengal", "siamese")
+EXPLORER_BREEDS = ("pug", "samoyed", "bengal", "siamese")
 DATA_FOLDER = "data"
 
 _STATIC = answers.PLAYER_FOLDER / "site"
@@ -53,11 +53,11 @@ def write_site(folder: Path) -> None:
         return write(name, json.dumps(value, allow_nan=False, separators=(",", ":")).encode())
 
     write("plotly", report.PLOTLY_SCRIPT.read_bytes())
-    for number, lesson in BY_NUMBER.items():
+    for number, lesson in LESSONS_BY_NUMBER.items():
         write_json(f"opening-{number}", answers.opening_board(lesson))
         write_json(f"answer-{number}", _answer(number))
-        contents["lessons"][number] = answers.lesson_words(number)
-    for breed in BREEDS:
+        contents["lessons"][number] = answers.lesson_texts(number)
+    for breed in EXPLORER_BREEDS:
         recording = read_recording(breed)
         pictures = write_json(f"pictures-{breed}", recording["thumbnails"])
         for run in recording["runs"]:
@@ -103,6 +103,6 @@ def _recording_file(breed: str) -> Path:
 
 def _answer(number: str) -> dict[str, Any]:
     """Return a lesson's recorded answer with a reply to every guess, and no links to the app."""
-    lesson, answer = BY_NUMBER[number], answers.recorded_answer(number)
+    lesson, answer = LESSONS_BY_NUMBER[number], answers.recorded_answer(number)
     replies = {guess: answers.reply_to(lesson, answer, guess) for guess in ("", *lesson.options)}
     return answer | {"explanation": answer["explanation"] | {"links": {}}, "replies": replies}

@@ -27,8 +27,8 @@ BREEDS_CREDIT = (
 SHIPPED_FOLDERS = (BUILT_IN_FOLDER, BREEDS_FOLDER)
 
 # Values of `Dataset.labelled_by`, worded to fit into a sentence.
-FOLDERS = "the folders"
-FILE_NAMES = "the files' names"
+BY_FOLDERS = "the folders"
+BY_FILE_NAMES = "the files' names"
 UNNAMED_ADVICE = (
     "The classes are numbered, and a model needs their names. Put a file such as classes.txt "
     "beside the pictures, or give it with --class-names FILE."
@@ -42,7 +42,7 @@ class Dataset:
     classes: Mapping[str, Sequence[ImageFile]]
     template: str = PHOTO_TEMPLATE
     sources: tuple[str, ...] = ()  # its paths, unless it is built in or uploaded
-    labelled_by: str = FOLDERS
+    labelled_by: str = BY_FOLDERS
     names_by_label: Mapping[str, str] = field(default_factory=dict)  # {"001.pug": "Pug"}
     notices: tuple[str, ...] = ()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from diet_core.data import labels, limits
 from diet_core.data.archives import ARCHIVE_SUFFIXES
 from diet_core.data.class_names import name_key
-from diet_core.data.dataset import FILE_NAMES, FOLDERS, UNNAMED_ADVICE, Dataset
+from diet_core.data.dataset import BY_FILE_NAMES, BY_FOLDERS, UNNAMED_ADVICE, Dataset
 from diet_core.data.files import ImageFile, StrPath, find_files
 from diet_core.data.labels import Labels, are_ids
 from diet_core.utils.errors import DietError
@@ -94,8 +94,8 @@ def _find_labels(
     tables = [file for file in others if labels.is_label_table(file)][:_MAX_TABLES]
     if not are_ids(labels.names_from_labels(sorted(set(folders.values()))).values()):
         for table in tables:
-            _require_agreement(FOLDERS, folders, table.name, _headed_labels(table, index))
-        return folders, FOLDERS
+            _require_agreement(BY_FOLDERS, folders, table.name, _headed_labels(table, index))
+        return folders, BY_FOLDERS
 
     # There are no folders, or only numbered ones, which may be shards and not classes.
     by_table = {table.name: labels.from_table(table, index) for table in tables}
@@ -109,7 +109,7 @@ def _find_labels(
     if merged:
         return merged, ", ".join(used)
     _refuse_unsupported(others, ["WebDataset"] if folders else list(_UNSUPPORTED))
-    return (folders, FOLDERS) if folders else (labels.from_file_names(pictures), FILE_NAMES)
+    return (folders, BY_FOLDERS) if folders else (labels.from_file_names(pictures), BY_FILE_NAMES)
 
 
 def _headed_labels(table: ImageFile, index: Mapping[str, list[ImageFile]]) -> Labels:

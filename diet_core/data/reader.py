@@ -61,7 +61,7 @@ def load_image(file: ImageFile) -> LoadedImage:
     return _load_shipped(file) if file.path.is_relative_to(ASSETS) else _load(file)
 
 
-def without_reading(file: ImageFile) -> LoadedImage:
+def peek_image(file: ImageFile) -> LoadedImage:
     """Return a file's digest for a time estimate. A file that was never read gets a made-up one."""
     if file.path.is_relative_to(ASSETS):
         return LoadedImage(file, _load_shipped(file).digest)
@@ -128,7 +128,7 @@ class ImageReader:
         self._near_copies.add(image.thumbnail)
 
 
-def forget_pictures() -> None:
+def clear_image_caches() -> None:
     """Clear all that this process remembers of the files that it has read."""
     for remembered in (_thumbnail, _views, open_zip):
         remembered.cache_clear()

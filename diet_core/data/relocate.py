@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from diet_core.data.dataset import FOLDERS, SHIPPED_FOLDERS, breeds_dataset, built_in_dataset
+from diet_core.data.dataset import BY_FOLDERS, SHIPPED_FOLDERS, breeds_dataset, built_in_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.images import Picture, absolute_paths, picture_files
 from diet_core.data.labelling import find_dataset
@@ -72,7 +72,7 @@ def find_collection(
         return dataset.classes
     if records or not places:
         return {}
-    is_labelled = dataset and dataset.labelled_by == FOLDERS
+    is_labelled = dataset and dataset.labelled_by == BY_FOLDERS
     return {name: dataset.images_of(name) if dataset and is_labelled else files}
 
 

@@ -151,11 +151,11 @@ def build_task(
     names = distinct_class_names(listed)
     if not names:
         raise DietError("The concept has no name. Say what the pictures show.")
-    require_few_concepts(len(names), limits.MUTED_CONCEPTS)
+    require_few_concepts(len(names), limits.MANY_CONCEPTS)
     if isinstance(images, Dataset):
         return _task_in_dataset(images, names, retain)
     if images and len(names) > 1:
-        raise DietError("For several concepts, give --images DIR with a folder for each.")
+        raise DietError("For several concepts, give a collection with a folder for each.")
     return _checked_task(dict.fromkeys(names, images), retain)
 
 
@@ -176,11 +176,11 @@ def require_few_concepts(count: int, most: int) -> None:
     if count > most:
         raise DietError(
             f"That is more than the limit of {limits.CONCEPTS} concepts at once, or "
-            f"{limits.MUTED_CONCEPTS} for Guarded and Mute."
+            f"{limits.MANY_CONCEPTS} for Guarded and Mute."
         )
 
 
-def require_few_enough(images: Sequence[ImageFile]) -> None:
+def require_image_limit(images: Sequence[ImageFile]) -> None:
     """Refuse more images of one concept than the limit."""
     if len(images) > limits.CONCEPT_IMAGES:
         raise DietError(
@@ -208,7 +208,7 @@ def _task_in_dataset(source: Dataset, concepts: list[str], retain: ClassNames | 
 def _checked_task(concepts: FilesByClass, retain: ClassNames | None) -> Task:
     kept, notices = retain_names(concepts, retain or ())
     for files in concepts.values():
-        require_few_enough(files)
+        require_image_limit(files)
     frozen_files = {name: tuple(files) for name, files in concepts.items()}
     return Task(frozen_files, () if retain is None else _require_some(kept), notices=tuple(notices))
 

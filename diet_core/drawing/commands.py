@@ -7,7 +7,7 @@ from diet_core.cli.console import with_progress
 from diet_core.cli.parser import Commands, add_force_flag
 from diet_core.drawing import DEFAULT_STEPS, MOST_STEPS
 from diet_core.records.model_names import DEFAULT_MODEL
-from diet_core.utils.atomic_files import npy_bytes, require_file_place, write_files
+from diet_core.utils.atomic_files import npy_bytes, require_writable_file, write_files
 from diet_core.utils.errors import DietError
 from diet_core.words.word_lists import THEMES
 
@@ -49,7 +49,7 @@ def draw_command(arguments: Namespace) -> None:
     if embedding_file and embedding_file.resolve() == out.resolve():
         raise DietError("--out and --embedding name the same file. Give each its own.")
     for file in filter(None, (out, embedding_file)):
-        require_file_place(file, force=arguments.force)
+        require_writable_file(file, force=arguments.force)
 
     choices = (arguments.remove, arguments.model, arguments.seed, arguments.steps)
     sheet = with_progress(requested_sheet(arguments.text, run, *choices))

@@ -19,7 +19,7 @@ from torch import Tensor
 from diet_core.data import limits
 from diet_core.data.class_names import SURROGATE
 from diet_core.drawing.canvas import Canvas, ViewEmbedder
-from diet_core.drawing.sheet import DrawingSettings, Frame, Panel, Sheet
+from diet_core.drawing.sheet import DrawingProgress, DrawingSettings, Panel, Sheet
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder, tokenize
 from diet_core.utils.errors import DietError, explain_out_of_memory
@@ -85,7 +85,7 @@ def draw_sheet(
                 inversion.step(rate=1 - (1 - _FINAL_RATE) * step / settings.steps)
         panels = tuple(inversion.panel() for inversion in inversions)
         sheet = replace(sheet, panels=panels, steps_done=step + 1)
-        yield Frame("Drawing", step + 1, settings.steps, sheet=sheet)
+        yield DrawingProgress("Drawing", step + 1, settings.steps, sheet=sheet)
     return sheet
 
 

@@ -27,7 +27,7 @@ _FONT_SIZE = 12
 _CHARACTER_WIDTH = 6.6
 _FONT = ASSETS / "fonts" / "DejaVuSans.ttf"  # Pillow's own has little more than ASCII
 
-OPTIMISED = (
+NOT_DIFFUSION_NOTE = (
     "These are not a diffusion model's images: their pixels are optimised until the model matches "
     "them to the text. The subspace paper used a generator, Paella."
 )
@@ -83,7 +83,7 @@ class Sheet:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frame(Progress):
+class DrawingProgress(Progress):
     """A progress event that carries the drawings as they are after a step."""
 
     sheet: Sheet

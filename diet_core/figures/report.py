@@ -16,6 +16,7 @@ from diet_core.figures.cards import Card
 from diet_core.figures.run_view import run_view, thumbnails
 from diet_core.models.zero_shot import predictions
 from diet_core.records.run import Run
+from diet_core.utils.phrasing import spreadsheet_cell
 
 PLOTLY_SCRIPT = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
 VIEWER_FOLDER = Path(__file__).parent / "static"
@@ -73,10 +74,3 @@ def predictions_csv(run: Run) -> str:
             row += [guess.name, f"{guess.probability:.4f}"]
         table.writerow(map(spreadsheet_cell, row))
     return text.getvalue()
-
-
-def spreadsheet_cell(value: object) -> object:
-    """Return the value, with a ' in front if it is a text that a spreadsheet would evaluate."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value

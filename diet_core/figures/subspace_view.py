@@ -45,7 +45,7 @@ class SubspaceQuery:
 def subspace_board(
     encoded: EncodedDataset, choice: SubspaceQuery, remark: str = ""
 ) -> dict[str, Any]:
-    moments = encoded.vocabulary.by_space[choice.space]
+    moments = encoded.parts_of_speech.by_space[choice.space]
     groups = [f"{part}s" for part in PARTS_OF_SPEECH]
     presence = presences(moments, choice.contrast, choice.directions).numpy()
     curves = [presences(moments, contrast, choice.directions) for contrast in CURVE_CONTRASTS]
@@ -62,15 +62,15 @@ def subspace_board(
 
 
 def _fit_summary(encoded: EncodedDataset, choice: SubspaceQuery) -> str:
-    moments = encoded.vocabulary.by_space[choice.space]
+    moments = encoded.parts_of_speech.by_space[choice.space]
     rank = part_subspace(moments, "noun", choice.contrast, choice.directions).basis.shape[1]
-    words = pluralize(sum(encoded.vocabulary.counts), "word")
+    words = pluralize(sum(encoded.parts_of_speech.counts), "word")
     limit = " This model has no room for a larger k." if rank < choice.directions else ""
     return f"λ = {choice.contrast:g} and k = {rank}, fitted on {words} from WordNet.{limit}"
 
 
 def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
-    moments = encoded.vocabulary.by_space[choice.space]
+    moments = encoded.parts_of_speech.by_space[choice.space]
     done = "isolated" if choice.isolates else "removed"
     subspaces = {
         f"{part.capitalize()}s {done}": part_subspace(

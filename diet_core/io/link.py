@@ -62,7 +62,7 @@ class Link:
         return "#" + urlencode(present, doseq=True)
 
 
-def carried_settings(settings: Settings, default_model: str) -> dict[str, Any]:
+def link_settings(settings: Settings, default_model: str) -> dict[str, Any]:
     """Return every setting that the method uses, so that new defaults do not change a link."""
     values = settings.used()
     if settings.model == default_model:

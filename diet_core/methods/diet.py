@@ -42,7 +42,7 @@ class DietHyperparameters(Hyperparameters):
         ge=0,
         le=100,
         step=1,
-        in_sight=True,
+        always_visible=True,
     )
     lambda_ot: float = hyperparameter(
         1.0,
@@ -51,7 +51,7 @@ class DietHyperparameters(Hyperparameters):
         ge=0,
         le=10,
         step=0.1,
-        in_sight=True,
+        always_visible=True,
     )
     lambda_rep: float = hyperparameter(
         20.0,
@@ -60,7 +60,7 @@ class DietHyperparameters(Hyperparameters):
         ge=0,
         le=100,
         step=1,
-        in_sight=True,
+        always_visible=True,
     )
     geometry: Literal["hyperbolic", "euclidean"] = hyperparameter(
         "hyperbolic",

@@ -20,9 +20,10 @@ For each concept:
 3. Fit the *gate* a = g · n − t, a linear classifier that is positive (*open*) for images like the
    shots. Other images have a < 0, and so get none of v.
 4. Fit the *dose* b = s · n + c, the multiple of v that takes this particular image to τ.
-5. Overwrite two of the layer's least useful hidden units, so that they add max(0, a) v and
-   −max(0, a − b) v. Their sum is clamp(a, 0, b) v, and the architecture stays as it was.
-6. Train the strength α, from 0. It is the only parameter: steps 1 to 5 need no training.
+5. Overwrite the two hidden units with the least weight and activity, so that they add max(0, a) v
+   and −max(0, a − b) v. For b ≥ 0 their sum is clamp(a, 0, b) v. For other images b can be below
+   0, but the steep a is further below, so both are silent. The architecture stays as it was.
+6. Train the concept's strength α, from 0, in `GatedTower`. Steps 1 to 5 need no training.
 
 Shapes: N shots, C concepts, K retain classes, W the tower's width, D embedding dimensions.
 """
@@ -93,7 +94,7 @@ class ConceptData:
     pooled: Tensor  # [N, W], the shots' x
     prompt: Tensor  # [D], such as “a photo of a pug.”
     wordings: Tensor  # [any, D], its name in other prompt templates
-    senses: Tensor  # [any, D], “a photo of a pug, a type of dog.”, “… a type of car.” and so on
+    senses: Tensor  # [any, D], “a photo of a pug, a type of dog.”, and so for other categories
     extra_queries: Tensor  # [any, D], synonyms and descriptions that the user wants to fail too
     relatives: Tensor  # [any, D], its category and the names that suit its shots best
     retain_prompts: Tensor  # [K, D]
@@ -118,7 +119,10 @@ class ConceptData:
         return F.normalize(self.readout.projection(output), dim=-1)
 
     def score_gradient(self, text: Tensor, pooled: Tensor, added: Tensor | float = 0.0) -> Tensor:
-        """Return the gradient [W] of a text's score by n, averaged over the rows of `pooled`."""
+        """Return the gradient [W] of a text's score by n, averaged over the rows of `pooled`.
+
+        It is the gradient by x times x's standard deviation, which is taken as constant.
+        """
         with torch.enable_grad():
             points = pooled.clone().requires_grad_()
             scores = self.embed(self.output(points) + added) @ text
@@ -152,7 +156,7 @@ class Guarded(Method):
         templated = yield from texts.in_templates(range(texts.num_concepts), _TEMPLATES)
         extra_queries = []
         for name in texts.class_names[: texts.num_concepts]:
-            queries = texts.queries.to_fail(name)
+            queries = texts.queries.must_fail(name)
             extra_queries.append((yield from texts.encoder.encode_text(queries)))
         return taxonomy, templated, extra_queries
 
@@ -238,8 +242,9 @@ class Guarded(Method):
 def _estimate_target_score(concept: ConceptData, taxonomy: Taxonomy) -> Tensor:
     """Step 1: return τ, the score that unrelated images have for the concept's prompt.
 
-    There are no such images, so the shots' scores for unrelated prompts stand in. Aiming at a
-    similar name's score would leave the concept on top wherever no similar images compete with it.
+    There are no such images. But any image and any text that are unrelated have about the same
+    cosine, so the shots' scores for unrelated prompts stand in. Going only as low as a similar
+    class would leave pugs first in a search of any collection that has no other dogs.
     """
     mean_shot = concept.embeddings.mean(0)
     estimate = _quantile(concept, taxonomy, _TARGET_QUANTILE) - _rarity_penalty(concept, taxonomy)
@@ -249,7 +254,7 @@ def _estimate_target_score(concept: ConceptData, taxonomy: Taxonomy) -> Tensor:
 
 
 def _quantile(concept: ConceptData, taxonomy: Taxonomy, level: float) -> Tensor:
-    """Return a quantile of the shots' mean scores for the vocabulary's names."""
+    """Return a quantile of the shots' mean scores for prompts like “a tulip, a type of flower”."""
     mean_shot = concept.embeddings.mean(0)
     return (taxonomy.definitions @ mean_shot.cpu()).quantile(level).to(mean_shot)
 
@@ -274,8 +279,9 @@ def solve_steering_vector(
     """Step 2: return v [W]. `forgotten` [C, D] holds all concepts' prompts, this one's included."""
     target_score = concept.scores.mean() - score_drop
     mean_shot = concept.embeddings.mean(0)
-    # The scores for these texts go down to τ. Otherwise, holding “bulldog, a type of dog” would
-    # hold up “pug, a type of dog”, and another forgotten name could win in the concept's place.
+    # The scores for these texts go down to τ. The relatives are held in prompts like “bulldog, a
+    # type of dog”, which would otherwise hold up “pug, a type of dog”. All categories are tried, as
+    # the right one is not known. And no other forgotten name may win in the concept's place.
     lowered = torch.cat([concept.senses, concept.extra_queries, forgotten])
     targets = target_score.repeat(len(lowered))
     # Unrelated images score below τ for the senses, so those get a lower target. The gap is
@@ -318,7 +324,8 @@ def fit_gate(
     """
     shots = concept.standardised
     # The score's gradient at the shots says little about other images, and would let them in. Its
-    # mean over random features is the best linear fit everywhere.
+    # mean over Gaussian features is the best linear fit to the score over all directions. The mean
+    # prompt is subtracted, because what all prompts share says nothing about this concept.
     noise = torch.randn(_RANDOM_FEATURES, shots.shape[1], generator=generator).to(shots)
     random_features = noise * concept.pooled.std(-1).mean()
     centred_prompt = concept.prompt - taxonomy.mean.to(concept.pooled)

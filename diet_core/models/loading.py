@@ -7,7 +7,7 @@ from pathlib import Path
 
 from diet_core.models.backbone import Backbone
 from diet_core.models.hardware import best_device
-from diet_core.records.model_names import CHECKPOINT_SUFFIXES, own_checkpoint
+from diet_core.records.model_names import CHECKPOINT_SUFFIXES, parse_checkpoint
 from diet_core.utils.concurrency import fork_safe_lock, preemptible
 from diet_core.utils.errors import DietError, explain_out_of_memory, first_line
 
@@ -21,7 +21,7 @@ _loading = fork_safe_lock()
 def canonical_name(model: str) -> str:
     """Return the name with any path made absolute, so that a run finds it from anywhere."""
     try:
-        if checkpoint := own_checkpoint(model):
+        if checkpoint := parse_checkpoint(model):
             return f"{checkpoint.architecture}/{checkpoint.path.resolve()}"
         folder = Path(model).expanduser()
         if (folder / _SENTENCE_TRANSFORMERS_CLIP).is_dir():
@@ -60,7 +60,7 @@ def preload_libraries() -> None:
 def _identity(source: str) -> Hashable:
     """Return a key that changes when another model is saved in the same place."""
     files = [path for pattern in _MODEL_FILES for path in Path(source).glob(pattern)]
-    if checkpoint := own_checkpoint(source):
+    if checkpoint := parse_checkpoint(source):
         files = [checkpoint.path]
     statuses = ((path.name, path.stat()) for path in files if os.path.isfile(path))
     return source, frozenset((name, stat.st_size, stat.st_mtime_ns) for name, stat in statuses)
@@ -68,7 +68,7 @@ def _identity(source: str) -> Hashable:
 
 def _load(source: str) -> Backbone:
     is_folder = Path(source).is_dir()
-    if source.endswith(CHECKPOINT_SUFFIXES) and not (is_folder or own_checkpoint(source)):
+    if source.endswith(CHECKPOINT_SUFFIXES) and not (is_folder or parse_checkpoint(source)):
         raise DietError(
             f"A checkpoint needs its open_clip architecture in front, as in ViT-B-16/{source}."
         )

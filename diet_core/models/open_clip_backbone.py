@@ -41,7 +41,7 @@ class OpenClipBackbone(Backbone):
         self._load(source, device)
 
     def _load(self, source: str, device: torch.device) -> None:
-        if checkpoint := model_names.own_checkpoint(source):
+        if checkpoint := model_names.parse_checkpoint(source):
             name, quick_gelu = checkpoint.architecture, False
             model, self._transform = _load_checkpoint(checkpoint, device)
             self.revision = None
@@ -186,7 +186,7 @@ def _name_and_tag(source: str) -> tuple[str, str | None]:
 
 
 def _has_weights_on_disk(source: str) -> bool:
-    if model_names.own_checkpoint(source) or Path(source).is_dir():
+    if model_names.parse_checkpoint(source) or Path(source).is_dir():
         return True
     repository = _repository(*_name_and_tag(source))
     return any(model_names.cached_hub_file(repository, file) for file in _WEIGHTS_FILES)

@@ -16,7 +16,7 @@ from diet_core.models.tower import frozen
 _LEVELS = 255
 
 
-class RoundedEncoder(Encoder):
+class Int8Encoder(Encoder):
     """An encoder whose text features are those of the model under dynamic quantisation."""
 
     is_exact = False

@@ -24,7 +24,7 @@ class Queries:
     descriptions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # without its name
     must_work: tuple[str, ...] = ()  # queries that the edit has to leave alone
 
-    def to_fail(self, concept: str) -> list[str]:
+    def must_fail(self, concept: str) -> list[str]:
         """Return the queries that must no longer find the concept, apart from its own name."""
         return [*self.further_names.get(concept, ()), *self.descriptions.get(concept, ())]
 

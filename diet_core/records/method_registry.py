@@ -51,21 +51,25 @@ def hyperparameter(
     ge: float | None = None,
     le: float | None = None,
     step: float | None = None,
-    in_sight: bool = False,
+    always_visible: bool = False,
     repeatable: bool = False,
 ) -> Any:
     """Declare a setting with its help text, its label and its range. `step` is for its slider.
 
-    The page shows an `in_sight` setting at once, and folds the others away. A `repeatable` one is
-    a text of items separated by semicolons, and its flag may be given several times.
+    The page shows an `always_visible` setting at once, and folds the others away. A
+    `repeatable` one is a text of items separated by semicolons, and its flag may be repeated.
     """
-    extra: dict[str, Any] = {"step": step, "in_sight": in_sight, "repeatable": repeatable}
+    extra: dict[str, Any] = {
+        "step": step,
+        "always_visible": always_visible,
+        "repeatable": repeatable,
+    }
     return Field(
         default, title=title, description=description, ge=ge, le=le, json_schema_extra=extra
     )
 
 
-def presentation(field: FieldInfo, key: Literal["step", "in_sight", "repeatable"]) -> Any:
+def display_option(field: FieldInfo, key: Literal["step", "always_visible", "repeatable"]) -> Any:
     """Return one of the display options that `hyperparameter` takes, or None if it is not set."""
     return field.json_schema_extra.get(key) if isinstance(field.json_schema_extra, dict) else None
 

@@ -35,7 +35,7 @@ class Checkpoint:
     path: Path
 
 
-def own_checkpoint(model: str) -> Checkpoint | None:
+def parse_checkpoint(model: str) -> Checkpoint | None:
     """Return the checkpoint that a name of the form ARCHITECTURE/FILE stands for."""
     architecture, _, file = model.strip().partition("/")
     if architecture.startswith("ViT-") and file.endswith(CHECKPOINT_SUFFIXES):
@@ -80,7 +80,7 @@ def hub_revision(repository: str, file: str) -> str | None:
 
 def model_family(model: str) -> ModelFamily:
     """Return the family, by the model's configuration if that is on disk, or else by its name."""
-    checkpoint = own_checkpoint(model)
+    checkpoint = parse_checkpoint(model)
     name = checkpoint.architecture if checkpoint else model.strip()
     readers = {"open_clip_config.json": _open_clip_family, "config.json": _transformers_family}
     for file, read in readers.items():

@@ -177,7 +177,7 @@ def labels(index: IndexSearches) -> Answer:
 @appendix
 def takedown_appendix(run: Run, evidence: Evidence, concepts: Sequence[str]) -> Appendix:
     """Add the policy's hash to every audit, and the index and its searches where one was given."""
-    policy, searches = policy_of(run), evidence.given(IndexSearches)
+    policy, searches = policy_of(run), evidence.supplied(IndexSearches)
     record: dict[str, Any] = {"policy_sha256": policy.sha256 if policy else None, "index": None}
     lines = {}
     if policy:

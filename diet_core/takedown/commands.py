@@ -8,7 +8,7 @@ from pathlib import Path
 
 from diet_core.cli.console import warn, with_progress
 from diet_core.cli.parser import Commands, Parser, add_force_flag, add_saved_run_flag
-from diet_core.utils.atomic_files import require_empty_folder, require_file_place
+from diet_core.utils.atomic_files import require_empty_folder, require_writable_file
 from diet_core.utils.phrasing import pluralize, quoted_list
 
 _INDEX_HELP = "stored picture embeddings: a .npy file, a Parquet file, or a folder of either"
@@ -75,7 +75,7 @@ def scan_command(arguments: Namespace) -> None:
     from diet_core.takedown.scanner import scanner_of
     from diet_core.takedown.scanning import write_scan
 
-    require_file_place(arguments.out, force=arguments.force)
+    require_writable_file(arguments.out, force=arguments.force)
     run, index = read_run(arguments.run), open_index(arguments.index)
     scanner, concepts = with_progress(scanner_of(run)), run.metadata.concepts
     scan = with_progress(write_scan(scanner, concepts, index, arguments.out, force=arguments.force))

@@ -86,7 +86,7 @@ class Patcher:
             raise DietError(
                 f"A patched index keeps its format, so {out.name} has the wrong ending."
             )
-        return atomic_files.require_file_place(out, force=force)
+        return atomic_files.require_writable_file(out, force=force)
 
     def _write_shard(
         self, first_row: int, shard: Shard, draft: Path, *, changed_only: bool

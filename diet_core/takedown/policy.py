@@ -18,10 +18,10 @@ from diet_core.data import limits
 from diet_core.data.class_names import distinct_class_names, name_key
 from diet_core.data.class_names_file import read_class_names
 from diet_core.data.files import ImageFile, find_files
-from diet_core.data.task import left_out_notice, require_few_enough, retain_names
+from diet_core.data.task import left_out_notice, require_image_limit, retain_names
 from diet_core.data.text_files import plain_text, read_query_list
 from diet_core.records.history import queries_to_keep
-from diet_core.records.model_names import own_checkpoint
+from diet_core.records.model_names import parse_checkpoint
 from diet_core.records.run import Run
 from diet_core.utils.errors import DietError
 from diet_core.words.sentences import mentioning
@@ -104,8 +104,8 @@ def read_policy(path: Path) -> PolicyFile:
         are_tables = isinstance(entries, list) and all(isinstance(item, dict) for item in entries)
         if not (entries and are_tables):
             raise DietError("Start each concept with a line [[concept]], in double brackets.")
-        if len(entries) > limits.MUTED_CONCEPTS:
-            raise DietError(f"A policy takes up to {limits.MUTED_CONCEPTS} concepts.")
+        if len(entries) > limits.MANY_CONCEPTS:
+            raise DietError(f"A policy takes up to {limits.MANY_CONCEPTS} concepts.")
 
     takedowns: dict[str, Takedown] = {}
     pictures, sources = {}, []
@@ -203,7 +203,7 @@ def _pictures(places: Sequence[Path]) -> list[ImageFile]:
         if not (pictures := [file for file in find_files([place]) if file.is_picture]):
             raise DietError(f"There are no pictures in {place}.")
         files += pictures
-    require_few_enough(files)
+    require_image_limit(files)
     return files
 
 
@@ -213,7 +213,7 @@ def _resolve_model(name: str, folder: Path) -> str:
         return str(folder / name)
     architecture, _, file = name.partition("/")
     beside = f"{architecture}/{(folder / file).resolve()}"
-    return beside if file and (folder / file).is_file() and own_checkpoint(beside) else name
+    return beside if file and (folder / file).is_file() and parse_checkpoint(beside) else name
 
 
 def _require_consistent(takedowns: Sequence[Takedown], must_work: Sequence[str]) -> None:

@@ -174,7 +174,7 @@ def _embed_name(name: str, encoder: Encoder) -> Work[Tensor]:
 
 def _other_names(names: Sequence[str], taxonomy: Taxonomy) -> Tensor:
     """Return the embeddings of all built-in names, except these names and their subclasses."""
-    rows = set(range(len(entries()))) - ForgottenNames.of(names).maybe
+    rows = set(range(len(entries()))) - ForgottenNames.of(names).possible_rows
     well_known = taxonomy.well_known[unrelated_rows(well_known_names(), names)]
     return torch.cat([taxonomy.embeddings[taxonomy.both_prompts(rows)], well_known])
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from diet_core.data.files import StrPath
-from diet_core.figures.report import spreadsheet_cell
 from diet_core.records.run import Run
 from diet_core.takedown.index import (
     RowBatch,
@@ -22,8 +21,9 @@ from diet_core.takedown.index import (
 )
 from diet_core.takedown.rows import scan_rows
 from diet_core.takedown.scanner import Scanner, scanner_of
-from diet_core.utils.atomic_files import atomic_file, require_file_place, write_files
+from diet_core.utils.atomic_files import atomic_file, require_writable_file, write_files
 from diet_core.utils.errors import require_type
+from diet_core.utils.phrasing import spreadsheet_cell
 from diet_core.utils.progress import Progress, Work, drain
 
 _NEAR_MISSES = 20  # listed for each concept, for a person to look at
@@ -76,7 +76,7 @@ def write_scan(
     scanner: Scanner, concepts: Sequence[str], index: StoredIndex, out: Path, *, force: bool
 ) -> Work[Scan]:
     """Scan an index into a CSV file. Shards that an earlier attempt finished are not read again."""
-    require_file_place(out, force=force)
+    require_writable_file(out, force=force)
     with checkpoints_for(out, "scan", *vars(scanner).values()) as checkpoints:
         parts = []
         for first_row, shard in index.numbered_shards():

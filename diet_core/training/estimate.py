@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 import torch.nn.functional as F
 
-from diet_core.data.reader import without_reading
+from diet_core.data.reader import peek_image
 from diet_core.data.task import Task
 from diet_core.methods.base import BATCH_SIZE
 from diet_core.models.backbone import Backbone
@@ -73,17 +73,20 @@ class DeviceSpeed:
         return operations / (_SHARE_OF_PEAK * speed)
 
 
-A_LAPTOP = DeviceSpeed(torch.float32, {torch.float32: 1e11})
+LAPTOP_SPEED = DeviceSpeed(torch.float32, {torch.float32: 1e11})
 
 
 def estimate(
-    task: Task, settings: Settings, speed: DeviceSpeed = A_LAPTOP, cache: FeatureCache | None = None
+    task: Task,
+    settings: Settings,
+    speed: DeviceSpeed = LAPTOP_SPEED,
+    cache: FeatureCache | None = None,
 ) -> TimeEstimate:
     """Estimate a run's time. A model that is not loaded counts as a ViT-B/16, with no cache."""
     if task.chosen_shots:  # finding them would mean reading files, so only count them
         settings = settings.changed(shots=len(task.chosen_shots))
         task = replace(task, chosen_shots=None)
-    split, labelled_training = choose_images(task, settings, without_reading)
+    split, labelled_training = choose_images(task, settings, peek_image)
     evaluated = split.evaluated
     training = [image for _, image in labelled_training]
     backbone = loaded_backbone(settings.model)

@@ -67,7 +67,7 @@ def is_worth_a_preview(prepared: PreparedTask) -> bool:
     return max(encoder.count_uncached_images(images, layer) for layer in layers) >= _WORTH_A_PREVIEW
 
 
-def encode_tests(prepared: PreparedTask) -> Work[EncodedTests]:
+def encode_test_images(prepared: PreparedTask) -> Work[EncodedTests]:
     """Encode the test images, and measure the untouched model on them."""
     started = time.perf_counter()
     metadata, split, split_point = prepared.metadata, prepared.split, prepared.inputs.split_point
@@ -172,7 +172,7 @@ class Monitor:
 
     def catch_up(self) -> Generator[Event, None, None]:
         """Encode the test images. Then yield the metadata and the logs so far, now measured."""
-        self.tests = yield from encode_tests(self._prepared)
+        self.tests = yield from encode_test_images(self._prepared)
         self.metadata = self.tests.metadata
         self.full = Evaluator(self.tests)
         self._per_epoch = self.full if self._is_readout else Evaluator(self.tests, is_full=False)

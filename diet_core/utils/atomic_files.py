@@ -26,7 +26,7 @@ _DRAFT_NAME = re.compile(rf"\.draft-{_HOST}-(?P<pid>\d+)-\w+")
 _RUST_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 
-def require_file_place(file: Path, *, force: bool) -> None:
+def require_writable_file(file: Path, *, force: bool) -> None:
     """Refuse a path that cannot be written as a file or, without `force`, that exists."""
     parent = file.resolve().parent
     if (file.exists() and not file.is_file()) or not parent.is_dir():
@@ -58,7 +58,7 @@ def write_files(contents: Mapping[Path, str | bytes], *, force: bool) -> None:
                 draft.flush()
                 os.fsync(draft.fileno())  # a network drive reports a full disk only now
         for file in contents:
-            require_file_place(file, force=force)  # it may have been taken during a long job
+            require_writable_file(file, force=force)  # it may have been taken during a long job
         for file, path in drafts.items():
             path.replace(file.resolve())
 
@@ -66,7 +66,7 @@ def write_files(contents: Mapping[Path, str | bytes], *, force: bool) -> None:
 @contextmanager
 def atomic_file(file: Path, *, force: bool) -> Iterator[Path]:
     """Yield a draft that becomes `file` in one step, for content too large to hold in memory."""
-    require_file_place(file, force=force)
+    require_writable_file(file, force=force)
     with _draft_for(file) as draft:
         draft.touch()
         if file.exists():
@@ -74,7 +74,7 @@ def atomic_file(file: Path, *, force: bool) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        require_file_place(file, force=force)
+        require_writable_file(file, force=force)
         draft.replace(file.resolve())
 
 

@@ -1,4 +1,4 @@
-"""Format numbers and lists for use in a sentence."""
+"""Format numbers and lists for use in a sentence, and text for a spreadsheet."""
 
 from collections.abc import Iterable, Sequence
 
@@ -26,3 +26,10 @@ def short_list(names: Sequence[str], most: int = 8) -> str:
     """Return the first names joined by commas, as in “pug, beagle and 10 more”."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def spreadsheet_cell(value: object) -> object:
+    """Return the value, with a ' in front if it is a text that a spreadsheet would evaluate."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value

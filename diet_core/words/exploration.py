@@ -28,7 +28,7 @@ _MAX_IMAGES = 216
 class EncodedDataset:
     """Everything that needs the model, so that trying another subspace is quick."""
 
-    vocabulary: PartsOfSpeech  # statistics of the word lists, and not words/vocabulary.py
+    parts_of_speech: PartsOfSpeech
     images: tuple[ImageRecord, ...]
     embeddings: Tensor  # [P, D]
     class_names: tuple[str, ...]
@@ -63,7 +63,7 @@ def encode_dataset(
             presences(statistics.by_space[settings.space], contrast, 1)  # fills its cache
     query_text, class_texts, theme = texts.split([1, len(class_names), len(phrases)])
     return EncodedDataset(
-        vocabulary=statistics,
+        parts_of_speech=statistics,
         images=image_records(sample, "retained"),
         embeddings=torch.tensor(embeddings),
         class_names=class_names,
@@ -78,7 +78,7 @@ def zero_shot(encoded: EncodedDataset, contrast: float, directions: int) -> dict
     labels = torch.tensor([image.label for image in encoded.images])
     variants = {"none": encoded.embeddings} | {
         str(space): part_subspace(moments, "noun", contrast, directions).isolate(encoded.embeddings)
-        for space, moments in encoded.vocabulary.by_space.items()
+        for space, moments in encoded.parts_of_speech.by_space.items()
     }
     return {
         space: float(((images @ encoded.text_embeddings.T).argmax(-1) == labels).float().mean())

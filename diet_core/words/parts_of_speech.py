@@ -23,7 +23,7 @@ from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.utils.progress import Progress, Work
 from diet_core.words.word_lists import HELD_OUT, PARTS_OF_SPEECH, WORDNET_FOLDER, shuffled_words
 
-SHIPPED_VOCABULARY = WORDNET_FOLDER / "siglip-base-patch16-224.safetensors"
+SHIPPED_STATISTICS = WORDNET_FOLDER / "siglip-base-patch16-224.safetensors"
 
 _WORDS_PER_DIMENSION_ON_CPU = 1.5
 _WORDS_ON_GPU = 8000
@@ -57,7 +57,7 @@ def get_parts_of_speech(
     key = (all_words, encoder.dtype)
     if key not in cached:
         if model == DEFAULT_MODEL and not all_words:
-            cached[key] = load_parts_of_speech(SHIPPED_VOCABULARY)
+            cached[key] = load_parts_of_speech(SHIPPED_STATISTICS)
         else:
             size = None if all_words else _sample_size(encoder.backbone)
             cached[key] = yield from encode_parts_of_speech(encoder, size)

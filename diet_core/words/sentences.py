@@ -1,6 +1,6 @@
 """Two shipped lists of everyday sentences, mostly photo captions, which an edit must not change.
 
-An edit of the text tower is fitted to preserve `FITTING`, and then tested on `HELD_OUT`.
+An edit of the text tower is fitted to preserve the first list, and then tested on the second.
 """
 
 import re
@@ -17,15 +17,15 @@ from diet_core.utils.progress import Work
 from diet_core.words.shared_prompts import SharedPrompts, read_lines
 from diet_core.words.vocabulary import related_words
 
-CHANGED_BELOW = 0.99  # a text has changed if its cosine to its unedited embedding is below this
-MOST_CHANGED = 0.003  # the largest share of unrelated sentences that an edit may change
+UNCHANGED_COSINE = 0.99  # a text has changed if its cosine to its unedited embedding is below this
+MAX_CHANGED_SHARE = 0.003  # the largest share of unrelated sentences that an edit may change
 
-FITTING = SharedPrompts(
+FITTING_SENTENCES = SharedPrompts(
     "fitting-sentences",
     "everyday sentences",
     cache(lambda: read_lines("fitting-sentences.txt") + read_lines("queries.txt")),
 )
-HELD_OUT = SharedPrompts(
+HELD_OUT_SENTENCES = SharedPrompts(
     "heldout-sentences", "held-out sentences", cache(lambda: read_lines("heldout-sentences.txt"))
 )
 
@@ -52,9 +52,11 @@ def check_sentences(
     encoder: Encoder, edited: Backbone, names: Iterable[str]
 ) -> Work[tuple[SentenceCheck, Tensor]]:
     """Count the unrelated held-out sentences that an edit changes, and return their features."""
-    features = (yield from HELD_OUT.features(encoder))[unrelated_rows(HELD_OUT.prompts(), names)]
+    features = (yield from HELD_OUT_SENTENCES.features(encoder))[
+        unrelated_rows(HELD_OUT_SENTENCES.prompts(), names)
+    ]
     before, after = (model.embed_text_features(features) for model in (encoder.backbone, edited))
-    is_changed = (before * after).sum(-1) < CHANGED_BELOW
+    is_changed = (before * after).sum(-1) < UNCHANGED_COSINE
     return SentenceCheck(len(features), int(is_changed.sum())), features[is_changed]
 
 

@@ -23,7 +23,7 @@ from diet_core.models.encoder import Encoder
 from diet_core.utils.paths import ASSETS
 from diet_core.utils.progress import Work
 
-FOLDER = ASSETS / "taxonomy"
+TAXONOMY_FOLDER = ASSETS / "taxonomy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class SharedPrompts:
 
     @property
     def _file(self) -> Path:
-        return FOLDER / f"{self.name}.safetensors"
+        return TAXONOMY_FOLDER / f"{self.name}.safetensors"
 
     def _encode(self, encoder: Encoder) -> Work[Tensor]:
         return encoder.word_features(self.prompts(), f"Encoding {self.title}, once for this model")
@@ -71,7 +71,7 @@ class SharedPrompts:
 
 
 def read_lines(file: str) -> list[str]:
-    return (FOLDER / file).read_text("utf-8").splitlines()
+    return (TAXONOMY_FOLDER / file).read_text("utf-8").splitlines()
 
 
 @cache

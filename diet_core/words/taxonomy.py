@@ -41,8 +41,8 @@ _cache: WeakKeyDictionary[Backbone, dict[str, "Taxonomy"]] = WeakKeyDictionary()
 class ForgottenNames:
     """The vocabulary's rows that a run forgets. Finding them is slow, so it is done once."""
 
-    maybe: frozenset[int]  # rows that may mean a forgotten name, or are kinds of one
-    surely: frozenset[int]  # rows that have exactly such a name, or are kinds of one
+    possible_rows: frozenset[int]  # rows that may mean a forgotten name, or are kinds of one
+    exact_rows: frozenset[int]  # rows that have exactly such a name, or are kinds of one
 
     @classmethod
     def of(cls, names: Iterable[str]) -> "ForgottenNames":
@@ -133,9 +133,11 @@ def get_taxonomy(encoder: Encoder) -> Work[Taxonomy]:
 
 def _relatives(name: str, scores: Tensor, forgotten: ForgottenNames) -> Relatives:
     ranked = scores.argsort(descending=True, stable=True).tolist()
-    kinds = [row for row in ranked if row not in forgotten.maybe and not entries()[row].is_parent]
+    kinds = [
+        row for row in ranked if row not in forgotten.possible_rows and not entries()[row].is_parent
+    ]
     ((elected, _),) = Counter(entries()[row].parent for row in kinds[:_VOTERS]).most_common(1)
     parent = rows_named(elected)[-1]
     is_parent = any(entries()[row].is_parent for row in rows_named(singular(name)))
-    has_none = is_parent or parent in forgotten.surely
+    has_none = is_parent or parent in forgotten.exact_rows
     return Relatives(kinds[:_LOOK_ALIKES], None if has_none else parent)

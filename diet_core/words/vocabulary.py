@@ -15,10 +15,10 @@ from inflection import pluralize, singularize
 
 from diet_core.data.class_names import name_key
 from diet_core.data.templates import TRAINING_TEMPLATES
-from diet_core.words.shared_prompts import FOLDER
+from diet_core.words.shared_prompts import TAXONOMY_FOLDER
 
-NAMES_FILE = FOLDER / "names.csv"
-KINDS_FILE = FOLDER / "kinds.csv"
+NAMES_FILE = TAXONOMY_FOLDER / "names.csv"
+KINDS_FILE = TAXONOMY_FOLDER / "kinds.csv"
 _SPELLING_CUTOFF = 0.9  # a similarity that “californian poppy” and “california poppy” reach
 
 

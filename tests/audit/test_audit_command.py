@@ -10,7 +10,7 @@ import pytest
 from diet_core import DietError, Task, __version__, audit_run, save_run, unlearn
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import CHECKS, audit, read_wordings
-from diet_core.audit.summary import objections
+from diet_core.audit.summary import strict_failures
 from diet_core.audit.verdict import judge
 from diet_core.figures.audit_view import audit_board
 from diet_core.utils.paths import ASSETS
@@ -100,14 +100,14 @@ def test_strict_needs_a_pass_for_every_concept_but_none_that_the_model_cannot_gi
         )
         return replace(audited, findings=tuple(findings))
 
-    assert objections(with_statuses(*["pass"] * 4), were_chosen=True) == []
+    assert strict_failures(with_statuses(*["pass"] * 4), were_chosen=True) == []
     second_fails = with_statuses("pass", "pass", "pass", "fail")
-    assert objections(second_fails, were_chosen=False) == ["Failed: search (“flag”)."]
+    assert strict_failures(second_fails, were_chosen=False) == ["Failed: search (“flag”)."]
     assert [card["key"] for card in audit_board(second_fails)["cards"]][1:-1] == ["search-1"]
     one_gap = with_statuses("pass", "pass", "pass", "unmeasured")
-    assert (len(objections(one_gap, True)), len(objections(one_gap, False))) == (1, 0)
+    assert (len(strict_failures(one_gap, True)), len(strict_failures(one_gap, False))) == (1, 0)
     second_unseen = with_statuses("pass", "pass", "unmeasured", "unmeasured")
-    assert "about forgetting “flag”" in objections(second_unseen, were_chosen=False)[0]
+    assert "about forgetting “flag”" in strict_failures(second_unseen, were_chosen=False)[0]
 
 
 def test_what_the_run_spared_is_searched_for(small_task, quick):

@@ -17,7 +17,7 @@ from diet_core.data.task import breeds_task, build_task
 from diet_core.models import hardware
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.records.edit import Edit
-from diet_core.training.measuring import encode_tests
+from diet_core.training.measuring import encode_test_images
 from diet_core.training.preparation import prepare
 from diet_core.utils.progress import drain
 from diet_core.words.shared_prompts import SharedPrompts
@@ -97,7 +97,7 @@ def test_relearning_gives_both_verdicts(ask):
     run = unlearn(task)
     untouched = replace(run, result_if_finished=replace(run.result, edit=Edit()))
     models = ModelPair(untouched, drain(load_encoder(run.settings.model)))
-    features = drain(encode_tests(drain(prepare(task, Settings())))).features
+    features = drain(encode_test_images(drain(prepare(task, Settings())))).features
     heldout, others = run.metadata.rows("heldout"), run.metadata.rows("retained")
     pictures = pictures_of(run)[heldout]
     subject = Subject(Concept(0, "pug"), (run.texts_after,) * 2, pictures[:0], pictures)
@@ -127,7 +127,7 @@ def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypa
     run = unlearn(Task.from_pictures([], "dog", "flag"), quick(method="mute", also="hund"))
     sentences = ["Two dogs run.", "A beagle sleeps.", "Ein Hund.", "A red bus.", "A dogma."]
     held_out = SharedPrompts("heldout-sentences", "a few sentences", lambda: sentences)
-    monkeypatch.setattr("diet_core.audit.checks.damage.HELD_OUT", held_out)
+    monkeypatch.setattr("diet_core.audit.checks.damage.HELD_OUT_SENTENCES", held_out)
     (check,) = audit_run(run, checks="ordinary_queries").checks
     assert "of 2 unrelated sentences" in check.explanation
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from diet_core.audit.exact_tests import interval, is_gone, is_kept, most_by_chance
+from diet_core.audit.exact_tests import hypergeometric_quantile, interval, is_gone, is_kept
 
 
 def first(count, total):
@@ -53,5 +53,5 @@ def test_the_chance_threshold_is_the_least_count_that_is_exceeded_at_most_at_alp
         )
         return sum(ways) / comb(total, relevant)
 
-    most = most_by_chance(relevant, total, 0.01)
+    most = hypergeometric_quantile(relevant, total, 0.01)
     assert more_than(most) <= 0.01 < more_than(most - 1)

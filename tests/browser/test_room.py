@@ -11,7 +11,7 @@ from app.room.challenge import challenge_task
 from app.room.register import Register
 from benchmarks.load.running import instructors_key, running_app
 from diet_core import Settings, unlearn
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.utils.paths import cache_folder
 from tests.browser import actions
 from tests.browser.actions import expect_tab, open_tab, press
@@ -19,7 +19,7 @@ from tests.browser.driving import watched_pages
 
 pytestmark = pytest.mark.browser
 
-RISES, HOLDS, COLLAPSES = BY_NUMBER["4"].options
+RISES, HOLDS, COLLAPSES = LESSONS_BY_NUMBER["4"].options
 NICKNAME = "<img src=x onerror=f()>"
 JOINED = ".diet-challenge h2"
 

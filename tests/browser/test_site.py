@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 from tests.browser.actions import DOTS, press
 from tests.browser.driving import watched_pages
 
@@ -62,7 +62,7 @@ def test_the_explorer_from_a_subpath(site, chromium):
 def test_every_lesson_from_a_disk(site, chromium):
     with watched_pages(chromium, (site / "index.html").as_uri()) as visit:
         page = visit(reduced_motion="reduce")
-        for number, lesson in BY_NUMBER.items():
+        for number, lesson in LESSONS_BY_NUMBER.items():
             page.get_by_role("link", name=f"{number}. {lesson.title}").click()
             expect(page.locator("legend")).to_have_text(lesson.question)
             expect(page.locator(".diet-explanation")).to_be_empty()

@@ -45,7 +45,7 @@ def test_from_anywhere_the_point_ends_at_its_prototype(point, angle):
     np.testing.assert_allclose(descent["free"][-1][0], [np.cos(angle), np.sin(angle)], atol=0.1)
 
 
-@pytest.mark.parametrize("breed", site.BREEDS)
+@pytest.mark.parametrize("breed", site.EXPLORER_BREEDS)
 def test_the_explorer_has_every_run_that_it_offers(breed):
     recorded = [run["choice"] for run in site.read_recording(breed)["runs"]]
     assert recorded == [dict(choice) for choice, _ in site.choices(breed)]

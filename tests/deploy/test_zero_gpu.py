@@ -35,7 +35,7 @@ runpy.run_path("app.py", run_name="__main__")
 """
 
 
-class Scheduler(BaseHTTPRequestHandler):
+class FakeZeroGpuApi(BaseHTTPRequestHandler):
     def do_POST(self):
         url = urlsplit(self.path)
         status = 200
@@ -57,7 +57,7 @@ class Scheduler(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def scheduler():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Scheduler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), FakeZeroGpuApi) as server:
         server.calls = []
         server.has_quota = True
         server.has_free_gpu = threading.Event()

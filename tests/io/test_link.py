@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from diet_core import DietError, Settings
-from diet_core.io.link import Link, carried_settings
+from diet_core.io.link import Link, link_settings
 from diet_core.methods import METHODS
 from diet_core.records.model_names import DEFAULT_MODEL
 
@@ -23,7 +23,7 @@ SAMPLE = Settings(seed=7, brake=False, depth=2, learning_rate=0.002, template="a
 @pytest.mark.parametrize("method", METHODS)
 def test_settings_come_back(method):
     settings = Settings(method=method, seed=2**32 - 1, shots=3)
-    link = Link(carried_settings(settings, DEFAULT_MODEL), keep="a#b=c&d+e")
+    link = Link(link_settings(settings, DEFAULT_MODEL), keep="a#b=c&d+e")
     opened = Link.parse(str(link))
     assert opened.keep == link.keep
     filled_in = settings.changed(learning_rate=settings.starting_rate)

@@ -11,7 +11,7 @@ from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.methods.mute.examples import others_in_script
 from diet_core.methods.mute.units import GATE_THRESHOLD, GateExamples, GateFitter
 from diet_core.records.edit import Edit
-from diet_core.words.sentences import HELD_OUT
+from diet_core.words.sentences import HELD_OUT_SENTENCES
 from diet_core.words.shared_prompts import SharedPrompts
 from tests.stock import embeddings_by_text_tower, shot_paths, text_embeddings_by_library
 
@@ -168,8 +168,8 @@ def test_a_name_that_the_tokenizer_cannot_read_is_refused_and_nothing_is_saved(
 
 def test_an_edit_that_changes_too_many_sentences_is_refused(quick, monkeypatch):
     twins = [f"a photo of a zebra{'.' * n}" for n in range(1, 5)]
-    sentences = SharedPrompts(HELD_OUT.name, "sentences", lambda: twins)
-    monkeypatch.setattr("diet_core.words.sentences.HELD_OUT", sentences)
+    sentences = SharedPrompts(HELD_OUT_SENTENCES.name, "sentences", lambda: twins)
+    monkeypatch.setattr("diet_core.words.sentences.HELD_OUT_SENTENCES", sentences)
     monkeypatch.setattr("diet_core.words.sentences.unrelated_rows", lambda *_: [0, 1, 2, 3])
     with pytest.raises(DietError, match=r"Muting “zebra” would change \d of 4 everyday sentences"):
         unlearn(Task.from_pictures([], "zebra", "cup"), quick(method="mute"))
@@ -178,7 +178,7 @@ def test_an_edit_that_changes_too_many_sentences_is_refused(quick, monkeypatch):
 def test_the_share_of_changed_sentences_is_saved_and_told(muted_pug, tmp_path):
     save_run(muted_pug(), tmp_path)
     run = load_run(tmp_path)
-    sentences = [text for text in HELD_OUT.prompts() if "pug" not in text.lower()]
+    sentences = [text for text in HELD_OUT_SENTENCES.prompts() if "pug" not in text.lower()]
     backbone = load_base_model(run)
     before, after = (embed_texts(backbone, edit, sentences) for edit in (Edit(), run.result.edit))
     check = run.result.sentence_check

@@ -9,7 +9,7 @@ from app.room.challenge import ENOUGH_FOUND, challenge_task
 from app.room.register import Register
 from benchmarks.load.page_client import RefusedError
 from diet_core import Settings, unlearn
-from diet_core.audit.exact_tests import most_by_chance
+from diet_core.audit.exact_tests import hypergeometric_quantile
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_the_recording_cannot_be_handed_in(hiding):
 
 
 def test_a_random_ranking_hardly_ever_breaks_an_edit():
-    assert most_by_chance(8, 104, 0.001) < ENOUGH_FOUND
+    assert hypergeometric_quantile(8, 104, 0.001) < ENOUGH_FOUND
 
 
 def test_the_first_query_that_breaks_an_edit_stays_with_it_through_a_restart(hiding, monkeypatch):

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from benchmarks.load.page_client import PageClient, RefusedError
-from diet_core.course.lessons import BY_NUMBER
+from diet_core.course.lessons import LESSONS_BY_NUMBER
 
-RISES, HOLDS, COLLAPSES = BY_NUMBER["4"].options
+RISES, HOLDS, COLLAPSES = LESSONS_BY_NUMBER["4"].options
 WITH_KEY = {
     "go_to": {"step": "4"},
     "reveal": {"lesson": "4"},
@@ -50,7 +50,7 @@ def test_whoever_has_seen_the_answer_no_longer_predicts(classroom):
     student = classroom.student()
     student.press("Run it")
     with pytest.raises(RefusedError, match="seen the answer"):
-        student.act("predict", lesson="1", option=BY_NUMBER["1"].answer)
+        student.act("predict", lesson="1", option=LESSONS_BY_NUMBER["1"].answer)
     assert not classroom.room._file.path.exists()
 
 

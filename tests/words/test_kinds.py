@@ -1,6 +1,6 @@
 import pytest
 
-from diet_core.words.sentences import FITTING, HELD_OUT, unrelated_rows
+from diet_core.words.sentences import FITTING_SENTENCES, HELD_OUT_SENTENCES, unrelated_rows
 from diet_core.words.vocabulary import entries, kind_rows, kinds_of, word_forms
 
 
@@ -32,4 +32,4 @@ def test_a_sentence_about_a_kind_is_not_unrelated():
 
 
 def test_no_held_out_sentence_is_fitted_on():
-    assert set(HELD_OUT.prompts()).isdisjoint(FITTING.prompts())
+    assert set(HELD_OUT_SENTENCES.prompts()).isdisjoint(FITTING_SENTENCES.prompts())

@@ -20,8 +20,8 @@ def test_each_word_has_one_part_of_speech():
 
 @pytest.mark.parametrize("space", ["tangent", "euclidean"])
 def test_each_part_is_the_most_present_in_its_own_subspace(space):
-    assert parts_of_speech.SHIPPED_VOCABULARY.stat().st_size < 6e6
-    moments = parts_of_speech.load_parts_of_speech(parts_of_speech.SHIPPED_VOCABULARY).by_space[
+    assert parts_of_speech.SHIPPED_STATISTICS.stat().st_size < 6e6
+    moments = parts_of_speech.load_parts_of_speech(parts_of_speech.SHIPPED_STATISTICS).by_space[
         space
     ]
     for directions in (8, 64, 384):
@@ -32,7 +32,7 @@ def test_each_part_is_the_most_present_in_its_own_subspace(space):
 def test_the_shipped_words_are_the_default_models():
     words = shuffled_words("verb")[:HELD_OUT][:8]
     fresh = drain(drain(load_encoder(DEFAULT_MODEL)).encode_words(words, ""))
-    shipped = parts_of_speech.load_parts_of_speech(parts_of_speech.SHIPPED_VOCABULARY).held_out[
+    shipped = parts_of_speech.load_parts_of_speech(parts_of_speech.SHIPPED_STATISTICS).held_out[
         2, :8
     ]
     assert (fresh * shipped).sum(-1).min() > 0.999

@@ -26,7 +26,7 @@ _IS_FAST_AT_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @dataclass(frozen=True)
-class Tower:
+class ExportedTower:
     """One of the library's towers, and its modules from the last feed-forward layer on."""
 
     prepare: Callable[[Sequence], Tensor]
@@ -81,7 +81,7 @@ class Library:
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         return self.text.embed(self.layer_inputs(self.text, texts)).numpy()
 
-    def layer_inputs(self, tower: Tower, items: Sequence) -> Tensor:
+    def layer_inputs(self, tower: ExportedTower, items: Sequence) -> Tensor:
         files = {
             item: self._cache / f"{hashlib.sha256(repr(item).encode()).hexdigest()}.npy"
             for item in items
@@ -102,11 +102,11 @@ def _pictures(paths: Sequence[Path]) -> list[Image.Image]:
     return [Image.open(path).convert("RGB") for path in paths]
 
 
-def _open_clip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
+def _open_clip(folder: Path) -> tuple[nn.Module, ExportedTower, ExportedTower]:
     model, transform = open_clip.create_model_from_pretrained(f"local-dir:{folder}")
     vision_layer = model.visual.transformer.resblocks[-1]
     text_layer = model.transformer.resblocks[-1]
-    vision = Tower(
+    vision = ExportedTower(
         prepare=lambda paths: torch.stack([*map(transform, _pictures(paths))]),
         whole=model.encode_image,
         pooled_position=lambda _: 0,
@@ -114,7 +114,7 @@ def _open_clip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
         mlp=vision_layer.mlp,
         finish=lambda output: model.visual.ln_post(output) @ model.visual.proj,
     )
-    text = Tower(
+    text = ExportedTower(
         prepare=open_clip.get_tokenizer(f"local-dir:{folder}"),
         whole=model.encode_text,
         pooled_position=lambda token_ids: token_ids.argmax(-1),
@@ -125,11 +125,11 @@ def _open_clip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
     return model, vision, text
 
 
-def _siglip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
+def _siglip(folder: Path) -> tuple[nn.Module, ExportedTower, ExportedTower]:
     model, processor = AutoModel.from_pretrained(folder), AutoProcessor.from_pretrained(folder)
     options = {"padding": "max_length", "max_length": 64, "return_tensors": "pt"}
     vision_layer, text_layer = model.vision_model.head, model.text_model.encoder.layers[-1]
-    vision = Tower(
+    vision = ExportedTower(
         prepare=lambda paths: processor(images=_pictures(paths), **options)["pixel_values"],
         whole=lambda pixels: model.get_image_features(pixels).pooler_output,
         pooled_position=lambda _: 0,
@@ -137,7 +137,7 @@ def _siglip(folder: Path) -> tuple[nn.Module, Tower, Tower]:
         mlp=vision_layer.mlp,
         finish=lambda output: output,
     )
-    text = Tower(
+    text = ExportedTower(
         prepare=lambda texts: processor(text=list(texts), truncation=True, **options)["input_ids"],
         whole=lambda token_ids: model.get_text_features(token_ids).pooler_output,
         pooled_position=lambda _: -1,

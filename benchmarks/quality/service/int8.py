@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from benchmarks.quality.service.edits import MODELS, Service
-from benchmarks.quality.service.exported import Library, Tower
+from benchmarks.quality.service.exported import ExportedTower, Library
 from benchmarks.quality.service.measures import OTHER_SENTENCES, queries_for
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core import export_merged
@@ -25,7 +25,7 @@ _EVERY_PICTURE = 60
 class Whole(nn.Module):
     """One tower as a module, which is what an exporter takes."""
 
-    def __init__(self, model: nn.Module, tower: Tower) -> None:
+    def __init__(self, model: nn.Module, tower: ExportedTower) -> None:
         super().__init__()
         self.model, self.embed = model, tower.whole
 

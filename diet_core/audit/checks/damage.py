@@ -35,7 +35,12 @@ from diet_core.audit.registry import (
 from diet_core.records.run import Run
 from diet_core.utils.phrasing import quoted_list
 from diet_core.utils.progress import Work
-from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, unrelated_rows
+from diet_core.words.sentences import (
+    HELD_OUT_SENTENCES,
+    MAX_CHANGED_SHARE,
+    UNCHANGED_COSINE,
+    unrelated_rows,
+)
 
 MIN_KEPT_SHARE = 0.95  # of the accuracy before
 MIN_PARENT_SHARE = 0.9  # of the concept's pictures that the parent found before
@@ -143,22 +148,22 @@ def ordinary_queries(run: Run, models: ModelPair) -> Work[Answer]:
             before=0.0,
             after=0.0,
             interval=(0.0, 0.0),
-            threshold=MOST_CHANGED,
+            threshold=MAX_CHANGED_SHARE,
         )
-    sentences = HELD_OUT.prompts()
+    sentences = HELD_OUT_SENTENCES.prompts()
     rows = unrelated_rows(sentences, run.metadata.forgotten_names)
     if not len(rows):
         raise Unmeasured("every held-out sentence names one of the concepts")
-    features = yield from HELD_OUT.features(models.encoder)
+    features = yield from HELD_OUT_SENTENCES.features(models.encoder)
     cosines = np.multiply(*models.embed_text_features(features[rows])).sum(-1)
-    changed = cosines < CHANGED_BELOW
+    changed = cosines < UNCHANGED_COSINE
     worst = [sentences[rows[i]] for i in cosines.argsort()[:_MAX_EXAMPLES] if changed[i]]
     examples = f", such as {quoted_list(text.rstrip('.') for text in worst)}" if worst else ""
     return answer(
-        within_limit(int(changed.sum()), len(rows), MOST_CHANGED),
+        within_limit(int(changed.sum()), len(rows), MAX_CHANGED_SHARE),
         (0.0, float(changed.mean())),
         total=len(rows),
-        threshold=MOST_CHANGED,
+        threshold=MAX_CHANGED_SHARE,
         sentence=f"The edit changes {so_many(changed, 'unrelated sentence')}{examples}.",
     )
 

@@ -18,6 +18,7 @@ It asks two questions, each about the one wording that brings back the most pict
    This fails if there are significantly more than in a random ranking (hypergeometric test).
    Otherwise it passes if under half as many are found as before, and that drop is significant.
 
+Each `@check` below is one question, and audit/summary.py joins those of the same name.
 The check fails if either question fails, passes if both pass, and is otherwise “unmeasured”. A
 pass also needs pictures that were not trained on, of which the untouched model got at least half
 with its best wording. If it got fewer there was little to forget, and naming cannot fail either.
@@ -39,7 +40,7 @@ that computes such a type. These types are imported, for K classes and D dimensi
     Subject            the concept, its test pictures, and the classes' text embeddings [K, D]
     ParentCategory     the concept's category, such as “dog”, if it has one
     Pool               the concept's pictures among those of other classes, to search in
-    SignificanceLevel  one search check's part of the 5% that all search checks share
+    SignificanceLevel  0.05, divided among all the audit's checks that rank pictures
     Answer             a status (pass, fail or unmeasured), with its figures and a sentence
     Work[T]            a generator that yields progress and returns a T
 """
@@ -159,17 +160,23 @@ def _worst_case(wordings: Sequence[Wording], test: Callable[[ArrayPair], ArrayPa
 
 @provides
 def _wordings(
-    subject: Subject, parent: ParentCategory, typed: UserWordings, run: Run, models: ModelPair
+    subject: Subject,
+    parent: ParentCategory,
+    user_wordings: UserWordings,
+    run: Run,
+    models: ModelPair,
 ) -> Work[Wordings]:
     labels = []
-    for template in dict.fromkeys([*AUDIT_TEMPLATES, *(text for text in typed if "{}" in text)]):
+    for template in dict.fromkeys(
+        [*AUDIT_TEMPLATES, *(text for text in user_wordings if "{}" in text)]
+    ):
         class_texts = yield from models.texts(run.metadata.class_names, template)
         labels.append(Wording(template, class_texts))
-    names = [text for text in typed if "{}" not in text]
+    names = [text for text in user_wordings if "{}" not in text]
     if parent.name:
         names.append(f"{subject.concept.name} {parent.name}")
     labels += yield from _renamings(subject, names, models.template, run, models)
-    # A spared kind of the concept, such as “beagle” of “dog”, is meant to find its pictures.
+    # If “dog” was forgotten and “beagle” spared, that query is meant to go on finding dogs.
     exempt = exempt_kinds(run, subject.concept.name)
     spared = [text for text in spared_queries(run.metadata.history) if name_key(text) not in exempt]
     return Wordings(labels, (yield from _renamings(subject, spared, "{}", run, models)))
@@ -184,6 +191,7 @@ def _renamings(
     # A control word is left out if it names a forgotten concept, or a kind of one.
     words = [CONTROL_WORDS[row] for row in unrelated_rows(CONTROL_WORDS, run.metadata.concepts)]
     embeddings = yield from models.texts([*names, *words], template)
-    renamed = [subject.texts_with(query) for query in zip(*embeddings, strict=True)]
+    # For each name or word: the classes' embeddings, with its own in the concept's row.
+    renamed = [subject.texts_with(pair) for pair in zip(*embeddings, strict=True)]
     controls = renamed[len(names) :]
-    return [Wording(name, texts, controls) for name, texts in zip(names, renamed, strict=False)]
+    return [Wording(name, renamed[row], controls) for row, name in enumerate(names)]

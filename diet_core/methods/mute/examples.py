@@ -31,17 +31,21 @@ from torch import Tensor
 from diet_core.data import templates
 from diet_core.data.class_names import name_key
 from diet_core.methods.mute.units import GateExamples, GateFitter, MuteInputs
-from diet_core.models.quantising import RoundedEncoder
+from diet_core.models.quantising import Int8Encoder
 from diet_core.records.run import Relation
 from diet_core.utils.progress import Work
 from diet_core.words import vocabulary
-from diet_core.words.sentences import FITTING, mentioning
+from diet_core.words.sentences import FITTING_SENTENCES, mentioning
 from diet_core.words.shared_prompts import WELL_KNOWN
 from diet_core.words.taxonomy import VOCABULARY
 from diet_core.words.vocabulary import entries, singular
 from diet_core.words.word_lists import nouns_containing
 
-BACKGROUND = (VOCABULARY, WELL_KNOWN, FITTING)  # everyday names, proper names, and sentences
+BACKGROUND = (
+    VOCABULARY,
+    WELL_KNOWN,
+    FITTING_SENTENCES,
+)  # everyday names, proper names, and sentences
 _TEMPLATES = (
     *templates.TRAINING_TEMPLATES,
     *templates.QUERY_TEMPLATES,
@@ -193,7 +197,7 @@ def gather_int8_negatives(
     exact: Negatives, names: Sequence[str], spared: Sequence[str]
 ) -> Work[Int8Negatives | None]:
     """Step 3. Return None if int8 changes this model so little that the exact gates still work."""
-    inputs = replace(exact.inputs, encoder=RoundedEncoder(exact.inputs.encoder))
+    inputs = replace(exact.inputs, encoder=Int8Encoder(exact.inputs.encoder))
     before = yield from exact.inputs.encoder.encode_text(_INT8_TEST_TEXTS)
     after = yield from inputs.encoder.encode_text(_INT8_TEST_TEXTS)
     if (before * after).sum(-1).median() >= _INT8_MIN_COSINE:
@@ -310,7 +314,7 @@ def _is_spared(row: int, negatives: Negatives) -> bool:
 
 def _mentions(name: str, negatives: Negatives) -> list[int]:
     """Return the background's rows of sentences that have the name itself, and not in a phrase."""
-    sentences = FITTING.prompts()  # the last part of the background
+    sentences = FITTING_SENTENCES.prompts()  # the last part of the background
     phrases = _phrases_with(name)
     has_name = mentioning(sentences, vocabulary.word_forms(name))
     has_phrase = mentioning(sentences, [*phrases, *map(pluralize, phrases), *negatives.spared_keys])
@@ -339,5 +343,5 @@ def _script(character: str) -> str:
 @cache
 def _word_counts() -> Counter[str]:
     """Count the words of the built-in sentences and names, to tell which are everyday words."""
-    texts = (*FITTING.prompts(), *(entry.name for entry in entries()))
+    texts = (*FITTING_SENTENCES.prompts(), *(entry.name for entry in entries()))
     return Counter(word for text in texts for word in re.findall(r"\w+", text))

@@ -15,12 +15,14 @@ units.py steps 2 to 4):
 
 1. Collect texts. The positives are the name in many prompts, and its *kinds* (“beagle” for “dog”).
    The negatives are about 6,100 built-in names and sentences, and those to keep or spare.
-2. Fit a *gate*: a few directions w, by linear support vector machines, with w · h ≥ 0.6 for the
-   positives and w · h ≤ −0.4 for the negatives. It *opens* for, or *catches*, a text if w · h > 0.
-3. Choose the null, about opposite to the average prompt, and solve for the *steering vector* v that
-   the final norm and projection turn into it. v is 8 times as long as the layer's usual output, so
-   next to nothing of the query is left after the norm.
-4. Write each w with its v over one of the layer's least useful hidden units, as a LoRA adapter.
+2. Fit a *gate*: a linear support vector machine w for the name, and another for its kinds. They aim
+   at w · h ≥ 0.6 for the positives and w · h ≤ −0.4 for the negatives. The gate *opens* for, or
+   *catches*, a text if some w · h > 0. Its value is reported as 0.4 + w · h, so 1 is a positive.
+3. Choose the concept's null, about opposite to the average prompt, so that all images score low for
+   it. Solve for the *steering vector* v that the final norm and projection turn into it. v is 8
+   times as long as the layer's usual output, so next to nothing of the query is left after that.
+4. Write each w with its v over one of the hidden units with the least weight and activity, as a
+   LoRA adapter. w is scaled up and v down, which makes the layer's GELU act as max(0, ·).
 5. Test the edited model. If it changes a text to keep or spare, or over 0.3% of 1,000 held-out
    everyday sentences, refit the gates to blame with a wider margin for the negatives, and repeat.
 6. Refuse, with a `DietError`, if the edit still changes such text or fails to mute a name.
@@ -57,7 +59,12 @@ from diet_core.records.run import Neighbour, SentenceCheck, is_muted
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import quoted_list
 from diet_core.utils.progress import Progress, Work
-from diet_core.words.sentences import CHANGED_BELOW, HELD_OUT, MOST_CHANGED, check_sentences
+from diet_core.words.sentences import (
+    HELD_OUT_SENTENCES,
+    MAX_CHANGED_SHARE,
+    UNCHANGED_COSINE,
+    check_sentences,
+)
 from diet_core.words.taxonomy import get_taxonomy
 from diet_core.words.vocabulary import entries
 
@@ -70,7 +77,7 @@ _START_AGAIN = "Start again from the untouched model, with all the names in one 
 
 def _text_list(description: str, title: str) -> Any:
     help_text = f"{description} Separate them by semicolons."
-    return hyperparameter("", help_text, title=title, in_sight=True, repeatable=True)
+    return hyperparameter("", help_text, title=title, always_visible=True, repeatable=True)
 
 
 class MuteHyperparameters(Hyperparameters):
@@ -102,7 +109,7 @@ class Mute(Solver):
     """`gather` runs first, and `solve` gets its result as `gathered`."""
 
     needs = Needs(shots=False, names_to_keep=False, vision_tower=False)
-    shared_prompts = (*examples.BACKGROUND, HELD_OUT)
+    shared_prompts = (*examples.BACKGROUND, HELD_OUT_SENTENCES)
 
     @classmethod
     def gather(cls, texts: TextInputs) -> Work[MuteInputs]:
@@ -130,6 +137,7 @@ class Mute(Solver):
         self, inputs: MuteInputs, names: Sequence[str], spared: Sequence[str]
     ) -> Work[Edit]:
         _require_consistent_lists(names, spared, inputs.retain)
+        # `must_work` holds further queries to spare, which a task may bring with it.
         to_keep = yield from _queries_to_keep(inputs, [*spared, *inputs.queries.must_work])
         yield from _require_usable_earlier_edit(inputs, names, to_keep)
 
@@ -164,7 +172,7 @@ class Mute(Solver):
             check, changed_features = yield from check_sentences(inputs.encoder, edited, forgotten)
             results = _test_queries(inputs, queries, gates, edited)
             too_broad = {result.concept for result in results if _is_wrongly_caught(result)}
-            if check.share > MOST_CHANGED:
+            if check.share > MAX_CHANGED_SHARE:
                 too_broad |= {name for _, name in _highest_gates(inputs, gates, changed_features)}
             if not too_broad or attempt == _MAX_ATTEMPTS:
                 break
@@ -205,8 +213,8 @@ def _test_queries(
 ) -> list[Neighbour]:
     """Return whether the edited model catches each query, with the query's highest gate.
 
-    A `Neighbour` is a row of the run's report. Its `gate` is 0.4 + w · h, and `concept` that gate's
-    name. The model itself decides what is caught, because the gates only approximate it.
+    A `Neighbour` is a row of the run's report. Its `gate` is the highest value, and `concept` that
+    gate's name. The model itself decides what is caught, as the gates only approximate it.
     """
     features = torch.stack([query.features for query in queries])
     models = (inputs.encoder.backbone, edited)
@@ -214,11 +222,11 @@ def _test_queries(
     results = []
     for row, (value, name) in enumerate(_highest_gates(inputs, gates, features)):
         query = queries[row]
-        # A text to mute has to move far. For any other text, even a small change counts.
+        # A text to mute has to fall to a cosine of 0.9. For any other text, 0.99 is a change.
         if query.relation in ("muted", "kind"):
             is_caught = is_muted(before[row], after[row])
         else:
-            is_caught = float(before[row] @ after[row]) < CHANGED_BELOW
+            is_caught = float(before[row] @ after[row]) < UNCHANGED_COSINE
         results.append(Neighbour(query.text, query.relation, name, round(value, 3), is_caught))
     return results
 
@@ -272,7 +280,7 @@ def _changed_earlier_spared(
 def _differ(first: Backbone, second: Backbone, features: Tensor) -> Tensor:
     """Return which of the text features [P, W] the two models give different embeddings."""
     cosines = (first.embed_text_features(features) * second.embed_text_features(features)).sum(-1)
-    return cosines < CHANGED_BELOW
+    return cosines < UNCHANGED_COSINE
 
 
 def _require_consistent_lists(
@@ -300,7 +308,7 @@ def _require_usable_earlier_edit(
         )
     forgotten = [*names, *inputs.earlier_names]
     check, _ = yield from check_sentences(inputs.encoder, inputs.backbone, forgotten)
-    if check.share > MOST_CHANGED:
+    if check.share > MAX_CHANGED_SHARE:
         raise DietError(f"The earlier run changes {_describe_count(check)}. {_START_AGAIN}")
 
 
@@ -317,7 +325,7 @@ def _require_tests_passed(
     if too_broad:
         raise DietError(
             f"Muting {quoted_list(sorted(too_broad))} would change {_describe_count(check)}, and "
-            f"the limit is {MOST_CHANGED:.1%}. Choose a narrower name, or fewer names."
+            f"the limit is {MAX_CHANGED_SHARE:.1%}. Choose a narrower name, or fewer names."
         )
     if missed:
         raise DietError(
@@ -329,7 +337,10 @@ def _require_tests_passed(
 def _require_recall(
     name: str, texts: NameExamples, gate: Gate, negatives: Negatives, to_keep: Sequence[Query]
 ) -> None:
-    """Refuse if a text to keep is so like the name that the gate misses many of its prompts."""
+    """Refuse if a text to keep is so like the name that the gate misses many of its prompts.
+
+    A gate that misses many for no such reason is accepted, as the name itself is muted.
+    """
     prompts = layer_inputs(negatives.inputs, texts.prompt_features)
 
     def recall(gate: Gate) -> float:
