@@ -65,7 +65,7 @@ def test_guarded_forgets_two_concepts_and_then_a_third(page):
     page.keyboard.press("Escape")
     expect(page.get_by_label("Names to keep")).not_to_have_value(re.compile("bengal"))
     unlearn(page)
-    expect(page.locator("#method-note")).to_contain_text("holds its look-alikes")
+    expect(page.locator("#method-note")).to_contain_text("Detects pictures of the concept")
 
     page.locator(".token-remove").first.click()
     choose(page, "Class to forget", "persian")

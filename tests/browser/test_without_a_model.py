@@ -71,7 +71,7 @@ def test_what_the_visitor_set_outlives_another_method_seed_and_preset(page):
     for thumbnail in page.locator(".diet-picker button").all()[:13]:
         thumbnail.click()
     page.get_by_text("Guarded", exact=True).click()
-    expect(page.locator("#method-note")).to_contain_text("holds its look-alikes")
+    expect(page.locator("#method-note")).to_contain_text("Detects pictures of the concept")
     press(page, "More settings ▼")
     choose(page, "Depth", "Paper: all blocks")
     first = page.locator(".diet-picker img").first.get_attribute("alt")
