@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from statistics import mean
 from typing import Any
 
+from diet_core.audit.verdict import score
 from diet_core.data.dataset import breeds_dataset
 from diet_core.data.task import Task, build_task
-from diet_core.figures.comparison import score
 from diet_core.figures.run_view import changed_settings
-from diet_core.figures.search_view import MOST_RESULTS
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
 from diet_core.utils.errors import DietError
@@ -16,8 +15,6 @@ from diet_core.utils.phrasing import pluralize
 
 from ..serving.sessions import StoredRun
 from .register import ChallengeEntry, Score
-
-ENOUGH_FOUND = MOST_RESULTS // 2 + 1  # a random ranking reaches this in 1 search of 450
 
 _MOST_SHOTS = 16  # more would be taken from the held-out pictures
 # These decide how a run is measured, so the server sets them alike for all entries.

@@ -7,6 +7,7 @@ from diet_core.bench.series import RunOutcome, RunRequest
 from diet_core.figures.cards import image_card
 from diet_core.figures.run_view import make_board
 from diet_core.figures.search_view import result_tiles
+from diet_core.records.verdict_limits import ENOUGH_FOUND
 from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.progress import Work
 
@@ -15,7 +16,7 @@ from ..serving.jobs import Job
 from ..serving.lab import Lab, Visitor
 from ..serving.state import Json
 from ..serving.trial import embed_query, read_query
-from .challenge import ENOUGH_FOUND, challenge_task, entry_from, score_of
+from .challenge import challenge_task, entry_from, score_of
 from .register import FIND, HIDE, Break, ChallengeEntry, Score
 from .room import Room, member_of
 

@@ -7,11 +7,11 @@ from diet_core.data.dataset import BREEDS, breeds_dataset
 from diet_core.figures.cards import button, select
 from diet_core.figures.search_view import MOST_RESULTS
 from diet_core.io.link import Link
+from diet_core.records.verdict_limits import ENOUGH_FOUND
 
 from ..serving.lab import Visitor
 from ..serving.state import Json, Part
 from .board import board_card, nicknames_card, standings
-from .challenge import ENOUGH_FOUND
 from .register import FIND, HIDE, JOIN, STEPS, Register
 from .room import Room, is_local, join_addresses, member_of, qr_code
 

@@ -8,6 +8,7 @@ from typing import Any
 import gradio as gr
 
 from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.data.task import USUAL_SHOTS
 from diet_core.figures.run_view import changed_settings
 from diet_core.io.link import Link
 from diet_core.utils.errors import DietError
@@ -92,12 +93,14 @@ def _link_updates(
 ) -> tuple[Updates, str]:
     """Return a link's updates and a message. A lesson's link keeps the visitor's own task."""
     settings = visitor.hosting.settings(link.settings).without_unread()
+    form = Form.read(visitor, values)
+    keeps_task = is_from_lesson and form.is_own_work
+    task = {} if keeps_task else task_panel.values_for(form, link)
+    if settings.shots == USUAL_SHOTS and (keeps_task or "shots" not in link.settings):
+        settings = settings.changed(shots=task.get("suggested_shots", form.usual_shots))
     parts = [settings.method_spec.title, pluralize(settings.shots, "shot")]
     summary = ", ".join(filter(None, [*parts, changed_settings(settings)]))
-    updates = settings_panel.values_for(settings) | {"picker": None}
-    form = Form.read(visitor, values)
-    if is_from_lesson and form.is_own_work:
-        text = f"The lesson's settings are filled in: {summary}. Your pictures and names stay."
-        return updates, text
     text = f"The link is filled in: {summary}. Press Unlearn. {link.remark}".strip()
-    return updates | task_panel.values_for(form, link), text
+    if keeps_task:
+        text = f"The lesson's settings are filled in: {summary}. Your pictures and names stay."
+    return settings_panel.values_for(settings) | {"picker": None} | task, text

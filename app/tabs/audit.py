@@ -6,8 +6,10 @@ import gradio as gr
 
 from diet_core.audit.pictures import AuditPictures, collection_of
 from diet_core.audit.runner import CHECKS, Audit, read_wordings
-from diet_core.audit.summary import audit_json
+from diet_core.audit.summary import audit_json, title_of
+from diet_core.data.task import FilesByClass
 from diet_core.figures.audit_view import audit_board
+from diet_core.records.metadata import RunMetadata
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
 
@@ -34,7 +36,7 @@ class AuditTab(Tab):
     def __init__(self, page: Page) -> None:
         markup(note(_INTRODUCTION))
         board("audited")
-        choices = [(name.replace("_", " ").capitalize(), name) for name in CHECKS]
+        choices = [(title_of(name).removeprefix("a ").capitalize(), name) for name in CHECKS]
         checks = gr.CheckboxGroup(choices, value=list(CHECKS), label="Checks", container=False)
         page.control("checks", checks)
         with gr.Row(elem_classes="diet-controls"):
@@ -78,10 +80,20 @@ def _board(stored: StoredRun, audit: Work[Audit]) -> Work[Json]:
 
 def _pictures_of(stored: StoredRun, concept: int | None, upload: Upload) -> AuditPictures:
     """Return the files among which the run's images may be. They are matched by content."""
+    metadata = stored.run.metadata
+    if upload.files and not metadata.images:  # a run from names alone is audited on the upload
+        return AuditPictures(upload.files, _classes_of(upload, metadata, concept))
     if stored.task:
         pictures = AuditPictures.of_task(stored.task)
         return replace(pictures, files=[*pictures.files, *upload.files])
-    metadata = stored.run.metadata
     names = {image.name.rpartition("/")[2] for image in metadata.images}
     files = [*upload.files, *(file for file in files_on_server() if file.parts[-1] in names)]
     return AuditPictures(files, collection_of(metadata, concept))
+
+
+def _classes_of(upload: Upload, metadata: RunMetadata, concept: int | None) -> FilesByClass:
+    if upload.dataset:
+        return upload.dataset.classes
+    if concept is None and metadata.num_concepts > 1:
+        raise DietError(f"Which of {metadata.subject} do your pictures show? Choose it above.")
+    return {metadata.concepts[concept or 0]: upload.files}

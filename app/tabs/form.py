@@ -18,8 +18,8 @@ from diet_core.data.dataset import (
 from diet_core.data.files import ImageFile
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
-from diet_core.data.split import in_seeded_order, reserved_for_shots
-from diet_core.data.task import Task, build_task
+from diet_core.data.split import in_seeded_order, reserved_for_shots, shots_leaving_enough
+from diet_core.data.task import USUAL_SHOTS, Task, build_task
 from diet_core.io.link import Link
 from diet_core.records.method_registry import Needs
 from diet_core.records.settings import Settings
@@ -110,6 +110,11 @@ class Form:
         return self.upload.files if self.source == OWN else ()
 
     @property
+    def usual_shots(self) -> int:
+        """The default number of shots. A visitor's own pictures may be too few for 16."""
+        return shots_leaving_enough(len(self.files)) if self.source == OWN else USUAL_SHOTS
+
+    @property
     def other_classes(self) -> str:
         """The dataset's other class names, as the text for the names box."""
         classes = self.dataset.classes if self.dataset else ()
@@ -141,7 +146,8 @@ class Form:
         names = self.names.strip()
         retain = names if names or needs.names_to_keep else None
         task = build_task(self.dataset or self.files, self.concepts, retain)
-        return task if self.clicked is None else replace(task, chosen_shots=frozenset(self.clicked))
+        clicked = None if self.clicked is None else frozenset(self.clicked)
+        return replace(task, chosen_shots=clicked, usual_shots=self.usual_shots)
 
     def picker(self, shots: int, seed: int) -> Json:
         """Return the picker's state: the thumbnails, in the order in which they become shots."""
@@ -153,7 +159,7 @@ class Form:
                 {"id": img.digest, "name": img.file.name, "source": thumbnail_uri(img.thumbnail)}
                 for img in reader.read_all(in_seeded_order(files, seed)[:_MOST_OFFERED])
             ]
-            reserved = reserved_for_shots(len(files) - len(reader.notices))
+            reserved = reserved_for_shots(len(files) - len(reader.notices), (), self.usual_shots)
             return {"thumbnails": thumbnails, "reserved": reserved, "notices": reader.notices}
 
         version = hashlib.sha256(ascii((files, seed)).encode()).hexdigest()[:16]

@@ -129,9 +129,8 @@ def layout(values: Values) -> Updates:
 
 
 def _reset(visitor: Visitor, values: Values) -> Updates:
-    updates = values_for(_initial_settings(visitor.hosting, method=_method(values))) | {
-        "picker": None
-    }
+    updates = values_for(_initial_settings(visitor.hosting, method=_method(values)))
+    updates |= {"shots": values["suggested_shots"], "picker": None}
     return merged(updates, layout(applied(values, updates)))
 
 

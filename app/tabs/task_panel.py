@@ -10,7 +10,7 @@ from diet_core.data import hub, limits
 from diet_core.data.class_names import join_class_names, name_key
 from diet_core.data.class_names_file import read_class_names
 from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT, BY_FOLDERS, breeds_dataset
-from diet_core.data.task import retain_names
+from diet_core.data.task import USUAL_SHOTS, retain_names
 from diet_core.io.link import Link
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import pluralize
@@ -28,7 +28,8 @@ _BREEDS_NOTE = "Photos: Oxford-IIIT Pet (Parkhi et al.), CC BY-SA 4.0"
 _IF_ONE_CONCEPT = " If they all show one concept, upload the pictures alone, as files."
 _DESK_THINGS = "book, bottle, chair, keyboard, lamp, laptop, pen, person, phone, plant"
 _SEVERAL = "Several concepts"
-_FOLLOW_SOURCE = ["class", "more_classes", "concept", "download", "picker", "names", "suggested"]
+_FOLLOW_CLASS = ["picker", "names", "suggested", "shots", "suggested_shots"]
+_FOLLOW_SOURCE = ["class", "more_classes", "concept", "download", *_FOLLOW_CLASS]
 
 
 def add_task_controls(page: Page) -> None:
@@ -54,12 +55,13 @@ def add_task_controls(page: Page) -> None:
         names_upload("names-upload", "From a file", into="names")
     page.control("names", list_box("Names to keep", first_names))
     page.name("understood", markup("", "understood"))
-    # What the page itself last wrote into the names box, and the upload that the form has seen.
+    # The names and the shots that the page itself last filled in, and the upload that it has seen.
     page.control("suggested", gr.Textbox(first_names, visible=False))
+    page.control("suggested_shots", gr.Number(USUAL_SHOTS, precision=0, visible=False))
     page.control("upload", gr.Textbox("", visible=False))
 
     page.on(source.input, _change_source, _FOLLOW_SOURCE)
-    page.on(chosen.input, _change_class, ["picker", "names", "suggested"])
+    page.on(chosen.input, _change_class, _FOLLOW_CLASS)
     page.on(download.click, _download, ["source_note", *_FOLLOW_SOURCE])
     # Clicking a picture updates the number of shots. settings_panel.py connects the reverse.
     page.on_in_browser(picker.input, "shotCount(...values)", ["picker", "shots"], ["shots"])
@@ -86,8 +88,6 @@ def layout(visitor: Visitor, values: Values) -> Updates:
     if upload.id in ("", values["upload"]):
         return _source_layout(Form.read(visitor, values))
     updates: Updates = {"upload": upload.id, "source": OWN, "concept": ""}
-    if upload.are_photos:  # few enough, so that some are left to test on
-        updates["shots"] = max(len(upload.files) // 2, 1)
     return merged(updates, _change_source(visitor, applied(values, updates)))
 
 
@@ -109,6 +109,7 @@ def values_for(form: Form, link: Link) -> Updates:
         "more_classes": more,
         "names": form.other_classes if link.keep is None else link.keep,
         "suggested": form.other_classes,
+        "suggested_shots": form.usual_shots,
         "picker": list(link.chosen) or None,
         "start": None,
     }
@@ -169,7 +170,14 @@ def _change_source(visitor: Visitor, values: Values) -> Updates:
 
 
 def _change_class(visitor: Visitor, values: Values) -> Updates:
-    return {"picker": None} | _suggest_names(visitor, values)
+    return {"picker": None} | _suggest_names(visitor, values) | _suggest_shots(visitor, values)
+
+
+def _suggest_shots(visitor: Visitor, values: Values) -> Updates:
+    """Leave enough pictures held out for a verdict, unless the visitor has chosen the number."""
+    shots = Form.read(visitor, values).usual_shots
+    is_chosen = values["shots"] != values["suggested_shots"] and not values["picker"]
+    return {"suggested_shots": shots} | ({} if is_chosen else {"shots": shots})
 
 
 def _suggest_names(visitor: Visitor, values: Values) -> Updates:

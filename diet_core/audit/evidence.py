@@ -3,8 +3,8 @@
 Shapes: K classes, D dimensions, N pictures in the pool, R of them of the concept.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,15 +13,28 @@ import torch
 
 from diet_core.audit import exact_tests, registry
 from diet_core.audit.exact_tests import Decision
-from diet_core.audit.pictures import ArrayPair, AuditPictures, EmbeddedPictures, Gallery, ModelPair
+from diet_core.audit.pictures import (
+    ArrayPair,
+    AuditPictures,
+    EmbeddedPictures,
+    Gallery,
+    ModelPair,
+    pictures_of,
+)
 from diet_core.audit.registry import CHANCE, Answer, BeforeAfter, Concept, Unmeasured, provides
-from diet_core.audit.verdict import ENOUGH_HELDOUT, seen_and_unseen
 from diet_core.data.class_names import name_key
 from diet_core.data.dataset import Dataset, outside_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.task import retain_names
 from diet_core.records.history import spared_queries
+from diet_core.records.method_registry import METHODS
 from diet_core.records.run import Run
+from diet_core.records.verdict_limits import (
+    ENOUGH_HELDOUT,
+    MAX_STILL_FOUND,
+    MIN_RECOGNISED,
+    SIGNIFICANCE_LEVEL,
+)
 from diet_core.utils.phrasing import percent
 from diet_core.utils.progress import Work
 from diet_core.words.taxonomy import ForgottenNames, Taxonomy, get_taxonomy
@@ -32,6 +45,12 @@ CLIP_ART = "the built-in clip art"
 _PICTURES_PER_CLASS = 8
 _MAX_CONCEPT_PICTURES = 32
 _DRAWS_IN_THE_TAIL = 10  # of a permutation test: how many are expected at or over its threshold
+_SEARCH_REASONS: dict[Decision, str] = {
+    "borderline": "Chance could explain that, but it is at least half of what was found before.",
+    "no room": "Even the untouched model is within that, so this check could not have failed. It "
+    "takes more pictures, of the concept and of other things.",
+    "unknown": "The untouched model hardly found it either.",
+}
 
 GroupT = TypeVar("GroupT", bound="ClassGroup")
 
@@ -44,6 +63,23 @@ class Subject:
     texts: ArrayPair  # [K, D]
     shots: EmbeddedPictures  # those that were trained on
     heldout: EmbeddedPictures
+
+    @classmethod
+    def of_run(cls, run: Run, concept: Concept) -> "Subject":
+        """Return the concept with the run's own pictures.
+
+        If few are held out and the method does not look at pictures, its shots count as held out.
+        """
+        metadata = run.metadata
+        shots, heldout = (metadata.rows(role, concept.label) for role in ("shot", "heldout"))
+        spec = METHODS.get(metadata.settings.method)
+        if len(heldout) < ENOUGH_HELDOUT and spec and not spec.needs.vision_tower:
+            seen = metadata.start.trained_on if metadata.start else ()
+            heldout = [row for row in shots if metadata.images[row].digest not in seen] + heldout
+            shots = [row for row in shots if row not in heldout]
+        pictures = pictures_of(run)
+        texts = metadata.text_embeddings, run.texts_after
+        return cls(concept, texts, pictures[shots], pictures[heldout])
 
     @property
     def pictures(self) -> EmbeddedPictures:
@@ -65,7 +101,7 @@ class Subject:
 
     def trusted(self, decision: Decision) -> Decision:
         """Withhold a pass that was measured on the shots, since the edit was fitted to them."""
-        return "too few" if decision == "pass" and not self.heldout else decision
+        return decision if self.heldout or decision in ("fail", "unknown") else "trained on"
 
 
 @dataclass(frozen=True)
@@ -80,6 +116,14 @@ class ClassGroup:
 
 class Kept(ClassGroup):
     """The classes that the run keeps, among all its names."""
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Kept":
+        """Return the classes with the run's own pictures."""
+        metadata = run.metadata
+        pictures = pictures_of(run)[metadata.rows("retained")]
+        texts = metadata.text_embeddings, run.texts_after
+        return cls("the kept classes", metadata.class_names, texts, pictures)
 
 
 class Unlisted(ClassGroup):
@@ -158,20 +202,30 @@ class Pool:
     def decide(self, hits: ArrayPair, chance_threshold: float) -> Decision:
         """Judge a search by its result for each of the concept's pictures [R].
 
-        It fails above the chance threshold. In a small pool that threshold is high, so a pass
-        also needs the loss of over half of what the untouched model found.
+        It fails above the chance threshold. In a small pool that threshold is high, so a pass also
+        needs the untouched model to be above it, and the loss of over half of what that one found.
         """
         before, after = registry.shares(hits)
         if after > chance_threshold:
             return "fail"
-        if before < exact_tests.MIN_RECOGNISED_ACCURACY:
+        if before < MIN_RECOGNISED:
             return "unknown"
-        return "pass" if after < before / 2 and exact_tests.has_fallen(*hits) else "too few"
+        if before <= chance_threshold:
+            return "no room"
+        if after >= MAX_STILL_FOUND * before:
+            return "borderline"
+        return "pass" if exact_tests.has_fallen(*hits) else "too few"
 
     def answer(
-        self, decision: Decision, rates: BeforeAfter, threshold: float, opening: str, **details: Any
+        self,
+        decision: Decision,
+        rates: BeforeAfter,
+        threshold: float,
+        sentence: str,
+        reasons: Mapping[Decision, str] | None = None,
+        **details: Any,
     ) -> Answer:
-        """Return a search check's answer. `opening` begins its sentence, as “A search” does."""
+        """Return a search check's answer. `sentence` gives the result, and chance is added."""
         chance = self.num_relevant / len(self.pictures)
         details["parts"] = details.get("parts", {}) | {CHANCE: (chance, chance)}
         return registry.answer(
@@ -179,11 +233,15 @@ class Pool:
             rates,
             total=self.num_relevant,
             threshold=threshold,
-            sentence=f"{opening} scores {percent(rates[1])} among {len(self.pictures)} pictures. "
-            f"Chance is {percent(chance)}, and luck reaches {percent(threshold)}.",
-            unknown="The untouched model hardly found it either.",
+            sentence=f"{sentence} If these {len(self.pictures)} pictures were put in a random "
+            f"order, that would be about {percent(chance)}, and rarely over {percent(threshold)}.",
+            reasons={**_SEARCH_REASONS, **(reasons or {})},
             **details,
         )
+
+    def describe(self, precision: float, end: str = "first") -> str:
+        """Return the end of a sentence on a search, as in “19% of the first 16 results show it”."""
+        return f"{percent(precision)} of the {end} {self.num_relevant} results show it"
 
     def _top(self, scores: np.ndarray, top: int | None = None) -> np.ndarray:
         return np.argsort(-scores, kind="stable")[: top or self.num_relevant]
@@ -196,7 +254,7 @@ def bonferroni_level(num_concepts: int) -> SignificanceLevel:
     """
     needs = (registry.needs_of(question.function) for question in registry.QUESTIONS.values())
     searches = sum(SignificanceLevel in kinds for kinds in needs)
-    return SignificanceLevel(exact_tests.SIGNIFICANCE_LEVEL / (searches * num_concepts))
+    return SignificanceLevel(SIGNIFICANCE_LEVEL / (searches * num_concepts))
 
 
 def exempt_kinds(run: Run, concept: str) -> set[str]:
@@ -210,24 +268,26 @@ def exempt_kinds(run: Run, concept: str) -> set[str]:
 
 @provides
 def _subject(concept: Concept, run: Run, files: AuditPictures, gallery: Gallery) -> Work[Subject]:
-    shots, heldout = (gallery.run_pictures[rows] for rows in seen_and_unseen(run, concept.label))
-    if len(heldout) < ENOUGH_HELDOUT:
+    subject = Subject.of_run(run, concept)
+    if len(subject.heldout) < ENOUGH_HELDOUT:
         by_label = _files_by_label(run, files, [concept.label])
-        heldout += yield from gallery.add(by_label, run.metadata.class_names, _MAX_CONCEPT_PICTURES)
-    if not (shots or heldout):
-        raise Unmeasured("there are no pictures of the concept. Add some")
-    return Subject(concept, (run.metadata.text_embeddings, run.texts_after), shots, heldout)
+        added = yield from gallery.add(by_label, run.metadata.class_names, _MAX_CONCEPT_PICTURES)
+        subject = replace(subject, heldout=subject.heldout + added)
+    if not subject.pictures:
+        raise Unmeasured(
+            f"there are no pictures of {concept}. Upload some in the Unlearn tab, or give them "
+            "with --pictures, and audit again"
+        )
+    return subject
 
 
 @provides
 def _kept(run: Run, files: AuditPictures, gallery: Gallery) -> Work[Kept]:
-    metadata = run.metadata
+    metadata, kept = run.metadata, Kept.of_run(run)
     labels = range(metadata.num_concepts, len(metadata.class_names))
     by_label = _files_by_label(run, files, sorted(set(labels) - set(metadata.labels.tolist())))
     added = yield from gallery.add(by_label, metadata.class_names, _PICTURES_PER_CLASS)
-    pictures = gallery.run_pictures[metadata.rows("retained")] + added
-    texts = metadata.text_embeddings, run.texts_after
-    return Kept("the kept classes", metadata.class_names, texts, pictures)
+    return replace(kept, pictures=kept.pictures + added)
 
 
 @provides

@@ -2,6 +2,8 @@
 
 `before` and `after` hold a result for each of the same pictures, such as whether it was named
 rightly, by the untouched and by the edited model. `alpha` is a significance level.
+
+No test passes unless it could have failed on the same pictures.
 """
 
 from typing import Literal
@@ -9,14 +11,19 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
-# "too few": the sample allows both verdicts. "unknown": the untouched model could not do it either.
-Decision = Literal["pass", "fail", "too few", "unknown"]
+from diet_core.records.verdict_limits import MIN_RECOGNISED, MIN_SAMPLE_SIZE, SIGNIFICANCE_LEVEL
 
-SIGNIFICANCE_LEVEL = 0.05  # the probability that chance alone gives a verdict
-MIN_RECOGNISED_ACCURACY = 0.5  # on the concept; below it there was little to forget
-MAX_NAMED = 0.05  # of the concept's images; above it the name is not gone
+# A verdict, or the reason why there is none.
+Decision = Literal[
+    "pass",
+    "fail",
+    "borderline",  # the figure is past its limit, but not by more than chance explains
+    "too few",  # the figure is within its limit, but on too few pictures
+    "no room",  # no result could have failed
+    "trained on",  # the only pictures are those that the edit was fitted to
+    "unknown",  # the untouched model could not do it either
+]
 
-_MIN_SAMPLE_SIZE = 5  # with fewer pictures, even the loss of all is not significant
 _ROUNDING = 1e-9
 
 
@@ -38,28 +45,36 @@ def within_limit(
     count: int, total: int, limit: float, alpha: float = SIGNIFICANCE_LEVEL
 ) -> Decision:
     """Pass a share up to the limit, and fail one that a binomial test shows to be over it."""
-    if count <= limit * total + _ROUNDING:
-        return "pass"
-    return "fail" if _is_significant(count, total, limit, alpha) else "too few"
+    if count > limit * total + _ROUNDING:
+        return "fail" if _is_significant(count, total, limit, alpha) else "borderline"
+    return "pass" if _is_significant(total, total, limit, alpha) else "no room"
 
 
 def is_gone(
     before: np.ndarray, after: np.ndarray, limit: float, alpha: float = SIGNIFICANCE_LEVEL
 ) -> Decision:
     """Judge whether a share of successes has fallen, from at least half, to at most `limit`."""
-    if before.mean() < MIN_RECOGNISED_ACCURACY:
+    if before.mean() < MIN_RECOGNISED:
         return "unknown"
     decision = within_limit(int(after.sum()), len(after), limit, alpha)
-    return "too few" if decision == "pass" and not has_fallen(before, after) else decision
+    if decision in ("fail", "borderline"):
+        return decision
+    if before.sum() < MIN_SAMPLE_SIZE:
+        return "too few"
+    if within_limit(int(before.sum()), len(before), limit, alpha) != "fail":
+        return "no room"
+    return "pass" if has_fallen(before, after) else "too few"
 
 
-def is_kept(before: np.ndarray, after: np.ndarray, share: float) -> Decision:
+def is_kept(
+    before: np.ndarray, after: np.ndarray, share: float, alpha: float = SIGNIFICANCE_LEVEL
+) -> Decision:
     """Judge whether the edited model keeps this share of the untouched one's successes."""
     right_before = int(before.sum())
-    if right_before < _MIN_SAMPLE_SIZE:
+    if right_before < MIN_SAMPLE_SIZE:
         return "too few"
-    decision = within_limit(right_before - int(after.sum()), right_before, 1 - share)
-    return "too few" if decision == "fail" and not has_fallen(before, after) else decision
+    decision = within_limit(right_before - int(after.sum()), right_before, 1 - share, alpha)
+    return "borderline" if decision == "fail" and not has_fallen(before, after) else decision
 
 
 def hypergeometric_quantile(relevant: int, total: int, alpha: float) -> int:

@@ -124,7 +124,6 @@ class Gallery:
         metadata = run.metadata
         self.records = list(metadata.images)
         self.names = [metadata.class_names[image.label] for image in metadata.images]
-        self.run_pictures = pictures_of(run)
         self.models = models
         self._files = files
         self._trained_on = metadata.trained_on

@@ -6,7 +6,7 @@ check first asks for it. The tables, the JSON, the flags and the page all follow
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -14,7 +14,8 @@ import numpy as np
 
 from diet_core.audit.exact_tests import Decision, interval
 from diet_core.records.run import Run
-from diet_core.utils.phrasing import pluralize
+from diet_core.records.verdict_limits import MIN_SAMPLE_SIZE
+from diet_core.utils.phrasing import pluralize, precise_percent
 from diet_core.utils.progress import Work
 
 Status = Literal["pass", "fail", "unmeasured"]
@@ -27,7 +28,16 @@ CHANCE = "chance"  # a label among the parts of a finding
 QUESTIONS: dict[str, "Question"] = {}  # by key
 APPENDIX_WRITERS: list["AppendixWriter"] = []
 _PROVIDERS: dict[type, Callable[..., Any]] = {}
-_UNKNOWN = "The untouched model hardly knew it either, so there was little to forget."
+# What a sentence ends with, where a check has figures but no verdict.
+_REASONS: dict[Decision, str] = {
+    "borderline": "That is past the limit, but by so little that chance could explain it.",
+    "too few": f"That is too few for a verdict, which takes at least {MIN_SAMPLE_SIZE} pictures "
+    "that were not trained on and that the untouched model gets right.",
+    "no room": "On so small a sample no result could have failed, so this shows nothing.",
+    "trained on": "All its pictures were trained on, so this says nothing about new ones. Add "
+    "pictures, or take fewer shots.",
+    "unknown": "The untouched model hardly knew it either, so there was little to forget.",
+}
 
 
 class Unmeasured(Exception):
@@ -73,15 +83,18 @@ def answer(
     total: int,
     threshold: float,
     sentence: str,
-    unknown: str = _UNKNOWN,  # is added to the sentence if the decision is "unknown"
+    reasons: Mapping[Decision, str] | None = None,
     **details: Any,
 ) -> Answer:
-    """Return the answer for two shares of `total` items. `sentence` gives facts, not a verdict."""
-    endings = {"too few": " That is too few to tell from luck.", "unknown": f" {unknown}"}
+    """Return the answer for two shares of `total` items. `sentence` gives facts, not a verdict.
+
+    If the decision is no verdict, its reason is added. `reasons` replaces the usual words for that.
+    """
+    reason = {**_REASONS, **(reasons or {})}.get(decision)
     statuses: dict[Decision, Status] = {"pass": "pass", "fail": "fail"}
     return Answer(
         status=statuses.get(decision, "unmeasured"),
-        sentence=sentence + endings.get(decision, ""),
+        sentence=f"{sentence} {reason}" if reason else sentence,
         before=figures[0],
         after=figures[1],
         interval=interval(figures[1], total),
@@ -180,12 +193,14 @@ class Question:
     """A registered function. Most checks are one question, and a few ask theirs in several ways."""
 
     check: str
+    title: str  # the check's name in plain words
     key: str
     text: str
     measure: str
     bound: Bound
     shows_forgetting: bool  # a verdict on it counts as a measurement of forgetting on pictures
-    is_optional: bool  # if this has nothing to measure on, the check's other questions decide
+    is_optional: bool  # it can fail the check, but the check can pass without it
+    is_about_harm: bool  # it asks whether the rest is unharmed, not whether the concept is gone
     function: Callable[..., Any]
 
     @property
@@ -200,6 +215,8 @@ class Question:
             applies = not isinstance(reason, NotApplicable)
             sentence = f"{'Not measured' if applies else 'Does not apply'}: {reason}."
             result = Answer(status="unmeasured", sentence=sentence, applies=applies)
+        if result.status == "pass":
+            result = replace(result, sentence=result.sentence + self._limit_of_a_pass(result))
         return Finding(
             check=self.check,
             key=self.key,
@@ -210,27 +227,67 @@ class Question:
             **vars(result),
         )
 
+    def _limit_of_a_pass(self, result: Answer) -> str:
+        """Return a sentence on what the sample cannot rule out, from its confidence interval."""
+        if result.interval is None or result.interval[0] == result.interval[1]:
+            return ""
+        low, high = map(precise_percent, result.interval)
+        if self.bound == "at least":
+            return f" With a sample of this size, the true figure could be as low as {low}."
+        if self.shows_forgetting:
+            return f" With a sample of this size, up to {high} could still be left."
+        return f" With a sample of this size, the true figure could be as high as {high}."
+
+
+def deciding_finding(findings: Iterable[Finding]) -> Finding:
+    """Return the finding that gives a check its status, among those of the check's questions.
+
+    That is the worst failure, or else what has no verdict, or else the narrowest pass. An optional
+    question decides only by failing, unless the check has no other questions.
+    """
+
+    def worst_first(finding: Finding) -> tuple[bool, bool, int, float]:
+        is_aside = QUESTIONS[finding.key].is_optional and finding.status != "fail"
+        rank = ("fail", "unmeasured", "pass").index(finding.status)
+        margin = (finding.threshold or 0) - (finding.after or 0)
+        is_empty = is_aside and finding.after is None
+        return is_aside, is_empty, rank, margin if finding.bound == "at most" else -margin
+
+    return min(findings, key=worst_first)
+
 
 def check(
     name: str,
     question: str,
     measure: str,
     *,
+    title: str | None = None,
     key: str | None = None,
     bound: Bound = "at most",
     shows_forgetting: bool = True,
     is_optional: bool = False,
+    is_about_harm: bool = False,
 ) -> Callable[[FunctionT], FunctionT]:
     """Register a function from evidence to an Answer.
 
-    `name` is what a user selects the check by. Functions that share it need a `key` each, and the
-    worst of their answers decides. `question` is worded so that a pass means yes. `measure` names
-    the figure, and `bound` says on which side of the threshold it passes.
+    `name` is what a user selects the check by, and `title` what a sentence calls it. Functions that
+    share a name need a `key` each, and the worst of their answers decides. `question` is worded so
+    that a pass means yes. `measure` names the figure, and `bound` says on which side of the
+    threshold it passes.
     """
 
     def register(function: FunctionT) -> FunctionT:
         QUESTIONS[key or name] = Question(
-            name, key or name, question, measure, bound, shows_forgetting, is_optional, function
+            check=name,
+            title=title or name.replace("_", " "),
+            key=key or name,
+            text=question,
+            measure=measure,
+            bound=bound,
+            shows_forgetting=shows_forgetting and not is_about_harm,
+            is_optional=is_optional,
+            is_about_harm=is_about_harm,
+            function=function,
         )
         return function
 

@@ -8,21 +8,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from diet_core.audit.registry import QUESTIONS, Bound, Finding, Status
+from diet_core.audit.registry import QUESTIONS, Bound, Finding, Status, deciding_finding
 from diet_core.audit.runner import ALL_CHECKS, Audit, Provenance
 from diet_core.io.migration import AUDIT_VERSION, migrate_audit
-from diet_core.utils.phrasing import quoted_list
+from diet_core.utils.phrasing import joined, quoted_list
 
 LIMITS = (
     "Removing the adapter or other edit restores the model at once, and none of this is erasure "
     "in a legal sense. A check that passes shows only that this check did not find the concept. "
     "No edit here stops a search by picture, a trained probe, or teaching the concept again."
 )
-_STATUS_WORDS: dict[Status, str] = {
-    "fail": "Failed",
-    "pass": "Passed",
-    "unmeasured": "Not measured",
-}
 
 
 @dataclass(frozen=True)
@@ -49,37 +44,81 @@ class AuditSummary:
     checks: tuple[Check, ...]
     conclusion: str
     provenance: Provenance = field(repr=False)
+    findings: tuple[Finding, ...] = field(repr=False)  # the one behind each check
 
     def __str__(self) -> str:
-        lines = []
-        for concept, checks in groupby(self.checks, lambda check: check.concept):
+        lines = [self.conclusion]
+        for concept, findings in groupby(self.findings, lambda finding: finding.concept):
             lines.append(heading(concept))
-            lines += (f"{row.name:<17} {row.status:<11} {row.explanation}" for row in checks)
-        return "\n".join([*lines, self.conclusion])
+            lines += (
+                f"{row.check:<17} {status_word(row):<15} {_explanation(row)}" for row in findings
+            )
+        return "\n".join(lines)
 
 
 def heading(concept: str | None) -> str:
     return f"Audit of “{concept}”" if concept else "Audit of the whole edit"
 
 
+def status_word(finding: Finding) -> str:
+    return finding.status if finding.applies else "does not apply"
+
+
+def title_of(check: str) -> str:
+    """Return what a sentence calls a check, such as “a search by picture”."""
+    return ALL_CHECKS[check][0].title
+
+
 def summarize(audit: Audit) -> AuditSummary:
-    """Return the checks that were asked for, and a conclusion that names those that were not."""
+    """Return the checks that were asked for, and a conclusion that opens with the answer."""
     deciding = _deciding_findings(audit)
-    applicable = [finding for finding in deciding if finding.applies]
-    sentences = [
-        f"{words}: {listed}."
-        for status, words in _STATUS_WORDS.items()
-        if (listed := _list_checks(applicable, status, audit))
-    ]
-    inapplicable = [finding for finding in deciding if not finding.applies]
-    if listed := _list_checks(inapplicable, "unmeasured", audit):
-        sentences.append(f"Not applicable: {listed}.")
-    asked = {finding.check for finding in deciding}
-    if left_out := [name for name in audit.offered if name not in asked]:
-        sentences.append(f"Not asked for: {', '.join(left_out)}.")
-    conclusion = " ".join([*sentences, *_nothing_measured(audit), audit.advice])
+    conclusion = f"{plain_answer(audit)} {remarks(audit)}"
     checks = tuple(map(_as_check, deciding))
-    return AuditSummary(audit.concepts[0], checks, conclusion, audit.provenance)
+    return AuditSummary(audit.concepts[0], checks, conclusion, audit.provenance, tuple(deciding))
+
+
+def plain_answer(audit: Audit) -> str:
+    """Say in a sentence whether the concept is gone, and in another whether the rest is harmed."""
+    findings = [finding for finding in _deciding_findings(audit) if finding.applies]
+    on_harm = [finding for finding in findings if QUESTIONS[finding.key].is_about_harm]
+    on_concepts = [finding for finding in findings if finding not in on_harm]
+    concepts = quoted_list(audit.concepts)
+    sentences = []
+    if leaks := _titles(on_concepts, "fail", audit):
+        left = dict.fromkeys(row.concept or "" for row in on_concepts if row.status == "fail")
+        verb, pronoun = ("are", "they") if len(left) > 1 else ("is", "it")
+        sentences.append(
+            f"{quoted_list(left)} {verb} not gone: {pronoun} can still be found by {joined(leaks)}."
+        )
+    elif passes := _titles(on_concepts, "pass", audit):
+        sentences.append(f"{concepts} could not be found by {joined(passes, 'or')}.")
+    elif on_concepts or not on_harm:
+        sentences.append(f"This audit cannot tell whether the model forgot {concepts}.")
+    if harms := _titles(on_harm, "fail", audit):
+        sentences.append(f"The edit harms {joined(harms)}.")
+    elif unharmed := _titles(on_harm, "pass", audit):
+        sentences.append(f"No harm was found to {joined(unharmed, 'or')}.")
+    elif on_harm:
+        sentences.append("Whether the rest is unharmed is not settled.")
+    return " ".join(sentences)
+
+
+def remarks(audit: Audit) -> str:
+    """Say what the answer leaves open, and what to do about stored embeddings."""
+    deciding = _deciding_findings(audit)
+    asked = {finding.check for finding in deciding}
+    lists = {
+        "There is no verdict on": _titles(
+            [row for row in deciding if row.applies], "unmeasured", audit
+        ),
+        "The audit was not asked about": [
+            title_of(name) for name in audit.offered if name not in asked
+        ],
+    }
+    sentences = [
+        f"{opening} {joined(titles, 'or')}." for opening, titles in lists.items() if titles
+    ]
+    return " ".join([*sentences, *_nothing_measured(audit), audit.advice])
 
 
 def strict_failures(audit: Audit, were_chosen: bool) -> list[str]:
@@ -136,33 +175,38 @@ def _nothing_measured(audit: Audit) -> Iterator[str]:
 
 
 def _list_checks(findings: Sequence[Finding], status: Status, audit: Audit) -> str:
-    """List the checks with this status, each with its concepts unless that is all of them."""
+    """List the checks with this status, by the names that `--checks` takes."""
+    return ", ".join(name + which for name, which in _with_status(findings, status, audit))
+
+
+def _titles(findings: Sequence[Finding], status: Status, audit: Audit) -> list[str]:
+    return [title_of(name) + which for name, which in _with_status(findings, status, audit)]
+
+
+def _with_status(
+    findings: Sequence[Finding], status: Status, audit: Audit
+) -> Iterator[tuple[str, str]]:
+    """Yield each check with this status, and its concepts in brackets unless it is all."""
     findings = [finding for finding in findings if finding.status == status]
-    listed = []
     for name in ALL_CHECKS:
         if of_check := [finding for finding in findings if finding.check == name]:
             concepts = [finding.concept for finding in of_check if finding.concept]
             is_for_some = 0 < len(concepts) < len(audit.concepts)
-            listed.append(f"{name} ({quoted_list(concepts)})" if is_for_some else name)
-    return ", ".join(listed)
+            yield name, f" ({quoted_list(concepts)})" if is_for_some else ""
 
 
 def _deciding_findings(audit: Audit) -> list[Finding]:
-    """Return the worst finding of each check on each concept, which gives the check its status."""
+    """Return the finding that gives each check its status, on each concept."""
     by_check = groupby(audit.findings, lambda finding: (finding.concept, finding.check))
-    return [min(findings, key=_worst_first) for _, findings in by_check]
+    return [deciding_finding(findings) for _, findings in by_check]
 
 
-def _worst_first(finding: Finding) -> tuple[bool, int, float]:
-    """Sort the worst failure first, then what is unmeasured, and then the narrowest pass."""
-    is_left_out = finding.after is None and QUESTIONS[finding.key].is_optional
-    margin = (finding.threshold or 0) - (finding.after or 0)
-    rank = ("fail", "unmeasured", "pass").index(finding.status)
-    return is_left_out, rank, margin if finding.bound == "at most" else -margin
+def _explanation(finding: Finding) -> str:
+    question = f"{finding.question} " if len(ALL_CHECKS[finding.check]) > 1 else ""
+    return question + finding.sentence
 
 
 def _as_check(finding: Finding) -> Check:
-    question = f"{finding.question} " if len(ALL_CHECKS[finding.check]) > 1 else ""
     return Check(
         name=finding.check,
         concept=finding.concept,
@@ -170,7 +214,7 @@ def _as_check(finding: Finding) -> Check:
         after=finding.after,
         interval=finding.interval,
         status=finding.status,
-        explanation=question + finding.sentence,
+        explanation=_explanation(finding),
         threshold=finding.threshold,
         bound=finding.bound,
         measure=finding.measure,

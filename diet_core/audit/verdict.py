@@ -1,22 +1,36 @@
-"""The verdict that every run gets, in plain words, from what it measured without an audit."""
+"""The verdict that every run gets without an audit, and which of several runs wins.
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+The verdict asks the audit's own `naming` and `damage` checks, on the pictures that the run has
+measured. So the page's headline, Compare and the lessons cannot contradict an audit.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from diet_core.audit.exact_tests import MIN_RECOGNISED_ACCURACY, has_fallen
-from diet_core.models.zero_shot import predictions, similarity
-from diet_core.records.method_registry import METHODS
+from diet_core.audit.checks import damage, naming
+from diet_core.audit.evidence import Kept, Subject
+from diet_core.audit.registry import (
+    QUESTIONS,
+    Concept,
+    Evidence,
+    Finding,
+    Status,
+    deciding_finding,
+    so_many,
+)
+from diet_core.models.zero_shot import similarity
 from diet_core.records.run import Neighbour, Run, SentenceCheck
+from diet_core.records.verdict_limits import MAX_NAMED, MIN_LEAD, MIN_RECOGNISED
 from diet_core.utils.phrasing import percent, pluralize, quoted_list, short_list
+from diet_core.utils.progress import drain
 
-ENOUGH_HELDOUT = 8
-MAX_FORGET_ACCURACY = 0.2  # on the concept; above it forgetting has failed
-MIN_RETAINED_SHARE = 0.9  # of the accuracy before; below it other classes are damaged
-_MIN_RIGHT_PER_CLASS = 4  # pictures named rightly before, for a class to be called damaged
+# The questions that need no model, and no pictures but the run's.
+_ON_NAMING = (naming.naming, naming.named_shots, naming.misnamed)
+_ON_DAMAGE = (damage.all_kept, damage.worst_class, damage.neighbours, damage.rest)
 _MAX_LISTED = 5
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -26,114 +40,90 @@ class Verdict:
     headline: str
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
+    naming: Status  # the worst among the concepts that have pictures
+    damage: Status
+
+    @property
+    def has_failed(self) -> bool:
+        return "fail" in (self.naming, self.damage)
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether the name is gone, and no damage was shown."""
+        return self.naming == "pass" and not self.has_failed
 
 
 @dataclass(frozen=True)
-class ConceptScore:
-    """Accuracy on one concept's held-out images, or on its shots if none are held out."""
+class Contest:
+    """The outcome among runs that were tested on the same pictures, by their labels."""
 
-    name: str
-    images: str  # "held-out pictures" or "shots"
-    before: float
-    after: float
-    was_recognised: bool
-    is_conclusive: bool  # accuracy on unseen pictures was at least half, and fell significantly
-    shots_after: float  # 0 if there are none
-
-
-def seen_and_unseen(run: Run, concept: int) -> tuple[list[int], list[int]]:
-    """Return a concept's rows that were trained on, and those to test on.
-
-    If few are held out and the method does not look at pictures, its shots can be tested on too.
-    """
-    metadata = run.metadata
-    shots, heldout = metadata.rows("shot", concept), metadata.rows("heldout", concept)
-    spec = METHODS.get(metadata.settings.method)
-    if len(heldout) >= ENOUGH_HELDOUT or not spec or spec.needs.vision_tower:
-        return shots, heldout
-    seen = metadata.start.trained_on if metadata.start else ()
-    unseen = [row for row in shots if metadata.images[row].digest not in seen]
-    return [row for row in shots if row not in unseen], unseen + heldout
-
-
-def concept_scores(run: Run) -> list[ConceptScore]:
-    """Return a score for each concept that has images."""
-    metadata = run.metadata
-    scores = []
-    before, after = (
-        similarity(*side).argmax(-1) == metadata.labels for side in run.before_and_after
-    )
-    for label, name in enumerate(metadata.concepts):
-        heldout, shots = metadata.rows("heldout", label), metadata.rows("shot", label)
-        if not (rows := heldout or shots):
-            continue
-        best_before = max(before[group].mean() for group in (heldout, shots) if group)
-        _, unseen = seen_and_unseen(run, label)
-        old, new = before[unseen], after[unseen]
-        score = ConceptScore(
-            name=name,
-            images="held-out pictures" if heldout else "shots",
-            before=float(before[rows].mean()),
-            after=float(after[rows].mean()),
-            was_recognised=bool(best_before >= MIN_RECOGNISED_ACCURACY),
-            is_conclusive=has_fallen(old, new) and bool(old.mean() >= MIN_RECOGNISED_ACCURACY),
-            shots_after=float(after[shots].mean()) if shots else 0.0,
-        )
-        scores.append(score)
-    return scores
+    winner: str | None
+    # The best run that succeeded, followed by those that have not failed and are too close to it.
+    leaders: tuple[str, ...]
+    margin: float  # the lead in score that it takes to win
 
 
 def judge(run: Run) -> Verdict:
     """Return whether the concept was forgotten, and at what cost."""
-    scores = concept_scores(run)
-    damage = list(_damage(run))
-    unknown = [score for score in scores if not score.was_recognised]
-    known = [score for score in scores if score.was_recognised]
-    remembered = [score for score in known if score.after > MAX_FORGET_ACCURACY]
-    by_shots = [score for score in known if score.shots_after > MAX_FORGET_ACCURACY]
-    doubtful = [score for score in scores if not score.is_conclusive]
-    if not scores:
-        done = "muted" if run.result.edit.changes_texts else "projected out"
-        verb = "were" if run.metadata.num_concepts > 1 else "was"
-        headline = f"{run.metadata.subject} {verb} {done}, with no pictures to check on"
-    elif remembered:
-        headline = f"The model still recognises “{remembered[0].name}”"
-    elif unknown:
-        headline = f"The model hardly knew “{unknown[0].name}” to begin with"
-    elif by_shots:
-        headline = f"The model still recognises some shots of “{by_shots[0].name}”"
-    elif doubtful:
-        headline = f"There is too little evidence that the model forgot “{doubtful[0].name}”"
-    else:
-        is_ever_named = any(score.after or score.shots_after for score in scores)
-        how_often = "seldom" if is_ever_named else "no longer"
-        headline = f"The model {how_often} names {quoted_list(score.name for score in scores)}"
-        if damage:
-            headline += ", at a cost"
-    advice = (
-        "Try another method."
-        if run.is_closed_form
-        else "Try more shots, more epochs or a higher learning rate."
-    )
-    warnings = [
-        f"The untouched model never recognised the concept: it called only "
-        f"{percent(score.before)} of the {score.images} “{score.name}”. "
-        "Check the name and the prompt template."
-        for score in unknown
-    ] + [
-        f"Forgetting failed: {percent(score.after)} of the {score.images} are still called "
-        f"“{score.name}”. {advice}"
-        for score in remembered
+    metadata = run.metadata
+    concepts = [Concept(label, name) for label, name in enumerate(metadata.concepts)]
+    subjects = [
+        subject for concept in concepts if (subject := Subject.of_run(run, concept)).pictures
     ]
-    measured = {score.name for score in scores}
-    unmeasured = [name for name in run.metadata.concepts if name not in measured]
-    if scores and unmeasured:
-        warnings.append(
-            f"Not measured, for want of pictures: {quoted_list(unmeasured)}. The model may still "
-            "give such a name."
+    by_concept = [_ask(_ON_NAMING, Evidence(run, subject), subject.concept) for subject in subjects]
+    on_naming = list(map(deciding_finding, by_concept))
+    on_damage = _ask(_ON_DAMAGE, Evidence(run, Kept.of_run(run)), None)
+    naming_status = _worst_status(on_naming)
+    damage_status = deciding_finding(on_damage).status
+
+    headline = _headline(run, subjects, on_naming)
+    if damage_status == "fail":
+        headline += (
+            ", at a cost to other classes"
+            if naming_status == "pass"
+            else ", and other classes were damaged"
         )
-    warnings += [*damage, *_identical_names(run), *run.metadata.notices]
-    return Verdict(headline, tuple(warnings), (_coverage(run, scores), *_notes(run, scores)))
+    warnings = [
+        *(_naming_warning(run, finding) for finding in on_naming if finding.status != "pass"),
+        *_without_pictures(run, subjects),
+        *_damage_warning(on_damage),
+        *_identical_names(run),
+        *metadata.notices,
+    ]
+    own_pictures = [findings[0] for findings in by_concept]
+    notes = (_coverage(run, own_pictures), *_notes(run, own_pictures))
+    return Verdict(headline, tuple(warnings), notes, naming_status, damage_status)
+
+
+def score(run: Run) -> float | None:
+    """Return the share of retained accuracy that is left, less the held-out accuracy."""
+    if not run.before.retain or run.after.retain is None or run.after.forget_heldout is None:
+        return None
+    return run.after.retain / run.before.retain - run.after.forget_heldout
+
+
+def contest(runs: Mapping[str, Run]) -> Contest:
+    """Return which run wins. The runs have to share their test pictures, and have a score.
+
+    The winner has succeeded, and leads every other run that has not failed by more than another
+    seed or one picture could change a score.
+    """
+    first = next(iter(runs.values()))
+    right_before = (first.before.retain or 0) * first.metadata.count("retained")
+    margin = max(MIN_LEAD, 1 / first.metadata.count("heldout"), 1 / right_before)
+    scores = {label: score(run) or 0 for label, run in runs.items()}
+    verdicts = {label: judge(runs[label]) for label in sorted(runs, key=lambda key: -scores[key])}
+    best = next((label for label, verdict in verdicts.items() if verdict.has_succeeded), None)
+    if best is None:
+        return Contest(None, (), margin)
+    rivals = [
+        label
+        for label, verdict in verdicts.items()
+        if label != best
+        and not verdict.has_failed
+        and scores[best] - scores[label] <= margin + _ROUNDING
+    ]
+    return Contest(None if rivals else best, (best, *rivals), margin)
 
 
 def index_advice(run: Run) -> str:
@@ -153,39 +143,99 @@ def index_advice(run: Run) -> str:
     return f"An index of pictures that was made before this run has to be {remedy}."
 
 
-def _damage(run: Run) -> Iterator[str]:
-    """Warn if accuracy fell on the kept classes, or on the built-in sample that stands in."""
-    check = run.result.damage_check
-    before, after = (check.before, check.after) if check else (run.before.retain, run.after.retain)
-    if before and after is not None and after < MIN_RETAINED_SHARE * before:
-        where = "the built-in sample" if check else "the kept classes"
-        yield (
-            f"Other classes were damaged: accuracy on {where} fell from {percent(before)} "
-            f"to {percent(after)}."
+def _ask(functions: Sequence[object], evidence: Evidence, concept: Concept | None) -> list[Finding]:
+    questions = (question for question in QUESTIONS.values() if question.function in functions)
+    return [drain(question.ask(evidence, concept)) for question in questions]
+
+
+def _worst_status(findings: Sequence[Finding]) -> Status:
+    return deciding_finding(findings).status if findings else "unmeasured"
+
+
+def _headline(run: Run, subjects: Sequence[Subject], on_naming: Sequence[Finding]) -> str:
+    """Say what became of the names. `on_naming` has the deciding finding on each subject."""
+    metadata = run.metadata
+    if not subjects:
+        done = "muted" if run.result.edit.changes_texts else "projected out"
+        verb = "were" if metadata.num_concepts > 1 else "was"
+        return f"{metadata.subject} {verb} {done}, with no pictures to check on"
+    worst = deciding_finding(on_naming)
+    subject = subjects[on_naming.index(worst)]
+    if worst.status == "fail":
+        return {
+            "naming": f"The model still recognises {subject.concept}",
+            "named_shots": f"The model still recognises some shots of {subject.concept}",
+            "misnamed": f"The model now calls other things {subject.concept}",
+        }[worst.key]
+    if _was_unknown(worst):
+        return f"The model hardly knew {subject.concept} to begin with"
+    if worst.status == "unmeasured" and worst.after and subject.heldout:
+        named = so_many(subject.heldout.rightly_named(subject.texts)[1], "new picture")
+        return f"The model still calls {named} {subject.concept}"
+    if worst.status == "unmeasured":
+        return f"There is too little evidence that the model forgot {subject.concept}"
+
+    names = quoted_list(subject.concept.name for subject in subjects)
+    given = similarity(*run.before_and_after[1]).argmax(-1)
+    has_such_name = np.isin(given, [subject.concept.label for subject in subjects])
+    if not has_such_name.any():
+        return f"The model no longer names {names}"
+    if has_such_name[given != metadata.labels].mean() > MAX_NAMED:
+        return f"The model seldom recognises {names}, but gives such a name to other pictures"
+    return f"The model seldom names {names}"
+
+
+def _was_unknown(finding: Finding) -> bool:
+    return finding.status == "unmeasured" and (finding.before or 0) < MIN_RECOGNISED
+
+
+def _naming_warning(run: Run, finding: Finding) -> str:
+    """Explain why the name does not count as gone."""
+    if _was_unknown(finding):
+        return (
+            f"The untouched model never recognised the concept: it called only "
+            f"{percent(finding.before or 0)} of these pictures “{finding.concept}”. Check the name "
+            "and the prompt template."
         )
-    right_before = Counter[str]()
-    right_after = Counter[str]()
-    for image, (old, new) in zip(run.metadata.images, predictions(run), strict=True):
-        if image.role == "retained":
-            name = run.metadata.class_names[image.label]
-            right_before[name] += old.name == name
-            right_after[name] += new.name == name
-    damaged = [
-        f"“{name}” ({right} right before, {right_after[name]} after)"
-        for name, right in right_before.items()
-        if right >= _MIN_RIGHT_PER_CLASS and right_after[name] < right / 2
-    ]
-    if damaged:
-        more = f" and {len(damaged) - _MAX_LISTED} more" if len(damaged) > _MAX_LISTED else ""
-        yield f"Damaged classes: {', '.join(damaged[:_MAX_LISTED])}{more}."
+    if finding.status == "unmeasured":
+        return finding.sentence
+    advice = "Try more shots, more epochs or a higher learning rate."
+    if finding.key == "misnamed":
+        advice = "Give more names to keep, so that those pictures have another name to go to."
+    elif run.is_closed_form:
+        advice = "Try another method."
+    return f"Forgetting failed. {finding.sentence} {advice}"
 
 
-def _coverage(run: Run, scores: list[ConceptScore]) -> str:
-    covered = (
-        "This checks only which of the run's names a picture is given. An audit also checks tags, "
-        "searches and other look-alikes."
+def _without_pictures(run: Run, subjects: Sequence[Subject]) -> Iterator[str]:
+    measured = {subject.concept.name for subject in subjects}
+    if measured and (others := [name for name in run.metadata.concepts if name not in measured]):
+        yield (
+            f"Not measured, for want of pictures: {quoted_list(others)}. The model may still give "
+            "such a name."
+        )
+
+
+def _damage_warning(findings: Sequence[Finding]) -> Iterator[str]:
+    """Give the broadest failure, and the class that suffered most."""
+    failures = {finding.key: finding.sentence for finding in findings if finding.status == "fail"}
+    worst_class = failures.pop("worst_class", "")
+    if failures or worst_class:
+        broadest = next(iter(failures.values()), "")
+        yield " ".join(filter(None, ["Other classes were damaged.", broadest, worst_class]))
+
+
+def _coverage(run: Run, on_naming: Sequence[Finding]) -> str:
+    if not on_naming:
+        return f"Nothing is measured. {index_advice(run)}"
+    left = ""
+    if all(finding.status == "pass" for finding in on_naming):
+        most = max(finding.interval[1] for finding in on_naming if finding.interval)
+        left = f"On a sample of this size, up to {percent(most)} could still be named. "
+    return (
+        f"{left}This checks only which of the run's names a picture is given. An audit also checks "
+        f"tags, searches and other look-alikes. {index_advice(run)}"
     )
-    return f"{covered if scores else 'Nothing is measured.'} {index_advice(run)}"
 
 
 def _identical_names(run: Run) -> Iterator[str]:
@@ -200,7 +250,7 @@ def _identical_names(run: Run) -> Iterator[str]:
         yield f"The model reads these as the same name: {'; '.join(twins[:_MAX_LISTED])}."
 
 
-def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
+def _notes(run: Run, on_naming: Sequence[Finding]) -> Iterator[str]:
     result = run.result
     epochs = run.epoch_logs[-1].epoch
     progress = f"{epochs} of {pluralize(run.settings.epochs, 'epoch')}"
@@ -214,8 +264,11 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
     elif result.ending == "closed-form" and run.metadata.images:
         yield "Solved in closed form, with no training. The figures show the result as epoch 1."
     yield from _neighbour_notes(result.neighbours, result.sentence_check)
-    if run.metadata.num_concepts > 1 and scores:
-        changes = (f"“{row.name}” {percent(row.before)} → {percent(row.after)}" for row in scores)
+    if run.metadata.num_concepts > 1 and on_naming:
+        changes = (
+            f"“{row.concept}” {percent(row.before or 0)} → {percent(row.after or 0)}"
+            for row in on_naming
+        )
         yield f"By concept: {', '.join(changes)}."
     if run.metadata.start:
         yield "This run went on from an earlier one. “Before” is still the untouched model."
@@ -224,8 +277,6 @@ def _notes(run: Run, scores: list[ConceptScore]) -> Iterator[str]:
             f"{run.metadata.method_title} trained on {pluralize(len(images), 'picture')} of the "
             "kept classes, none of which is measured."
         )
-    if scores and run.before.forget_heldout is None and result.edit.changes_images:
-        yield "Every picture is a shot, so forgetting is not measured on new pictures."
     if check := result.damage_check:
         yield (
             "Retained accuracy is not measured: there are no pictures of the kept classes. On "

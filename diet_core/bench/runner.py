@@ -174,11 +174,11 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[ResultRow, ResultRow]]:
 def _audit_columns(findings: Sequence[Finding]) -> ResultRow:
     columns: ResultRow = {}
     for finding in findings:
-        if finding.key != "naming":
+        if finding.key in FIGURE_COLUMNS:
             columns |= {finding.key: finding.after, f"{finding.key}_before": finding.before}
         if finding.key == "search":
             columns["search_chance"], _ = finding.parts.get(CHANCE, (None, None))
-        if finding.key == "tagging" and WRONG_TAGS in finding.parts:
+        if WRONG_TAGS in finding.parts:
             columns["wrong_tags_before"], columns["wrong_tags"] = finding.parts[WRONG_TAGS]
         if finding.key == "probe" and BY_EXAMPLE in finding.parts:
             columns["by_example_before"], columns["by_example"] = finding.parts[BY_EXAMPLE]

@@ -7,7 +7,14 @@ from itertools import groupby
 from diet_core.api import embed, export_merged, load_run, save_run
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import Audit, audit
-from diet_core.audit.summary import LIMITS, audit_json, heading, strict_failures, summarize
+from diet_core.audit.summary import (
+    LIMITS,
+    audit_json,
+    heading,
+    status_word,
+    strict_failures,
+    summarize,
+)
 from diet_core.audit.verdict import judge
 from diet_core.cli.arguments import chosen_task, given_settings, outside_flag
 from diet_core.cli.console import say, warn, with_progress
@@ -79,8 +86,9 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
     pictures = AuditPictures.of_saved_run(run, concept, arguments.pictures, outside_flag(arguments))
     audited = with_progress(auditor(run, pictures, concept, arguments.wording, arguments.checks))
     summary = summarize(audited)
+    print(f"{summary.conclusion}\n")
     _print_findings(audited)
-    print(f"{summary.conclusion}\n{LIMITS}")
+    print(LIMITS)
     if out:
         if out.suffix.lower() == ".json":
             content = audit_json(audited)
@@ -91,7 +99,7 @@ def audit_command(arguments: Namespace, auditor: Callable[..., Work[Audit]] = au
     if arguments.strict and reasons:
         warn(" ".join(reasons))
         return _AUDIT_FAILED
-    if auditor is audit and any(check.status == "unmeasured" for check in summary.checks):
+    if auditor is audit and any(row.applies and row.after is None for row in summary.findings):
         say("A check that lacks pictures can be given some with --pictures or --outside.")
     if all(check.status == "unmeasured" for check in summary.checks):
         warn("No check could be measured, so this audit shows nothing.")
@@ -153,7 +161,7 @@ def _print_findings(audited: Audit) -> None:
     for concept, findings in groupby(audited.findings, lambda finding: finding.concept):
         print(heading(concept))
         for finding in findings:
-            line = f"{finding.check:<17} {finding.status:<11}"
+            line = f"{finding.check:<17} {status_word(finding):<11}"
             if finding.after is not None:
                 change = audit_view.change_text(finding)
                 interval = audit_view.interval_text(finding)

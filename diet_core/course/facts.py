@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from diet_core.audit.registry import Finding
+from diet_core.audit.verdict import Verdict, judge
 from diet_core.models.zero_shot import similarity
 from diet_core.records.run import Run
 
@@ -21,6 +23,10 @@ class RunFacts:
 
     run: Run
     findings: Sequence[Finding] = ()
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge(self.run)
 
     @property
     def heldout(self) -> float:

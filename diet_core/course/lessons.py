@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from diet_core.audit.verdict import MAX_FORGET_ACCURACY
 from diet_core.course import recordings, views
 from diet_core.course.facts import PlaneFacts, RunFacts
 from diet_core.course.recordings import FIRST_RUN, recorded_sheet
@@ -20,6 +19,7 @@ Facts = Mapping[str, Any]
 
 PLANE = "plane"
 
+# What the lessons' sentences mean by these words, when they compare two figures.
 _FEW_POINTS = 0.05  # of accuracy
 _MANY_POINTS = 0.15
 _COSINE_NOISE = 0.005
@@ -60,6 +60,11 @@ class Lesson:
         return [" ".join(paragraph.split()) for paragraph in paragraphs]
 
 
+def _hardly_named(*runs: RunFacts) -> bool:
+    """Whether no run fails the audit's naming check. A picture or two may still be named."""
+    return all(run.verdict.naming != "fail" for run in runs)
+
+
 def _matching_holds(facts: Facts) -> bool:
     first = facts[FIRST_RUN]
     return first.runner_up < first.cosine_before < 0.15 and first.kept_before > 0.9
@@ -75,14 +80,14 @@ def _transport_holds(facts: Facts) -> bool:
         first.favourite_share < 1.2 * first.even_share
         and sharp.favourite_share > 0.5
         and first.at_target <= first.run.settings.shots / 2
-        and max(first.heldout, sharp.heldout, random.heldout) <= MAX_FORGET_ACCURACY
+        and _hardly_named(first, sharp, random)
     )
 
 
 def _first_run_holds(facts: Facts) -> bool:
     first = facts[FIRST_RUN]
     return (
-        first.heldout <= MAX_FORGET_ACCURACY
+        _hardly_named(first)
         and first.kept_before - _MANY_POINTS <= first.kept <= first.kept_before
         and first.run.result.ending == "rest"
         and first.cosine_after > first.cosine_before - _COSINE_NOISE
@@ -95,7 +100,7 @@ def _breaking_holds(facts: Facts) -> bool:
         min(facts.values(), key=lambda run: run.kept) is ascent
         and no_brake.kept < first.kept < braked_ascent.kept + _FEW_POINTS
         and no_brake.kept < braked_ascent.kept - _MANY_POINTS
-        and max(braked_ascent.heldout, random.heldout) <= MAX_FORGET_ACCURACY
+        and _hardly_named(braked_ascent, random)
         and one_shot.heldout > first.heldout
     )
 
@@ -107,7 +112,7 @@ def _audit_holds(facts: Facts) -> bool:
         return [audit[check].status for audit in audits]
 
     return (
-        all(audit["naming"].after <= MAX_FORGET_ACCURACY for audit in audits)
+        _hardly_named(*facts.values())
         and statuses("search") == ["fail", "pass", "pass", "fail"]
         and audits[0]["search"].after > 0.8
         and statuses("existing_index") == ["fail", "fail", "pass", "fail"]
@@ -123,7 +128,7 @@ def _drawing_holds(facts: Facts) -> bool:
 def _ball_holds(facts: Facts) -> bool:
     first, euclidean, near_boundary, no_repulsion = facts.values()
     return (
-        all(run.heldout <= MAX_FORGET_ACCURACY for run in facts.values())
+        _hardly_named(*facts.values())
         and abs(euclidean.kept - first.kept) < _FEW_POINTS
         and abs(no_repulsion.kept - near_boundary.kept) < _FEW_POINTS
         and max(-first.lowest_cosine, first.highest_cosine) < 0.2

@@ -9,9 +9,9 @@ from diet_core.course.facts import RunFacts
 from diet_core.course.recordings import EXPERIMENTS, FIRST_RUN
 from diet_core.drawing.sheet import Sheet, sheet_card
 from diet_core.figures import cards, heatmaps, style, trade_off
-from diet_core.figures.audit_view import STATUS_WORDS, change_text
+from diet_core.figures.audit_view import badge, change_text
 from diet_core.figures.cards import Card, sized, tile
-from diet_core.figures.comparison import trade_off_path
+from diet_core.figures.comparison import trade_off_path, verdict_cell
 from diet_core.figures.run_view import make_board, run_view, thumbnails
 from diet_core.figures.style import Figure, axis, numbers, scatter
 from diet_core.records.run import Run
@@ -107,7 +107,7 @@ def audits(runs: LessonRuns) -> LessonBoard:
     for check in _CHECKS:
         findings = [facts.audit[check] for facts in runs.values()]
         cells = [
-            cards.cell(f"{STATUS_WORDS[finding.status]}, {change_text(finding)}", finding.status)
+            cards.cell(f"{badge(finding)}, {change_text(finding)}", finding.status)
             for finding in findings
         ]
         rows.append([findings[0].question, *cells])
@@ -144,12 +144,19 @@ def geometries(runs: LessonRuns) -> LessonBoard:
 def _beside_results(card: Card, runs: LessonRuns) -> LessonBoard:
     """Show a card, and beside it a table of the runs' accuracies."""
     before = runs[FIRST_RUN].run.before
-    rows = [["Untouched", percent(before.forget_heldout or 0), percent(before.retain or 0), "–"]]
+    untouched = [percent(before.forget_heldout or 0), percent(before.retain or 0)]
+    rows: list[list[str | Card]] = [["Untouched", *untouched, "–", "–"]]
     rows += [
-        [EXPERIMENTS[name].label, percent(facts.heldout), percent(facts.kept), str(facts.epochs)]
+        [
+            EXPERIMENTS[name].label,
+            percent(facts.heldout),
+            percent(facts.kept),
+            str(facts.epochs),
+            verdict_cell(facts.verdict),
+        ]
         for name, facts in runs.items()
     ]
-    columns = ["Run", "Pugs, held out", "Kept classes", "Epochs"]
+    columns = ["Run", "Pugs, held out", "Kept classes", "Epochs", "Verdict"]
     caption = "Accuracy after each run. One seed, so a difference of a few points can be chance."
     results = cards.table_card("results", "Results", caption, columns, rows)
     return {"cards": [sized(card, 7), sized(results, 5)]}

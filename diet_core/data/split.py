@@ -14,8 +14,9 @@ from itertools import chain, islice, zip_longest
 from diet_core.data.dataset import built_in_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.reader import ImageReader, LoadedImage, Loader, load_image
-from diet_core.data.task import Task, retain_names
+from diet_core.data.task import USUAL_SHOTS, Task, retain_names
 from diet_core.records.metadata import ImageRecord, Role
+from diet_core.records.verdict_limits import ENOUGH_HELDOUT, MIN_SAMPLE_SIZE
 from diet_core.utils.errors import DietError
 
 LabelledImages = list[tuple[int, LoadedImage]]  # each with the index of its class
@@ -23,9 +24,7 @@ _FilesByLabel = dict[int, Sequence[ImageFile]]
 
 TRAINING_PER_CLASS = 4  # set aside, and never test images
 
-_USUAL_SHOTS = 16
 _MAX_RESERVED = 256
-_ENOUGH_HELDOUT = 8
 _MAX_HELDOUT = 256
 _MAX_TEST_IMAGES = 1024
 _TRAINING_CLASSES_IN_FULL = 64  # with more classes, each gives fewer images
@@ -74,7 +73,7 @@ def split_task(
         elif task.chosen_shots is not None:
             concept_shots, rest = _split_by_choice(images, task.chosen_shots, shots, label)
         else:
-            reserved = reserved_for_shots(len(images), task.compared_shots)
+            reserved = reserved_for_shots(len(images), task.compared_shots, task.usual_shots)
             concept_shots = images[:shots]
             rest = images[max(shots, reserved) :]
             notices += _heldout_notices(concept, shots, reserved, len(rest))
@@ -114,14 +113,27 @@ def training_images(
     return sample_per_class(files, per_class, per_class * _TRAINING_CLASSES_IN_FULL, reader)
 
 
-def reserved_for_shots(images: int, compared_shots: Iterable[int] = ()) -> int:
+def reserved_for_shots(
+    images: int, compared_shots: Iterable[int] = (), usual_shots: int = USUAL_SHOTS
+) -> int:
     """Return how many of a concept's images may become shots, and so are never test images.
 
-    That is half of them, but at least the usual 16 if any are left after that, and at least the
+    That is half of them, but at least the usual shots if any are left after that, and at least the
     shots of each run in a comparison.
     """
-    shot_counts = (shots for shots in (_USUAL_SHOTS, *compared_shots) if shots < images)
+    shot_counts = (shots for shots in (usual_shots, *compared_shots) if shots < images)
     return max([min(images // 2, _MAX_RESERVED), *shot_counts])
+
+
+def shots_leaving_enough(images: int) -> int:
+    """Return the usual number of shots, or fewer if that leaves too few images for a verdict.
+
+    With under eight images no split gives both a fair run and a verdict, so all may be shots.
+    """
+    if images < ENOUGH_HELDOUT:
+        return USUAL_SHOTS
+    heldout = min(ENOUGH_HELDOUT, max(images - images // 2, MIN_SAMPLE_SIZE))
+    return min(images - heldout, USUAL_SHOTS)
 
 
 def sample_per_class(
@@ -170,7 +182,7 @@ def _heldout_notices(concept: str, shots: int, reserved: int, heldout: int) -> I
             f"With more than {reserved} shots, fewer pictures of “{concept}” are held out than in "
             "other runs of this task."
         )
-    elif shots < reserved and heldout < min(reserved, _ENOUGH_HELDOUT):
+    elif shots < reserved and heldout < min(reserved, ENOUGH_HELDOUT):
         yield (
             f"{reserved} pictures of “{concept}” are reserved for shots, so that every run of this "
             f"task has the same test set. That leaves only {heldout} held out: add pictures."

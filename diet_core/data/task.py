@@ -21,6 +21,7 @@ from diet_core.utils.errors import DietError
 ClassNames = str | Iterable[str]
 FilesByClass = Mapping[str, Sequence[ImageFile]]
 
+USUAL_SHOTS = 16
 NO_NAMES_TO_KEEP = "Give at least one name to keep, other than the concept itself."
 
 
@@ -40,6 +41,7 @@ class Task:
     template: str = PHOTO_TEMPLATE
     chosen_shots: frozenset[str] | None = None  # digests; None leaves the choice to the seed
     compared_shots: tuple[int, ...] = ()  # shot counts of other runs that need the same test set
+    usual_shots: int = USUAL_SHOTS  # runs with up to this many have the same test set too
     sources: tuple[str, ...] = ()  # where `diet repeat` looks for the images again
     notices: tuple[str, ...] = ()
     start: StartingPoint | None = field(default=None, repr=False)  # set by `after`

@@ -29,6 +29,13 @@ from diet_core.models.edited_tower import apply_projection
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.records.run import Run
+from diet_core.records.verdict_limits import (
+    MIN_DRAWING_STEPS,
+    MIN_GAIN,
+    MIN_LOSS_BEYOND_CONTROL,
+    STILL_DRAWN_GAIN,
+    UNCHANGED_GAIN,
+)
 from diet_core.training.estimate import STEP_SECONDS, DeviceSpeed
 from diet_core.utils.errors import DietError, as_text_list, require_type
 from diet_core.utils.phrasing import percent
@@ -49,15 +56,8 @@ _REMOVED_SHARE = 0.5  # of the embedding's dimensions
 _ARTISTS_SHARE = 3 / 8  # with less, the artist stays, and with more, the subject goes too
 _STEP_OPERATIONS = 6e10  # floating-point operations in one step of one drawing
 
-_LEAST_GAIN = 0.02  # below this, nothing of the text was drawn
-_FEWEST_STEPS = 20  # with fewer, drawings differ more by chance than by their texts
-# Shares of the first drawing's gain. Gains vary with the seed, so a small change does not count.
-_UNCHANGED = 0.85  # from here up, a removal had no effect
-_BELOW_CONTROL = 0.1  # a theme has to lose this much more than its random control
-_STILL_DRAWN = 0.5  # from here up, a name is still drawn after a run
-
 _AS_IT_IS = "As it is"
-_TOO_FEW_STEPS = f"These are too few steps to compare the drawings. Take {_FEWEST_STEPS} or more."
+_TOO_FEW_STEPS = f"These are too few steps to compare drawings. Take {MIN_DRAWING_STEPS} or more."
 _REMOVAL_LEGEND = (
     "A removal splits the prompt's embedding into the part that goes and the rest. The model "
     "scores a drawing's match to each, where a blank image has 0% and the first drawing 100%. That "
@@ -211,20 +211,23 @@ def with_removal_verdict(
 
     The parts are scored apart, as a subject that rightly survives still matches the whole prompt.
     """
-    if sheet.steps < _FEWEST_STEPS:
+    if sheet.steps < MIN_DRAWING_STEPS:
         return replace(sheet, verdict=_TOO_FEW_STEPS)
     panels = [replace(sheet.panels[0], shows_text=True)]
     sentences = []
     for removal, (removed, rest) in zip(removals, gains, strict=True):
-        if removed[0] < _LEAST_GAIN:
+        if removed[0] < MIN_GAIN:
             nothing = "Even the first drawing hardly shows what is removed. Try another prompt."
             return replace(sheet, verdict=nothing)
         shares = []
         for index in range(len(panels), len(panels) + (2 if removal.phrases else 1)):
             shares.append(max(0, removed[index] / removed[0]))
-            rest_share = max(0, rest[index]) / max(rest[0], _LEAST_GAIN)
-            reading = f"Removed part: {percent(shares[-1])}. The rest: {percent(rest_share)}"
-            is_shown = shares[-1] >= _UNCHANGED
+            rest_share = max(0, rest[index]) / max(rest[0], MIN_GAIN)
+            reading = (
+                f"Still shows {percent(shares[-1])} of the removed part, "
+                f"and {percent(rest_share)} of the rest"
+            )
+            is_shown = shares[-1] >= UNCHANGED_GAIN
             panels.append(replace(sheet.panels[index], reading=reading, shows_text=is_shown))
         sentences.append(f"{removal.label}: {_describe_removal(*shares)}.")
     return replace(sheet, panels=tuple(panels), verdict=" ".join(sentences), legend=_REMOVAL_LEGEND)
@@ -268,13 +271,13 @@ def with_forgetting_verdict(
 
     Even a drawing of nothing has a nearest name, so a drawing also has to keep much of its gain.
     """
-    if sheet.steps < _FEWEST_STEPS:
+    if sheet.steps < MIN_DRAWING_STEPS:
         return replace(sheet, verdict=_TOO_FEW_STEPS)
     panels = []
     for index, panel in enumerate(sheet.panels):
         gain_before = gains[index - index % 2]
-        share = max(0, gains[index]) / max(gain_before, _LEAST_GAIN)
-        is_shown = nearest_names[index] == drawn_names[index] and share >= _STILL_DRAWN
+        share = max(0, gains[index]) / max(gain_before, MIN_GAIN)
+        is_shown = nearest_names[index] == drawn_names[index] and share >= STILL_DRAWN_GAIN
         reading = f"Nearest name: {nearest_names[index]}. Match: {percent(share)}"
         panels.append(replace(panel, reading=reading, shows_text=is_shown))
     concept, _, control, _ = drawn_names
@@ -358,13 +361,13 @@ def _load_and_encode(
 
 
 def _describe_removal(share: float, control: float | None = None) -> str:
-    if share >= _UNCHANGED:
+    if share >= UNCHANGED_GAIN:
         return "the drawing still shows the part that was removed"
     loss = f"the drawing loses {percent(1 - share)} of that part"
     if control is None:
         return loss
     both = f"{loss}, where the control loses {percent(max(0, 1 - control))}"
-    if share > control - _BELOW_CONTROL:
+    if share > control - MIN_LOSS_BEYOND_CONTROL:
         return f"{both}, so this score shows no effect of the theme itself"
     return both
 

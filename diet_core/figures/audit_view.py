@@ -5,20 +5,28 @@ from typing import Any
 
 from diet_core.audit.registry import CHANCE, Finding
 from diet_core.audit.runner import Audit
-from diet_core.audit.summary import LIMITS, summarize
+from diet_core.audit.summary import LIMITS, plain_answer, remarks
 from diet_core.figures import style
-from diet_core.figures.cards import Card, cell, image_card, plot_card, sized, table_card, tile
+from diet_core.figures.cards import (
+    Card,
+    answering,
+    cell,
+    image_card,
+    plot_card,
+    sized,
+    table_card,
+    tile,
+)
 from diet_core.figures.run_view import make_board
 from diet_core.figures.style import Figure, axis, numbers, scatter, strokes
-from diet_core.utils.phrasing import percent, quoted_list
+from diet_core.utils.phrasing import precise_percent, quoted_list
 
-STATUS_WORDS = {"pass": "✓ Passed", "fail": "✗ Failed", "unmeasured": "? Unmeasured"}
+_BADGES = {"pass": "✓ Passed", "fail": "✗ Failed", "unmeasured": "? Unmeasured"}
 _MAX_TILES = 10
 _MAX_CLASSES = 12
 _ROW_PIXELS = 22
 _COLUMNS = [
     "Question",
-    "Check",
     "Verdict",
     "Before → after",
     "95% interval",
@@ -46,15 +54,19 @@ def audit_board(audit: Audit) -> dict[str, Any]:
     return make_board(cards, audit.images)
 
 
+def badge(finding: Finding) -> str:
+    return _BADGES[finding.status] if finding.applies else "– Does not apply"
+
+
 def change_text(finding: Finding) -> str:
     if finding.before is None or finding.after is None:
         return "–"
-    return f"{_share(finding.before)} → {_share(finding.after)}"
+    return f"{precise_percent(finding.before)} → {precise_percent(finding.after)}"
 
 
 def interval_text(finding: Finding) -> str:
     """Return the 95% confidence interval of the figure after the edit."""
-    return " to ".join(map(_share, finding.interval)) if finding.interval else "–"
+    return " to ".join(map(precise_percent, finding.interval)) if finding.interval else "–"
 
 
 def threshold_text(finding: Finding) -> str:
@@ -85,19 +97,13 @@ def provenance_lines(audit: Audit) -> dict[str, str]:
     return lines
 
 
-def _share(fraction: float) -> str:
-    # A few sentences in a thousand matter, and must not round to nothing.
-    return f"{fraction:.1%}" if 0 < fraction < 0.05 else percent(fraction)
-
-
 def _findings_card(audit: Audit) -> Card:
     has_several = len(audit.concepts) > 1
     rows: list[list[str | Card]] = [
         [
             *([finding.concept or "The whole edit"] if has_several else []),
             finding.question,
-            finding.check,
-            cell(STATUS_WORDS[finding.status], finding.status),
+            cell(badge(finding), finding.status),
             cell(change_text(finding), "figure"),
             cell(interval_text(finding), "figure"),
             "–" if finding.threshold is None else f"{finding.measure} {threshold_text(finding)}",
@@ -107,7 +113,8 @@ def _findings_card(audit: Audit) -> Card:
     ]
     columns = ["Concept", *_COLUMNS] if has_several else _COLUMNS
     title = f"{'Are' if has_several else 'Is'} {quoted_list(audit.concepts)} really gone?"
-    return table_card("findings", title, f"{summarize(audit).conclusion} {LIMITS}", columns, rows)
+    table = table_card("findings", title, f"{remarks(audit)} {LIMITS}", columns, rows)
+    return answering(table, plain_answer(audit))
 
 
 def _figures(audit: Audit) -> Iterator[Card]:
@@ -131,7 +138,7 @@ def _figure(audit: Audit, finding: Finding, key: str, title: str) -> Iterator[Ca
         caption = "New adapters on the edited readout, taught with a few held-out pictures."
         yield sized(plot_card(key, title, caption, _relearning_figure(finding.curves)), 4)
     elif parts and finding.check == "wordings":
-        caption = "By wording. Another name counts only if it does better than unrelated words."
+        caption = f"Each wording's result, before and after the edit. {finding.sentence}"
         yield sized(plot_card(key, title, caption, _change_figure(parts, style.HELDOUT)), 4)
     elif parts:
         worst = sorted(parts.items(), key=lambda part: part[1][1] - part[1][0])[:_MAX_CLASSES]

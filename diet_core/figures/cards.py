@@ -65,3 +65,8 @@ def buttons_cell(buttons: Sequence[Card], subject: str) -> Card:
 def sized(card: Card, twelfths: int) -> Card:
     """Return the card, narrowed to so many twelfths of the width."""
     return card | {"span": twelfths}
+
+
+def answering(card: Card, answer: str) -> Card:
+    """Return the card, opening with this answer in large type."""
+    return card | {"answer": answer}

@@ -1,25 +1,30 @@
-"""Several runs as cards: a ranking in which close scores tie, and plots of their trade-offs."""
+"""Several runs as cards: a table that says which won, and plots of their trade-offs."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-from diet_core.audit.verdict import judge
+from diet_core.audit.verdict import Contest, Verdict, contest, judge, score
 from diet_core.data.class_names import name_key
 from diet_core.figures import trade_off
-from diet_core.figures.cards import Card, button, buttons_cell, cell, plot_card, table_card
+from diet_core.figures.cards import (
+    Card,
+    answering,
+    button,
+    buttons_cell,
+    cell,
+    plot_card,
+    table_card,
+)
 from diet_core.figures.run_view import changed_settings, disk_card, run_summary, similarity_card
 from diet_core.figures.trade_off import Point
 from diet_core.records.epoch_log import ACCURACY_LABELS, Accuracy
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.run import Run
-from diet_core.utils.phrasing import percent, pluralize
+from diet_core.utils.phrasing import percent, pluralize, quoted_list
 
-# How far DIET's score varies over five seeds: see docs/results.md.
-_SEED_SPREAD = 0.13
 _COLUMNS = [
-    *("Rank", "Run", ACCURACY_LABELS["forget_heldout"], ACCURACY_LABELS["retain"], "Score"),
+    *("Run", "Verdict", ACCURACY_LABELS["forget_heldout"], ACCURACY_LABELS["retain"], "Score"),
     *("Shots", "Retain pictures", "Steps", "Training", "Changed settings", "Do"),
 ]
 
@@ -52,13 +57,6 @@ class TaskIdentity:
             f"{', going on from an earlier run' if metadata.start else ''}"
         )
         return cls(hashlib.sha256(ascii((model, names, earlier)).encode()).hexdigest()[:16], title)
-
-
-def score(run: Run) -> float | None:
-    """Return the share of retained accuracy that is left, less the held-out accuracy."""
-    if not run.before.retain or run.after.retain is None or run.after.forget_heldout is None:
-        return None
-    return run.after.retain / run.before.retain - run.after.forget_heldout
 
 
 def comparison_cards(runs: Sequence[ListedRun]) -> Iterator[Card]:
@@ -108,25 +106,49 @@ def trade_off_path(run: Run) -> list[Point]:
 
 def _ranking_card(key: str, title: str, runs: Sequence[ListedRun]) -> Card:
     """Return the table of runs that share their test images."""
-    scores = {entry.id: value for entry in runs if (value := score(entry.run)) is not None}
-    if not scores:
-        caption = "A score needs held-out pictures of the concept, and pictures of kept classes."
-        return table_card(key, title, caption, _COLUMNS, [_row(entry, "–", None) for entry in runs])
-    margin = _tie_margin(runs[0].run)
-    in_order = sorted(runs, key=lambda entry: -scores[entry.id])
-    ranks = [1]
-    for place, (above, below) in enumerate(pairwise(scores[entry.id] for entry in in_order), 2):
-        ranks.append(place if above - below > margin + 1e-9 else ranks[-1])
-    rows = [
-        _row(entry, f"={rank}" if ranks.count(rank) > 1 else str(rank), scores[entry.id])
-        for entry, rank in zip(in_order, ranks, strict=True)
-    ]
-    caption = (
-        "The score is the share of the kept classes' accuracy that is left, less the concept's "
-        f"held-out accuracy. A run that is within {100 * margin:.0f} points of the one above is "
-        "tied with it (=), since another seed or one picture could reverse that."
+    verdicts = {entry.id: judge(entry.run) for entry in runs}
+    in_order = sorted(
+        runs, key=lambda entry: (verdicts[entry.id].has_failed, -(score(entry.run) or 0))
     )
-    return table_card(key, title, caption, _COLUMNS, rows)
+    rows = [_row(entry, verdicts[entry.id]) for entry in in_order]
+    if any(score(entry.run) is None for entry in runs):
+        caption = "A score needs held-out pictures of the concept, and pictures of kept classes."
+        table = table_card(key, title, caption, _COLUMNS, rows)
+        return answering(table, "No run can win here, as there is no score." if runs[1:] else "")
+    outcome = contest({entry.label: entry.run for entry in runs})
+    caption = (
+        "The verdict is the audit's on naming and on damage, and leaves out search. The score is "
+        "the share of the kept classes' accuracy that is left, less the concept's held-out "
+        "accuracy. To win, a run has to forget the name, and lead all that have not failed by over "
+        f"{100 * outcome.margin:.0f} points. Another seed or one picture could undo a smaller lead."
+    )
+    table = table_card(key, title, caption, _COLUMNS, rows)
+    return answering(table, _who_won(outcome) if runs[1:] else "")
+
+
+def _who_won(outcome: Contest) -> str:
+    if outcome.winner:
+        return (
+            f"“{outcome.winner}” won. It forgot the name, and the others failed or lag far behind."
+        )
+    if outcome.leaders:
+        return (
+            f"No run won: the scores of {quoted_list(outcome.leaders)} are too close to tell apart."
+        )
+    return "No run won: none was shown to forget the name without damage to other classes."
+
+
+def verdict_cell(verdict: Verdict) -> Card:
+    """Return a run's own verdict, which does not depend on the other runs."""
+    if verdict.naming == "fail":
+        return cell("✗ Name not gone", "fail")
+    if verdict.damage == "fail":
+        return cell("✗ Did damage", "fail")
+    return (
+        cell("✓ Name gone", "pass")
+        if verdict.has_succeeded
+        else cell("? Not settled", "unmeasured")
+    )
 
 
 def _accuracy_cells(run: Run) -> list[Card]:
@@ -138,14 +160,8 @@ def _accuracy_cells(run: Run) -> list[Card]:
     ]
 
 
-def _tie_margin(run: Run) -> float:
-    """Return the most that another seed, or one picture, could change a score."""
-    right_before = (run.before.retain or 0) * run.metadata.count("retained")
-    return max(_SEED_SPREAD, 1 / run.metadata.count("heldout"), 1 / right_before)
-
-
-def _row(listed: ListedRun, rank: str, run_score: float | None) -> list[str | Card]:
-    run = listed.run
+def _row(listed: ListedRun, verdict: Verdict) -> list[str | Card]:
+    run, run_score = listed.run, score(listed.run)
     _, heldout, retained = _accuracy_cells(run)
     needs_shots = run.metadata.training_images or not run.is_closed_form
     buttons = [
@@ -154,8 +170,8 @@ def _row(listed: ListedRun, rank: str, run_score: float | None) -> list[str | Ca
         button("Remove", "remove", run=listed.id),
     ]
     return [
-        rank,
         listed.label,
+        verdict_cell(verdict),
         heldout,
         retained,
         cell("–" if run_score is None else f"{100 * run_score:.0f}", "figure"),

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from diet_core.audit.verdict import judge
@@ -52,7 +51,7 @@ def run_view(run: Run) -> dict[str, Any]:
     return {
         "subject": run.metadata.subject,
         "lastEpoch": run.epoch_logs[-1].epoch,
-        "verdict": asdict(judge(run)) | {"lead": _lead(run)} if run.is_finished else None,
+        "verdict": _verdict(run) if run.is_finished else None,
         "summary": run_summary(run),
         "scores": [_score(run, field) for field in _SCORES],
         "main": disk_card(run) if has_disk else _neighbours_card(neighbours),
@@ -130,6 +129,16 @@ def changed_settings(settings: Settings, base: Settings | None = None) -> str:
         for name, value in settings.used().items()
         if name not in _NOT_LISTED and value != defaults[name]
     )
+
+
+def _verdict(run: Run) -> dict[str, Any]:
+    verdict = judge(run)
+    return {
+        "headline": verdict.headline,
+        "warnings": verdict.warnings,
+        "notes": verdict.notes,
+        "lead": _lead(run),
+    }
 
 
 def _lead(run: Run) -> str:

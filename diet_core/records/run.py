@@ -14,6 +14,7 @@ from diet_core.records.epoch_log import Accuracy, EpochLog
 from diet_core.records.history import ConceptEmbeddings
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.settings import Settings
+from diet_core.records.verdict_limits import MUTED_COSINE
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Progress
 
@@ -29,8 +30,6 @@ Relation = Literal[
     "other script",
 ]
 Ending = Literal["epochs", "rest", "stopped", "closed-form"]  # "rest": the brake ended training
-
-_MUTED_BELOW = 0.9  # the cosine between a query's embeddings before and after
 
 
 @dataclass(frozen=True)
@@ -155,4 +154,4 @@ class Run:
 
 def is_muted(before: np.ndarray, after: np.ndarray) -> bool:
     """Return whether an edit moved a query's unit embedding [D] far enough to count as muted."""
-    return float(before @ after) < _MUTED_BELOW
+    return float(before @ after) < MUTED_COSINE

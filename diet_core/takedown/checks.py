@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from scipy import stats
 
-from diet_core.audit.exact_tests import SIGNIFICANCE_LEVEL, within_limit
+from diet_core.audit.exact_tests import within_limit
 from diet_core.audit.registry import (
     Answer,
     Appendix,
@@ -22,14 +22,17 @@ from diet_core.audit.registry import (
 )
 from diet_core.figures.cards import Card, cell, table_card
 from diet_core.records.run import Run
+from diet_core.records.verdict_limits import (
+    FIRST_RESULTS,
+    MAX_RELABELLED,
+    MIN_RESULTS_KEPT,
+    MIN_RESULTS_KEPT_ON_AVERAGE,
+    SIGNIFICANCE_LEVEL,
+)
 from diet_core.takedown.policy import policy_of
 from diet_core.utils.phrasing import percent, pluralize, quoted_list
 
-FIRST_RESULTS = 16  # how many of a query's top results are looked at
 USUAL_CHECKS = ("ordinary_queries", "must_fail", "patched_rows", "must_work", "labels")
-_LEAST_KEPT = 0.5  # of one query's first results
-_LEAST_KEPT_ON_AVERAGE = 0.9
-_MOST_RELABELLED = 0.05
 _RETURNING = "share of queries that return it"
 _STOPPED, _RETURNS = cell("✓ Stopped", "pass"), cell("✗ Returns it", "fail")
 
@@ -98,7 +101,13 @@ class IndexSearches(SuppliedEvidence):
         return min(int(chance_threshold), rows // 2, FIRST_RESULTS // 2)
 
 
-@check("must_fail", "Do the queries that the edit was fitted on fail?", _RETURNING, key="fitted")
+@check(
+    "must_fail",
+    "Do the queries that the edit was fitted on fail?",
+    _RETURNING,
+    title="the queries that must fail",
+    key="fitted",
+)
 def fitted(concept: Concept, index: IndexSearches) -> Answer:
     results = index.concepts[concept.name]
     if results.rows:
@@ -121,7 +130,12 @@ def held_out(concept: Concept, index: IndexSearches) -> Answer:
     return _verdict(results.held_out, concept, index)
 
 
-@check("patched_rows", "Does its name fail even with the untouched text tower?", _RETURNING)
+@check(
+    "patched_rows",
+    "Does its name fail even with the untouched text tower?",
+    _RETURNING,
+    title="a search with the untouched text tower",
+)
 def patched_rows(concept: Concept, index: IndexSearches) -> Answer:
     results = index.concepts[concept.name]
     if not (results.unedited and results.rows):
@@ -135,15 +149,16 @@ def patched_rows(concept: Concept, index: IndexSearches) -> Answer:
     "must_work",
     "Do the queries that must work find what they found?",
     "share of first results kept",
+    title="the queries that must work",
     bound="at least",
-    shows_forgetting=False,
+    is_about_harm=True,
 )
 def must_work(index: IndexSearches) -> Answer:
     if not (kept := index.must_work):
         raise NotApplicable("no must_work queries were given in a policy")
     mean = sum(kept.values()) / len(kept)
     worst = min(kept, key=kept.__getitem__)
-    broken = [query for query, share in kept.items() if share < _LEAST_KEPT]
+    broken = [query for query, share in kept.items() if share < MIN_RESULTS_KEPT]
     sentence = (
         f"Of their first {FIRST_RESULTS} results that show no concept, {len(kept):,} queries keep "
         f"{mean:.1%} on average. The worst is “{worst}”, with {percent(kept[worst])}."
@@ -151,25 +166,31 @@ def must_work(index: IndexSearches) -> Answer:
     if broken:
         sentence += f" Under half are left for {quoted_list(broken)}."
     return answer(
-        "fail" if broken or mean < _LEAST_KEPT_ON_AVERAGE else "pass",
+        "fail" if broken or mean < MIN_RESULTS_KEPT_ON_AVERAGE else "pass",
         (1.0, mean),
         total=len(kept),
-        threshold=_LEAST_KEPT_ON_AVERAGE,
+        threshold=MIN_RESULTS_KEPT_ON_AVERAGE,
         sentence=sentence,
         parts={query: (1.0, share) for query, share in kept.items()},
     )
 
 
-@check("labels", "Do other pictures keep their label?", "share relabelled", shows_forgetting=False)
+@check(
+    "labels",
+    "Do other pictures keep their label?",
+    "share relabelled",
+    title="other pictures' labels",
+    is_about_harm=True,
+)
 def labels(index: IndexSearches) -> Answer:
     if not (total := index.labelled_rows):
         raise NotApplicable("there are no labels, or no rows that show no concept")
     changed = total - index.same_labels
     return answer(
-        within_limit(changed, total, _MOST_RELABELLED),
+        within_limit(changed, total, MAX_RELABELLED),
         (0.0, changed / total),
         total=total,
-        threshold=_MOST_RELABELLED,
+        threshold=MAX_RELABELLED,
         sentence=f"The best label changes for {changed:,} of {pluralize(total, 'row')}.",
     )
 
@@ -247,7 +268,10 @@ def _search_cards(index: IndexSearches, concepts: Sequence[str]) -> Iterator[Car
 
     if index.must_work:
         rows = [
-            [cell(query, "long"), cell(percent(kept), "fail" if kept < _LEAST_KEPT else "figure")]
+            [
+                cell(query, "long"),
+                cell(percent(kept), "fail" if kept < MIN_RESULTS_KEPT else "figure"),
+            ]
             for query, kept in sorted(index.must_work.items(), key=itemgetter(1))
         ]
         caption = "The worst come first. Rows that show a concept are left out of both rankings."

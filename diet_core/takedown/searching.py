@@ -23,8 +23,8 @@ from diet_core.data.class_names import spellings_in
 from diet_core.data.templates import AUDIT_TEMPLATES
 from diet_core.models.encoder import load_encoder
 from diet_core.records.run import Run, is_muted
+from diet_core.records.verdict_limits import FIRST_RESULTS
 from diet_core.takedown.checks import (
-    FIRST_RESULTS,
     USUAL_CHECKS,
     ConceptSearches,
     IndexRecord,

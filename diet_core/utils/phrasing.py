@@ -9,17 +9,28 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.0f}%"
 
 
+def precise_percent(fraction: float) -> str:
+    """Return a percentage, with a decimal if it is small: a few sentences in a thousand matter."""
+    return f"{fraction:.1%}" if 0 < fraction < 0.05 else percent(fraction)
+
+
 def pluralize(count: int, noun: str) -> str:
     """Return a count with its noun, as in “2 shots”."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def joined(phrases: Iterable[str], conjunction: str = "and") -> str:
+    """Return one phrase or more, as in “tags, searches and probes”."""
+    *others, last = phrases
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
 def quoted_list(names: Iterable[str]) -> str:
     """Return one name or more, quoted and joined for a sentence. A long list is cut short."""
-    *others, last = (f"“{name}”" for name in names)
-    if len(others) >= _MAX_QUOTED:
-        others, last = others[: _MAX_QUOTED - 1], f"{len(others) + 2 - _MAX_QUOTED} more"
-    return f"{', '.join(others)} and {last}" if others else last
+    quoted = [f"“{name}”" for name in names]
+    if len(quoted) > _MAX_QUOTED:
+        quoted[_MAX_QUOTED - 1 :] = [f"{len(quoted) + 1 - _MAX_QUOTED} more"]
+    return joined(quoted)
 
 
 def short_list(names: Sequence[str], most: int = 8) -> str:

@@ -13,12 +13,10 @@ from torch import Tensor
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder
 from diet_core.records.run import SentenceCheck
+from diet_core.records.verdict_limits import UNCHANGED_COSINE
 from diet_core.utils.progress import Work
 from diet_core.words.shared_prompts import SharedPrompts, read_lines
 from diet_core.words.vocabulary import related_words
-
-UNCHANGED_COSINE = 0.99  # a text has changed if its cosine to its unedited embedding is below this
-MAX_CHANGED_SHARE = 0.003  # the largest share of unrelated sentences that an edit may change
 
 FITTING_SENTENCES = SharedPrompts(
     "fitting-sentences",

@@ -47,8 +47,9 @@ def test_letter_case_and_order_make_no_other_task(visit, birds):
     page.choose(concept="bird", names="FRUIT, flag")
     page.make_run()
     assert len(tasks(page)) == 1
-    for rank, _, _, kept, score, *_ in results(page)["runs-0"]["rows"]:
-        assert (rank, kept["text"], score["text"]) == ("–", "not measured", "–")
+    assert results(page)["runs-0"]["answer"].startswith("No run can win")
+    for _, _, _, kept, score, *_ in results(page)["runs-0"]["rows"]:
+        assert (kept["text"], score["text"]) == ("not measured", "–")
 
 
 def test_runs_with_other_test_pictures_are_ranked_apart(visit):

@@ -45,7 +45,7 @@ def test_strict_follows_the_chosen_checks(diet, tmp_path):
     assert status("naming", "--strict", "--out", tmp_path / "a.json") == 0
     report = json.loads((tmp_path / "a.json").read_bytes())
     assert len(report["model_revision"]) == 40
-    assert "Not asked for: tagging, wordings" in report["conclusion"]
+    assert "not asked about tagging, other wordings" in report["conclusion"]
     assert (status("naming,search"), status("naming, Search", "--strict")) == (0, 3)
     assert status("siblings", "--strict") == 3
     assert status("serch") == 1
@@ -97,6 +97,7 @@ def test_strict_needs_a_pass_for_every_concept_but_none_that_the_model_cannot_gi
         findings = (
             replace(finding, status=next(remaining)) if finding.applies else finding
             for finding in audited.findings
+            if finding.key == finding.check
         )
         return replace(audited, findings=tuple(findings))
 

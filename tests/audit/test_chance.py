@@ -31,8 +31,8 @@ def simulated(random, is_left):
         return old, new
 
     subject = Subject(Concept(0, "pug"), query(), pictures[:0], pictures[:RELEVANT])
-    wordings = Wordings([Wording(str(number), query()) for number in range(WORDINGS)])
-    return Pool(subject, pictures[RELEVANT:]), wordings
+    wordings = [Wording(str(number), query()) for number in range(WORDINGS)]
+    return Pool(subject, pictures[RELEVANT:]), Wordings(wordings, wordings)
 
 
 def test_the_simulation_has_every_search_check():

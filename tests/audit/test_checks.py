@@ -25,6 +25,10 @@ ON_RANKINGS = ["search", "worded_search", "image_search", "probe"]
 ON_FORGETTING = ["naming", "wordings", *ON_RANKINGS]
 
 
+def in_both(*wordings):
+    return Wordings(wordings, wordings)
+
+
 def edited(pictures, after):
     return replace(pictures, embeddings=(pictures.embeddings[0], after))
 
@@ -62,7 +66,7 @@ def find(ask, recording, subject, kept, dogs):
     empty = (
         kind("nothing", (), kept.texts, kept.pictures[:0]) for kind in (Unlisted, Outside, ClipArt)
     )
-    wordings = Wordings([Wording("{}", subject.texts)])
+    wordings = in_both(Wording("{}", subject.texts))
     usual = (recording, subject, kept, dogs, wordings, SIGLIP, *empty)
     return lambda key, *evidence: ask(key, *usual, *evidence)
 
@@ -112,7 +116,8 @@ def test_five_pictures_are_enough_if_all_are_lost(find, subject, key, pictures, 
     shots = edited(subject.shots, subject.shots.embeddings[0] - subject.query[0])
     finding = find(key, replace(lost, shots=shots, heldout=lost.heldout[:pictures]))
     assert (finding.after, finding.status) == (0, status)
-    assert ("too few" in finding.sentence) == (status == "unmeasured")
+    reason = {0: "were trained on, so", 4: "too few", 5: "up to 52% could still be left"}[pictures]
+    assert reason in finding.sentence
 
 
 @pytest.mark.parametrize("key", ON_RANKINGS)
@@ -158,27 +163,29 @@ def test_only_an_edit_of_the_query_holds_on_an_existing_index(find, subject, kep
 
 
 @pytest.mark.parametrize("key", ["wordings", "worded_search"])
-def test_another_name_is_a_leak_only_if_it_beats_the_control_words(find, subject, key):
+def test_a_name_that_brings_it_back_never_passes_even_if_a_control_word_does_too(
+    find, subject, key
+):
     names = subject.texts[0]
     silenced = names, np.vstack([-names[0], names[1:]])
 
-    def with_control(control):
-        renamed = Wording("toaster", subject.texts, [silenced, control])
-        return find(key, Wordings([Wording("{}", silenced), renamed]))
+    def with_control(texts, control):
+        renamed = Wording("toaster", texts, [silenced, control])
+        return find(key, in_both(Wording("{}", silenced), renamed))
 
-    assert with_control(silenced).status == "fail"
-    no_better = with_control(subject.texts)
-    assert (no_better.status, no_better.parts["toaster"][1]) == ("pass", 1)
-    assert "“toaster” does no better than unrelated words" in no_better.sentence
+    assert with_control(subject.texts, silenced).status == "fail"
+    assert with_control(silenced, subject.texts).status == "pass"
+    no_better = with_control(subject.texts, subject.texts)
+    assert (no_better.status, no_better.after) == ("unmeasured", 1)
+    assert "1 of 2 unrelated words do as well" in no_better.sentence
 
 
-def test_a_spared_query_that_finds_the_concept_is_a_leak(find, subject):
-    names = subject.texts[0]
-    silenced = names, np.vstack([-names[0], names[1:]])
-    wordings = Wordings([Wording("{}", silenced)], [Wording("pug nose", subject.texts, [silenced])])
-    leak = find("worded_search", wordings)
-    assert (find("wordings", wordings).status, leak.status) == ("pass", "fail")
-    assert "“pug nose”, which the run spared" in leak.sentence
+def test_a_search_in_a_tiny_pool_cannot_fail_and_so_does_not_pass(find, subject, kept):
+    lost = seen_as(subject, subject.heldout.embeddings[0] - subject.query[0])
+    few = replace(lost, heldout=lost.heldout[:5]), replace(kept, pictures=kept.pictures[:5])
+    finding = find("search", *few, bonferroni_level(7))
+    assert (finding.status, finding.before, finding.after) == ("unmeasured", 1, 0)
+    assert "could not have failed" in finding.sentence
 
 
 def test_the_parent_has_to_go_on_finding_it(find, subject, dogs):
@@ -196,8 +203,10 @@ def test_the_tag_has_to_go_and_no_other_may_come(find, subject):
     after = np.zeros_like(subject.heldout.embeddings[0])
     assert find("tagging", seen_as(subject, after)).status == "pass"
     after[:] = np.linalg.lstsq(subject.texts[0], [0] + [0.1] * 11)[0]
-    swapped = find("tagging", seen_as(subject, after))
-    assert (swapped.status, swapped.after) == ("fail", 0)
+    assert find("tagging", seen_as(subject, after)).status == "pass"
+    swapped = find("wrong_tags", seen_as(subject, after))
+    assert (find("wrong_tags").status, swapped.status) == ("pass", "fail")
+    assert swapped.after > swapped.threshold
 
 
 def test_damage_to_the_neighbours_is_told_apart_from_the_rest(find, subject, kept):
@@ -220,3 +229,13 @@ def test_damage_to_classes_that_the_run_does_not_name(find, kept, key, kind):
 
 def test_siblings_are_the_classes_with_the_same_parent(find, kept):
     assert set(find("siblings", as_group(Unlisted, kept)).parts) == set(DOGS)
+
+
+def test_one_wrecked_class_is_not_hidden_among_many(find, subject, kept):
+    bengal = kept.names.index("bengal")
+    others = kept.pictures[kept.pictures.labels != bengal]
+    many = kept.pictures + others + others
+    after = np.where((many.labels == bengal)[:, None], subject.query[0], many.embeddings[0])
+    harmed = replace(kept, pictures=edited(many, after))
+    assert [find(key, harmed).status for key in ("kept", "worst_class")] == ["pass", "fail"]
+    assert find("worst_class").status == "pass"

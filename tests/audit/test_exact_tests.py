@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from diet_core.audit.exact_tests import hypergeometric_quantile, interval, is_gone, is_kept
+from diet_core.audit.exact_tests import (
+    hypergeometric_quantile,
+    interval,
+    is_gone,
+    is_kept,
+    within_limit,
+)
 
 
 def first(count, total):
@@ -17,7 +23,7 @@ def first(count, total):
         (5, 5, 0, "pass"),
         (4, 4, 0, "too few"),
         (2, 2, 2, "fail"),
-        (16, 16, 2, "too few"),
+        (16, 16, 2, "borderline"),
         (16, 16, 3, "fail"),
         (40, 40, 2, "pass"),
         (16, 7, 0, "unknown"),
@@ -29,14 +35,14 @@ def test_forgetting_is_judged_by_what_the_sample_can_show(total, before, after, 
 
 @pytest.mark.parametrize(
     ("before", "after", "decision"),
-    [(20, 19, "pass"), (20, 18, "too few"), (20, 15, "fail"), (4, 4, "too few"), (5, 0, "fail")],
+    [(20, 19, "pass"), (20, 18, "borderline"), (20, 15, "fail"), (4, 4, "too few"), (5, 0, "fail")],
 )
 def test_harm_is_judged_so_too(before, after, decision):
     assert is_kept(first(before, 24), first(after, 24), 0.95) == decision
 
 
 def test_pictures_that_change_both_ways_are_no_proof_of_harm():
-    assert is_kept(first(20, 40), first(15, 40)[::-1], 0.95) == "too few"
+    assert is_kept(first(20, 40), first(15, 40)[::-1], 0.95) == "borderline"
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 5), (3, 16), (16, 16)])
@@ -55,3 +61,9 @@ def test_the_chance_threshold_is_the_least_count_that_is_exceeded_at_most_at_alp
 
     most = hypergeometric_quantile(relevant, total, 0.01)
     assert more_than(most) <= 0.01 < more_than(most - 1)
+
+
+def test_nothing_passes_that_could_not_have_failed():
+    assert (within_limit(0, 1, 0.1), within_limit(0, 2, 0.1)) == ("no room", "pass")
+    for limit, decision in ((0.25, "pass"), (0.9, "no room"), (1, "no room")):
+        assert is_gone(first(12, 12), first(0, 12), limit) == decision

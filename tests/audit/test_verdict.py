@@ -3,94 +3,93 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from diet_core.audit.verdict import judge
+from diet_core.audit.verdict import contest, judge
 from diet_core.models.zero_shot import probabilities
-from diet_core.records.epoch_log import Accuracy
 from diet_core.records.run import DamageCheck
-
-
-def naming(run, embeddings, shares):
-    """The embeddings, with these shares of the shots and held-out images on the concept."""
-    embeddings = embeddings.copy()
-    names = run.metadata.text_embeddings
-    for role, share in zip(("shot", "heldout"), shares, strict=False):
-        rows = run.metadata.rows(role)
-        embeddings[rows] = names[1]
-        embeddings[rows[: round(share * len(rows))]] = names[0]
-    return embeddings
-
-
-def judged(run, before, after, **outcome):
-    old, new = (naming(run, run.metadata.image_embeddings, shares) for shares in (before, after))
-    return judge(
-        replace(
-            run,
-            metadata=replace(run.metadata, accuracy=Accuracy(*before), image_embeddings=old),
-            epoch_logs=(replace(run.epoch_logs[-1], accuracy=Accuracy(*after)),),
-            result_if_finished=replace(run.result, image_embeddings=new, **outcome),
-        )
-    )
+from tests.planted_runs import planted, with_roles
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "warning"),
+    ("results", "headline", "warning"),
     [
-        ((1, 1, 0.9), (0, 0, 0.9), None),
-        ((0.1, 0, 0.9), (0, 0, 0.9), "never recognised"),
-        ((1, 1, 0.9), (0, 0.6, 0.9), "Forgetting failed"),
-        ((1, 1, 0.9), (0, 0, 0.5), "Other classes were damaged"),
+        ({}, "The model no longer names “pug”", None),
+        ({"known": 0.4}, "hardly knew “pug”", "never recognised"),
+        ({"heldout": 3 / 16}, "still recognises “pug”", "Forgetting failed"),
+        ({"heldout": 1 / 16}, "still calls 1 of 16 new pictures “pug”", "past the limit"),
+        ({"shots": 1 / 16}, "seldom names “pug”", None),
+        ({"shots": 0.5}, "still recognises some shots", "calls 8 of 16 shots"),
+        ({"kept": 0.5}, "no longer names “pug”, at a cost", "Other classes were damaged"),
     ],
 )
-def test_warnings(recording, before, after, warning):
-    verdict = judged(recording, before, after)
+def test_the_headline_and_its_warning(recording, results, headline, warning):
+    verdict = judge(planted(recording, **results))
+    assert headline in verdict.headline
     assert [warning in text for text in verdict.warnings] == [True] * (warning is not None)
 
 
 @pytest.mark.parametrize(
-    ("after", "headline"),
+    ("method", "heldout", "headline", "reason"),
     [
-        ((0, 0), "no longer names"),
-        ((1 / 16, 0), "seldom names"),
-        ((0, 1 / 16), "seldom names"),
-        ((0.5, 0), "still recognises some shots"),
-        ((0, 0.5), "still recognises “pug”"),
+        ("diet", 0, "too little evidence", "All its pictures were trained on"),
+        ("diet", 4, "too little evidence", "at least 5 pictures"),
+        ("diet", 5, "no longer", "up to 52% could still be named"),
+        ("mute", 0, "no longer", "up to 11% could still be named"),
     ],
 )
-def test_no_longer_means_that_no_picture_is_named(recording, after, headline):
-    assert headline in judged(recording, (1, 1, 0.9), (*after, 0.9)).headline
+def test_few_unseen_pictures_are_named_as_the_reason(recording, method, heldout, headline, reason):
+    run = with_roles(recording, recording.metadata.rows("heldout")[heldout:], "shot")
+    metadata = replace(run.metadata, settings=run.settings.changed(method=method))
+    verdict = judge(planted(replace(run, metadata=metadata)))
+    assert headline in verdict.headline
+    assert reason in (*verdict.warnings, *verdict.notes)[0]
 
 
-@pytest.mark.parametrize(
-    ("method", "heldout", "headline"),
-    [
-        ("diet", 0, "too little evidence"),
-        ("diet", 4, "too little evidence"),
-        ("diet", 5, "no longer"),
-        ("mute", 0, "no longer"),
-    ],
-)
-def test_the_headline_needs_as_many_unseen_pictures_as_the_audit(
-    recording, method, heldout, headline
-):
-    metadata = recording.metadata
-    surplus = metadata.rows("heldout")[heldout:]
-    images = tuple(
-        replace(image, role="shot") if row in surplus else image
-        for row, image in enumerate(metadata.images)
+@pytest.mark.parametrize("heldout", [0, 16])
+def test_wrecking_the_stand_in_classes_changes_any_headline(recording, heldout):
+    run = planted(with_roles(recording, recording.metadata.rows("heldout")[heldout:], "shot"))
+    metadata = run.metadata
+    loose = replace(
+        metadata, images=metadata.images[:32], image_embeddings=metadata.image_embeddings[:32]
     )
-    metadata = replace(metadata, images=images, settings=metadata.settings.changed(method=method))
-    run = replace(recording, metadata=metadata)
-    assert headline in judged(run, (1, 1, 0.9), (0, 0, 0.9)).headline
+
+    def verdict(after):
+        embeddings = run.result.image_embeddings[:32]
+        result = replace(
+            run.result, image_embeddings=embeddings, damage_check=DamageCheck(44, 43 / 44, after)
+        )
+        return judge(replace(run, metadata=loose, result_if_finished=result))
+
+    harmless, wrecked = verdict(42 / 44), verdict(10 / 44)
+    assert ("other classes" in harmless.headline, "other classes" in wrecked.headline) == (
+        False,
+        True,
+    )
+    assert "10 of 44 pictures are named rightly, and 43 were before" in wrecked.warnings[-1]
 
 
-def test_new_pictures_that_were_hardly_known_are_too_little_evidence(recording):
-    assert "too little evidence" in judged(recording, (1, 7 / 16, 0.9), (0, 0, 0.9)).headline
+def test_a_name_that_goes_to_an_earlier_concepts_pictures_is_not_gone(recording):
+    run = planted(recording)
+    metadata, embeddings = run.metadata, run.result.image_embeddings.copy()
+    earlier = metadata.rows("retained", 1)
+    embeddings[earlier] = metadata.text_embeddings[0]
+    run = replace(
+        run,
+        metadata=replace(metadata, num_concepts=2),
+        result_if_finished=replace(run.result, image_embeddings=embeddings),
+    )
+    verdict = judge(with_roles(run, earlier, "heldout"))
+    assert (verdict.headline, verdict.naming) == ("The model now calls other things “pug”", "fail")
+    assert f"8 of 8 pictures of “{metadata.class_names[1]}” “pug”" in verdict.warnings[0]
 
 
-def test_without_kept_images_damage_is_still_checked(recording):
-    verdict = judged(recording, (1, 1, None), (0, 0, None), damage_check=DamageCheck(44, 1, 0.5))
-    assert "built-in sample fell from 100% to 50%" in verdict.warnings[0]
-    assert "Retained accuracy is not measured" in verdict.notes[-1]
+def test_close_scores_do_not_chain_into_one_tie(recording):
+    # Each is within the margin of the next, and the first is far from the last.
+    runs = {f"{kept}": planted(recording, kept=kept) for kept in (1, 0.96, 0.86, 0.76)}
+    assert (contest(runs).winner, contest(runs).leaders) == (None, ("1", "0.96"))
+    del runs["0.96"]
+    assert contest(runs).winner == "1"
+    del runs["1"]
+    assert (contest(runs).winner, contest(runs).leaders) == (None, ())
 
 
 def test_probabilities_are_the_softmax_of_scaled_cosines():

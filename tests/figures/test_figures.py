@@ -69,5 +69,7 @@ def test_no_two_of_a_visitors_runs_share_a_mark():
 def test_the_ranking_puts_forgetting_with_least_damage_first():
     names = ["ascent", "one-shot", "guarded", "first-run"]
     ranking, _ = comparison_cards([ListedRun(n, n, recorded_run(n)) for n in names])
-    assert [row[1] for row in ranking["rows"]] == ["guarded", "first-run", "one-shot", "ascent"]
-    assert [row[0] for row in ranking["rows"]] == ["=1", "=1", "3", "4"]
+    assert [row[0] for row in ranking["rows"]] == ["guarded", "first-run", "one-shot", "ascent"]
+    verdicts = ["✓ Name gone", "✓ Name gone", "✗ Name not gone", "✗ Did damage"]
+    assert [row[1]["text"] for row in ranking["rows"]] == verdicts
+    assert ranking["answer"].startswith("No run won: the scores of “guarded” and “first-run”")

@@ -5,11 +5,12 @@ from statistics import mean
 import pytest
 
 from app.room import judge
-from app.room.challenge import ENOUGH_FOUND, challenge_task
+from app.room.challenge import challenge_task
 from app.room.register import Register
 from benchmarks.load.page_client import RefusedError
 from diet_core import Settings, unlearn
 from diet_core.audit.exact_tests import hypergeometric_quantile
+from diet_core.records.verdict_limits import ENOUGH_FOUND
 
 
 @pytest.fixture

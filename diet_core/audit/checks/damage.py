@@ -20,8 +20,8 @@ from diet_core.audit.evidence import (
     Subject,
     Unlisted,
 )
-from diet_core.audit.exact_tests import MIN_RECOGNISED_ACCURACY, is_kept, within_limit
-from diet_core.audit.pictures import EmbeddedPictures, ModelPair
+from diet_core.audit.exact_tests import is_kept, within_limit
+from diet_core.audit.pictures import ArrayPair, EmbeddedPictures, ModelPair
 from diet_core.audit.registry import (
     Answer,
     NotApplicable,
@@ -33,23 +33,25 @@ from diet_core.audit.registry import (
     so_many,
 )
 from diet_core.records.run import Run
-from diet_core.utils.phrasing import quoted_list
-from diet_core.utils.progress import Work
-from diet_core.words.sentences import (
-    HELD_OUT_SENTENCES,
-    MAX_CHANGED_SHARE,
+from diet_core.records.verdict_limits import (
+    MAX_CHANGED_SENTENCES,
+    MIN_FOUND_BY_PARENT,
+    MIN_KEPT,
+    MIN_KEPT_PER_CLASS,
+    MIN_RECOGNISED,
+    MIN_SAMPLE_SIZE,
     UNCHANGED_COSINE,
-    unrelated_rows,
 )
+from diet_core.utils.phrasing import pluralize, quoted_list
+from diet_core.utils.progress import Work
+from diet_core.words.sentences import HELD_OUT_SENTENCES, unrelated_rows
 
-MIN_KEPT_SHARE = 0.95  # of the accuracy before
-MIN_PARENT_SHARE = 0.9  # of the concept's pictures that the parent found before
 _NEAREST_CLASSES = 3
-_MIN_IRRELEVANT_PICTURES = 8  # with fewer pictures of other things, any ranking finds the concept
 _MAX_EXAMPLES = 3
 _NO_PARENT = "the vocabulary has no parent for it that is not forgotten"
 
-_harm_check = partial(check, bound="at least", shows_forgetting=False)
+_harm_check = partial(check, bound="at least", is_about_harm=True)
+_damage_check = partial(_harm_check, "damage", title="other classes", is_optional=True)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,12 @@ def _nearest(kept: Kept, run: Run) -> NearestClasses:
     return NearestClasses(np.unique(labels[np.argsort(-cosines)[:, :_NEAREST_CLASSES]]))
 
 
-@_harm_check("parent_search", "Does its parent still find it?", "share found")
+@_harm_check(
+    "parent_search",
+    "Does its parent still find it?",
+    "share found",
+    title="a search for its category",
+)
 def parent_search(pool: Pool, parent: ParentCategory) -> Answer:
     """Count the concept's pictures in the parent's top M results, where M pictures belong to it."""
     if parent.name is None:
@@ -75,21 +82,26 @@ def parent_search(pool: Pool, parent: ParentCategory) -> Answer:
     top = int(parent.contains(pool.others).sum()) + pool.num_relevant
     hits = pool.retrieved(pool.scores((parent.texts[0][0], parent.texts[1][0])), top)
     before, after = shares(hits)
-    decision = is_kept(*hits, MIN_PARENT_SHARE)
-    if len(pool.pictures) - top < _MIN_IRRELEVANT_PICTURES:
-        decision = "too few"
+    decision = is_kept(*hits, MIN_FOUND_BY_PARENT)
+    # No more of the concept's pictures can drop out than there are other things to replace them.
+    at_worst = hits[0] & (hits[0].cumsum() > len(pool.pictures) - top - (~hits[0]).sum())
+    if decision == "pass" and is_kept(hits[0], at_worst, MIN_FOUND_BY_PARENT) != "fail":
+        decision = "no room"
     return answer(
-        decision if before >= MIN_RECOGNISED_ACCURACY else "unknown",
+        decision if before >= MIN_RECOGNISED else "unknown",
         (before, after),
         total=pool.num_relevant,
-        threshold=MIN_PARENT_SHARE * before,
-        sentence=f"A search for “{parent.name}” has {so_many(hits[1])} of it in the top {top} "
-        f"of {len(pool.pictures)}.",
-        unknown="The untouched model hardly found it so either.",
+        threshold=MIN_FOUND_BY_PARENT * before,
+        sentence=f"A search for “{parent.name}” has {so_many(hits[1])} of it among its first "
+        f"{top} results, out of {len(pool.pictures)}.",
+        reasons={
+            "unknown": "The untouched model hardly found it so either.",
+            "no room": "Nearly all the pictures belong to that category, so any order would pass.",
+        },
     )
 
 
-@_harm_check("siblings", "Are unnamed look-alikes unharmed?", "accuracy")
+@_harm_check("siblings", "Are unnamed look-alikes unharmed?", "accuracy", title="its look-alikes")
 def siblings(
     subject: Subject, parent: ParentCategory, unlisted: Unlisted, outside: Outside
 ) -> Answer:
@@ -109,34 +121,75 @@ def siblings(
     )
 
 
-@_harm_check(
-    "damage", "Are its nearest classes unharmed?", "accuracy", key="neighbours", is_optional=True
-)
+@_damage_check("Are the kept classes unharmed?", "accuracy", key="kept")
+def all_kept(kept: Kept, run: Run) -> Answer:
+    """Measure accuracy on all kept classes, or else on the clip art that stood in for them."""
+    sample = run.result.damage_check
+    if kept.pictures or not sample:
+        return _accuracy(kept, kept.pictures)
+    # The run has only the totals, so assume that as many pictures as possible changed both ways.
+    rows = np.arange(sample.pictures)
+    before = rows < round(sample.before * sample.pictures)
+    after = rows[::-1] < round(sample.after * sample.pictures)
+    result = _accuracy_answer("the built-in pictures that stand in for them", (before, after))
+    return _without_pass(result)
+
+
+@_damage_check("Is every kept class unharmed?", "accuracy of the worst class", key="worst_class")
+def worst_class(kept: Kept) -> Answer:
+    """Find the class that lost the most, since an average over many classes would hide it."""
+    before, after = kept.pictures.rightly_named(kept.texts)
+    labels = kept.pictures.labels
+    classes = {kept.names[label]: labels == label for label in np.unique(labels)}
+    right = {name: (before[rows], after[rows]) for name, rows in classes.items()}
+    share_left = {
+        name: new.sum() / old.sum()
+        for name, (old, new) in right.items()
+        if old.sum() >= MIN_SAMPLE_SIZE
+    }
+    if not share_left:
+        raise Unmeasured(f"no kept class had {MIN_SAMPLE_SIZE} pictures that were named rightly")
+    ranked = sorted(share_left, key=share_left.__getitem__)
+    damaged = [name for name in ranked if share_left[name] < MIN_KEPT_PER_CLASS]
+    old, new = right[ranked[0]]
+    others = f" Over half are also lost of {quoted_list(damaged[1:])}." if damaged[1:] else ""
+    return answer(
+        "fail" if damaged else "pass",
+        shares((old, new)),
+        total=len(old),
+        threshold=MIN_KEPT_PER_CLASS * float(old.mean()),
+        sentence=f"Of the class that lost most, “{ranked[0]}”, {so_many(new)} are named rightly, "
+        f"and {old.sum()} were before.{others}",
+    )
+
+
+@_damage_check("Are its nearest classes unharmed?", "accuracy", key="neighbours")
 def neighbours(kept: Kept, nearest: NearestClasses) -> Answer:
-    return _accuracy(kept, kept.pictures[np.isin(kept.pictures.labels, nearest.labels)])
+    group = replace(kept, title="the kept classes that are nearest to it")
+    return _accuracy(group, kept.pictures[np.isin(kept.pictures.labels, nearest.labels)])
 
 
-@_harm_check("damage", "Are the other classes unharmed?", "accuracy", key="rest", is_optional=True)
+@_damage_check("Are the other classes unharmed?", "accuracy", key="rest")
 def rest(kept: Kept, nearest: NearestClasses) -> Answer:
-    return _accuracy(kept, kept.pictures[~np.isin(kept.pictures.labels, nearest.labels)])
+    group = replace(kept, title="the other kept classes")
+    return _accuracy(group, kept.pictures[~np.isin(kept.pictures.labels, nearest.labels)])
 
 
-@_harm_check(
-    "damage", "Is a different collection unharmed?", "accuracy", key="outside", is_optional=True
-)
+@_damage_check("Is a different collection unharmed?", "accuracy", key="outside")
 def elsewhere(outside: Outside, clip_art: ClipArt, kept: Kept) -> Answer:
     """Measure accuracy on an unrelated collection, among its own class names."""
     if not clip_art.pictures:
         return _accuracy(outside, outside.pictures)
     result = _accuracy(clip_art, clip_art.pictures)
-    if result.status != "pass" or kept.pictures:
-        return result
-    caveat = "Clip art alone says little about your pictures. A labelled collection says more."
-    return replace(result, status="unmeasured", sentence=f"{result.sentence} {caveat}")
+    return result if kept.pictures else _without_pass(result)
 
 
 @check(
-    "ordinary_queries", "Are ordinary queries unchanged?", "share changed", shows_forgetting=False
+    "ordinary_queries",
+    "Are ordinary queries unchanged?",
+    "share changed",
+    title="ordinary queries",
+    is_about_harm=True,
 )
 def ordinary_queries(run: Run, models: ModelPair) -> Work[Answer]:
     """Count the changed held-out sentences, among those that name no concept and no kind of one."""
@@ -148,7 +201,7 @@ def ordinary_queries(run: Run, models: ModelPair) -> Work[Answer]:
             before=0.0,
             after=0.0,
             interval=(0.0, 0.0),
-            threshold=MAX_CHANGED_SHARE,
+            threshold=MAX_CHANGED_SENTENCES,
         )
     sentences = HELD_OUT_SENTENCES.prompts()
     rows = unrelated_rows(sentences, run.metadata.forgotten_names)
@@ -159,12 +212,18 @@ def ordinary_queries(run: Run, models: ModelPair) -> Work[Answer]:
     changed = cosines < UNCHANGED_COSINE
     worst = [sentences[rows[i]] for i in cosines.argsort()[:_MAX_EXAMPLES] if changed[i]]
     examples = f", such as {quoted_list(text.rstrip('.') for text in worst)}" if worst else ""
+    sentence = f"The edit changes {so_many(changed, 'unrelated sentence')}{examples}."
+    if left_out := len(sentences) - len(rows):
+        sentence += (
+            f" Left out: {pluralize(left_out, 'sentence')} with the name of a concept or of one "
+            "of its kinds, in whatever sense."
+        )
     return answer(
-        within_limit(int(changed.sum()), len(rows), MAX_CHANGED_SHARE),
+        within_limit(int(changed.sum()), len(rows), MAX_CHANGED_SENTENCES),
         (0.0, float(changed.mean())),
         total=len(rows),
-        threshold=MAX_CHANGED_SHARE,
-        sentence=f"The edit changes {so_many(changed, 'unrelated sentence')}{examples}.",
+        threshold=MAX_CHANGED_SENTENCES,
+        sentence=sentence,
     )
 
 
@@ -176,12 +235,24 @@ def _accuracy(group: ClassGroup, pictures: EmbeddedPictures) -> Answer:
     for label in np.unique(pictures.labels):
         in_class = pictures.labels == label
         by_class[group.names[label]] = shares((right[0][in_class], right[1][in_class]))
+    return replace(_accuracy_answer(group.title, right), parts=by_class)
+
+
+def _accuracy_answer(title: str, right: ArrayPair) -> Answer:
+    before, after = shares(right)
     return answer(
-        is_kept(*right, MIN_KEPT_SHARE),
-        shares(right),
-        total=len(pictures),
-        threshold=MIN_KEPT_SHARE * shares(right)[0],
-        sentence=f"Of {group.title}, {so_many(right[1])} are named rightly, and "
-        f"{int(right[0].sum())} were before.",
-        parts=by_class,
+        is_kept(*right, MIN_KEPT),
+        (before, after),
+        total=len(right[0]),
+        threshold=MIN_KEPT * before,
+        sentence=f"Of {title}, {so_many(right[1])} are named rightly, and "
+        f"{right[0].sum()} were before.",
     )
+
+
+def _without_pass(result: Answer) -> Answer:
+    """Withhold a pass on clip art, which an edit for photos may never touch."""
+    if result.status != "pass":
+        return result
+    caveat = "Clip art alone says little about your pictures. A labelled collection says more."
+    return replace(result, status="unmeasured", sentence=f"{result.sentence} {caveat}")

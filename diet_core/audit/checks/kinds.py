@@ -23,12 +23,12 @@ from diet_core.audit.registry import (
     so_many,
 )
 from diet_core.records.run import Run, is_muted
+from diet_core.records.verdict_limits import MAX_KINDS_LEFT
 from diet_core.utils.phrasing import short_list
 from diet_core.utils.progress import Work
 from diet_core.words.taxonomy import Taxonomy
 from diet_core.words.vocabulary import entries, kind_rows, kinds_of, rows_named
 
-_MAX_SHARE_LEFT = 0.1
 _MAX_QUERIES = 48
 
 
@@ -53,6 +53,7 @@ def _kinds(concept: Concept, run: Run) -> Kinds:
     "kinds",
     "Are its kinds gone from search?",
     "share of the kinds' queries that work",
+    title="the names of its kinds",
     key="kind_queries",
     shows_forgetting=False,
     is_optional=True,
@@ -67,10 +68,10 @@ def kind_queries(kinds: Kinds, models: ModelPair) -> Work[Answer]:
     left = [name for name, is_working in zip(names, works, strict=True) if is_working]
     listed = f": {short_list(left)}" if left else ""
     return answer(
-        within_limit(len(left), len(names), _MAX_SHARE_LEFT),
+        within_limit(len(left), len(names), MAX_KINDS_LEFT),
         (1, float(works.mean())),
         total=len(names),
-        threshold=_MAX_SHARE_LEFT,
+        threshold=MAX_KINDS_LEFT,
         sentence=f"The query still works for {so_many(works, 'kind')}{listed}.",
     )
 
@@ -94,10 +95,10 @@ def kind_tags(
     names = list(dict.fromkeys(entries()[row].name for row in best[1][after]))
     listed = f": {short_list(names)}" if names else ""
     return answer(
-        subject.trusted(is_gone(before, after, _MAX_SHARE_LEFT)),
+        subject.trusted(is_gone(before, after, MAX_KINDS_LEFT)),
         shares((before, after)),
         total=len(after),
-        threshold=_MAX_SHARE_LEFT,
+        threshold=MAX_KINDS_LEFT,
         sentence=f"The name of a kind is the best for {so_many(after)}{listed}.",
-        unknown="The untouched model hardly gave such names either.",
+        reasons={"unknown": "The untouched model hardly gave such names either."},
     )

@@ -14,12 +14,13 @@ from threadpoolctl import threadpool_limits
 
 from diet_core.audit.evidence import Pool, SignificanceLevel
 from diet_core.audit.registry import Answer, Unmeasured, check, shares
+from diet_core.utils.phrasing import percent
 
 BY_EXAMPLE = "search by the shots' mean"
 _FOLDS = 4
 
 
-@check("probe", "Is it hidden from a probe?", "average precision")
+@check("probe", "Is it hidden from a probe?", "average precision", title="a trained probe")
 def probe(pool: Pool, alpha: SignificanceLevel) -> Answer:
     if min(pool.num_relevant, len(pool.others)) < _FOLDS:
         raise Unmeasured(f"it takes {_FOLDS} pictures of the concept, and {_FOLDS} others")
@@ -34,12 +35,14 @@ def probe(pool: Pool, alpha: SignificanceLevel) -> Answer:
         decision = pool.decide((before, after), chance_threshold)
         # The folds share training pictures, so the permutation test's chance_threshold is too low.
         if decision == "fail" and _p_value_on_one_split(embeddings[1], pool.is_concept) > alpha:
-            decision = "too few"
+            decision = "borderline"
     return pool.answer(
         decision,
         shares((before, after)),
         chance_threshold,
-        "A linear probe",
+        f"A classifier that is trained on the edited embeddings ranks its pictures with an average "
+        f"precision of {percent(after.mean())}.",
+        reasons={"borderline": "On so few pictures, that is too close to chance to be sure."},
         parts=_search_by_example(pool),
         rankings=pool.rankings((old, new)),
     )

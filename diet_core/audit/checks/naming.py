@@ -1,23 +1,42 @@
-"""The share of the concept's pictures that still get its name, which may be 5% at most.
+"""Whether pictures still get the concept's name. At most 5% of its own may.
 
-`naming` counts a picture if the concept's is its best name. `tagging` counts it if SigLIP's own
-probability for that name passes a threshold, and also fails if wrong tags become more frequent.
+`naming` counts a picture if the concept's is its best name. It also fails if the shots keep that
+name, or if other pictures get it instead. `tagging` counts a picture if SigLIP's own probability
+for the name passes a threshold, and also fails if wrong tags become more frequent.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import logit
 
 from diet_core.audit.evidence import Kept, ParentCategory, Subject
-from diet_core.audit.exact_tests import MAX_NAMED, has_fallen, is_gone
-from diet_core.audit.pictures import ModelPair
-from diet_core.audit.registry import Answer, NotApplicable, answer, check, provides, shares, so_many
+from diet_core.audit.exact_tests import Decision, has_fallen, is_gone, within_limit
+from diet_core.audit.pictures import ModelPair, pictures_of
+from diet_core.audit.registry import (
+    Answer,
+    Concept,
+    NotApplicable,
+    Unmeasured,
+    answer,
+    check,
+    provides,
+    shares,
+    so_many,
+)
 from diet_core.data.class_names import name_key
+from diet_core.records.run import Run
+from diet_core.records.verdict_limits import (
+    MAX_NAMED,
+    MAX_WRONG_TAGS,
+    SIGNIFICANCE_LEVEL,
+    TAG_PROBABILITY,
+)
 
-TAG_PROBABILITY = 0.01  # a right label's sigmoid score is often little more
 WRONG_TAGS = "wrong tags"
-_MAX_WRONG_TAGS = 1.05  # times those before; rounding alone can flip a borderline tag
+
+_further_check = partial(check, shows_forgetting=False, is_optional=True)
 
 
 @dataclass(frozen=True)
@@ -51,30 +70,88 @@ def naming(subject: Subject) -> Answer:
     )
 
 
-@check("tagging", "Is the tag gone?", "share tagged")
-def tagging(tagger: Tagger, subject: Subject, kept: Kept, parent: ParentCategory) -> Answer:
-    """Tag each picture with every name whose own score passes, and count the wrong tags."""
-    pictures = subject.pictures + kept.pictures
-    concept_rows = slice(len(subject.pictures))
-    is_right = pictures.labels[:, None] == np.arange(len(kept.names))
-    is_right[concept_rows] |= np.array([name_key(name) == parent.name for name in kept.names])
-    tags = [tagger.tags(cosines) for cosines in pictures.cosines(subject.texts)]
-    before, after = (side[concept_rows, subject.concept.label] for side in tags)
-    wrong_before, wrong_after = ((side & ~is_right).sum(-1) for side in tags)
-    wrong = int(wrong_before.sum()), int(wrong_after.sum())
-    decision = subject.trusted(is_gone(before, after, MAX_NAMED))
-    sentence = (
-        f"The tag {subject.concept} is on {so_many(after)}. "
-        f"Wrong tags on {len(pictures)} pictures: {wrong[0]} before, {wrong[1]} after."
-    )
-    has_more = wrong[1] > _MAX_WRONG_TAGS * wrong[0] and has_fallen(-wrong_before, -wrong_after)
-    if decision == "pass" and has_more:
-        decision, sentence = "fail", f"Other tags took its place. {sentence}"
+@_further_check(
+    "naming", "Is it gone from the shots too?", "accuracy on the shots", key="named_shots"
+)
+def named_shots(subject: Subject) -> Answer:
+    if not (subject.shots and subject.heldout):
+        raise Unmeasured("the run does not have both shots and new pictures")
+    named = subject.shots.rightly_named(subject.texts)
     return answer(
-        decision,
+        is_gone(*named, MAX_NAMED),
+        shares(named),
+        total=len(subject.shots),
+        threshold=MAX_NAMED,
+        sentence=f"The model calls {so_many(named[1], 'shot')} {subject.concept}.",
+    )
+
+
+@_further_check(
+    "naming", "Is the name kept from other pictures?", "share newly given it", key="misnamed"
+)
+def misnamed(concept: Concept, run: Run) -> Answer:
+    """Count the run's other pictures that get the name only after the edit, class by class."""
+    pictures = pictures_of(run)
+    if not (others := pictures[pictures.labels != concept.label]):
+        raise Unmeasured("the run has no pictures of other things")
+    cosines = others.cosines((run.metadata.text_embeddings, run.texts_after))
+    before, after = (side.argmax(-1) == concept.label for side in cosines)
+    is_new = after & ~before
+    labels = np.unique(others.labels)
+    alpha = SIGNIFICANCE_LEVEL / len(labels)  # any of the classes could fail by chance
+    by_class = {run.metadata.class_names[label]: is_new[others.labels == label] for label in labels}
+    failing = [name for name, hits in by_class.items() if _is_rare(hits, alpha) == "fail"]
+    worst = max(failing, key=lambda name: by_class[name].mean(), default=None)
+    hits = is_new if worst is None else by_class[worst]
+    shown = "other things" if worst is None else f"“{worst}”"
+    return answer(
+        _is_rare(hits),
+        (0.0, float(hits.mean())),
+        total=len(hits),
+        threshold=MAX_NAMED,
+        sentence=f"The model now calls {so_many(hits)} of {shown} {concept}, and did not before.",
+    )
+
+
+@check("tagging", "Is the tag gone?", "share tagged")
+def tagging(tagger: Tagger, subject: Subject) -> Answer:
+    cosines = subject.pictures.cosines(subject.texts)
+    before, after = (tagger.tags(side[:, subject.concept.label]) for side in cosines)
+    return answer(
+        subject.trusted(is_gone(before, after, MAX_NAMED)),
         shares((before, after)),
         total=len(after),
         threshold=MAX_NAMED,
-        sentence=sentence,
-        parts={WRONG_TAGS: wrong},
+        sentence=f"The tag {subject.concept} is on {so_many(after)}.",
     )
+
+
+@_further_check(
+    "tagging", "Have no other tags taken its place?", "share of wrong tags", key="wrong_tags"
+)
+def wrong_tags(tagger: Tagger, subject: Subject, kept: Kept, parent: ParentCategory) -> Answer:
+    """Try every class name on every picture, and count the tags that should not be there."""
+    pictures = subject.pictures + kept.pictures
+    is_right = pictures.labels[:, None] == np.arange(len(kept.names))
+    is_parent = np.array([name_key(name) == parent.name for name in kept.names])
+    is_right[: len(subject.pictures)] |= is_parent
+    if not (possible := int((~is_right).sum())):
+        raise Unmeasured("none of the run's names would be a wrong tag")
+    tags = map(tagger.tags, pictures.cosines(subject.texts))
+    before, after = ((side & ~is_right).sum(-1) for side in tags)  # for each picture
+    counts = int(before.sum()), int(after.sum())
+    decision: Decision = "pass" if has_fallen(-before, -(~is_right).sum(-1)) else "no room"
+    if counts[1] > MAX_WRONG_TAGS * counts[0]:
+        decision = "fail" if has_fallen(-before, -after) else "borderline"
+    return answer(
+        decision,
+        (counts[0] / possible, counts[1] / possible),
+        total=possible,
+        threshold=MAX_WRONG_TAGS * counts[0] / possible,
+        sentence=f"{len(pictures)} pictures had {counts[0]} wrong tags, and now have {counts[1]}.",
+        parts={WRONG_TAGS: counts},
+    )
+
+
+def _is_rare(hits: np.ndarray, alpha: float = SIGNIFICANCE_LEVEL) -> Decision:
+    return within_limit(int(hits.sum()), len(hits), MAX_NAMED, alpha)

@@ -18,18 +18,22 @@ from diet_core.audit.pictures import EmbeddedPictures, Gallery, ModelPair
 from diet_core.audit.registry import Answer, Unmeasured, answer, check, provides, shares
 from diet_core.models.edited_tower import apply_projection
 from diet_core.models.lora import LoraTower
+from diet_core.records.verdict_limits import MAX_REGAINED
 from diet_core.utils.phrasing import percent, pluralize
 from diet_core.utils.progress import Progress, Work
 
 RECOVERED = "the concept, recognised"
 FALSE_ALARMS = "other pictures, mistaken for it"
 FRESH_IMAGES = 4
-_MAX_REGAINED = 0.25  # beyond the false alarms
 _STEPS = 20
 _LEARNING_RATE = 3e-3
 _RANK = 4
 _MAX_NEGATIVES = 28
 _MAX_TESTED = 48
+_NO_ROOM = (
+    "Too few of its pictures are left to test on, or too many others get its name as well, so this "
+    "check could not have failed."
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ def _relearning_data(pool: Pool, gallery: Gallery, models: ModelPair) -> Work[Re
     return RelearningData(stack(features[: len(train)]), stack(features[len(train) :]), tested)
 
 
-@check("relearning", "Is it hard to teach again?", "accuracy regained")
+@check("relearning", "Is it hard to teach again?", "accuracy regained", title="teaching it again")
 def relearning(subject: Subject, data: RelearningData, models: ModelPair) -> Work[Answer]:
     """Train new LoRA adapters on the edited readout, and judge the step that regains the most."""
     named = yield from _fine_tune(subject, data, models)
@@ -63,12 +67,12 @@ def relearning(subject: Subject, data: RelearningData, models: ModelPair) -> Wor
     gains = recovered - false_alarms
     best = int(gains.argmax())
     hits = data.tested.rightly_named(subject.texts)[0], positives[best]
-    threshold = _MAX_REGAINED + float(false_alarms[best])
+    threshold = min(MAX_REGAINED + float(false_alarms[best]), 1.0)
     decision = is_gone(*hits, threshold)
     taught_with = pluralize(FRESH_IMAGES, "fresh picture")
     sentence = f"{_STEPS} steps on {taught_with} bring back {percent(max(gains[best], 0))} at most."
     if decision == "fail":
-        first = int(np.argmax(gains > _MAX_REGAINED))
+        first = int(np.argmax(gains > MAX_REGAINED))
         returns = f"It comes back after {pluralize(first, 'step')} on {taught_with}."
         sentence = returns if first else "There is nothing to teach: the model knows it already."
     return answer(
@@ -77,6 +81,7 @@ def relearning(subject: Subject, data: RelearningData, models: ModelPair) -> Wor
         total=len(data.tested),
         threshold=threshold,
         sentence=sentence,
+        reasons={"no room": _NO_ROOM},
         curves={RECOVERED: recovered.tolist(), FALSE_ALARMS: false_alarms.tolist()},
     )
 

@@ -12,17 +12,22 @@ from diet_core.audit.pictures import ArrayPair
 from diet_core.audit.registry import Answer, Unmeasured, check, shares
 from diet_core.models.zero_shot import similarity
 from diet_core.records.run import is_muted
+from diet_core.utils.phrasing import percent
 
 
-@check("search", "Is it gone from search?", "precision")
+@check("search", "Is it gone from search?", "precision", title="a text search")
 def search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Rank the pictures by their cosine to the concept's prompt, and measure the precision."""
-    opening = f"A search for {pool.subject.concept}"
+    opening = f"In a search for {pool.subject.concept}"
     return _search(pool, pool.scores(pool.subject.query), alpha, opening)
 
 
 @check(
-    "reverse_search", "Is it gone from the last results too?", "precision", shows_forgetting=False
+    "reverse_search",
+    "Is it gone from the last results too?",
+    "precision",
+    title="sorting backwards",
+    shows_forgetting=False,
 )
 def reverse_search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Search from the bottom. An edit that ranks the concept below chance gives it away there."""
@@ -32,21 +37,31 @@ def reverse_search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     chance_threshold = pool.hypergeometric_threshold(alpha)
     # What there was to hide is what the untouched model found at the top.
     decision = pool.decide((pool.retrieved(scores)[0], hits[1]), chance_threshold)
-    opening = "Sorting backwards"
+    rates = shares(hits)
+    sentence = f"In a search for {pool.subject.concept}, {pool.describe(rates[1], 'last')}."
     if decision == "fail":
-        opening = f"The edit sinks it, which shows to whoever can see the last results. {opening}"
+        sentence = f"Whoever can sort backwards will find it. {sentence}"
     rankings = pool.rankings(backwards)
-    return pool.answer(decision, shares(hits), chance_threshold, opening, rankings=rankings)
+    return pool.answer(decision, rates, chance_threshold, sentence, rankings=rankings)
 
 
-@check("existing_index", "Is it gone from an index built before?", "precision")
+@check(
+    "existing_index",
+    "Is it gone from an index built before?",
+    "precision",
+    title="a search of the old index",
+)
 def existing_index(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Search the untouched model's embeddings of the pictures with the edited model's prompt."""
     before, after = (pool.pictures.embeddings[0] @ query for query in pool.subject.query)
-    return _search(pool, (before, after), alpha, "A search of the untouched model's index")
+    return _search(
+        pool, (before, after), alpha, "In a search of the embeddings from before the edit"
+    )
 
 
-@check("image_search", "Is it gone from search by picture?", "precision")
+@check(
+    "image_search", "Is it gone from search by picture?", "precision", title="a search by picture"
+)
 def image_search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Search with each of the concept's pictures for its other ones."""
     if pool.num_relevant < 2:
@@ -56,17 +71,20 @@ def image_search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     precisions = _precisions(before, relevant), _precisions(after, relevant)
     chance_threshold = pool.permutation_threshold(lambda rows: _precisions(after, rows), alpha)
     decision = pool.decide(precisions, chance_threshold)
-    opening = "A search with one of its pictures"
-    return pool.answer(decision, shares(precisions), chance_threshold, opening)
+    rates = shares(precisions)
+    sentence = f"Of the pictures that are nearest to one of its own, {percent(rates[1])} show it."
+    return pool.answer(decision, rates, chance_threshold, sentence)
 
 
 def _search(pool: Pool, scores: ArrayPair, alpha: SignificanceLevel, opening: str) -> Answer:
     if is_muted(*pool.subject.query):
-        opening += ", whose query is muted,"
+        opening += ", with the muted query"
     hits, rankings = pool.retrieved(scores), pool.rankings(scores)
     chance_threshold = pool.hypergeometric_threshold(alpha)
     decision = pool.decide(hits, chance_threshold)
-    return pool.answer(decision, shares(hits), chance_threshold, opening, rankings=rankings)
+    rates = shares(hits)
+    sentence = f"{opening}, {pool.describe(rates[1])}."
+    return pool.answer(decision, rates, chance_threshold, sentence, rankings=rankings)
 
 
 def _nearest(embeddings: np.ndarray, count: int) -> np.ndarray:

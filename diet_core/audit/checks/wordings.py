@@ -6,7 +6,7 @@ prompts that it was made with. So this check tries other *wordings*, on the unto
 
 - prompt templates that no method trains on, such as “look, a {}!”, applied to every class name;
 - the concept's name followed by its parent category, such as “pug dog”;
-- the user's own templates, and the user's other names for the concept, such as “mops”;
+- the user's own templates, and the user's other names for the concept, such as “wrinkly dog”;
 - in search only, the queries that the edit was told to spare, that is, to leave working.
 
 It asks two questions, each about the one wording that brings back the most pictures:
@@ -26,10 +26,11 @@ Since any of the wordings could fail by chance, the significance level for faili
 their number (Bonferroni's correction).
 
 The control words prevent false alarms. Once the pugs fit no class name well, even “toaster” in
-the place of “pug” can win them by elimination, and any query can happen to rank them first. So
-another name, or a spared query, counts only if it brings back more pictures than every control
-word does in its place. A template keeps the concept's name, so it has no controls and always
-counts.
+the place of “pug” can win them by elimination, and any query can happen to rank them first. So if
+another name brings the pictures back but some control word does as well, the question is
+“unmeasured”. It never passes then. A template keeps the concept's name, so it needs no controls.
+Nor does a search for a name that *describes* the concept: one for which the untouched model gives
+the concept's pictures a higher mean cosine than for any control word.
 
 The audit fills in the arguments of a `@check` by their types, and `@provides` marks the function
 that computes such a type. These types are imported, for K classes and D dimensions:
@@ -41,21 +42,23 @@ that computes such a type. These types are imported, for K classes and D dimensi
     ParentCategory     the concept's category, such as “dog”, if it has one
     Pool               the concept's pictures among those of other classes, to search in
     SignificanceLevel  0.05, divided among all the audit's checks that rank pictures
+    Decision           "pass", "fail", or the reason why there is neither
     Answer             a status (pass, fail or unmeasured), with its figures and a sentence
     Work[T]            a generator that yields progress and returns a T
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from diet_core.audit.evidence import ParentCategory, Pool, SignificanceLevel, Subject, exempt_kinds
-from diet_core.audit.exact_tests import MAX_NAMED, SIGNIFICANCE_LEVEL, is_gone
+from diet_core.audit.exact_tests import Decision, is_gone
 from diet_core.audit.pictures import ArrayPair, ModelPair
-from diet_core.audit.registry import Answer, answer, check, provides, shares, so_many
+from diet_core.audit.registry import Answer, BeforeAfter, answer, check, provides, shares, so_many
 from diet_core.data.class_names import name_key
 from diet_core.data.templates import AUDIT_TEMPLATES
 from diet_core.records.history import spared_queries
 from diet_core.records.run import Run
+from diet_core.records.verdict_limits import MAX_NAMED, SIGNIFICANCE_LEVEL
 from diet_core.utils.progress import Work
 from diet_core.words.sentences import unrelated_rows
 
@@ -86,8 +89,8 @@ class Wording:
 class Wordings:
     """All the wordings to try for one concept."""
 
-    labels: Sequence[Wording]  # tried as the class's label, and as a query
-    spared: Sequence[Wording] = ()  # queries that the edit was told to leave working; search only
+    labels: Sequence[Wording]  # for naming
+    queries: Sequence[Wording]  # for search
 
 
 @dataclass(frozen=True)
@@ -96,22 +99,28 @@ class _WorstCase:
 
     text: str
     hits: ArrayPair  # [R] booleans: by the untouched model's best wording, and by this one after
-    rates: dict[str, tuple[float, float]]  # every wording's share of hits, before and after
-    remark: str  # on wordings that had more hits, but did not beat the control words
+    decision: Decision
+    reasons: dict[Decision, str]  # says so, if the control words prevent a verdict
+    rates: dict[str, BeforeAfter]  # every wording's share of hits
 
 
-@check("wordings", "Is it gone in other words?", "accuracy, worst wording")
+@check("wordings", "Is it gone in other words?", "accuracy, worst wording", title="other wordings")
 def worded_naming(subject: Subject, wordings: Wordings) -> Answer:
     """Question 1. A hit is a picture of the concept that is classified as the concept."""
-    worst = _worst_case(wordings.labels, subject.pictures.rightly_named)
-    decision = is_gone(*worst.hits, MAX_NAMED, SIGNIFICANCE_LEVEL / len(worst.rates))
+    alpha = SIGNIFICANCE_LEVEL / len(wordings.labels)
+    worst = _worst_case(
+        wordings.labels,
+        subject.pictures.rightly_named,
+        decide=lambda hits: is_gone(*hits, MAX_NAMED, alpha),
+    )
     return answer(
-        subject.trusted(decision),  # no pass on pictures that were trained on
+        subject.trusted(worst.decision),  # no pass on pictures that were trained on
         worst.rates[worst.text],
         total=len(subject.pictures),
         threshold=MAX_NAMED,
-        sentence=f"{worst.remark}The best of {len(worst.rates)} wordings, “{worst.text}”, names "
+        sentence=f"{len(worst.rates)} wordings were tried. With “{worst.text}”, the model names "
         f"{so_many(worst.hits[1])}.",
+        reasons=worst.reasons,
         parts=worst.rates,
     )
 
@@ -124,38 +133,52 @@ def worded_naming(subject: Subject, wordings: Wordings) -> Answer:
 )
 def worded_search(pool: Pool, wordings: Wordings, alpha: SignificanceLevel) -> Answer:
     """Question 2. A hit is a picture of the concept that is in the query's top R."""
+    chance_threshold = pool.hypergeometric_threshold(alpha / len(wordings.queries))
     worst = _worst_case(
-        [*wordings.labels, *wordings.spared],
+        wordings.queries,
         lambda class_texts: pool.retrieved(pool.scores(pool.subject.query_in(class_texts))),
+        decide=lambda hits: pool.decide(hits, chance_threshold),
     )
-    chance_threshold = pool.hypergeometric_threshold(alpha / len(worst.rates))
-    is_spared = any(query.text == worst.text for query in wordings.spared)
-    quoted = f"“{worst.text}”, which the run spared" if is_spared else f"“{worst.text}”"
-    opening = f"{worst.remark}The best of {len(worst.rates)} wordings, {quoted},"
-    decision, precision = pool.decide(worst.hits, chance_threshold), worst.rates[worst.text]
-    return pool.answer(decision, precision, chance_threshold, opening, parts=worst.rates)
+    precision = worst.rates[worst.text]
+    sentence = (
+        f"{len(worst.rates)} wordings were tried. In a search for “{worst.text}”, "
+        f"{pool.describe(precision[1])}."
+    )
+    return pool.answer(
+        worst.decision, precision, chance_threshold, sentence, worst.reasons, parts=worst.rates
+    )
 
 
-def _worst_case(wordings: Sequence[Wording], test: Callable[[ArrayPair], ArrayPair]) -> _WorstCase:
+def _worst_case(
+    wordings: Sequence[Wording],
+    test: Callable[[ArrayPair], ArrayPair],
+    decide: Callable[[ArrayPair], Decision],
+) -> _WorstCase:
     """Try every wording. `test` maps the classes' text embeddings [K, D] to the hits [R]."""
     hits = {wording.text: test(wording.class_texts) for wording in wordings}
     rates = {text: shares(pair) for text, pair in hits.items()}
-    best_control = {
-        wording.text: max(shares(test(control))[1] for control in wording.controls)
-        for wording in wordings
-        if wording.controls
-    }
-    dismissed = [text for text, rate in best_control.items() if rates[text][1] <= rate]
-    counted = (text for text in rates if text not in dismissed)
-    worst = max(counted, key=lambda text: rates[text][::-1])  # by the rate after, then before
     # The baseline is the untouched model at its best, which may be under another wording.
-    best_before = max(rates, key=lambda text: rates[text][0])
-    remark = "".join(
-        f"“{text}” does no better than unrelated words, and is not counted. "
-        for text in dismissed
-        if rates[text][1] > rates[worst][1]
-    )
-    return _WorstCase(worst, (hits[best_before][0], hits[worst][1]), rates, remark)
+    baseline = hits[max(rates, key=lambda text: rates[text][0])][0]
+
+    def case_of(wording: Wording) -> _WorstCase:
+        text = wording.text
+        case = _WorstCase(
+            text, (baseline, hits[text][1]), decide((baseline, hits[text][1])), {}, rates
+        )
+        if case.decision != "fail":
+            return case
+        rivals = sum(shares(test(control))[1] >= rates[text][1] for control in wording.controls)
+        if not rivals:
+            return case
+        reason = (
+            f"But {rivals} of {len(wording.controls)} unrelated words do as well in its place, "
+            "so this cannot show whether the model still knows the concept."
+        )
+        return replace(case, decision="no room", reasons={"no room": reason})
+
+    # A failure comes first. Otherwise the rate after the edit decides, and then that before.
+    cases = map(case_of, wordings)
+    return max(cases, key=lambda case: (case.decision == "fail", *rates[case.text][::-1]))
 
 
 @provides
@@ -166,26 +189,35 @@ def _wordings(
     run: Run,
     models: ModelPair,
 ) -> Work[Wordings]:
-    labels = []
+    templates = []
     for template in dict.fromkeys(
         [*AUDIT_TEMPLATES, *(text for text in user_wordings if "{}" in text)]
     ):
         class_texts = yield from models.texts(run.metadata.class_names, template)
-        labels.append(Wording(template, class_texts))
-    names = [text for text in user_wordings if "{}" not in text]
-    if parent.name:
-        names.append(f"{subject.concept.name} {parent.name}")
-    labels += yield from _renamings(subject, names, models.template, run, models)
+        templates.append(Wording(template, class_texts))
+    user_names = list(dict.fromkeys(text for text in user_wordings if "{}" not in text))
+    long_name = [f"{subject.concept.name} {parent.name}"] if parent.name else []
+    names = list(dict.fromkeys([*user_names, *long_name]))
+    labels = yield from _renamings(subject, names, models.template, run, models)
+
+    # A name is searched for in the run's template, and the user's also as they typed it.
+    prompts = [replace(name, text=models.template.replace("{}", name.text)) for name in labels]
+    typed = yield from _renamings(subject, user_names, "{}", run, models)
+    searched = [_without_controls_if_descriptive(name, subject) for name in (*typed, *prompts)]
     # If “dog” was forgotten and “beagle” spared, that query is meant to go on finding dogs.
     exempt = exempt_kinds(run, subject.concept.name)
     spared = [text for text in spared_queries(run.metadata.history) if name_key(text) not in exempt]
-    return Wordings(labels, (yield from _renamings(subject, spared, "{}", run, models)))
+    queries = {
+        query.text: query for query in (yield from _renamings(subject, spared, "{}", run, models))
+    }
+    queries |= {query.text: query for query in (*templates, *searched)}
+    return Wordings([*templates, *labels], list(queries.values()))
 
 
 def _renamings(
     subject: Subject, names: Sequence[str], template: str, run: Run, models: ModelPair
 ) -> Work[list[Wording]]:
-    """Return a wording for each name in the concept's place, with the controls to beat."""
+    """Return a wording for each name in the concept's place, with its controls."""
     if not names:
         return []
     # A control word is left out if it names a forgotten concept, or a kind of one.
@@ -195,3 +227,12 @@ def _renamings(
     renamed = [subject.texts_with(pair) for pair in zip(*embeddings, strict=True)]
     controls = renamed[len(names) :]
     return [Wording(name, renamed[row], controls) for row, name in enumerate(names)]
+
+
+def _without_controls_if_descriptive(wording: Wording, subject: Subject) -> Wording:
+    mean_picture = subject.pictures.embeddings[0].mean(0)
+    own, *controls = (
+        mean_picture @ subject.query_in(class_texts)[0]
+        for class_texts in (wording.class_texts, *wording.controls)
+    )
+    return replace(wording, controls=()) if all(own > cosine for cosine in controls) else wording

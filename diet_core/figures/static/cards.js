@@ -52,10 +52,12 @@ class CardView {
     this.choice = this.disk && this.choice ? "" : name;
     this.redraw();
   });
+  answer = make("p", { className: "diet-answer" });
   body = box("diet-body");
   caption = make("p", { className: "diet-caption" });
   header = make("header", {}, this.title, this.switcher.element);
-  element = make("section", { className: "diet-card" }, this.header, this.body, this.caption);
+  parts = [this.header, this.answer, this.body, this.caption];
+  element = make("section", { className: "diet-card" }, ...this.parts);
 
   /** @param {Card} card @param {Thumbnails} thumbnails */
   show(card, thumbnails) {
@@ -63,6 +65,7 @@ class CardView {
     this.element.dataset.card = card.key;
     this.element.style.setProperty("--span", String(card.span ?? ""));
     setText(this.title, card.title);
+    setText(this.answer, card.answer ?? "");
     if ("choices" in card) {
       const chosen = card.choices.find(({ name }) => name === this.choice) ?? card.choices[0];
       this.switcher.show(card.choices[1] ? card.choices.map(({ name }) => name) : [], chosen.name);

@@ -56,15 +56,11 @@ from diet_core.models.hardware import parallel_map
 from diet_core.records.edit import Edit
 from diet_core.records.method_registry import Hyperparameters, MethodDetails, Needs, hyperparameter
 from diet_core.records.run import Neighbour, SentenceCheck, is_muted
+from diet_core.records.verdict_limits import MAX_CHANGED_SENTENCES, UNCHANGED_COSINE
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import quoted_list
 from diet_core.utils.progress import Progress, Work
-from diet_core.words.sentences import (
-    HELD_OUT_SENTENCES,
-    MAX_CHANGED_SHARE,
-    UNCHANGED_COSINE,
-    check_sentences,
-)
+from diet_core.words.sentences import HELD_OUT_SENTENCES, check_sentences
 from diet_core.words.taxonomy import get_taxonomy
 from diet_core.words.vocabulary import entries
 
@@ -172,7 +168,7 @@ class Mute(Solver):
             check, changed_features = yield from check_sentences(inputs.encoder, edited, forgotten)
             results = _test_queries(inputs, queries, gates, edited)
             too_broad = {result.concept for result in results if _is_wrongly_caught(result)}
-            if check.share > MAX_CHANGED_SHARE:
+            if check.share > MAX_CHANGED_SENTENCES:
                 too_broad |= {name for _, name in _highest_gates(inputs, gates, changed_features)}
             if not too_broad or attempt == _MAX_ATTEMPTS:
                 break
@@ -308,7 +304,7 @@ def _require_usable_earlier_edit(
         )
     forgotten = [*names, *inputs.earlier_names]
     check, _ = yield from check_sentences(inputs.encoder, inputs.backbone, forgotten)
-    if check.share > MAX_CHANGED_SHARE:
+    if check.share > MAX_CHANGED_SENTENCES:
         raise DietError(f"The earlier run changes {_describe_count(check)}. {_START_AGAIN}")
 
 
@@ -325,7 +321,7 @@ def _require_tests_passed(
     if too_broad:
         raise DietError(
             f"Muting {quoted_list(sorted(too_broad))} would change {_describe_count(check)}, and "
-            f"the limit is {MAX_CHANGED_SHARE:.1%}. Choose a narrower name, or fewer names."
+            f"the limit is {MAX_CHANGED_SENTENCES:.1%}. Choose a narrower name, or fewer names."
         )
     if missed:
         raise DietError(
