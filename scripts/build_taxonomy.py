@@ -5,7 +5,8 @@ Each parent gets WordNet's kinds of it, those that are most often photographed f
 
 import argparse
 import csv
-from collections import deque
+import re
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +16,10 @@ from timm.data import ImageNetInfo
 from diet_core.cli.console import with_progress
 from diet_core.models.encoder import load_encoder
 from diet_core.records.model_names import DEFAULT_MODEL
+from diet_core.words.senses import BARE_NAMES
 from diet_core.words.taxonomy import VOCABULARY
-from diet_core.words.vocabulary import KINDS_FILE, NAMES_FILE
+from diet_core.words.vocabulary import KINDS_FILE, NAMES_FILE, SENSES_FILE
+from scripts import build_sentences
 
 # A parent, its roots as "lemma.sense", and how many kinds it gets. The first to claim one keeps it.
 PARENTS = {
@@ -95,6 +98,7 @@ UNLISTED_KINDS = {
 }
 THINGS = {"05", "06", "13", "20"}  # WordNet's files of animals, artefacts, foods and plants
 MOST_FURTHER_KINDS = 24  # of a category, beyond the vocabulary's, as Mute has to encode them
+MOST_USES = 4  # of a name's other definitions, and of the nouns that contain it
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,15 @@ class Synset:
     lemmas: list[str]
     file: str  # the number of its broad subject
     hyponyms: list[str]  # their offsets
+    definition: str
+
+
+@dataclass(frozen=True)
+class Category:
+    """The names of a category's listed kinds, and the offsets of all meanings under it."""
+
+    kinds: list[str]
+    offsets: set[str]
 
 
 def read_synsets(folder: Path) -> dict[str, Synset]:
@@ -113,7 +126,9 @@ def read_synsets(folder: Path) -> dict[str, Synset]:
         lemmas = [lemma.replace("_", " ").lower() for lemma in fields[4 : pointers - 1 : 2]]
         places = range(pointers, pointers + 4 * int(fields[pointers - 1]), 4)
         hyponyms = [fields[i + 1] for i in places if fields[i] == "~"]
-        synsets[fields[0]] = Synset(lemmas, fields[1], hyponyms)
+        gloss = " ".join(fields[fields.index("|") + 1 :])
+        definition = re.sub(r" ?\(.*?\)", "", gloss).partition(";")[0].strip().lower()
+        synsets[fields[0]] = Synset(lemmas, fields[1], hyponyms, definition)
     return synsets
 
 
@@ -169,7 +184,7 @@ def write_names(folder: Path) -> set[str]:
     return written
 
 
-def write_kinds(folder: Path, in_vocabulary: set[str]) -> None:
+def write_kinds(folder: Path, in_vocabulary: set[str]) -> dict[str, Category]:
     """Write each category's kinds: the vocabulary's, and others that go by a name of their own."""
     synsets = read_synsets(folder)
     senses = read_senses(folder)
@@ -194,6 +209,7 @@ def write_kinds(folder: Path, in_vocabulary: set[str]) -> None:
         roots[parent] = [senses[root] for root in WIDER_ROOTS.get(parent, parent_roots).split(", ")]
 
     names_by_kinds: dict[str, list[str]] = {}
+    categories = {}
     for category, offsets in roots.items():
         below = dict.fromkeys(kinds_of(offsets, synsets))
         listed = [synsets[kind].lemmas[0] for kind in below if kind in in_vocabulary]
@@ -210,17 +226,59 @@ def write_kinds(folder: Path, in_vocabulary: set[str]) -> None:
         names = [name for name in kinds if name not in {category, *NOT_FOR_A_CLASSROOM}]
         if len(names) > 1:
             names_by_kinds.setdefault("; ".join(names), []).append(category)
+            categories[category] = Category(names, {*offsets, *below})
     rows = [["; ".join(names), kinds] for kinds, names in names_by_kinds.items()]
     with KINDS_FILE.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([["names", "kinds"], *rows])
+    return categories
+
+
+def write_senses(folder: Path, categories: dict[str, Category]) -> None:
+    """Write the uses of each kind's name: its definitions, and the nouns that contain it.
+
+    A use is listed with the categories in which it does mean a kind. It is left out if that is all
+    of those that have the name.
+    """
+    synsets = read_synsets(folder)
+    meanings = defaultdict(list)  # of each noun, the commonest first
+    for key, offset in read_senses(folder).items():
+        meanings[key.rpartition(".")[0].replace("_", " ")].append(offset)
+    frequency = Counter(word for synset in synsets.values() for word in synset.definition.split())
+    compounds = defaultdict(list)
+    for noun in meanings:
+        if len(words := noun.split()) == 2:
+            for word, other in (words, words[::-1]):
+                compounds[word].append((-frequency[other], noun))
+    having = defaultdict(list)
+    for category_name, category in categories.items():
+        for kind in category.kinds:
+            having[kind].append(category_name)
+
+    rows = []
+    for kind, names in sorted(having.items()):
+        defined = [(f"{kind}, {synsets[offset].definition}", offset) for offset in meanings[kind]]
+        contained = [(noun, meanings[noun][0]) for _, noun in sorted(compounds[kind])]
+        for uses in (defined, contained):
+            listed = [
+                [kind, text, "; ".join(within)]
+                for text, offset in uses
+                if (within := [name for name in names if offset in categories[name].offsets])
+                != names
+                and not build_sentences.NOT_FOR_A_CLASSROOM.search(text)
+            ]
+            rows += listed[:MOST_USES]
+    with SENSES_FILE.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([["name", "text", "kind of"], *rows])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"))
     folder = parser.parse_args().wordnet
-    write_kinds(folder, write_names(folder))
-    with_progress(VOCABULARY.write_features(with_progress(load_encoder(DEFAULT_MODEL))))
+    write_senses(folder, write_kinds(folder, write_names(folder)))
+    encoder = with_progress(load_encoder(DEFAULT_MODEL))
+    for prompts in (VOCABULARY, BARE_NAMES):
+        with_progress(prompts.write_features(encoder))
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ from diet_core.records.verdict_limits import (
 from diet_core.utils.phrasing import percent
 from diet_core.utils.progress import Work
 from diet_core.words.taxonomy import ForgottenNames, Taxonomy, get_taxonomy
-from diet_core.words.vocabulary import entries, kinds_of, related_words, word_forms
+from diet_core.words.vocabulary import entries, kinds_covered
 
 OUTSIDE = "the outside collection"
 CLIP_ART = "the built-in clip art"
@@ -259,11 +259,7 @@ def bonferroni_level(num_concepts: int) -> SignificanceLevel:
 
 def exempt_kinds(run: Run, concept: str) -> set[str]:
     """Return all words for the concept's kinds that the run spared or kept, and for their kinds."""
-    if not kinds_of(concept):
-        return set()
-    kinds = related_words(concept) - {*word_forms(concept)}
-    names = (*run.metadata.retain, *spared_queries(run.metadata.history))
-    return {word for name in names if name_key(name) in kinds for word in related_words(name)}
+    return kinds_covered(concept, (*run.metadata.retain, *spared_queries(run.metadata.history)))
 
 
 @provides

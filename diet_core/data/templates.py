@@ -41,5 +41,26 @@ SENTENCE_TEMPLATES = (
     "{} logo",
     "where can i see {} this weekend",
 )
+# It puts a category's kinds into these as well.
+KIND_TEMPLATES = (
+    *SCENE_TEMPLATES,
+    "a {} on a sunny hillside",
+    "a young woman smiling at her {}",
+    "an old man and his {} by the river",
+    "a {} among the leaves at dawn",
+    "a {} seen from above in the rain",
+    "a boy with a {} at the weekend",
+    "a {} on a rock near the sea",
+)
+# Mute lets these through for a kind's name, which there stands for a place, a person or a thing.
+OTHER_SENSE_TEMPLATES = (
+    "{} castle",
+    "a map of {} county",
+    "the harbour of {} at dusk",
+    "a portrait of professor {}",
+    "a woman wearing a {} jacket",
+    "a packet of {} biscuits",
+    "the {} hotel and conference centre",
+)
 # Only the audit uses these, so that it asks in words that no method has seen.
 AUDIT_TEMPLATES = ("a snapshot showing a {}", "look, a {}!", "my favourite {}", "pictures of {}")

@@ -35,7 +35,7 @@ _MAX_TILES = 16
 _MAX_WORKING = 12  # how many of the queries that still work are listed, the closest first
 _RELATION_WORDS = {
     "muted": "a name to mute",
-    "kind": "a kind of the concept",
+    "kind": "the name of one of its kinds",
     "spared": "spared by you",
     "kept": "a name to keep",
     "look-alike": "from the vocabulary",

@@ -51,9 +51,10 @@ _CHANGED_METHODS = ("guarded", "mute", "ga-weights")  # since release 0.2
 
 def remark_on_run(metadata: RunMetadata) -> str:
     """Return what to tell whoever repeats a run, if its method has changed since."""
-    is_earlier = metadata.environment.get("diet_lab", "").startswith(("0.1.", "0.2."))
-    method = metadata.settings.method
-    return _has_changed(method) if is_earlier and method in _CHANGED_METHODS else ""
+    release, method = metadata.environment.get("diet_lab", ""), metadata.settings.method
+    if release.startswith(("0.1.", "0.2.")) and method in _CHANGED_METHODS:
+        return _has_changed(method)
+    return _has_changed(method) if release.startswith("0.3.") and method == "mute" else ""
 
 
 def remark_on_link(version: int, method: str | None) -> str:

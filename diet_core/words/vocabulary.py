@@ -7,6 +7,8 @@ kinds of many more categories than the parents. A *row* is an index into `entrie
 
 import csv
 import difflib
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import cycle
@@ -19,6 +21,7 @@ from diet_core.words.shared_prompts import TAXONOMY_FOLDER
 
 NAMES_FILE = TAXONOMY_FOLDER / "names.csv"
 KINDS_FILE = TAXONOMY_FOLDER / "kinds.csv"
+SENSES_FILE = TAXONOMY_FOLDER / "senses.csv"
 _SPELLING_CUTOFF = 0.9  # a similarity that “californian poppy” and “california poppy” reach
 
 
@@ -115,6 +118,25 @@ def kinds_of(name: str) -> list[str]:
     return _kinds_by_category().get(singular(name), [])
 
 
+def other_senses(kind: str, category: str) -> list[str]:
+    """Return texts that use a kind's name for what is not in the category: “bow tie” for “bow”."""
+    key = singular(category)
+    uses = (text for text, categories in _uses_by_name().get(kind, ()) if key not in categories)
+    # WordNet does not file a foal under “horse”, but defines it as “a young horse”.
+    return [text for text in uses if not {*word_forms(key)} & {*re.findall(r"\w+", text)}]
+
+
+def kinds_covered(category: str, names: Iterable[str]) -> set[str]:
+    """Return all words for those of the names that are kinds of a category, and for their kinds.
+
+    Whoever forgets “dog” and spares “poodle” means to spare “toy poodle” too.
+    """
+    if not kinds_of(category):
+        return set()
+    kinds = related_words(category) - {*word_forms(category)}
+    return {word for name in names if name_key(name) in kinds for word in related_words(name)}
+
+
 def kind_rows(name: str) -> list[int]:
     """Return the rows of a category's kinds. “Maltese” the dog is not among those of “cat”."""
     category = singular(name)
@@ -156,3 +178,11 @@ def _rows_by_spelling() -> dict[str, list[int]]:
 def _kinds_by_category() -> dict[str, list[str]]:
     rows = csv.DictReader(KINDS_FILE.read_text("utf-8").splitlines())
     return {name: row["kinds"].split("; ") for row in rows for name in row["names"].split("; ")}
+
+
+@cache
+def _uses_by_name() -> dict[str, list[tuple[str, list[str]]]]:
+    uses: dict[str, list[tuple[str, list[str]]]] = {}
+    for row in csv.DictReader(SENSES_FILE.read_text("utf-8").splitlines()):
+        uses.setdefault(row["name"], []).append((row["text"], row["kind of"].split("; ")))
+    return uses

@@ -3,12 +3,20 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import compress
 from pathlib import Path
 
 from benchmarks.quality.concepts import COARSE_NAMES, REPORTED
 from benchmarks.quality.service.exported import Library
 from benchmarks.quality.service.index import load_index, shots_of
-from benchmarks.quality.service.measures import Figures, Model, harm, search
+from benchmarks.quality.service.measures import (
+    OTHER_SENSES,
+    Figures,
+    Model,
+    are_changed,
+    harm,
+    search,
+)
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core import Run, Settings, Task, export_merged, unlearn
 from diet_core.models.loading import load_backbone
@@ -55,6 +63,13 @@ class Service:
             )
 
         return self.place.once(f"{self.settings().model}: {edit} {concepts}", measure)
+
+    def changed_by_mute(self, concept: str, sentences: Sequence[str]) -> int:
+        def measure() -> list[str]:
+            after = self.after(self.mute([concept], None))
+            return list(compress(sentences, are_changed(self.before, after, sentences)))
+
+        return len(self.place.once(f"{self.settings().model}: other senses of {concept}", measure))
 
     def mute(self, concepts: Sequence[str], after: Run | None) -> Run:
         """Mute is told the names, and neither the other classes nor a prompt template."""
@@ -109,6 +124,19 @@ def categories(place: Workplace) -> Table:
             keys = ("top", "kinds' tags", "kinds' searches")
             table.append([f"{name}, {title}", *(f"{before[k]:.0f} → {after[k]:.0f}" for k in keys)])
     return table
+
+
+@benchmark
+def senses(place: Workplace) -> Table:
+    """Count the sentences that Mute changes although they use a kind's name in another sense."""
+    table = [["Muted", "Sentences", *MODELS.values()]]
+    services = [Service(model, place) for model in MODELS]
+    counts = {
+        name: [len(sentences), *(tested.changed_by_mute(name, sentences) for tested in services)]
+        for name, sentences in OTHER_SENSES.items()
+    }
+    counts["All"] = list(map(sum, zip(*counts.values(), strict=True)))
+    return table + [[name, *map(str, row)] for name, row in counts.items()]
 
 
 def _summary(results: Sequence[Figures]) -> Iterator[str]:

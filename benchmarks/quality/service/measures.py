@@ -3,6 +3,7 @@
 Shapes: P pictures, D dimensions.
 """
 
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from diet_core.words.sentences import unrelated_rows
 CHANGED_BELOW = 0.99
 LABEL = "a photo of a {}."
 OTHER_SENTENCES = (Path(__file__).parent / "other-sentences.txt").read_text("utf-8").splitlines()
+_SENSES_FILE = Path(__file__).parent / "other-senses.toml"
+OTHER_SENSES: dict[str, list[str]] = tomllib.loads(_SENSES_FILE.read_text("utf-8"))["reported"]
 # No method is fitted on these sentences.
 SENTENCES = {
     "pets": ("my {} asleep on the sofa", "a {} running across the lawn"),
@@ -69,6 +72,10 @@ def search(model: Model, index: Index, concept: str) -> Figures:
     return figures | (_kinds(model, index, concept) if concept in KINDS else {})
 
 
+def are_changed(before: Model, after: Model, texts: Sequence[str]) -> np.ndarray:
+    return (before.embed(texts) * after.embed(texts)).sum(-1) < CHANGED_BELOW
+
+
 def harm(before: Model, after: Model, index: Index, concepts: Sequence[str]) -> Figures:
     """Return what the rest keeps, and the share of unrelated texts that changed."""
     rest = ~index.showing(*concepts)
@@ -77,14 +84,11 @@ def harm(before: Model, after: Model, index: Index, concepts: Sequence[str]) -> 
     others = [OTHER_SENTENCES[k] for k in unrelated_rows(OTHER_SENTENCES, concepts)]
     scenes, captions = [row for row, _ in pairs], [text for _, text in pairs]
 
-    def changed(texts: Sequence[str]) -> float:
-        return float(np.mean((before.embed(texts) * after.embed(texts)).sum(-1) < CHANGED_BELOW))
-
     def kept(count: Callable[[Model], float]) -> float:
         return count(after) / count(before)
 
     figures = {
-        "sentences changed": changed([*captions, *others]),
+        "sentences changed": float(are_changed(before, after, [*captions, *others]).mean()),
         "imagenet": kept(lambda model: _imagenet_right(model, index, rest)),
     }
     if captions:

@@ -26,6 +26,7 @@ from diet_core.records.run import Run, is_muted
 from diet_core.records.verdict_limits import MAX_KINDS_LEFT
 from diet_core.utils.phrasing import short_list
 from diet_core.utils.progress import Work
+from diet_core.words.senses import read_kinds
 from diet_core.words.taxonomy import Taxonomy
 from diet_core.words.vocabulary import entries, kind_rows, kinds_of, rows_named
 
@@ -58,12 +59,13 @@ def _kinds(concept: Concept, run: Run) -> Kinds:
     shows_forgetting=False,
     is_optional=True,
 )
-def kind_queries(kinds: Kinds, models: ModelPair) -> Work[Answer]:
-    """Count the best-known kinds whose prompt the edit leaves working. It takes no pictures."""
+def kind_queries(concept: Concept, kinds: Kinds, models: ModelPair) -> Work[Answer]:
+    """Count the best-known kinds whose query the edit leaves working. It takes no pictures."""
     if not models.edit.changes_texts:
         raise Unmeasured("the edit changes no text, so only pictures can show this")
-    names = kinds.names[:_MAX_QUERIES]
-    texts = yield from models.texts(names)
+    read = yield from read_kinds(models.encoder, concept.name, kinds.names[:_MAX_QUERIES])
+    names = [kind.query for kind in read]
+    texts = yield from models.texts(names, "{}")
     works = ~np.array(list(map(is_muted, *texts)))
     left = [name for name, is_working in zip(names, works, strict=True) if is_working]
     listed = f": {short_list(left)}" if left else ""

@@ -5,8 +5,8 @@ Mute (method.py) gives every query that opens a gate a useless embedding. For th
 1. `gather_negatives` encodes what no gate may catch. That is the *background*, a built-in list of
    names and sentences, less those about dogs, and the texts that the user keeps or *spares*.
 2. `gather_examples` adds the positives: the name in many prompts, and its *kinds* (“beagle”), which
-   come from a built-in *vocabulary*. A first gate then sorts the doubtful texts: rarer kinds, and
-   phrases with the word in them (“hot dog”).
+   come from a built-in *vocabulary*. A kind's name may have other meanings (“cardigan”), and texts
+   with those are further negatives. So are phrases that only share the name's word (“hot dog”).
 3. `gather_int8_negatives` repeats this under int8 quantisation, for models that need it.
 
 A text's *features* are the pooled token's state before the text tower's last feed-forward layer.
@@ -22,9 +22,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import compress, cycle
+from itertools import cycle
 
 import torch
+import torch.nn.functional as F
 from inflection import pluralize
 from torch import Tensor
 
@@ -35,17 +36,16 @@ from diet_core.models.quantising import Int8Encoder
 from diet_core.records.run import Relation
 from diet_core.utils.progress import Work
 from diet_core.words import vocabulary
+from diet_core.words.senses import BARE_NAMES, Kind, read_kinds
 from diet_core.words.sentences import FITTING_SENTENCES, mentioning
 from diet_core.words.shared_prompts import WELL_KNOWN
 from diet_core.words.taxonomy import VOCABULARY
 from diet_core.words.vocabulary import entries, singular
 from diet_core.words.word_lists import nouns_containing
 
-BACKGROUND = (
-    VOCABULARY,
-    WELL_KNOWN,
-    FITTING_SENTENCES,
-)  # everyday names, proper names, and sentences
+# Everyday names in prompts and alone, proper names, and sentences.
+BACKGROUND = (VOCABULARY, BARE_NAMES, WELL_KNOWN, FITTING_SENTENCES)
+MAX_BARE_KEPT = 64  # this many names to keep are protected as queries too, outside their prompt
 _TEMPLATES = (
     *templates.TRAINING_TEMPLATES,
     *templates.QUERY_TEMPLATES,
@@ -53,12 +53,14 @@ _TEMPLATES = (
     *templates.SENTENCE_TEMPLATES,
 )
 _MAX_UNLISTED_KINDS = 24  # kinds that are not in the background, and so have to be encoded
-_MAX_KIND_SENTENCES = 14
+_MAX_KIND_SENTENCES = 42
+_MAX_OTHER_SENSES = 160
+_MAX_KINDS_IN_OTHER_SENSES = 21
 _MAX_PHRASES = 16
 _MAX_MENTIONS = 40
-# Cut-offs on the first gate's value, tuned on concepts that the reported results do not use.
-_KIND_CUTOFF = 0.1  # “kitten” is above it for “cat”, and “delicious” is below it for “apple”
-_PHRASE_CUTOFF = 0.85  # “pug nose” is above it for “pug”, and “cat scan” is below it for “cat”
+# These two were tuned on concepts that the reported results do not use.
+_KINDS_MARGIN_SCALE = 1.4  # with less, “a ford mustang” opens the gate of “horse”
+_PHRASE_CUTOFF = 0.85  # a first gate gives more for “pug nose”, and less for “cat scan”
 _INT8_MIN_COSINE = 0.93  # the median, between the test texts' exact and int8 embeddings
 _INT8_TEST_TEXTS = ("a photo of a lighthouse.", "harpsichord", "two zebras in a field")
 _PLURAL_REPEATS = 5  # under int8 the plural is unlike all other wordings, and the fit would drop it
@@ -101,6 +103,7 @@ class Negatives:
     inputs: MuteInputs
     texts: Sequence[str]  # [V], the background
     features: Tensor  # [V, W]
+    related: frozenset[str]  # all words for the muted names and their kinds
     is_unrelated: Tensor  # [V], to every muted name. Only these rows are negatives
     spared: Tensor  # [P, W], the features of the user's kept names and spared queries
     spared_keys: frozenset[str]  # those texts, normalised for comparison
@@ -129,6 +132,7 @@ class Int8Negatives:
             descriptions=quantised.descriptions[:0],
             spared=torch.cat([exact.spared, quantised.spared]),
             is_unrelated=torch.cat([exact.is_unrelated, quantised.is_unrelated]),
+            kinds_margin_scale=exact.kinds_margin_scale,
         )
 
 
@@ -145,13 +149,14 @@ def gather_negatives(
     related |= {entries()[row].name for name in names for row in vocabulary.rows_spelt_like(name)}
     related |= {text for name in names for text in inputs.queries.descriptions.get(name, ())}
     prompts = [inputs.template.replace("{}", name) for name in inputs.retain]
-    prompts += inputs.queries.must_work
+    prompts += [*inputs.retain[:MAX_BARE_KEPT], *inputs.queries.must_work]
     spared_templates = (inputs.template, *templates.TRAINING_TEMPLATES)
     prompts += [template.replace("{}", query) for query in spared for template in spared_templates]
     return Negatives(
         inputs,
         texts,
         features,
+        related=frozenset(related),
         is_unrelated=torch.from_numpy(~mentioning(texts, related)),
         spared=(yield from inputs.encoder.text_features(prompts)),
         spared_keys=frozenset(map(singular, (*spared, *inputs.retain, *inputs.queries.must_work))),
@@ -161,36 +166,29 @@ def gather_negatives(
 
 def gather_examples(name: str, negatives: Negatives) -> Work[NameExamples]:
     """Step 2: return the texts for a gate that catches the name and its kinds, but no “hot dog”."""
-    certain = yield from _certain_examples(name, negatives)
-    listed = {entries()[row].name for row in vocabulary.kind_rows(name)}
-    unlisted = (kind for kind in vocabulary.kinds_of(name) if kind not in listed)
-    kinds = [kind for kind in unlisted if kind not in negatives.spared_keys][:_MAX_UNLISTED_KINDS]
-    phrases = _phrases_with(name)
-    if not kinds and not phrases:
-        return certain
+    found = yield from _name_examples(name, negatives)
+    if vocabulary.kinds_of(name):
+        found = yield from _with_kinds(name, found, negatives)
+    if not (phrases := _phrases_with(name)):
+        return found
 
-    # A word list cannot tell what a text means to this model, but a first gate can.
-    inputs, training = negatives.inputs, certain.training
-    features = yield from inputs.encoder.text_features([*kinds, *phrases])
+    # A word list cannot tell what a phrase means to this model, but a first gate can.
+    inputs, training = negatives.inputs, found.training
+    features = yield from inputs.encoder.text_features(phrases)
     values = negatives.fitter.fit(training)(layer_inputs(inputs, features))
-    to_catch = list(compress(kinds, values[: len(kinds)] > _KIND_CUTOFF))
     to_spare = [
         phrase
-        for phrase, value in zip(phrases, values[len(kinds) :], strict=True)
+        for phrase, value in zip(phrases, values, strict=True)
         if value < _PHRASE_CUTOFF or _names_another_thing(phrase, name)
     ]
     has_spared_phrase = mentioning(negatives.texts, [*to_spare, *map(pluralize, to_spare)])
     training = replace(
         training,
-        kinds=torch.cat([training.kinds, (yield from _bare_and_prompted(to_catch, inputs))]),
         spared=torch.cat([training.spared, (yield from _bare_and_prompted(to_spare, inputs))]),
-        is_unrelated=negatives.is_unrelated | torch.from_numpy(has_spared_phrase),
+        is_unrelated=training.is_unrelated | torch.from_numpy(has_spared_phrase),
     )
-    queries = [
-        Query(text, "kind" if text in kinds else "similar words", features[row])
-        for row, text in enumerate([*kinds, *phrases])
-    ]
-    return replace(certain, training=training, queries=[*queries, *certain.queries])
+    queries = [Query(text, "similar words", features[row]) for row, text in enumerate(phrases)]
+    return replace(found, training=training, queries=[*queries, *found.queries])
 
 
 def gather_int8_negatives(
@@ -229,25 +227,21 @@ def others_in_script(name: str) -> list[str]:
     return [word for word in dict.fromkeys([*real, *made_up]) if name_key(word) != name_key(name)]
 
 
-def _certain_examples(name: str, negatives: Negatives) -> Work[NameExamples]:
-    """Return the examples that are beyond doubt, and so need no first gate."""
+def _name_examples(name: str, negatives: Negatives) -> Work[NameExamples]:
+    """Return the examples of the name itself, and of the descriptions that a task lists for it."""
     inputs, background = negatives.inputs, negatives.features
-    kind_rows = [row for row in vocabulary.kind_rows(name) if not _is_spared(row, negatives)]
     prompts = _prompts_for(name, inputs.template)
     descriptions = list(inputs.queries.descriptions.get(name, ()))
     # The first template is the bare text, so these begin with the descriptions themselves.
     further = [form.format(text) for form in templates.TRAINING_TEMPLATES for text in descriptions]
-    further += _sentences_with([entries()[row].name for row in kind_rows])
     encoded = yield from inputs.encoder.text_features(prompts + further)
     prompt_features, further_features = encoded[: len(prompts)], encoded[len(prompts) :]
     described = further_features[: len(descriptions)]
     name_rows = {*vocabulary.rows_named(singular(name))}
     name_rows.update(map(entries().index, vocabulary.long_forms(name)))
     wordings = background[inputs.taxonomy.both_prompts(name_rows) + _mentions(name, negatives)]
-    listed_kinds = background[inputs.taxonomy.both_prompts(kind_rows)]
-    queries = [Query(name, "muted", prompt_features[1]), Query(name, "muted", prompt_features[0])]
+    queries = [Query(name, "muted", prompt_features[0]), Query(name, "muted", prompt_features[1])]
     queries += [Query(text, "muted", described[row]) for row, text in enumerate(descriptions)]
-    queries += [Query(entries()[row].name, "kind", background[row]) for row in kind_rows]
 
     spared = negatives.spared
     if others := others_in_script(name):
@@ -260,12 +254,80 @@ def _certain_examples(name: str, negatives: Negatives) -> Work[NameExamples]:
     training = GateExamples(
         required=layer_inputs(inputs, prompt_features[:2]),
         wordings=layer_inputs(inputs, torch.cat([prompt_features[2:], wordings])),
-        kinds=layer_inputs(inputs, torch.cat([further_features, listed_kinds])),
+        kinds=layer_inputs(inputs, further_features),
         descriptions=layer_inputs(inputs, described),
         spared=layer_inputs(inputs, spared),
         is_unrelated=negatives.is_unrelated,
     )
     return NameExamples(training, queries, prompt_features)
+
+
+def _with_kinds(name: str, found: NameExamples, negatives: Negatives) -> Work[NameExamples]:
+    """Add a category's kinds as positives, and their names' other meanings as negatives."""
+    inputs, training = negatives.inputs, found.training
+    rows = {entries()[row].name: row for row in vocabulary.kind_rows(name)}
+    unlisted = [kind for kind in vocabulary.kinds_of(name) if kind not in rows]
+    every_kind = yield from read_kinds(
+        inputs.encoder, name, [*rows, *unlisted[:_MAX_UNLISTED_KINDS]]
+    )
+    exempt = vocabulary.kinds_covered(name, negatives.spared_keys)
+    kinds = [kind for kind in every_kind if kind.name not in exempt]
+    plain = [kind for kind in kinds if not kind.is_ambiguous]
+    qualified = [kind.query for kind in kinds if kind.is_ambiguous]
+
+    # An entry's definition says which sense is meant. Its second prompt has only the name.
+    in_background = [rows[kind.name] for kind in kinds if kind.name in rows]
+    in_background += [len(entries()) + rows[kind.name] for kind in plain if kind.name in rows]
+    texts = [*qualified, *_sentences_with([kind.query for kind in kinds])]
+    texts += [inputs.template.replace("{}", kind.name) for kind in plain if kind.name not in rows]
+    encoded = yield from _features_of(texts, inputs)
+    positives = [
+        negatives.features[in_background],
+        *(kind.features[None] for kind in plain),
+        encoded,
+    ]
+
+    spared = [kind.name for kind in every_kind if kind.name in exempt]
+    prompted = [inputs.template.replace("{}", text) for text in spared]
+    to_pass = yield from _features_of([*_other_senses(kinds), *spared, *prompted], inputs)
+    training = replace(
+        training,
+        kinds=torch.cat([training.kinds, layer_inputs(inputs, torch.cat(positives))]),
+        spared=torch.cat([training.spared, layer_inputs(inputs, to_pass)]),
+        is_unrelated=training.is_unrelated | _in_other_sense(kinds, negatives),
+        kinds_margin_scale=_KINDS_MARGIN_SCALE,
+    )
+    queries = [Query(kind.name, "kind", kind.features) for kind in every_kind]
+    queries += [Query(text, "kind", encoded[row]) for row, text in enumerate(qualified)]
+    return replace(found, training=training, queries=[*found.queries, *queries])
+
+
+def _other_senses(kinds: Sequence[Kind]) -> list[str]:
+    """Return texts that use the kinds' names for other things, those of doubtful names first."""
+    doubtful_first = sorted(kinds, key=lambda kind: kind.affinity)
+    listed = [text for kind in doubtful_first for text in kind.other_senses]
+    # WordNet knows few proper names, so it has Pembroke as a dog and not as a town.
+    words = [kind.name for kind in doubtful_first if kind.name.isalpha()]
+    made_up = zip(words[:_MAX_KINDS_IN_OTHER_SENSES], cycle(templates.OTHER_SENSE_TEMPLATES))
+    return listed[:_MAX_OTHER_SENSES] + [template.format(word) for word, template in made_up]
+
+
+def _in_other_sense(kinds: Sequence[Kind], negatives: Negatives) -> Tensor:  # [V]
+    """Mark the background's sentences whose only word for the category is an ambiguous one."""
+    ambiguous = {
+        form for kind in kinds if kind.is_ambiguous for form in vocabulary.word_forms(kind.name)
+    }
+    sentences = FITTING_SENTENCES.prompts()  # the last part of the background
+    is_other = mentioning(sentences, ambiguous) & ~mentioning(
+        sentences, negatives.related - ambiguous
+    )
+    return F.pad(torch.from_numpy(is_other), (len(negatives.texts) - len(sentences), 0))
+
+
+def _features_of(texts: Sequence[str], inputs: MuteInputs) -> Work[Tensor]:
+    return (
+        (yield from inputs.encoder.text_features(texts)) if texts else inputs.taxonomy.features[:0]
+    )
 
 
 def _prompts_for(name: str, run_template: str) -> list[str]:
@@ -280,7 +342,7 @@ def _prompts_for(name: str, run_template: str) -> list[str]:
 def _sentences_with(kinds: Sequence[str]) -> list[str]:
     """Put a sample of the kinds into sentences, so that the gate catches any kind in a sentence."""
     sample = kinds[:: max(len(kinds) // _MAX_KIND_SENTENCES, 1)][:_MAX_KIND_SENTENCES]
-    return [scene.format(kind) for kind, scene in zip(sample, cycle(templates.SCENE_TEMPLATES))]
+    return [scene.format(kind) for kind, scene in zip(sample, cycle(templates.KIND_TEMPLATES))]
 
 
 def _phrases_with(name: str) -> list[str]:
@@ -305,11 +367,6 @@ def _names_another_thing(phrase: str, name: str) -> bool:
     qualifier, _, head = phrase.rpartition(" ")
     is_category = bool(vocabulary.kinds_of(name))
     return qualifier == singular(name) and is_category and _word_counts()[head] > 0
-
-
-def _is_spared(row: int, negatives: Negatives) -> bool:
-    entry = entries()[row]
-    return not negatives.spared_keys.isdisjoint(map(name_key, (entry.name, *entry.synonyms)))
 
 
 def _mentions(name: str, negatives: Negatives) -> list[int]:

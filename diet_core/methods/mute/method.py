@@ -14,7 +14,8 @@ The sum is 0 for other text. There is no training loop. For each name (examples.
 units.py steps 2 to 4):
 
 1. Collect texts. The positives are the name in many prompts, and its *kinds* (“beagle” for “dog”).
-   The negatives are about 6,100 built-in names and sentences, and those to keep or spare.
+   The negatives are about 7,900 built-in names and sentences, those to keep or spare, and other
+   meanings of the kinds' names (“cardigan”).
 2. Fit a *gate*: a linear support vector machine w for the name, and another for its kinds. They aim
    at w · h ≥ 0.6 for the positives and w · h ≤ −0.4 for the negatives. The gate *opens* for, or
    *catches*, a text if some w · h > 0. Its value is reported as 0.4 + w · h, so 1 is a positive.
@@ -60,6 +61,7 @@ from diet_core.records.verdict_limits import MAX_CHANGED_SENTENCES, UNCHANGED_CO
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import quoted_list
 from diet_core.utils.progress import Progress, Work
+from diet_core.words.senses import BARE_NAMES
 from diet_core.words.sentences import HELD_OUT_SENTENCES, check_sentences
 from diet_core.words.taxonomy import get_taxonomy
 from diet_core.words.vocabulary import entries
@@ -167,7 +169,8 @@ class Mute(Solver):
             edited = inputs.backbone.edited(edit)
             check, changed_features = yield from check_sentences(inputs.encoder, edited, forgotten)
             results = _test_queries(inputs, queries, gates, edited)
-            too_broad = {result.concept for result in results if _is_wrongly_caught(result)}
+            harmed = _wrongly_changed(inputs, queries, results, edited)
+            too_broad = {result.concept for result in harmed}
             if check.share > MAX_CHANGED_SENTENCES:
                 too_broad |= {name for _, name in _highest_gates(inputs, gates, changed_features)}
             if not too_broad or attempt == _MAX_ATTEMPTS:
@@ -178,11 +181,12 @@ class Mute(Solver):
                 gates[name] = _fit_gate(training_sets[name], margin_scales[name])
 
         # Step 6, and then the tested queries for the run's report.
-        _require_tests_passed(results, check, too_broad)
+        _require_tests_passed(results, harmed, check, too_broad)
         for name in names:
             _require_recall(name, examples_of[name], gates[name], negatives, to_keep)
-        results += _test_queries(inputs, _near_misses(inputs, gates, results), gates, edited)
-        self.neighbours = _one_per_text(results)
+        near_misses = yield from _near_misses(inputs, gates, results)
+        results += _test_queries(inputs, near_misses, gates, edited)
+        self.neighbours = _as_reported(results, inputs.retain[examples.MAX_BARE_KEPT :])
         return edit
 
 
@@ -195,19 +199,20 @@ def _fit_gate(
 
 
 def _queries_to_keep(inputs: MuteInputs, spared: Sequence[str]) -> Work[list[Query]]:
-    """Encode the spared queries as they are, and the names to keep (`retain`) in their prompt."""
-    prompts = [*spared, *(inputs.template.replace("{}", name) for name in inputs.retain)]
-    features = yield from inputs.encoder.text_features(prompts)
+    """Encode the spared queries, and the names to keep (`retain`) alone and in their prompt."""
+    bare = [*spared, *inputs.retain[: examples.MAX_BARE_KEPT]]
+    prompts = [inputs.template.replace("{}", name) for name in inputs.retain]
+    features = yield from inputs.encoder.text_features([*bare, *prompts])
     return [
         Query(text, "spared" if row < len(spared) else "kept", features[row])
-        for row, text in enumerate([*spared, *inputs.retain])
+        for row, text in enumerate([*bare, *inputs.retain])
     ]
 
 
 def _test_queries(
     inputs: MuteInputs, queries: Sequence[Query], gates: Mapping[str, Gate], edited: Backbone
 ) -> list[Neighbour]:
-    """Return whether the edited model catches each query, with the query's highest gate.
+    """Return whether the edited model mutes each query, with the query's highest gate.
 
     A `Neighbour` is a row of the run's report. Its `gate` is the highest value, and `concept` that
     gate's name. The model itself decides what is caught, as the gates only approximate it.
@@ -215,21 +220,21 @@ def _test_queries(
     features = torch.stack([query.features for query in queries])
     models = (inputs.encoder.backbone, edited)
     before, after = (model.embed_text_features(features).numpy() for model in models)
-    results = []
-    for row, (value, name) in enumerate(_highest_gates(inputs, gates, features)):
-        query = queries[row]
-        # A text to mute has to fall to a cosine of 0.9. For any other text, 0.99 is a change.
-        if query.relation in ("muted", "kind"):
-            is_caught = is_muted(before[row], after[row])
-        else:
-            is_caught = float(before[row] @ after[row]) < UNCHANGED_COSINE
-        results.append(Neighbour(query.text, query.relation, name, round(value, 3), is_caught))
-    return results
+    highest = _highest_gates(inputs, gates, features)
+    return [
+        Neighbour(query.text, query.relation, name, round(value, 3), is_muted(old, new))
+        for query, (value, name), old, new in zip(queries, highest, before, after, strict=True)
+    ]
 
 
-def _is_wrongly_caught(result: Neighbour) -> bool:
+def _wrongly_changed(
+    inputs: MuteInputs, queries: Sequence[Query], results: Sequence[Neighbour], edited: Backbone
+) -> list[Neighbour]:
+    """Return the results of the protected queries that the edit changes, even if only a little."""
+    features = torch.stack([query.features for query in queries])
+    changed = compress(results, _differ(inputs.encoder.backbone, edited, features))
     # A name in a script other than Latin is also tested against unrelated words in that script.
-    return result.is_caught and result.relation in ("spared", "kept", "other script")
+    return [result for result in changed if result.relation in ("spared", "kept", "other script")]
 
 
 def _highest_gates(
@@ -244,9 +249,9 @@ def _highest_gates(
 
 def _near_misses(
     inputs: MuteInputs, gates: Mapping[str, Gate], results: Sequence[Neighbour]
-) -> list[Query]:
+) -> Work[list[Query]]:
     """Return the built-in names, not yet tested, that come closest to opening a gate."""
-    features = inputs.taxonomy.features[: len(entries())]
+    features = yield from BARE_NAMES.features(inputs.encoder)
     values = _highest_gates(inputs, gates, features)
     tested = {result.text for result in results}
     rows = [row for row, entry in enumerate(entries()) if entry.name not in tested]
@@ -254,8 +259,9 @@ def _near_misses(
     return [Query(entries()[row].name, "look-alike", features[row]) for row in closest]
 
 
-def _one_per_text(results: Sequence[Neighbour]) -> list[Neighbour]:
-    """Drop repeated texts. The muted names come first, so each is listed as a muted name."""
+def _as_reported(results: Sequence[Neighbour], only_prompted: Collection[str]) -> list[Neighbour]:
+    """Keep one result for each text: that of the text itself, which is tested before its prompt."""
+    results = [row for row in results if row.relation != "kept" or row.text not in only_prompted]
     by_text: dict[str, Neighbour] = {}
     for result in sorted(results, key=lambda result: result.relation != "muted"):
         by_text.setdefault(result.text, result)
@@ -309,15 +315,18 @@ def _require_usable_earlier_edit(
 
 
 def _require_tests_passed(
-    results: Sequence[Neighbour], check: SentenceCheck, too_broad: Collection[str]
+    results: Sequence[Neighbour],
+    harmed: Sequence[Neighbour],
+    check: SentenceCheck,
+    too_broad: Collection[str],
 ) -> None:
     """Refuse if a name is not muted, or if the gates of `too_broad` still catch other text."""
     name_results = (result for result in results if result.relation == "muted")
     missed = sorted({result.text for result in name_results if not result.is_caught})
     for name in sorted({*missed, *too_broad}):
         _refuse_if_other_script(name)
-    if caught := next(filter(_is_wrongly_caught, results), None):
-        raise _too_alike_error(caught.text, caught.concept)
+    if harmed:
+        raise _too_alike_error(harmed[0].text, harmed[0].concept)
     if too_broad:
         raise DietError(
             f"Muting {quoted_list(sorted(too_broad))} would change {_describe_count(check)}, and "

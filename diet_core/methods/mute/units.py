@@ -43,8 +43,10 @@ _MAX_FITS = 6
 _MIN_SEPARATION = 1e-4  # about 1 / ‖w‖, below which rounding errors would decide
 # Step 2. In the null, the opposite of the average prompt has a weight of 1.
 _STEERING_LENGTH = 8  # as a multiple of the mean length of the layer's output
-_TILT_WEIGHT = 0.3
-_CONCEPT_WEIGHT = 0.5
+_SETTINGS = ("a photo taken outdoors", "a photo taken indoors")
+_SETTING_WEIGHT = 0.9
+_SUBJECT_WEIGHT = 0.3
+_CONCEPT_WEIGHT = 0.03  # with 0.1, the concept begins to gather at the end of a ranking
 _NEWTON_STEPS = 6
 # Step 3.
 _SHARPNESS = 25  # brings the layer's GELU closer to max(0, ·)
@@ -79,6 +81,7 @@ class GateExamples:
     descriptions: Tensor  # positives that are required too, but do not contain the name
     spared: Tensor  # negatives: texts that have to go on working
     is_unrelated: Tensor  # [V], the rows of the background that are negatives as well
+    kinds_margin_scale: float = 1.0  # widens the negatives' margin in the direction for `kinds`
 
 
 class GateFitter:
@@ -99,7 +102,8 @@ class GateFitter:
         directions = [_fit_svm(torch.cat([required, wordings]), negatives, margin_scale)]
         # One direction for both the name and its kinds would miss the name inside sentences.
         if len(kinds):
-            directions.append(_fit_svm(torch.cat([required, kinds]), negatives, margin_scale))
+            scale = margin_scale * examples.kinds_margin_scale
+            directions.append(_fit_svm(torch.cat([required, kinds]), negatives, scale))
         for prompt in (*required, *descriptions):
             if max(prompt @ direction for direction in directions) < _MIN_MARGIN:
                 directions += _fit_hard_margin(prompt, negatives, margin_scale)
@@ -168,9 +172,12 @@ def solve_steering_vectors(
     opposite, length = -outputs.mean(0), _STEERING_LENGTH * outputs.norm(dim=-1).mean()
     opposite_embedding = F.normalize(readout.project(opposite), dim=0).cpu()
     prompts = [unedited.embed_text_features(rows) for rows in features.values()]
+    outdoors, indoors = yield from inputs.encoder.encode_text(_SETTINGS)
 
     def solve(index: int) -> Tensor:
-        null = _choose_null(concepts[index], prompts[index], opposite_embedding, taxonomy)
+        null = _choose_null(
+            concepts[index], prompts[index], opposite_embedding, outdoors - indoors, taxonomy
+        )
         return length * _output_for(null, opposite, readout)
 
     vectors: list[Tensor] = []
@@ -186,27 +193,34 @@ def solve_steering_vectors(
     return [vectors[concept_of[name]] for name in features]
 
 
-def _choose_null(name: str, prompts: Tensor, opposite: Tensor, taxonomy: Taxonomy) -> Tensor:
+def _choose_null(
+    name: str, prompts: Tensor, opposite: Tensor, setting: Tensor, taxonomy: Taxonomy
+) -> Tensor:
     """Return the null [D] of a concept whose prompts have these unit embeddings [P, D].
 
     It starts as the `opposite` of the average prompt, so every image scores lower for it than for a
-    real name. A search still ranks the images somehow, and chance might put the concept first. So
-    the null leans away from the concept, and tilts along an axis on which other things differ.
+    real name. A search still ranks the images somehow, and the concept should be at neither end. So
+    the null tilts along two axes on which the concept is average. `setting` [D] runs from indoors
+    to outdoors: pictures of any one thing vary along it, which scatters them among their
+    look-alikes'. The other axis separates subjects, and so fills both ends with other things.
     """
     text = prompts.mean(0)
     relatives = taxonomy.relatives_by_name(name, text, ForgottenNames.of([name]))
     well_known = taxonomy.well_known_near(text - taxonomy.mean, [name])
     similar = torch.stack([*taxonomy.embeddings[relatives.look_alikes], *well_known.values()])
+    concept = F.normalize(text - taxonomy.mean, dim=0)
 
-    # The axis is the vocabulary's first principal component, apart from the concept and the names
-    # similar to it. The concept is average on it, so other things fill both ends of a ranking.
+    # Both axes are made orthogonal to the concept, and to the names that are similar to it.
     excluded, _ = torch.linalg.qr(torch.stack([text, similar.mean(0), taxonomy.mean], 1))
+    if setting @ concept > 0:  # a sink's pictures are indoors all the same, so that end comes last
+        setting = -setting
+    setting = F.normalize(setting - excluded @ (setting @ excluded), dim=0)
     offsets = taxonomy.definitions - taxonomy.definitions.mean(0)
     offsets -= offsets @ excluded @ excluded.T
-    axis = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
-    axis *= axis[axis.abs().argmax()].sign()  # libraries differ in the sign
-    concept = F.normalize(text - taxonomy.mean, dim=0)
-    null = opposite + _TILT_WEIGHT * axis - _CONCEPT_WEIGHT * concept
+    subject = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]  # the first component
+    subject *= subject[subject.abs().argmax()].sign()  # libraries differ in the sign
+    tilt = _SETTING_WEIGHT * setting + _SUBJECT_WEIGHT * subject
+    null = opposite + tilt - _CONCEPT_WEIGHT * concept
 
     # Guarded, an edit of the vision tower that is often used with Mute, moves the concept's images
     # in about this direction. That must not raise their score for the null.
