@@ -59,7 +59,7 @@ _MAX_KINDS_IN_OTHER_SENSES = 21
 _MAX_PHRASES = 16
 _MAX_MENTIONS = 40
 # These two were tuned on concepts that the reported results do not use.
-_KINDS_MARGIN_SCALE = 1.4  # with less, “a ford mustang” opens the gate of “horse”
+_KINDS_MARGIN_SCALE = 1.2  # with less, more of the other senses of a kind's name open the gate
 _PHRASE_CUTOFF = 0.85  # a first gate gives more for “pug nose”, and less for “cat scan”
 _INT8_MIN_COSINE = 0.93  # the median, between the test texts' exact and int8 embeddings
 _INT8_TEST_TEXTS = ("a photo of a lighthouse.", "harpsichord", "two zebras in a field")
