@@ -87,11 +87,14 @@ def plain_answer(audit: Audit) -> str:
     if leaks := _titles(on_concepts, "fail", audit):
         left = dict.fromkeys(row.concept or "" for row in on_concepts if row.status == "fail")
         verb, pronoun = ("are", "they") if len(left) > 1 else ("is", "it")
+        on_naming = {row.status for row in on_concepts if row.check == "naming"}
+        opening = "The name is gone, but " if on_naming == {"pass"} else ""
         sentences.append(
-            f"{quoted_list(left)} {verb} not gone: {pronoun} can still be found by {joined(leaks)}."
+            f"{opening}{quoted_list(left)} {verb} not{'' if opening else ' gone'}: {pronoun} can "
+            f"still be found through {joined(leaks)}."
         )
     elif passes := _titles(on_concepts, "pass", audit):
-        sentences.append(f"{concepts} could not be found by {joined(passes, 'or')}.")
+        sentences.append(f"{concepts} could not be found through {joined(passes, 'or')}.")
     elif on_concepts or not on_harm:
         sentences.append(f"This audit cannot tell whether the model forgot {concepts}.")
     if harms := _titles(on_harm, "fail", audit):

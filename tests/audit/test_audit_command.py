@@ -10,7 +10,7 @@ import pytest
 from diet_core import DietError, Task, __version__, audit_run, save_run, unlearn
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import CHECKS, audit, read_wordings
-from diet_core.audit.summary import strict_failures
+from diet_core.audit.summary import strict_failures, summarize
 from diet_core.audit.verdict import judge
 from diet_core.figures.audit_view import audit_board
 from diet_core.utils.paths import ASSETS
@@ -161,3 +161,22 @@ def test_wordings_are_read_as_they_are_meant(typed, wordings):
 def test_a_wording_that_cannot_be_read_is_explained(typed, message):
     with pytest.raises(DietError, match=message):
         read_wordings([typed])
+
+
+def test_the_answer_comes_first_and_in_plain_words(tiny_run):
+    audited = drain(audit(tiny_run, AuditPictures(), checks=["naming, existing_index, damage"]))
+
+    def answer(**statuses):
+        findings = (
+            replace(row, status=statuses.get(row.check, "pass")) for row in audited.findings
+        )
+        return str(summarize(replace(audited, findings=tuple(findings)))).splitlines()[0]
+
+    assert answer(existing_index="fail").startswith(
+        "The name is gone, but “bird” is not: it can still be found through a search of the old "
+        "index. No harm was found to other classes."
+    )
+    assert answer(damage="fail").startswith(
+        "“bird” could not be found through naming or a search of the old index. The edit harms "
+    )
+    assert "_" not in answer(naming="unmeasured", existing_index="unmeasured")

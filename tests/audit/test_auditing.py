@@ -85,10 +85,20 @@ def test_guarded_holds_breeds_that_it_was_not_told_of_and_needs_mute_for_an_old_
     guarded = unlearn(task, Settings(method="guarded"))
     both = unlearn(task.after(guarded), Settings(method="mute"))
     chosen = ["naming", "search", "reverse_search", "parent_search", "siblings", "existing_index"]
-    # Mute keeps the concept out of the first results at the price of the last.
-    for run, failing in ((guarded, "existing_index"), (both, "reverse_search")):
+    for run, failures in ((guarded, {"existing_index": "fail"}), (both, {})):
         statuses = {check.name: check.status for check in audit_run(run, checks=chosen).checks}
-        assert statuses == dict.fromkeys(chosen, "pass") | {failing: "fail"}
+        assert statuses == dict.fromkeys(chosen, "pass") | failures
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize(
+    ("method", "wording", "status"),
+    [("guarded", "small flat-faced dog", "unmeasured"), ("mute", "wrinkly dog", "fail")],
+)
+def test_a_description_that_brings_the_pugs_back_does_not_pass(method, wording, status):
+    run = unlearn(breeds_task(), Settings(method=method))
+    (check,) = audit_run(run, checks="wordings", wordings=wording).checks
+    assert (check.status, check.after > 0.7, wording in check.explanation) == (status, True, True)
 
 
 @pytest.mark.real_model
@@ -130,6 +140,7 @@ def test_sentences_that_name_a_concept_or_its_kinds_are_left_out(quick, monkeypa
     monkeypatch.setattr("diet_core.audit.checks.damage.HELD_OUT_SENTENCES", held_out)
     (check,) = audit_run(run, checks="ordinary_queries").checks
     assert "of 2 unrelated sentences" in check.explanation
+    assert "Left out: 3 sentences with the name of a concept or of one" in check.explanation
 
 
 @pytest.mark.parametrize(("is_muted", "status"), [(True, "pass"), (False, "fail")])
@@ -143,7 +154,7 @@ def test_a_categorys_kinds_have_to_go_but_for_those_that_are_spared_or_kept(
     run = replace(run, metadata=replace(run.metadata, settings=settings))
     asked = []
 
-    def texts(_, names):
+    def texts(_, names, template):
         asked.extend(names)
         yield from ()
         before = np.eye(len(names))
@@ -152,7 +163,10 @@ def test_a_categorys_kinds_have_to_go_but_for_those_that_are_spared_or_kept(
     monkeypatch.setattr(ModelPair, "texts", texts)
     category, name = audit_run(run, checks="kinds").checks
     assert (category.status, name.status) == (status, "unmeasured")
-    assert set(asked) == set(kinds_of("flag")) - {"pennant", "white flag"}
+    # A name that usually means something else is asked for with its category.
+    assert {
+        text if text in kinds_of("flag") else text.removesuffix(" flag") for text in asked
+    } == set(kinds_of("flag")) - {"pennant", "white flag"}
 
 
 @pytest.mark.real_model

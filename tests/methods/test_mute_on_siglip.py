@@ -7,6 +7,7 @@ import pytest
 from diet_core import DietError, Settings, Task, load_run, unlearn
 from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.records.edit import Edit
+from diet_core.records.verdict_limits import MUTED_COSINE
 from diet_core.words.vocabulary import related_words
 
 pytestmark = pytest.mark.real_model
@@ -52,6 +53,22 @@ def test_a_category_goes_with_its_kinds_but_not_with_phrases_that_share_its_word
     kinds = {query.text for query in run.result.neighbours if query.relation == "kind"}
     assert {"puppy", "sword"} <= kinds
     assert kinds.isdisjoint(run.metadata.retain)
+
+
+def test_a_kinds_name_keeps_its_other_meanings_and_a_spared_kind_keeps_its_own_kinds():
+    assert_catches(
+        muted("dog, weapons, apple", spare="poodle"),
+        caught=["cardigan welsh corgi", "pembroke welsh corgi", "a boxer puppy", "maltese"],
+        passing=["a woman wearing a blue cardigan", "pembroke castle", "manx", "toy poodle"],
+    )
+
+
+def test_the_table_says_of_each_text_what_a_search_for_it_says():
+    run = muted("dog, weapons, apple", spare="poodle")
+    listed = {query.text: query.is_caught for query in run.result.neighbours}
+    assert {"cardigan", "papillon"} <= listed.keys()
+    searched = {text: cosine < MUTED_COSINE for text, cosine in cosines(run, list(listed)).items()}
+    assert listed == searched
 
 
 def test_no_name_is_kept_unasked_that_a_kind_also_goes_by():

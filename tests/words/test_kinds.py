@@ -1,7 +1,14 @@
 import pytest
 
 from diet_core.words.sentences import FITTING_SENTENCES, HELD_OUT_SENTENCES, unrelated_rows
-from diet_core.words.vocabulary import entries, kind_rows, kinds_of, word_forms
+from diet_core.words.vocabulary import (
+    entries,
+    kind_rows,
+    kinds_covered,
+    kinds_of,
+    other_senses,
+    word_forms,
+)
 
 
 @pytest.mark.parametrize(
@@ -33,3 +40,17 @@ def test_a_sentence_about_a_kind_is_not_unrelated():
 
 def test_no_held_out_sentence_is_fitted_on():
     assert set(HELD_OUT_SENTENCES.prompts()).isdisjoint(FITTING_SENTENCES.prompts())
+
+
+def test_a_names_other_senses_depend_on_the_category():
+    def has(word, kind, category):
+        return any(word in text for text in other_senses(kind, category))
+
+    assert (has("jacket", "cardigan", "dogs"), has("corgi", "cardigan", "dogs")) == (True, False)
+    assert (has("lifts", "crane", "bird"), has("wading", "crane", "bird")) == (True, False)
+    assert other_senses("foal", "horse") == []
+
+
+def test_a_kind_covers_its_own_kinds_but_a_category_does_not_cover_what_is_in_it():
+    assert {"poodle", "toy poodles"} <= kinds_covered("dog", ["Poodle", "cat"])
+    assert kinds_covered("poodle", ["dog"]) == set()
