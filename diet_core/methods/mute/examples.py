@@ -54,6 +54,7 @@ _TEMPLATES = (
 )
 _MAX_UNLISTED_KINDS = 24  # kinds that are not in the background, and so have to be encoded
 _MAX_KIND_SENTENCES = 42
+_MAX_QUALIFIED = 40  # kinds with other senses that are also asked for as in “bow weapon”
 _MAX_OTHER_SENSES = 160
 _MAX_KINDS_IN_OTHER_SENSES = 21
 _MAX_PHRASES = 16
@@ -279,6 +280,9 @@ def _with_kinds(name: str, found: NameExamples, negatives: Negatives) -> Work[Na
     in_background = [rows[kind.name] for kind in kinds if kind.name in rows]
     in_background += [len(entries()) + rows[kind.name] for kind in plain if kind.name in rows]
     texts = [*qualified, *_sentences_with([kind.query for kind in kinds])]
+    texts += [f"{kind.name} {kind.category}" for kind in plain if kind.other_senses][
+        :_MAX_QUALIFIED
+    ]
     texts += [inputs.template.replace("{}", kind.name) for kind in plain if kind.name not in rows]
     encoded = yield from _features_of(texts, inputs)
     positives = [
@@ -314,20 +318,18 @@ def _other_senses(kinds: Sequence[Kind]) -> list[str]:
 
 def _in_other_sense(kinds: Sequence[Kind], negatives: Negatives) -> Tensor:  # [V]
     """Mark the background's sentences whose only word for the category is an ambiguous one."""
-    ambiguous = {
-        form for kind in kinds if kind.is_ambiguous for form in vocabulary.word_forms(kind.name)
-    }
+    names = (kind.name for kind in kinds if kind.is_ambiguous)
+    ambiguous = {form for name in names for form in vocabulary.word_forms(name)}
     sentences = FITTING_SENTENCES.prompts()  # the last part of the background
-    is_other = mentioning(sentences, ambiguous) & ~mentioning(
-        sentences, negatives.related - ambiguous
-    )
+    has_plain_word = mentioning(sentences, negatives.related - ambiguous)
+    is_other = mentioning(sentences, ambiguous) & ~has_plain_word
     return F.pad(torch.from_numpy(is_other), (len(negatives.texts) - len(sentences), 0))
 
 
 def _features_of(texts: Sequence[str], inputs: MuteInputs) -> Work[Tensor]:
-    return (
-        (yield from inputs.encoder.text_features(texts)) if texts else inputs.taxonomy.features[:0]
-    )
+    if not texts:
+        return inputs.taxonomy.features[:0]
+    return (yield from inputs.encoder.text_features(texts))
 
 
 def _prompts_for(name: str, run_template: str) -> list[str]:

@@ -31,6 +31,7 @@ from diet_core.models.tower import linear_layers
 from diet_core.records.edit import Edit
 from diet_core.utils.progress import Progress, Work
 from diet_core.words.taxonomy import ForgottenNames, Taxonomy
+from diet_core.words.vocabulary import kinds_of
 
 # A gate is fitted to give at least 1 for the name and at most 0 for other text. It opens between.
 GATE_THRESHOLD = 0.4
@@ -47,6 +48,8 @@ _SETTINGS = ("a photo taken outdoors", "a photo taken indoors")
 _SETTING_WEIGHT = 0.9
 _SUBJECT_WEIGHT = 0.3
 _CONCEPT_WEIGHT = 0.03  # with 0.1, the concept begins to gather at the end of a ranking
+_BROAD_CONCEPT_WEIGHT = 0.25
+_BROAD_FROM = 25  # kinds
 _NEWTON_STEPS = 6
 # Step 3.
 _SHARPNESS = 25  # brings the layer's GELU closer to max(0, ·)
@@ -203,6 +206,9 @@ def _choose_null(
     the null tilts along two axes on which the concept is average. `setting` [D] runs from indoors
     to outdoors: pictures of any one thing vary along it, which scatters them among their
     look-alikes'. The other axis separates subjects, and so fills both ends with other things.
+
+    A broad category such as “dog” may be a third of an index, and most of its outdoor pictures.
+    Scattered, some would always come first. So its null leans away from it instead.
     """
     text = prompts.mean(0)
     relatives = taxonomy.relatives_by_name(name, text, ForgottenNames.of([name]))
@@ -219,8 +225,11 @@ def _choose_null(
     offsets -= offsets @ excluded @ excluded.T
     subject = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]  # the first component
     subject *= subject[subject.abs().argmax()].sign()  # libraries differ in the sign
-    tilt = _SETTING_WEIGHT * setting + _SUBJECT_WEIGHT * subject
-    null = opposite + tilt - _CONCEPT_WEIGHT * concept
+    if len(kinds_of(name)) < _BROAD_FROM:
+        tilt = _SETTING_WEIGHT * setting - _CONCEPT_WEIGHT * concept
+    else:
+        tilt = -_BROAD_CONCEPT_WEIGHT * concept
+    null = opposite + _SUBJECT_WEIGHT * subject + tilt
 
     # Guarded, an edit of the vision tower that is often used with Mute, moves the concept's images
     # in about this direction. That must not raise their score for the null.
