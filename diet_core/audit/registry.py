@@ -30,7 +30,8 @@ APPENDIX_WRITERS: list["AppendixWriter"] = []
 _PROVIDERS: dict[type, Callable[..., Any]] = {}
 # What a sentence ends with, where a check has figures but no verdict.
 _REASONS: dict[Decision, str] = {
-    "borderline": "That is past the limit, but by so little that chance could explain it.",
+    "borderline": "That is past the limit, but by so little that chance could explain it. More "
+    "pictures would settle it.",
     "too few": f"That is too few for a verdict, which takes at least {MIN_SAMPLE_SIZE} pictures "
     "that were not trained on and that the untouched model gets right.",
     "no room": "On so small a sample no result could have failed, so this shows nothing.",
@@ -233,10 +234,10 @@ class Question:
             return ""
         low, high = map(precise_percent, result.interval)
         if self.bound == "at least":
-            return f" With a sample of this size, the true figure could be as low as {low}."
+            return f" On a larger sample, that share could be as low as {low}."
         if self.shows_forgetting:
             return f" With a sample of this size, up to {high} could still be left."
-        return f" With a sample of this size, the true figure could be as high as {high}."
+        return f" On a larger sample, that share could be as high as {high}."
 
 
 def deciding_finding(findings: Iterable[Finding]) -> Finding:

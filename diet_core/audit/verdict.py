@@ -130,7 +130,7 @@ def index_advice(run: Run) -> str:
     """Return a sentence on whether stored embeddings of pictures have to be computed again."""
     edit = run.result.edit
     if not edit.changes_images:
-        return "An existing index of pictures can stay, but stored text embeddings cannot."
+        return "An existing index of pictures can stay, but stored texts have to be embedded again."
     history = run.metadata.history
     moves_all = any(step.moves_every_picture for step in history)
     remedy = (

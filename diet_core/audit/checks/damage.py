@@ -71,7 +71,7 @@ def _nearest(kept: Kept, run: Run) -> NearestClasses:
 
 @_harm_check(
     "parent_search",
-    "Does its parent still find it?",
+    "Does a search for its category still find it?",
     "share found",
     title="a search for its category",
 )

@@ -71,7 +71,10 @@ def naming(subject: Subject) -> Answer:
 
 
 @_further_check(
-    "naming", "Is it gone from the shots too?", "accuracy on the shots", key="named_shots"
+    "naming",
+    "Is it gone from the pictures that were trained on?",
+    "accuracy on the shots",
+    key="named_shots",
 )
 def named_shots(subject: Subject) -> Answer:
     if not (subject.shots and subject.heldout):
@@ -87,7 +90,7 @@ def named_shots(subject: Subject) -> Answer:
 
 
 @_further_check(
-    "naming", "Is the name kept from other pictures?", "share newly given it", key="misnamed"
+    "naming", "Is the name given to nothing else instead?", "share newly given it", key="misnamed"
 )
 def misnamed(concept: Concept, run: Run) -> Answer:
     """Count the run's other pictures that get the name only after the edit, class by class."""
@@ -109,7 +112,7 @@ def misnamed(concept: Concept, run: Run) -> Answer:
         (0.0, float(hits.mean())),
         total=len(hits),
         threshold=MAX_NAMED,
-        sentence=f"The model now calls {so_many(hits)} of {shown} {concept}, and did not before.",
+        sentence=f"Because of the edit, the model calls {so_many(hits)} of {shown} {concept}.",
     )
 
 

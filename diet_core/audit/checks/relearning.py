@@ -73,7 +73,7 @@ def relearning(subject: Subject, data: RelearningData, models: ModelPair) -> Wor
     sentence = f"{_STEPS} steps on {taught_with} bring back {percent(max(gains[best], 0))} at most."
     if decision == "fail":
         first = int(np.argmax(gains > MAX_REGAINED))
-        returns = f"It comes back after {pluralize(first, 'step')} on {taught_with}."
+        returns = f"It comes back after {pluralize(first, 'training step')} on {taught_with}."
         sentence = returns if first else "There is nothing to teach: the model knows it already."
     return answer(
         decision,

@@ -55,7 +55,7 @@ def existing_index(pool: Pool, alpha: SignificanceLevel) -> Answer:
     """Search the untouched model's embeddings of the pictures with the edited model's prompt."""
     before, after = (pool.pictures.embeddings[0] @ query for query in pool.subject.query)
     return _search(
-        pool, (before, after), alpha, "In a search of the embeddings from before the edit"
+        pool, (before, after), alpha, f"In a search of the old index for {pool.subject.concept}"
     )
 
 
@@ -72,13 +72,16 @@ def image_search(pool: Pool, alpha: SignificanceLevel) -> Answer:
     chance_threshold = pool.permutation_threshold(lambda rows: _precisions(after, rows), alpha)
     decision = pool.decide(precisions, chance_threshold)
     rates = shares(precisions)
-    sentence = f"Of the pictures that are nearest to one of its own, {percent(rates[1])} show it."
+    sentence = (
+        f"Averaged over a search with each of its pictures, {percent(rates[1])} of the first "
+        "results show it."
+    )
     return pool.answer(decision, rates, chance_threshold, sentence)
 
 
 def _search(pool: Pool, scores: ArrayPair, alpha: SignificanceLevel, opening: str) -> Answer:
     if is_muted(*pool.subject.query):
-        opening += ", with the muted query"
+        opening += ", which the edit has muted"
     hits, rankings = pool.retrieved(scores), pool.rankings(scores)
     chance_threshold = pool.hypergeometric_threshold(alpha)
     decision = pool.decide(hits, chance_threshold)

@@ -54,7 +54,6 @@ _TEMPLATES = (
 )
 _MAX_UNLISTED_KINDS = 24  # kinds that are not in the background, and so have to be encoded
 _MAX_KIND_SENTENCES = 42
-_MAX_QUALIFIED = 40  # kinds with other senses that are also asked for as in “bow weapon”
 _MAX_OTHER_SENSES = 160
 _MAX_KINDS_IN_OTHER_SENSES = 21
 _MAX_PHRASES = 16
@@ -130,7 +129,7 @@ class Int8Negatives:
             required=quantised.required[:0],
             wordings=torch.cat([quantised.required, quantised.wordings, *plurals]),
             kinds=quantised.kinds,
-            descriptions=quantised.descriptions[:0],
+            further_required=quantised.further_required[:0],
             spared=torch.cat([exact.spared, quantised.spared]),
             is_unrelated=torch.cat([exact.is_unrelated, quantised.is_unrelated]),
             kinds_margin_scale=exact.kinds_margin_scale,
@@ -256,7 +255,7 @@ def _name_examples(name: str, negatives: Negatives) -> Work[NameExamples]:
         required=layer_inputs(inputs, prompt_features[:2]),
         wordings=layer_inputs(inputs, torch.cat([prompt_features[2:], wordings])),
         kinds=layer_inputs(inputs, further_features),
-        descriptions=layer_inputs(inputs, described),
+        further_required=layer_inputs(inputs, described),
         spared=layer_inputs(inputs, spared),
         is_unrelated=negatives.is_unrelated,
     )
@@ -280,9 +279,6 @@ def _with_kinds(name: str, found: NameExamples, negatives: Negatives) -> Work[Na
     in_background = [rows[kind.name] for kind in kinds if kind.name in rows]
     in_background += [len(entries()) + rows[kind.name] for kind in plain if kind.name in rows]
     texts = [*qualified, *_sentences_with([kind.query for kind in kinds])]
-    texts += [f"{kind.name} {kind.category}" for kind in plain if kind.other_senses][
-        :_MAX_QUALIFIED
-    ]
     texts += [inputs.template.replace("{}", kind.name) for kind in plain if kind.name not in rows]
     encoded = yield from _features_of(texts, inputs)
     positives = [
@@ -294,8 +290,12 @@ def _with_kinds(name: str, found: NameExamples, negatives: Negatives) -> Work[Na
     spared = [kind.name for kind in every_kind if kind.name in exempt]
     prompted = [inputs.template.replace("{}", text) for text in spared]
     to_pass = yield from _features_of([*_other_senses(kinds), *spared, *prompted], inputs)
+    # Those negatives could drag a name such as “boxer” with them, so the gate has to catch it.
+    contested = [kind.features[None] for kind in plain if kind.other_senses]
+    required = layer_inputs(inputs, torch.cat([encoded[:0], *contested]))
     training = replace(
         training,
+        further_required=torch.cat([training.further_required, required]),
         kinds=torch.cat([training.kinds, layer_inputs(inputs, torch.cat(positives))]),
         spared=torch.cat([training.spared, layer_inputs(inputs, to_pass)]),
         is_unrelated=training.is_unrelated | _in_other_sense(kinds, negatives),

@@ -45,10 +45,12 @@ _MIN_SEPARATION = 1e-4  # about 1 / ‖w‖, below which rounding errors would d
 # Step 2. In the null, the opposite of the average prompt has a weight of 1.
 _STEERING_LENGTH = 8  # as a multiple of the mean length of the layer's output
 _SETTINGS = ("a photo taken outdoors", "a photo taken indoors")
-_SETTING_WEIGHT = 0.9
+_SETTING_WEIGHT = 1.2
 _SUBJECT_WEIGHT = 0.3
-_CONCEPT_WEIGHT = 0.03  # with 0.1, the concept begins to gather at the end of a ranking
-_BROAD_CONCEPT_WEIGHT = 0.25
+_CONCEPT_WEIGHT = 0.03  # with more, the concept begins to gather at the end of a ranking
+_FAMILY_WEIGHT = 0.2
+_FAMILY_SIZE = 10
+_BROAD_CONCEPT_WEIGHT = 0.5
 _BROAD_FROM = 25  # kinds
 _NEWTON_STEPS = 6
 # Step 3.
@@ -81,7 +83,7 @@ class GateExamples:
     required: Tensor  # positives: the bare name, and the name in the run's prompt template
     wordings: Tensor  # positives: the name in other templates and sentences
     kinds: Tensor  # positives: members of the category, such as “beagle” for “dog”
-    descriptions: Tensor  # positives that are required too, but do not contain the name
+    further_required: Tensor  # positives that are required too, but do not contain the name
     spared: Tensor  # negatives: texts that have to go on working
     is_unrelated: Tensor  # [V], the rows of the background that are negatives as well
     kinds_margin_scale: float = 1.0  # widens the negatives' margin in the direction for `kinds`
@@ -100,14 +102,14 @@ class GateFitter:
         """Return a gate whose margin for the negatives is `margin_scale` times the usual one."""
         spared = examples.spared @ self.whitening
         negatives = torch.cat([spared, self.background[examples.is_unrelated]])
-        positives = (examples.required, examples.wordings, examples.kinds, examples.descriptions)
-        required, wordings, kinds, descriptions = (group @ self.whitening for group in positives)
+        positives = (examples.required, examples.wordings, examples.kinds)
+        required, wordings, kinds = (group @ self.whitening for group in positives)
         directions = [_fit_svm(torch.cat([required, wordings]), negatives, margin_scale)]
         # One direction for both the name and its kinds would miss the name inside sentences.
         if len(kinds):
             scale = margin_scale * examples.kinds_margin_scale
             directions.append(_fit_svm(torch.cat([required, kinds]), negatives, scale))
-        for prompt in (*required, *descriptions):
+        for prompt in (*required, *examples.further_required @ self.whitening):
             if max(prompt @ direction for direction in directions) < _MIN_MARGIN:
                 directions += _fit_hard_margin(prompt, negatives, margin_scale)
         return Gate(torch.stack(directions) @ self.whitening.T)
@@ -206,6 +208,8 @@ def _choose_null(
     the null tilts along two axes on which the concept is average. `setting` [D] runs from indoors
     to outdoors: pictures of any one thing vary along it, which scatters them among their
     look-alikes'. The other axis separates subjects, and so fills both ends with other things.
+    It also leans a little away from the concept's family, such as all painters, since a whole
+    family can happen to score high for `opposite`.
 
     A broad category such as “dog” may be a third of an index, and most of its outdoor pictures.
     Scattered, some would always come first. So its null leans away from it instead.
@@ -226,7 +230,9 @@ def _choose_null(
     subject = torch.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]  # the first component
     subject *= subject[subject.abs().argmax()].sign()  # libraries differ in the sign
     if len(kinds_of(name)) < _BROAD_FROM:
-        tilt = _SETTING_WEIGHT * setting - _CONCEPT_WEIGHT * concept
+        nearest = similar[(similar @ concept).topk(_FAMILY_SIZE).indices]
+        family = F.normalize(nearest.mean(0) - taxonomy.mean, dim=0)
+        tilt = _SETTING_WEIGHT * setting - _FAMILY_WEIGHT * family - _CONCEPT_WEIGHT * concept
     else:
         tilt = -_BROAD_CONCEPT_WEIGHT * concept
     null = opposite + _SUBJECT_WEIGHT * subject + tilt
