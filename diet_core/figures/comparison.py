@@ -23,6 +23,7 @@ from diet_core.records.metadata import RunMetadata
 from diet_core.records.run import Run
 from diet_core.utils.phrasing import percent, pluralize, quoted_list
 
+_MAX_NAMED_LEADERS = 3
 _COLUMNS = [
     *("Run", "Verdict", ACCURACY_LABELS["forget_heldout"], ACCURACY_LABELS["retain"], "Score"),
     *("Shots", "Retain pictures", "Steps", "Training", "Changed settings", "Do"),
@@ -131,6 +132,8 @@ def _who_won(outcome: Contest) -> str:
         return (
             f"“{outcome.winner}” won. It forgot the name, and the others failed or lag far behind."
         )
+    if len(outcome.leaders) > _MAX_NAMED_LEADERS:
+        return f"No run won: the first {len(outcome.leaders)} are too close to tell apart."
     if outcome.leaders:
         return (
             f"No run won: the scores of {quoted_list(outcome.leaders)} are too close to tell apart."

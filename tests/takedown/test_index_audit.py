@@ -74,9 +74,17 @@ def test_labels_show_what_the_scan_missed_and_that_gates_a_release(run, embeddin
     [(16, 2000, 1, "pass"), (16, 2000, 3, "fail"), (99, 10**6, 1, "fail"), (1, 100, 1, "fail")],
 )
 def test_a_query_may_find_only_what_chance_would(rows, total, found, status):
-    searches = ConceptSearches(rows, "the scan", [Search("q", 16, found, True)] * 5, [], [])
+    fitted, held_out = ([Search("q", 16, found, True)] * count for count in (3, 2))
+    searches = ConceptSearches(rows, "the scan", fitted, held_out, [])
     index = IndexSearches(IndexRecord("", "", total, 0, 0, {}), {"pug": searches}, {}, 0, 0)
-    assert checks.fitted(Concept(0, "pug"), index).status == status
+    for question in (checks.fitted, checks.held_out):
+        assert question(Concept(0, "pug"), index).status == status
+
+
+@pytest.mark.parametrize(("same", "status"), [(96, "pass"), (93, "unmeasured"), (80, "fail")])
+def test_other_rows_have_to_keep_their_labels(same, status):
+    index = IndexSearches(IndexRecord("", "", 100, 0, 0, {}), {}, {}, 100, same)
+    assert checks.labels(index).status == status
 
 
 def test_one_broken_query_fails_among_many_that_work():

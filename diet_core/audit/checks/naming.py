@@ -103,7 +103,9 @@ def misnamed(concept: Concept, run: Run) -> Answer:
     labels = np.unique(others.labels)
     alpha = SIGNIFICANCE_LEVEL / len(labels)  # any of the classes could fail by chance
     by_class = {run.metadata.class_names[label]: is_new[others.labels == label] for label in labels}
-    failing = [name for name, hits in by_class.items() if _is_rare(hits, alpha) == "fail"]
+    failing = [
+        name for name, hits in by_class.items() if hits.any() and _is_rare(hits, alpha) == "fail"
+    ]
     worst = max(failing, key=lambda name: by_class[name].mean(), default=None)
     hits = is_new if worst is None else by_class[worst]
     shown = "other things" if worst is None else f"“{worst}”"
