@@ -67,3 +67,10 @@ def test_a_few_steps_give_no_verdict():
 def test_labels_beyond_ascii_are_not_all_one_box():
     sheets = (contact_sheet([[(Image.new("RGB", (40, 40)), [letter])]]) for letter in "ûöжλ")
     assert len({np.array(sheet).tobytes() for sheet in sheets}) == 4
+
+
+def test_a_panel_says_how_much_is_still_there():
+    parts = [experiments.PartGains([0.3, 0.2, 0.3], [0.1, 0.1, 0.1])]
+    theme = [Removal("colours", ("red",))]
+    sheet = experiments.with_removal_verdict(recorded_sheet("theme"), theme, parts)
+    assert sheet.panels[1].reading == "Still shows 67% of the removed part, and 100% of the rest"
