@@ -27,6 +27,8 @@ BARE_NAMES = SharedPrompts(
 # Tuned on categories that the reported results do not use.
 _NEIGHBOURS = 3
 _AMBIGUOUS_BELOW = -0.05
+# For a word with no other sense in WordNet's nouns, where “delicious” is only an apple.
+_AMBIGUOUS_BELOW_IF_UNLISTED = -0.15
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,10 @@ class Kind:
 
     @property
     def is_ambiguous(self) -> bool:
-        """Whether the name has another meaning, which the model takes for its usual one."""
-        return self.affinity < _AMBIGUOUS_BELOW and bool(self.other_senses)
+        """Whether the model takes the name to mean something else. Phrases seldom do."""
+        if self.other_senses:
+            return self.affinity < _AMBIGUOUS_BELOW
+        return self.name.isalpha() and self.affinity < _AMBIGUOUS_BELOW_IF_UNLISTED
 
     @property
     def query(self) -> str:

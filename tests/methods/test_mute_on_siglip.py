@@ -59,7 +59,13 @@ def test_a_kinds_name_keeps_its_other_meanings_and_a_spared_kind_keeps_its_own_k
     assert_catches(
         muted("dog, weapons, apple", spare="poodle"),
         caught=["cardigan welsh corgi", "pembroke welsh corgi", "a boxer puppy", "maltese"],
-        passing=["a woman wearing a blue cardigan", "pembroke castle", "manx", "toy poodle"],
+        passing=[
+            "a woman wearing a blue cardigan",
+            "pembroke castle",
+            "manx",
+            "toy poodle",
+            "delicious",
+        ],
     )
 
 
