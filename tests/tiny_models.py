@@ -17,6 +17,7 @@ SIZE = {
 VISION = SIZE | {"image_size": 32, "patch_size": 8}
 VOCABULARY = ["<pad>", "<unk>", "<start>", "<end>", *string.printable]
 TEXT = SIZE | {
+    "hidden_size": 64,  # in fewer dimensions, Mute cannot tell a name from thousands of others
     "vocab_size": len(VOCABULARY),
     "max_position_embeddings": 48,
     "pad_token_id": 0,
@@ -26,7 +27,7 @@ TEXT = SIZE | {
 
 
 def save_siglip(folder):
-    config = hf.SiglipConfig(text_config=TEXT, vision_config=VISION)
+    config = hf.SiglipConfig(text_config=TEXT | {"projection_size": 32}, vision_config=VISION)
     processor = hf.SiglipImageProcessor(size={"height": 32, "width": 32})
     save_with_letters(_randomised(hf.SiglipModel(config)), processor, folder)
 
@@ -50,7 +51,7 @@ def save_open_clip(folder):
             "width": 32,
             "head_width": 8,
         },
-        "text_cfg": {"context_length": 16, "width": 16, "heads": 2, "layers": 1},
+        "text_cfg": {"context_length": 16, "width": 64, "heads": 2, "layers": 2},
     }
     model = _randomised(open_clip.CLIP(**config))
     save_file(model.state_dict(), folder / "open_clip_model.safetensors")

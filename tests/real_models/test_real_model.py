@@ -7,7 +7,7 @@ import pytest
 from diet_core import Settings, Task, embed, save_run, unlearn
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import audit
-from diet_core.audit.verdict import concept_scores
+from diet_core.audit.verdict import judge
 from diet_core.data.dataset import BREEDS_FOLDER, BUILT_IN_FOLDER, breeds_dataset
 from diet_core.data.task import breeds_task, build_task
 from diet_core.models.hardware import best_device
@@ -98,8 +98,8 @@ def test_guarded_forgets_two_concepts_in_turn_and_spares_the_rest(tmp_path):
     settings = Settings(method="guarded", per_class=4)
     first = unlearn(Task.built_in("bird"), settings)
     run = unlearn(Task.built_in("house").after(first), settings)
-    scores = [(score.name, score.after) for score in concept_scores(run)]
-    assert scores == [("house", 0), ("bird", 0)]
+    assert run.after.forget_heldout == 0
+    assert judge(run).headline.endswith("names “house” and “bird”")
     assert run.after.retain >= 0.98 * run.before.retain
     for concept in (0, 1):
         findings = drain(
