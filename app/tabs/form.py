@@ -112,7 +112,11 @@ class Form:
     @property
     def usual_shots(self) -> int:
         """The default number of shots. A visitor's own pictures may be too few for 16."""
-        return shots_leaving_enough(len(self.files)) if self.source == OWN else USUAL_SHOTS
+        if self.source != OWN:
+            return USUAL_SHOTS
+        shots = shots_leaving_enough(len(self.files))
+        # However few photos were taken, the camera's demonstration tests on half of them.
+        return min(shots, max(len(self.files) // 2, 1)) if self.upload.are_photos else shots
 
     @property
     def other_classes(self) -> str:

@@ -128,10 +128,10 @@ def reserved_for_shots(
 def shots_leaving_enough(images: int) -> int:
     """Return the usual number of shots, or fewer if that leaves too few images for a verdict.
 
-    With under eight images no split gives a verdict. Half are held out then, to show something.
+    With under eight images no split gives both a fair run and a verdict, so all may be shots.
     """
     if images < ENOUGH_HELDOUT:
-        return max(images // 2, 1) if images else USUAL_SHOTS
+        return USUAL_SHOTS
     heldout = min(ENOUGH_HELDOUT, max(images - images // 2, MIN_SAMPLE_SIZE))
     return min(images - heldout, USUAL_SHOTS)
 

@@ -13,7 +13,7 @@ def findings(board):
 
 
 @pytest.mark.parametrize(
-    ("images", "shots"), [(4, 2), (8, 3), (10, 5), (12, 6), (20, 12), (24, 16), (99, 16)]
+    ("images", "shots"), [(8, 3), (10, 5), (12, 6), (20, 12), (24, 16), (99, 16)]
 )
 def test_the_default_leaves_enough_held_out(images, shots):
     assert shots_leaving_enough(images) == shots

@@ -53,7 +53,7 @@ def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, bi
         expect(page.get_by_label("Names to keep")).to_have_value("flag, fruit")
         expect(number(page, "epochs")).to_have_value("20")
         expect(page.locator(".diet-picker img")).to_have_count(6)
-        expect(page.locator(".diet-picker [aria-pressed=true]")).to_have_count(2)
+        expect(page.locator(".diet-picker [aria-pressed=true]")).to_have_count(5)
         expect(runs_listed(page)).to_contain_text(["2: DIET", "1: DIET", "Recording"])
 
     other = visit()
