@@ -30,7 +30,13 @@ export type Scene = {
   groups: Group[];
 };
 
-export type Card = { key: string; title: string; answer?: string; caption?: string; span?: number } & (
+export type Card = {
+  key: string;
+  title: string;
+  answer?: string;
+  caption?: string;
+  span?: number;
+} & (
   | { choices: { name: string; caption: string; figure: Figure }[] }
   | { scene: Scene; explanation: string }
   | { columns: string[]; rows: Cell[][] }
