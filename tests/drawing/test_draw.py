@@ -106,7 +106,7 @@ def test_a_run_from_names_alone_draws_the_chosen_one_beside_a_relative(quick):
     sheet = drain(draw_forgetting(run, 1, DrawingSettings(model=run.settings.model, steps=1)))
     assert [panel.label for panel in sheet.panels[::2]] == [
         "“hen”, before",
-        f"Control: “{run.metadata.retain[0]}”, before",
+        "Control: “clothing”, before",
     ]
 
 
