@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -131,8 +132,7 @@ def _holds_ids(cells: Column) -> bool:
 def _structured(text: str, file_name: str) -> list[ListedName]:
     """Read a list or a mapping, alone or under a key such as "names"."""
     try:
-        is_json = re.match(r'\s*[\[{][\s\[{]*"', text)
-        data = json.loads(text) if is_json else yaml.load(text, yaml.BaseLoader)  # all stays text
+        data = _parse(text)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise DietError(f"{file_name} is damaged: it is not valid JSON or YAML.") from error
     data = _under_heading(data) or []
@@ -146,6 +146,13 @@ def _structured(text: str, file_name: str) -> list[ListedName]:
     if data and not (entries and all(isinstance(name, str) for _, name in entries)):
         raise DietError(f"{file_name} holds no list of names. {_ADVICE}")
     return entries
+
+
+def _parse(text: str) -> Any:
+    if re.match(r'\s*[\[{][\s\[{]*"', text):
+        with suppress(ValueError):  # YAML also reads a list that ends in a comma
+            return json.loads(text)
+    return yaml.load(text, yaml.BaseLoader)  # all stays text
 
 
 def _entry(label: str, value: Any) -> tuple[str, Any]:

@@ -11,6 +11,7 @@ import charset_normalizer
 
 from diet_core.data import limits
 from diet_core.utils.errors import DietError, DietWarning
+from diet_core.utils.phrasing import pluralize
 
 TableRows = list[list[str]]
 
@@ -18,8 +19,22 @@ BLANK = ' ,;\t"'  # all that a spreadsheet writes for an empty row
 DELIMITERS = ",;\t|"
 TITLE_LINES = 6  # the most lines that may stand above a table's heading
 
-_NO_DATA = re.compile(r"# |```|sep=.$|\|[-:| ]+$", re.IGNORECASE)
+_NO_DATA = re.compile(r"# |#$|```|sep=.$|\|[-:| ]+$", re.IGNORECASE)
 _QUERY_HEADING = re.compile("query|queries", re.IGNORECASE)
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_QUERY_FORMS = "Put one query on each line, and nothing else, or head a table's column “query”."
+# What a file is, if this finds its start. No list of queries starts so.
+_OTHER_FORMATS = {
+    "JSON, or a list in a program's code": r"""(\w+ *= *)?(\[\s*["'\[{]|\{\s*["'])""",
+    "XML or HTML": r"<[?!\w].*>",
+}
+# What the lines have, if this finds it in most of them.
+_MORE_THAN_QUERIES = {
+    "a bullet or a number in front": r"^([-*•]\s|\d+[.):,;|]?\s|\d+[,;|]\D)",
+    "a count or a second column": r"([,;|:]\s*|\s\s|\s\()[\d.,]+[%)]?$|\t",
+    "a comma at the end": r",$",
+    "only numbers": r"^[\d.,%]+$",
+}
 # Unicode, and the code pages that Notepad and Excel write around the world.
 _WINDOWS_CODE_PAGES = (1252, 1250, 1251, 1253, 1254, 1255, 1256, 932, 949, 950)
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", *(f"cp{n}" for n in _WINDOWS_CODE_PAGES), "gb18030"]
@@ -43,14 +58,22 @@ def read_queries(path: Path) -> list[str]:
 
 
 def read_query_list(path: Path) -> list[str]:
-    """Return the distinct queries of a file with one on each line, or of a table's only column."""
+    """Return the distinct queries of a file with one on each line, or of a column “query”."""
     if not path.is_file():
         raise DietError(f"{path} is not a file. Give one with a query on each line.")
     text = decode_text(path.read_bytes(), path.name)
-    lines = [line.strip() for line in data_lines(text) if line.strip(BLANK)]
-    if lines and path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-        lines = _query_column(lines, path.name)
-    return list(dict.fromkeys(" ".join(line.split()) for line in lines if line))
+    lines = [line for line in data_lines(text) if line.strip(BLANK)]
+    is_table = path.suffix.lower() in _TABLE_SUFFIXES
+    try:
+        for other_format, start in _OTHER_FORMATS.items():
+            if re.match(start, "\n".join(lines).lstrip()):
+                raise DietError(f"It is {other_format}.")
+        queries = _query_column(lines, is_table)
+        if queries is None:
+            queries = _bare_queries([line.strip() for line in lines], is_table)
+    except DietError as error:
+        raise DietError(f"{path.name} is not a list of queries. {error} {_QUERY_FORMS}") from None
+    return list(dict.fromkeys(" ".join(query.split()) for query in queries if query))
 
 
 def data_lines(text: str) -> list[str]:
@@ -93,16 +116,52 @@ def plain_text(content: bytes, file_name: str) -> str:
     return text
 
 
-def _query_column(lines: list[str], file_name: str) -> list[str]:
-    for start in range(min(len(lines), TITLE_LINES + 1)):
-        heading, *rows = table_rows(lines[start:])
-        for place, cell in enumerate(heading):
-            if _QUERY_HEADING.fullmatch(cell):
-                return [row[place] for row in rows]
-    rows = table_rows(lines)
-    if any(rows[0][1:]):
-        raise DietError(f"{file_name} has several columns. Head the right one with “query”.")
-    return [row[0] for row in rows]
+def _query_column(lines: list[str], is_table: bool) -> list[str] | None:
+    """Return the cells below the heading “query”, or None if there is no such heading."""
+    for start, line in enumerate(lines[: TITLE_LINES + 1]):
+        (heading,) = table_rows([line])
+        places = [place for place, cell in enumerate(heading) if _QUERY_HEADING.fullmatch(cell)]
+        if len(places) > 1:
+            raise DietError("It has several columns of queries.")
+        if places and len(heading) > 1:
+            delimiter = max(DELIMITERS, key=line.count)
+            rows = [_cells(row, delimiter, len(heading)) for row in lines[start + 1 :]]
+            if rows and rows[-1][places[0]].lower() in ("total", "grand total"):
+                raise DietError("Its last row is a total.")
+            return [row[places[0]] for row in rows]
+        if places and (is_table or start == 0):
+            return [_only_cell(row.strip()) for row in lines[start + 1 :]]
+    return None
+
+
+def _bare_queries(lines: list[str], is_table: bool) -> list[str]:
+    if is_table:
+        delimiters = [max(DELIMITERS, key=line.count) for line in lines]
+        lines = [_cells(*pair, width=1)[0] for pair in zip(lines, delimiters, strict=True)]
+    for extra, pattern in _MORE_THAN_QUERIES.items():
+        found = [line for line in lines if re.search(pattern, line)]
+        if len(found) > max(1, len(lines) / 2):
+            raise DietError(f"Its lines have {extra}, as in “{found[0]}”.")
+    return lines if is_table else list(map(_only_cell, lines))
+
+
+def _only_cell(line: str) -> str:
+    """Return a line without the quotes that a spreadsheet puts around a text with a comma."""
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', line)
+    return quoted[1].replace('""', '"') if quoted else line
+
+
+def _cells(line: str, delimiter: str, width: int) -> list[str]:
+    """Split one line by itself, so that a stray quote cannot swallow those below it."""
+    try:
+        (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
+    except csv.Error:
+        raise DietError(f"The line “{line[:80]}” has a stray quote.") from None
+    if len(cells) < width or any(map(str.strip, cells[width:])):
+        raise DietError(
+            f"The line “{line[:80]}” has {pluralize(len(cells), 'cell')}, and not {width}."
+        )
+    return [cell.strip() for cell in cells]
 
 
 def _workbook_text(content: bytes, file_name: str) -> str:

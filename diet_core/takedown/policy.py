@@ -5,6 +5,7 @@ A policy is read from a TOML file, whose keys are in docs/takedowns.md. Its run 
 
 import difflib
 import hashlib
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -31,6 +32,7 @@ ATTACHMENT = "policy"  # the name under which a run keeps its policy and its sca
 
 _KEYS = ("model", "labels", "must_work", "concept")
 _CONCEPT_KEYS = ("name", "also", "pictures", "must_fail")
+_LIST_FILE = re.compile(r".+\.(txt|csv|tsv|xlsx|json|ya?ml)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ def read_policy(path: Path) -> PolicyFile:
             takedown = _takedown(entry)
             if takedowns.setdefault(name_key(takedown.name), takedown) is not takedown:
                 raise DietError("An earlier concept has the same name.")
-            paths = _texts(entry, "pictures")
+            is_one_path = isinstance(entry.get("pictures"), str)
+            paths = [_text(entry, "pictures")] if is_one_path else _texts(entry, "pictures")
             places = [_existing_path(relative, "pictures", path.parent) for relative in paths]
             pictures[takedown.name] = _pictures(places)
             sources += [str(place.resolve()) for place in places]
@@ -174,10 +177,17 @@ def _text(table: Mapping[str, Any], key: str) -> str:
 
 
 def _texts(table: Mapping[str, Any], key: str) -> list[str]:
-    listed = value if isinstance(value := table.get(key, []), list) else [value]
-    if not all(isinstance(text, str) and text.strip() for text in listed):
-        raise DietError(f'{key} takes texts in quotes, as in ["one", "another"].')
-    return [text.strip() for text in listed]
+    """Return a list's texts. A lone text is refused, as it might be meant as several or a file."""
+    listed = table.get(key, [])
+    form = f'{key} takes a list of texts in quotes, as in {key} = ["one", "another"].'
+    if not (isinstance(listed, list) and all(isinstance(t, str) and t.strip() for t in listed)):
+        raise DietError(form)
+    texts = [text.strip() for text in listed]
+    if any("\n" in text for text in texts):
+        raise DietError(f"{form} None may have several lines.")
+    if key != "pictures" and (file := next(filter(_LIST_FILE.fullmatch, texts), None)):
+        raise DietError(f"{form} It reads no file, so write what {file} holds into the list.")
+    return texts
 
 
 def _read_list(

@@ -106,6 +106,10 @@ def test_withdrawing_a_concept_gives_the_edit_of_a_policy_that_never_had_it(
         (ONE + 'pictures = "empty"', "no pictures in"),
         (ONE + 'labels = "x"', "above the first"),
         (ONE + "also = [3]", "texts in quotes"),
+        (ONE + 'also = "raichu, ash ketchum"', r'as in also = \["one", "another"\]'),
+        (ONE + 'must_fail = "must-fail.txt"', "must_fail takes a list"),
+        (ONE + 'must_fail = ["must-fail.txt"]', "reads no file"),
+        (ONE + 'must_fail = ["""one\ntwo"""]', "several lines"),
         (ONE + '[[concept]]\nname = "Pug"', "concept 2 .*same name"),
         (ONE + "[[concept]]\nalso = []", "concept 2: It needs name"),
         ('labels = "gone.txt"\n' + ONE, "labels = .*there is no"),
@@ -131,13 +135,52 @@ def test_a_mistake_is_named_with_its_place(text, message, tmp_path):
     ("name", "content"),
     [
         ("q.txt", "café,\xa0open\n\ntea\n"),
+        ("q.txt", '"café, open"\ntea\n'),
+        ("q.txt", "query\tcount\ncafé, open\t3\ntea\t1\n"),
+        ("q.csv", "Query\ncafé, open\ntea\n"),
+        ("q.csv", '# Searches\n#\n"café, open"\ntea\n'),
         ("q.csv", 'count,query\n3,"café, open"\n1,tea\n'),
         ("q.csv", "Searches, May\n\nquery;count\ncafé, open;3\ntea;1\n"),
     ],
 )
 def test_files_are_read_however_they_were_saved(encoding, name, content, tmp_path):
-    text = f'must_work = "{name}"\n{ONE}also = "salamèche"\n'
+    text = f'must_work = "{name}"\n{ONE}also = ["salamèche"]\n'
     (tmp_path / "policy.toml").write_text(text, encoding, newline="\r\n")
     (tmp_path / name).write_text(content, encoding, newline="\r\n")
     policy = read_policy(tmp_path / "policy.toml").policy
     assert (policy.takedowns[0].also, policy.must_work) == (("salamèche",), ("café, open", "tea"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("q.json", '["a cat", "tea"]', "JSON"),
+        ("q.txt", '{"query": "a cat"}\n{"query": "tea"}', "JSON"),
+        ("q.py", "queries = [\n    'a cat',\n]", "program"),
+        ("q.xml", "<queries>\n<q>tea</q>\n</queries>", "XML"),
+        ("q.yaml", "queries:\n- a cat\n- tea", "bullet"),
+        ("q.txt", "  90 a cat\n   3 tea", "number in front"),
+        ("q.txt", "a cat\t90\ntea\t3", "second column"),
+        ("q.txt", "Search term,Count\na cat,90\ntea,3", "a count"),
+        ("q.csv", "# Site search\n#\nSearch term,Count\ntea,3", "2 cells, and not 1"),
+        ("q.csv", 'query,count\n"a cat,90\ntea,3\n"soup",1', '“"a cat,90” has a stray quote'),
+        ("q.csv", "query,count\na dog, wet,90", "3 cells, and not 2"),
+        ("q.csv", "count\n90\n3", "only numbers"),
+        ("q.csv", "query,query\na cat,tea", "several columns"),
+        ("q.csv", "query,count\ntea,3\nTotal,3", "a total"),
+    ],
+)
+def test_what_is_no_list_of_queries_is_refused_with_the_form(name, content, message, tmp_path):
+    (tmp_path / "policy.toml").write_text(f'must_work = "{name}"\n{ONE}')
+    (tmp_path / name).write_text(content)
+    with pytest.raises(DietError, match=f"{name} is not a list.*{message}.*one query on each"):
+        read_policy(tmp_path / "policy.toml")
+
+
+def test_a_list_of_queries_is_read_word_for_word(tmp_path):
+    queries = ["2 dogs", '12" pizza', "query", "#sunset", "[draft] logo", "route 66"]
+    (tmp_path / "policy.toml").write_text(f'labels = "l.txt"\nmust_work = "q.txt"\n{ONE}')
+    (tmp_path / "q.txt").write_text("\n".join(queries))
+    (tmp_path / "l.txt").write_text('[\n  "cat",\n  "dog",\n]\n')
+    policy = read_policy(tmp_path / "policy.toml").policy
+    assert (policy.must_work, policy.labels) == (tuple(sorted(queries)), ("cat", "dog"))
