@@ -1,5 +1,6 @@
 """CLIP and SigLIP through transformers."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,27 @@ from diet_core.models.backbone import Backbone, TextReadout, Trunk, ZeroMlp
 from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
 from diet_core.records.model_names import hub_revision
 from diet_core.utils.errors import DietError
+
+# sentence-transformers overrules the tokenizer's padding, unless these files ask for it again.
+_SENTENCE_TRANSFORMERS_FILES = {
+    "modules.json": [
+        {
+            "idx": 0,
+            "name": "0",
+            "path": "",
+            "type": "sentence_transformers.base.modules.transformer.Transformer",
+        }
+    ],
+    "sentence_bert_config.json": {
+        "transformer_task": "feature-extraction",
+        "modality_config": {
+            "text": {"method": "get_text_features", "method_output_name": "pooler_output"},
+            "image": {"method": "get_image_features", "method_output_name": "pooler_output"},
+        },
+        "module_output_name": "sentence_embedding",
+        "processing_kwargs": {"text": {"padding": "max_length"}},
+    },
+}
 
 
 class TransformersBackbone(Backbone):
@@ -106,12 +128,16 @@ class TransformersBackbone(Backbone):
         tokenizer = tokenizer_class.from_pretrained(folder)
         tokenizer.padding_side = self._tokenizer.padding_side
         tokenizer.model_max_length = self._context_length
+        tokenizer.model_input_names = ["input_ids"]  # a mask would hide the padding that it reads
         tokenizer.init_kwargs |= {
             "padding": "max_length",
             "truncation": True,
+            "model_input_names": tokenizer.model_input_names,
             "tokenizer_class": type(tokenizer).__name__,
         }
         tokenizer.save_pretrained(folder)
+        for name, content in _SENTENCE_TRANSFORMERS_FILES.items():
+            (folder / name).write_text(json.dumps(content, indent=2), "utf-8")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 from transformers import AutoProcessor, GemmaTokenizer
 
 from diet_core import Task, embed, export_merged, load_run, save_run, unlearn
-from diet_core.io.edited_model import load_base_model
+from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.models.encoder import tokenize
 from tests.stock import embeddings_by_open_clip, embeddings_by_transformers, shot_paths
 
@@ -77,3 +77,14 @@ def test_a_siglip_2_export_lowers_case_and_pads_as_we_do(quick, tiny, tmp_path):
     export_merged(run, tmp_path / "model")
     theirs = AutoProcessor.from_pretrained(tmp_path / "model")(text=["A Pug."])["input_ids"]
     assert theirs == tokenize(load_base_model(run), ["a pug."]).tolist()
+
+
+@pytest.mark.slow
+def test_sentence_transformers_pads_a_siglip_export_as_we_do(tiny_run, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    export_merged(tiny_run, tmp_path / "model")
+    texts = ["a red car", "pug"]
+    model = SentenceTransformer(str(tmp_path / "model"), device="cpu")
+    ours = embed_texts(load_base_model(tiny_run), tiny_run.result.edit, texts)
+    np.testing.assert_allclose(model.encode(texts, normalize_embeddings=True), ours, atol=1e-5)
