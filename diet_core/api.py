@@ -89,7 +89,7 @@ def audit_run(
     # Imported here, so that everything else in the core works without the takedown package.
     from diet_core.takedown.searching import audit_index
 
-    return summarize(drain(audit_index(run, *asked, path=Path(index))))
+    return summarize(drain(audit_index(run, *asked, path=index)))
 
 
 def word_subspace(

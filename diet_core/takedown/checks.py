@@ -47,17 +47,23 @@ class Search:
     before: int
     after: int
     is_muted: bool
+    labelled_after: int = 0  # those of `after` whose label names it
 
 
 @dataclass(frozen=True)
 class ConceptSearches:
     """A concept's rows, and the searches for them."""
 
-    rows: int  # how many show it
-    source: RowSource
+    rows: int  # how many show it, by their label or by the scan
+    labelled_rows: int
     fitted: Sequence[Search]
     held_out: Sequence[Search]
     unedited: Sequence[Search]  # for its names by the untouched text tower, if it has pictures
+
+    @property
+    def source(self) -> RowSource:
+        """Whether any label names it. The scan's hits count in either case."""
+        return "the label column" if self.labelled_rows else "the scan"
 
     @property
     def num_queries(self) -> int:
@@ -88,14 +94,23 @@ class IndexSearches(SuppliedEvidence):
     labelled_rows: int  # the size of a sample of the rows that show no concept
     same_labels: int  # how many of those keep their best label
 
-    def most_allowed(self, concept: str) -> int:
-        """Return how many of a concept's rows a query may have among its first results.
+    def gets_through(self, concept: str, search: Search) -> bool:
+        """Return whether a search finds too many of a concept's rows, or of its labelled ones.
+
+        The second is asked apart, so that many wrong hits of the scan cannot raise the limit.
+        """
+        results = self.concepts[concept]
+        allowed, labelled = map(self.most_allowed, (results.rows, results.labelled_rows))
+        return search.after > allowed or search.labelled_after > labelled
+
+    def most_allowed(self, rows: int) -> int:
+        """Return how many of a concept's `rows` a query may have among its first results.
 
         That is as many as a random ranking could give, with a Bonferroni correction for the number
         of queries. It is capped at half of the concept's rows, and half of the results.
         """
         queries = sum(searches.num_queries for searches in self.concepts.values())
-        total, rows = self.record.rows - self.record.unusable_rows, self.concepts[concept].rows
+        total = self.record.rows - self.record.unusable_rows
         risk, draws = SIGNIFICANCE_LEVEL / queries, min(FIRST_RESULTS, total)
         chance_threshold = stats.hypergeom.isf(risk, total, rows, draws) if rows else 0
         return min(int(chance_threshold), rows // 2, FIRST_RESULTS // 2)
@@ -213,13 +228,20 @@ def takedown_appendix(run: Run, evidence: Evidence, concepts: Sequence[str]) -> 
 
 
 def _verdict(searches: Sequence[Search], concept: Concept, index: IndexSearches) -> Answer:
-    results, allowed = index.concepts[concept.name], index.most_allowed(concept.name)
-    leaks = [search.query for search in searches if search.after > allowed]
+    results = index.concepts[concept.name]
+    allowed = index.most_allowed(results.rows)
+    leaks = [search.query for search in searches if index.gets_through(concept.name, search)]
     found_before = sum(search.before > allowed for search in searches)
+    source, limit = f"by {results.source}", f"more than {allowed} of them"
+    if 0 < (labelled := results.labelled_rows) < results.rows:
+        source = (
+            f"{labelled:,} by the label column and {results.rows - labelled:,} more by the scan"
+        )
+    if labelled and (strict := index.most_allowed(labelled)) < allowed:
+        limit += f", or more than {strict} of the labelled ones,"
     sentence = (
-        f"It has {pluralize(results.rows, 'row')}, by {results.source}. "
-        f"{len(leaks)} of {len(searches)} queries have more than {allowed} of them "
-        f"among their first {FIRST_RESULTS} results"
+        f"It has {pluralize(results.rows, 'row')}, {source}. {len(leaks)} of {len(searches)} "
+        f"queries have {limit} among their first {FIRST_RESULTS} results"
     )
     shares = {
         search.query: (search.before / FIRST_RESULTS, search.after / FIRST_RESULTS)
@@ -245,7 +267,8 @@ def _patch_advice(index: IndexRecord) -> str:
 def _search_cards(index: IndexSearches, concepts: Sequence[str]) -> Iterator[Card]:
     rows: list[list[str | Card]] = []
     for name in concepts:
-        results, allowed = index.concepts[name], index.most_allowed(name)
+        results = index.concepts[name]
+        allowed = index.most_allowed(results.rows)
         kinds = {
             "Fitted": results.fitted,
             "Held out": results.held_out,
@@ -254,14 +277,15 @@ def _search_cards(index: IndexSearches, concepts: Sequence[str]) -> Iterator[Car
         for kind, searches in kinds.items() if results.rows else ():
             for search in searches:
                 found = cell(f"{search.before} → {search.after}", "figure")
-                verdict = _RETURNS if search.after > allowed else _STOPPED
+                verdict = _RETURNS if index.gets_through(name, search) else _STOPPED
                 rows.append([name, cell(search.query, "long"), kind, found, str(allowed), verdict])
     caption = (
         f"Found counts the concept's rows among a query's first {FIRST_RESULTS} results: with the "
         "index and the model as they are, and then with the patched index and the edited model. "
-        "Allowed is what a random ranking could give. The edit was made to stop the fitted "
-        "queries, so only the held-out ones say how it does on others. The untouched tower stands "
-        "for someone who embeds queries with the original model. Concepts without rows are omitted."
+        "Allowed is what a random ranking could give, and labelled rows have a limit of their own. "
+        "The edit was made to stop the fitted queries, so only the held-out ones say how it does "
+        "on others. The untouched tower stands for someone who embeds queries with the original "
+        "model. Concepts without rows are omitted."
     )
     columns = ["Concept", "Query", "Kind", "Found", "Allowed", "Verdict"]
     yield table_card("must-fail", "Queries that must fail", caption, columns, rows)

@@ -1,39 +1,47 @@
-"""Patch a whole index: write a copy with the concepts' rows moved, or write only those rows."""
+"""Patch a whole index: write a copy with the concepts' rows moved, or write only those rows.
 
-import json
+A first pass over all shards finds the changes, so an index is refused before any of it is written.
+"""
+
+import shutil
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from diet_core.data.files import StrPath
 from diet_core.records.run import Run
-from diet_core.takedown.index import (
-    BATCH_ROWS,
-    BatchWriter,
+from diet_core.takedown import parquet_files
+from diet_core.takedown.changed_rows import write_changed_rows
+from diet_core.takedown.checkpoints import Checkpoints, checkpoints_for
+from diet_core.takedown.index import Index, as_path, open_index
+from diet_core.takedown.rows import (
     Changes,
-    NpyShard,
-    RowBatch,
-    Shard,
-    StoredIndex,
-    batches_of,
-    blaming_file,
-    checkpoints_for,
-    open_index,
+    SteeringVectors,
+    patch_rows,
+    require_own_rows,
+    scan_rows,
+    steering_vectors_of,
 )
-from diet_core.takedown.rows import SteeringVectors, patch_rows, scan_rows, steering_vectors_of
 from diet_core.takedown.scanner import Scanner, scanner_of
+from diet_core.takedown.shards import (
+    BATCH_ROWS,
+    EMBEDDING_COLUMN,
+    NpyShard,
+    ParquetShard,
+    Shard,
+    as_matrix,
+    blaming_file,
+)
 from diet_core.utils import atomic_files
 from diet_core.utils.errors import DietError, require_type
 from diet_core.utils.progress import Progress, Work, drain
-
-_ROW_COLUMN = "row"  # the column that --changed-only adds
 
 
 @dataclass(frozen=True)
@@ -51,33 +59,38 @@ class Patcher:
 
     scanner: Scanner
     steering: SteeringVectors
-    index: StoredIndex
+    index: Index
 
     def write(self, out: Path, *, changed_only: bool, force: bool) -> Work[PatchCounts]:
         self._check_output(out, changed_only, force)
-        counts = Counter[str]()
-        write = partial(self._write_shard, changed_only=changed_only)
-        if self.index.path.is_file():
-            with atomic_files.atomic_file(out, force=force) as draft:
-                counts += yield from write(0, self.index.shards[0], draft)
-        else:
-            arrays = (*vars(self.scanner).values(), *vars(self.steering).values())
-            with checkpoints_for(out, f"patch {changed_only}", *arrays) as checkpoints:
-                files = []
-                for first_row, shard in self.index.numbered_shards():
-                    file = checkpoints.file_of(first_row, shard)
-                    counts += yield from _write_once(file, partial(write, first_row, shard))
-                    files.append(file)
-                self._assemble(files, out, changed_only, force)
-        return PatchCounts(self.index.rows, counts["changed"], counts["unusable"])
+        arrays = (*vars(self.scanner).values(), *vars(self.steering).values())
+        with checkpoints_for(out, *arrays) as checkpoints:
+            changes, counts = [], []
+            for first_row, shard in self.index.numbered_shards():
+                step = partial(self._find_changes, first_row, shard)
+                file, shard_counts = yield from checkpoints.once("changes", first_row, shard, step)
+                changes.append(Changes(file, len(self.scanner.cone)))
+                counts.append(shard_counts)
+            require_own_rows(self.index, counts)
+            if changed_only:
+                with atomic_files.atomic_file(out, force=force) as draft:
+                    yield from write_changed_rows(self.index, changes, draft)
+            elif self.index.path.is_file():
+                with atomic_files.atomic_file(out, force=force) as draft:
+                    yield from self._write_shard(0, self.index.shards[0], changes[0], draft)
+            else:
+                yield from self._write_folder(changes, checkpoints, out)
+        total = sum(counts, Counter())
+        return PatchCounts(self.index.rows, total["changed"], total["unusable"])
 
     def _check_output(self, out: Path, changed_only: bool, force: bool) -> None:
         source, suffix = self.index.path, out.suffix.lower()
-        if source.is_dir() and out.resolve().is_relative_to(source.resolve()):
+        if any(map(out.resolve().is_relative_to, self.index.folders)):
             raise DietError(f"{out} lies inside the index, and would become a part of it.")
         if source.is_dir() and not changed_only:
             return atomic_files.require_empty_folder(out)
-        if changed_only and out.exists() and out.samefile(source):
+        is_shard = out.exists() and any(out.samefile(shard.path) for shard in self.index.shards)
+        if changed_only and is_shard:
             raise DietError(f"{out} is the index itself, and would lose all its other rows.")
         if changed_only and suffix not in (".parquet", ".pq"):
             raise DietError("The changed rows need a column for their ids. Name a .parquet file.")
@@ -88,32 +101,45 @@ class Patcher:
             )
         return atomic_files.require_writable_file(out, force=force)
 
-    def _write_shard(
-        self, first_row: int, shard: Shard, draft: Path, *, changed_only: bool
-    ) -> Work[Counter[str]]:
+    def _find_changes(self, first_row: int, shard: Shard, draft: Path) -> Work[Counter[str]]:
         counts = Counter[str]()
-        writing = (
-            _writing_changes(draft, first_row, shard) if changed_only else shard.rewriting(draft)
-        )
-        with blaming_file(shard.path), writing as write:
-            for batch in shard.batches():
-                yield Progress("Patching", first_row + batch.start, self.index.rows)
-                scores = scan_rows(self.scanner, batch.embeddings)
-                changes = patch_rows(self.scanner, self.steering, batch.embeddings, scores)
-                write(batch, changes)
-                counts.update(changed=len(changes[0]), unusable=int((~scores.is_usable).sum()))
+        with blaming_file(shard.path), draft.open("wb") as file:
+            for start, embeddings in shard.batches():
+                yield Progress("Finding the rows to patch", first_row + start, self.index.rows)
+                scores = scan_rows(self.scanner, embeddings)
+                positions, moved = patch_rows(self.scanner, self.steering, embeddings, scores)
+                file.write(Changes.encode(start + positions, moved))
+                counts.update(scores.counts, changed=len(positions))
         return counts
 
-    def _assemble(self, files: list[Path], out: Path, changed_only: bool, force: bool) -> None:
-        if changed_only:
-            with atomic_files.atomic_file(out, force=force) as draft:
-                _join([file for file in files if file.stat().st_size], draft)
-            return
+    def _write_folder(
+        self, changes: list[Changes], checkpoints: Checkpoints, out: Path
+    ) -> Work[None]:
+        files = []
+        for (first_row, shard), its in zip(self.index.numbered_shards(), changes, strict=True):
+            step = partial(self._write_shard, first_row, shard, its)
+            file, _ = yield from checkpoints.once("patched", first_row, shard, step)
+            files.append(file)
         with atomic_files.atomic_folder(out) as folder:
             for shard, file in zip(self.index.shards, files, strict=True):
                 destination = folder / shard.path.relative_to(self.index.path)
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 file.rename(destination)
+
+    def _write_shard(
+        self, first_row: int, shard: Shard, changes: Changes, draft: Path
+    ) -> Work[Counter[str]]:
+        progress = Progress("Writing", first_row, self.index.rows)
+        yield progress
+        with blaming_file(shard.path):
+            if isinstance(shard, ParquetShard) and len(changes.rows):
+                yield from (progress for _ in _rewrite_table(shard, changes, draft))
+            else:
+                shutil.copyfile(shard.path, draft)
+                for start in range(0, shard.rows if len(changes.rows) else 0, BATCH_ROWS):
+                    positions, moved = changes.within(start, BATCH_ROWS)
+                    np.load(draft, mmap_mode="r+")[start + positions] = moved
+        return Counter()
 
 
 def patch(
@@ -126,61 +152,64 @@ def patch(
 ) -> np.ndarray | PatchCounts:
     """Return a patched copy of an array. A stored index is written to `out`, as by `diet patch`."""
     require_type(run, Run, "load_run(folder)")
-    steering, scanner = steering_vectors_of(run), drain(scanner_of(run))
+    steering, scanner, opened = steering_vectors_of(run), drain(scanner_of(run)), open_index(index)
     if isinstance(index, np.ndarray) and out is None and not changed_only:
-        return _patch_array(scanner, steering, index)
+        return _patch_array(scanner, steering, np.array(index))
     if isinstance(index, np.ndarray) or out is None:
         raise DietError("Give either an array alone, or an index's path and a path to write to.")
-    patcher = Patcher(scanner, steering, open_index(Path(index)))
-    return drain(patcher.write(Path(out), changed_only=changed_only, force=force))
+    patcher, path = Patcher(scanner, steering, opened), as_path(out, "out is a path")
+    return drain(patcher.write(path, changed_only=changed_only, force=force))
 
 
-def _patch_array(scanner: Scanner, steering: SteeringVectors, embeddings: np.ndarray) -> np.ndarray:
-    patched = np.array(embeddings)
-    with blaming_file("The array"):
-        for batch in batches_of(patched):
-            scores = scan_rows(scanner, batch.embeddings)
-            positions, moved = patch_rows(scanner, steering, batch.embeddings, scores)
-            batch.embeddings[positions] = moved
-    return patched
+def _patch_array(scanner: Scanner, steering: SteeringVectors, array: np.ndarray) -> np.ndarray:
+    index, counts = open_index(array), Counter[str]()
+    with blaming_file(index.path):
+        for _, embeddings in index.shards[0].batches():
+            scores = scan_rows(scanner, embeddings)
+            positions, moved = patch_rows(scanner, steering, embeddings, scores)
+            embeddings[positions] = moved
+            counts.update(scores.counts)
+    require_own_rows(index, [counts])
+    return array
 
 
-def _write_once(file: Path, write: Callable[[Path], Work[Counter[str]]]) -> Work[Counter[str]]:
-    """Write a shard's file unless an earlier attempt finished it, and return its counts."""
-    counts_file = file.with_suffix(".json")
-    if not (file.exists() and counts_file.exists()):
-        with atomic_files.atomic_file(file, force=True) as draft:
-            counts = yield from write(draft)
-        atomic_files.write_files({counts_file: json.dumps(counts)}, force=True)
-    return Counter(json.loads(counts_file.read_bytes()))
+def _rewrite_table(shard: ParquetShard, changes: Changes, draft: Path) -> Iterator[None]:
+    """Write the row groups' new embeddings, then read the file back and compare it."""
+    groups = shard.groups_with(changes.rows)
+    expected: list[int] = []
+
+    def patched(group: int) -> Iterator[pa.RecordBatch]:
+        for start, batch in shard.read([EMBEDDING_COLUMN], group):
+            column, (positions, moved) = batch[0], changes.within(start, len(batch))
+            expected.append(_checksum(column, positions, moved))
+            order = np.arange(len(batch))
+            order[positions] = len(batch) + np.arange(len(positions))
+            both = pa.concat_arrays([column, Changes.as_column(moved, column.type)])
+            yield pa.record_batch([both.take(order)], batch.schema)
+
+    new_chunks = {group: patched(group) for group in groups}
+    yield from parquet_files.replace_chunks(shard.path, draft, EMBEDDING_COLUMN, new_chunks)
+    written, found = ParquetShard(draft, {}), []
+    for group in groups:
+        for _, batch in written.read([EMBEDDING_COLUMN], group):
+            found.append(_checksum(batch[0]))
+            yield
+    if found != expected or parquet_files.differs_elsewhere(
+        shard.path, draft, EMBEDDING_COLUMN, groups
+    ):
+        raise DietError(
+            "Its patched copy differed from it in more than the patched rows, so nothing was "
+            "written. Use --changed-only, and write those rows into it with your own tools."
+        )
 
 
-@contextmanager
-def _writing_changes(draft: Path, first_row: int, shard: Shard) -> Iterator[BatchWriter]:
-    """Yield a function that writes only the changed rows. Its first batch gives the schema."""
-    writers: list[pq.ParquetWriter] = []
-
-    def write(batch: RowBatch, changes: Changes) -> None:
-        table = shard.changed_rows(batch, changes).replace_schema_metadata()
-        if _ROW_COLUMN not in table.column_names:
-            table = table.add_column(0, _ROW_COLUMN, pa.array(first_row + batch.start + changes[0]))
-        if not writers:
-            writers.append(stack.enter_context(pq.ParquetWriter(draft, table.schema)))
-        if len(table):
-            writers[0].write_table(table)
-
-    with ExitStack() as stack:
-        yield write
-
-
-def _join(files: list[Path], draft: Path) -> None:
-    schema = pq.read_schema(files[0])
-    with pq.ParquetWriter(draft, schema) as writer:
-        for file in files:
-            with pq.ParquetFile(file) as part:
-                if part.schema_arrow != schema:
-                    raise DietError(
-                        "The shards' columns differ, so their rows cannot share a file."
-                    )
-                for rows in part.iter_batches(BATCH_ROWS):
-                    writer.write_batch(rows)
+def _checksum(
+    column: pa.Array, positions: np.ndarray | None = None, moved: np.ndarray | None = None
+) -> int:
+    """Sum up a column's values and gaps, as they should be once `moved` stands at `positions`."""
+    matrix = as_matrix(column)
+    if positions is not None and len(positions):
+        matrix = matrix.copy()
+        matrix[positions] = moved
+    lengths = pc.list_value_length(column).fill_null(-1).to_numpy()
+    return zlib.crc32(matrix.data, zlib.crc32(lengths.data, column.flatten().null_count))

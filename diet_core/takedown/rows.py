@@ -10,22 +10,32 @@ only decide clear cases. Borderline rows are scored, and all hits moved, row by 
 Shapes: N rows, C concepts, P concepts whose pictures the edit moves, D dimensions.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from diet_core.io.edited_model import load_base_model
 from diet_core.models.tower import linear_layers
 from diet_core.records.run import Run
+from diet_core.takedown.index import Index
 from diet_core.takedown.scanner import Scanner
 from diet_core.utils.errors import DietError
+from diet_core.utils.phrasing import pluralize, quoted_list
 
 _INSTEAD_OF_A_PATCH = (
     "Embed the pictures again with `diet embed`, or use an edit from `diet build`."
 )
 _UNITS_PER_CONCEPT = 2
 _BORDERLINE = 1e-3  # a distance in score that is far more than float32's rounding error
-_MIN_OUTLIERS = 4  # fewer odd rows do not show that another model made the index
+# Limits on `Scanner.cone` · x, which was 1.2 to 2.6 for pictures, under 0.35 for another model's
+# rows, and 0.5 to 0.8 for CLIP's texts. A rare picture may be as low as a text, so it takes a few.
+_SURELY_FOREIGN, _OUTLIER = 0.5, 0.8
+_MIN_OUTLIERS, _MIN_OUTLIER_SHARE = 4, 0.02
 _MIN_SCORE_DROP = 0.004  # far above float16's rounding, so that a second patch changes nothing
 _BISECTION_STEPS = 28
 _MAX_ROUNDS = 64
@@ -50,7 +60,51 @@ class RowScores:
 
     values: np.ndarray  # [N, C]
     is_usable: np.ndarray  # [N], false for a row that is zero or not finite
-    outliers: int  # how many usable rows lie outside `Scanner.cone`
+    cone_values: np.ndarray  # of the usable rows
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many rows hold no embedding, and how many are not the model's pictures."""
+        outliers = (self.cone_values < _OUTLIER).sum()
+        if outliers < max(_MIN_OUTLIERS, _MIN_OUTLIER_SHARE * len(self.cone_values)):
+            outliers = (self.cone_values < _SURELY_FOREIGN).sum()
+        return {"unusable": int((~self.is_usable).sum()), "foreign": int(outliers)}
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A shard's changed rows and their new embeddings. They wait in a file, as they may be many."""
+
+    file: Path
+    dimensions: int
+
+    @staticmethod
+    def encode(rows: np.ndarray, embeddings: np.ndarray) -> bytes:
+        # float64 holds each row's number, and each narrower float, exactly.
+        return np.column_stack([rows, embeddings]).astype(np.float64).tobytes()
+
+    @staticmethod
+    def as_column(embeddings: np.ndarray, kind: pa.DataType) -> pa.Array:
+        values = pa.array(embeddings.ravel().astype(kind.value_type.to_pandas_dtype()))
+        return pa.FixedSizeListArray.from_arrays(values, embeddings.shape[1]).cast(kind)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        total = self.file.stat().st_size // self._record.itemsize
+        parts = [self._read(first, 1024)[:, 0].astype(int) for first in range(0, total, 1024)]
+        return np.concatenate([np.empty(0, int), *parts])
+
+    def within(self, start: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the changes in a batch: their positions in it, and their embeddings."""
+        first, end = np.searchsorted(self.rows, [start, start + length])
+        return self.rows[first:end] - start, self._read(first, end - first)[:, 1:]
+
+    @property
+    def _record(self) -> np.dtype:
+        return np.dtype((np.float64, 1 + self.dimensions))
+
+    def _read(self, first: int, count: int) -> np.ndarray:
+        return np.fromfile(self.file, self._record, count, offset=first * self._record.itemsize)
 
 
 def steering_vectors_of(run: Run) -> SteeringVectors:
@@ -96,13 +150,23 @@ def scan_rows(scanner: Scanner, rows: np.ndarray, cutoffs: np.ndarray | float = 
             f"Its embeddings have {rows.shape[1]} dimensions, and those of the run's model have "
             f"{dimensions}. It was made with another model."
         )
-    scores = _score(scanner, rows, cutoffs)
-    if scores.outliers >= max(_MIN_OUTLIERS, scores.is_usable.sum() / 2):
-        raise DietError(
-            "Its embeddings do not look like those that the run's model gives pictures. They are "
-            "another model's, or those of texts, or were centred or projected after they were made."
-        )
-    return scores
+    return _score(scanner, rows, cutoffs)
+
+
+def require_own_rows(index: Index, counts: Sequence[Counter[str]]) -> None:
+    """Refuse an index with rows that the scan cannot judge. `counts` has each shard's."""
+    pairs = zip(index.shards, counts, strict=True)
+    if not (shards := [shard for shard, its in pairs if its["foreign"]]):
+        return
+    foreign = sum(its["foreign"] for its in counts)
+    names = [shard.path.relative_to(index.path).as_posix() for shard in shards]
+    where = f", in {quoted_list(names)}," if index.folders else ""
+    raise DietError(
+        f"{index.path} cannot be used as an index. {foreign:,} of its "
+        f"{pluralize(index.rows, 'row')}{where} do not look like the embeddings that the run's "
+        "model gives pictures, so the scan cannot judge them. They are another model's, or those "
+        "of texts, or were centred or projected after they were made."
+    )
 
 
 def patch_rows(
@@ -171,14 +235,13 @@ def _score(scanner: Scanner, rows: np.ndarray, cutoffs: np.ndarray | float = 0) 
         lengths = np.sqrt(np.einsum("nd,nd->n", rows32, rows32))
         is_usable = np.isfinite(lengths) & (lengths > 0)
         products = rows32 @ np.array([*means, scanner.cone]).T / lengths[:, None]  # [N, C + 1]
-    outliers = int((products[is_usable, -1] < 1).sum())
     upper_bounds = products[:, :-1] - [offsets.mean() for _, offsets in functions]
     is_candidate = is_usable[:, None] & (upper_bounds > cutoffs - _BORDERLINE)
     values = np.full(upper_bounds.shape, -np.inf)
     for concept in np.flatnonzero(is_candidate.any(0)):
         candidates = is_candidate[:, concept]
         values[candidates, concept] = _exact_scores(*functions[concept], rows[candidates])
-    return RowScores(values, is_usable, outliers)
+    return RowScores(values, is_usable, products[is_usable, -1])
 
 
 def _exact_scores(directions: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:

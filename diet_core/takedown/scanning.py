@@ -1,8 +1,10 @@
 """Scan a whole index, and list each concept's hits and nearest misses."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,18 +12,12 @@ import numpy as np
 
 from diet_core.data.files import StrPath
 from diet_core.records.run import Run
-from diet_core.takedown.index import (
-    RowBatch,
-    Shard,
-    StoredIndex,
-    batches_of,
-    blaming_file,
-    checkpoints_for,
-    open_index,
-)
-from diet_core.takedown.rows import scan_rows
+from diet_core.takedown.checkpoints import checkpoints_for
+from diet_core.takedown.index import Index, open_index
+from diet_core.takedown.rows import require_own_rows, scan_rows
 from diet_core.takedown.scanner import Scanner, scanner_of
-from diet_core.utils.atomic_files import atomic_file, require_writable_file, write_files
+from diet_core.takedown.shards import Shard, blaming_file
+from diet_core.utils.atomic_files import atomic_file, require_writable_file
 from diet_core.utils.errors import require_type
 from diet_core.utils.phrasing import spreadsheet_cell
 from diet_core.utils.progress import Progress, Work, drain
@@ -62,28 +58,32 @@ class Scan:
 def scan(run: Run, index: StrPath | np.ndarray) -> list[Hit]:
     """Return the lines of `diet scan`, for a stored index or for embeddings in memory."""
     require_type(run, Run, "load_run(folder)")
-    scanner = drain(scanner_of(run))
-    if isinstance(index, np.ndarray):
-        with blaming_file("The array"):
-            parts = [drain(_scan_batches(scanner, batches_of(index), 0, len(index)))]
-    else:
-        opened = open_index(Path(index))
-        parts = [drain(_scan_shard(scanner, opened, *shard)) for shard in opened.numbered_shards()]
+    scanner, opened = drain(scanner_of(run)), open_index(index)
+    results = (drain(_scan_shard(scanner, opened, *shard)) for shard in opened.numbered_shards())
+    parts, counts = zip(*results, strict=True)
+    require_own_rows(opened, counts)
     return list(_merge(run.metadata.concepts, parts))
 
 
 def write_scan(
-    scanner: Scanner, concepts: Sequence[str], index: StoredIndex, out: Path, *, force: bool
+    scanner: Scanner, concepts: Sequence[str], index: Index, out: Path, *, force: bool
 ) -> Work[Scan]:
     """Scan an index into a CSV file. Shards that an earlier attempt finished are not read again."""
+
+    def save_entries(first_row: int, shard: Shard, draft: Path) -> Work[Counter[str]]:
+        entries, counts = yield from _scan_shard(scanner, index, first_row, shard)
+        draft.write_bytes(entries.tobytes())
+        return counts
+
     require_writable_file(out, force=force)
-    with checkpoints_for(out, "scan", *vars(scanner).values()) as checkpoints:
-        parts = []
+    with checkpoints_for(out, *vars(scanner).values()) as checkpoints:
+        parts, counts = [], []
         for first_row, shard in index.numbered_shards():
-            if not (file := checkpoints.file_of(first_row, shard)).exists():
-                entries = yield from _scan_shard(scanner, index, first_row, shard)
-                write_files({file: entries.tobytes()}, force=True)
+            step = partial(save_entries, first_row, shard)
+            file, shard_counts = yield from checkpoints.once("scan", first_row, shard, step)
             parts.append(np.fromfile(file, _ENTRY))
+            counts.append(shard_counts)
+        require_own_rows(index, counts)
         scan = _merge(concepts, parts)
         with (
             atomic_file(out, force=force) as draft,
@@ -97,35 +97,32 @@ def write_scan(
 
 
 def _scan_shard(
-    scanner: Scanner, index: StoredIndex, first_row: int, shard: Shard
-) -> Work[np.ndarray]:
-    with blaming_file(shard.path):
-        return (yield from _scan_batches(scanner, shard.batches(), first_row, index.rows))
-
-
-def _scan_batches(
-    scanner: Scanner, batches: Iterable[RowBatch], first_row: int, total: int
-) -> Work[np.ndarray]:
-    """Return entries for the hits, the nearest misses and the unusable rows, in no order."""
-    entries, misses = [np.empty(0, _ENTRY)], np.empty(0, _ENTRY)
+    scanner: Scanner, index: Index, first_row: int, shard: Shard
+) -> Work[tuple[np.ndarray, Counter[str]]]:
+    """Return entries for the hits, the nearest misses and the unusable rows, and the counts."""
+    entries, misses, counts = [np.empty(0, _ENTRY)], np.empty(0, _ENTRY), Counter[str]()
     cutoffs = np.full(scanner.concepts.max() + 1, -np.inf)  # what a miss has to beat to be listed
-    for batch in batches:
-        start = first_row + batch.start
-        yield Progress("Scanning", start, total)
-        scores = scan_rows(scanner, batch.embeddings, cutoffs)
-        rows, concepts = (scores.values >= 0).nonzero()
-        entries.append(_entries(start + rows, concepts, scores.values[rows, concepts]))
-        entries.append(_entries(start + np.flatnonzero(~scores.is_usable), _UNUSABLE, 0))
+    with blaming_file(shard.path):
+        for offset, embeddings in shard.batches():
+            start = first_row + offset
+            yield Progress("Scanning", start, index.rows)
+            scores = scan_rows(scanner, embeddings, cutoffs)
+            counts.update(scores.counts)
+            rows, concepts = (scores.values >= 0).nonzero()
+            entries.append(_entries(start + rows, concepts, scores.values[rows, concepts]))
+            entries.append(_entries(start + np.flatnonzero(~scores.is_usable), _UNUSABLE, 0))
+            misses = _nearest(np.concatenate([misses, _best_misses(start, scores.values)]))
+            for concept in np.flatnonzero(np.bincount(misses["concept"]) == _NEAR_MISSES):
+                cutoffs[concept] = misses["score"][misses["concept"] == concept].min()
+    return np.concatenate([*entries, misses]), counts
 
-        miss_scores = np.where(scores.values < 0, scores.values, -np.inf)
-        last = -min(_NEAR_MISSES, len(miss_scores))
-        is_near = miss_scores >= np.partition(miss_scores, last, 0)[last]
-        rows, concepts = (is_near & (miss_scores > -np.inf)).nonzero()
-        new_misses = _entries(start + rows, concepts, miss_scores[rows, concepts])
-        misses = _nearest(np.concatenate([misses, new_misses]))
-        for concept in np.flatnonzero(np.bincount(misses["concept"]) == _NEAR_MISSES):
-            cutoffs[concept] = misses["score"][misses["concept"] == concept].min()
-    return np.concatenate([*entries, misses])
+
+def _best_misses(start: int, scores: np.ndarray) -> np.ndarray:
+    miss_scores = np.where(scores < 0, scores, -np.inf)
+    last = -min(_NEAR_MISSES, len(miss_scores))
+    is_near = miss_scores >= np.partition(miss_scores, last, 0)[last]
+    rows, concepts = (is_near & (miss_scores > -np.inf)).nonzero()
+    return _entries(start + rows, concepts, miss_scores[rows, concepts])
 
 
 def _merge(concepts: Sequence[str], parts: Sequence[np.ndarray]) -> Scan:

@@ -7,10 +7,11 @@ Shapes: N rows, L labels, D dimensions.
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,32 +21,35 @@ from torch import Tensor
 from diet_core.audit.pictures import AuditPictures, ModelPair
 from diet_core.audit.runner import Audit, audit, read_checks, read_wordings
 from diet_core.data.class_names import spellings_in
+from diet_core.data.files import StrPath
 from diet_core.data.templates import AUDIT_TEMPLATES
 from diet_core.models.encoder import load_encoder
 from diet_core.records.run import Run, is_muted
 from diet_core.records.verdict_limits import FIRST_RESULTS
+from diet_core.takedown.checkpoints import sha256_of
 from diet_core.takedown.checks import (
     USUAL_CHECKS,
     ConceptSearches,
     IndexRecord,
     IndexSearches,
-    RowSource,
     Search,
 )
-from diet_core.takedown.index import RowBatch, StoredIndex, blaming_file, open_index
+from diet_core.takedown.index import Index, as_path, open_index
 from diet_core.takedown.policy import Takedown, implied_policy, policy_of
 from diet_core.takedown.rows import (
     SteeringVectors,
     patch_rows,
+    require_own_rows,
     scan_rows,
     steering_vectors_of,
     was_patched,
 )
 from diet_core.takedown.scanner import Scanner, scanner_of
+from diet_core.takedown.shards import LABEL_COLUMN, blaming_file
+from diet_core.utils.errors import DietWarning
 from diet_core.utils.progress import Progress, Work
 from diet_core.words.vocabulary import kinds_of
 
-_LABEL_COLUMN = "label"
 _QUERIES_AT_ONCE = 1024
 _LABEL_SAMPLE_SIZE = 20_000
 _cached_spellings = lru_cache(2**16)(spellings_in)
@@ -53,10 +57,20 @@ _cached_spellings = lru_cache(2**16)(spellings_in)
 
 @dataclass(frozen=True)
 class _ConceptRows:
-    """The numbers of the rows that show a concept, and how they were found."""
+    """The numbers of the rows that show a concept, by their labels and by the scan."""
 
-    rows: np.ndarray
-    source: RowSource
+    labelled: np.ndarray
+    hits: np.ndarray
+    disputed: np.ndarray  # the hits whose label names something else
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.union1d(self.labelled, self.hits)
+
+    @property
+    def undisputed(self) -> np.ndarray:
+        """The rows that the checks for harm leave out. To move a wrong hit is harm."""
+        return np.setdiff1d(self.rows, self.disputed) if len(self.labelled) else self.hits
 
 
 @dataclass(frozen=True)
@@ -142,12 +156,14 @@ class _MustFail:
     ) -> ConceptSearches:
         def search(query: str, after: _TopResults) -> Search:
             tops = (self._before.rows(query), after.rows(query))
-            old, new = (int(np.isin(top, concept.rows).sum()) for top in tops)
-            return Search(query, old, new, self._are_muted[query])
+            old, new = (int(np.isin(top, rows).sum()) for top in tops)
+            labelled = int(np.isin(tops[1], concept.labelled).sum())
+            return Search(query, old, new, self._are_muted[query], labelled)
 
+        rows = concept.rows
         return ConceptSearches(
-            len(concept.rows),
-            concept.source,
+            len(rows),
+            len(concept.labelled),
             fitted=[search(query, self._after) for query in queries.fitted],
             held_out=[search(query, self._after) for query in queries.held_out],
             unedited=[search(query, self._unedited) for query in queries.names if is_patched],
@@ -161,20 +177,21 @@ def audit_index(
     wordings: Sequence[str],
     checks: Sequence[str],
     *,
-    path: Path,
+    path: StrPath,
 ) -> Work[Audit]:
     """Audit a run on a stored index."""
     read_checks(checks, IndexSearches)  # refuses a mistyped name before the slow searches
-    searches = yield from _search_index(run, open_index(path), wordings)
+    index = open_index(as_path(path, "The index of an audit is a path"))
+    searches = yield from _search_index(run, index, wordings)
     return (yield from audit(run, pictures, concept, (), checks or USUAL_CHECKS, supplied=searches))
 
 
-def _search_index(run: Run, index: StoredIndex, wordings: Sequence[str]) -> Work[IndexSearches]:
+def _search_index(run: Run, index: Index, wordings: Sequence[str]) -> Work[IndexSearches]:
     policy, steering = policy_of(run) or implied_policy(run), steering_vectors_of(run)
     wordings = read_wordings(wordings, most=None)
     scanner = yield from scanner_of(run)
     concept_rows = yield from _find_concept_rows(scanner, steering, policy.takedowns, index)
-    rows_of_any_concept = np.unique(np.concatenate([concept.rows for concept in concept_rows]))
+    rows_of_any_concept = np.unique(np.concatenate([each.undisputed for each in concept_rows]))
 
     encoder = yield from load_encoder(run.settings.model, run.settings.portable_precision)
     models = ModelPair(run, encoder)
@@ -219,60 +236,72 @@ def _search_index(run: Run, index: StoredIndex, wordings: Sequence[str]) -> Work
 
 
 def _find_concept_rows(
-    scanner: Scanner, steering: SteeringVectors, takedowns: Sequence[Takedown], index: StoredIndex
+    scanner: Scanner, steering: SteeringVectors, takedowns: Sequence[Takedown], index: Index
 ) -> Work[list[_ConceptRows]]:
-    """Return each concept's rows: by the label column if any label names it, else by the scan."""
-    scanned: list[list[int]] = [[] for _ in takedowns]
-    labelled: list[list[int]] = [[] for _ in takedowns]
+    """Return each concept's rows. Labels may cover only a sample, so the scan counts as well."""
+    hits: list[list[int]] = [[] for _ in takedowns]
+    unusable, counts = [], []
+    for first_row, shard in index.numbered_shards():
+        counts.append(Counter[str]())
+        with blaming_file(shard.path):
+            for start, embeddings in shard.batches():
+                yield Progress("Finding the concepts' rows", first_row + start, index.rows)
+                scores = scan_rows(scanner, embeddings)
+                counts[-1].update(scores.counts)
+                unusable.append(first_row + start + np.flatnonzero(~scores.is_usable))
+                is_hit = scores.values >= 0
+                is_hit[:, steering.concepts] |= was_patched(steering, embeddings)
+                for row, concept in zip(*is_hit.nonzero(), strict=True):
+                    hits[concept].append(first_row + start + row)
+    require_own_rows(index, counts)
+    named, has_label = _read_labels(takedowns, index)
+    found = []
+    for its_named, its_hits in zip(named, (np.array(rows, int) for rows in hits), strict=True):
+        labelled = np.setdiff1d(np.array(its_named, int), np.concatenate(unusable))
+        disputed = np.setdiff1d(its_hits[has_label[its_hits]], labelled)
+        found.append(_ConceptRows(labelled, its_hits, disputed))
+    return found
+
+
+def _read_labels(takedowns: Sequence[Takedown], index: Index) -> tuple[list[list[int]], np.ndarray]:
+    """Return the rows whose label names each concept, and for every row whether it has a label."""
     concepts_by_spelling: dict[str, set[int]] = {}
     for concept, takedown in enumerate(takedowns):
         for name in (takedown.name, *takedown.also, *kinds_of(takedown.name)):
             for spelling in spellings_in(name):
                 concepts_by_spelling.setdefault(spelling, set()).add(concept)
+    named: list[list[int]] = [[] for _ in takedowns]
+    has_label, has_words = np.zeros(index.rows, bool), False
     for first_row, shard in index.numbered_shards():
         with blaming_file(shard.path):
-            for batch in shard.batches():
-                start = first_row + batch.start
-                yield Progress("Finding the concepts' rows", start, index.rows)
-                is_hit = scan_rows(scanner, batch.embeddings).values >= 0
-                is_hit[:, steering.concepts] |= was_patched(steering, batch.embeddings)
-                for row, concept in zip(*is_hit.nonzero(), strict=True):
-                    scanned[concept].append(start + row)
-                for row, concept in _labelled(batch, concepts_by_spelling):
-                    labelled[concept].append(start + row)
-    return [
-        _ConceptRows(np.array(rows or hits, int), "the label column" if rows else "the scan")
-        for rows, hits in zip(labelled, scanned, strict=True)
-    ]
+            for row, labels in enumerate(shard.labels(), first_row):
+                for label in labels:
+                    has_label[row] = True
+                    has_words = has_words or any(map(str.isalpha, label))
+                    for spelling in _cached_spellings(label):
+                        for concept in concepts_by_spelling.get(spelling, ()):
+                            named[concept].append(row)
+    if has_label.any() and not has_words:
+        warnings.warn(
+            f"The index's column {LABEL_COLUMN} holds numbers and no names for them, so only the "
+            "scan says which rows show a concept. Put the names into that column.",
+            DietWarning,
+            stacklevel=2,
+        )
+    return named, has_label
 
 
-def _labelled(batch: RowBatch, by_spelling: Mapping[str, set[int]]) -> set[tuple[int, int]]:
-    """Return a pair (row, concept) for each concept that a row's label, or list of them, names."""
-    if batch.columns is None or _LABEL_COLUMN not in batch.columns.column_names:
-        return set()
-    return {
-        (row, concept)
-        for row, cell in enumerate(batch.columns[_LABEL_COLUMN].to_pylist())
-        for label in (cell if isinstance(cell, list) else [cell])
-        if isinstance(label, str)
-        for spelling in _cached_spellings(label)
-        for concept in by_spelling.get(spelling, ())
-    }
-
-
-def _usable_rows(
-    scanner: Scanner, steering: SteeringVectors, index: StoredIndex
-) -> Iterator[_UnitRows]:
+def _usable_rows(scanner: Scanner, steering: SteeringVectors, index: Index) -> Iterator[_UnitRows]:
     for first_row, shard in index.numbered_shards():
         with blaming_file(shard.path):
-            for batch in shard.batches():
-                scores = scan_rows(scanner, batch.embeddings)
+            for start, embeddings in shard.batches():
+                scores = scan_rows(scanner, embeddings)
                 if not (usable := np.flatnonzero(scores.is_usable)).size:
                     continue
-                positions, moved = patch_rows(scanner, steering, batch.embeddings, scores)
-                old = _unit_tensor(batch.embeddings)
+                positions, moved = patch_rows(scanner, steering, embeddings, scores)
+                old = _unit_tensor(embeddings)
                 new = old.index_copy(0, torch.tensor(positions), _unit_tensor(moved))
-                numbers = torch.tensor(first_row + batch.start + usable)
+                numbers = torch.tensor(first_row + start + usable)
                 yield _UnitRows(numbers, old[usable], new[usable], len(positions))
 
 
@@ -280,10 +309,7 @@ def _unit_tensor(rows: np.ndarray) -> Tensor:
     return F.normalize(torch.from_numpy(np.array(rows, np.float32)), dim=-1)
 
 
-def _sha256(index: StoredIndex) -> str:
-    digests = []
-    for shard in index.shards:
-        with shard.path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+def _sha256(index: Index) -> str:
+    digests = [sha256_of(shard.path) for shard in index.shards]
     is_one_file = index.path.is_file()
     return digests[0] if is_one_file else hashlib.sha256("\n".join(digests).encode()).hexdigest()

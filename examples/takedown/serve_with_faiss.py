@@ -1,7 +1,7 @@
 """Serve a takedown from FAISS: upsert the changed rows, and embed queries with the edited model.
 
     pip install ".[faiss]"
-    python examples/takedown/serve_with_faiss.py RUN INDEX.parquet CHANGED.parquet QUERY...
+    python examples/takedown/serve_with_faiss.py RUN INDEX CHANGED.parquet QUERY...
 
 CHANGED.parquet is what `diet patch --changed-only` wrote for that index.
 """
@@ -15,6 +15,8 @@ from pathlib import Path
 import faiss
 import numpy as np
 import pyarrow.parquet as pq
+
+from diet_core.takedown.index import open_index
 
 RESULTS = 16
 
@@ -43,18 +45,22 @@ def main() -> None:
     parser.add_argument("queries", nargs="+")
     arguments = parser.parse_args()
 
-    # The store as it was before the takedown. A row's number is its id.
-    embeddings = np.stack(pq.read_table(arguments.index)["embedding"].to_numpy())
-    store = faiss.IndexIDMap2(faiss.IndexFlatIP(embeddings.shape[1]))
-    add(store, np.arange(len(embeddings)), embeddings)
+    # The store as it was before the takedown. A row's number is its id, so the shards have to be
+    # read in DIET Lab's order. Other readers put part-10 before part-2.
+    queries = embed_queries(arguments.run, arguments.queries)
+    store = faiss.IndexIDMap2(faiss.IndexFlatIP(queries.shape[1]))
+    for first_row, shard in open_index(arguments.index).numbered_shards():
+        for start, embeddings in shard.batches():
+            if (present := np.flatnonzero(np.isfinite(embeddings).all(1) & embeddings.any(1))).size:
+                add(store, first_row + start + present, embeddings[present])
 
     changed = pq.read_table(arguments.changed)
     if len(changed):
-        ids = changed["row"].to_numpy()
+        ids = changed.column(0).to_numpy()  # `row`, unless the index has a column of that name
         store.remove_ids(ids)
         add(store, ids, np.stack(changed["embedding"].to_numpy()))
 
-    _, rankings = store.search(embed_queries(arguments.run, arguments.queries), RESULTS)
+    _, rankings = store.search(queries, RESULTS)
     for query, rows in zip(arguments.queries, rankings, strict=True):
         print(f"{query}:", *rows[rows >= 0])
 

@@ -14,6 +14,7 @@ from diet_core.takedown import checks
 from diet_core.takedown.checks import ConceptSearches, IndexRecord, IndexSearches, Search
 from diet_core.takedown.policy import policy_of
 from diet_core.takedown.scanner import stored_scanner
+from diet_core.utils.errors import DietWarning
 from tests.takedown.conftest import BIRDS, with_scanner
 
 
@@ -69,13 +70,64 @@ def test_labels_show_what_the_scan_missed_and_that_gates_a_release(run, embeddin
         assert (status, report["index"]["concept_rows"]["bird"]) == (expected, "the label column")
 
 
+@pytest.mark.parametrize("labelled", [0, 5, 200])
+def test_a_takedown_that_leaves_the_concept_on_top_fails_however_many_rows_are_labelled(
+    run, embeddings, labelled, diet, tmp_path
+):
+    """The planted edit changes nothing. The labelled birds are the weakest."""
+    nothing = {name: (down, 0 * up) for name, (down, up) in run.result.edit.factors.items()}
+    planted = replace(
+        run.result, edit=Edit(nothing), image_embeddings=run.metadata.image_embeddings
+    )
+    save_run(replace(run, result_if_finished=planted), tmp_path / "run")
+    birds = (
+        embeddings[BIRDS[0]] + np.linspace(0, 0.3, 200)[:, None] * run.metadata.text_embeddings[0]
+    )
+    others = np.tile(np.delete(embeddings, BIRDS, 0), (10, 1))
+    labels = ["bird"] * labelled + [None] * (200 + len(others) - labelled)
+    table = pa.table({"embedding": list(np.vstack([birds, others])), "label": labels})
+    pq.write_table(table, index := tmp_path / "index.parquet")
+    flags = ("--strict", "--checks", "must_fail", "--concept", "bird")
+    status, _, findings = audited(diet, tmp_path / "run", index, *flags)
+    assert (status, findings["fitted", "bird"]["parts"]["a photo of a bird."]) == (3, [1, 1])
+
+
+@pytest.mark.parametrize("form", ["hub numbers", "hub lists", "folders", "bytes", "bare numbers"])
+def test_labels_are_found_in_each_form(run, embeddings, form, tmp_path, recwarn):
+    is_bird = np.isin(range(200), [*BIRDS[:2], 7])  # the scan misses row 7
+    classes = {"names": ["other", "bird"], "_type": "ClassLabel"}
+    labels, feature = {
+        "hub numbers": (is_bird.astype(int), classes),
+        "hub lists": ([[int(each)] for each in is_bird], {"feature": classes, "_type": "List"}),
+        "bare numbers": (is_bird.astype(int), {}),
+        "bytes": ([b"bird" if each else b"other" for each in is_bird], {}),
+        "folders": (np.where(is_bird, "bird", "other"), {}),
+    }[form]
+    metadata = {"huggingface": json.dumps({"info": {"features": {"label": feature}}})}
+    table = pa.table({"embedding": list(embeddings), "label": labels}, metadata=metadata)
+    pq.write_to_dataset(table, tmp_path, partition_cols=["label"] if form == "folders" else None)
+    (found,) = audit_run(run, index=tmp_path, checks="patched_rows", concept="bird").checks
+    if form == "bare numbers":
+        assert "4 rows, by the scan" in found.explanation
+        assert "holds numbers and no names" in str(recwarn.pop(DietWarning).message)
+    else:
+        assert "5 rows, 3 by the label column and 2 more by the scan" in found.explanation
+
+
+def test_many_wrong_hits_do_not_hide_labelled_rows():
+    searches = ConceptSearches(500, 10, [Search("q", 16, 4, True, 4)], [], [])
+    index = IndexSearches(IndexRecord("", "", 2000, 0, 0, {}), {"pug": searches}, {}, 0, 0)
+    assert index.most_allowed(500) > 4
+    assert checks.fitted(Concept(0, "pug"), index).status == "fail"
+
+
 @pytest.mark.parametrize(
     ("rows", "total", "found", "status"),
     [(16, 2000, 1, "pass"), (16, 2000, 3, "fail"), (99, 10**6, 1, "fail"), (1, 100, 1, "fail")],
 )
 def test_a_query_may_find_only_what_chance_would(rows, total, found, status):
     fitted, held_out = ([Search("q", 16, found, True)] * count for count in (3, 2))
-    searches = ConceptSearches(rows, "the scan", fitted, held_out, [])
+    searches = ConceptSearches(rows, 0, fitted, held_out, [])
     index = IndexSearches(IndexRecord("", "", total, 0, 0, {}), {"pug": searches}, {}, 0, 0)
     for question in (checks.fitted, checks.held_out):
         assert question(Concept(0, "pug"), index).status == status

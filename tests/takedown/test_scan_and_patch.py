@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from diet_core import DietError, patch, scan
 from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.takedown import patching, scanning
 from diet_core.takedown.scanner import stored_scanner
+from diet_core.utils.atomic_files import npy_bytes
 from tests.takedown.conftest import BIRDS, unit
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "takedown"
@@ -133,8 +135,10 @@ def test_a_folder_goes_on_after_its_last_whole_shard(
     assert diet(*command, tmp_path / "out.parquet")[0] == 130
     assert not (tmp_path / "out.parquet").exists()
     np.save(index / "part-9.npy", embeddings[50:100])  # so it is no longer the file that was read
+    finished = [file.with_suffix("") for file in tmp_path.glob(".out*/*.json")]
+    os.truncate(max(finished, key=lambda file: file.stat().st_mtime_ns), 8)  # that of part-10
     assert diet(*command, tmp_path / "out.parquet")[0] == 0
-    assert batches[4:] == [embeddings[50].tobytes(), embeddings[150].tobytes()]
+    assert batches[4:] == [embeddings[row].tobytes() for row in (50, 100, 150)]
     whole, out = (
         {p.name: p.read_bytes() for p in path.iterdir()} if path.is_dir() else path.read_bytes()
         for path in (tmp_path / "whole.parquet", tmp_path / "out.parquet")
@@ -147,6 +151,10 @@ def test_a_folder_goes_on_after_its_last_whole_shard(
     [
         (lambda rows: rows[:, :-1], "dimensions.*another model"),
         (lambda rows: -rows, "another model's"),
+        (lambda rows: np.vstack([-rows[:80], rows[80:]]), "80 of its 200 rows"),
+        (lambda rows: np.vstack([rows, -rows[:1]]), "1 of its 201 rows"),
+        (lambda rows: npy_bytes(rows[:32]) + npy_bytes(rows[32:]), "More data follows"),
+        (lambda rows: npy_bytes({"a.jpg": rows[0]}), "pickled"),
         (lambda rows: rows - rows.mean(0), "centred"),
         (lambda rows: (127 * rows).astype(np.int8), "int8"),
         (lambda rows: rows[0], "shape"),
@@ -192,18 +200,21 @@ def test_an_edit_that_moves_every_picture_can_be_scanned_for_but_not_patched(tin
 
 @pytest.mark.slow
 def test_dask_gives_the_same_rows_on_two_workers(run, saved, embeddings, tmp_path, monkeypatch):
-    index = shards(tmp_path / "index", embeddings, ".parquet")
+    table = table_of(embeddings).append_column("tenant", [["a", "b"] * 100])
+    pq.write_to_dataset(table, index := tmp_path / "index", partition_cols=["tenant"])
     patch(run, index, tmp_path / "ours")
     script = EXAMPLES / "patch_with_dask.py"
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES.parents[1]))  # the package need not be installed
     subprocess.run([sys.executable, script, saved, index, tmp_path / "dask"], check=True)
-    ours, theirs = (pq.read_table(tmp_path / name).sort_by("id") for name in ("ours", "dask"))
-    assert theirs.to_pydict() == ours.to_pydict() != table_of(embeddings).sort_by("id").to_pydict()
+    before, ours, theirs = (pq.read_table(tmp_path / name) for name in ("index", "ours", "dask"))
+    assert theirs == ours != before
+    assert theirs.drop("embedding") == before.drop("embedding")
 
 
 @pytest.mark.slow
-def test_faiss_serves_the_upserted_rows(run, saved, embeddings, tmp_path):
-    pq.write_table(table_of(embeddings), index := tmp_path / "index.parquet")
+def test_faiss_serves_the_upserted_rows(run, saved, embeddings, tmp_path, monkeypatch):
+    index = shards(tmp_path / "index", embeddings, ".parquet")
+    monkeypatch.setenv("PYTHONPATH", str(EXAMPLES.parents[1]))
     patch(run, index, rows := tmp_path / "rows.parquet", changed_only=True)
     script = EXAMPLES / "serve_with_faiss.py"
     output = subprocess.check_output(

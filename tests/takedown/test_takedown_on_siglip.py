@@ -49,6 +49,7 @@ def test_a_policy_takes_a_breed_out_of_an_index_and_leaves_the_others(few_breeds
     patched, steering = patch(run, rows), steering_vectors_of(run)
     assert np.flatnonzero((patched != rows).any(1)).tolist() == sorted(hits)
     assert np.flatnonzero(was_patched(steering, patched)).tolist() == sorted(hits)
+    assert (patch(run, patched) == patched).all()  # and moved rows pass for the model's own
     prompt, target_score = steering.prompts[0], steering.target_scores[0]
     assert np.median(patched[is_pug] @ prompt) < np.median(rows[~is_pug] @ prompt)
 

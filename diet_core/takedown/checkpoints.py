@@ -1,0 +1,78 @@
+"""Keep the results of finished shards, so that a job that was killed goes on after them."""
+
+import hashlib
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from diet_core.takedown.shards import Shard
+from diet_core.utils.atomic_files import atomic_file, write_files
+from diet_core.utils.errors import DietError
+from diet_core.utils.progress import Work
+from diet_core.version import __version__
+
+ShardStep = Callable[[Path], Work[Counter[str]]]  # writes a file, and returns its counts of rows
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """A job's folder. Each file in it is named by a hash of all that went into it."""
+
+    folder: Path
+    job: str
+
+    def once(
+        self, name: str, first_row: int, shard: Shard, step: ShardStep
+    ) -> Work[tuple[Path, Counter[str]]]:
+        """Take a step, unless an earlier attempt left its file whole. Return file and counts."""
+        status = shard.path.stat()
+        inputs = (self.job, name, shard.path.resolve(), first_row, status.st_size)
+        file = (
+            self.folder / hashlib.sha256(ascii((inputs, status.st_mtime_ns)).encode()).hexdigest()
+        )
+        receipt = file.with_suffix(".json")
+        with suppress(FileNotFoundError, ValueError):
+            digest, counts = json.loads(receipt.read_bytes())
+            if digest == sha256_of(file):
+                return file, Counter(counts)
+        with atomic_file(file, force=True) as draft:
+            counts = yield from step(draft)
+        write_files({receipt: json.dumps([sha256_of(file), counts])}, force=True)
+        return file, counts
+
+
+@contextmanager
+def checkpoints_for(out: Path, *arrays: np.ndarray) -> Iterator[Checkpoints]:
+    """Yield a job's checkpoints, and delete them on success. `arrays` are the job's parameters."""
+    folder = out.resolve().with_name(f".{out.resolve().name}.diet-unfinished")
+    folder.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+    lock, is_worth_keeping = FileLock(folder / "lock", blocking=False), True
+    try:
+        lock.acquire()
+    except Timeout:
+        raise DietError(f"Another command is writing {out}.") from None
+    try:
+        yield Checkpoints(folder, f"{__version__} {digest}")
+        is_worth_keeping = False
+    except DietError as error:
+        if isinstance(cause := error.__cause__, OSError):  # name the output, not a checkpoint
+            raise DietError(f"Cannot write {out}: {cause.strerror or cause}.") from cause
+        is_worth_keeping = len(list(folder.glob("*.json"))) > 1  # as when one shard is damaged
+        raise
+    finally:
+        lock.release()
+        if not is_worth_keeping or all(file.name == "lock" for file in folder.iterdir()):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
