@@ -4,6 +4,7 @@ MEGABYTE = 1_000_000
 
 IMAGE_BYTES = 200 * MEGABYTE
 IMAGE_PIXELS = 150_000_000
+IMAGE_SIDE = 1_000_000  # in pixels. A decoder needs memory for each row, however short it is
 UNPACKED_BYTES = 8_000 * MEGABYTE  # of one archive
 FILES = 200_000  # in one folder or archive
 CONCEPTS = 16  # forgotten in one run

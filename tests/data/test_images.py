@@ -1,13 +1,16 @@
+import io
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from diet_core import DietError, Task, embed, unlearn
-from diet_core.data import limits
+from diet_core.data import images, limits
 from diet_core.data.files import ImageFile, find_files
-from diet_core.data.images import open_image
+from diet_core.data.images import decode_image, open_image
 from diet_core.data.split import split_task
 
 
@@ -75,11 +78,11 @@ def test_a_jpeg_may_lack_its_last_bytes_but_not_its_lower_half(birds, tmp_path):
 
 
 def test_pil_images_stand_for_their_files(birds, quick):
-    images = [Image.open(path) for path in birds[:4]]
-    run = unlearn(Task.from_pictures(images, "bird", "flag"), quick())
+    opened = [Image.open(path) for path in birds[:4]]
+    run = unlearn(Task.from_pictures(opened, "bird", "flag"), quick())
     assert run.metadata.count("shot") == 4
-    assert np.array_equal(embed(run, [images[0], birds[1]]), embed(run, birds[:2]))
-    assert embed(run, images[0]).shape[0] == 1
+    assert np.array_equal(embed(run, [opened[0], birds[1]]), embed(run, birds[:2]))
+    assert embed(run, opened[0]).shape[0] == 1
     with pytest.raises(DietError, match="a path or a PIL image"):
         embed(run, np.zeros((8, 8, 3)))
 
@@ -136,3 +139,88 @@ def test_class_folders_become_a_dataset(birds, tmp_path, wrapper):
     assert (task.retain, len(*task.concepts.values())) == (("Great Dane",), 2)
     with pytest.raises(DietError, match="closest names are: pug"):
         Task.from_folders(tmp_path / "a.zip", "pog")
+
+
+def encoded(image, kind="PNG", orientation=1, **options):
+    exif, buffer = Image.Exif(), io.BytesIO()
+    exif[0x0112] = orientation
+    image.save(buffer, kind, exif=exif, **options)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("shape", [(50, 71), (71, 50), (20, 71)])
+def test_strips_give_the_pixels_of_the_whole(monkeypatch, orientation, shape):
+    monkeypatch.setattr(images, "_WORKING_SIDE", 16)
+    monkeypatch.setattr(images, "_STRIP_PIXELS", 300)
+    noise = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+    content = encoded(Image.fromarray(noise), orientation=orientation)
+    whole = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).reduce(min(shape) // 16)
+    assert difference(decode_image(content, "a.png"), whole) == 0
+
+
+def test_the_background_and_the_white_level_are_those_of_the_whole_picture(monkeypatch):
+    monkeypatch.setattr(images, "_STRIP_PIXELS", 8)
+    drawing, deep = Image.new("RGBA", (8, 8)), Image.new("F", (8, 8), 1)
+    drawing.putpixel((0, 0), (255, 255, 255, 255))
+    assert decode_image(encoded(drawing), "a.png").getpixel((4, 4)) == (0, 0, 0)
+    drawing.putpixel((7, 7), (0, 0, 0, 255))
+    assert decode_image(encoded(drawing), "a.png").getpixel((1, 0)) == (255, 255, 255)
+    deep.putpixel((7, 7), 255)
+    assert decode_image(encoded(deep, "TIFF"), "a.tif").getpixel((0, 0)) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "limit"),
+    [
+        ("WEBP", {}, 1),
+        ("JPEG", {"progressive": True, "subsampling": 0}, 2),
+        ("TIFF", {"orientation": 6}, 2),
+        ("TIFF", {"compression": "tiff_lzw", "strip_size": 10**9}, 3),
+    ],
+)
+def test_a_format_whose_decoder_needs_more_has_a_lower_limit(monkeypatch, kind, options, limit):
+    monkeypatch.setattr(images, "_DECODER_BYTES", 30_000_000)
+    picture = Image.new("RGB", (2000, 2000))
+    assert decode_image(encoded(picture), "a").size == picture.size
+    with pytest.raises(DietError, match=f"limit of {limit} megapixels for a file of its kind"):
+        decode_image(encoded(picture, kind, **options), "a")
+
+
+def test_a_very_long_picture_is_reduced_too(monkeypatch):
+    monkeypatch.setattr(images, "_MOST_KEPT_PIXELS", 1000)
+    assert decode_image(encoded(Image.new("RGB", (400, 10))), "a.png").size == (200, 5)
+    with pytest.raises(DietError, match="longer than the limit"):
+        decode_image(encoded(Image.new("1", (limits.IMAGE_SIDE + 1, 1))), "a.png")
+
+
+MEASURE = """
+import re, sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from diet_core.data.images import decode_image
+
+def kilobytes(key):
+    return int(re.search(key + r":\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+content, before = Path(sys.argv[1]).read_bytes(), kilobytes("VmRSS")
+list(ThreadPoolExecutor(2).map(decode_image, [content] * 2, "ab"))
+print(kilobytes("VmHWM") - before)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    ("mode", "kind", "options"),
+    [
+        ("RGBA", "PNG", {"orientation": 6, "compress_level": 1}),
+        ("F", "TIFF", {"compression": "packbits"}),
+    ],
+)
+def test_two_pictures_at_the_limit_are_read_in_a_gigabyte(tmp_path, mode, kind, options):
+    picture = Image.new(mode, (12_200, 12_200))
+    (tmp_path / "a").write_bytes(encoded(picture, kind, **options))
+    picture.close()
+    peak = subprocess.check_output([sys.executable, "-c", MEASURE, tmp_path / "a"])
+    assert 1024 * int(peak) < 10**9
