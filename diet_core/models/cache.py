@@ -3,6 +3,7 @@
 import hashlib
 import os
 import uuid
+import zlib
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -15,10 +16,14 @@ from diet_core.utils.errors import DietError
 from diet_core.utils.paths import cache_folder
 
 _DEFAULT_GIGABYTES = "2"
+_CHECKSUM_BYTES = 4
 
 
 class DiskCache:
-    """Tensors by key, in a file each. A damaged entry is a miss, and a full disk stores nothing."""
+    """Tensors by key. A damaged entry is a miss, and a full disk stores nothing.
+
+    An entry's file holds a checksum, and then the tensor in the safetensors format.
+    """
 
     def __init__(self, beside: Path | None = None) -> None:
         """Use the user's cache, or the folder `beside`, which is not made again once deleted."""
@@ -35,7 +40,11 @@ class DiskCache:
     def get(self, key: str) -> Tensor | None:
         path = self._path(key)
         try:
-            tensor = load(path.read_bytes())["tensor"]
+            with path.open("rb") as file:
+                checksum, content = file.read(_CHECKSUM_BYTES), file.read()
+            if checksum != _checksum(key, content):
+                return None
+            tensor = load(content)["tensor"]
         except (OSError, KeyError, SafetensorError):
             return None
         with suppress(OSError):
@@ -44,10 +53,14 @@ class DiskCache:
 
     def put(self, key: str, tensor: Tensor) -> None:
         draft = self.folder / f"{uuid.uuid4().hex}.draft"
-        with suppress(OSError):
+        content = save({"tensor": tensor.contiguous()})
+        try:
             self.folder.mkdir(parents=self._is_shared, exist_ok=True)
-            draft.write_bytes(save({"tensor": tensor.contiguous()}))
+            draft.write_bytes(_checksum(key, content) + content)
             draft.replace(self._path(key))
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()
 
     def trim(self) -> None:
         """Delete the least recently used entries past the size cap."""
@@ -60,7 +73,12 @@ class DiskCache:
                         os.unlink(entry)
 
     def _path(self, key: str) -> Path:
-        return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.safetensors"
+        return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()}.entry"
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    """It covers the key too, so that another entry's content is not taken for this one's."""
+    return zlib.crc32(content, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES, "big")
 
 
 class FeatureCache:

@@ -64,7 +64,7 @@ def test_uploads_leave_nothing_behind(visit, lab, birds):
     page.upload(birds[2:4], "my own bird", "a private name")
     run = page.make_run()
     folder = lab.sessions.get(page.visitor).folder
-    assert len(list(folder.rglob("*.safetensors"))) == 4  # the earlier run can still be audited
+    assert len(list(folder.rglob("*.entry"))) == 4  # the earlier run can still be audited
     page.leave()
     assert not folder.exists()
     with pytest.raises(RefusedError, match="was deleted"):

@@ -1,7 +1,9 @@
+import errno
 import os
 import shutil
 
 import torch
+from safetensors.torch import save
 
 from diet_core import Task, unlearn
 from diet_core.models.cache import DiskCache
@@ -46,3 +48,27 @@ def test_a_cache_that_cannot_be_read_is_empty(small_task, quick, tmp_path, monke
     monkeypatch.setenv("DIET_CACHE", str(tmp_path / ("x" * 300)))
     assert estimate(small_task, quick()).seconds > 0
     assert unlearn(small_task, quick()).result.ending == "epochs"
+
+
+def test_an_entry_with_any_byte_changed_is_a_miss(tmp_path):
+    cache, tensor = DiskCache(tmp_path), torch.arange(6.0).view(2, 3)
+    cache.put("a", tensor)
+    content = cache._path("a").read_bytes()
+    assert torch.equal(cache.get("a"), tensor)
+    for place, byte in enumerate(content):
+        cache._path("a").write_bytes(content[:place] + bytes([byte ^ 1]) + content[place + 1 :])
+        assert cache.get("a") is None
+    for other in (content, save({"tensor": tensor})):  # another key's, and one with no checksum
+        cache._path("b").write_bytes(other)
+        assert cache.get("b") is None
+
+
+def test_a_full_disk_leaves_no_draft(tmp_path, monkeypatch):
+    def fill_up(path, content):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("pathlib.Path.write_bytes", fill_up)
+    cache = DiskCache(tmp_path)
+    cache.put("a", torch.zeros(3))
+    assert list(cache.folder.iterdir()) == []
