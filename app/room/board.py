@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -28,10 +29,10 @@ class Standing:
 
 
 def standings(register: Register) -> list[Standing]:
-    points = [entry.score.points for _, entry in register.entries if entry.score]
+    points = sorted(entry.score.points for _, entry in register.entries if entry.score)
 
     def rank(entry: ChallengeEntry) -> int | None:
-        return 1 + sum(other > entry.score.points for other in points) if entry.score else None
+        return 1 + len(points) - bisect_right(points, entry.score.points) if entry.score else None
 
     rows = (Standing(rank(entry), student, entry) for student, entry in register.entries)
     return sorted(rows, key=lambda row: (row.rank is None, row.rank, row.student.number))

@@ -5,8 +5,9 @@ from statistics import mean
 import pytest
 
 from app.room import judge
+from app.room.board import standings
 from app.room.challenge import challenge_task
-from app.room.register import Register
+from app.room.register import ChallengeEntry, Register, Score, Student
 from benchmarks.load.page_client import RefusedError
 from diet_core import Settings, unlearn
 from diet_core.audit.exact_tests import hypergeometric_quantile
@@ -133,3 +134,14 @@ def test_a_method_that_does_not_train_can_be_handed_in(hiding):
     hiding.with_run(family="other", other_method="null-space", lambda_rep=3).act("hand_in")
     ((rank, *_),) = hiding.board()
     assert rank == "1"
+
+
+def test_ranking_reads_each_score_only_twice(monkeypatch):
+    reads, register = [], Register()
+    monkeypatch.setattr(Score, "points", property(lambda s: reads.append(s) or s.by_seed[0]))
+    for number in range(100):
+        score = Score(by_seed=[number // 2], named=0, kept=1)
+        entry = ChallengeEntry(settings={}, description="", score=score)
+        register.students[str(number)] = Student(number=number, entry=entry)
+    assert [standing.rank for standing in standings(register)][:5] == [1, 1, 3, 3, 5]
+    assert len(reads) == 200
