@@ -4,6 +4,8 @@ import unicodedata
 from functools import wraps
 from typing import Any, Literal
 
+import regex
+
 from diet_core.course.lessons import LESSONS_BY_NUMBER
 from diet_core.data.dataset import breeds_dataset
 from diet_core.utils.errors import DietError
@@ -16,6 +18,20 @@ from .register import STEPS
 from .room import Room, member_of
 
 NICKNAME_CHARACTERS = 24
+
+# Control characters, those that reverse the text after them, and letters or symbols with no ink.
+_NOT_PLAIN = regex.compile(
+    r"[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069"
+    r"\u115f\u1160\u3164\uffa0\u2800\ufffc\U00013441\U00013442\U0001d159]"
+)
+# These are allowed but not compared, since Persian, Indic scripts and emoji need some of them.
+_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}]")
+# “student” and a number. Any of its letters may be from another alphabet, but not all of them.
+_NUMBERED = regex.compile(
+    r"(?=.{0,6}\p{Latin})"
+    + "".join(rf"[{letter}\P{{ASCII}}]" for letter in "student")
+    + r"\p{N}+(you)?"
+)
 
 
 class StudentActions:
@@ -36,15 +52,12 @@ class StudentActions:
             student.predictions[lesson] = option
 
     def rename(self, visitor: Visitor, /, nickname: str) -> None:
-        nickname = " ".join(unicodedata.normalize("NFC", nickname).split())
-        has_controls = any(unicodedata.category(char) in ("Cc", "Cs") for char in nickname)
-        if has_controls or len(nickname) > NICKNAME_CHARACTERS:
-            raise DietError(f"A nickname is plain text of up to {NICKNAME_CHARACTERS} characters.")
+        nickname = _checked_nickname(nickname)
         with self._room.as_student(visitor) as (register, student):
             if nickname and not student.may_have_nickname:
                 raise DietError(f"The instructor removed your nickname. You are {student.name}.")
             others = (other for other in register.students.values() if other is not student)
-            if nickname.casefold() in (other.name.casefold() for other in others):
+            if _as_seen(nickname) in (_as_seen(other.name) for other in others):
                 raise DietError(f"Someone else is called “{nickname}”. Choose another nickname.")
             student.nickname = nickname
 
@@ -114,3 +127,20 @@ class InstructorActions:
 
     def end(self, _: Visitor, /) -> None:
         self._room.end()
+
+
+def _checked_nickname(typed: str) -> str:
+    nickname = " ".join(unicodedata.normalize("NFC", typed).split())
+    if len(nickname) > NICKNAME_CHARACTERS or _NOT_PLAIN.search(nickname):
+        raise DietError(f"A nickname is plain text of up to {NICKNAME_CHARACTERS} characters.")
+    seen = _as_seen(nickname)
+    if nickname and not regex.search(r"[\p{L}\p{N}\p{P}\p{S}]", seen):
+        raise DietError("A nickname needs a character that can be seen.")
+    if _NUMBERED.fullmatch(regex.sub(r"[^\p{L}\p{N}]", "", seen)):
+        raise DietError("“Student” with a number is for those without a nickname. Choose another.")
+    return nickname
+
+
+def _as_seen(name: str) -> str:
+    """Return a form that is the same for names that differ only in case, font or what is unseen."""
+    return " ".join(unicodedata.normalize("NFKD", _INVISIBLE.sub("", name)).casefold().split())

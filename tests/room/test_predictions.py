@@ -86,3 +86,29 @@ def test_nicknames(classroom):
 def test_a_page_that_has_not_joined_is_refused(classroom):
     with pytest.raises(RefusedError, match="not joined"):
         PageClient(classroom.demo.local_url).act("predict", lesson="4", option=HOLDS)
+
+
+@pytest.mark.parametrize(
+    ("nicknames", "message"),
+    [
+        (["\u200b", "\u200d \u2060", "\ufe0f", "\xad", "\u0301", "\U000e0041"], "can be seen"),
+        (["\u3164", "\u2800", "Ada\uffa0", "\u202e2 tnedutS"], "plain"),
+        (["Student 2", "student#99", "Stu\u200bdent 2", "Student 2 (you)"], "number"),
+        (["\u0405tud\u0435nt 2", "\uff33tudent \uff12", "St\xfcdent \u0662"], "number"),
+        (["A\u200bda", "Ada \u2060", "\uff21DA", "Ada\ufe0f"], "Someone else"),
+    ],
+)
+def test_a_nickname_is_visible_and_nobody_elses(classroom, nicknames, message):
+    classroom.student().act("rename", nickname="Ada")
+    student = classroom.student()
+    for nickname in nicknames:
+        with pytest.raises(RefusedError, match=message):
+            student.act("rename", nickname=nickname)
+
+
+def test_names_in_any_script_and_emoji_are_nicknames(classroom):
+    student = classroom.student()
+    joined = ["علی\u200cرضا", "ශ්\u200dරී", "👩\u200d🔬", "❤\ufe0f"]
+    for nickname in [*joined, "李明", "김민준", "Дмитрий 2", "Nguyễn", "🇧🇷", "Student Li", ""]:
+        student.act("rename", nickname=nickname)
+        assert student.state()["room"]["nickname"] == nickname
