@@ -28,8 +28,8 @@ def job_status(lab: Lab, job: Job) -> Json:
         ahead = lab.scheduler.ahead_of(job)
         loading = lab.warm_up.progress.phase if lab.warm_up.is_stepping else "Waiting"
         progress = Progress(f"Waiting: number {ahead} in the queue" if ahead else loading)
-    text = str(progress)
-    if job.run and job.has_two_epochs and job.run.metadata.pending and progress.phase != "Training":
+    text, run = str(progress), job.run
+    if run and job.has_two_epochs and run.metadata.pending and progress.phase != "Training":
         text = f"Measuring what was trained. {text}"
     text = f"Stopping. {text}" if job.stop_requested else text
     return status(text, state, progress.done / progress.total if progress.total else None)

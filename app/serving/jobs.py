@@ -63,6 +63,8 @@ class Job:
     _context: contextvars.Context = field(default_factory=contextvars.copy_context)
     _steps: Work[Any] | None = None
     _is_known_slow: bool = False
+    _is_committed: bool = False
+    _lock: threading.Lock = field(default_factory=threading.Lock)  # for changes of `state`
 
     @property
     def is_active(self) -> bool:
@@ -81,7 +83,8 @@ class Job:
     @property
     def has_two_epochs(self) -> bool:
         """Whether its run can be animated. Drawing the first epoch alone would delay the next."""
-        return self.run is not None and len(self.run.epoch_logs) > 1
+        run = self.run
+        return run is not None and len(run.epoch_logs) > 1
 
     @property
     def live_run(self) -> Run | None:
@@ -107,13 +110,23 @@ class Job:
         self.lease_ends = time.monotonic() + LEASE_SECONDS
 
     def cancel(self) -> None:
-        if self.is_active:
-            self.state = "cancelled"
+        with self._lock:
+            if self.is_active and not self._is_committed:
+                if self.state == "waiting":  # it may never get the step that lets go of its work
+                    self.work = None
+                self.state = "cancelled"
+
+    def commit(self) -> None:
+        """Call this before storing a result. It raises if cancelled, and rules that out if not."""
+        with self._lock:
+            if self.state == "cancelled":
+                raise DietError("The job was stopped.")
+            self._is_committed = True
 
     def stop(self) -> None:
         """Ask the job to end. A run that has begun to train keeps the model as it stands."""
         self.stop_requested = True
-        if not (self.run and self.run.epoch_logs):
+        if not ((run := self.run) and run.epoch_logs):
             self.cancel()
 
     def step(self) -> None:
@@ -132,12 +145,22 @@ class Job:
             except Exception:  # the scheduler's thread has to survive
                 _log.exception("A job failed to close")
             self._steps = None
+        if not self.is_active:
+            self.work = self.run = None  # they would hold on to runs that no session counts
+
+    def _move_to(self, state: JobState) -> bool:
+        """Change the state, unless the job has been cancelled meanwhile."""
+        with self._lock:
+            if is_active := self.is_active:
+                self.state = state
+        return is_active
 
     def _advance(self) -> None:
         try:
             if self._steps is None:
+                if not self._move_to("running"):
+                    return
                 assert self.work
-                self.state = "running"
                 self._steps = self.work(self)
             progress = next(self._steps)
             if progress is PAUSE:
@@ -145,15 +168,17 @@ class Job:
             else:
                 self.progress = progress
         except StopIteration as end:
-            self.show(end.value)
-            self.state = "done"
+            with self._lock:
+                if self.is_active:
+                    self.show(end.value)
+                    self.state = "done"
         except DietError as error:
             self.error = str(error)
-            self.state = "failed"
+            self._move_to("failed")
         except Exception as error:  # the scheduler's thread has to survive
             _log.exception("A job failed")
             self.error = f"Something unexpected went wrong ({first_line(error)}). Try again."
-            self.state = "failed"
+            self._move_to("failed")
 
 
 def in_background(events: Generator[Any, None, None]) -> Generator[Any, None, None]:

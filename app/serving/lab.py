@@ -139,6 +139,7 @@ class Visitor:
 
         def keep(job: Job, run: Run) -> StoredRun:
             is_cached = job.run is None  # a cached run comes without events
+            job.commit()
             return self.keep(StoredRun(run, settings, task, link, job.id, is_cached=is_cached))
 
         def work(job: Job) -> Work[StoredRun]:

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from app.serving.jobs import Job, in_background
+from app.serving.jobs import PAUSE, RUN, Job, in_background
 from app.serving.lab import _warm_up
 from app.serving.scheduler import MOST_JOBS, Scheduler
 from diet_core import DietError, Settings
@@ -162,3 +162,49 @@ def test_warming_up_encodes_the_first_runs_test_pictures_too(tiny, tmp_path, mon
     settings = Settings(model=tiny(), per_class=1)
     drain(_warm_up(settings))
     assert not [event for event in train(breeds_task(), settings) if "Encoding" in event.phase]
+
+
+def test_a_job_that_is_cancelled_in_its_last_step_does_not_finish():
+    def work(job):
+        yield from ()
+        job.cancel()
+        return 42
+
+    job = Job(work)
+    job.step()
+    assert (job.state, job.result) == ("cancelled", None)
+
+
+def test_a_job_that_is_cancelled_as_it_starts_does_not_run(monkeypatch):
+    job = Job(answering)
+    monkeypatch.setattr("app.serving.jobs.work_clock", lambda: job.cancel() or 0)
+    job.step()
+    assert (job.state, job.progress.phase, job.work) == ("cancelled", "Starting", None)
+
+
+def test_a_job_that_has_begun_to_store_its_result_finishes():
+    def work(job):
+        yield from ()
+        job.commit()
+        job.cancel()
+        return 42
+
+    job = Job(work)
+    job.step()
+    assert (job.state, job.result) == ("done", 42)
+
+
+def test_a_run_that_is_cancelled_in_its_last_step_is_not_stored(visit, lab, tiny_run, monkeypatch):
+    page = visit(seed=999)
+    session = lab.sessions.get(page.visitor)
+
+    def cancelled_at_the_end(*_):
+        while not session.latest(RUN):
+            yield PAUSE
+        session.latest(RUN).cancel()
+        return tiny_run
+
+    monkeypatch.setattr(lab.engine, "run", cancelled_at_the_end)
+    assert page.unlearn()["status"]["state"] == "cancelled"
+    lab.scheduler.wait_for_step(page.visitor)
+    assert session.runs == []
