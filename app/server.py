@@ -1,6 +1,7 @@
 """Build the page, and serve it."""
 
 import os
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 import gradio as gr
@@ -83,6 +84,11 @@ def launch(demo: gr.Blocks) -> None:
         if int(request.headers.get("content-length", 0)) > limit + MEGABYTE:
             raise HTTPException(413, f"That is larger than the limit of {limit // MEGABYTE} MB.")
 
+    async def restore_scratch() -> None:
+        """Gradio stores a program's files in the temporary folder, which may have been deleted."""
+        with suppress(OSError):
+            scratch_folder()
+
     routes = page_routes(page.lab, page.state, page.actions).routes
     demo.launch(
         server_name=hosting.host,
@@ -99,7 +105,7 @@ def launch(demo: gr.Blocks) -> None:
         app_kwargs={
             "routes": [*routes, *endpoint.router.routes, *script_mounts()],
             "middleware": [Middleware(endpoint.cancellation_middleware)],
-            "dependencies": [Depends(refuse_large_bodies)],
+            "dependencies": [Depends(refuse_large_bodies), Depends(restore_scratch)],
         },
     )
 

@@ -8,7 +8,8 @@ that flag.
 import asyncio
 import json
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -27,7 +28,7 @@ from diet_core.data.task import build_task, retain_names
 from diet_core.utils.errors import DietError
 
 from .job_status import job_status
-from .jobs import Job
+from .jobs import Job, error_message
 from .lab import Lab, Visitor
 from .sessions import StoredRun
 from .uploads import image_files, new_session_folder, uploaded_dataset
@@ -52,14 +53,9 @@ def add_endpoint(lab: Lab) -> None:
         """Forget a concept. Returns the run's run.json, and the whole run folder as a zip."""
         connection = request.request
         cancelled = connection.scope[_CANCELLED] if connection else Event()
-        with lab.sessions.temporary() as session:
-            try:
-                arguments = (concept, keep or "", pictures or [], settings or {})
-                job = await asyncio.to_thread(
-                    _start, lab.visitor(session.id, connection), *arguments
-                )
-            except DietError as error:
-                raise gr.Error(str(error), print_exception=False) from error
+        with _explained(), lab.sessions.temporary() as session:
+            arguments = (concept, keep or "", pictures or [], settings or {})
+            job = await asyncio.to_thread(_start, lab.visitor(session.id, connection), *arguments)
             while job.is_active and not cancelled.is_set():
                 session.keep_alive()
                 job.renew()
@@ -77,6 +73,14 @@ def add_endpoint(lab: Lab) -> None:
         # A Textbox would turn a list of concepts into its literal text.
         inputs = [gr.JSON(), gr.JSON(), files, gr.JSON()]
         gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (DietError, OSError) as error:
+        raise gr.Error(error_message(error), print_exception=False) from error
 
 
 class _Cancellation(BaseModel):

@@ -3,19 +3,24 @@
 import contextvars
 import logging
 import math
+import os
 import queue
+import re
 import secrets
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from diet_core.data.files import ImageFile
 from diet_core.records.run import Run
 from diet_core.utils.concurrency import work_clock
 from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.paths import cache_folder
 from diet_core.utils.progress import Progress, Work
 
 JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
@@ -172,13 +177,20 @@ class Job:
                 if self.is_active:
                     self.show(end.value)
                     self.state = "done"
-        except DietError as error:
-            self.error = str(error)
-            self._move_to("failed")
         except Exception as error:  # the scheduler's thread has to survive
-            _log.exception("A job failed")
-            self.error = f"Something unexpected went wrong ({first_line(error)}). Try again."
+            self.error = error_message(error)
             self._move_to("failed")
+
+
+def error_message(error: Exception) -> str:
+    """Return what a visitor is told about an error. It names none of the server's own files."""
+    message = str(error)
+    if not isinstance(error, DietError):
+        _log.error("A request or a job failed", exc_info=error)
+        cause = getattr(error, "strerror", None) or first_line(error)
+        message = f"Something unexpected went wrong ({cause}). Try again."
+    folders = (str(Path(tempfile.gettempdir()).resolve() / "diet-"), f"{cache_folder()}{os.sep}")
+    return re.sub(rf"({'|'.join(map(re.escape, folders))})[^\s:,)]*", "a file", message)
 
 
 def in_background(events: Generator[Any, None, None]) -> Generator[Any, None, None]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shutil
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -167,7 +166,7 @@ class Visitor:
         """Delete all of the visitor's work, and return only when it is gone."""
         self.lab.sessions.close(self.session.id)
         self.lab.scheduler.wait_for_step(self.session.id)  # which may still write features
-        shutil.rmtree(self.session.folder, ignore_errors=True)
+        self.session.close()
         clear_image_caches()
 
 

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from diet_core.utils.errors import DietError
 
+from .jobs import error_message
 from .lab import Lab, Visitor
 from .sessions import WorkDeletedError
 from .state import Json, encode_state
@@ -67,8 +68,10 @@ def page_routes(
                 return await answer(visitor, request)
             except WorkDeletedError as error:
                 return _json({"refusal": str(error)}, 410)
-            except (DietError, ClientDisconnect) as error:
-                return _json({"refusal": str(error)}, 400)
+            except ClientDisconnect:
+                return _json({"refusal": "The connection was lost."}, 400)
+            except (DietError, OSError) as error:
+                return _json({"refusal": error_message(error)}, 400)
             except ValidationError as error:
                 return _json({"refusal": _malformed(error)}, 400)
 

@@ -1,5 +1,6 @@
 """Sessions: the uploads, jobs and finished runs that the server holds for each visitor."""
 
+import logging
 import secrets
 import shutil
 import tempfile
@@ -132,6 +133,7 @@ class Session:
     # The Subspaces tab's encoded dataset, after the inputs that it was computed from.
     exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
     last_seen: float = field(default_factory=time.monotonic)
+    is_closed: bool = False
 
     @cached_property
     def _storage(self) -> tempfile.TemporaryDirectory[str]:
@@ -142,7 +144,10 @@ class Session:
     @property
     def folder(self) -> Path:
         """A folder that Gradio does not serve. It is deleted with the session or the process."""
-        return Path(self._storage.name)
+        folder = Path(self._storage.name)
+        if not (self.is_closed or folder.exists()):  # a cleaner of temporary files has taken it
+            (scratch_folder() / folder.name).mkdir(mode=0o700, exist_ok=True)
+        return folder
 
     @property
     def active_jobs(self) -> list[Job]:
@@ -191,9 +196,11 @@ class Session:
 
     def close(self) -> None:
         """Cancel the session's jobs, and delete its files."""
+        self.is_closed = True
         for job in list(self.jobs.values()):
             job.cancel()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if "_storage" in vars(self):  # making a folder just to delete it fails on a full disk
+            shutil.rmtree(self.folder, ignore_errors=True)
 
 
 class SessionStore:
@@ -271,4 +278,7 @@ class SessionStore:
     def _sweep_forever(self) -> None:
         while True:
             time.sleep(SWEEP_SECONDS)
-            self.sweep(time.monotonic())
+            try:
+                self.sweep(time.monotonic())
+            except Exception:  # this thread has to survive, or uploads would stay for ever
+                logging.getLogger(__name__).exception("Idle visitors' work was not deleted")

@@ -23,6 +23,7 @@ from diet_core.data.task import require_image_limit
 from diet_core.utils.errors import DietError
 
 from .hosting import UPLOADED_FILES
+from .jobs import error_message
 from .sessions import Session, Upload, UploadBatch
 from .state import Json
 
@@ -85,8 +86,8 @@ def claim(
         if batch.answer is None:
             try:
                 batch.answer = take([(batch.folder / str(i), name) for i, name in enumerate(names)])
-            except DietError as error:
-                batch.answer = error
+            except (DietError, OSError) as error:
+                batch.answer = DietError(error_message(error))
             finally:
                 shutil.rmtree(batch.folder, ignore_errors=True)
     if isinstance(batch.answer, DietError):
@@ -129,7 +130,7 @@ def take_images(
         reader = ImageReader()
         if next(reader.read(files), None) is None:
             raise DietError(" ".join(["The upload holds no readable picture.", *reader.notices]))
-    except DietError:
+    except (DietError, OSError):
         shutil.rmtree(folder, ignore_errors=True)
         raise
     session.upload = Upload(folder.name, files, dataset, are_photos)

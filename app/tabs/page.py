@@ -17,6 +17,7 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError, validate_call
 from diet_core.utils.errors import DietError
 
 from ..serving.job_status import session_state
+from ..serving.jobs import error_message
 from ..serving.lab import Lab, Visitor
 from ..serving.routes import PageAction, Place
 from ..serving.state import Json
@@ -184,10 +185,11 @@ class Page:
                 returned = handler(visitor, values | {"caller": caller})
                 for updates in returned if isinstance(returned, Iterator) else [returned or {}]:
                     yield {self.blocks[n]: updates.get(n, gr.skip()) for n in outputs} or None
-            except DietError as error:
+            except (DietError, OSError) as error:
+                message = error_message(error)
                 if not (visitor and refusal_kind):
-                    raise gr.Error(html.escape(str(error)), print_exception=False) from error
-                visitor.session.refuse(refusal_kind, str(error))
+                    raise gr.Error(html.escape(message), print_exception=False) from error
+                visitor.session.refuse(refusal_kind, message)
                 yield {self.blocks[name]: gr.skip() for name in outputs} or None
 
         def at_once(request: gr.Request, caller: Any, *inputs: Any) -> Any:

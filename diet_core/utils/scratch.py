@@ -15,21 +15,37 @@ from typing import NoReturn
 
 from filelock import FileLock
 
+from diet_core.utils.concurrency import fork_safe_lock
+
 _PREFIX = "diet-scratch-"
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 # A folder is in use while its lock is held. A process id cannot tell: in a container it is 1.
 _held: dict[Path, FileLock] = {}
+_making = fork_safe_lock()
+
+
+def scratch_folder() -> Path:
+    """Return a folder for what must not outlive this process, which only its user can read.
+
+    It is made again if something has deleted it.
+    """
+    with _making:
+        folder = _scratch_path()
+        if lock := _held.get(folder):  # not once the process is stopping
+            if not (lock.is_locked and os.path.exists(lock.lock_file)):
+                lock.release(force=True)
+                lock.acquire()
+            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.chmod(0o700)  # a library that writes into it may have made it again
+    return folder
 
 
 @cache
-def scratch_folder() -> Path:
-    """Return a folder for what must not outlive this process, which only its user can read."""
+def _scratch_path() -> Path:
     sweep_scratch()
     folder = Path(tempfile.gettempdir()).resolve() / f"{_PREFIX}{uuid.uuid4().hex[:16]}"
     _held[folder] = _lock_of(folder)
-    _held[folder].acquire()
-    folder.mkdir(mode=0o700)
     atexit.register(_remove_held)
     return folder
 
