@@ -67,8 +67,11 @@ class StudentActions:
         with self._room.reading() as register:
             if member_of(visitor) not in register.students:
                 return
-        with self._room.changing() as register:
-            register.forget(member_of(visitor))
+        try:
+            with self._room.changing() as register:
+                register.forget(member_of(visitor))
+        except DietError as error:
+            raise DietError(f"Your uploads and runs are deleted. {error} Try again.") from error
 
 
 class InstructorActions:

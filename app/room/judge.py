@@ -1,6 +1,7 @@
 """The challenge's work with the model: scoring entries, and trying queries on them."""
 
 import math
+import threading
 from functools import partial
 
 from diet_core.bench.series import RunOutcome, RunRequest
@@ -8,16 +9,16 @@ from diet_core.figures.cards import image_card
 from diet_core.figures.run_view import make_board
 from diet_core.figures.search_view import result_tiles
 from diet_core.records.verdict_limits import ENOUGH_FOUND
-from diet_core.utils.errors import DietError, first_line
+from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
 
 from ..serving.caches import PrivateFeatureCache
-from ..serving.jobs import Job
+from ..serving.jobs import Job, error_message
 from ..serving.lab import Lab, Visitor
 from ..serving.state import Json
 from ..serving.trial import embed_query, read_query
 from .challenge import challenge_task, entry_from, score_of
-from .register import FIND, HIDE, Break, ChallengeEntry, Score
+from .register import FIND, HIDE, Break, ChallengeEntry, Register, Score
 from .room import Room, member_of
 
 ATTEMPT = "attempt"  # the kind of job that a search is
@@ -32,6 +33,7 @@ class Judge:
         self._lab = lab
         self._room = room
         self._scoring: dict[int, Job] = {}  # by the student's number
+        self._handing_in = threading.Lock()  # scoring waits until its entry is saved or refused
 
     def hand_in(self, visitor: Visitor, /) -> None:
         """Enter the run on show, in place of the student's earlier entry."""
@@ -39,11 +41,15 @@ class Judge:
             breed = register.breed
         entry = entry_from(visitor.on_show, breed, visitor.hosting.models[0])
         seconds = self._lab.engine.expected_seconds(challenge_task(breed), visitor.on_show.settings)
-        with self._room.as_student(visitor) as (register, student):
-            if (register.step, register.breed) != (HIDE, breed):
-                raise DietError("Entries are taken only during “Hide it”.")
-            self._queue(student.number, entry, seconds)  # first, as a full queue refuses
-            student.entry = entry
+        with self._handing_in:
+            with self._room.as_student(visitor) as (register, student):
+                if (register.step, register.breed) != (HIDE, breed):
+                    raise DietError("Entries are taken only during “Hide it”.")
+                job = self._queue(entry, seconds)  # first, as a full queue refuses
+                student.entry = entry
+            if earlier := self._scoring.get(student.number):
+                earlier.cancel()
+            self._scoring[student.number] = job
 
     def resume(self) -> None:
         """Queue the entries that an earlier server had not scored."""
@@ -51,7 +57,7 @@ class Judge:
             for student, entry in register.entries:
                 try:
                     if not (entry.score or entry.error):
-                        self._queue(student.number, entry)
+                        self._scoring[student.number] = self._queue(entry)
                 except DietError:
                     entry.error = "The server has restarted. Hand it in again."
 
@@ -64,31 +70,27 @@ class Judge:
             if not ((entry := register.entry(entry_id)) and entry.score):
                 raise DietError(_GONE)
             arguments = (visitor, entry, query, register.breed, register.seeds[0])
-        visitor.submit(Job(lambda _: self._search(*arguments), kind=ATTEMPT))
+        visitor.submit(Job(lambda job: self._search(job, *arguments), kind=ATTEMPT))
 
-    def _queue(self, student: int, entry: ChallengeEntry, seconds: float = 0) -> None:
+    def _queue(self, entry: ChallengeEntry, seconds: float = 0) -> Job:
         job = Job(partial(self._record_score, entry), seconds, lease_ends=math.inf)
         self._lab.scheduler.submit(job)
-        if earlier := self._scoring.get(student):
-            earlier.cancel()
-        self._scoring[student] = job
+        return job
 
     def _record_score(self, entry: ChallengeEntry, _: Job) -> Work[None]:
         score, fault = None, ""
         try:
             score = yield from self._score(entry)
         except Exception as error:  # whatever it is, the entry must not wait for ever
-            fault = str(error) if isinstance(error, DietError) else first_line(error)
-        with self._room.reading() as register:
-            if not register.entry(entry.id):
-                return  # a change would write a class that has ended to disk again
-        with self._room.changing():
+            fault = error_message(error)
+        # Raising leaves the register alone. A change would save a class that has ended again.
+        with self._room.changing(may_refuse=False) as register:
+            entry = _on_the_board(register, entry)
             entry.score, entry.error = score, fault
 
-    def _score(self, entry: ChallengeEntry) -> Work[Score | None]:
-        with self._room.reading() as register:
-            if not register.entry(entry.id):
-                return None
+    def _score(self, entry: ChallengeEntry) -> Work[Score]:
+        with self._handing_in, self._room.reading() as register:
+            _on_the_board(register, entry)
             for _, other in register.entries:
                 if other.score and other.settings == entry.settings:
                     return other.score
@@ -105,15 +107,15 @@ class Judge:
         return score_of([run for seed in seeds if (run := outcomes[seed].run)])
 
     def _search(
-        self, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int
+        self, job: Job, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int
     ) -> Work[Json]:
         run = yield from self._lab.engine.run(challenge_task(breed), entry.settings_for(seed))
         _, embedding = yield from embed_query(run, query, PrivateFeatureCache())
         tiles = result_tiles(run, run.result.image_embeddings, embedding)
         found = sum(tile["tone"] == "concept" for tile in tiles)
+        job.commit()
         with self._room.as_student(visitor) as (register, _):
-            if not register.entry(entry.id):
-                raise DietError(_GONE)
+            entry = _on_the_board(register, entry)
             entry.searches += 1
             verdict = f"It holds against this query: {ENOUGH_FOUND} are needed."
             if found >= ENOUGH_FOUND:
@@ -124,3 +126,10 @@ class Judge:
         card = image_card(ATTEMPT, f"A search for “{query}”", caption, {entry.description: tiles})
         message = f"{found} of the first {len(tiles)} show “{breed}”. {verdict}"
         return make_board([card], run.metadata.images) | {"message": message}
+
+
+def _on_the_board(register: Register, entry: ChallengeEntry) -> ChallengeEntry:
+    """Return the register's own copy of an entry."""
+    if current := register.entry(entry.id):
+        return current
+    raise DietError(_GONE)

@@ -2,13 +2,14 @@
 
 import hashlib
 import ipaddress
+import logging
 import re
 import secrets
 import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -24,6 +25,9 @@ from ..serving.lab import Visitor
 from .register import KEPT_SECONDS, Register, RegisterFile, Student
 
 _MOST_STUDENTS = 1000
+_NOT_SAVED = (
+    "The class has not changed, because the server could not save it. Its disk may be full."
+)
 # Bridges of containers and virtual machines, which no phone can reach.
 _VIRTUAL = ("docker", "br-", "veth", "virbr", "vmnet", "vboxnet", "bridge", "vethernet")
 
@@ -42,12 +46,13 @@ class Room:
         self._file = RegisterFile()
         self._register = self._file.read()
         self._lock = threading.RLock()
-        self._saving = threading.Lock()
+        self._changing = threading.Lock()  # readers need not wait while a change is written
         self._last_seen: dict[str, float] = {}
         self._is_closed = threading.Event()
         self.key = self._register.key
         # Counts changes. It starts from the clock, so pages never confuse it across a restart.
-        self.edition = self._saved_edition = time.time_ns()
+        self.edition = time.time_ns()
+        self._is_saved = True
         self.sweep(time.time())
         threading.Thread(target=self._sweep_until_closed, name="diet-room", daemon=True).start()
 
@@ -72,13 +77,16 @@ class Room:
             yield self._register
 
     @contextmanager
-    def changing(self) -> Iterator[Register]:
-        """Yield the register, and return once the change is on disk."""
-        with self._lock:
-            yield self._register
-            self._register.changed = time.time()
-            self.edition += 1
-        self._save()
+    def changing(self, may_refuse: bool = True) -> Iterator[Register]:
+        """Yield a copy of the register, which takes its place once it is on disk.
+
+        Without `may_refuse` it does so even if the disk is full, and a later sweep saves it.
+        """
+        with self._changing:
+            draft = self._register.model_copy(deep=True)
+            yield draft
+            draft.changed = time.time()
+            self._replace(draft, may_refuse)
 
     @contextmanager
     def as_student(self, visitor: Visitor) -> Iterator[tuple[Register, Student]]:
@@ -97,44 +105,45 @@ class Room:
 
     def end(self) -> None:
         """Delete the class. The key goes on working, for the next one."""
-        with self._lock:
-            self._register = Register(key=self.key)
-            self.edition += 1
-        self._save()
+        with self._changing:
+            self._replace(Register(key=self.key))
 
     def sweep(self, now: float) -> None:
         """Forget each student a day after their last change, and then the class itself."""
         with self._lock:
-            register, seen = self._register, self._last_seen.items()
+            seen = self._last_seen.items()
             self._last_seen = {member: at for member, at in seen if now - at < LEASE_SECONDS}
-            for member, student in list(register.students.items()):
+        with self._changing:
+            draft = self._register.model_copy(deep=True)
+            for member, student in self._register.students.items():
                 if now - student.changed > KEPT_SECONDS:
-                    register.forget(member)
-                    self.edition += 1
-            if register.changed and now - register.changed > KEPT_SECONDS:
-                self._register = Register(key=self.key)
-                self.edition += 1
-        self._save()
+                    draft.forget(member)
+            if draft.changed and now - draft.changed > KEPT_SECONDS:
+                draft = Register(key=self.key)
+            if draft != self._register or not self._is_saved:
+                self._replace(draft, may_refuse=False)
 
     def close(self) -> None:
         """Leave the class on disk, for the next server."""
         self._is_closed.set()
         self._file.release()
 
-    def _save(self) -> None:
-        """Write outside the register's lock. One write serves all who were waiting for it."""
-        with self._saving:
-            with self._lock:
-                if (edition := self.edition) == self._saved_edition:
-                    return
-                register = self._register.model_copy(deep=True)
+    def _replace(self, register: Register, may_refuse: bool = True) -> None:
+        try:
             self._file.write(register)
-            self._saved_edition = edition
+            self._is_saved = True
+        except (DietError, OSError) as error:
+            logging.getLogger(__name__).error("The class was not saved: %s", error)
+            if may_refuse:
+                raise DietError(_NOT_SAVED) from error
+            self._is_saved = False
+        with self._lock:
+            self._register = register
+            self.edition += 1
 
     def _sweep_until_closed(self) -> None:
         while not self._is_closed.wait(SWEEP_SECONDS):
-            with suppress(DietError, OSError):  # a full disk may be emptied by the next time
-                self.sweep(time.time())
+            self.sweep(time.time())
 
 
 def join_addresses(instructor: Visitor) -> list[str]:
