@@ -22,7 +22,7 @@ from diet_core.training.pipeline import collect_run, run_events
 from diet_core.utils.progress import Progress, Work
 
 from .caches import PrivateFeatureCache, TtlCache
-from .sessions import run_bytes
+from .memory import bytes_in
 from .zero_gpu import ZeroGpu
 
 _ZERO_GPU_SECONDS = 30  # a guess for longer work, since that GPU's speed is unknown
@@ -36,7 +36,7 @@ class Engine:
         self._zero_gpu = ZeroGpu() if is_zero_gpu else None
         self.speed = LAPTOP_SPEED  # until the job thread has measured it
         # Room for a comparison of all methods, or for 60 small runs.
-        self._runs = TtlCache[Run](240 * MEGABYTE, lambda run: max(run_bytes(run), 4 * MEGABYTE))
+        self._runs = TtlCache[Run](240 * MEGABYTE, lambda run: max(bytes_in(run), 4 * MEGABYTE))
 
     def cached(self, task: Task, settings: Settings) -> Run | None:
         """Return an identical run that was made earlier, if there is one."""

@@ -26,6 +26,7 @@ from .caches import KEPT_SECONDS
 from .engine import Engine
 from .hosting import Hosting
 from .jobs import RUN, Job
+from .memory import bytes_in, require_fit
 from .scheduler import TURN_SECONDS, Scheduler
 from .sessions import Session, SessionStore, StoredRun
 from .state import Json
@@ -142,7 +143,14 @@ class Visitor:
             return self.keep(StoredRun(run, settings, task, link, job.id, is_cached=is_cached))
 
         def work(job: Job) -> Work[StoredRun]:
-            run = yield from engine.run(task, settings, lambda: job.stop_requested, job.show_run)
+            allowed = self.lab.sessions.allowance(self.session, self.hosting.is_public)
+
+            def show(run: Run) -> None:
+                if self.hosting.is_public:  # refused as it grows, before it has taken the memory
+                    require_fit(bytes_in(run.epoch_logs), allowed)
+                job.show_run(run)
+
+            run = yield from engine.run(task, settings, lambda: job.stop_requested, show)
             return keep(job, run)
 
         job = Job(work, kind=RUN, files=task.files)
@@ -155,8 +163,14 @@ class Visitor:
 
     def keep(self, stored: StoredRun) -> StoredRun:
         """Store a run, and put it on show."""
-        self.put_on_show(self.lab.sessions.store(self.session, stored))
+        self.lab.sessions.store(self.session, stored, self.hosting.is_public)
+        self.put_on_show(stored)
         return stored
+
+    def reserve(self, name: str, result: object, run_id: str = "") -> None:
+        """Make room for an audit or a drawing. One that is about a run is deleted with it."""
+        size = bytes_in(result)
+        self.lab.sessions.reserve(self.session, run_id, name, size, self.hosting.is_public)
 
     def put_on_show(self, stored: StoredRun) -> None:
         """Show this run in every tab, and reset the choices that applied to the earlier one."""

@@ -6,12 +6,11 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -34,21 +33,10 @@ from diet_core.words.exploration import EncodedDataset
 
 from .caches import IDLE_SECONDS, SESSION_FOLDER_PREFIX, SWEEP_SECONDS, TtlCache, expire_all
 from .jobs import RUN, Job
+from .memory import Holdings, allowance, bytes_besides, bytes_in, require_fit
 from .state import Json
 
 RUNS_KEPT = 32
-_BYTES_KEPT = 600_000_000  # for all visitors together
-
-
-def run_bytes(run: Run) -> int:
-    """Return roughly how much memory a finished run holds."""
-    parts = (run.metadata, run.result, *run.epoch_logs)
-    arrays = [value for part in parts for value in vars(part).values()]
-    arrays += run.result.edit.arrays
-    if start := run.metadata.start:
-        arrays += start.edit.arrays
-    thumbnails = sum(len(image.thumbnail) for image in run.metadata.images)
-    return thumbnails + sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
 
 @dataclass(eq=False)
@@ -84,7 +72,11 @@ class StoredRun:
 
     @cached_property
     def bytes(self) -> int:
-        return run_bytes(self.run)
+        return bytes_in(self.run)
+
+    @property
+    def holding(self) -> Holdings:
+        return {id(self.run.result): self.bytes}
 
 
 class WorkDeletedError(DietError):
@@ -129,6 +121,7 @@ class Session:
     shot_curves: dict[TaskIdentity, ShotCurves] = field(default_factory=dict)
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)  # the latest, by kind and about
     drawings: dict[tuple[str, int], Sheet] = field(default_factory=dict)  # by run and concept
+    result_bytes: dict[tuple[str, str], int] = field(default_factory=dict)  # by run and name
     refusals: dict[str, Json] = field(default_factory=dict)  # by kind of job. See `refuse`
     # The Subspaces tab's encoded dataset, after the inputs that it was computed from.
     exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
@@ -184,11 +177,22 @@ class Session:
         self.jobs[job.kind, job.about] = job
         self.refusals.pop(job.kind, None)
 
+    def holdings(self, without: Collection[str] = ()) -> Holdings:
+        """Return the size of each run, audit and drawing, except for the runs with these ids."""
+        sizes = self.result_bytes.copy().items()
+        held: Holdings = {(self.id, *key): size for key, size in sizes if key[0] not in without}
+        for stored in list(self.runs):
+            if stored.id not in without:
+                held |= stored.holding
+        return held
+
     def drop(self, stored: StoredRun) -> None:
         """Remove a run, with its drawings and the jobs that are about it."""
         if stored in self.runs:
             self.runs.remove(stored)
         self.drawings = {key: sheet for key, sheet in self.drawings.items() if key[0] != stored.id}
+        sizes = self.result_bytes.copy().items()
+        self.result_bytes = {key: size for key, size in sizes if key[0] != stored.id}
         for key, job in list(self.jobs.items()):
             if job.result is stored or job.about.startswith(stored.id):
                 job.cancel()
@@ -210,6 +214,7 @@ class SessionStore:
         self._by_id: dict[str, Session] = {}
         self._closed = TtlCache[bool](100_000)
         self._lock = threading.Lock()
+        self._storing = threading.Lock()  # so that two visitors are not given the same memory
         self._thumbnails_since = time.monotonic()
         threading.Thread(target=self._sweep_forever, name="diet-sweeper", daemon=True).start()
 
@@ -236,24 +241,23 @@ class SessionStore:
         self._closed.put(session_id, True)
         self._remove(lambda session: session.id == session_id)
 
-    def store(self, session: Session, stored: StoredRun) -> StoredRun:
-        """Add a run. While memory is short, whoever holds most loses their largest earlier run."""
-        stored.number = session.runs_made = session.runs_made + 1
-        session.runs.append(stored)
-        if len(session.runs) > RUNS_KEPT:
-            session.drop(session.runs[0])
-        while True:
-            earlier = {
-                owner: [run for run in list(owner.runs) if run is not stored]
-                for owner in self._all()
-            }
-            held = {owner: sum(r.bytes for r in runs) for owner, runs in earlier.items() if runs}
-            # Visitors who got a run from the cache share it, so it counts once.
-            sizes = {id(kept.run): kept.bytes for kept in chain([stored], *earlier.values())}
-            if not held or sum(sizes.values()) <= _BYTES_KEPT:
-                return stored
-            holder = max(held, key=held.__getitem__)
-            holder.drop(max(earlier[holder], key=lambda run: run.bytes))
+    def store(self, session: Session, stored: StoredRun, is_public: bool) -> None:
+        """Add a run, or refuse it if it cannot fit."""
+        with self._storing:
+            self._make_room(session, stored.holding, is_public)
+            stored.number = session.runs_made = session.runs_made + 1
+            session.runs.append(stored)
+            if len(session.runs) > RUNS_KEPT:
+                session.drop(session.runs[0])
+
+    def reserve(self, session: Session, run_id: str, name: str, size: int, is_public: bool) -> None:
+        """Count a run's audit or drawing, in place of an earlier one of that name, or refuse it."""
+        with self._storing:
+            self._make_room(session, {(session.id, run_id, name): size}, is_public, spared=run_id)
+            session.result_bytes[run_id, name] = size
+
+    def allowance(self, session: Session, is_public: bool) -> int:
+        return allowance(session.holdings(), self._held_by_others(session), is_public)
 
     def sweep(self, now: float) -> None:
         """Close idle sessions, and drop what has expired from the caches."""
@@ -263,6 +267,24 @@ class SessionStore:
         if now - self._thumbnails_since > IDLE_SECONDS:
             clear_image_caches()
             self._thumbnails_since = now
+
+    def _make_room(
+        self, session: Session, new: Holdings, is_public: bool, spared: str = ""
+    ) -> None:
+        """Drop as few of the visitor's own oldest runs as will do. A refusal drops none."""
+        others = self._held_by_others(session)
+        allowed = allowance(session.holdings(), others, is_public)
+        droppable = [stored for stored in list(session.runs) if stored.id != spared]
+        if is_public:  # on their own machine, a visitor's latest work is kept whatever its size
+            remaining = session.holdings(without=[stored.id for stored in droppable])
+            require_fit(bytes_besides(remaining | new, others), allowed)
+        for stored in droppable:
+            if bytes_besides(session.holdings() | new, others) > allowed:
+                session.drop(stored)
+
+    def _held_by_others(self, session: Session) -> Holdings:
+        others = (other.holdings() for other in self._all() if other is not session)
+        return {key: size for held in others for key, size in held.items()}
 
     def _remove(self, is_gone: Callable[[Session], bool]) -> None:
         with self._lock:

@@ -63,19 +63,25 @@ def _audit(visitor: Visitor, values: Values) -> None:
     pictures = _pictures_of(stored, concept, visitor.session.upload)
     audit = visitor.lab.engine.audit(stored.run, pictures, concept, wordings, values["checks"])
     seconds = 20 if stored.run.settings.depth == "readout" else 120
-    work, about = _board(stored, audit), f"{stored.id} {concept}"
-    visitor.submit(Job(lambda _: work, seconds, _KIND, about, files=pictures.files))
+    about = f"{stored.id} {concept}"
+
+    def work(job: Job) -> Work[Json]:
+        audited = yield from audit
+        saved = Download("diet-audit.json", audit_json(audited).encode())
+        shown = _board(stored, audited)
+        job.commit()
+        visitor.reserve(f"{_KIND} {concept}", [shown, saved], stored.id)
+        return shown | {"files": {"Download the audit (.json)": lambda: saved}}
+
+    visitor.submit(Job(work, seconds, _KIND, about, files=pictures.files))
 
 
-def _board(stored: StoredRun, audit: Work[Audit]) -> Work[Json]:
-    audited = yield from audit
+def _board(stored: StoredRun, audited: Audit) -> Json:
     message = f"Audited “{stored.name}”."
     relearning = [finding for finding in audited.findings if finding.key == "relearning"]
     if not stored.task and not all(finding.curves for finding in relearning):
         message += " Relearning needs the run's pictures, which you can upload under Unlearn."
-    saved = Download("diet-audit.json", audit_json(audited).encode())
-    files = {"Download the audit (.json)": lambda: saved}
-    return audit_board(audited) | {"message": message, "files": files}
+    return audit_board(audited) | {"message": message}
 
 
 def _pictures_of(stored: StoredRun, concept: int | None, upload: Upload) -> AuditPictures:

@@ -191,7 +191,10 @@ def _run_series(
         elif already_stored := [stored for stored in session.runs if stored.run is run]:
             visitor.put_on_show(already_stored[0])
         else:
-            visitor.keep(StoredRun(run, request.settings, task, link))
+            try:
+                visitor.keep(StoredRun(run, request.settings, task, link))
+            except DietError as error:
+                refusals.append(f"{request.label} was left out: {error}")
 
     yield from engine.run_series(task, requests, keep)
     finished = f"Finished {pluralize(len(requests) - len(refusals), 'run')} on "

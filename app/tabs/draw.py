@@ -153,11 +153,14 @@ def _draw(visitor: Visitor, values: Values) -> None:
             return progress
 
         sheet = yield from map_progress(frames, show)
-        message = f"Drawn in {job.seconds:.0f} s."
-        if subject:
+        shown, message = _board(sheet), f"Drawn in {job.seconds:.0f} s."
+        job.commit()
+        visitor.reserve(_KIND, [shown, sheet])
+        if subject and stored in visitor.runs:  # the run may have been removed meanwhile
+            visitor.reserve(f"{_KIND} {concept}", sheet, stored.id)
             visitor.session.drawings[subject] = sheet
             message += " The run's report now includes this row."
-        return _board(sheet) | {"message": message}
+        return shown | {"message": message}
 
     visitor.submit(Job(work, seconds, _KIND))
 

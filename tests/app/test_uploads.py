@@ -1,15 +1,12 @@
 import secrets
 import time
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from app.serving.caches import IDLE_SECONDS, TtlCache
-from app.serving.sessions import SessionStore, run_bytes
+from app.serving.sessions import SessionStore
 from benchmarks.load.page_client import RefusedError
-from diet_core.records.edit import Edit
 from tests.app.conftest import ENDLESS
 
 
@@ -126,10 +123,3 @@ def test_an_open_page_that_only_watches_counts_as_idle(visit, lab):
     seen = lab.sessions.get(page.visitor).last_seen
     page.state()
     assert lab.sessions.get(page.visitor).last_seen == seen
-
-
-def test_the_run_that_a_run_went_on_from_counts_as_memory(small_task, tiny_run):
-    start = small_task.after(tiny_run).start
-    start = replace(start, edit=Edit(tensors={"weight": np.zeros(10**6, np.uint8)}))
-    later = replace(tiny_run, metadata=replace(tiny_run.metadata, start=start))
-    assert run_bytes(later) - run_bytes(tiny_run) == 10**6
