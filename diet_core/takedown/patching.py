@@ -40,6 +40,7 @@ from diet_core.takedown.shards import (
     blaming_file,
 )
 from diet_core.utils import atomic_files
+from diet_core.utils.concurrency import read_ahead
 from diet_core.utils.errors import DietError, require_type
 from diet_core.utils.progress import Progress, Work, drain
 
@@ -187,11 +188,11 @@ def _rewrite_table(shard: ParquetShard, changes: Changes, draft: Path) -> Iterat
             both = pa.concat_arrays([column, Changes.as_column(moved, column.type)])
             yield pa.record_batch([both.take(order)], batch.schema)
 
-    new_chunks = {group: patched(group) for group in groups}
+    new_chunks = {group: read_ahead(patched(group)) for group in groups}
     yield from parquet_files.replace_chunks(shard.path, draft, EMBEDDING_COLUMN, new_chunks)
     written, found = ParquetShard(draft, {}), []
     for group in groups:
-        for _, batch in written.read([EMBEDDING_COLUMN], group):
+        for _, batch in read_ahead(written.read([EMBEDDING_COLUMN], group)):
             found.append(_checksum(batch[0]))
             yield
     if found != expected or parquet_files.differs_elsewhere(

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from diet_core.takedown.parquet_files import open_parquet
+from diet_core.utils.concurrency import read_ahead
 from diet_core.utils.errors import DietError, first_line
 
 EMBEDDING_COLUMN, LABEL_COLUMN = "embedding", "label"
@@ -92,7 +93,7 @@ class ParquetShard(Shard):
             _require_embedding_column(self.schema)
 
     def batches(self) -> Iterator[tuple[int, np.ndarray]]:
-        for start, batch in self.read([EMBEDDING_COLUMN]):
+        for start, batch in read_ahead(self.read([EMBEDDING_COLUMN])):
             yield start, as_matrix(batch[EMBEDDING_COLUMN], start)
 
     def labels(self) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""Fork-safe locks, and cooperative preemption of long steps.
+"""Fork-safe locks, reading ahead, and cooperative preemption of long steps.
 
 A step that takes seconds calls `give_way` now and then, so that a server can run other work.
 """
@@ -6,8 +6,13 @@ A step that takes seconds calls `give_way` now and then, so that a server can ru
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar
+
+ItemT = TypeVar("ItemT")
 
 
 class _ThreadState(threading.local):
@@ -26,6 +31,16 @@ def fork_safe_lock() -> "threading.Lock":
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
         )
     return lock
+
+
+def read_ahead(items: Iterable[ItemT]) -> Iterator[ItemT]:
+    """Yield the items. Another thread makes the next while the caller works on the last."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(list, islice(remaining, 1))
+        while ready := coming.result():
+            coming = thread.submit(list, islice(remaining, 1))
+            yield ready.pop()
 
 
 @contextmanager
