@@ -1,4 +1,4 @@
-"""Training and encoding speed, beside a plain float32 PEFT loop over all blocks, without dropout.
+"""Training speed, beside a plain float32 PEFT loop over all blocks, without dropout.
 
 Our steps have the published settings, dropout included. Everything is timed in turns, so that a
 machine whose speed drifts treats all alike, and each figure is the median of its turns.
@@ -6,7 +6,6 @@ machine whose speed drifts treats all alike, and each figure is the median of it
 
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
 from statistics import median
 
 import torch
@@ -30,17 +29,19 @@ SHOTS = 8
 TURNS = 3
 
 
-def time_in_turns(actions: Mapping[str, Action], device: torch.device) -> dict[str, list[float]]:
+def time_in_turns(
+    actions: Mapping[str, Action], device: torch.device, turns: int = TURNS
+) -> dict[str, list[float]]:
     """Return each action's seconds in each turn, after a turn to warm up."""
     seconds: dict[str, list[float]] = {name: [] for name in actions}
-    for _ in range(TURNS + 1):
+    for _ in range(turns + 1):
         for name, action in actions.items():
             synchronize(device)
             started = time.perf_counter()
             action()
             synchronize(device)
             seconds[name].append(time.perf_counter() - started)
-    return {name: turns[1:] for name, turns in seconds.items()}
+    return {name: times[1:] for name, times in seconds.items()}
 
 
 def our_step(inputs: MethodInputs) -> Action:
@@ -78,9 +79,7 @@ def _seconds(model: str) -> dict[str, str]:
     backbone = deep.split_point.backbone
     images = map(open_image, Task.built_in().files[:SHOTS])
     pixels = torch.stack([backbone.preprocess(image) for image in images]).to(backbone.device)
-    encode = partial(shallow.encoder.encode_pixels, pixels, backbone.tower.readout_layer)
     actions: dict[str, Action] = {
-        "Encoding": torch.no_grad()(encode),
         "A step at the readout": our_step(shallow.inputs),
         "A step at depth `all`": our_step(deep),
     }

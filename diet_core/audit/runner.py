@@ -20,6 +20,7 @@ from diet_core.data.class_names import split_class_names
 from diet_core.io.edit_files import edit_hash
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
+from diet_core.models.hardware import portable_precision
 from diet_core.records.metadata import ImageRecord
 from diet_core.records.run import Run
 from diet_core.utils.errors import DietError, explain_out_of_memory
@@ -106,7 +107,9 @@ def audit(
     findings: list[Finding] = []
     with explain_out_of_memory():
         settings = run.settings
-        encoder = yield from load_encoder(settings.model, settings.portable_precision, cache)
+        encoder = yield from load_encoder(
+            settings.model, portable_precision(settings.precision), cache
+        )
         models = ModelPair(run, encoder)
         gallery = Gallery(run, models, pictures.files)
         evidence = Evidence(run, pictures, user_wordings, models, gallery, supplied)

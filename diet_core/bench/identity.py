@@ -13,7 +13,7 @@ from diet_core.data.files import ImageFile
 from diet_core.methods.registration import package_digest
 from diet_core.models.encoder import load_encoder
 from diet_core.records.method_registry import MethodSpec
-from diet_core.records.settings import Precision
+from diet_core.records.settings import Depth, Precision
 from diet_core.training.preparation import choose_images
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
@@ -31,15 +31,16 @@ class CellHasher:
 
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
-        self._encoder_keys: dict[tuple[str, Precision], str] = {}
+        self._encoder_keys: dict[tuple[str, Precision, Depth], str] = {}
 
     def hash(self, cell: Cell) -> Work[str]:
         settings = cell.settings
         split, training = choose_images(cell.task, settings)
         groups = (split.shots, split.heldout, split.retained, split.damage_check, training)
-        model = (settings.model, settings.precision)
+        model = (settings.model, settings.precision, settings.depth)
         if model not in self._encoder_keys:
-            self._encoder_keys[model] = (yield from load_encoder(*model)).cache_key
+            encoder = yield from load_encoder(*model[:2], depth=settings.depth)
+            self._encoder_keys[model] = encoder.cache_key
         return _digest(
             {
                 "code": code_digest(settings.method_spec),

@@ -27,7 +27,7 @@ from diet_core.figures.latent_map import with_latent_map
 from diet_core.figures.report import board_html
 from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.io.migration import current_fingerprint, remark_on_run
-from diet_core.models.hardware import unused_gpu_hint
+from diet_core.models.hardware import portable_precision, unused_gpu_hint
 from diet_core.models.loading import load_backbone
 from diet_core.records.epoch_log import ACCURACY_LABELS
 from diet_core.records.run import Run
@@ -61,7 +61,7 @@ def repeat_command(arguments: Namespace) -> None:
     if attachment := next(iter(run.attachments.values()), None):
         raise DietError(f"{arguments.run} was made by `{attachment.command}`. Run that again.")
     first = run.metadata
-    settings = first.settings.changed(precision=first.settings.portable_precision)
+    settings = first.settings.changed(precision=portable_precision(first.settings.precision))
     task = rebuild_task(first, arguments.pictures)
     if remark := remark_on_run(first):
         warn(f"{remark} This repeats the run's task with the present method.")

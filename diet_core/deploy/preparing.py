@@ -15,7 +15,8 @@ from diet_core.data.task import breeds_task
 from diet_core.figures.latent_map import finish_map, start_map
 from diet_core.methods import METHODS
 from diet_core.models.encoder import load_encoder
-from diet_core.models.hardware import best_device, choose_dtype, unused_gpu_hint
+from diet_core.models.hardware import best_device, choose_precision, unused_gpu_hint
+from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.records.settings import Settings
 from diet_core.training.pipeline import train
 from diet_core.utils.errors import DietError
@@ -41,7 +42,7 @@ def check_machine() -> tuple[list[str], list[str]]:
         ) from error
     memory = psutil.virtual_memory().total / _GIGABYTE
     disk = shutil.disk_usage(cache).free / _GIGABYTE
-    precision = str(choose_dtype("auto", device)).removeprefix("torch.")
+    precision = choose_precision("auto", device, DEFAULT_MODEL)
     facts = [
         f"Python {platform.python_version()}, torch {torch.__version__}, {precision} on {device}",
         f"{loky.cpu_count()} cores, {memory:.1f} GB of memory, {disk:.1f} GB free in {cache}",

@@ -237,7 +237,7 @@ def draw_forgetting(
     run: Run, concept: int, settings: DrawingSettings, cache: FeatureCache | None = None
 ) -> Work[Sheet]:
     """Draw the concept and the first kept name, each with the untouched and the edited model."""
-    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    encoder = yield from load_encoder(settings.model, settings.precision, cache, depth="all")
     untouched, edit = load_base_model(run), run.result.edit
     edited = untouched.edited(edit)
     names = run.metadata.class_names
@@ -337,7 +337,8 @@ def count_images(removals: Sequence[Removal]) -> int:
 
 def drawing_seconds(settings: DrawingSettings, images: int, speed: DeviceSpeed) -> float:
     """Return roughly how long the drawings take, on a model of about the default's size."""
-    step = speed.seconds_for(_STEP_OPERATIONS, settings.precision) + STEP_SECONDS
+    precision = speed.precision_for(settings.precision, settings.model, "all")
+    step = speed.seconds_for(_STEP_OPERATIONS, precision, is_frozen=False) + STEP_SECONDS
     return images * settings.steps * step
 
 
@@ -355,7 +356,7 @@ def _draw_prompt(prompt: str, removal: Removal | None, settings: DrawingSettings
 def _load_and_encode(
     prompt: str, settings: DrawingSettings, cache: FeatureCache | None
 ) -> Work[tuple[Encoder, Tensor]]:
-    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    encoder = yield from load_encoder(settings.model, settings.precision, cache, depth="all")
     require_readable(prompt, encoder.backbone)
     return encoder, (yield from encoder.encode_text([prompt]))
 

@@ -5,24 +5,24 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
 from diet_core.data.files import ImageFile
 from diet_core.data.images import open_image
 from diet_core.io.migration import current_fingerprint
 from diet_core.models.backbone import Backbone
 from diet_core.models.edited_tower import apply_projection
-from diet_core.models.encoder import tokenize
+from diet_core.models.encoder import Encoder, by_length, tokenize
 from diet_core.models.loading import load_backbone
 from diet_core.models.quantising import move_thresholds_into_bias
 from diet_core.models.tower import linear_layers
 from diet_core.records.edit import Edit
 from diet_core.records.run import Run
 from diet_core.utils.atomic_files import atomic_folder, require_empty_folder
+from diet_core.utils.concurrency import read_ahead
 from diet_core.utils.errors import DietError, explain_out_of_memory
 
-_BATCH_SIZE = 8
+_PICTURE_BATCH, _TEXT_BATCH = 8, 32
 
 
 def load_base_model(run: Run) -> Backbone:
@@ -48,25 +48,29 @@ def require_base_model(backbone: Backbone, model: str, fingerprint: str, edit: E
 
 @torch.no_grad()
 def embed_files(backbone: Backbone, edit: Edit, files: Sequence[ImageFile]) -> np.ndarray:
-    """Return unit float32 embeddings, a row for each file, by the library's own forward pass."""
+    """Return the unit embeddings that the exported model gives, a row for each file."""
+
+    def decode(start: int) -> Tensor:
+        images = map(open_image, files[start : start + _PICTURE_BATCH])
+        return torch.stack([backbone.preprocess(image) for image in images])
+
     with explain_out_of_memory():
-        model = backbone.merged(edit)
-        rows = []
-        for start in range(0, len(files), _BATCH_SIZE):
-            images = map(open_image, files[start : start + _BATCH_SIZE])
-            pixels = torch.stack([backbone.preprocess(image) for image in images])
-            rows.append(backbone.embed_pixels(model, pixels.to(backbone.device)))
+        encoder = Encoder(backbone.edited(edit), "float32")
+        tower = encoder.tower
+        batches = read_ahead(map(decode, range(0, len(files), _PICTURE_BATCH)))
+        rows = [tower.readout(encoder.encode_pixels(part, tower.readout_layer)) for part in batches]
         return apply_projection(torch.cat(rows), edit).cpu().numpy()
 
 
 @torch.no_grad()
 def embed_texts(backbone: Backbone, edit: Edit, texts: Sequence[str]) -> np.ndarray:
-    """Return unit float32 embeddings, a row for each text. A projection leaves texts alone."""
+    """Return the same for texts, which a projection leaves alone."""
     with explain_out_of_memory():
-        model = backbone.merged(edit)
-        batches = tokenize(backbone, texts).to(backbone.device).split(_BATCH_SIZE)
-        rows = [backbone.embed_tokens(model, token_ids) for token_ids in batches]
-        return F.normalize(torch.cat(rows), dim=-1).cpu().numpy()
+        edited = backbone.edited(edit)
+        encoder, order = Encoder(edited, "float32"), by_length(texts)
+        batches = tokenize(backbone, texts)[order].split(_TEXT_BATCH)
+        rows = [edited.embed_text_features(encoder.encode_tokens(list(ids))) for ids in batches]
+        return torch.cat(rows)[order.argsort()].numpy()
 
 
 def export_model(run: Run, folder: Path) -> None:

@@ -9,7 +9,7 @@ Shapes: N prompts, W width, D dimensions.
 import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,12 +20,11 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
-from diet_core.models.tower import BorrowedLinear, Tower, copy_sharing_weights, frozen
+from diet_core.models.fast_layers import use_fastest_products
+from diet_core.models.tower import BorrowedLinear, TextTrunk, Tower, copy_sharing_weights, frozen
 from diet_core.records.edit import Edit
 from diet_core.records.settings import Depth
 from diet_core.utils.errors import DietError
-
-Trunk = Callable[[Tensor], Tensor]  # token ids -> text features [N, W]
 
 FINGERPRINT_PREFIX = "weights-sha256:"
 
@@ -52,13 +51,6 @@ class TextReadout:
 
     def project(self, output: Tensor) -> Tensor:  # [N, W] -> [N, D]
         return self.projection(self.final_norm(output))
-
-
-class ZeroMlp(nn.Module):
-    """Takes the place of the last feed-forward layer in the trunk, which ends before it."""
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        return torch.zeros_like(tokens)
 
 
 class Backbone(ABC):
@@ -101,8 +93,8 @@ class Backbone(ABC):
         """Return our tower over the weights of `self.model` or an edited copy."""
 
     @abstractmethod
-    def make_text_trunk(self, model: nn.Module) -> Trunk:
-        """Cut a copy of the model down to the text tower without its `text_readout`."""
+    def make_text_trunk(self) -> TextTrunk:
+        """Return the text tower without its `text_readout`, if it has one."""
 
     @property
     @abstractmethod
@@ -113,9 +105,13 @@ class Backbone(ABC):
     def save(self, model: nn.Module, folder: Path) -> None:
         """Write a folder that the library loads."""
 
-    @cached_property
-    def text_trunk(self) -> Trunk:
-        return self.make_text_trunk(copy_sharing_weights(self.model))
+    def text_trunk(self) -> TextTrunk | None:
+        """Return a new trunk over this model's weights, unless the tower cannot be split."""
+        if self.text_readout is None:
+            return None
+        trunk = copy_sharing_weights(self.make_text_trunk())
+        use_fastest_products(trunk.blocks)
+        return trunk
 
     @torch.no_grad()
     def embed_text_features(self, features: Tensor) -> Tensor:
@@ -171,6 +167,7 @@ class Backbone(ABC):
         """Return the tower with its blocks in `dtype`. The stem and the readout stay in float32."""
         if dtype not in self._towers:
             blocks = copy_sharing_weights(self.tower.blocks, dtype)
+            use_fastest_products(blocks)
             self._towers[dtype] = Tower(self.tower.stem, blocks, self.tower.readout)
         return self._towers[dtype]
 
@@ -178,7 +175,6 @@ class Backbone(ABC):
         self.device = device
         self._towers = {}
         self.tower = self.tower_over(self.model.to(device)).eval()
-        vars(self).pop("text_trunk", None)
 
     def slice_of(self, layer: nn.Module) -> ParameterSlice:
         """Return the name and rows that a Linear layer's weight has in the library's model."""

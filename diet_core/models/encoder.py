@@ -3,9 +3,12 @@
 Shapes: P images, T tokens, W width, D dimensions.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -15,24 +18,47 @@ from torch import Tensor
 from diet_core.models.backbone import Backbone
 from diet_core.models.cache import DiskCache, FeatureCache
 from diet_core.models.edited_tower import EditedTower, SplitPoint
-from diet_core.models.hardware import autocast, choose_dtype, is_deterministic, parallel_map
+from diet_core.models.fast_layers import use_fastest_activation
+from diet_core.models.hardware import (
+    autocast,
+    choose_precision,
+    float_type,
+    is_deterministic,
+    one_torch_thread,
+    parallel_map,
+)
+from diet_core.models.int8 import quantise
 from diet_core.models.loading import load_backbone, loaded_backbone
-from diet_core.models.tower import Tower
-from diet_core.records.settings import Precision
-from diet_core.utils.concurrency import fork_safe_lock
+from diet_core.models.tower import TextTrunk, Tower, copy_sharing_weights
+from diet_core.records.settings import Depth, Precision
+from diet_core.utils.concurrency import fork_safe_lock, preemptible, read_ahead
+from diet_core.utils.paths import ASSETS
 from diet_core.utils.progress import Progress, Work
 
 # Raise this when decoding or the tower changes what an image's features are.
-_FEATURES_VERSION = 2
+_FEATURES_VERSION = 3
 _PROMPT_BATCH = 16
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
 _PARALLEL_INPUTS = 16  # in deterministic mode, where each input is encoded on its own
 _ENCODING = "Encoding pictures"
+# The inputs from which int8 learns the size of each channel. No benchmark of accuracy has them.
+_EXAMPLE_PICTURES = ("collection/house/home0.webp", "breeds/keeshond/keeshond_10.webp")
+_EXAMPLE_TEXTS = (
+    "kettle",
+    "a photo of a heron.",
+    "two children are flying a red kite on the beach",
+    "a blurry painting of mount fuji, with snow",
+    "harpsichord, a keyboard instrument whose strings are plucked",
+    "someone cuts vegetables in a small kitchen",
+)
 
+_parts: WeakKeyDictionary[Backbone, dict[str, Any]] = WeakKeyDictionary()
+_making_parts = fork_safe_lock()
 _tokenizing = fork_safe_lock()  # fast tokenizers refuse a second thread
 
 InputT = TypeVar("InputT")
+PartT = TypeVar("PartT")
 _CacheSlot = tuple[DiskCache, str]  # where a tensor is kept, and its key
 
 
@@ -54,30 +80,34 @@ class Encoder:
     is_exact = True  # False for one that imitates a quantised model
 
     def __init__(
-        self, backbone: Backbone, dtype: torch.dtype, cache: FeatureCache | None = None
+        self, backbone: Backbone, precision: Precision, cache: FeatureCache | None = None
     ) -> None:
         self.backbone = backbone
-        self.dtype = dtype
-        self.precision = str(dtype).removeprefix("torch.")
+        self.precision = precision
+        self.dtype = float_type(precision)
         self._cache = cache or FeatureCache()
         self._image_batch = 8 if backbone.device.type == "cpu" else 32
-        self.cache_key = f"{_FEATURES_VERSION} {backbone.cache_key} {backbone.device.type} {dtype}"
-        if is_deterministic():
-            self.cache_key += " singly"
+        self._variant = " singly" if is_deterministic() else ""
+
+    @cached_property
+    def cache_key(self) -> str:
+        place = f"{self.backbone.device.type} {self.precision}{self._variant}"
+        return f"{_FEATURES_VERSION} {self.backbone.cache_key} {place}"
 
     @property
     def tower(self) -> Tower:
+        """The vision tower in `dtype`, in which any block can be trained."""
         return self.backbone.tower_in(self.dtype)
 
     def image_features(self, images: Sequence[EncodableImage], layer: int) -> Work[list[Tensor]]:
         """Return each image's tokens [T, W] at a layer of the tower."""
 
-        def encode(batch: list[EncodableImage]) -> Tensor:
-            pixels = torch.stack([self.backbone.preprocess(image.open()) for image in batch])
-            return self.encode_pixels(pixels, layer)
+        def decode(batch: list[EncodableImage]) -> Tensor:
+            return torch.stack([self.backbone.preprocess(image.open()) for image in batch])
 
+        encode = partial(self.encode_pixels, layer=layer)
         slots = [self._image_slot(image, layer) for image in images]
-        return (yield from _cached(_ENCODING, slots, images, encode, self._image_batch))
+        return (yield from _cached(_ENCODING, slots, images, encode, self._image_batch, decode))
 
     def encode_images(
         self, images: Sequence[EncodableImage], layer: int
@@ -94,7 +124,7 @@ class Encoder:
 
         at_readout = features
         if layer < readout.layer:
-            slots = [self._image_slot(image, readout.layer) for image in images]
+            slots = [self._image_slot(image, readout.layer, layer) for image in images]
             at_readout = yield from _cached(_ENCODING, slots, images, finish, self._image_batch)
         return features, EditedTower(readout).embed(readout.in_batches(at_readout))
 
@@ -109,7 +139,9 @@ class Encoder:
         """Return the prompts' text features [names, W], which no edit changes."""
         token_ids = self._tokenize(class_names, template)
         slots = self._prompt_slots(token_ids)
-        rows = yield from _cached("Encoding names", slots, token_ids, self._trunk, _PROMPT_BATCH)
+        rows = yield from _cached(
+            "Encoding names", slots, token_ids, self.encode_tokens, _PROMPT_BATCH
+        )
         return torch.stack(rows)
 
     def encode_words(self, words: Sequence[str], phase: str) -> Work[Tensor]:
@@ -121,20 +153,34 @@ class Encoder:
         """Return text features [words, W], cached by the batch since there may be 100,000."""
 
         def encode(one_batch: list[Sequence[str]]) -> Tensor:
-            return self._trunk(self._tokenize(one_batch[0], "{}"))[None]
+            return self.encode_tokens(self._tokenize(one_batch[0], "{}"))[None]
 
         batches = _word_batches(words)
         slots = self._word_slots(batches)
         phase = f"{phase}, in batches of {_WORD_BATCH}"
-        return torch.cat((yield from _cached(phase, slots, batches, encode, 1)))
+        features = torch.cat((yield from _cached(phase, slots, batches, encode, 1)))
+        return features[by_length(words).argsort()]
 
     def encode_pixels(self, pixels: Tensor, layer: int) -> Tensor:
         """Return the tokens at a layer, without the cache."""
-        tokens = self.tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
-        return self.tower.forward_blocks(tokens, 0, layer).to(self.dtype)
+        tower = self._part("vision", self._make_frozen_tower) if layer else self.tower
+        tokens = tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
+        return tower.forward_blocks(tokens, 0, layer).to(self.dtype)
 
-    def count_uncached_images(self, images: Sequence[EncodableImage], layer: int) -> int:
-        slots = (self._image_slot(image, layer) for image in images)
+    def encode_tokens(self, token_ids: Sequence[Tensor]) -> Tensor:
+        """Return the text features of some prompts, without the cache."""
+        backbone, trunk = self.backbone, self._part("text", self._make_trunk)
+        on_device = torch.stack(list(token_ids)).to(backbone.device)
+        with autocast(backbone.device, self.dtype):
+            features = (
+                trunk(on_device) if trunk else backbone.embed_tokens(backbone.model, on_device)
+            )
+        return features.float()
+
+    def count_uncached_images(
+        self, images: Sequence[EncodableImage], layer: int, split_layer: int | None = None
+    ) -> int:
+        slots = (self._image_slot(image, layer, split_layer) for image in images)
         return sum(key not in store for store, key in slots)
 
     def count_uncached_prompts(self, class_names: Sequence[str], template: str) -> int:
@@ -145,9 +191,43 @@ class Encoder:
         slots = self._word_slots(_word_batches(words))
         return _WORD_BATCH * sum(key not in store for store, key in slots)
 
-    def _trunk(self, token_ids: list[Tensor]) -> Tensor:
-        with autocast(self.backbone.device, self.dtype):
-            return self.backbone.text_trunk(torch.stack(token_ids).to(self.backbone.device)).float()
+    def _part(self, name: str, make: Callable[[], PartT]) -> PartT:
+        """Return a part of the model in this precision, which is made once for all encoders."""
+        key = f"{name} {self.backbone.device} {self.precision} {self.is_exact}"
+        parts = _parts.setdefault(self.backbone, {})
+        # On one thread, so that int8's scales do not depend on the number of cores.
+        with _making_parts, preemptible(None):
+            if key not in parts:
+                with one_torch_thread():
+                    parts[key] = make()
+        return parts[key]
+
+    def _make_frozen_tower(self) -> Tower:
+        def run_examples() -> None:
+            pictures = (Image.open(ASSETS / name).convert("RGB") for name in _EXAMPLE_PICTURES)
+            pixels = torch.stack(list(map(self.backbone.preprocess, pictures)))
+            tower(pixels.to(self.backbone.device))
+
+        tower = copy_sharing_weights(self.tower)
+        if self.precision == "int8":  # which has more steps between its products
+            tower.cpu_tokens //= 2
+        self._freeze(tower.blocks, run_examples)
+        return tower
+
+    def _make_trunk(self) -> TextTrunk | None:
+        def run_examples() -> None:
+            assert trunk
+            trunk(tokenize(self.backbone, _EXAMPLE_TEXTS).to(self.backbone.device))
+
+        if trunk := self.backbone.text_trunk():
+            self._freeze(trunk.blocks, run_examples)
+        return trunk
+
+    def _freeze(self, blocks: Iterable[Any], run_examples: Callable[[], None]) -> None:
+        for block in blocks:
+            use_fastest_activation(block, self.precision == "int8")
+        if self.precision == "int8":
+            quantise(list(blocks), run_examples if self.is_exact else None)
 
     def _tokenize(self, class_names: Sequence[str], template: str) -> list[Tensor]:
         prompts = [template.replace("{}", name) for name in class_names]
@@ -161,18 +241,26 @@ class Encoder:
         store = self._cache.shared
         return [(store, f"{self.cache_key} prompts {list(batch)}") for batch in batches]
 
-    def _image_slot(self, image: EncodableImage, layer: int) -> _CacheSlot:
-        return self._cache.for_image(image.path), f"{self.cache_key} layer {layer} {image.digest}"
+    def _image_slot(
+        self, image: EncodableImage, layer: int, split_layer: int | None = None
+    ) -> _CacheSlot:
+        key = f"{self.cache_key} layer {layer} {image.digest}"
+        if self.precision == "int8" and split_layer not in (None, layer):
+            key += f" in float32 from {split_layer}"
+        return self._cache.for_image(image.path), key
 
 
 def load_encoder(
-    model: str, precision: Precision = "auto", cache: FeatureCache | None = None
+    model: str,
+    precision: Precision = "auto",
+    cache: FeatureCache | None = None,
+    depth: Depth = "readout",
 ) -> Work[Encoder]:
-    """Load a model unless it is in memory, and return its encoder."""
+    """Load a model unless it is in memory, and return its encoder. `depth` guides "auto"."""
     if loaded_backbone(model) is None:
         yield Progress("Loading the model, which is downloaded on first use")
     backbone = load_backbone(model)
-    return Encoder(backbone, choose_dtype(precision, backbone.device), cache)
+    return Encoder(backbone, choose_precision(precision, backbone.device, model, depth), cache)
 
 
 def tokenize(backbone: Backbone, prompts: Sequence[str]) -> Tensor:
@@ -182,35 +270,51 @@ def tokenize(backbone: Backbone, prompts: Sequence[str]) -> Tensor:
         return backbone.tokenize([prompt.lower() for prompt in prompts])
 
 
+def by_length(words: Sequence[str]) -> Tensor:
+    """Return an order that puts like lengths together, as a batch costs as much as its longest."""
+    return torch.tensor(list(map(len, words))).argsort(stable=True)
+
+
 def _word_batches(words: Sequence[str]) -> list[Sequence[str]]:
-    return [words[start : start + _WORD_BATCH] for start in range(0, len(words), _WORD_BATCH)]
+    return [[words[row] for row in rows.tolist()] for rows in by_length(words).split(_WORD_BATCH)]
 
 
 def _cached(
     phase: str,
     slots: Sequence[_CacheSlot],
     inputs: Sequence[InputT],
-    encode: Callable[[list[InputT]], Tensor],
+    encode: Callable[[Any], Tensor],
     batch_size: int,
+    decode: Callable[[list[InputT]], object] = list,
 ) -> Work[list[Tensor]]:
-    """Return the tensor of each slot, encoding and storing those that are missing."""
+    """Return the tensor of each slot, encoding and storing those that are missing.
+
+    `decode` makes a batch ready for `encode`, on another thread. It must not use the device.
+    """
     input_by_slot = dict(zip(slots, inputs, strict=True))
     stored = {(store, key): store.get(key) for store, key in input_by_slot}
     known = {slot: tensor for slot, tensor in stored.items() if tensor is not None}
-    if is_deterministic():
-        batch_size = max(batch_size, _PARALLEL_INPUTS)
     missing = [slot for slot in input_by_slot if slot not in known]
+    is_singly = is_deterministic()
+    batch_size = max(batch_size, _PARALLEL_INPUTS) if is_singly else batch_size
+    batches = [missing[start : start + batch_size] for start in range(0, len(missing), batch_size)]
+
+    def parts_of(batch: list[_CacheSlot]) -> list[Any]:
+        items = [input_by_slot[slot] for slot in batch]
+        return [[item] for item in items] if is_singly else [decode(items)]
+
+    @torch.no_grad()
+    def encode_part(part: Any) -> Tensor:
+        return encode(decode(part) if is_singly else part).cpu()
+
     try:
-        for start in range(0, len(missing), batch_size):
-            yield Progress(phase, start, len(missing))
-            batch = missing[start : start + batch_size]
-            items = [input_by_slot[slot] for slot in batch]
-            parts = [[item] for item in items] if is_deterministic() else [items]
-            encoded = parallel_map(torch.no_grad()(encode), parts)
-            tensors = [tensor for part in encoded for tensor in part.cpu()]
-            for (store, key), tensor in zip(batch, tensors, strict=True):
-                known[store, key] = tensor
-                store.put(key, tensor)
+        with closing(read_ahead(map(parts_of, batches))) as coming:
+            for number, batch in enumerate(batches):
+                yield Progress(phase, number * batch_size, len(missing))
+                tensors = [row for part in parallel_map(encode_part, next(coming)) for row in part]
+                for (store, key), tensor in zip(batch, tensors, strict=True):
+                    known[store, key] = tensor
+                    store.put(key, tensor)
     finally:
         for store in {store for store, _ in missing}:
             store.trim()

@@ -13,7 +13,9 @@ import loky
 import torch
 from threadpoolctl import threadpool_limits
 
-from diet_core.records.settings import Precision
+from diet_core.models.int8 import is_fast_at_int8
+from diet_core.records.model_names import LISTED_MODELS
+from diet_core.records.settings import Depth, Precision
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import ResultT
 
@@ -60,10 +62,30 @@ def limit_threads_to_cpu_quota() -> None:
         torch.set_num_threads(allotted)
 
 
-def choose_dtype(precision: Precision, device: torch.device) -> torch.dtype:
-    """Return the dtype of the blocks, which for 'auto' is bfloat16 where that is fast."""
-    use_bfloat16 = _is_fast_at_bfloat16(device) if precision == "auto" else precision == "bfloat16"
-    return torch.bfloat16 if use_bfloat16 else torch.float32
+def choose_precision(
+    asked: Precision, device: torch.device, model: str, depth: Depth = "readout"
+) -> Precision:
+    """Return `asked`, or for "auto" the fastest that is accurate. `depth` says what is trained.
+
+    int8 serves only frozen blocks, and only the listed models are known to keep their accuracy.
+    """
+    if asked != "auto":
+        return asked
+    suits_int8 = depth != "all" and model in LISTED_MODELS and is_fast_at_int8(device)
+    if _is_fast_at_bfloat16(device) and not (suits_int8 and depth == "readout"):
+        return "bfloat16"
+    return "int8" if suits_int8 else "float32"
+
+
+def portable_precision(saved: Precision) -> Precision:
+    """Return the precision in which to reopen a run: its own, unless that is very slow here."""
+    is_slow = saved == "bfloat16" and not _is_fast_at_bfloat16(best_device())
+    return "float32" if is_slow else saved
+
+
+def float_type(precision: Precision) -> torch.dtype:
+    """Return the type of features, and of the blocks that are trained."""
+    return torch.bfloat16 if precision == "bfloat16" else torch.float32
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
@@ -85,7 +107,7 @@ def deterministic(device: torch.device) -> Iterator[None]:
     """
     workers = loky.cpu_count() if device.type == "cpu" else 1  # Apple's GPU takes one thread
     with (
-        _one_torch_thread(),
+        one_torch_thread(),
         threadpool_limits(1),
         ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool,
     ):
@@ -134,7 +156,7 @@ def _is_fast_at_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
-def _one_torch_thread() -> Iterator[None]:
+def one_torch_thread() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -5,7 +5,6 @@ import pickle
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,16 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from diet_core.models.backbone import Backbone, TextReadout, Trunk, ZeroMlp
-from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
+from diet_core.models.backbone import Backbone, TextReadout
+from diet_core.models.tower import (
+    Attention,
+    Block,
+    BorrowedLinear,
+    Readout,
+    TextTrunk,
+    Tower,
+    unpack,
+)
 from diet_core.records import model_names
 from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.scratch import scratch_folder
@@ -76,24 +83,25 @@ class OpenClipBackbone(Backbone):
     def embed_tokens(self, model: Any, token_ids: Tensor) -> Tensor:
         return model.encode_text(token_ids)
 
-    def make_text_trunk(self, model: Any) -> Trunk:
-        if self.text_readout is None:
-            return model.encode_text
-        text = getattr(model, "text", model)
-        text.transformer.resblocks[-1].mlp = ZeroMlp()
-        text.ln_final = nn.Identity()
-        text.text_projection = None
-        return partial(_without_padding, model) if _is_causal(model) else model.encode_text
+    def make_text_trunk(self) -> TextTrunk:
+        text: Any = getattr(self.model, "text", self.model)
+        pooling, end_id = _pooling_of(text)
+
+        def find_ends(token_ids: Tensor) -> Tensor:
+            positions = torch.arange(token_ids.shape[1]).to(token_ids).expand_as(token_ids)
+            return open_clip.transformer.text_global_pool(positions, token_ids, pooling, end_id)
+
+        blocks, is_causal = map(_clip_block, text.transformer.resblocks), text.attn_mask is not None
+        return TextTrunk(
+            text.token_embedding, text.positional_embedding, blocks, find_ends, is_causal
+        )
 
     @property
     def text_readout(self) -> TextReadout | None:
         text: Any = getattr(self.model, "text", self.model)
-        # Mute relies on a final norm, which a tower from transformers, such as RoBERTa, lacks.
-        if not hasattr(text, "ln_final"):
+        if not _is_plain_text_tower(text):
             return None
         last = text.transformer.resblocks[-1]
-        if not isinstance(last.ls_2, nn.Identity):
-            return None
         projection = text.text_projection
         if isinstance(projection, nn.Parameter):
             projection = BorrowedLinear(projection.T, None)
@@ -198,21 +206,24 @@ def _repository(name: str, tag: str | None) -> str:
     return open_clip.get_pretrained_cfg(name, tag).get("hf_hub", "").rstrip("/")
 
 
-def _is_causal(model: Any) -> bool:
+def _is_plain_text_tower(text: Any) -> bool:
+    """Return whether our blocks can run it. One from transformers, such as RoBERTa, is not."""
+    if not (hasattr(text, "ln_final") and hasattr(getattr(text, "transformer", None), "resblocks")):
+        return False
+    block = text.transformer.resblocks[-1]
     return (
-        isinstance(model, open_clip.CLIP)
-        and model.attn_mask is not None
-        and model.text_pool_type == "argmax"
+        isinstance(block, open_clip.transformer.ResidualAttentionBlock)
+        and isinstance(block.ls_2, nn.Identity)
+        and _pooling_of(text)[0] in ("argmax", "eos", "first", "last")
+        and getattr(text, "cls_emb", None) is None
+        and not getattr(text, "use_pad_mask", False)
     )
 
 
-def _without_padding(model: Any, token_ids: Tensor) -> Tensor:
-    """Return the text features at an eighth of the cost. A causal tower never reads the padding."""
-    ends = token_ids.argmax(-1)
-    length = int(ends.max()) + 1
-    tokens = model.token_embedding(token_ids[:, :length]) + model.positional_embedding[:length]
-    tokens = model.transformer(tokens, attn_mask=model.attn_mask[:length, :length])
-    return tokens[torch.arange(len(tokens)), ends]
+def _pooling_of(text: Any) -> tuple[str, int | None]:
+    if isinstance(text, open_clip.CLIP):
+        return text.text_pool_type, text.text_eos_id
+    return text.pool_type, text.eos_id
 
 
 class _ClipStem(nn.Module):
@@ -243,13 +254,14 @@ class _SiglipStem(nn.Module):
         return self.patches(pixels) + self.positions
 
 
-def _clip_tower(visual: Any) -> Tower:
-    def block(layer: Any) -> Block:
-        q, k, v = unpack(layer.attn.in_proj_weight, layer.attn.in_proj_bias, 3)
-        attention = Attention(layer.attn.num_heads, q, k, v, layer.attn.out_proj)
-        return Block(layer.ln_1, attention, layer.ln_2, layer.mlp)
+def _clip_block(layer: Any) -> Block:
+    q, k, v = unpack(layer.attn.in_proj_weight, layer.attn.in_proj_bias, 3)
+    attention = Attention(layer.attn.num_heads, q, k, v, layer.attn.out_proj)
+    return Block(layer.ln_1, attention, layer.ln_2, layer.mlp)
 
-    *blocks, last = map(block, visual.transformer.resblocks)
+
+def _clip_tower(visual: Any) -> Tower:
+    *blocks, last = map(_clip_block, visual.transformer.resblocks)
     projection = nn.Sequential(visual.ln_post, BorrowedLinear(visual.proj.T, None))
     return Tower(_ClipStem(visual), blocks, Readout(last, None, projection))
 

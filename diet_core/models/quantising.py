@@ -3,49 +3,21 @@
 Shapes: U units, W width.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 import torch.nn.functional as F
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import nn
 
 from diet_core.models.encoder import Encoder
 from diet_core.models.tower import frozen
 
-_LEVELS = 255
 
-
-class Int8Encoder(Encoder):
-    """An encoder whose text features are those of the model under dynamic quantisation."""
+class CoarseEncoder(Encoder):
+    """An encoder whose text features are those of the model under such a quantiser."""
 
     is_exact = False
 
     def __init__(self, exact: Encoder) -> None:
-        super().__init__(exact.backbone, exact.dtype, exact._cache)
-        self.cache_key += " int8"
-
-    def _trunk(self, token_ids: list[Tensor]) -> Tensor:
-        with _RoundingInputs():
-            return super()._trunk(token_ids)
-
-
-class _RoundingInputs(TorchFunctionMode):
-    """Round each prompt's input to a linear layer. Rounding the weights changes far less."""
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: object,
-        args: tuple[Any, ...] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        if func is F.linear:
-            rows = args[0].flatten(1)
-            low, high = rows.aminmax(dim=1, keepdim=True)
-            step = (high.clamp_min(0) - low.clamp_max(0)) / _LEVELS
-            args = (((rows / step).round() * step).nan_to_num().view_as(args[0]), *args[1:])
-        return func(*args, **(kwargs or {}))
+        super().__init__(exact.backbone, "int8", exact._cache)
+        self._variant += " coarse"
 
 
 def move_thresholds_into_bias(norm: nn.Module, layer: nn.Linear, untouched: nn.Linear) -> None:

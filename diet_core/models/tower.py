@@ -1,4 +1,4 @@
-"""One vision transformer for every model family, over weights borrowed from its library.
+"""One transformer for every model family, over weights borrowed from its library.
 
 With q, k and v as plain Linear layers everywhere, PEFT adapts all families alike, and the
 tower can be split at any block so that the part below is computed once.
@@ -8,7 +8,7 @@ Shapes: B images, T tokens, W width, H heads, E = W / H, D embedding dimensions.
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import torch
@@ -18,10 +18,6 @@ from torch import Tensor, nn
 from diet_core.utils.concurrency import give_way
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
-
-# How many tokens a CPU takes through the blocks at a time. This keeps activations under 32 MB.
-# A larger allocation gets fresh memory every time, and its page faults cost a fifth of a step.
-_CPU_TOKENS = 1600
 
 
 class Attention(nn.Module):
@@ -50,7 +46,7 @@ class Block(nn.Module):
         self.mlp_norm = mlp_norm
         self.mlp = mlp
 
-    def forward(self, tokens: Tensor) -> Tensor:  # [B, T, W] -> [B, T, W]
+    def forward(self, tokens: Tensor, is_causal: bool = False) -> Tensor:  # [B, T, W], in and out
         give_way()
         if tokens.requires_grad:
             tokens.register_hook(give_way)  # in the backward pass too
@@ -60,7 +56,8 @@ class Block(nn.Module):
             project(normed).unflatten(-1, (attention.heads, -1)).transpose(1, 2)  # [B, H, T, E]
             for project in (attention.q, attention.k, attention.v)
         )
-        tokens = attention.out(_attend(q, k, v).transpose(1, 2).flatten(2)).add_(tokens)
+        attended = _attend(q, k, v, is_causal).transpose(1, 2).flatten(2)
+        tokens = attention.out(attended).add_(tokens)
         return self.mlp(self.mlp_norm(tokens)).add_(tokens)
 
 
@@ -125,6 +122,10 @@ class Tower(nn.Module):
     `len(blocks)`, is the readout's prepared tokens.
     """
 
+    # How many tokens a CPU takes through the blocks at a time. This keeps activations under 32 MB.
+    # A larger allocation gets fresh memory every time, and its page faults cost a fifth of a step.
+    cpu_tokens = 1600
+
     def __init__(self, stem: nn.Module, blocks: Iterable[nn.Module], readout: Readout) -> None:
         super().__init__()
         self.stem = stem
@@ -138,7 +139,7 @@ class Tower(nn.Module):
     def forward_blocks(self, tokens: Tensor, start: int, stop: int) -> Tensor:
         """Run the blocks from layer `start` up to layer `stop`."""
         blocks = nn.Sequential(*self.blocks[start:stop])
-        groups = math.ceil(tokens.shape[:2].numel() / _CPU_TOKENS)
+        groups = math.ceil(tokens.shape[:2].numel() / self.cpu_tokens)
         if tokens.is_cpu and groups > 1:
             tokens = torch.cat([blocks(group) for group in tokens.chunk(groups)])
         else:
@@ -147,6 +148,43 @@ class Tower(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.readout(self.forward_blocks(self.stem(pixels), 0, self.readout_layer))
+
+
+class TextTrunk(nn.Module):
+    """A text tower up to its last feed-forward layer: token ids -> features [B, W]."""
+
+    def __init__(
+        self,
+        tokens: nn.Embedding,
+        positions: Tensor,
+        blocks: Iterable[Block],
+        find_ends: Callable[[Tensor], Tensor],
+        is_causal: bool,
+    ) -> None:
+        """`find_ends` gives the position [B] at which each text is read."""
+        super().__init__()
+        self.tokens = tokens
+        self.positions = frozen(positions)
+        *lower, last = blocks
+        self.blocks = nn.ModuleList(
+            [*lower, Block(last.norm, last.attention, nn.Identity(), _Zero())]
+        )
+        self._find_ends = find_ends
+        self._is_causal = is_causal
+
+    def forward(self, token_ids: Tensor) -> Tensor:
+        ends = self._find_ends(token_ids)
+        # A causal tower never reads the padding, which is most of a prompt.
+        length = int(ends.max()) + 1 if self._is_causal else token_ids.shape[1]
+        tokens = self.tokens(token_ids[:, :length]) + self.positions[:length]
+        for block in self.blocks:
+            tokens = block(tokens, self._is_causal)
+        return tokens.take_along_dim(ends[:, None, None], 1)[:, 0]
+
+
+class _Zero(nn.Module):
+    def forward(self, tokens: Tensor) -> Tensor:
+        return torch.zeros_like(tokens)
 
 
 def frozen(tensor: Tensor) -> nn.Parameter:
@@ -174,7 +212,7 @@ def unpack(weight: Tensor, bias: Tensor, parts: int) -> list[nn.Linear]:
 
 
 def linear_layers(mlp: nn.Module) -> dict[str, nn.Linear]:
-    """Return a feed-forward layer's two linear layers by name, the input layer first."""
+    """Return a module's linear layers by name. A feed-forward layer's input layer comes first."""
     return {name: layer for name, layer in mlp.named_modules() if isinstance(layer, nn.Linear)}
 
 
@@ -187,11 +225,11 @@ def copy_sharing_weights(module: ModuleT, dtype: torch.dtype | None = None) -> M
     return copy.deepcopy(module, tensors)
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    if q.is_cpu and q.dtype == torch.bfloat16:
+def _attend(q: Tensor, k: Tensor, v: Tensor, is_causal: bool) -> Tensor:
+    if q.is_cpu and q.dtype == torch.bfloat16 and not is_causal:
         # At a few hundred tokens, plain products take half the time of the fused CPU kernel.
         return (q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v
-    return F.scaled_dot_product_attention(q, k, v)
+    return F.scaled_dot_product_attention(q, k, v, is_causal=is_causal)
 
 
 def _per_head(vectors: Tensor, matrices: Tensor) -> Tensor:  # [B, H, I], [H, I, O] -> [B, H, O]

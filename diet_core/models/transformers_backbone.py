@@ -12,8 +12,16 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
 
-from diet_core.models.backbone import Backbone, TextReadout, Trunk, ZeroMlp
-from diet_core.models.tower import Attention, Block, BorrowedLinear, Readout, Tower, unpack
+from diet_core.models.backbone import Backbone, TextReadout
+from diet_core.models.tower import (
+    Attention,
+    Block,
+    BorrowedLinear,
+    Readout,
+    TextTrunk,
+    Tower,
+    unpack,
+)
 from diet_core.records.model_names import hub_revision
 from diet_core.utils.errors import DietError
 
@@ -96,11 +104,19 @@ class TransformersBackbone(Backbone):
     def embed_tokens(self, model: Any, token_ids: Tensor) -> Tensor:
         return model.get_text_features(input_ids=token_ids).pooler_output
 
-    def make_text_trunk(self, model: Any) -> Trunk:
-        text = model.text_model
-        text.encoder.layers[-1].mlp = ZeroMlp()
-        text.final_layer_norm = text.head = nn.Identity()
-        return lambda token_ids: text(input_ids=token_ids).pooler_output
+    def make_text_trunk(self) -> TextTrunk:
+        text: Any = self.model.text_model
+        is_clip, end_id = text.config.model_type == "clip_text_model", text.config.eos_token_id
+
+        def find_ends(token_ids: Tensor) -> Tensor:
+            if not is_clip:
+                return torch.full_like(token_ids[:, 0], token_ids.shape[1] - 1)
+            # Early configurations have a wrong id for the end, whose true one is the largest.
+            return (token_ids if end_id == 2 else (token_ids == end_id).int()).argmax(-1)
+
+        tokens, positions = text.embeddings.token_embedding, text.embeddings.position_embedding
+        blocks = map(_block, text.encoder.layers)
+        return TextTrunk(tokens, positions.weight, blocks, find_ends, is_causal=is_clip)
 
     @property
     def text_readout(self) -> TextReadout:

@@ -14,7 +14,7 @@ from diet_core.utils.errors import DietError
 DEFAULT_METHOD = "diet"
 
 Depth = Literal["readout", "all"] | PositiveInt
-Precision = Literal["auto", "float32", "bfloat16"]
+Precision = Literal["auto", "float32", "bfloat16", "int8"]
 
 # The defaults of the other settings are worked out from these.
 _DECIDING_SETTINGS = {"method", "model", "depth", "brake"}
@@ -74,7 +74,8 @@ class CommonSettings(BaseModel):
     precision: Precision = Field(
         "auto",
         title="Precision",
-        description="The number format of the model's blocks. 'auto' takes bfloat16 if it is fast.",
+        description="The number format of the model's blocks. 'auto' takes the fastest that is "
+        "accurate on this machine. int8 applies only to the blocks that are not trained.",
     )
     seed: int = Field(
         0,
@@ -209,11 +210,6 @@ class Settings(CommonSettings):
     def starting_rate(self) -> float | None:
         """The learning rate of the first step. None if the method does not train."""
         return self.default_rate and (self.learning_rate or self.default_rate)
-
-    @property
-    def portable_precision(self) -> Precision:
-        """The precision for reopening a saved run on a machine that may be slow at bfloat16."""
-        return "auto" if self.precision == "bfloat16" else self.precision
 
     def _note_as_given(self, names: Iterable[str]) -> Self:
         self.model_fields_set.clear()

@@ -8,10 +8,10 @@ from diet_core.data.class_names import join_class_names
 from diet_core.data.files import StrPath
 from diet_core.data.task import Task, retain_names
 from diet_core.models.encoder import load_encoder
-from diet_core.models.hardware import best_device, deterministic
+from diet_core.models.hardware import best_device, choose_precision, deterministic
 from diet_core.records.history import Queries
 from diet_core.records.run import Attachment, Run
-from diet_core.records.settings import Settings
+from diet_core.records.settings import Precision, Settings
 from diet_core.takedown.policy import ATTACHMENT, read_policy
 from diet_core.takedown.scanner import fit_scanner
 from diet_core.training.pipeline import train
@@ -37,7 +37,9 @@ def build_policy(path: Path) -> Work[Run]:
         concepts, policy.labels, sources=parsed.sources, notices=parsed.notices, queries=queries
     )
     further_names = [name for takedown in takedowns for name in takedown.also]
-    settings = partial(Settings, model=parsed.model, precision="float32", shots=_MAX_SHOTS)
+    is_int8 = choose_precision("auto", best_device(), parsed.model) == "int8"
+    precision: Precision = "int8" if is_int8 else "float32"
+    settings = partial(Settings, model=parsed.model, precision=precision, shots=_MAX_SHOTS)
 
     with deterministic(best_device()):
         if pictured := {name: files for name, files in concepts.items() if files}:
@@ -47,7 +49,7 @@ def build_policy(path: Path) -> Work[Run]:
             first_run = yield from train(first_task, guarded, measure_epochs=False)
             task = task.after(first_run)
         run = yield from train(task, settings(method="mute", also=join_class_names(further_names)))
-        encoder = yield from load_encoder(parsed.model, "float32")
+        encoder = yield from load_encoder(parsed.model, precision)
         scanner = yield from fit_scanner(run, encoder, policy)
     attachment = Attachment(
         "diet build", asdict(policy), scanner.arrays, {"policy.toml": policy.text}

@@ -23,6 +23,7 @@ from diet_core.data.reader import ImageReader
 from diet_core.data.templates import TRAINING_TEMPLATES
 from diet_core.io.edited_model import load_base_model
 from diet_core.models.encoder import Encoder, load_encoder
+from diet_core.models.hardware import portable_precision
 from diet_core.records.run import Run
 from diet_core.takedown.policy import ATTACHMENT, Policy, implied_policy
 from diet_core.utils.progress import Progress, Work
@@ -80,7 +81,9 @@ def scanner_of(run: Run) -> Work[Scanner]:
     """Return the run's stored scanner, or else load its model and fit one."""
     if scanner := stored_scanner(run):
         return scanner
-    encoder = yield from load_encoder(run.settings.model, run.settings.portable_precision)
+    encoder = yield from load_encoder(
+        run.settings.model, portable_precision(run.settings.precision)
+    )
     load_base_model(run)
     return (yield from fit_scanner(run, encoder, implied_policy(run)))
 

@@ -193,7 +193,7 @@ def _search_index(run: Run, index: Index, wordings: Sequence[str]) -> Work[Index
     concept_rows = yield from _find_concept_rows(scanner, steering, policy.takedowns, index)
     rows_of_any_concept = np.unique(np.concatenate([each.undisputed for each in concept_rows]))
 
-    encoder = yield from load_encoder(run.settings.model, run.settings.portable_precision)
+    encoder = yield from load_encoder(run.settings.model, "float32")  # as a service embeds queries
     models = ModelPair(run, encoder)
     queries = [
         _ConceptQueries.of(concept, models.template, wordings) for concept in policy.takedowns

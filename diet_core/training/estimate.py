@@ -5,22 +5,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
-import torch.nn.functional as F
+from torch import nn
 
-from diet_core.data.reader import peek_image
+from diet_core.data.reader import LoadedImage, peek_image
 from diet_core.data.task import Task
 from diet_core.methods.base import BATCH_SIZE
 from diet_core.models.backbone import Backbone
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import Encoder
-from diet_core.models.hardware import best_device, choose_dtype, synchronize
+from diet_core.models.fast_layers import use_fastest_products
+from diet_core.models.hardware import best_device, choose_precision, float_type, synchronize
 from diet_core.models.loading import loaded_backbone
+from diet_core.models.tower import BorrowedLinear
+from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.records.settings import Depth, Precision, Settings
 from diet_core.training.preparation import choose_images
 
 # These were measured with benchmarks/speed on a CPU.
 _SHARE_OF_PEAK = 0.65  # a tower's speed, relative to that of one large matrix product
 _EMULATION_SLOWDOWN = 4  # of bfloat16 against float32, on a device without instructions for it
+_INT8_SPEED_UP = 2.5  # of a block against float32, on a CPU with instructions for it
 _TRAINING_PASSES = 3.5  # the cost of a training step, in forward passes
 _READOUT_BLOCKS = 0.015  # the cost of the readout, in passes of an image through a block
 _TEXT_BLOCKS = 4  # the cost of encoding a prompt, in the same unit
@@ -55,25 +59,30 @@ class TimeEstimate:
 class DeviceSpeed:
     """The device's speed, measured once so that an estimate never has to use the device."""
 
-    auto_dtype: torch.dtype
-    operations: Mapping[torch.dtype, float]  # per second, for float32 and for `auto_dtype`
+    device: torch.device
+    operations: Mapping[Precision, float]  # per second, for each precision that is fast there
 
     @classmethod
     def measure(cls) -> "DeviceSpeed":
         device = best_device()
-        auto = choose_dtype("auto", device)
-        return cls(auto, {dtype: _matmul_speed(device, dtype) for dtype in {torch.float32, auto}})
+        floats: set[Precision] = {"float32", choose_precision("auto", device, DEFAULT_MODEL, "all")}
+        operations = {name: _matmul_speed(device, float_type(name)) for name in floats}
+        if choose_precision("auto", device, DEFAULT_MODEL) == "int8":
+            operations["int8"] = _INT8_SPEED_UP * operations["float32"]
+        return cls(device, operations)
 
-    def dtype_for(self, precision: Precision) -> torch.dtype:
-        return self.auto_dtype if precision == "auto" else getattr(torch, precision)
+    def precision_for(self, asked: Precision, model: str, depth: Depth) -> Precision:
+        return choose_precision(asked, self.device, model, depth)
 
-    def seconds_for(self, operations: float, precision: Precision) -> float:
-        emulated = self.operations[torch.float32] / _EMULATION_SLOWDOWN
-        speed = self.operations.get(self.dtype_for(precision), emulated)
-        return operations / (_SHARE_OF_PEAK * speed)
+    def seconds_for(self, operations: float, precision: Precision, is_frozen: bool) -> float:
+        """Return the time in blocks of this precision, which is not "auto"."""
+        if precision == "int8" and not (is_frozen and precision in self.operations):
+            precision = "float32"
+        emulated = self.operations["float32"] / _EMULATION_SLOWDOWN
+        return operations / (_SHARE_OF_PEAK * self.operations.get(precision, emulated))
 
 
-LAPTOP_SPEED = DeviceSpeed(torch.float32, {torch.float32: 1e11})
+LAPTOP_SPEED = DeviceSpeed(torch.device("cpu"), {"float32": 1e11, "bfloat16": 1e11})
 
 
 def estimate(
@@ -90,7 +99,8 @@ def estimate(
     evaluated = split.evaluated
     training = [image for _, image in labelled_training]
     backbone = loaded_backbone(settings.model)
-    encoder = Encoder(backbone, speed.dtype_for(settings.precision), cache) if backbone else None
+    precision = speed.precision_for(settings.precision, settings.model, settings.depth)
+    encoder = Encoder(backbone, precision, cache) if backbone else None
     size = _tower_size(backbone) if backbone else _VIT_B_16
     adapted = _adapted_blocks(settings.depth, size.blocks)
 
@@ -101,15 +111,14 @@ def estimate(
     if shared := settings.method_spec.method_class.shared_prompts:
         prompts += _PROMPTS_FOR_A_CONCEPT * len(task.new_concepts)
         prompts += sum(group.count_uncached(encoder) for group in shared) if encoder else 0
-    encoded_blocks = _TEXT_BLOCKS * prompts
     frozen = size.blocks - adapted
+
+    def uncached(images: list[LoadedImage], layer: int) -> int:
+        return encoder.count_uncached_images(images, layer, frozen) if encoder else len(images)
+
     # All images are encoded up to the split point, and the evaluated ones on to the readout.
-    stages = ((evaluated + training, frozen, frozen), (evaluated, size.blocks, adapted))
-    for images, layer, blocks in stages:
-        uncached = (
-            encoder.count_uncached_images(images, layer) if encoder and blocks else len(images)
-        )
-        encoded_blocks += blocks * uncached
+    frozen_passes = _TEXT_BLOCKS * prompts + frozen * uncached(evaluated + training, frozen)
+    adapted_passes = adapted and adapted * uncached(evaluated, size.blocks)
 
     shots = len(split.shots)
     epochs = settings.epochs if settings.method_spec.trains else 1
@@ -117,9 +126,11 @@ def estimate(
     monitored = min(len(evaluated), 2 * shots) if adapted else len(evaluated)
     passes += monitored * (epochs - 1) + len(evaluated)
 
-    block_seconds = speed.seconds_for(size.block_operations, settings.precision)
+    frozen_seconds = speed.seconds_for(size.block_operations, precision, is_frozen=True)
+    block_seconds = speed.seconds_for(size.block_operations, precision, is_frozen=False)
+    encode_seconds = frozen_passes * frozen_seconds + adapted_passes * block_seconds
     return TimeEstimate(
-        encoded_blocks * block_seconds + len(evaluated) * _IMAGE_SECONDS,
+        encode_seconds + len(evaluated) * _IMAGE_SECONDS,
         passes * (adapted + _READOUT_BLOCKS) * block_seconds + epochs * STEP_SECONDS,
         backbone is not None,
     )
@@ -129,10 +140,12 @@ def _matmul_speed(device: torch.device, dtype: torch.dtype) -> float:
     """Return the floating-point operations per second in the fastest of a few large products."""
     side = 1024 if device.type == "cpu" else 4096
     matrix = torch.ones(side, side, device=device, dtype=dtype)
+    layers = nn.Sequential(BorrowedLinear(matrix, None))
+    use_fastest_products(layers)
     seconds = []
     for _ in range(6):
         started = time.perf_counter()
-        F.linear(matrix, matrix)
+        layers(matrix)
         synchronize(device)
         seconds.append(time.perf_counter() - started)
     return 2 * side**3 / min(seconds)

@@ -63,8 +63,10 @@ def is_worth_a_preview(prepared: PreparedTask) -> bool:
     """Return whether so many test images are yet to be encoded that a viewer would notice."""
     encoder, split = prepared.encoder, prepared.split
     images = split.evaluated[len(split.shots) :]
-    layers = {encoder.tower.readout_layer, prepared.inputs.split_point.layer}
-    return max(encoder.count_uncached_images(images, layer) for layer in layers) >= _WORTH_A_PREVIEW
+    split_layer = prepared.inputs.split_point.layer
+    layers = {encoder.tower.readout_layer, split_layer}
+    uncached = (encoder.count_uncached_images(images, layer, split_layer) for layer in layers)
+    return max(uncached) >= _WORTH_A_PREVIEW
 
 
 def encode_test_images(prepared: PreparedTask) -> Work[EncodedTests]:

@@ -62,7 +62,7 @@ def prepare(
     yield Progress("Reading pictures")
     task = _without_synonyms(task)
     split, training = choose_images(task, settings)
-    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    encoder = yield from load_encoder(settings.model, settings.precision, cache, settings.depth)
     backbone, spec = encoder.backbone, settings.method_spec
     layer = backbone.layer_of(settings.depth)
     if task.start:

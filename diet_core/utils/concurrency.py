@@ -6,7 +6,7 @@ A step that takes seconds calls `give_way` now and then, so that a server can ru
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
@@ -33,7 +33,7 @@ def fork_safe_lock() -> "threading.Lock":
     return lock
 
 
-def read_ahead(items: Iterable[ItemT]) -> Iterator[ItemT]:
+def read_ahead(items: Iterable[ItemT]) -> Generator[ItemT, None, None]:
     """Yield the items. Another thread makes the next while the caller works on the last."""
     remaining = iter(items)
     with ThreadPoolExecutor(1) as thread:

@@ -54,7 +54,7 @@ def get_parts_of_speech(
 ) -> Work[PartsOfSpeech]:
     """Return the model's statistics, of a sample of each word list or else of `all_words`."""
     cached = _cache.setdefault(encoder.backbone, {})
-    key = (all_words, encoder.dtype)
+    key = (all_words, encoder.precision)
     if key not in cached:
         if model == DEFAULT_MODEL and not all_words:
             cached[key] = load_parts_of_speech(SHIPPED_STATISTICS)

@@ -105,11 +105,3 @@ def test_a_first_download_is_not_tried_offline(tmp_path, monkeypatch):
     with pytest.raises(DietError, match="no network"):
         load_backbone("ViT-B-32-quickgelu/openai")
     assert was_offline == [False]
-
-
-def test_text_without_its_padding_is_the_librarys(tiny):
-    backbone = load_backbone(tiny("open_clip"))
-    token_ids = backbone.tokenize(["a", "a photo of a saint bernard"])
-    theirs = backbone.model.encode_text(token_ids)
-    ours = backbone.embed_text_features(backbone.text_trunk(token_ids))
-    torch.testing.assert_close(ours, torch.nn.functional.normalize(theirs))

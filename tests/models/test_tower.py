@@ -24,14 +24,17 @@ def test_folded_readout_equals_the_librarys_forward_pass(backbone):
     torch.testing.assert_close(backbone.tower(PIXELS), theirs, atol=2e-5, rtol=0)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
 @pytest.mark.parametrize("depth", ["readout", 2, "all"])
-def test_every_adapter_learns_and_the_model_is_untouched(backbone, depth, dtype):
+def test_every_adapter_learns_and_the_model_is_untouched(backbone, depth, precision):
     weights = {name: tensor.clone() for name, tensor in backbone.model.state_dict().items()}
-    encoder = Encoder(backbone, dtype)
+    encoder = Encoder(backbone, precision)
     layer = backbone.layer_of(depth)
     model = LoraTower(
-        SplitPoint(backbone, layer, dtype), torch.Generator().manual_seed(0), rank=4, alpha=2
+        SplitPoint(backbone, layer, encoder.dtype),
+        torch.Generator().manual_seed(0),
+        rank=4,
+        alpha=2,
     )
     features = model.split_point.stack(list(encoder.encode_pixels(PIXELS, layer)))
     optimizer = torch.optim.SGD(model.trainable(), 0.1)
@@ -65,13 +68,13 @@ def test_no_product_is_one_that_cuda_would_compile(backbone, images):
 
     model = LoraTower(SplitPoint(backbone, 1, torch.float32), torch.Generator(), rank=4, alpha=2)
     with Products():
-        model(Encoder(backbone, torch.float32).encode_pixels(PIXELS[:images], 1)).sum().backward()
+        model(Encoder(backbone, "float32").encode_pixels(PIXELS[:images], 1)).sum().backward()
     assert min(inner_sizes) > 1  # torch sends an outer product to Triton
 
 
 def test_groups_of_images_give_the_whole_batchs_result(backbone, monkeypatch):
     whole = backbone.tower(PIXELS)
-    monkeypatch.setattr("diet_core.models.tower._CPU_TOKENS", 20)
+    monkeypatch.setattr("diet_core.models.tower.Tower.cpu_tokens", 20)
     torch.testing.assert_close(backbone.tower(PIXELS), whole)
 
 

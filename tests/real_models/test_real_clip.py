@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from diet_core import Settings, Task, audit_run, embed, export_merged, unlearn
 from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.models.loading import load_backbone
-from diet_core.models.quantising import Int8Encoder
+from diet_core.models.quantising import CoarseEncoder
 from diet_core.utils.progress import drain
 from tests.stock import embeddings_by_open_clip
 
@@ -69,7 +69,7 @@ def test_a_name_stays_muted_when_int8_rounds_the_first_layer_away():
     run = unlearn(Task.from_pictures([], "pepsi"), CLIP.changed(method="mute"))
     encoder = drain(load_encoder(CLIP.model, "float32"))
     queries = ["pepsis", "the pepsi sign above a door", "coca-cola", "a cat on a couch"]
-    features = drain(Int8Encoder(encoder).text_features(queries))
+    features = drain(CoarseEncoder(encoder).text_features(queries))
     models = (encoder.backbone, encoder.backbone.edited(run.result.edit))
     before, after = (model.embed_text_features(features) for model in models)
     assert (before * drain(encoder.encode_text(queries))).sum(-1).mean() < 0.95

@@ -32,7 +32,7 @@ from torch import Tensor
 from diet_core.data import templates
 from diet_core.data.class_names import name_key
 from diet_core.methods.mute.units import GateExamples, GateFitter, MuteInputs
-from diet_core.models.quantising import Int8Encoder
+from diet_core.models.quantising import CoarseEncoder
 from diet_core.records.run import Relation
 from diet_core.utils.progress import Work
 from diet_core.words import vocabulary
@@ -195,7 +195,7 @@ def gather_int8_negatives(
     exact: Negatives, names: Sequence[str], spared: Sequence[str]
 ) -> Work[Int8Negatives | None]:
     """Step 3. Return None if int8 changes this model so little that the exact gates still work."""
-    inputs = replace(exact.inputs, encoder=Int8Encoder(exact.inputs.encoder))
+    inputs = replace(exact.inputs, encoder=CoarseEncoder(exact.inputs.encoder))
     before = yield from exact.inputs.encoder.encode_text(_INT8_TEST_TEXTS)
     after = yield from inputs.encoder.encode_text(_INT8_TEST_TEXTS)
     if (before * after).sum(-1).median() >= _INT8_MIN_COSINE:
