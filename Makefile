@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install -c constraints.txt
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run prepare test test-quick test-core test-scripts lint constraints
+.PHONY: run prepare test test-quick test-core test-space test-scripts lint constraints
 
 run: $(VENV)/installed
 	$(BIN)/python app.py
@@ -22,6 +22,11 @@ test-quick: $(VENV)/installed-dev
 CORE := audit cli data figures geometry io methods models real_models records training words
 test-core: $(VENV)/installed-dev
 	$(PYTEST) $(addprefix tests/,$(CORE))
+
+# A Space has an older torch. This environment has that one, and borrows all other packages.
+SPACE := $(VENV)/space
+test-space: $(SPACE)/installed
+	$(SPACE)/bin/python -m pytest tests/deploy/test_zero_gpu.py tests/models/test_encoder.py
 
 # The page's scripts. Only their checks need Node.
 test-scripts:
@@ -53,4 +58,11 @@ $(VENV)/installed-dev: $(VENV)/installed requirements-dev.txt
 	$(INSTALL) -r requirements-dev.txt
 	command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| $(BIN)/playwright install chromium
+	touch $@
+
+SITE_PACKAGES := -c "import site; print(site.getsitepackages()[0])"
+$(SPACE)/installed: $(VENV)/installed-dev
+	$(PYTHON) -m venv $(SPACE)
+	$(SPACE)/bin/pip install "torch==2.11.*" "torchvision==0.26.*"
+	$(BIN)/python $(SITE_PACKAGES) > "$$($(SPACE)/bin/python $(SITE_PACKAGES))/borrowed.pth"
 	touch $@

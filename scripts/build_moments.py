@@ -13,7 +13,7 @@ WORDS_OF_EACH_PART = 4096
 
 
 def main() -> None:
-    encoder = with_progress(load_encoder(DEFAULT_MODEL))
+    encoder = with_progress(load_encoder(DEFAULT_MODEL, "float32"))
     save_parts_of_speech(
         with_progress(encode_parts_of_speech(encoder, WORDS_OF_EACH_PART)), SHIPPED_STATISTICS
     )

@@ -66,7 +66,7 @@ def main() -> None:
     }
     for name, sentences in chosen.items():
         (TAXONOMY_FOLDER / name).write_text("\n".join(sentences) + "\n", encoding="utf-8")
-    encoder = with_progress(load_encoder(DEFAULT_MODEL))
+    encoder = with_progress(load_encoder(DEFAULT_MODEL, "float32"))
     for prompts in (HELD_OUT_SENTENCES, FITTING_SENTENCES, WELL_KNOWN):
         with_progress(prompts.write_features(encoder))
 

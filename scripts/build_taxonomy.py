@@ -276,7 +276,7 @@ def main() -> None:
     parser.add_argument("--wordnet", type=Path, default=Path("/usr/share/wordnet"))
     folder = parser.parse_args().wordnet
     write_senses(folder, write_kinds(folder, write_names(folder)))
-    encoder = with_progress(load_encoder(DEFAULT_MODEL))
+    encoder = with_progress(load_encoder(DEFAULT_MODEL, "float32"))
     for prompts in (VOCABULARY, BARE_NAMES):
         with_progress(prompts.write_features(encoder))
 

@@ -85,8 +85,8 @@ class Engine:
         if not pending:
             return
         work = partial(series_events, task, tuple(pending), PrivateFeatureCache())
-        gpu = self._zero_gpu
-        events = gpu.lend([request.settings for request in pending], work) if gpu else work()
+        gpu, runs = self._zero_gpu, [request.settings for request in pending]
+        events = gpu.lend_for_runs(task, runs, work) if gpu else work()
         with closing(events):
             for event in events:
                 if isinstance(event, Progress):
@@ -106,7 +106,8 @@ class Engine:
         checks: Sequence[str],
     ) -> Work[Audit]:
         work = partial(audit, run, pictures, concept, [wordings], checks, PrivateFeatureCache())
-        return self._zero_gpu.lend([run.settings], work) if self._zero_gpu else work()
+        concepts = run.metadata.num_concepts if concept is None else 1
+        return self._zero_gpu.lend_for_audit(run, concepts, work) if self._zero_gpu else work()
 
     def draw(
         self, work: Callable[..., Work[Sheet]], settings: DrawingSettings, images: int

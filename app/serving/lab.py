@@ -13,6 +13,7 @@ from diet_core.data.dataset import BREEDS, BREEDS_CONCEPT
 from diet_core.data.reader import clear_image_caches
 from diet_core.data.task import Task, breeds_task
 from diet_core.io.link import Link
+from diet_core.models.encoder import load_encoder
 from diet_core.models.loading import loaded_backbone, preload_libraries
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
@@ -43,7 +44,7 @@ class Lab:
         self.sessions = SessionStore()
         self.scheduler = Scheduler()
         self.start_up = Job(self._start_up, lease_ends=math.inf)
-        self.warm_up = Job(lambda _: _warm_up(self.hosting.settings({})), 60, lease_ends=math.inf)
+        self.warm_up = Job(lambda _: _warm_up(self.hosting), 60, lease_ends=math.inf)
 
     def visitor(self, visitor_id: object, request: HTTPConnection | None) -> "Visitor":
         """Return the sender of a request. A browser makes a random id for each of its tabs."""
@@ -184,6 +185,10 @@ class Visitor:
         clear_image_caches()
 
 
-def _warm_up(settings: Settings) -> Work[Any]:
+def _warm_up(hosting: Hosting) -> Work[Any]:
     """Load the model and encode the task that the page opens with."""
-    yield from encode_test_images((yield from prepare(breeds_task(), settings)))
+    settings = hosting.settings({})
+    if hosting.is_zero_gpu:  # whose workers compute features of their own, on the GPU
+        yield from load_encoder(settings.model)
+    else:
+        yield from encode_test_images((yield from prepare(breeds_task(), settings)))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
+from gradio.context import LocalContext
 from pydantic import BaseModel, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
@@ -91,6 +92,7 @@ def page_routes(
         if call.action not in actions:
             raise DietError(f"There is no action called {call.action[:40]!r}.")
         visitor.session.keep_alive()
+        LocalContext.request.set(visitor.session.event_request)  # where a job finds their token
         answer = await run_in_threadpool(lambda: actions[call.action](visitor, **call.arguments))
         if isinstance(answer, Download):
             return Response(answer.content, headers={"X-File-Name": quote(answer.name)})

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -127,6 +128,8 @@ class Session:
     exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
     last_seen: float = field(default_factory=time.monotonic)
     is_closed: bool = False
+    # The request of their latest Gradio event. Only those carry a visitor's token for ZeroGPU.
+    event_request: Any = None
 
     @cached_property
     def _storage(self) -> tempfile.TemporaryDirectory[str]:

@@ -179,6 +179,7 @@ class Page:
                 caller = caller if isinstance(caller, dict) else {}
                 visitor = self.lab.visitor(caller.get("visitor"), request.request)
                 visitor.session.keep_alive()
+                visitor.session.event_request = request
                 visitor.session.refusals.pop(refusal_kind or "", None)
                 named = zip(self.form, inputs, strict=True)
                 values = {name: self.checked(name, value) for name, value in named}

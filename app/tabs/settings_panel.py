@@ -8,14 +8,13 @@ from pydantic.fields import FieldInfo
 
 from diet_core.course.recordings import recorded_seed
 from diet_core.methods import METHODS
-from diet_core.models.hardware import best_device
 from diet_core.records.method_registry import (
     TRAINING_SETTINGS,
     display_option,
     field_title,
     hyperparameter_fields,
 )
-from diet_core.records.model_names import LISTED_MODELS
+from diet_core.records.model_names import LISTED_MODELS, PAPER_MODEL
 from diet_core.records.settings import CommonSettings, Settings
 from diet_core.utils.errors import DietError
 
@@ -69,13 +68,16 @@ def add_more_settings(page: Page) -> None:
                 if name == "model" and hosting.is_public:
                     options["info"] = "One of those that this server offers."
                 page.control(name, _control(name, declared, values[name], **options))
-        reset = gr.Button("Reset to the method's defaults", size="sm")
+        with gr.Row():
+            reset = gr.Button("Reset to the method's defaults", size="sm")
+            paper = gr.Button("Set up as in the paper", size="sm")
 
     plugins = (key for method in METHODS for key in _plugin_keys(method).values())
     outputs = [*_fields(), *plugins, "family", "other_method", "method_note", "defaults_of"]
     triggers = [page.blocks[name].input for name in ("family", "other_method", "depth")]
     page.on(triggers, _change_method, outputs)
     page.on(reset.click, _reset, [*outputs, "picker"])
+    page.on(paper.click, _as_in_the_paper, [*outputs, "picker"])
     typing = page.blocks["shots"].input
     page.on_in_browser(typing, "keepIfCountMatches(...values)", ["picker", "shots"], ["picker"])
 
@@ -129,7 +131,19 @@ def layout(values: Values) -> Updates:
 
 
 def _reset(visitor: Visitor, values: Values) -> Updates:
-    updates = values_for(_initial_settings(visitor.hosting, method=_method(values)))
+    return _replace_all(values, _initial_settings(visitor.hosting, method=_method(values)))
+
+
+def _as_in_the_paper(visitor: Visitor, values: Values) -> Updates:
+    """DIET on all blocks of the paper's model, or of the server's own if it lacks that one."""
+    models = visitor.hosting.models
+    model = PAPER_MODEL if PAPER_MODEL in models else models[0]
+    settings = _initial_settings(visitor.hosting, method="diet", depth="all", model=model)
+    return _replace_all(values, settings)
+
+
+def _replace_all(values: Values, settings: Settings) -> Updates:
+    updates = values_for(settings)
     updates |= {"shots": values["suggested_shots"], "picker": None}
     return merged(updates, layout(applied(values, updates)))
 
@@ -174,8 +188,7 @@ def _keys(method: str) -> dict[str, str]:
 
 def _initial_settings(hosting: Hosting, **values: Any) -> Settings:
     """Return the defaults with the recording's seed, so that Unlearn makes that run again."""
-    depth = "all" if not values and best_device().type == "cuda" else "readout"
-    return hosting.settings({"seed": recorded_seed(), "depth": depth, **values})
+    return hosting.settings({"seed": recorded_seed(), **values})
 
 
 def _method(values: Values) -> str:

@@ -71,23 +71,24 @@ SMALL_PATCHES = DrawingPreset(
 class Canvas:
     """An image that starts grey, and is changed only in ways that photos vary."""
 
-    def __init__(self, preset: DrawingPreset) -> None:
-        self._spread = torch.tensor(preset.channel_spread)[:, None, None]
-        self._channels = torch.zeros(3, SIDE, SIDE)
-        self._average = torch.zeros(3, SIDE, SIDE)
-        self._velocity = torch.zeros(3, SIDE, SIDE)
-        self._dual = torch.zeros(2, 3, SIDE, SIDE)
-        self._cosines = _cosine_transform()
-        self._spectrum = _natural_spectrum(preset.colour_cutoff)
-        self._centre_weights = _centre_weights()
+    def __init__(self, preset: DrawingPreset, device: torch.device | str = "cpu") -> None:
+        self._spread = torch.tensor(preset.channel_spread, device=device)[:, None, None]
+        self._channels = torch.zeros(3, SIDE, SIDE, device=device)
+        self._average = torch.zeros_like(self._channels)
+        self._velocity = torch.zeros_like(self._channels)
+        self._dual = torch.zeros(2, 3, SIDE, SIDE, device=device)
+        self._opponent_to_rgb = _OPPONENT_TO_RGB.to(device)
+        self._cosines = _cosine_transform().to(device)
+        self._spectrum = _natural_spectrum(preset.colour_cutoff).to(device)
+        self._centre_weights = _centre_weights().to(device)
 
     def rgb(self) -> Tensor:
         """Return the image to take the next gradient at, from 0 to 1. -> [3, S, S]"""
-        return _to_rgb(self._channels * self._spread)
+        return self._to_rgb(self._channels)
 
     def averaged_rgb(self) -> Tensor:
         """Return a moving average of the last few steps' images, which is less noisy."""
-        return _to_rgb(self._average * self._spread)
+        return self._to_rgb(self._average)
 
     def ascend(self, rgb_gradient: Tensor, rate: float) -> None:
         """Step up a gradient [3, S, S], and then restore the prior. `rate` is at most 1."""
@@ -98,11 +99,15 @@ class Canvas:
         self._channels = self._denoised(moved, rate * _SMOOTHING / self._centre_weights)
         self._average.lerp_(self._channels, 1 - _AVERAGE_DECAY)
 
+    def _to_rgb(self, channels: Tensor) -> Tensor:
+        mixed = torch.einsum("chw,cr->rhw", channels * self._spread, self._opponent_to_rgb)
+        return (2 * mixed).sigmoid()
+
     def _natural_direction(self, rgb_gradient: Tensor) -> Tensor:
         """Return the gradient with the spectrum of a photo, at unit size in each channel."""
         # A view that reaches past the image repeats its border, whose gradient is then huge.
         inside = F.pad(rgb_gradient[:, 1:-1, 1:-1], (1, 1, 1, 1))
-        gradient = _equalised(torch.einsum("rhw,cr->chw", inside, _OPPONENT_TO_RGB))
+        gradient = _equalised(torch.einsum("rhw,cr->chw", inside, self._opponent_to_rgb))
         gradient = gradient + _MIRROR_SHARE * gradient.flip(-1)
         frequencies = self._cosines @ gradient @ self._cosines.T
         gradient = self._cosines.T @ (frequencies * self._spectrum) @ self._cosines
@@ -124,7 +129,7 @@ class Canvas:
 
 
 class ViewEmbedder:
-    """A model's image tower as a differentiable function of a CPU image from 0 to 1."""
+    """A model's image tower as a differentiable function of an image from 0 to 1."""
 
     def __init__(
         self,
@@ -134,11 +139,14 @@ class ViewEmbedder:
     ) -> None:
         self._tower = copy_sharing_weights(backbone.tower_in(dtype))
         self._dtype = dtype
-        self._device = backbone.device
+        self.device = backbone.device
+        # MPS lacks the gradient of grid_sample, so there the image stays on the CPU.
+        self.image_device = torch.device("cpu") if self.device.type == "mps" else self.device
         self._project = project
         # The library's normalisation is affine, so these two give it in a differentiable form.
         self._black, self._white = (
-            backbone.preprocess(Image.new("RGB", (32, 32), shade)) for shade in ("black", "white")
+            backbone.preprocess(Image.new("RGB", (32, 32), shade)).to(self.device)
+            for shade in ("black", "white")
         )
         tokens, _ = backbone.token_shape
         self.preset = LARGE_PATCHES if tokens <= _MOST_LARGE_PATCHES else SMALL_PATCHES
@@ -151,10 +159,12 @@ class ViewEmbedder:
         """Return the unit embeddings of random views. [3, S, S] -> [V, D]"""
         count = self.preset.views
         shape = [count, *self._black.shape]
-        grid = F.affine_grid(_random_affines(count, generator), shape, align_corners=False)
+        # Drawn on the CPU, so that a seed gives the same views on every device.
+        affines, noise = _random_affines(count, generator), _uniform(shape, generator)
+        grid = F.affine_grid(affines.to(image), shape, align_corners=False)
         copies = image.expand(count, -1, -1, -1)
         views = F.grid_sample(copies, grid, padding_mode="border", align_corners=False)
-        tokens = self._tokens(views + _VIEW_NOISE * _uniform(shape, generator))
+        tokens = self._tokens(views + _VIEW_NOISE * noise.to(image))
         return self._embed(self._drop_tokens(tokens, generator))
 
     def embed_drawing(self, pixels: np.ndarray) -> Tensor:
@@ -168,22 +178,22 @@ class ViewEmbedder:
     @torch.no_grad()
     def _embed_whole(self, image: Tensor) -> Tensor:
         resized = F.interpolate(image[None], self._black.shape[1:], mode="bicubic", antialias=True)
-        return self._embed(self._tokens(resized))[0]
+        return self._embed(self._tokens(resized))[0].cpu()
 
     def _tokens(self, images: Tensor) -> Tensor:
-        pixels = self._black + images * (self._white - self._black)
-        return self._tower.stem(pixels.to(self._device)).to(self._dtype)
+        pixels = self._black + images.to(self.device) * (self._white - self._black)
+        return self._tower.stem(pixels).to(self._dtype)
 
     def _drop_tokens(self, tokens: Tensor, generator: torch.Generator) -> Tensor:  # [V, T, W]
         priorities = torch.rand(tokens.shape[:2], generator=generator)
         if self._tower.readout.probe is None:
             priorities[:, 0] = -1  # the class token stays, and stays first
-        kept = priorities.argsort(1)[:, : self._kept_tokens].to(self._device)
+        kept = priorities.argsort(1)[:, : self._kept_tokens].to(self.device)
         return tokens.take_along_dim(kept[..., None], 1)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         prepared = self._tower.forward_blocks(tokens, 0, self._tower.readout_layer)
-        return self._project(F.normalize(self._tower.readout(prepared), dim=-1).cpu())
+        return self._project(F.normalize(self._tower.readout(prepared), dim=-1))
 
 
 class _PatchProjection(nn.Module):
@@ -201,10 +211,6 @@ class _PatchProjection(nn.Module):
         patches = F.pixel_unshuffle(whole, self.size).movedim(1, -1)
         projected = F.linear(patches.flatten(0, 2), self.weight, self.bias).float()
         return projected.unflatten(0, patches.shape[:3]).movedim(-1, 1)
-
-
-def _to_rgb(channels: Tensor) -> Tensor:
-    return (2 * torch.einsum("chw,cr->rhw", channels, _OPPONENT_TO_RGB)).sigmoid()
 
 
 def _equalised(gradient: Tensor) -> Tensor:

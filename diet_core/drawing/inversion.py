@@ -29,6 +29,7 @@ from diet_core.words.vocabulary import entries, rows_named
 _AVOIDED_TEXTS = ("a photo", "a pattern", "a texture", "text", "a blurry image", "noise")
 _AVOIDED_WEIGHT = 0.6
 _FINAL_RATE = 0.3  # the rate falls linearly from 1
+_GPU_STEPS_PER_VIEW = 10  # to show a drawing, the CPU has to wait for the GPU
 
 _COLOURS = ("black", "brown", "white")  # those that are also said of skin
 _PEOPLE = ("man", "woman", "person", "child")
@@ -51,9 +52,9 @@ class Inversion:
 
     def __init__(self, target: Target, avoided: Tensor, seed: int) -> None:
         self._target = target
-        self._direction = target.embedding - avoided
+        self._direction = (target.embedding - avoided).to(target.embedder.device)
         self._generator = torch.Generator().manual_seed(seed)
-        self._canvas = Canvas(target.embedder.preset)
+        self._canvas = Canvas(target.embedder.preset, target.embedder.image_device)
 
     @torch.enable_grad()
     def step(self, rate: float) -> None:
@@ -63,7 +64,7 @@ class Inversion:
         self._canvas.ascend(gradient, rate)
 
     def panel(self) -> Panel:
-        pixels = (255 * self._canvas.averaged_rgb()).round().byte().permute(1, 2, 0)
+        pixels = (255 * self._canvas.averaged_rgb()).round().byte().cpu().permute(1, 2, 0)
         return Panel(
             self._target.label, self._target.embedding.numpy(), pixels.contiguous().numpy()
         )
@@ -79,12 +80,14 @@ def draw_sheet(
         skin = yield from _skin_direction(target.text, encoder)
         inversions.append(Inversion(target, _AVOIDED_WEIGHT * avoided + skin, settings.seed))
     sheet = Sheet(title, (), settings.model, encoder.precision, settings.seed, settings.steps, 0)
+    steps_per_view = 1 if encoder.backbone.device.type == "cpu" else _GPU_STEPS_PER_VIEW
     for step in range(settings.steps):
         with explain_out_of_memory():
             for inversion in inversions:
                 inversion.step(rate=1 - (1 - _FINAL_RATE) * step / settings.steps)
-        panels = tuple(inversion.panel() for inversion in inversions)
-        sheet = replace(sheet, panels=panels, steps_done=step + 1)
+        if step % steps_per_view == 0 or step + 1 == settings.steps:
+            panels = tuple(inversion.panel() for inversion in inversions)
+            sheet = replace(sheet, panels=panels, steps_done=step + 1)
         yield DrawingProgress("Drawing", step + 1, settings.steps, sheet=sheet)
     return sheet
 

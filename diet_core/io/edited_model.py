@@ -96,7 +96,7 @@ def _merged(backbone: Backbone, edit: Edit) -> nn.Module:
     input_layer, _ = linear_layers(edited.tower.readout.mlp).values()
     untouched, _ = linear_layers(backbone.tower.readout.mlp).values()
     move_thresholds_into_bias(edited.tower.readout.mlp_norm, input_layer, untouched)
-    return edited.model
+    return edited.model.cpu()  # libraries find shared weights by their address, which MPS hides
 
 
 def _wrong_model_error(model: str) -> DietError:

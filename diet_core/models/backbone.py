@@ -21,6 +21,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from diet_core.models.fast_layers import use_fastest_products
+from diet_core.models.hardware import keep_float32_exact
 from diet_core.models.tower import BorrowedLinear, TextTrunk, Tower, copy_sharing_weights, frozen
 from diet_core.records.edit import Edit
 from diet_core.records.settings import Depth
@@ -65,6 +66,7 @@ class Backbone(ABC):
         self.model = model.eval().requires_grad_(False)
         self.tower = tower.eval()
         self.device = next(model.parameters()).device
+        keep_float32_exact(self.device)
         self.logit_scale = float(model.get_parameter("logit_scale").exp())
         # Only a model that was trained with a sigmoid loss, such as SigLIP, has a bias.
         bias = getattr(model, "logit_bias", None)
@@ -107,11 +109,7 @@ class Backbone(ABC):
 
     def text_trunk(self) -> TextTrunk | None:
         """Return a new trunk over this model's weights, unless the tower cannot be split."""
-        if self.text_readout is None:
-            return None
-        trunk = copy_sharing_weights(self.make_text_trunk())
-        use_fastest_products(trunk.blocks)
-        return trunk
+        return copy_sharing_weights(self.make_text_trunk()) if self.text_readout else None
 
     @torch.no_grad()
     def embed_text_features(self, features: Tensor) -> Tensor:
@@ -173,6 +171,7 @@ class Backbone(ABC):
 
     def move_to(self, device: torch.device) -> None:
         self.device = device
+        keep_float32_exact(device)
         self._towers = {}
         self.tower = self.tower_over(self.model.to(device)).eval()
 

@@ -6,6 +6,7 @@ Shapes: P images, T tokens, W width, D dimensions.
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property, partial
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
@@ -18,7 +19,7 @@ from torch import Tensor
 from diet_core.models.backbone import Backbone
 from diet_core.models.cache import DiskCache, FeatureCache
 from diet_core.models.edited_tower import EditedTower, SplitPoint
-from diet_core.models.fast_layers import use_fastest_activation
+from diet_core.models.fast_layers import use_fastest_activation, use_fastest_products
 from diet_core.models.hardware import (
     autocast,
     choose_precision,
@@ -27,7 +28,7 @@ from diet_core.models.hardware import (
     one_torch_thread,
     parallel_map,
 )
-from diet_core.models.int8 import quantise
+from diet_core.models.int8 import is_fast_at_int8, quantise
 from diet_core.models.loading import load_backbone, loaded_backbone
 from diet_core.models.tower import TextTrunk, Tower, copy_sharing_weights
 from diet_core.records.settings import Depth, Precision
@@ -40,7 +41,7 @@ _FEATURES_VERSION = 3
 _PROMPT_BATCH = 16
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
-_PARALLEL_INPUTS = 16  # in deterministic mode, where each input is encoded on its own
+_PARALLEL_PARTS = 16  # in deterministic mode, where each has one thread
 _ENCODING = "Encoding pictures"
 # The inputs from which int8 learns the size of each channel. No benchmark of accuracy has them.
 _EXAMPLE_PICTURES = ("collection/house/home0.webp", "breeds/keeshond/keeshond_10.webp")
@@ -99,6 +100,10 @@ class Encoder:
         """The vision tower in `dtype`, in which any block can be trained."""
         return self.backbone.tower_in(self.dtype)
 
+    def in_float32(self) -> "Encoder":
+        """Return the encoder whose results are those of the exported model."""
+        return Encoder(self.backbone, "float32", self._cache)
+
     def image_features(self, images: Sequence[EncodableImage], layer: int) -> Work[list[Tensor]]:
         """Return each image's tokens [T, W] at a layer of the tower."""
 
@@ -139,8 +144,10 @@ class Encoder:
         """Return the prompts' text features [names, W], which no edit changes."""
         token_ids = self._tokenize(class_names, template)
         slots = self._prompt_slots(token_ids)
+        is_exact_sum = self.precision == "int8" and is_fast_at_int8(self.backbone.device)
+        group_of = self._exact_length if is_exact_sum else None
         rows = yield from _cached(
-            "Encoding names", slots, token_ids, self.encode_tokens, _PROMPT_BATCH
+            "Encoding names", slots, token_ids, self.encode_tokens, _PROMPT_BATCH, group_of=group_of
         )
         return torch.stack(rows)
 
@@ -219,7 +226,9 @@ class Encoder:
             assert trunk
             trunk(tokenize(self.backbone, _EXAMPLE_TEXTS).to(self.backbone.device))
 
-        if trunk := self.backbone.text_trunk():
+        trunk = self.backbone.text_trunk()
+        if trunk and self.precision != "bfloat16":  # which autocast gives the usual layers
+            use_fastest_products(trunk.blocks)
             self._freeze(trunk.blocks, run_examples)
         return trunk
 
@@ -228,6 +237,11 @@ class Encoder:
             use_fastest_activation(block, self.precision == "int8")
         if self.precision == "int8":
             quantise(list(blocks), run_examples if self.is_exact else None)
+
+    def _exact_length(self, token_ids: Tensor) -> int:
+        """Whole numbers add up exactly, so int8 gives the same bits in any batch of one length."""
+        trunk = self._part("text", self._make_trunk)
+        return trunk.length_of(token_ids[None]) if trunk else len(token_ids)
 
     def _tokenize(self, class_names: Sequence[str], template: str) -> list[Tensor]:
         prompts = [template.replace("{}", name) for name in class_names]
@@ -286,36 +300,56 @@ def _cached(
     encode: Callable[[Any], Tensor],
     batch_size: int,
     decode: Callable[[list[InputT]], object] = list,
+    group_of: Callable[[InputT], int] | None = None,
 ) -> Work[list[Tensor]]:
     """Return the tensor of each slot, encoding and storing those that are missing.
 
     `decode` makes a batch ready for `encode`, on another thread. It must not use the device.
+    In deterministic mode each input is encoded alone, or with others of the same `group_of`.
     """
     input_by_slot = dict(zip(slots, inputs, strict=True))
     stored = {(store, key): store.get(key) for store, key in input_by_slot}
     known = {slot: tensor for slot, tensor in stored.items() if tensor is not None}
     missing = [slot for slot in input_by_slot if slot not in known]
-    is_singly = is_deterministic()
-    batch_size = max(batch_size, _PARALLEL_INPUTS) if is_singly else batch_size
-    batches = [missing[start : start + batch_size] for start in range(0, len(missing), batch_size)]
+    is_parallel = is_deterministic()
+    parts = _parts_of(
+        missing, batch_size, group_of and (lambda slot: group_of(input_by_slot[slot]))
+    )
+    rounds = _in_batches(parts, _PARALLEL_PARTS if is_parallel else 1)
 
-    def parts_of(batch: list[_CacheSlot]) -> list[Any]:
-        items = [input_by_slot[slot] for slot in batch]
-        return [[item] for item in items] if is_singly else [decode(items)]
+    def inputs_of(round_: Sequence[Sequence[_CacheSlot]]) -> list[Any]:
+        batches = [[input_by_slot[slot] for slot in part] for part in round_]
+        return batches if is_parallel else list(map(decode, batches))
 
     @torch.no_grad()
     def encode_part(part: Any) -> Tensor:
-        return encode(decode(part) if is_singly else part).cpu()
+        return encode(decode(part) if is_parallel else part).cpu()
 
     try:
-        with closing(read_ahead(map(parts_of, batches))) as coming:
-            for number, batch in enumerate(batches):
-                yield Progress(phase, number * batch_size, len(missing))
-                tensors = [row for part in parallel_map(encode_part, next(coming)) for row in part]
-                for (store, key), tensor in zip(batch, tensors, strict=True):
+        with closing(read_ahead(map(inputs_of, rounds))) as coming:
+            for round_ in rounds:
+                yield Progress(phase, len(known) - len(stored) + len(missing), len(missing))
+                tensors = chain.from_iterable(parallel_map(encode_part, next(coming)))
+                for (store, key), tensor in zip(chain(*round_), tensors, strict=True):
                     known[store, key] = tensor
                     store.put(key, tensor)
     finally:
         for store in {store for store, _ in missing}:
             store.trim()
     return [known[slot] for slot in slots]
+
+
+def _parts_of(
+    items: list[InputT], batch_size: int, group_of: Callable[[InputT], int] | None
+) -> list[Sequence[InputT]]:
+    """Divide the items into the batches that are encoded."""
+    if not is_deterministic():
+        return _in_batches(items, batch_size)
+    if group_of is None:
+        return _in_batches(items, 1)
+    groups = groupby(sorted(items, key=group_of), group_of)
+    return [part for _, group in groups for part in _in_batches(list(group), batch_size)]
+
+
+def _in_batches(items: Sequence[InputT], size: int) -> list[Sequence[InputT]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -5,9 +5,9 @@ import re
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import loky
 import torch
@@ -22,7 +22,7 @@ from diet_core.utils.progress import ResultT
 ItemT = TypeVar("ItemT")
 
 _SM = re.compile(r"sm_(\d+)")  # a GPU architecture that torch was built for
-_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+_map: ContextVar[Callable[..., Iterator[Any]] | None] = ContextVar("map", default=None)
 
 
 def best_device() -> torch.device:
@@ -88,8 +88,14 @@ def float_type(precision: Precision) -> torch.dtype:
     return torch.bfloat16 if precision == "bfloat16" else torch.float32
 
 
-def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=dtype != torch.float32)
+def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
+    return nullcontext() if dtype == torch.float32 else torch.autocast(device.type, dtype)
+
+
+def keep_float32_exact(device: torch.device) -> None:
+    """Turn off TF32, with which CUDA rounds the inputs of a float32 convolution to 10 bits."""
+    if device.type == "cuda":
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def synchronize(device: torch.device) -> None:
@@ -105,28 +111,29 @@ def deterministic(device: torch.device) -> Iterator[None]:
     A sum's rounding depends on how threads share it, and on what else is in its batch. So each
     piece of work gets one thread, and `parallel_map` uses the cores by doing several at once.
     """
-    workers = loky.cpu_count() if device.type == "cpu" else 1  # Apple's GPU takes one thread
     with (
         one_torch_thread(),
         threadpool_limits(1),
-        ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool,
+        ThreadPoolExecutor(
+            loky.cpu_count(), initializer=torch.set_num_threads, initargs=(1,)
+        ) as pool,
     ):
-        token = _pool.set(pool)
+        # Apple's GPU can abort the process if a second thread uses it.
+        token = _map.set(pool.map if device.type == "cpu" else map)
         try:
             yield
         finally:
-            _pool.reset(token)
+            _map.reset(token)
             pool.shutdown(cancel_futures=True)
 
 
 def is_deterministic() -> bool:
-    return _pool.get() is not None
+    return _map.get() is not None
 
 
 def parallel_map(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
     """Yield the results in order. Outside `deterministic`, each one in turn has all the threads."""
-    pool = _pool.get()
-    return pool.map(function, items) if pool else map(function, items)
+    return (_map.get() or map)(function, items)
 
 
 def _nvidia_gpu() -> str:

@@ -172,10 +172,12 @@ class TextTrunk(nn.Module):
         self._find_ends = find_ends
         self._is_causal = is_causal
 
+    def length_of(self, token_ids: Tensor) -> int:
+        """Return how many positions a batch needs. A causal tower never reads the padding."""
+        return int(self._find_ends(token_ids).max()) + 1 if self._is_causal else token_ids.shape[1]
+
     def forward(self, token_ids: Tensor) -> Tensor:
-        ends = self._find_ends(token_ids)
-        # A causal tower never reads the padding, which is most of a prompt.
-        length = int(ends.max()) + 1 if self._is_causal else token_ids.shape[1]
+        ends, length = self._find_ends(token_ids), self.length_of(token_ids)
         tokens = self.tokens(token_ids[:, :length]) + self.positions[:length]
         for block in self.blocks:
             tokens = block(tokens, self._is_causal)

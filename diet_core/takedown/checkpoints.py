@@ -63,9 +63,9 @@ def checkpoints_for(out: Path, *arrays: np.ndarray) -> Iterator[Checkpoints]:
         yield Checkpoints(folder, f"{__version__} {digest}")
         is_worth_keeping = False
     except DietError as error:
+        is_worth_keeping = len(list(folder.glob("*.json"))) > 1  # as when one shard is damaged
         if isinstance(cause := error.__cause__, OSError):  # name the output, not a checkpoint
             raise DietError(f"Cannot write {out}: {cause.strerror or cause}.") from cause
-        is_worth_keeping = len(list(folder.glob("*.json"))) > 1  # as when one shard is damaged
         raise
     finally:
         lock.release()

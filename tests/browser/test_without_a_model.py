@@ -116,3 +116,13 @@ def test_a_hub_set_shows_its_terms_first(page):
     expect(page.locator("#source-note")).to_contain_text("413 MB")
     press(page, "Unlearn")
     expect_status(page, "Press Download first")
+
+
+def test_one_click_sets_up_the_papers_run(page):
+    depth = page.get_by_label("Depth", exact=True)
+    if not depth.is_visible():
+        press(page, "More settings ▼")
+    press(page, "Reset to the method's defaults")
+    expect(depth).to_have_value("Quick: the readout")
+    press(page, "Set up as in the paper")
+    expect(depth).to_have_value("Paper: all blocks")

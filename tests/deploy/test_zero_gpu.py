@@ -6,13 +6,16 @@ Hugging Face's scheduler is a mock, and the worker is given the CPU in place of 
 import json
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
+import psutil
 import pytest
 
+from app.room.register import HIDE
 from app.serving.zero_gpu import ZeroGpu
 from benchmarks.load.page_client import PageClient
 from benchmarks.load.running import running_app
@@ -78,6 +81,9 @@ def space(scheduler, tiny, tmp_path_factory):
         HOME=str(home),
         PYTHONPATH="",
         DIET_PUBLIC="1",
+        DIET_ROOM="1",
+        GRADIO_SERVER_NAME="127.0.0.1",
+        DIET_CACHE=str(home / "cache"),
         DIET_MODELS=tiny(),
         SPACES_ZERO_GPU="true",
         SPACES_ZERO_DEVICE_API_URL=f"http://127.0.0.1:{scheduler.server_port}",
@@ -139,19 +145,46 @@ def test_others_are_served_while_one_waits_for_a_gpu(page, space, scheduler, bir
     assert list(lines)[-1]["state"] == "done"
 
 
-def test_the_longest_jobs_fit_a_quota_without_a_login(monkeypatch):
+def test_the_time_asked_covers_the_work_on_the_cpu_and_leaves_half_a_days_quota(
+    tiny_run, small_task
+):
     import spaces
 
-    asked = []
-    monkeypatch.setattr(ZeroGpu, "_call", lambda _self, _model, _work, s: asked.append(s))
-    gpu = ZeroGpu.__new__(ZeroGpu)
-    gpu.lend(30 * [Settings(depth="all")], None)
-    gpu.lend(100 * [Settings()], None)
-    gpu.lend_for_drawing(DrawingSettings(steps=MOST_STEPS), 4, None)
+    def asked(lend, *arguments):
+        gpu, seconds = ZeroGpu.__new__(ZeroGpu), []
+        gpu._in_worker = lambda *given: seconds.append(given[-1]) or (_ for _ in ())
+        list(lend(gpu, *arguments, None))
+        return seconds[0]
+
+    def for_runs(count=1, **changes):
+        settings = Settings(model=tiny_run.settings.model, **changes)
+        return asked(ZeroGpu.lend_for_runs, small_task, count * [settings])
+
+    audits = [asked(ZeroGpu.lend_for_audit, tiny_run, concepts) for concepts in (1, 3, 100)]
+    assert for_runs() < for_runs(method="mute")
+    assert for_runs() < audits[0] < audits[1]
+    drawing = DrawingSettings(model=tiny_run.settings.model, steps=MOST_STEPS)
+    longest = (for_runs(30, depth="all"), asked(ZeroGpu.lend_for_drawing, drawing, 4), audits[2])
     hardware = json.loads((Path(spaces.__file__).parent / "zero" / "configs.json").read_bytes())
     factor = max(gpu_kind["duration_factor"] for gpu_kind in hardware)
-    assert factor > 1
-    assert max(asked) * factor <= 120
+    assert max(longest) * factor <= 120 / 2
+
+
+def test_a_hand_in_is_charged_to_the_student(page, space, scheduler):
+    (class_file,) = Path(psutil.Process(space[1].pid).environ()["DIET_CACHE"], "classes").glob(
+        "*.json"
+    )
+    instructor = PageClient(space[0]).join(key=json.loads(class_file.read_bytes())["key"])
+    instructor.act("go_to", step=HIDE)
+    page.join().arrive(fragment=page.state("room")["challenge"]["link"])
+    page.choose(epochs=2, per_class=1)
+    page.make_run()
+    scheduler.calls.clear()
+    del page.http.headers["X-IP-Token"]  # which only Gradio's own requests carry
+    assert page.act("hand_in").is_success
+    while "Being scored" in json.dumps(page.state("room")["challenge"]):
+        time.sleep(0.1)
+    assert dict(scheduler.calls)["/schedule"]["token"] == "the.e30.visitor"
 
 
 def test_stop_crosses_the_fork(page):

@@ -30,7 +30,9 @@ def backbone(request, tiny):
     return load_backbone(tiny(request.param))
 
 
-@pytest.mark.parametrize(("precision", "error"), [("float32", 1e-6), ("int8", 2e-3)])
+@pytest.mark.parametrize(
+    ("precision", "error"), [("float32", 1e-6), ("bfloat16", 2e-3), ("int8", 2e-3)]
+)
 @torch.no_grad()
 def test_both_towers_give_the_librarys_embeddings(backbone, precision, error):
     encoder, model = Encoder(backbone, precision), backbone.model
@@ -40,7 +42,7 @@ def test_both_towers_give_the_librarys_embeddings(backbone, precision, error):
         pairs.append((drain(texts), backbone.embed_tokens(model, tokenize(backbone, TEXTS))))
     errors = torch.cat([1 - F.cosine_similarity(*pair) for pair in pairs])
     assert errors.max() < error
-    assert (errors.mean() > 1e-6) == (precision == "int8")
+    assert (errors.mean() > 1e-6) == (precision != "float32")
 
 
 @pytest.mark.parametrize("is_native", [True, False])
@@ -136,3 +138,14 @@ def test_auto_takes_the_fastest_that_is_known_to_be_accurate(
         "int8",
         for_other_models,
     )
+
+
+def test_deterministic_features_do_not_depend_on_their_batch(backbone, tmp_path, monkeypatch):
+    texts = [f"{word} {number}" for word in ("a cat", "an owl", "x") for number in range(12)]
+    features = []
+    for name, batches in {"together": [texts], "apart": [[text] for text in texts]}.items():
+        monkeypatch.setenv("DIET_CACHE", str(tmp_path / name))
+        with hardware.deterministic(backbone.device):
+            encoder = Encoder(backbone, "int8")
+            features.append(torch.cat([drain(encoder.text_features(each)) for each in batches]))
+    assert features[0].equal(features[1])

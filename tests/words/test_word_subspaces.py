@@ -31,7 +31,7 @@ def test_each_part_is_the_most_present_in_its_own_subspace(space):
 @pytest.mark.real_model
 def test_the_shipped_words_are_the_default_models():
     words = shuffled_words("verb")[:HELD_OUT][:8]
-    fresh = drain(drain(load_encoder(DEFAULT_MODEL)).encode_words(words, ""))
+    fresh = drain(drain(load_encoder(DEFAULT_MODEL, "float32")).encode_words(words, ""))
     shipped = parts_of_speech.load_parts_of_speech(parts_of_speech.SHIPPED_STATISTICS).held_out[
         2, :8
     ]

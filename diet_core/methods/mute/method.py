@@ -70,6 +70,7 @@ _MARGIN_GROWTH = 1.8  # the factor by which step 5 widens a gate's margin for th
 _MAX_ATTEMPTS = 5
 _MIN_RECALL = 0.8  # the share of a name's own prompts that its gate should catch
 _NEAR_MISSES_SHOWN = 8
+_CLOSE_GATE = 0.3  # int8's rounding moves a gate's value by less than this
 _START_AGAIN = "Start again from the untouched model, with all the names in one run."
 
 
@@ -186,7 +187,8 @@ class Mute(Solver):
             _require_recall(name, examples_of[name], gates[name], negatives, to_keep)
         near_misses = yield from _near_misses(inputs, gates, results)
         results += _test_queries(inputs, near_misses, gates, edited)
-        self.neighbours = _as_reported(results, inputs.retain[examples.MAX_BARE_KEPT :])
+        reported = _as_reported(results, inputs.retain[examples.MAX_BARE_KEPT :])
+        self.neighbours = yield from _with_close_cases_retested(inputs, reported, gates, edited)
         return edit
 
 
@@ -266,6 +268,21 @@ def _as_reported(results: Sequence[Neighbour], only_prompted: Collection[str]) -
     for result in sorted(results, key=lambda result: result.relation != "muted"):
         by_text.setdefault(result.text, result)
     return list(by_text.values())
+
+
+def _with_close_cases_retested(
+    inputs: MuteInputs, results: Sequence[Neighbour], gates: Mapping[str, Gate], edited: Backbone
+) -> Work[list[Neighbour]]:
+    """Test again in float32, as the edit will be served, where rounding may have decided."""
+    close = [row for row in results if row.gate is not None and abs(row.gate) < _CLOSE_GATE]
+    if inputs.encoder.precision == "float32" or not close:
+        return list(results)
+    features = yield from inputs.encoder.in_float32().text_features([row.text for row in close])
+    queries = [
+        Query(row.text, row.relation, each) for row, each in zip(close, features, strict=True)
+    ]
+    retested = {row.text: row for row in _test_queries(inputs, queries, gates, edited)}
+    return [retested.get(row.text, row) for row in results]
 
 
 def _changed_earlier_spared(
