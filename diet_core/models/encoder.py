@@ -38,7 +38,7 @@ from diet_core.utils.progress import Progress, Work
 
 # Raise this when decoding or the tower changes what an image's features are.
 _FEATURES_VERSION = 3
-_PROMPT_BATCH = 16
+_PROMPT_BATCH = 32
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
 _PARALLEL_PARTS = 16  # in deterministic mode, where each has one thread

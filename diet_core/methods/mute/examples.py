@@ -164,6 +164,12 @@ def gather_negatives(
     )
 
 
+def encode_prompts(names: Sequence[str], inputs: MuteInputs) -> Work[Tensor]:
+    """Put all the names' prompts into the cache, in fuller batches than each name's would make."""
+    prompts = [prompt for name in names for prompt in _prompts_for(name, inputs.template)]
+    return inputs.encoder.text_features(prompts)
+
+
 def gather_examples(name: str, negatives: Negatives) -> Work[NameExamples]:
     """Step 2: return the texts for a gate that catches the name and its kinds, but no “hot dog”."""
     found = yield from _name_examples(name, negatives)

@@ -144,6 +144,8 @@ class Mute(Solver):
         # second training set of such features, so that the edit also works after quantisation.
         negatives = yield from examples.gather_negatives(inputs, names, spared)
         int8 = yield from examples.gather_int8_negatives(negatives, names, spared)
+        for each in (negatives, int8.negatives) if int8 else (negatives,):
+            yield from examples.encode_prompts(names, each.inputs)
         examples_of, training_sets, gates = {}, {}, {}
         for done, name in enumerate(names):
             yield Progress("Finding the texts around each name", done, len(names))
