@@ -16,7 +16,6 @@ from diet_core.figures.search_view import search_board
 from diet_core.io.edited_model import embed_files, load_base_model
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
-from diet_core.models.hardware import portable_precision
 from diet_core.models.zero_shot import top_predictions
 from diet_core.records.edit import Edit
 from diet_core.records.run import Run
@@ -74,7 +73,7 @@ def read_query(typed: str) -> str:
 def embed_query(run: Run, query: str, cache: FeatureCache) -> Work[tuple[np.ndarray, np.ndarray]]:
     """Return a query's unit embeddings [D], by the untouched model and by the edited one."""
     settings = run.settings
-    encoder = yield from load_encoder(settings.model, portable_precision(settings.precision), cache)
+    encoder = yield from load_encoder(settings.model, "float32", cache)  # as the edit is served
     features = yield from encoder.text_features([query])
     untouched = load_base_model(run)
     edit = run.result.edit

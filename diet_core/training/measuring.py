@@ -147,8 +147,9 @@ class Monitor:
     def __init__(self, prepared: PreparedTask) -> None:
         split_point = prepared.inputs.split_point
         self.metadata = prepared.metadata
-        # These come from the starting model, whose text tower an earlier run may have edited.
-        self.texts = split_point.backbone.embed_text_features(prepared.text_features).numpy()
+        self.texts = self.metadata.text_embeddings  # by the model that the run starts from
+        if self.metadata.start and self.metadata.start.edit.changes_texts:
+            self.texts = split_point.backbone.embed_text_features(prepared.text_features).numpy()
         self._prepared = prepared
         self._is_readout = split_point.is_readout
         split = prepared.split

@@ -39,6 +39,7 @@ class _MethodOutput:
     edit: Edit  # this run's change alone, without that of an earlier run
     log: EpochLog
     shot_embeddings: np.ndarray
+    text_embeddings: np.ndarray
     neighbours: Sequence[Neighbour]
     seconds: float
     ending: Ending = "closed-form"
@@ -135,7 +136,7 @@ def _train(
     log, shots = trainer.final_log()
     neighbours = trainer.method.neighbours
     return _MethodOutput(
-        model, model.edit(), log, shots, neighbours, trainer.seconds, ending, steps
+        model, model.edit(), log, shots, monitor.texts, neighbours, trainer.seconds, ending, steps
     )
 
 
@@ -156,8 +157,12 @@ def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _
     edited = split_point.backbone.edited(edit)
     model = ProjectedTower(replace(split_point, backbone=edited), edit)
     shots = model.embed(split_point.in_batches(prepared.shot_features))
-    texts = edited.embed_text_features(prepared.text_features).numpy()
-    return _MethodOutput(model, edit, log(1, shots, texts), shots, method.neighbours, seconds)
+    texts = monitor.texts
+    if edit.changes_texts:
+        texts = edited.embed_text_features(prepared.text_features).numpy()
+    return _MethodOutput(
+        model, edit, log(1, shots, texts), shots, texts, method.neighbours, seconds
+    )
 
 
 def _measure(prepared: PreparedTask, monitor: Monitor, output: _MethodOutput) -> Events:
@@ -166,7 +171,7 @@ def _measure(prepared: PreparedTask, monitor: Monitor, output: _MethodOutput) ->
     model, encoder, check_set = output.model, prepared.encoder, monitor.tests.damage_check_set
     embeddings = yield from monitor.full.embed(model)
     started = work_clock()
-    texts = model.split_point.backbone.embed_text_features(prepared.text_features).numpy()
+    texts = output.text_embeddings
     damage_check = check_set.check(model) if check_set else None
     seconds = work_clock() - started + monitor.seconds
     yield monitor.full.add_to(output.log, embeddings, texts)

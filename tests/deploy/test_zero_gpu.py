@@ -171,12 +171,12 @@ def test_the_time_asked_covers_the_work_on_the_cpu_and_leaves_half_a_days_quota(
 
 
 def test_a_hand_in_is_charged_to_the_student(page, space, scheduler):
-    (class_file,) = Path(psutil.Process(space[1].pid).environ()["DIET_CACHE"], "classes").glob(
-        "*.json"
-    )
+    page.join().act("rename", nickname="Owl")  # which saves the class, with its key
+    cache = psutil.Process(space[1].pid).environ()["DIET_CACHE"]
+    (class_file,) = Path(cache, "classes").glob("*.json")
     instructor = PageClient(space[0]).join(key=json.loads(class_file.read_bytes())["key"])
     instructor.act("go_to", step=HIDE)
-    page.join().arrive(fragment=page.state("room")["challenge"]["link"])
+    page.arrive(fragment=page.state("room")["challenge"]["link"])
     page.choose(epochs=2, per_class=1)
     page.make_run()
     scheduler.calls.clear()

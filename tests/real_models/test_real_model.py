@@ -38,10 +38,11 @@ def assert_forgot(run):
 
 
 def test_defaults_forget_and_the_brake_ends_the_run():
-    run = unlearn(Task.built_in(), Settings(per_class=4))
+    settings = Settings(per_class=4, precision="float32")  # one run, so the same on every machine
+    run = unlearn(Task.built_in(), settings)
     assert_forgot(run)
     assert run.result.ending == "rest"
-    unbraked = unlearn(Task.built_in(), Settings(per_class=4, brake=False))
+    unbraked = unlearn(Task.built_in(), settings.changed(brake=False))
     assert (unbraked.result.ending, unbraked.result.optimizer_steps) == ("epochs", 30)
     assert unbraked.after.retain < run.after.retain
 

@@ -70,7 +70,7 @@ _MARGIN_GROWTH = 1.8  # the factor by which step 5 widens a gate's margin for th
 _MAX_ATTEMPTS = 5
 _MIN_RECALL = 0.8  # the share of a name's own prompts that its gate should catch
 _NEAR_MISSES_SHOWN = 8
-_CLOSE_GATE = 0.3  # int8's rounding moves a gate's value by less than this
+_OPEN_GATE = 0.7  # between 0 and this, a gate may or may not move a query enough to mute it
 _START_AGAIN = "Start again from the untouched model, with all the names in one run."
 
 
@@ -276,7 +276,7 @@ def _with_close_cases_retested(
     inputs: MuteInputs, results: Sequence[Neighbour], gates: Mapping[str, Gate], edited: Backbone
 ) -> Work[list[Neighbour]]:
     """Test again in float32, as the edit will be served, where rounding may have decided."""
-    close = [row for row in results if row.gate is not None and abs(row.gate) < _CLOSE_GATE]
+    close = [row for row in results if row.gate is not None and 0 < row.gate < _OPEN_GATE]
     if inputs.encoder.precision == "float32" or not close:
         return list(results)
     features = yield from inputs.encoder.in_float32().text_features([row.text for row in close])
