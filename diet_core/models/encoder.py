@@ -171,11 +171,8 @@ class Encoder:
     def encode_pixels(self, pixels: Tensor, layer: int) -> Tensor:
         """Return the tokens at a layer, without the cache."""
         tower = self._part("vision", self._make_frozen_tower) if layer else self.tower
-        # Inference mode spares a CPU the bookkeeping of many small steps. A copy can be trained on.
-        with torch.inference_mode(self.backbone.device.type == "cpu"), torch.no_grad():
-            tokens = tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
-            tokens = tower.forward_blocks(tokens, 0, layer)
-        return tokens.to(self.dtype, copy=True)
+        tokens = tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
+        return tower.forward_blocks(tokens, 0, layer).to(self.dtype)
 
     def encode_tokens(self, token_ids: Sequence[Tensor]) -> Tensor:
         """Return the text features of some prompts, without the cache."""
