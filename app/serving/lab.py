@@ -44,7 +44,11 @@ class Lab:
         self.sessions = SessionStore()
         self.scheduler = Scheduler()
         self.start_up = Job(self._start_up, lease_ends=math.inf)
-        self.warm_up = Job(lambda _: _warm_up(self.hosting), 60, lease_ends=math.inf)
+        self.warm_up = Job(
+            lambda _: _warm_up(self.hosting.settings({}), self.hosting.is_zero_gpu),
+            60,
+            lease_ends=math.inf,
+        )
 
     def visitor(self, visitor_id: object, request: HTTPConnection | None) -> "Visitor":
         """Return the sender of a request. A browser makes a random id for each of its tabs."""
@@ -185,10 +189,9 @@ class Visitor:
         clear_image_caches()
 
 
-def _warm_up(hosting: Hosting) -> Work[Any]:
+def _warm_up(settings: Settings, is_zero_gpu: bool) -> Work[Any]:
     """Load the model and encode the task that the page opens with."""
-    settings = hosting.settings({})
-    if hosting.is_zero_gpu:  # whose workers compute features of their own, on the GPU
+    if is_zero_gpu:  # whose workers compute features of their own, on the GPU
         yield from load_encoder(settings.model)
     else:
         yield from encode_test_images((yield from prepare(breeds_task(), settings)))

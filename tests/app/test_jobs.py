@@ -160,7 +160,8 @@ def test_a_job_that_blocks_in_the_background_lets_its_lane_go_on():
 def test_warming_up_encodes_the_first_runs_test_pictures_too(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("DIET_CACHE", str(tmp_path))
     settings = Settings(model=tiny(), per_class=1)
-    drain(_warm_up(settings))
+    assert not any("Encoding" in step.phase for step in _warm_up(settings, is_zero_gpu=True))
+    drain(_warm_up(settings, is_zero_gpu=False))
     assert not [event for event in train(breeds_task(), settings) if "Encoding" in event.phase]
 
 
