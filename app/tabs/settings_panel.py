@@ -62,15 +62,14 @@ def add_more_settings(page: Page) -> None:
     values = _control_values(_initial_settings(hosting))
     choices = {"depth": _DEPTHS, "model": [(LISTED_MODELS.get(m, m), m) for m in hosting.models]}
     with gr.Accordion("More settings", open=False):
+        paper = gr.Button("Set up as in the paper", size="sm")
         for name, declared in _fields().items():
             if name not in page.form:
                 options: dict[str, Any] = {"choices": choices[name]} if name in choices else {}
                 if name == "model" and hosting.is_public:
                     options["info"] = "One of those that this server offers."
                 page.control(name, _control(name, declared, values[name], **options))
-        with gr.Row():
-            reset = gr.Button("Reset to the method's defaults", size="sm")
-            paper = gr.Button("Set up as in the paper", size="sm")
+        reset = gr.Button("Reset to the method's defaults", size="sm")
 
     plugins = (key for method in METHODS for key in _plugin_keys(method).values())
     outputs = [*_fields(), *plugins, "family", "other_method", "method_note", "defaults_of"]
