@@ -133,13 +133,12 @@ class Patcher:
         progress = Progress("Writing", first_row, self.index.rows)
         yield progress
         with blaming_file(shard.path):
-            if isinstance(shard, ParquetShard) and len(changes.rows):
+            if not len(changes.rows):
+                shutil.copyfile(shard.path, draft)
+            elif isinstance(shard, ParquetShard):
                 yield from (progress for _ in _rewrite_table(shard, changes, draft))
             else:
-                shutil.copyfile(shard.path, draft)
-                for start in range(0, shard.rows if len(changes.rows) else 0, BATCH_ROWS):
-                    positions, moved = changes.within(start, BATCH_ROWS)
-                    np.load(draft, mmap_mode="r+")[start + positions] = moved
+                _rewrite_array(shard, changes, draft)
         return Counter()
 
 
@@ -172,6 +171,13 @@ def _patch_array(scanner: Scanner, steering: SteeringVectors, array: np.ndarray)
             counts.update(scores.counts)
     require_own_rows(index, [counts])
     return array
+
+
+def _rewrite_array(shard: Shard, changes: Changes, draft: Path) -> None:
+    shutil.copyfile(shard.path, draft)
+    for start in range(0, shard.rows, BATCH_ROWS):
+        positions, moved = changes.within(start, BATCH_ROWS)
+        np.load(draft, mmap_mode="r+")[start + positions] = moved
 
 
 def _rewrite_table(shard: ParquetShard, changes: Changes, draft: Path) -> Iterator[None]:

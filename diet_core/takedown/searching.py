@@ -255,9 +255,9 @@ def _find_concept_rows(
                     hits[concept].append(first_row + start + row)
     require_own_rows(index, counts)
     named, has_label = _read_labels(takedowns, index)
-    found = []
+    unusable_rows, found = np.concatenate(unusable), []
     for its_named, its_hits in zip(named, (np.array(rows, int) for rows in hits), strict=True):
-        labelled = np.setdiff1d(np.array(its_named, int), np.concatenate(unusable))
+        labelled = np.setdiff1d(np.array(its_named, int), unusable_rows)
         disputed = np.setdiff1d(its_hits[has_label[its_hits]], labelled)
         found.append(_ConceptRows(labelled, its_hits, disputed))
     return found

@@ -113,12 +113,14 @@ def estimate(
         prompts += sum(group.count_uncached(encoder) for group in shared) if encoder else 0
     frozen = size.blocks - adapted
 
-    def uncached(images: list[LoadedImage], layer: int) -> int:
-        return encoder.count_uncached_images(images, layer, frozen) if encoder else len(images)
+    def passes_for(images: list[LoadedImage], layer: int, blocks: int) -> int:
+        if encoder and blocks:
+            return blocks * encoder.count_uncached_images(images, layer, frozen)
+        return blocks * len(images)
 
     # All images are encoded up to the split point, and the evaluated ones on to the readout.
-    frozen_passes = _TEXT_BLOCKS * prompts + frozen * uncached(evaluated + training, frozen)
-    adapted_passes = adapted and adapted * uncached(evaluated, size.blocks)
+    frozen_passes = _TEXT_BLOCKS * prompts + passes_for(evaluated + training, frozen, frozen)
+    adapted_passes = passes_for(evaluated, size.blocks, adapted)
 
     shots = len(split.shots)
     epochs = settings.epochs if settings.method_spec.trains else 1
