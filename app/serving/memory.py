@@ -15,7 +15,7 @@ Holdings = dict[Hashable, int]
 
 
 def bytes_in(value: object) -> int:
-    """Return the size of the arrays, files and texts within a value, which is most of its own."""
+    """Return roughly how much memory a value holds: that of its arrays, files and texts."""
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, str | bytes):
@@ -34,7 +34,7 @@ def bytes_besides(own: Holdings, others: Holdings) -> int:
 def allowance(own: Holdings, others: Holdings, is_public: bool) -> int:
     """Return the most that a visitor may hold, which is never less than they have.
 
-    A stranger leaves as much free as they take, so that there is room for the next one.
+    On a public server that is half of what the others leave, so that the next visitor has room.
     """
     free = BUDGET_BYTES - sum(others.values())
     return max(bytes_besides(own, others), free // 2 if is_public else free)

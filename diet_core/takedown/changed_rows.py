@@ -126,7 +126,10 @@ def _read_exactly(shard: ParquetShard, group: int) -> Iterator[tuple[int, pa.Rec
         if dates:
             _, finer = next(in_nanoseconds)
             if not batch.select(dates).cast(finer.schema, safe=False).equals(finer):
-                raise DietError("Its INT96 dates have nanoseconds, which --changed-only would cut.")
+                raise DietError(
+                    "It has timestamps in Hive's old INT96 format, whose nanoseconds "
+                    "--changed-only would lose. Patch without that flag."
+                )
         yield start, batch
 
 
@@ -138,6 +141,7 @@ def _as_batch(columns: dict[str, pa.Array], schema: pa.Schema) -> pa.RecordBatch
             arrays.append(columns.get(field.name, pa.nulls(length, field.type)).cast(field.type))
         except pa.ArrowException:
             raise DietError(
-                f"Its column {field.name} would change as {field.type}, the type in other shards."
+                f"The values in its column {field.name} would change as {field.type}, the type "
+                "that other shards give that column. Patch without --changed-only."
             ) from None
     return pa.record_batch(arrays, schema)

@@ -120,7 +120,7 @@ def _shard_files(folder: Path) -> list[Path]:
     names = sorted(Path(entry.path).relative_to(root) for entry in listing if entry.is_file)
     names = [name for name in sorted(names, key=key) if not any(map(_is_hidden, name.parts))]
     if notes := {name.as_posix(): name for name in names if _is_note(folder / name)}:
-        message = f"Left out of the index, as text or empty: {quoted_list(list(notes))}."
+        message = f"Left out these files, which are text or empty: {quoted_list(list(notes))}."
         warnings.warn(message, DietWarning, stacklevel=2)
     return [folder / name for name in names if name.as_posix() not in notes]
 

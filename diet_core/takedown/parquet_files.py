@@ -131,7 +131,7 @@ def differs_elsewhere(source: Path, copy: Path, column: str, groups: Iterable[in
 
 
 def restore_annotations(draft: Path, source: Path) -> None:
-    """Mark columns that Arrow wrote as their source does, such as INTERVAL on twelve bytes."""
+    """Give columns back the Parquet types that Arrow dropped, such as INTERVAL."""
     with open_parquet(source) as old, open_parquet(draft) as new, source.open("rb") as old_bytes:
         old_elements = _leaf_elements(_read_footer(old_bytes))
         old_leaves, new_leaves = _leaves(old), _leaves(new)
