@@ -8,6 +8,7 @@ from diet_core import DietError, Task, embed, export_merged, load_run, save_run,
 from diet_core.audit.verdict import judge
 from diet_core.figures.run_view import run_view
 from diet_core.io.edited_model import embed_texts, load_base_model
+from diet_core.methods.mute import units
 from diet_core.methods.mute.examples import others_in_script
 from diet_core.methods.mute.units import GATE_THRESHOLD, GateExamples, GateFitter
 from diet_core.records.edit import Edit
@@ -209,3 +210,21 @@ def test_the_text_tower_alone_loads_the_export_and_its_own_adapter(
     for folder, adapter in ways:
         library_texts = embeddings_by_text_tower(folder, prompts_of(run), adapter)
         np.testing.assert_allclose(library_texts, run.texts_after, atol=5e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_working_set_gives_the_gate_that_all_rows_give(seed, monkeypatch):
+    generator = torch.Generator().manual_seed(seed)
+    negatives = torch.randn(3000, 64, generator=generator) - 1
+    positives = torch.randn(20, 64, generator=generator) + 1
+
+    def directions():
+        hard = units._fit_hard_margin(3 * positives[0], negatives, 1)
+        assert units._fit_hard_margin(negatives[2999], negatives, 1) == []
+        return torch.stack([units._fit_svm(positives, negatives, 1), *hard])
+
+    monkeypatch.setattr(units, "_ROWS_ADDED", 16)
+    from_few = directions()
+    monkeypatch.setattr(units, "_ROWS_ADDED", 4000)
+    assert len(from_few) == 2
+    torch.testing.assert_close(from_few, directions(), atol=2e-3, rtol=0)

@@ -5,9 +5,10 @@ from functools import cache
 import pytest
 
 from diet_core import DietError, Settings, Task, load_run, unlearn
-from diet_core.io.edited_model import embed_texts, load_base_model
-from diet_core.records.edit import Edit
+from diet_core.io.edited_model import load_base_model
+from diet_core.models.encoder import Encoder
 from diet_core.records.verdict_limits import MUTED_COSINE
+from diet_core.utils.progress import drain
 from diet_core.words.vocabulary import related_words
 
 pytestmark = pytest.mark.real_model
@@ -20,7 +21,9 @@ def muted(concepts, **settings):
 
 def cosines(run, queries):
     backbone = load_base_model(run)
-    before, after = (embed_texts(backbone, edit, queries) for edit in (Edit(), run.result.edit))
+    features = drain(Encoder(backbone, "float32").text_features(queries))
+    models = (backbone, backbone.edited(run.result.edit))
+    before, after = (model.embed_text_features(features).numpy() for model in models)
     return dict(zip(queries, (before * after).sum(-1), strict=True))
 
 

@@ -13,13 +13,14 @@ Shapes: P prompts, V background prompts, G a gate's directions, W width, D embed
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.optimize import minimize, nnls
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from diet_core.geometry.subspace import damped_least_squares
@@ -42,6 +43,7 @@ _MIN_MARGIN = 0.2  # a prompt that is nearer than this to the threshold causes a
 _COST_GROWTH = 8  # the factor by which a negative's cost then grows
 _MAX_FITS = 6
 _MIN_SEPARATION = 1e-4  # about 1 / ‖w‖, below which rounding errors would decide
+_ROWS_ADDED = 384  # to a working set at a time
 # Step 2. In the null, the opposite of the average prompt has a weight of 1.
 _STEERING_LENGTH = 8  # as a multiple of the mean length of the layer's output
 _SETTINGS = ("a photo taken outdoors", "a photo taken indoors")
@@ -98,6 +100,8 @@ class GateFitter:
         self.whitening = torch.linalg.inv(torch.linalg.cholesky(covariance)).T.float()
         self.background = background @ self.whitening
 
+    # SciPy's idle threads would spin against torch's, which makes a fit seven times as slow.
+    @threadpool_limits.wrap(1, "blas")
     def fit(self, examples: GateExamples, margin_scale: float = 1.0) -> Gate:
         """Return a gate whose margin for the negatives is `margin_scale` times the usual one."""
         spared = examples.spared @ self.whitening
@@ -121,9 +125,13 @@ def _fit_svm(positives: Tensor, negatives: Tensor, margin_scale: float) -> Tenso
     is_negative = torch.arange(len(signed)) >= len(positives)
     margins = torch.where(is_negative, margin_scale * GATE_THRESHOLD, 1 - GATE_THRESHOLD)
     costs = torch.full_like(margins, _HINGE_COST)
-    direction = torch.zeros(signed.shape[1])
+
+    def solve(rows: Tensor, start: Tensor) -> Tensor:
+        return _squared_hinge(signed[rows], margins[rows], costs[rows], start)
+
+    direction = positives.mean(0) / positives.mean(0).square().sum()
     for _ in range(_MAX_FITS):
-        direction = _squared_hinge(signed, margins, costs, direction)
+        direction = _on_working_set(solve, signed, margins, direction)
         is_too_near = is_negative & (signed @ direction < _MIN_MARGIN)
         if not is_too_near.any():
             break
@@ -138,12 +146,36 @@ def _fit_hard_margin(prompt: Tensor, negatives: Tensor, margin_scale: float) -> 
     """
     signed = torch.cat([prompt[None], -negatives])
     margins = torch.tensor([1 - GATE_THRESHOLD, *[margin_scale * GATE_THRESHOLD] * len(negatives)])
-    system = torch.cat([signed.T, margins[None]]).double()
-    target = torch.zeros(len(system), dtype=torch.double)
-    target[-1] = 1
-    weights, distance = nnls(system.numpy(), target.numpy())
-    residual = system @ torch.from_numpy(weights) - target
-    return [(-residual[:-1] / residual[-1]).float()] if distance > _MIN_SEPARATION else []
+
+    def solve(rows: Tensor, _: Tensor) -> Tensor:
+        system = torch.cat([signed[rows].T, margins[None, rows]]).double()
+        target = torch.zeros(len(system), dtype=torch.double)
+        target[-1] = 1
+        weights, distance = nnls(system.numpy(), target.numpy())
+        residual = system @ torch.from_numpy(weights) - target
+        if distance <= _MIN_SEPARATION:
+            return torch.full_like(prompt, torch.nan)  # short of no margin, so the search ends
+        return (-residual[:-1] / residual[-1]).float()
+
+    direction = _on_working_set(solve, signed, margins, prompt / (prompt @ prompt))
+    return [direction] if direction.isfinite().all() else []
+
+
+def _on_working_set(
+    solve: Callable[[Tensor, Tensor], Tensor], signed: Tensor, margins: Tensor, direction: Tensor
+) -> Tensor:
+    """Improve `direction` with `solve(rows, start)`, on as few of the rows as give the same result.
+
+    Only a few hundred of the thousands of rows end up short of their margin, and the others have
+    no effect on the solution. So the rows that fall shortest are added until none is left out.
+    """
+    is_used = torch.zeros(len(signed), dtype=torch.bool)
+    while True:
+        shortfalls = (margins - signed @ direction).masked_fill(is_used, -torch.inf)
+        if is_used.any() and not (shortfalls > 0).any():
+            return direction
+        is_used[shortfalls.argsort(descending=True, stable=True)[:_ROWS_ADDED]] = True
+        direction = solve(is_used, direction)
 
 
 def _squared_hinge(signed: Tensor, margins: Tensor, costs: Tensor, start: Tensor) -> Tensor:
@@ -151,11 +183,9 @@ def _squared_hinge(signed: Tensor, margins: Tensor, costs: Tensor, start: Tensor
 
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         w = torch.from_numpy(values).float()
-        shortfalls = margins - signed @ w
-        is_short = shortfalls > 0
-        weighted = costs[is_short] * shortfalls[is_short]
-        loss = w @ w + weighted @ shortfalls[is_short]
-        return float(loss), 2 * (w - weighted @ signed[is_short]).double().numpy()
+        shortfalls = (margins - signed @ w).relu()
+        weighted = costs * shortfalls
+        return float(w @ w + weighted @ shortfalls), 2 * (w - weighted @ signed).double().numpy()
 
     options = {"maxiter": 300, "ftol": 1e-7}
     best = minimize(loss_and_gradient, start.numpy(), jac=True, method="L-BFGS-B", options=options)
