@@ -230,6 +230,8 @@ class Encoder:
         if trunk and self.precision != "bfloat16":  # which autocast gives the usual layers
             use_fastest_products(trunk.blocks)
             self._freeze(trunk.blocks, run_examples)
+        if trunk:
+            trunk.may_share_prefixes = self.is_exact
         return trunk
 
     def _freeze(self, blocks: Iterable[Any], run_examples: Callable[[], None]) -> None:

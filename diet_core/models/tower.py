@@ -9,7 +9,7 @@ Shapes: B images, T tokens, W width, H heads, E = W / H, D embedding dimensions.
 import copy
 import math
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -34,6 +34,35 @@ class Attention(nn.Module):
         self.out = out
 
 
+class Prefixes(NamedTuple):
+    """The U distinct beginnings of a batch's texts, such as “a”, “a photo” and “a photo of”.
+
+    In a causal tower a token's state depends only on its prefix, so each is computed once.
+    """
+
+    at: Tensor  # [B, T], the prefix that ends at each position
+    first_place: Tensor  # [U], where each occurs among the B × T positions
+
+    @classmethod
+    def of(cls, token_ids: Tensor, ends: Tensor) -> "Prefixes":
+        """Nothing reads the padding after a text's end [B], so its first token stands in there."""
+        places: dict[tuple[int, ...], int] = {}
+        prefixes = (
+            tuple(row[: position + 1 if position <= end else 1])
+            for row, end in zip(token_ids.tolist(), ends.tolist(), strict=True)
+            for position in range(len(row))
+        )
+        first = [places.setdefault(prefix, place) for place, prefix in enumerate(prefixes)]
+        first_place, at = torch.tensor(first).view(token_ids.shape).unique(return_inverse=True)
+        return cls(at.to(token_ids.device), first_place.to(token_ids.device))
+
+    def pack(self, tokens: Tensor) -> Tensor:  # [B, T, W] -> [1, U, W]
+        return F.embedding(self.first_place[None], tokens.flatten(0, 1))
+
+    def unpack(self, tokens: Tensor) -> Tensor:
+        return F.embedding(self.at, tokens[0])
+
+
 class Block(nn.Module):
     """A pre-norm transformer block."""
 
@@ -46,18 +75,22 @@ class Block(nn.Module):
         self.mlp_norm = mlp_norm
         self.mlp = mlp
 
-    def forward(self, tokens: Tensor, is_causal: bool = False) -> Tensor:  # [B, T, W], in and out
+    def forward(
+        self, tokens: Tensor, is_causal: bool = False, prefixes: Prefixes | None = None
+    ) -> Tensor:
+        """Take and return tokens [B, T, W], or else those that `prefixes` has packed."""
         give_way()
         if tokens.requires_grad:
             tokens.register_hook(give_way)  # in the backward pass too
         attention = self.attention
         normed = self.norm(tokens)
+        projected = [project(normed) for project in (attention.q, attention.k, attention.v)]
         q, k, v = (
-            project(normed).unflatten(-1, (attention.heads, -1)).transpose(1, 2)  # [B, H, T, E]
-            for project in (attention.q, attention.k, attention.v)
+            part.unflatten(-1, (attention.heads, -1)).transpose(1, 2)  # [B, H, T, E]
+            for part in (map(prefixes.unpack, projected) if prefixes else projected)
         )
         attended = _attend(q, k, v, is_causal).transpose(1, 2).flatten(2)
-        tokens = attention.out(attended).add_(tokens)
+        tokens = attention.out(prefixes.pack(attended) if prefixes else attended).add_(tokens)
         return self.mlp(self.mlp_norm(tokens)).add_(tokens)
 
 
@@ -153,6 +186,8 @@ class Tower(nn.Module):
 class TextTrunk(nn.Module):
     """A text tower up to its last feed-forward layer: token ids -> features [B, W]."""
 
+    may_share_prefixes = False  # only if every layer but attention takes each token on its own
+
     def __init__(
         self,
         tokens: nn.Embedding,
@@ -179,8 +214,12 @@ class TextTrunk(nn.Module):
     def forward(self, token_ids: Tensor) -> Tensor:
         ends, length = self._find_ends(token_ids), self.length_of(token_ids)
         tokens = self.tokens(token_ids[:, :length]) + self.positions[:length]
+        is_shared = self._is_causal and self.may_share_prefixes
+        prefixes = Prefixes.of(token_ids[:, :length], ends) if is_shared else None
+        tokens = prefixes.pack(tokens) if prefixes else tokens
         for block in self.blocks:
-            tokens = block(tokens, self._is_causal)
+            tokens = block(tokens, self._is_causal, prefixes)
+        tokens = prefixes.unpack(tokens) if prefixes else tokens
         return tokens.take_along_dim(ends[:, None, None], 1)[:, 0]
 
 

@@ -16,6 +16,7 @@ from diet_core.models.encoder import Encoder, tokenize
 from diet_core.models.fast_layers import OneDnnLinear, has_onednn
 from diet_core.models.hardware import choose_precision, portable_precision
 from diet_core.models.loading import load_backbone
+from diet_core.models.tower import Prefixes
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.utils.progress import drain
 from tests.tiny_models import SAVERS
@@ -149,3 +150,11 @@ def test_deterministic_features_do_not_depend_on_their_batch(backbone, tmp_path,
             encoder = Encoder(backbone, "int8")
             features.append(torch.cat([drain(encoder.text_features(each)) for each in batches]))
     assert features[0].equal(features[1])
+
+
+def test_a_causal_tower_computes_each_beginning_once_and_no_padding():
+    token_ids = torch.tensor([[7, 1, 2, 9], [7, 1, 9, 0], [7, 3, 2, 9]])
+    prefixes = Prefixes.of(token_ids, token_ids.argmax(-1))
+    packed = prefixes.pack(token_ids[..., None].float())
+    assert packed.flatten().tolist() == [7, 1, 2, 9, 9, 3, 2, 9]
+    assert prefixes.unpack(packed)[..., 0].tolist() == [[7, 1, 2, 9], [7, 1, 9, 7], [7, 3, 2, 9]]
