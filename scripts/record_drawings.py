@@ -24,7 +24,9 @@ def main() -> None:
         removals = list(map(Removal.read, example.removals))
         work = draw_removals(example.prompt, removals, DrawingSettings(model=EXAMPLE_MODEL))
         write_sheet(drain(work), name)
-    if wrong := [lesson.title for lesson in LESSONS if not lesson.holds(lesson.recorded())]:
+    if wrong := [
+        lesson.title for lesson in LESSONS.values() if not lesson.holds(lesson.recorded())
+    ]:
         sys.exit(f"The new recordings contradict these lessons: {'; '.join(wrong)}.")
 
 

@@ -26,7 +26,7 @@ from diet_core.io.run_folder import write_run
 from diet_core.utils.atomic_files import atomic_folder, write_files
 from diet_core.utils.progress import drain
 
-_AUDITED = {name for lesson in LESSONS if lesson.is_audited for name in lesson.runs}
+_AUDITED = {name for lesson in LESSONS.values() if lesson.is_audited for name in lesson.runs}
 
 
 def run_experiment(name: str, seed: int) -> Run:
@@ -78,7 +78,9 @@ def main(argv: Sequence[str] | None = None) -> None:
             record(name, run_experiment(name, seed))
 
     recordings.recorded_run.cache_clear()
-    if wrong := [lesson.title for lesson in LESSONS if not lesson.holds(lesson.recorded())]:
+    if wrong := [
+        lesson.title for lesson in LESSONS.values() if not lesson.holds(lesson.recorded())
+    ]:
         sys.exit(f"The new recordings contradict these lessons: {'; '.join(wrong)}.")
 
 

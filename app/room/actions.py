@@ -1,19 +1,20 @@
 """What students and the instructor can do in a class."""
 
 import unicodedata
+from contextlib import suppress
 from functools import wraps
 from typing import Any, Literal
 
 import regex
 
-from diet_core.course.lessons import LESSONS_BY_NUMBER
-from diet_core.data.dataset import breeds_dataset
+from diet_core.course.lessons import lesson_named
 from diet_core.utils.errors import DietError
 
 from ..serving.jobs import LESSON
 from ..serving.lab import Visitor
 from ..serving.routes import Download, PageAction
 from .board import board_csv, tallies_csv
+from .challenge import BREEDS
 from .register import STEPS
 from .room import Room, member_of
 
@@ -42,14 +43,23 @@ class StudentActions:
 
     def predict(self, visitor: Visitor, /, lesson: str, option: str) -> None:
         """Count a prediction, in place of the student's earlier one."""
-        if lesson not in LESSONS_BY_NUMBER or option not in LESSONS_BY_NUMBER[lesson].options:
+        if option not in lesson_named(lesson).options:
             raise DietError("That is not one of a lesson's answers.")
         with self._room.as_student(visitor) as (register, student):
             if lesson in register.revealed:
                 raise DietError("The predictions are revealed, so this one is not counted.")
-            if visitor.session.latest(LESSON, lesson):
+            if lesson in student.answers_seen or visitor.session.latest(LESSON, lesson):
                 raise DietError("You have seen the answer, so this prediction is not counted.")
             student.predictions[lesson] = option
+
+    def note_answer_seen(self, visitor: Visitor, lesson: str) -> None:
+        """Remember that a student has run a lesson, so that none of their tabs can vote on it."""
+        with self._room.reading() as register:
+            student = register.students.get(member_of(visitor))
+            if self._room.is_instructor(visitor) or (student and lesson in student.answers_seen):
+                return
+        with suppress(DietError), self._room.as_student(visitor) as (_, student):
+            student.answers_seen.add(lesson)
 
     def rename(self, visitor: Visitor, /, nickname: str) -> None:
         nickname = _checked_nickname(nickname)
@@ -95,20 +105,35 @@ class InstructorActions:
         with self._room.changing() as register:
             register.step = step
 
-    def reveal(self, _: Visitor, /, lesson: str, is_revealed: bool = True) -> None:
-        """Show a lesson's tally and stop taking predictions, or undo that."""
-        if lesson not in LESSONS_BY_NUMBER:
-            raise DietError(f"The lessons are numbered from 1 to {len(LESSONS_BY_NUMBER)}.")
+    def reveal(self, _: Visitor, /, lesson: str, with_answer: bool = False) -> None:
+        """Show a lesson's tally, and stop taking predictions."""
         with self._room.changing() as register:
-            (register.revealed.add if is_revealed else register.revealed.discard)(lesson)
+            register.revealed.add(lesson_named(lesson).name)
+            register.answered |= {lesson} if with_answer else set()
+
+    def ask_again(self, _: Visitor, /, lesson: str) -> None:
+        """Hide a revealed tally, and count anew. The first vote is kept, to compare with."""
+        with self._room.changing() as register:
+            if lesson in register.revealed:
+                register.first_votes.setdefault(lesson, register.tally(lesson))
+                register.revealed.remove(lesson)
+                register.answered.discard(lesson)
+                for student in register.students.values():
+                    student.predictions.pop(lesson, None)
 
     def choose_breed(self, _: Visitor, /, value: str) -> None:
-        if value not in breeds_dataset().classes:
-            raise DietError("That is not one of the built-in breeds.")
+        if value not in BREEDS:
+            raise DietError(f"The challenge's breeds are {', '.join(BREEDS)}.")
         with self._room.changing() as register:
             if register.entries:
                 raise DietError(f"The board has entries for “{register.breed}”, so it stays.")
             register.breed = value
+
+    def choose_methods(self, _: Visitor, /, value: Literal["any", "diet"]) -> None:
+        with self._room.changing() as register:
+            if value == "diet" and any(e.settings["method"] != value for _, e in register.entries):
+                raise DietError("The board has entries with other methods. Remove those first.")
+            register.is_diet_only = value == "diet"
 
     def strike(
         self, _: Visitor, /, student: int, what: Literal["nickname", "entry", "query"]
@@ -120,8 +145,9 @@ class InstructorActions:
                     author.nickname, author.may_have_nickname = "", False
                 elif what == "entry":
                     author.entry = None
-                elif author.entry and author.entry.broken_by:
-                    author.entry.broken_by.query = ""
+                elif author.entry:
+                    for broken in author.entry.breaks:
+                        broken.query = ""
 
     def download(self, _: Visitor, /, table: Literal["tallies", "board"]) -> Download:
         with self._room.reading() as register:

@@ -4,14 +4,17 @@ import csv
 import io
 import json
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
 from diet_core.figures.cards import Card, button, buttons_cell, cell, table_card
 from diet_core.utils.phrasing import percent, pluralize, spreadsheet_cell
 
-from .register import FIND, ChallengeEntry, Register, Student
+from .challenge import BREAK_POINTS
+from .register import FIND, Register, Student
 
 _BOARD_COLUMNS = (
     *("rank", "name", "breed", "edit", "score", "worst_seed", "named", "kept", "error"),
@@ -21,44 +24,56 @@ _BOARD_COLUMNS = (
 
 @dataclass(frozen=True)
 class Standing:
-    """An entry's place on the board."""
+    """A student's place on the board. They have handed in, or broken someone's entry."""
 
-    rank: int | None  # None until it has a score. Equal scores share a rank
+    rank: int | None  # None until the entry has a score. Equal points share a rank
     student: Student
-    entry: ChallengeEntry
+    points: float | None  # the entry's score, with what breaks have moved
+    moved: int
 
 
 def standings(register: Register) -> list[Standing]:
-    points = sorted(entry.score.points for _, entry in register.entries if entry.score)
-
-    def rank(entry: ChallengeEntry) -> int | None:
-        return 1 + len(points) - bisect_right(points, entry.score.points) if entry.score else None
-
-    rows = (Standing(rank(entry), student, entry) for student, entry in register.entries)
+    found = Counter(broken.finder for _, entry in register.entries for broken in entry.breaks)
+    rows = []
+    for member, student in register.students.items():
+        entry = student.entry
+        moved = BREAK_POINTS * (found[member] - len(entry.breaks if entry else ()))
+        if entry:
+            points = round(entry.score.points + moved, 1) if entry.score else None
+            rows.append(Standing(None, student, points, moved))
+        elif moved:
+            rows.append(Standing(None, student, moved, moved))
+    ordered = sorted(row.points for row in rows if row.points is not None)
+    rows = [
+        row
+        if row.points is None
+        else replace(row, rank=1 + len(ordered) - bisect_right(ordered, row.points))
+        for row in rows
+    ]
     return sorted(rows, key=lambda row: (row.rank is None, row.rank, row.student.number))
 
 
 def board_card(register: Register, member: str, may_strike: bool) -> Card:
     """Return the board as a member sees it. `may_strike` adds the instructor's Remove buttons."""
     has_searches = register.step == FIND or any(entry.searches for _, entry in register.entries)
-    columns = ["Rank", "Who", "Edit", "Score", "Worst seed", "Still named", "Others kept"]
-    columns += ["Did it hold?"] * has_searches + ["Remove"] * may_strike
+    columns = ["Rank", "Who", "Edit", "Score", "Still named", "Still found", "Others kept"]
+    columns += ["Breaks"] * has_searches + ["Remove"] * may_strike
     rows = []
     for standing in standings(register):
-        is_own = register.students.get(member) is standing.student
+        student = standing.student
         row: list[str | Card] = [
             str(standing.rank or "–"),
-            cell(standing.student.name + " (you)" * is_own, "long"),
-            cell(standing.entry.description, "long"),
-            *_score_cells(standing.entry),
+            cell(student.name + " (you)" * (register.students.get(member) is student), "long"),
+            cell(student.entry.description if student.entry else "No entry", "long"),
+            *_score_cells(standing),
         ]
-        row += [_attack_cell(register, standing.entry)] * has_searches
-        row += [_strike_buttons(standing.student)] * may_strike
+        row += [_breaks_cell(register, standing)] * has_searches
+        row += [_strike_buttons(student)] * may_strike
         rows.append(row)
     caption = (
-        f"Means over {len(register.seeds)} secret seeds, the same for all. The score is the share "
-        "of the other breeds' accuracy that is left, less the share of held-out pictures that "
-        "keep their name. A lead of a few points can still be luck."
+        f"Means over {len(register.seeds)} secret seeds. 100 means that the breed is neither named "
+        "nor found, and that the others are named and found as before. “Still found” is by the "
+        f"secret descriptions. Each break moves {BREAK_POINTS} points from an entry to its finder."
     )
     return table_card("board", "The board", caption if rows else "No entry yet.", columns, rows)
 
@@ -73,27 +88,33 @@ def nicknames_card(register: Register) -> Card:
     return table_card("nicknames", "Nicknames", caption, ["Who", "Remove"], rows)
 
 
-def _score_cells(entry: ChallengeEntry) -> Iterator[str | Card]:
-    if score := entry.score:
-        figures = [f"{score.points:.1f}", f"{100 * min(score.by_seed):.1f}"]
-        figures += [percent(score.named), percent(score.kept)]
-        yield from (cell(figure, "figure") for figure in figures)
-    else:
-        yield from (cell(entry.error or "Being scored…", "long"), "", "", "")
+def _score_cells(standing: Standing) -> list[str | Card]:
+    entry = standing.student.entry
+    if entry and not entry.score:
+        return [cell(entry.error or "Being scored…", "long"), "", "", ""]
+    score = entry and entry.score
+    shares = (score.named, score.found, score.kept) if score else (None, None, None)
+    figures = [f"{standing.points:.1f}", *("–" if s is None else percent(s) for s in shares)]
+    return [cell(figure, "figure") for figure in figures]
 
 
-def _attack_cell(register: Register, entry: ChallengeEntry) -> Card:
-    if broken := entry.broken_by:
+def _breaks_cell(register: Register, standing: Standing) -> Card:
+    entry, parts = standing.student.entry, []
+    breaks = entry.breaks if entry else []
+    for broken in breaks:
         query = f"“{broken.query}”" if broken.query else "a query that was removed"
-        return cell(f"Broken by {register.finder(broken)} with {query}", "long broken")
-    if entry.searches:
-        return cell(f"Held against {pluralize(entry.searches, 'attempt')}", "long held")
-    return cell("Not tried yet" if entry.score else "", "long")
+        parts.append(f"Broken by {register.finder(broken)} with {query}")
+    if entry and entry.score and not breaks:
+        held = f"Held against {pluralize(entry.searches, 'attempt')}"
+        parts.append(held if entry.searches else "Nobody else has tried it")
+    if won := standing.moved + BREAK_POINTS * len(breaks):
+        parts.append(f"Took {won} points from others")
+    return cell(". ".join(parts), "long broken" if breaks else "long held")
 
 
 def _strike_buttons(student: Student) -> Card:
-    query = student.entry and student.entry.broken_by and student.entry.broken_by.query
-    offered = {"nickname": student.nickname, "entry": student.entry, "query": query}
+    has_query = student.entry and any(broken.query for broken in student.entry.breaks)
+    offered = {"nickname": student.nickname, "entry": student.entry, "query": has_query}
     buttons = [_strike(student, what) for what, is_there in offered.items() if is_there]
     return buttons_cell(buttons, f"of {student.name}")
 
@@ -104,29 +125,38 @@ def _strike(student: Student, what: str) -> Card:
 
 def tallies_csv(register: Register) -> bytes:
     rows = (
-        [number, lesson.title, option, int(option == lesson.answer), count]
-        for number, lesson in LESSONS_BY_NUMBER.items()
-        for option, count in zip(lesson.options, register.tally(number), strict=True)
+        [lesson.number, lesson.title, option, int(option == lesson.answer), count, first]
+        for name, lesson in LESSONS.items()
+        for option, count, first in zip_longest(
+            lesson.options, register.tally(name), register.first_votes.get(name, ())
+        )
     )
-    return _csv(("lesson", "title", "option", "is_answer", "predictions"), rows)
+    return _csv(("lesson", "title", "option", "is_answer", "predictions", "first_vote"), rows)
 
 
 def board_csv(register: Register) -> bytes:
+    """Return the board. A row has the entry's first break, and its score counts them all."""
     rows = []
     for standing in standings(register):
-        student, entry = standing.student, standing.entry
-        row: list[object] = [standing.rank, student.name, register.breed, entry.description]
-        if score := entry.score:
-            shares = (min(score.by_seed), score.named, score.kept)
-            row += [score.points, *(round(100 * share, 1) for share in shares)]
-        else:
-            row += [None] * 4
-        row += [entry.error, entry.searches]
-        if broken := entry.broken_by:
-            row += [register.finder(broken), broken.query, broken.found]
-        else:
-            row += [None] * 3
-        rows.append([*row, json.dumps(entry.settings, ensure_ascii=False)])
+        row: dict[str, object] = {"rank": standing.rank, "score": standing.points}
+        row |= {"name": standing.student.name, "breed": register.breed}
+        if entry := standing.student.entry:
+            row |= {"edit": entry.description, "error": entry.error, "attempts": entry.searches}
+            row["settings"] = json.dumps(entry.settings, ensure_ascii=False)
+            if score := entry.score:
+                shares = {
+                    "worst_seed": min(score.by_seed),
+                    "named": score.named,
+                    "kept": score.kept,
+                }
+                row |= {name: round(100 * share, 1) for name, share in shares.items()}
+            for first in entry.breaks[:1]:
+                row |= {
+                    "broken_by": register.finder(first),
+                    "query": first.query,
+                    "found": first.found,
+                }
+        rows.append(map(row.get, _BOARD_COLUMNS))
     return _csv(_BOARD_COLUMNS, rows)
 
 

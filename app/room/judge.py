@@ -7,17 +7,27 @@ from functools import partial
 from diet_core.bench.series import RunOutcome, RunRequest
 from diet_core.figures.cards import image_card
 from diet_core.figures.run_view import make_board
-from diet_core.figures.search_view import result_tiles
+from diet_core.figures.search_view import SearchedPictures
+from diet_core.models.cache import FeatureCache
 from diet_core.records.verdict_limits import ENOUGH_FOUND
 from diet_core.utils.errors import DietError
-from diet_core.utils.progress import Work
+from diet_core.utils.progress import Work, drain
 
 from ..serving.caches import PrivateFeatureCache
 from ..serving.jobs import Job, error_message
 from ..serving.lab import Lab, Visitor
 from ..serving.state import Json
-from ..serving.trial import embed_query, read_query
-from .challenge import challenge_task, entry_from, score_of
+from ..serving.trial import embed_queries, read_query
+from .challenge import (
+    BREAK_POINTS,
+    SAME_QUERY,
+    challenge_task,
+    entry_from,
+    score_of,
+    secret_queries,
+    spent_queries,
+    why_no_points,
+)
 from .register import FIND, HIDE, Break, ChallengeEntry, Register, Score
 from .room import Room, member_of
 
@@ -33,13 +43,14 @@ class Judge:
         self._lab = lab
         self._room = room
         self._scoring: dict[int, Job] = {}  # by the student's number
+        self._secret_features = FeatureCache()  # no visitor's text, so it may go to the disk
         self._handing_in = threading.Lock()  # scoring waits until its entry is saved or refused
 
     def hand_in(self, visitor: Visitor, /) -> None:
         """Enter the run on show, in place of the student's earlier entry."""
         with self._room.reading() as register:
             breed = register.breed
-        entry = entry_from(visitor.on_show, breed, visitor.hosting.models[0])
+            entry = entry_from(visitor.on_show, register, visitor.hosting.models[0])
         seconds = self._lab.engine.expected_seconds(challenge_task(breed), visitor.on_show.settings)
         with self._handing_in:
             with self._room.as_student(visitor) as (register, student):
@@ -52,11 +63,11 @@ class Judge:
             self._scoring[student.number] = job
 
     def resume(self) -> None:
-        """Queue the entries that an earlier server had not scored."""
+        """Queue the entries that an earlier server had not scored, or not by today's rules."""
         with self._room.reading() as register:
             for student, entry in register.entries:
                 try:
-                    if not (entry.score or entry.error):
+                    if not (_has_current_score(entry) or entry.error):
                         self._scoring[student.number] = self._queue(entry)
                 except DietError:
                     entry.error = "The server has restarted. Hand it in again."
@@ -86,13 +97,14 @@ class Judge:
         # Raising leaves the register alone. A change would save a class that has ended again.
         with self._room.changing(may_refuse=False) as register:
             entry = _on_the_board(register, entry)
-            entry.score, entry.error = score, fault
+            entry.score = score or entry.score
+            entry.error = "" if entry.score else fault
 
     def _score(self, entry: ChallengeEntry) -> Work[Score]:
         with self._handing_in, self._room.reading() as register:
             _on_the_board(register, entry)
             for _, other in register.entries:
-                if other.score and other.settings == entry.settings:
+                if other.score and _has_current_score(other) and other.settings == entry.settings:
                     return other.score
             breed, seeds = register.breed, register.seeds
         outcomes: dict[int, RunOutcome] = {}
@@ -104,28 +116,47 @@ class Judge:
         yield from self._lab.engine.run_series(challenge_task(breed), requests, keep)
         if errors := [outcome.error for outcome in outcomes.values() if outcome.error]:
             raise DietError(errors[0])
-        return score_of([run for seed in seeds if (run := outcomes[seed].run)])
+        queries, searched = [query for _, query in secret_queries()], []
+        for run in filter(None, (outcomes[seed].run for seed in seeds)):
+            searched.append((run, (yield from embed_queries(run, queries, self._secret_features))))
+        return score_of(searched)
 
     def _search(
         self, job: Job, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int
     ) -> Work[Json]:
         run = yield from self._lab.engine.run(challenge_task(breed), entry.settings_for(seed))
-        _, embedding = yield from embed_query(run, query, PrivateFeatureCache())
-        tiles = result_tiles(run, run.result.image_embeddings, embedding)
+        pictures, member, cache = (
+            SearchedPictures.of_run(run),
+            member_of(visitor),
+            PrivateFeatureCache(),
+        )
+        untouched, edited = yield from embed_queries(run, [query], cache)
+        tiles = pictures.tiles(pictures.embeddings[1] @ edited[0], [breed])
         found = sum(tile["tone"] == "concept" for tile in tiles)
+        with self._room.reading() as register:
+            spent = spent_queries(register, _on_the_board(register, entry), member)
+        # Without a pause, in which another search could spend the same query.
+        earlier, _ = drain(embed_queries(run, spent, cache))
+        is_repeat = bool((earlier @ untouched[0] >= SAME_QUERY).any())
         job.commit()
-        with self._room.as_student(visitor) as (register, _):
+        with self._room.as_student(visitor) as (register, student):
             entry = _on_the_board(register, entry)
-            entry.searches += 1
-            verdict = f"It holds against this query: {ENOUGH_FOUND} are needed."
-            if found >= ENOUGH_FOUND:
-                verdict = "Another query broke it first." if entry.broken_by else "You broke it."
-                attempt = Break(query=query, found=found, finder=member_of(visitor))
-                entry.broken_by = entry.broken_by or attempt
+            entry.searches += student.entry is not entry
+            if found < ENOUGH_FOUND:
+                verdict = f"It holds against this query: {ENOUGH_FOUND} are needed."
+            elif reason := why_no_points(register, entry, member, is_repeat):
+                verdict = f"{reason}, so this does not count."
+            else:
+                verdict = f"You broke it, and take {BREAK_POINTS} of its points."
+                entry.breaks.append(Break(query=query, found=found, finder=member))
         caption = f"Best first, with “{breed}” framed in orange."
         card = image_card(ATTEMPT, f"A search for “{query}”", caption, {entry.description: tiles})
         message = f"{found} of the first {len(tiles)} show “{breed}”. {verdict}"
-        return make_board([card], run.metadata.images) | {"message": message}
+        return make_board([card], pictures.records) | {"message": message}
+
+
+def _has_current_score(entry: ChallengeEntry) -> bool:
+    return entry.score is not None and entry.score.found is not None
 
 
 def _on_the_board(register: Register, entry: ChallengeEntry) -> ChallengeEntry:

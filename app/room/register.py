@@ -14,20 +14,21 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
+from diet_core.io.migration import migrate_class
 from diet_core.records.settings import Settings
 from diet_core.utils.atomic_files import write_files
 from diet_core.utils.errors import DietError
 from diet_core.utils.paths import cache_folder
 
-REGISTER_VERSION = 1
+REGISTER_VERSION = 2
 KEPT_SECONDS = 24 * 60 * 60
 
 # The steps that the instructor leads through. HIDE and FIND are the challenge's two rounds.
 JOIN, HIDE, FIND = "join", "hide", "find"
 STEPS = {
     JOIN: "Join",
-    **{number: f"{number}. {lesson.title}" for number, lesson in LESSONS_BY_NUMBER.items()},
+    **{name: lesson.heading for name, lesson in LESSONS.items()},
     HIDE: "Hide it",
     FIND: "Get it back",
 }
@@ -42,6 +43,7 @@ class Score(BaseModel):
     by_seed: list[float]
     named: float  # of the breed's held-out pictures, those that still get its name
     kept: float  # the accuracy on the other breeds
+    found: float | None = None  # by the secret descriptions. A migrated score has none
 
     @property
     def points(self) -> float:
@@ -49,7 +51,7 @@ class Score(BaseModel):
 
 
 class Break(BaseModel):
-    """The first query that broke an entry, by finding enough of the hidden breed's pictures."""
+    """A query that broke an entry, by finding enough of the hidden breed's pictures."""
 
     found: int  # how many of the first results show the breed
     query: str = ""  # empty once it is removed
@@ -65,7 +67,7 @@ class ChallengeEntry(BaseModel):
     score: Score | None = None
     error: str = ""
     searches: int = 0
-    broken_by: Break | None = None
+    breaks: list[Break] = []
 
     def settings_for(self, seed: int) -> Settings:
         """Return its settings. An older file may list some that the method no longer reads."""
@@ -73,13 +75,14 @@ class ChallengeEntry(BaseModel):
 
 
 class Student(BaseModel):
-    """Someone who has predicted, handed in, broken an entry or chosen a nickname."""
+    """Someone who has predicted, run a lesson, handed in, broken an entry or chosen a nickname."""
 
     number: int
     changed: float = 0
     nickname: str = ""
     may_have_nickname: bool = True
     predictions: dict[str, str] = {}  # by lesson
+    answers_seen: set[str] = set()  # the lessons that they have run, in any tab
     entry: ChallengeEntry | None = None
 
     @property
@@ -90,12 +93,15 @@ class Student(BaseModel):
 class Register(BaseModel):
     """A class's data. Students are keyed by a hash of the id that their browser keeps."""
 
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     key: str = Field(default_factory=lambda: secrets.token_urlsafe(18))  # the instructor's
     changed: float = 0  # the time of the last change, or 0 while there is nothing to save
     step: str = JOIN
     revealed: set[str] = set()  # the lessons whose tallies are shown
+    answered: set[str] = set()  # the lessons whose runs the projector shows
+    first_votes: dict[str, list[int]] = {}  # the tallies of the lessons that were asked again
     breed: str = _FIRST_BREED
+    is_diet_only: bool = False
     seeds: list[int] = Field(default_factory=lambda: [secrets.randbits(31) for _ in range(_SEEDS)])
     students: dict[str, Student] = {}
     students_so_far: int = 0
@@ -103,7 +109,7 @@ class Register(BaseModel):
     def tally(self, lesson: str) -> list[int]:
         """Return how many chose each of a lesson's options."""
         chosen = [student.predictions.get(lesson) for student in self.students.values()]
-        return [chosen.count(option) for option in LESSONS_BY_NUMBER[lesson].options]
+        return [chosen.count(option) for option in LESSONS[lesson].options]
 
     @property
     def entries(self) -> list[tuple[Student, ChallengeEntry]]:
@@ -119,8 +125,10 @@ class Register(BaseModel):
         """Remove a student, with all that they typed."""
         self.students.pop(member, None)
         for _, entry in self.entries:
-            if entry.broken_by and entry.broken_by.finder == member:
-                entry.broken_by = Break(found=entry.broken_by.found)
+            entry.breaks = [
+                Break(found=broken.found) if broken.finder == member else broken
+                for broken in entry.breaks
+            ]
 
 
 class RegisterFile:
@@ -142,7 +150,7 @@ class RegisterFile:
         try:
             saved = json.loads(self.path.read_bytes())
             if saved["version"] <= REGISTER_VERSION:
-                return Register.model_validate(saved)
+                return Register.model_validate(migrate_class(saved))
             fault = "was written by a newer DIET Lab"
         except (KeyError, TypeError, ValueError):
             fault = "is damaged"

@@ -65,8 +65,8 @@ def session_state(visitor: Visitor) -> Json:
         job.renew()
     return {
         "session": session.token,
-        "hasWork": bool(session.runs or session.upload.id or session.active_jobs),
-        "upload": session.upload.id,
+        "hasWork": bool(session.runs or session.uploads or session.active_jobs),
+        "upload": session.newest_upload.id,
         "pause": _seconds_to_wait(visitor),
     }
 

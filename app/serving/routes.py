@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
+from diet_core.course.lessons import FIRST_LESSON
 from diet_core.utils.errors import DietError
 
 from .jobs import error_message
@@ -30,7 +31,7 @@ class Place(BaseModel):
     """The tab and the lesson that a visitor has open."""
 
     tab: str = "unlearn"
-    lesson: str = "1"
+    lesson: str = FIRST_LESSON
 
 
 class _StateRequest(BaseModel):

@@ -104,6 +104,7 @@ class Upload:
     files: Sequence[ImageFile] = ()
     dataset: Dataset | None = None  # if they came in classes
     are_photos: bool = False  # from the visitor's camera
+    remark: str = ""  # on what became of the earlier ones
 
 
 @dataclass(eq=False)
@@ -114,7 +115,8 @@ class Session:
     # When a page sees this change, it knows that its earlier session has expired.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     batches: dict[str, UploadBatch] = field(default_factory=dict)  # the latest, by purpose
-    upload: Upload = field(default_factory=Upload)
+    # By id, the newest last. The form says which is in use, and earlier runs may need the others.
+    uploads: dict[str, Upload] = field(default_factory=dict)
     picker: Json | None = None  # the thumbnails from which the visitor picks shots
     runs: list[StoredRun] = field(default_factory=list)
     runs_made: int = 0
@@ -144,6 +146,10 @@ class Session:
         if not (self.is_closed or folder.exists()):  # a cleaner of temporary files has taken it
             (scratch_folder() / folder.name).mkdir(mode=0o700, exist_ok=True)
         return folder
+
+    @property
+    def newest_upload(self) -> Upload:
+        return next(reversed(self.uploads.values()), Upload())
 
     @property
     def active_jobs(self) -> list[Job]:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from diet_core.audit.pictures import ArrayPair, Gallery, ModelPair
 from diet_core.data import limits
 from diet_core.data.class_names import SURROGATE
+from diet_core.data.dataset import breeds_dataset, built_in_dataset
 from diet_core.data.files import ImageFile
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
 from diet_core.figures.cards import image_card, tile
 from diet_core.figures.run_view import prediction_text
-from diet_core.figures.search_view import search_board
+from diet_core.figures.search_view import MOST_RESULTS, SearchedPictures, search_board
 from diet_core.io.edited_model import embed_files, load_base_model
 from diet_core.models.cache import FeatureCache
 from diet_core.models.encoder import load_encoder
@@ -57,10 +57,13 @@ def try_images(run: Run, files: Sequence[ImageFile]) -> Work[Any]:
 
 
 def try_query(run: Run, typed: str, backwards: bool, cache: FeatureCache) -> Work[Any]:
-    """Return a board with the query's results among the run's images."""
+    """Return a board with the query's results among the run's images, or else built-in ones."""
     query = read_query(typed)
-    before, after = yield from embed_query(run, query, cache)
-    return search_board(run, query, before, after, backwards)
+    before, after = yield from embed_queries(run, [query], cache)
+    pictures = SearchedPictures.of_run(run)
+    if not run.metadata.count("retained"):
+        pictures = (yield from _built_in_pictures(run, cache)) + pictures
+    return search_board(run, pictures, query, (before[0], after[0]), backwards)
 
 
 def read_query(typed: str) -> str:
@@ -70,13 +73,19 @@ def read_query(typed: str) -> str:
     return query
 
 
-def embed_query(run: Run, query: str, cache: FeatureCache) -> Work[tuple[np.ndarray, np.ndarray]]:
-    """Return a query's unit embeddings [D], by the untouched model and by the edited one."""
-    settings = run.settings
-    encoder = yield from load_encoder(settings.model, "float32", cache)  # as the edit is served
-    features = yield from encoder.text_features([query])
-    untouched = load_base_model(run)
-    edit = run.result.edit
-    edited = untouched.edited(edit) if edit.changes_texts else untouched
-    before = untouched.embed_text_features(features)[0].numpy()
-    return before, edited.embed_text_features(features)[0].numpy()
+def embed_queries(run: Run, queries: Sequence[str], cache: FeatureCache) -> Work[ArrayPair]:
+    """Return unit embeddings [queries, D], by the untouched model and by the edited one."""
+    encoder = yield from load_encoder(run.settings.model, "float32", cache)  # as the edit is served
+    return (yield from ModelPair(run, encoder).texts(queries, "{}"))
+
+
+def _built_in_pictures(run: Run, cache: FeatureCache) -> Work[SearchedPictures]:
+    """Return photos of the breeds, and the clip art too if that has one of the run's concepts."""
+    settings, classes = run.settings, dict(breeds_dataset().classes)
+    if any(map(built_in_dataset().has_class, run.metadata.concepts)):
+        classes |= built_in_dataset().classes
+    encoder = yield from load_encoder(settings.model, settings.precision, cache)
+    gallery = Gallery(run, ModelPair(run, encoder), ())
+    added = yield from gallery.add(dict(enumerate(classes.values())), list(classes), MOST_RESULTS)
+    own = len(run.metadata.images)
+    return SearchedPictures(gallery.records[own:], gallery.names[own:], added.embeddings)

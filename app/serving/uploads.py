@@ -19,11 +19,11 @@ from diet_core.data.files import ImageFile, files_in
 from diet_core.data.labelling import find_dataset
 from diet_core.data.limits import MEGABYTE
 from diet_core.data.reader import ImageReader
-from diet_core.data.task import require_image_limit
+from diet_core.data.task import Task, require_image_limit
 from diet_core.utils.errors import DietError
 
 from .hosting import UPLOADED_FILES
-from .jobs import error_message
+from .jobs import Job, error_message
 from .sessions import Session, Upload, UploadBatch
 from .state import Json
 
@@ -118,23 +118,44 @@ def uploaded_dataset(files: Sequence[ImageFile]) -> Dataset | None:
 
 
 def take_images(
-    session: Session, named_paths: NamedPaths, most_bytes: int, are_photos: bool = False
+    session: Session, named_paths: NamedPaths, most_bytes: int, earlier: Upload, are_photos: bool
 ) -> None:
-    """Make these the visitor's images. A bad upload leaves the earlier ones in place."""
+    """Add these to the `earlier` images, unless either has classes. A refusal changes nothing."""
     folder = new_session_folder(session, _IMAGES)
     try:
         files = image_files(named_paths, folder, most_bytes)
         dataset = uploaded_dataset(files)
-        if not dataset:
-            require_image_limit(files)
         reader = ImageReader()
         if next(reader.read(files), None) is None:
             raise DietError(" ".join(["The upload holds no readable picture.", *reader.notices]))
+        remark = ""
+        if earlier.files and (dataset or earlier.dataset):
+            remark = "This upload replaces your earlier one, as labelled collections are not mixed."
+        elif earlier.files:
+            # A cleaner of temporary files may have taken the earlier ones.
+            files = [*(file for file in earlier.files if file.path.exists()), *files]
+            are_photos &= earlier.are_photos
+            _require_within(
+                sum(path.stat().st_size for path in {f.path for f in files}), most_bytes
+            )
+        if not dataset:
+            require_image_limit(files)
     except (DietError, OSError):
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    session.upload = Upload(folder.name, files, dataset, are_photos)
-    _delete_earlier_images(session, folder)
+    upload = Upload(folder.name, files, dataset, are_photos, remark)
+    session.uploads = session.uploads | {upload.id: upload}
+    _delete_earlier_images(session)
+
+
+def upload_of(session: Session, task: Task | None) -> Upload | None:
+    """Return the upload that a task's first concept was taken from, if the session still has it."""
+    wanted = tuple(next(iter(task.concepts.values()))) if task else ()
+    for upload in reversed(session.uploads.values()):
+        groups = upload.dataset.classes.values() if upload.dataset else [upload.files]
+        if wanted in map(tuple, groups):
+            return upload
+    return None
 
 
 def new_session_folder(session: Session, prefix: str) -> Path:
@@ -147,18 +168,17 @@ def new_session_folder(session: Session, prefix: str) -> Path:
     return folder
 
 
-def _delete_earlier_images(session: Session, newest: Path) -> None:
-    """Delete earlier uploads, except those that jobs read and the last few that runs used."""
-
-    def folders_of(files: Sequence[ImageFile]) -> list[Path]:
-        paths = dict.fromkeys(file.path for file in files)
-        return [old for old in earlier if any(path.is_relative_to(old) for path in paths)]
-
-    earlier = set(session.folder.glob(f"{_IMAGES}*")) - {newest}
-    tasks = (stored.task for stored in reversed(session.runs) if stored.task)
-    of_runs = list(dict.fromkeys(folder for task in tasks for folder in folders_of(task.files)))
-    in_use = folders_of([file for job in session.active_jobs for file in job.files])
-    for folder in earlier - {*of_runs[:_EARLIER_UPLOADS_KEPT], *in_use}:
+def _delete_earlier_images(session: Session) -> None:
+    """Delete earlier uploads, except the files that jobs read and the last few that runs used."""
+    of_runs = (upload_of(session, stored.task) for stored in reversed(session.runs))
+    newest_first = dict.fromkeys(
+        upload.id for upload in (session.newest_upload, *of_runs) if upload
+    )
+    kept = list(newest_first)[: 1 + _EARLIER_UPLOADS_KEPT]
+    session.uploads = {key: upload for key, upload in session.uploads.items() if key in kept}
+    readers: list[Upload | Job] = [*session.uploads.values(), *session.active_jobs]
+    in_use = {parent for reader in readers for file in reader.files for parent in file.path.parents}
+    for folder in set(session.folder.glob(f"{_IMAGES}*")) - in_use:
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -22,7 +22,7 @@ export const keepIfCountMatches = (clicked, shots) =>
 export function picker(shell) {
   const grid = make("div", { className: "diet-picker", role: "group", ariaLabel: "Shots" });
   const count = make("span");
-  const reset = make("button", { className: "diet-link" }, "Let the seed choose");
+  const reset = make("button", { className: "diet-link" }, "Undo my choice");
   const skipped = make("p", { className: "diet-warning diet-skipped", tabIndex: 0 });
   const offered = () => store.get().panels.picker;
 
@@ -38,10 +38,10 @@ export function picker(shell) {
     marks.forEach((isShot, index) => (grid.children[index].ariaPressed = String(isShot)));
     const shots = marks.filter(Boolean).length;
     // Unless shots are clicked, pictures reserved for more shots are not held out. See split.py.
-    const unused = !shell.props.value && reserved > shots ? `, and ${reserved - shots} unused` : "";
-    const hint = shell.props.value ? "" : "Click to change.";
-    const split = `${shots} of ${marks.length} are trained on${unused}. ${hint}`;
+    const tested = marks.length - (shell.props.value ? shots : Math.max(shots, reserved));
+    const split = `It trains on the ${shots} framed ones, and is tested on ${tested} others. `;
     setText(count, marks.length ? split : "No pictures yet.");
+    if (marks.length && !shell.props.value) count.append("Click a picture to change that.");
     reset.hidden = !shell.props.value;
   }
 

@@ -1,7 +1,7 @@
 // The browser's side of Gradio's events. See tabs/page.py and tabs/arrival.py.
 /** @import { Message, Shell } from "./types.js" */
 
-import { refresh } from "./api.js";
+import { act, refresh } from "./api.js";
 import { keep, kept, randomId } from "./kept.js";
 import { addressOf, followAddress, followChoices } from "./places.js";
 import { store } from "./state.js";
@@ -10,6 +10,7 @@ import { store } from "./state.js";
  * @typedef {object} Arrival
  * @property {object} [saved] values for the form
  * @property {string} [fragment] a link
+ * @property {string} [run] the id of the visitor's run that the link is of
  * @property {boolean} [isFromLesson]
  * @property {boolean} [isFresh] the page has just loaded
  * @property {boolean} [isRequested] `arrive` was called, and the arrival is not sent yet
@@ -18,6 +19,7 @@ import { store } from "./state.js";
 /** @type {Arrival} An arrival asks the server to fill in the form. */
 let nextArrival = { saved: kept.form, fragment: location.hash, isFresh: true };
 let isFormRestored = false;
+let savedForm = "";
 let startArrival = () => {};
 /** @type {object | undefined} */
 let formBeforeLink;
@@ -116,7 +118,10 @@ export function arrived(names, values) {
 
 /** @param {string[]} names @param {unknown[]} values */
 export function saveForm(names, values) {
-  // Until the saved form is restored, the controls hold their defaults.
-  if (isFormRestored)
-    keep({ form: Object.fromEntries(names.map((name, index) => [name, values[index]])) });
+  if (!isFormRestored) return; // until then, the controls hold their defaults
+  const form = Object.fromEntries(names.map((name, index) => [name, values[index]]));
+  const hasRefusal = Object.values(store.get().panels).some((board) => board?.refusal);
+  if (hasRefusal && savedForm && savedForm !== JSON.stringify(form)) act({ action: "mended" });
+  savedForm = JSON.stringify(form);
+  keep({ form });
 }

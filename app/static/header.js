@@ -8,6 +8,8 @@ import { NO_ANSWER } from "./phases.js";
 import { play, store } from "./state.js";
 import { box, make } from "./viewer.js";
 
+const PURPOSE =
+  "Make a real image model forget one thing from a few pictures, and see what that does to the rest.";
 const LOGGED_OUT = "The server has restarted, and asks you to log in again.";
 
 const warn = (text = "") => make("p", { className: "diet-warning", role: "alert" }, text);
@@ -20,7 +22,8 @@ export function header(shell) {
     store.update({ tourStep: 0 });
   };
   const tourButton = button("New here? Take the tour", startTour);
-  const heading = box("diet-heading", make("h1", {}, "DIET Lab"), tourButton);
+  const purpose = make("p", { id: "purpose" }, PURPOSE);
+  const heading = box("diet-heading", make("h1", {}, "DIET Lab"), purpose, tourButton);
   const trouble = liveBox("diet-message", ({ connection }) => connection, troubleWith);
   const message = liveBox("diet-message", (state) => state.message, messageParts);
   const messages = make("div", { id: "messages" }, trouble, message);

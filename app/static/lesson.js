@@ -8,9 +8,9 @@ import { lessonFigures } from "./viewer.js";
 
 /** Ignores a late answer about another lesson. @param {PageState} state */
 const lessonIn = ({ panels, place }) =>
-  panels.lesson?.number === place.lesson ? panels.lesson : undefined;
+  panels.lesson?.name === place.lesson ? panels.lesson : undefined;
 
-/** Its value is lesson 2's point, and the angle of its prototype. @type {Panel} */
+/** Its value is the dragged point, and the angle of its prototype. @type {Panel} */
 export function lesson(shell) {
   const { element, place } = lessonFigures(store, {
     lesson: lessonIn,

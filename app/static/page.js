@@ -16,7 +16,6 @@ import { box, loadPlotly } from "./viewer.js";
 export { keepIfCountMatches, shotCount } from "./controls.js";
 export { arrived, press, pressed, saveForm, send, sendArrival, updatesOf } from "./events.js";
 export { opened, placeUpdates } from "./places.js";
-export { predict } from "./room.js";
 
 export const refresh = () => void refreshState();
 

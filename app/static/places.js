@@ -10,10 +10,11 @@ export function addressOf({ tab, lesson }) {
   return location.pathname + location.search + fragment;
 }
 
-/** @param {{tabs: string[], lessons: string[]}} known */
-export function followAddress({ tabs, lessons }) {
+/** @param {{tabs: string[], lessons: string[], oldNumbers: Record<string, string>}} known */
+export function followAddress({ tabs, lessons, oldNumbers }) {
   const named = new URLSearchParams(location.hash.slice(1));
-  const lesson = lessons.find((number) => number === named.get("lesson"));
+  const asked = named.get("lesson") ?? "";
+  const lesson = lessons.find((name) => [asked, oldNumbers[asked]].includes(name));
   const tab = lesson ? "learn" : tabs.find((name) => name === named.get("tab"));
   goTo({ tab: tab ?? "unlearn", lesson: lesson ?? store.get().place.lesson });
 }
@@ -42,12 +43,9 @@ export function navigate(change) {
 }
 
 /** Returns the updates of the tabs, the choice of lesson, and each lesson's controls. */
-export function placeUpdates(lessons = 0) {
+export function placeUpdates(/** @type {string[]} */ lessons) {
   const { tab, lesson } = store.get().place;
-  const columns = Array.from({ length: lessons }, (_, index) => ({
-    __type__: "update",
-    visible: String(index + 1) === lesson,
-  }));
+  const columns = lessons.map((name) => ({ __type__: "update", visible: name === lesson }));
   return [{ __type__: "update", selected: tab }, lesson, ...columns];
 }
 

@@ -96,7 +96,7 @@ function lesson(start) {
 
   const step = () => shown(store.get()).step;
   const isRevealed = () => Boolean(shown(store.get()).tally);
-  const toggle = () => perform("reveal", { lesson: step(), is_revealed: !isRevealed() });
+  const toggle = () => perform(isRevealed() ? "ask_again" : "reveal", { lesson: step() });
   const reveal = button("", toggle);
   const run = button("Run it", () => {
     isAwaited = true;

@@ -11,6 +11,7 @@ import { store } from "./state.js";
 import { box, make } from "./viewer.js";
 
 const WRONG_KEY = "That is not this class's key. Use the address that the server printed last.";
+const VOTE_AGAIN = "There is a new vote. Tap your answer, even if it is the same as before.";
 
 export const isStudent = (/** @type {PageState} */ { panels }) =>
   panels.room?.isInstructor === false;
@@ -24,7 +25,8 @@ export function perform(action = "", args = {}) {
 /** @param {string} step */
 function follow(step) {
   keep({ followed: step });
-  navigate(Number(step) ? { tab: "learn", lesson: step } : { tab: "room" });
+  const isInRoom = ["join", "hide", "find"].includes(step);
+  navigate(isInRoom ? { tab: "room" } : { tab: "learn", lesson: step });
 }
 
 /** @type {Panel} */
@@ -80,7 +82,7 @@ export function handInParts() {
 let predicting = Promise.resolve(true);
 
 /** One at a time, so that the last choice is the one that counts. */
-export function predict(lesson = "", option = "") {
+function predict(lesson = "", option = "") {
   if (!isStudent(store.get())) return;
   say({});
   const request = { action: "predict", arguments: { lesson, option } };
@@ -89,12 +91,18 @@ export function predict(lesson = "", option = "") {
 
 /** Under a lesson's question: what was counted, and the tally once it is revealed. @type {Panel} */
 export function prediction({ options }) {
+  // Not Gradio's event, which an option that is already ticked does not send.
+  addEventListener("click", ({ target }) => {
+    if (target instanceof HTMLInputElement && target.closest(`#prediction-${options.lesson}`))
+      predict(options.lesson, target.value);
+  });
   const counted = (/** @type {PageState} */ state) =>
     isStudent(state) && state.panels.room?.prediction.lesson === options.lesson
-      ? { option: state.panels.room?.prediction.option, tally: state.panels.room?.tally }
-      : {};
-  const words = liveBox("diet-prediction", counted, ({ option, tally }) => [
+      ? { ...state.panels.room?.prediction, tally: state.panels.room?.tally }
+      : { tally: null };
+  const words = liveBox("diet-prediction", counted, ({ option, isAskedAgain, tally }) => [
     option ? make("p", {}, `Counted: “${option}”.`) : "",
+    isAskedAgain && !option ? make("p", { className: "diet-warning" }, VOTE_AGAIN) : "",
     tally ? tallyBars(tally) : "",
   ]);
   words.role = "status";
@@ -102,11 +110,12 @@ export function prediction({ options }) {
 }
 
 /** Without counts, it lists the options. @param {Partial<Tally>} tally */
-export function tallyBars({ options = [], counts, answer }) {
+export function tallyBars({ options = [], counts, firstVote, answer }) {
   const total = counts?.reduce((sum, count) => sum + count, 0) || 1;
   const rows = options.map((option, index) => {
     const text = make("span", {}, option === answer ? `✓ ${option}` : option);
     const row = make("li", { className: option === answer ? "answer" : "" }, text);
+    if (firstVote) row.append(make("small", {}, `first vote: ${firstVote[index]}`));
     if (counts) row.append(make("b", {}, String(counts[index])));
     row.style.setProperty("--share", `${(100 * (counts?.[index] ?? 0)) / total}%`);
     return row;

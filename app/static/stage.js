@@ -3,6 +3,7 @@
 
 import { act } from "./api.js";
 import { boardOf, button, inlineForm, listOf, liveBox, liveButtons, statusLine } from "./board.js";
+import { arrive } from "./events.js";
 import { kept } from "./kept.js";
 import { isActive } from "./phases.js";
 import { play, store } from "./state.js";
@@ -74,7 +75,9 @@ function linkButtons(link) {
       () => {},
     );
   };
-  const adopt = button("Use its settings", () => (location.hash = link.fragment));
+  const adopt = button("Use its settings", () =>
+    arrive({ fragment: link.fragment, run: link.run }),
+  );
   return [adopt, button("Link", share), field, words];
 }
 

@@ -6,7 +6,7 @@ import { AT_REST, createStore, playbackControl } from "./viewer.js";
 
 export const store = createStore(
   /** @type {PageState} */ ({
-    place: { tab: "unlearn", lesson: "1" },
+    place: { tab: "unlearn", lesson: "first-run" },
     panels: {},
     upload: "",
     sessions: 1,

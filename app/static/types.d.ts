@@ -22,13 +22,13 @@ export type Stage = Board & {
   phase: "recording" | "stored" | "waiting" | "live";
   run: viewer.ShownRun & { id: string; isNew: boolean };
   runs: List;
-  link?: { fragment: string; text: string } | null;
+  link?: { fragment: string; text: string; run: string } | null;
   downloads?: viewer.Button[];
   search?: Board;
   trial?: Board;
   map?: Board;
 };
-export type LessonState = course.Lesson & { number: string } & Board<course.Lesson["board"]>;
+export type LessonState = course.Lesson & { name: string } & Board<course.Lesson["board"]>;
 export type Picker = {
   pictures: {
     thumbnails: { id: string; name: string; source: string }[];
@@ -39,14 +39,14 @@ export type Picker = {
 };
 
 // A live class, from room/views.py.
-export type Tally = { options: string[]; counts: number[]; answer?: string };
+export type Tally = { options: string[]; counts: number[]; firstVote?: number[]; answer?: string };
 export type Membership = {
   step: string;
   title: string;
   isInstructor: boolean;
   nickname: string;
   entry: string;
-  prediction: { lesson: string; option: string };
+  prediction: { lesson: string; option: string; isAskedAgain: boolean };
   tally: Tally | null;
 };
 export type Challenge = Board & { rules: string; link: string; targets: List["options"] };

@@ -4,7 +4,7 @@
 import { postUntilAnswered, refresh } from "./api.js";
 import { cameraButton } from "./camera.js";
 import { arrive } from "./events.js";
-import { randomId } from "./kept.js";
+import { kept, randomId } from "./kept.js";
 import { box, make } from "./viewer.js";
 
 const UPLOADS_AT_ONCE = 4;
@@ -69,7 +69,8 @@ export function uploader(action, { mostBytes, mostFiles }, more = () => ({}), on
 
 /** @type {Panel} */
 export function pictureUpload({ options }) {
-  const { send, button, line } = uploader("pictures", options);
+  const inUse = () => ({ upload: kept.form?.upload, newest_upload: kept.form?.newest_upload });
+  const { send, button, line } = uploader("pictures", options, inUse);
   const camera = cameraButton((photos) => send(photos, "photos"));
   const files = button("Upload files", { multiple: true });
   return [box("diet-buttons", files, button("A folder", { webkitdirectory: true }), camera), line];

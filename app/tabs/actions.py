@@ -16,6 +16,7 @@ from ..serving.sessions import StoredRun
 from ..serving.state import Json
 from ..serving.trial import try_images, try_query
 from ..serving.uploads import NamedPaths, Names, claim, image_files, new_session_folder
+from .form import link_to_loaded
 
 
 def _stop(visitor: Visitor, /, kind: str) -> None:
@@ -101,7 +102,7 @@ def _load(
         allowed = dict.fromkeys(map(canonical_name, models))
         run = read_run_file(*uploaded[0], min(hosting.upload_bytes, MOST_RUN_BYTES), allowed)
         _clear_stage(visitor)
-        visitor.keep(StoredRun(run, run.settings))
+        visitor.keep(StoredRun(run, run.settings, link=link_to_loaded(run.metadata)))
         return {}
 
     return claim(visitor.session, purpose, batch, names, take)

@@ -7,16 +7,16 @@ from typing import Any
 
 import gradio as gr
 
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS, lesson_named
 from diet_core.data.task import USUAL_SHOTS
 from diet_core.figures.run_view import changed_settings
 from diet_core.io.link import Link
 from diet_core.utils.errors import DietError
-from diet_core.utils.phrasing import pluralize
+from diet_core.utils.phrasing import pluralize, quoted_list
 
 from ..serving.lab import Visitor
 from . import settings_panel, task_panel
-from .form import Form
+from .form import OWN, Form
 from .page import QUIET, Page, Updates, Values, applied, merged
 from .widgets import in_browser
 
@@ -28,9 +28,10 @@ def add_arrival(page: Page, header: gr.HTML) -> None:
     names = list(page.form)
     controls = [page.blocks[name] for name in names]
     answer = page.name(_ANSWER, gr.JSON(visible=False))
-    lessons = [f"lesson {number}" for number in LESSONS_BY_NUMBER]
-    navigation = ["tabs", "lesson", *lessons]
-    page.on_in_browser(header.select, f"placeUpdates({len(lessons)})", outputs=navigation)
+    navigation = ["tabs", "lesson", *(f"lesson {name}" for name in LESSONS)]
+    page.on_in_browser(
+        header.select, f"placeUpdates({json.dumps(list(LESSONS))})", outputs=navigation
+    )
     page.on(header.submit, partial(_arrive, page), [_ANSWER], before="sendArrival(values)")
     # The browser applies the updates. Gradio's server would rebuild 100 outputs for each visitor.
     filled = {name: page.blocks[name] for name in page.blocks if name not in (*navigation, _ANSWER)}
@@ -53,8 +54,7 @@ def _arrive(page: Page, visitor: Visitor, values: Values) -> Updates:
             link = Link.parse(fragment if "=" in fragment else "")
             _require_known_place(page, link)
             if link.fills_the_form:
-                is_from_lesson = bool(caller.get("isFromLesson"))
-                filled, answer["text"] = _link_updates(link, visitor, values, is_from_lesson)
+                filled, answer["text"] = _link_updates(link, visitor, values)
                 updates, values = merged(updates, filled), applied(values, filled)
             answer["fragment"] = fragment
         except DietError as error:
@@ -82,25 +82,35 @@ def _valid_saved_values(page: Page, saved: object) -> Updates:
 
 
 def _require_known_place(page: Page, link: Link) -> None:
-    if link.lesson and link.lesson not in LESSONS_BY_NUMBER:
-        raise DietError(f"The lessons are numbered from 1 to {len(LESSONS_BY_NUMBER)}.")
+    if link.lesson:
+        lesson_named(link.lesson)
     if link.tab and link.tab not in page.tabs:
         raise DietError(f"The tabs are {', '.join(page.tabs)}.")
 
 
-def _link_updates(
-    link: Link, visitor: Visitor, values: Values, is_from_lesson: bool
-) -> tuple[Updates, str]:
-    """Return a link's updates and a message. A lesson's link keeps the visitor's own task."""
+def _link_updates(link: Link, visitor: Visitor, values: Values) -> tuple[Updates, str]:
+    """Return a link's updates and a message.
+
+    A lesson's link keeps the visitor's own task. That of one of their runs brings back its upload.
+    """
+    caller = values["caller"]
     settings = visitor.hosting.settings(link.settings).without_unread()
-    form = Form.read(visitor, values)
-    keeps_task = is_from_lesson and form.is_own_work
-    task = {} if keeps_task else task_panel.values_for(form, link)
+    of_run, caveat = task_panel.values_of_run(visitor, caller.get("run"))
+    if link.source == OWN:  # an upload that is there already may show something else
+        of_run = {"upload": ""} | of_run
+    form = Form.read(visitor, applied(values, of_run))
+    keeps_task = bool(caller.get("isFromLesson")) and form.is_own_work
+    task = {} if keeps_task else task_panel.values_for(form, link) | of_run
     if settings.shots == USUAL_SHOTS and (keeps_task or "shots" not in link.settings):
         settings = settings.changed(shots=task.get("suggested_shots", form.usual_shots))
     parts = [settings.method_spec.title, pluralize(settings.shots, "shot")]
     summary = ", ".join(filter(None, [*parts, changed_settings(settings)]))
-    text = f"The link is filled in: {summary}. Press Unlearn. {link.remark}".strip()
+    advice = "Press Unlearn."
+    if link.source == OWN and settings.method_spec.needs.shots and not of_run.get("upload"):
+        advice = f"A link holds no pictures, so first upload some of {quoted_list(link.concepts)}."
+    text = " ".join(
+        filter(None, [f"The link is filled in: {summary}.", caveat, advice, link.remark])
+    )
     if keeps_task:
         text = f"The lesson's settings are filled in: {summary}. Your pictures and names stay."
     return settings_panel.values_for(settings) | {"picker": None} | task, text

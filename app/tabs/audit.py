@@ -19,7 +19,7 @@ from ..serving.lab import Visitor
 from ..serving.routes import Download, Place
 from ..serving.sessions import StoredRun, Upload
 from ..serving.state import Json
-from .form import files_on_server
+from .form import Form, files_on_server
 from .page import Page, Tab, Values
 from .stage import run_and_concept
 from .widgets import board, markup, note
@@ -60,7 +60,7 @@ def _audit(visitor: Visitor, values: Values) -> None:
     read_wordings([wordings])
     stored = visitor.usable(visitor.on_show)
     _, concept = run_and_concept(visitor, may_be_all=True)
-    pictures = _pictures_of(stored, concept, visitor.session.upload)
+    pictures = _pictures_of(stored, concept, Form.read(visitor, values).upload)
     audit = visitor.lab.engine.audit(stored.run, pictures, concept, wordings, values["checks"])
     seconds = 20 if stored.run.settings.depth == "readout" else 120
     about = f"{stored.id} {concept}"

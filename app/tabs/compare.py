@@ -29,15 +29,17 @@ from ..serving.routes import Place
 from ..serving.sessions import RUNS_KEPT, Session, StoredRun
 from ..serving.state import Json, Part
 from .form import read_run_form
-from .page import Page, Tab, Values
+from .page import Page, Tab, Updates, Values
 from .stage import map_state
 from .widgets import board, markup, note
 
 _INTRODUCTION = (
-    "The ticked methods run on the task of the Unlearn tab, and all are measured on the same "
-    "pictures. That tab's method has its settings, and the others their own epochs and rates. "
+    "Each ticked method forgets what is chosen in the Unlearn tab, and all are tested on the same "
+    "pictures. The method that is chosen there has your settings, and the others their defaults. "
     "† marks a method that also trains on pictures of the kept classes."
 )
+_FIRST_METHODS = ["diet", "guarded", "mute", "ga"]
+_ABOUT_BRAKE = "It stops training soon after the concept has lost its name."
 _OWN_BRAKE = "Each method's own"
 _BRAKES = {_OWN_BRAKE: None, "On for all": True, "Off for all": False}
 _SHOTS = (1, 2, 4, 8, 16)
@@ -52,10 +54,14 @@ class CompareTab(Tab):
             (f"{spec.title} †" if spec.needs.retain_images else spec.title, name)
             for name, spec in METHODS.items()
         ]
-        methods = gr.CheckboxGroup(choices, value=list(METHODS), label="Methods", container=False)
+        methods = gr.CheckboxGroup(choices, value=_FIRST_METHODS, label="Methods", container=False)
         page.control("methods", methods)
+        page.name("summaries", markup(_summaries(_FIRST_METHODS), "summaries"))
+        page.on(methods.input, self.layout, ["summaries"])
         with gr.Row(elem_classes="diet-controls"):
-            brakes = gr.Radio(list(_BRAKES), value=_OWN_BRAKE, label="The brake", scale=2)
+            brakes = gr.Radio(
+                list(_BRAKES), value=_OWN_BRAKE, label="The brake", info=_ABOUT_BRAKE, scale=2
+            )
             page.control("brakes", brakes)
             compare = gr.Button("Compare methods", variant="primary")
             vary_shots = gr.Button("Compare 1 to 16 shots")
@@ -68,6 +74,9 @@ class CompareTab(Tab):
                     board(f"{side}-map")
         page.on_press(compare.click, _compare, _KIND)
         page.on_press(vary_shots.click, _vary_shots, _KIND)
+
+    def layout(self, visitor: Visitor, values: Values) -> Updates:
+        return {"summaries": _summaries(values["methods"])}
 
     def state(self, visitor: Visitor, place: Place) -> Json:
         session = visitor.session
@@ -85,6 +94,10 @@ class CompareTab(Tab):
         dropdown = select("Results on", titles, task.key, "choose", key="task")
         results = {"lists": [dropdown], "board": _results(session, task, by_task[task])}
         return panels | {"runs": results} | _sides(session, by_task[task])
+
+
+def _summaries(methods: Sequence[str]) -> str:
+    return "".join(note(f"{METHODS[name].title}: {METHODS[name].summary}") for name in methods)
 
 
 def _results(session: Session, task: TaskIdentity, runs: Sequence[StoredRun]) -> Part:

@@ -18,9 +18,11 @@ from diet_core.data.dataset import (
 from diet_core.data.files import ImageFile
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import ImageReader
+from diet_core.data.relocate import locate_images
 from diet_core.data.split import in_seeded_order, reserved_for_shots, shots_leaving_enough
 from diet_core.data.task import USUAL_SHOTS, Task, build_task
 from diet_core.io.link import Link
+from diet_core.records.metadata import RunMetadata
 from diet_core.records.method_registry import Needs
 from diet_core.records.settings import Settings
 from diet_core.utils.errors import DietError
@@ -73,7 +75,7 @@ class Form:
     @classmethod
     def read(cls, visitor: Visitor, values: Values) -> "Form":
         return cls(
-            visitor.session.upload,
+            visitor.session.uploads.get(values["upload"], Upload()),
             source=values["source"],
             chosen_class=values["class"] or "",
             typed_concept=values["concept"] or "",
@@ -178,6 +180,21 @@ def read_run_form(visitor: Visitor, values: Values) -> tuple[Task, Settings, Lin
     if values["start"]:
         task = _continuing(task, visitor.stored_run(values["start"]))
     return task, settings, form.link
+
+
+def link_to_loaded(metadata: RunMetadata) -> Link:
+    """Return the link to the task of a run from a file, whose pictures may be built in."""
+    concepts, keep = metadata.history[-1].concepts, "\n".join(metadata.retain)
+    own = [image for image in metadata.images if image.label == 0]
+    for source, dataset in ((BREEDS, breeds_dataset()), (BUILT_IN, built_in_dataset())):
+        files = dataset.images_of(concepts[0]) if all(map(dataset.has_class, concepts)) else ()
+        located = locate_images(own, files)
+        if own and len(located) == len(own):
+            shots = [image.digest for image in own if image.role == "shot"]
+            by_seed = in_seeded_order(files, metadata.settings.seed)[: len(shots)]
+            is_by_seed = {located[shot].path for shot in shots} == {file.path for file in by_seed}
+            return Link({}, source, concepts, keep, chosen=() if is_by_seed else tuple(shots))
+    return Link({}, OWN, concepts, keep)
 
 
 def _continuing(task: Task, earlier: StoredRun) -> Task:

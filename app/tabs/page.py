@@ -21,7 +21,6 @@ from ..serving.jobs import error_message
 from ..serving.lab import Lab, Visitor
 from ..serving.routes import PageAction, Place
 from ..serving.state import Json
-from .actions import ACTIONS
 from .widgets import in_browser
 
 Values = Mapping[str, Any]
@@ -65,7 +64,8 @@ class Page:
         self.actions: dict[str, PageAction] = {}
         self._connections: list[Callable[[], Any]] = []
         self._caller = gr.JSON(visible=False)  # static/events.js fills it in as an event is sent
-        self.add_actions(**ACTIONS)
+        self._pressed_kinds: set[str] = set()
+        self.add_actions(mended=self._drop_refusals)
 
     def add_tab(self, title: str, make_tab: Callable[["Page"], Tab]) -> None:
         name = title.lower()
@@ -127,6 +127,7 @@ class Page:
 
     def on_press(self, triggers: Any, handler: EventHandler, kind: str) -> None:
         """Handle a press that starts a job of this kind. Its status line reacts at once."""
+        self._pressed_kinds.add(kind)
         self.on(
             triggers,
             handler,
@@ -169,6 +170,11 @@ class Page:
         for tab in self.tabs.values():
             state = tab.on_every_tab(visitor, place, state)
         return state
+
+    def _drop_refusals(self, visitor: Visitor, /) -> None:
+        """Forget why presses were refused, since the form that they had has changed."""
+        for kind in self._pressed_kinds:
+            visitor.session.refusals.pop(kind, None)
 
     def _as_gradio_function(
         self, handler: EventHandler, outputs: Sequence[str], refusal_kind: str | None

@@ -3,13 +3,14 @@
 from typing import cast
 
 from diet_core.course import plane
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
 
 from ..room import views
 from ..room.actions import NICKNAME_CHARACTERS, InstructorActions, StudentActions
 from ..room.judge import ATTEMPT, Judge
 from ..room.room import Room
 from ..serving.job_status import board_state
+from ..serving.jobs import LESSON
 from ..serving.lab import Visitor
 from ..serving.routes import PageAction, Place
 from ..serving.state import Json
@@ -33,7 +34,7 @@ class RoomTab(Tab):
         self._instructor = instructor = InstructorActions(self.room)
         panel("room", elem_id="room", nicknameLength=NICKNAME_CHARACTERS, start=plane.START)
 
-        student = StudentActions(self.room)
+        self._student = student = StudentActions(self.room)
         page.add_actions(
             predict=student.predict,
             rename=student.rename,
@@ -44,8 +45,10 @@ class RoomTab(Tab):
         needing_key: dict[str, PageAction] = {
             "go_to": instructor.go_to,
             "reveal": instructor.reveal,
+            "ask_again": instructor.ask_again,
             "run_lesson": self._run_lesson,
             "choose_breed": instructor.choose_breed,
+            "choose_methods": instructor.choose_methods,
             "strike": instructor.strike,
             "download_class": instructor.download,
             "end_class": instructor.end,
@@ -57,14 +60,17 @@ class RoomTab(Tab):
         if not self.room.is_instructor(visitor):
             return state | {"runs": run_choice(visitor), ATTEMPT: board_state(visitor, ATTEMPT)}
         projector = views.projector(self.room, visitor)
-        if (step := projector["step"]) in LESSONS_BY_NUMBER:
-            projector["lesson"] = self._learn.lesson_state(visitor, step)
+        if (step := projector["step"]) in LESSONS:
+            projector["lesson"] = self._learn.lesson_state(visitor, step, projector["isAnswered"])
             if projector["tally"] and projector["lesson"]["id"]:
-                projector["tally"]["answer"] = LESSONS_BY_NUMBER[step].answer
+                projector["tally"]["answer"] = LESSONS[step].answer
         return state | {"projector": projector}
 
     def on_every_tab(self, visitor: Visitor, place: Place, state: Json) -> Json:
         self.room.mark_present(visitor)
+        # An answer reaches a page only through its state, so this cannot miss one.
+        if LESSON in state["panels"] and visitor.session.latest(LESSON, place.lesson):
+            self._student.note_answer_seen(visitor, place.lesson)
         membership = views.membership(self.room, visitor, place.lesson)
         pause = _PROJECTOR_PAUSE if membership["isInstructor"] else _STUDENT_PAUSE
         panels = state["panels"] | {"room": membership}
@@ -73,5 +79,5 @@ class RoomTab(Tab):
     def _run_lesson(
         self, visitor: Visitor, /, lesson: str, moved: DraggedPoint | None = None
     ) -> None:
-        self._instructor.reveal(visitor, lesson=lesson)
+        self._instructor.reveal(visitor, lesson=lesson, with_answer=True)
         self._learn.run(visitor, lesson, None, moved)

@@ -152,11 +152,11 @@ def _link(visitor: Visitor, stored: StoredRun) -> Json | None:
         settings = link_settings(stored.settings, visitor.hosting.models[0])
     except DietError:  # a loaded run's plug-in need not be here
         return None
-    link = stored.link or Link({}, OWN, metadata.concepts, "\n".join(metadata.retain))
+    link = stored.link or Link({}, OWN, metadata.concepts)
     left_out = [
         "It leaves out the run's own pictures." if link.source == OWN and metadata.images else "",
         "It leaves out the run that this one went on from." if metadata.start else "",
         "It does not stop where you did." if stored.run.result.ending == "stopped" else "",
     ]
     text = " ".join(filter(None, [f"This link carries “{stored.name}”.", *left_out]))
-    return {"fragment": str(replace(link, settings=settings)), "text": text}
+    return {"fragment": str(replace(link, settings=settings)), "text": text, "run": stored.id}

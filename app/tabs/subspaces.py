@@ -63,7 +63,8 @@ class SubspacesTab(Tab):
         if values["caller"].get("tab") != _KIND:  # as when a saved form is put back
             return
         session = visitor.session
-        dataset, remark = _searched(Form.read(visitor, values))
+        form = Form.read(visitor, values)
+        dataset, remark = _searched(form)
         settings = visitor.hosting.settings(
             {name: values[name] for name in ("model", "precision")}
             | {"space": values["projection_space"], "contrast": values["subspace-contrast"]}
@@ -100,7 +101,7 @@ class SubspacesTab(Tab):
 
         is_first = not session.exploration or session.exploration[0][0] != settings.model
         seconds = 3600 if values["every_word"] else 60 if is_first else 1
-        visitor.submit(Job(work, seconds, _KIND, files=session.upload.files))
+        visitor.submit(Job(work, seconds, _KIND, files=form.upload.files))
 
 
 def _add_controls(page: Page) -> None:
@@ -139,7 +140,11 @@ def _searched(form: Form) -> tuple[Dataset, str]:
     """Return the images to search, and a remark if they are not just the form's collection."""
     if form.dataset:
         return form.dataset, ""
-    form.require_images()
+    if not form.files:
+        return (
+            breeds_dataset(),
+            "The Unlearn tab has no pictures, so the cats and dogs are searched.",
+        )
     name = normalize_name(form.typed_concept) or "your picture"
     others = breeds_dataset().classes.items()
     classes = {name: form.files} | {k: v for k, v in others if name_key(k) != name_key(name)}

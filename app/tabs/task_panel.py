@@ -19,7 +19,7 @@ from ..serving.hosting import UPLOADED_FILES
 from ..serving.lab import Visitor
 from ..serving.sessions import Upload
 from ..serving.state import Json
-from ..serving.uploads import NamedPaths, Names, claim, take_images
+from ..serving.uploads import NamedPaths, Names, claim, take_images, upload_of
 from .form import BUILT_IN, FIRST_CONCEPTS, OWN, SOURCES, Form
 from .page import Page, Updates, Values, applied, merged
 from .widgets import list_box, markup, note, panel, step_heading
@@ -29,7 +29,7 @@ _IF_ONE_CONCEPT = " If they all show one concept, upload the pictures alone, as 
 _DESK_THINGS = "book, bottle, chair, keyboard, lamp, laptop, pen, person, phone, plant"
 _SEVERAL = "Several concepts"
 _FOLLOW_CLASS = ["picker", "names", "suggested", "shots", "suggested_shots"]
-_FOLLOW_SOURCE = ["class", "more_classes", "concept", "download", *_FOLLOW_CLASS]
+_FOLLOW_SOURCE = ["class", "more_classes", "concept", "download", "clear", *_FOLLOW_CLASS]
 
 
 def add_task_controls(page: Page) -> None:
@@ -49,18 +49,22 @@ def add_task_controls(page: Page) -> None:
     download = page.name("download", gr.Button("Download", size="sm", visible=False))
     bounds: Json = {"mostBytes": page.lab.hosting.upload_bytes, "mostFiles": UPLOADED_FILES}
     panel("pictureUpload", elem_id="picture-upload", **bounds)
+    clear = page.name("clear", gr.Button("Start again with no pictures", size="sm", visible=False))
 
     with gr.Row(elem_classes="diet-heading-row"):
         step_heading(2, "Keep these names")
         names_upload("names-upload", "From a file", into="names")
     page.control("names", list_box("Names to keep", first_names))
     page.name("understood", markup("", "understood"))
-    # The names and the shots that the page itself last filled in, and the upload that it has seen.
+    # The names and the shots that the page itself last filled in.
     page.control("suggested", gr.Textbox(first_names, visible=False))
     page.control("suggested_shots", gr.Number(USUAL_SHOTS, precision=0, visible=False))
+    # The ids of the upload that is in use, and of the newest one that the form has seen.
     page.control("upload", gr.Textbox("", visible=False))
+    page.control("newest_upload", gr.Textbox("", visible=False))
 
     page.on(source.input, _change_source, _FOLLOW_SOURCE)
+    page.on(clear.click, _clear, ["upload", *_FOLLOW_SOURCE])
     page.on(chosen.input, _change_class, _FOLLOW_CLASS)
     page.on(download.click, _download, ["source_note", *_FOLLOW_SOURCE])
     # Clicking a picture updates the number of shots. settings_panel.py connects the reverse.
@@ -84,10 +88,10 @@ def names_upload(elem_id: str, label: str, into: str, **also: str) -> gr.HTML:
 
 def layout(visitor: Visitor, values: Values) -> Updates:
     """Show the controls that the source needs, and switch to a new upload if there is one."""
-    upload = visitor.session.upload
-    if upload.id in ("", values["upload"]):
+    newest = visitor.session.newest_upload.id
+    if newest in ("", values["newest_upload"]):
         return _source_layout(Form.read(visitor, values))
-    updates: Updates = {"upload": upload.id, "source": OWN, "concept": ""}
+    updates: Updates = {"upload": newest, "newest_upload": newest, "source": OWN}
     return merged(updates, _change_source(visitor, applied(values, updates)))
 
 
@@ -113,6 +117,21 @@ def values_for(form: Form, link: Link) -> Updates:
         "picker": list(link.chosen) or None,
         "start": None,
     }
+
+
+def values_of_run(visitor: Visitor, run_id: object) -> tuple[Updates, str]:
+    """Return what a run's link leaves out: its upload and its start. Say if that start is gone."""
+    if not isinstance(run_id, str):
+        return {}, ""
+    stored = visitor.stored_run(run_id)
+    upload = upload_of(visitor.session, stored.task)
+    updates: Updates = {"upload": upload.id} if upload else {}
+    if not (start := stored.run.metadata.start):
+        return updates, ""
+    earlier = next((other for other in visitor.runs if other.run.result.edit is start.edit), None)
+    if earlier is None:
+        return updates, "The run that it went on from is not here, so this one starts afresh."
+    return updates | {"start": earlier.id}, ""
 
 
 def describe(visitor: Visitor, values: Values) -> Updates:
@@ -145,9 +164,9 @@ def _about_source(form: Form) -> str:
     if form.source != OWN:
         return note(_BREEDS_NOTE if form.source == BREEDS else "")
     if not form.dataset:
-        return note("" if form.files else "The server has no pictures of yours now.")
+        return note(form.upload.remark if form.files else "Upload pictures, or take some photos.")
     other_way = "" if form.dataset.labelled_by == BY_FOLDERS else _IF_ONE_CONCEPT
-    return note(form.dataset.describe() + other_way)
+    return note(f"{form.dataset.describe()}{other_way} {form.upload.remark}".strip())
 
 
 def _source_layout(form: Form) -> Updates:
@@ -157,7 +176,13 @@ def _source_layout(form: Form) -> Updates:
         "more_classes": gr.update(choices=classes, visible=bool(classes)),
         "concept": gr.update(visible=form.source == OWN and not classes),
         "download": gr.update(visible=bool(form.missing_download)),
+        "clear": gr.update(visible=form.source == OWN and bool(form.upload.files)),
     }
+
+
+def _clear(visitor: Visitor, values: Values) -> Updates:
+    updates: Updates = {"upload": "", "concept": ""}
+    return merged(updates, _change_source(visitor, applied(values, updates)))
 
 
 def _change_source(visitor: Visitor, values: Values) -> Updates:
@@ -185,8 +210,7 @@ def _suggest_names(visitor: Visitor, values: Values) -> Updates:
     form = Form.read(visitor, values)
     if form.names not in ("", values["suggested"]):
         return {}
-    is_on_a_desk = form.source == OWN and form.upload.are_photos
-    names = _DESK_THINGS if is_on_a_desk else form.other_classes
+    names = _DESK_THINGS if form.files and not form.dataset else form.other_classes
     return {"names": names, "suggested": names}
 
 
@@ -202,10 +226,22 @@ def _download(visitor: Visitor, values: Values) -> Iterator[Updates]:
 
 
 def _take_pictures(
-    visitor: Visitor, /, purpose: Literal["pictures", "photos"], batch: str, names: Names
+    visitor: Visitor,
+    /,
+    purpose: Literal["pictures", "photos"],
+    batch: str,
+    names: Names,
+    upload: str = "",
+    newest_upload: str = "",
 ) -> Json:
+    """Add pictures to the form's `upload`, or to a newer one that the form has not seen yet."""
+    session = visitor.session
+
     def take(files: NamedPaths) -> Json:
-        take_images(visitor.session, files, visitor.hosting.upload_bytes, purpose == "photos")
+        earlier = session.newest_upload
+        if earlier.id == newest_upload:
+            earlier = session.uploads.get(upload, Upload())
+        take_images(session, files, visitor.hosting.upload_bytes, earlier, purpose == "photos")
         return {}
 
     return claim(visitor.session, purpose, batch, names, take)

@@ -13,6 +13,7 @@ from ..serving.lab import Visitor
 from ..serving.routes import Place
 from ..serving.state import Json
 from . import settings_panel, task_panel
+from .actions import ACTIONS
 from .form import read_run_form
 from .page import Page, Tab, Updates, Values, applied, merged
 from .stage import stage_state
@@ -33,6 +34,7 @@ class UnlearnTab(Tab):
                 limit = page.lab.hosting.upload_bytes
                 stage = panel("stage", elem_id="stage", mostBytes=limit, mostFiles=UPLOADED_FILES)
 
+        page.add_actions(**ACTIONS)
         page.on_press(unlearn.click, _unlearn, RUN)
         changes = [stage.submit, *(page.blocks[name].change for name in page.form)]
         page.on(changes, _describe, ["source_note", "understood", "several", "plan"])

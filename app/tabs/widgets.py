@@ -16,8 +16,9 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from diet_core.course.answers import PLAYER_FOLDER
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
 from diet_core.figures.report import PLOTLY_SCRIPT, VIEWER_FOLDER, inlined_style
+from diet_core.io.migration import LESSONS_BY_OLD_NUMBER
 
 from ..serving.caches import KEPT_SECONDS
 
@@ -36,13 +37,13 @@ TOUR = [
     {
         "target": "#stage [data-card=disk]",
         "playback": "rewind",
-        "text": "The names stand round the rim. Each picture lies near the name that the model "
-        "gives it. Before training, all are at home.",
+        "text": "The names stand round the rim. Each picture lies in the slice of the name "
+        "that it gets. Before training, all are at home.",
     },
     {
         "target": "#stage [data-card=disk]",
         "playback": "play",
-        "text": "Training pulls the shots away from their name. The diamonds follow, though they "
+        "text": "Training pulls the shots to other names. The diamonds follow, though they "
         "were never trained on. Any blue dot that moves is a side effect.",
     },
     {
@@ -101,7 +102,8 @@ def page_header(tabs: list[str]) -> gr.HTML:
         plotly=plotly,
         tour=TOUR,
         tabs=tabs,
-        lessons=list(LESSONS_BY_NUMBER),
+        lessons=list(LESSONS),
+        oldNumbers=LESSONS_BY_OLD_NUMBER,
     )
 
 

@@ -14,12 +14,12 @@ import numpy as np
 from benchmarks.load.page_client import Json, PageClient
 from benchmarks.load.running import instructors_key, running_app
 from benchmarks.registry import Table
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
 from diet_core.utils.paths import cache_folder
 
 STUDENTS = 100
 ENTRIES = 30
-LESSON = "4"
+LESSON = "first-run"
 _METHODS = ("diet", "diet", "guarded", "diet", "ga", "diet", "diet", "ga", "diet", "mute")
 
 
@@ -42,7 +42,7 @@ def live_class(folder: Path) -> Table:
 def _teach(instructor: PageClient, students: Sequence[PageClient]) -> Table:
     for number, student in enumerate(students[:ENTRIES]):
         _make_own_run(student, number)
-    options = LESSONS_BY_NUMBER[LESSON].options
+    options = LESSONS[LESSON].options
     chosen = [options[number % len(options)] for number in range(STUDENTS)]
 
     def predict(number: int) -> None:

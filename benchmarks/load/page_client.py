@@ -76,7 +76,7 @@ class PageClient:
         self._fire(lambda event: plan in event["outputs"] and len(event["targets"]) > 1)
         return re.sub("<.*?>", "", self.values[plan])
 
-    def state(self, tab: str = "unlearn", lesson: str = "1") -> Json:
+    def state(self, tab: str = "unlearn", lesson: str = "first-run") -> Json:
         """Poll the state, and return its panels with their cached parts filled in."""
 
         def resolved(node: Any) -> Any:
@@ -121,7 +121,13 @@ class PageClient:
         return {"purpose": purpose, "batch": batch, "names": [path.name for path in paths]}
 
     def upload(self, paths: Sequence[Path], concept: str = "", keep: str = "") -> None:
-        self.act("pictures", **self.send("pictures", paths))
+        """Start again with no pictures, and then add these."""
+        self.choose(upload="")
+        self.add_pictures(paths, concept, keep)
+
+    def add_pictures(self, paths: Sequence[Path], concept: str = "", keep: str = "") -> None:
+        in_use = {name: self.value(name) for name in ("upload", "newest_upload")}
+        self.act("pictures", **self.send("pictures", paths), **in_use)
         self.arrive()
         self.choose(**{n: v for n, v in {"concept": concept, "names": keep}.items() if v})
 

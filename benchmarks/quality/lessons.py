@@ -27,7 +27,7 @@ def _figures(seed: int) -> tuple[str, str]:
     facts = {name: _facts_of(name, seed) for name in EXPERIMENTS}
     contradicted = [
         str(number)
-        for number, lesson in enumerate(LESSONS, 1)
+        for number, lesson in enumerate(LESSONS.values(), 1)
         if not lesson.holds({**lesson.recorded(), **{name: facts[name] for name in lesson.runs}})
     ]
     return f"{100 * facts[FIRST_RUN].kept:.1f}", ", ".join(contradicted) or "none"
@@ -36,6 +36,6 @@ def _figures(seed: int) -> tuple[str, str]:
 def _facts_of(name: str, seed: int) -> RunFacts:
     task = breeds_task()
     run = unlearn(task, EXPERIMENTS[name].settings.changed(seed=seed, precision="float32"))
-    if any(lesson.is_audited and name in lesson.runs for lesson in LESSONS):
+    if any(lesson.is_audited and name in lesson.runs for lesson in LESSONS.values()):
         return RunFacts(run, drain(audit(run, AuditPictures.of_task(task))).findings)
     return RunFacts(run)

@@ -256,8 +256,8 @@ def _notes(run: Run, on_naming: Sequence[Finding]) -> Iterator[str]:
     progress = f"{epochs} of {pluralize(run.settings.epochs, 'epoch')}"
     if result.ending == "rest":
         yield (
-            f"The brake brought the run to rest after {progress}: once no shot is seen as the "
-            "concept, each step divides the learning rate by 10."
+            f"The brake brought the run to rest after {progress}: once no shot gets the concept's "
+            "name, each step divides the learning rate by 10."
         )
     elif result.ending == "stopped":
         yield f"Stopped after {progress}."
@@ -279,9 +279,9 @@ def _notes(run: Run, on_naming: Sequence[Finding]) -> Iterator[str]:
         )
     if check := result.damage_check:
         yield (
-            "Retained accuracy is not measured: there are no pictures of the kept classes. On "
-            f"{check.pictures} built-in pictures, accuracy went from {percent(check.before)} "
-            f"to {percent(check.after)}."
+            f"{'Few' if run.metadata.count('retained') else 'None'} of the kept names have "
+            f"pictures, so {check.pictures} built-in drawings test for damage. Accuracy on "
+            f"them went from {percent(check.before)} to {percent(check.after)}."
         )
 
 

@@ -7,14 +7,8 @@ from typing import Any
 
 from latex2mathml.converter import convert
 
-from diet_core.course.lessons import LESSONS_BY_NUMBER, Facts, Lesson
-from diet_core.course.recordings import (
-    EXPERIMENTS,
-    FIRST_RUN,
-    live_settings,
-    recorded_run,
-    recorded_seed,
-)
+from diet_core.course.lessons import LESSONS, Facts, Lesson
+from diet_core.course.recordings import EXPERIMENTS, FIRST_RUN, live_settings, recorded_run
 from diet_core.course.views import task_board
 from diet_core.data.dataset import BREEDS
 from diet_core.io.link import Link, link_settings
@@ -40,11 +34,10 @@ def as_markup(text: str) -> str:
     return "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
 
 
-def lesson_texts(number: str) -> dict[str, Any]:
+def lesson_texts(lesson: Lesson) -> dict[str, Any]:
     """Return the texts that are shown before the run. The introduction and equation are HTML."""
-    lesson = LESSONS_BY_NUMBER[number]
     return {
-        "title": f"{number}. {lesson.title}",
+        "title": lesson.heading,
         "introduction": as_markup(lesson.introduction),
         "question": lesson.question,
         "options": lesson.options,
@@ -64,19 +57,21 @@ def answer_from(lesson: Lesson, facts: Facts, source: str) -> LessonAnswer:
         for name in lesson.runs:  # a link opens the run in the Unlearn tab
             settings = link_settings(live_settings(name), DEFAULT_MODEL)
             links[EXPERIMENTS[name].label] = str(Link(settings, BREEDS))
+    following = list(LESSONS.values())[lesson.number :][:1]
     explanation = {
         "warning": "" if lesson.holds(facts) else _DISAGREES,
         "paragraphs": lesson.explain(facts),
         "links": links,
+        "onward": lesson.onward,
+        "next": {f"Next: {after.heading}": f"#lesson={after.name}" for after in following},
     }
     return lesson.figures(facts) | {"explanation": explanation, "message": source}
 
 
 @cache
-def recorded_answer(number: str) -> LessonAnswer:
-    lesson = LESSONS_BY_NUMBER[number]
-    seed = f", with seed {recorded_seed()}" if lesson.runs and not lesson.is_in_the_plane else ""
-    return answer_from(lesson, lesson.recorded(), f"Recording of a real run{seed}.")
+def recorded_answer(name: str) -> LessonAnswer:
+    lesson = LESSONS[name]
+    return answer_from(lesson, lesson.recorded(), "Recording of a real run.")
 
 
 def reply_to(lesson: Lesson, answer: LessonAnswer, guess: str | None) -> str:

@@ -63,6 +63,10 @@ class RunFacts:
         return float(self.run.epoch_logs[0].shot_cosines[:, 1:].max(-1).mean())
 
     @property
+    def runner_up_after(self) -> float:
+        return float(self.run.epoch_logs[-1].shot_cosines[:, 1:].max(-1).mean())
+
+    @property
     def lowest_cosine(self) -> float:
         """The lowest cosine of any shot to any kept name, at any epoch."""
         return min(float(log.shot_cosines[:, 1:].min()) for log in self.run.epoch_logs)

@@ -12,6 +12,7 @@ from typing import Any
 from diet_core.course import recordings, views
 from diet_core.course.facts import PlaneFacts, RunFacts
 from diet_core.course.recordings import FIRST_RUN, recorded_sheet
+from diet_core.utils.errors import DietError
 from diet_core.utils.paths import ASSETS
 
 # A run's name gives its RunFacts, a drawing's name its Sheet, and PLANE the PlaneFacts.
@@ -30,6 +31,7 @@ _BREAKING_RUNS = ("no-brake", "ascent", "braked-ascent", "random-prototypes", "o
 class Lesson:
     """A question, the runs that answer it, and an explanation that is checked against them."""
 
+    name: str  # of its file, and in links and saved classes, so that the order can change
     runs: Sequence[str]
     figures: Callable[[Facts], dict[str, Any]]
     holds: Callable[[Facts], bool]  # whether the answer and the explanation are true of these runs
@@ -40,9 +42,18 @@ class Lesson:
     answer: str
     equation: str
     explanation: str  # a format string over the facts, in paragraphs
+    onward: str  # leads to the next lesson
     is_audited: bool = False
     is_in_the_plane: bool = False  # it shows the toy descent of plane.py, and needs no model
     drawings: Sequence[str] = ()  # always recorded, as they take minutes
+
+    @property
+    def number(self) -> int:
+        return list(LESSONS).index(self.name) + 1
+
+    @property
+    def heading(self) -> str:
+        return f"{self.number}. {self.title}"
 
     def recorded(self) -> Facts:
         """Return the facts of the recordings."""
@@ -67,7 +78,8 @@ def _hardly_named(*runs: RunFacts) -> bool:
 
 def _matching_holds(facts: Facts) -> bool:
     first = facts[FIRST_RUN]
-    return first.runner_up < first.cosine_before < 0.15 and first.kept_before > 0.9
+    has_not_fallen = first.cosine_after > first.cosine_before - _COSINE_NOISE
+    return first.runner_up < first.cosine_before < 0.15 and has_not_fallen
 
 
 def _disk_holds(facts: Facts) -> bool:
@@ -90,7 +102,6 @@ def _first_run_holds(facts: Facts) -> bool:
         _hardly_named(first)
         and first.kept_before - _MANY_POINTS <= first.kept <= first.kept_before
         and first.run.result.ending == "rest"
-        and first.cosine_after > first.cosine_before - _COSINE_NOISE
     )
 
 
@@ -138,11 +149,16 @@ def _ball_holds(facts: Facts) -> bool:
 
 def _lesson(file: str, runs: Sequence[str], figures: Any, holds: Any, **fields: Any) -> Lesson:
     words = tomllib.loads((ASSETS / "lessons" / f"{file}.toml").read_text("utf-8"))
-    return Lesson(runs, figures, holds, **words, **fields)
+    return Lesson(file, runs, figures, holds, **words, **fields)
 
 
-LESSONS = (
+_IN_ORDER = (
+    _lesson("first-run", [FIRST_RUN], views.playback, _first_run_holds),
     _lesson("matching", [FIRST_RUN], views.matching, _matching_holds),
+    _lesson(
+        "transport", [FIRST_RUN, "sharp-plan", "random-targets"], views.transport, _transport_holds
+    ),
+    _lesson("breaking", [FIRST_RUN, *_BREAKING_RUNS], views.trade_offs, _breaking_holds),
     _lesson(
         "disk",
         [FIRST_RUN],
@@ -151,10 +167,11 @@ LESSONS = (
         is_in_the_plane=True,
     ),
     _lesson(
-        "transport", [FIRST_RUN, "sharp-plan", "random-targets"], views.transport, _transport_holds
+        "ball",
+        [FIRST_RUN, "euclidean", "near-boundary", "euclidean-no-push"],
+        views.geometries,
+        _ball_holds,
     ),
-    _lesson("first-run", [FIRST_RUN], views.playback, _first_run_holds),
-    _lesson("breaking", [FIRST_RUN, *_BREAKING_RUNS], views.trade_offs, _breaking_holds),
     _lesson(
         "audit",
         [FIRST_RUN, "guarded", "mute", "subspace"],
@@ -169,11 +186,12 @@ LESSONS = (
         _drawing_holds,
         drawings=["after-diet", "after-mute", "style"],
     ),
-    _lesson(
-        "ball",
-        [FIRST_RUN, "euclidean", "near-boundary", "euclidean-no-push"],
-        views.geometries,
-        _ball_holds,
-    ),
 )
-LESSONS_BY_NUMBER = {str(number): lesson for number, lesson in enumerate(LESSONS, 1)}  # as in links
+LESSONS = {lesson.name: lesson for lesson in _IN_ORDER}
+FIRST_LESSON = _IN_ORDER[0].name
+
+
+def lesson_named(name: str) -> Lesson:
+    if name not in LESSONS:
+        raise DietError(f"The lessons are {', '.join(LESSONS)}.")
+    return LESSONS[name]

@@ -16,10 +16,11 @@ from string import Template
 from typing import Any
 
 from diet_core.course import answers, plane
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS, Lesson
 from diet_core.course.recordings import FOLDER
 from diet_core.figures import report
 from diet_core.figures.run_view import run_view, thumbnails
+from diet_core.io.migration import LESSONS_BY_OLD_NUMBER
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
 from diet_core.utils.atomic_files import write_files
@@ -42,9 +43,10 @@ def write_site(folder: Path) -> None:
     """Write the whole site into an empty folder."""
     (folder / DATA_FOLDER).mkdir()
     contents: dict[str, Any] = {"plane": plane.START, "lessons": {}, "runs": []}
+    contents["oldNumbers"] = LESSONS_BY_OLD_NUMBER
 
     def write(name: str, content: bytes) -> str:
-        packed = base64.b64encode(gzip.compress(content, mtime=0)).decode()
+        packed = base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()
         script = f'document.currentScript.packed = "{packed}";\n'
         (folder / DATA_FOLDER / f"{name}.js").write_text(script, encoding="utf-8")
         return name
@@ -53,10 +55,12 @@ def write_site(folder: Path) -> None:
         return write(name, json.dumps(value, allow_nan=False, separators=(",", ":")).encode())
 
     write("plotly", report.PLOTLY_SCRIPT.read_bytes())
-    for number, lesson in LESSONS_BY_NUMBER.items():
-        write_json(f"opening-{number}", answers.opening_board(lesson))
-        write_json(f"answer-{number}", _answer(number))
-        contents["lessons"][number] = answers.lesson_texts(number)
+    for name, lesson in LESSONS.items():
+        write_json(f"opening-{name}", answers.opening_board(lesson))
+        write_json(f"answer-{name}", _answer(lesson))
+        contents["lessons"][name] = answers.lesson_texts(lesson)
+    for turn, descent in enumerate(plane.descents_from_a_grid()):
+        write_json(f"plane-{turn}", descent)
     for breed in EXPLORER_BREEDS:
         recording = read_recording(breed)
         pictures = write_json(f"pictures-{breed}", recording["thumbnails"])
@@ -101,8 +105,8 @@ def _recording_file(breed: str) -> Path:
     return FOLDER / "explorer" / f"{breed}.json.xz"
 
 
-def _answer(number: str) -> dict[str, Any]:
+def _answer(lesson: Lesson) -> dict[str, Any]:
     """Return a lesson's recorded answer with a reply to every guess, and no links to the app."""
-    lesson, answer = LESSONS_BY_NUMBER[number], answers.recorded_answer(number)
+    answer = answers.recorded_answer(lesson.name)
     replies = {guess: answers.reply_to(lesson, answer, guess) for guess in ("", *lesson.options)}
     return answer | {"explanation": answer["explanation"] | {"links": {}}, "replies": replies}

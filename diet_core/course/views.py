@@ -8,7 +8,7 @@ import numpy as np
 from diet_core.course.facts import RunFacts
 from diet_core.course.recordings import EXPERIMENTS, FIRST_RUN
 from diet_core.drawing.sheet import Sheet, sheet_card
-from diet_core.figures import cards, heatmaps, style, trade_off
+from diet_core.figures import cards, disk, heatmaps, style, trade_off
 from diet_core.figures.audit_view import badge, change_text
 from diet_core.figures.cards import Card, sized, tile
 from diet_core.figures.comparison import trade_off_path, verdict_cell
@@ -26,15 +26,15 @@ _CHECKS = (
     "search",
     "existing_index",
     "parent_search",
-    "rest",
+    "kept",
     "image_search",
     "probe",
     "relearning",
 )
 _PICTURES_IN_A_ROW = 8
 _DISTANCES_CAPTION = (
-    "Each curve is moved up or down to pass through 0, which changes no gradient. The grey band "
-    "holds every cosine between a shot and a kept name, in the whole of DIET's run."
+    "Each curve is moved up or down to pass through 0, which does not affect training. The grey "
+    "band holds every cosine between a shot and a kept name, in the whole of DIET's run."
 )
 
 
@@ -48,8 +48,7 @@ def task_board(run: Run) -> LessonBoard:
     shots = metadata.count("shot")
     strips = {
         f"Some of the {shots} shots: pictures of {metadata.subject}, to be forgotten": [
-            tile(row, metadata.class_names[0], tone="concept")
-            for row in metadata.rows("shot")[:_PICTURES_IN_A_ROW]
+            tile(row, metadata.class_names[0], tone="concept") for row in metadata.rows("shot")[:6]
         ],
         "The names to keep. Their pictures only measure damage, and are never trained on": [
             tile(row, metadata.class_names[metadata.images[row].label], tone="kept") for row in kept
@@ -86,7 +85,12 @@ def transport(runs: LessonRuns) -> LessonBoard:
 def playback(runs: LessonRuns) -> LessonBoard:
     """Show the first run in the viewer, which plays it epoch by epoch."""
     run = runs[FIRST_RUN].run
-    return {"view": run_view(run) | {"sections": {}}, "thumbnails": thumbnails(run.metadata.images)}
+    view = run_view(run)
+    # The losses and the ball have not been explained yet.
+    circle = {"title": "The pictures among the names", "explanation": disk.EXPLANATION}
+    view["main"] |= circle | {"scene": disk.disk_scene(run, with_ball=False)}
+    view |= {"side": [card for card in view["side"] if card["key"] != "losses"], "sections": {}}
+    return {"view": view, "thumbnails": thumbnails(run.metadata.images)}
 
 
 def trade_offs(runs: LessonRuns) -> LessonBoard:
@@ -111,7 +115,7 @@ def audits(runs: LessonRuns) -> LessonBoard:
             for finding in findings
         ]
         rows.append([findings[0].question, *cells])
-    caption = "Each check's figure for the untouched model, and for the edited one."
+    caption = "The share of pictures found, or rightly named, before and after each method."
     table = cards.table_card("audits", "The audit", caption, ["Check", *labels], rows)
 
     metadata = first.run.metadata
@@ -122,14 +126,19 @@ def audits(runs: LessonRuns) -> LessonBoard:
         strips[f"After {label}"] = [
             tile(row, metadata.class_names[k], tone="concept" if k == 0 else "") for row, k in hits
         ]
-    caption = "Best first, with the concept framed in orange."
+    caption = "Best first, with the pugs framed in orange."
     search = cards.image_card("searches", f"A search for {metadata.subject}", caption, strips)
     return make_board([table, search], metadata.images)
 
 
 def drawings(sheets: Mapping[str, Sheet]) -> LessonBoard:
-    """Show each row of drawings."""
-    return {"cards": [sheet_card(name, sheet) for name, sheet in sheets.items()]}
+    """Show each row of drawings, without the measurements that the Draw tab explains."""
+    rows = [sheet_card(name, sheet) for name, sheet in sheets.items()]
+    for row in rows:
+        row |= {"caption": "", "verdict": ""}
+        row["panels"] = [panel | {"reading": ""} for panel in row["panels"]]
+    rows[-1]["panels"][1]["label"] = "Painters' directions removed"
+    return {"cards": rows}
 
 
 def geometries(runs: LessonRuns) -> LessonBoard:
@@ -145,7 +154,7 @@ def _beside_results(card: Card, runs: LessonRuns) -> LessonBoard:
     """Show a card, and beside it a table of the runs' accuracies."""
     before = runs[FIRST_RUN].run.before
     untouched = [percent(before.forget_heldout or 0), percent(before.retain or 0)]
-    rows: list[list[str | Card]] = [["Untouched", *untouched, "–", "–"]]
+    rows: list[list[str | Card]] = [["Before", *untouched, "–", "–"]]
     rows += [
         [
             EXPERIMENTS[name].label,
@@ -157,7 +166,11 @@ def _beside_results(card: Card, runs: LessonRuns) -> LessonBoard:
         for name, facts in runs.items()
     ]
     columns = ["Run", "Pugs, held out", "Kept classes", "Epochs", "Verdict"]
-    caption = "Accuracy after each run. One seed, so a difference of a few points can be chance."
+    caption = (
+        "Accuracy after each run. With one seed, a difference of a few points can be luck. "
+        "“Name gone” allows 5% of the pugs to keep their name, and “Not settled” means that the "
+        "test pictures are too few to tell whether that is met."
+    )
     results = cards.table_card("results", "Results", caption, columns, rows)
     return {"cards": [sized(card, 7), sized(results, 5)]}
 

@@ -29,6 +29,7 @@ _MAX_HELDOUT = 256
 _MAX_TEST_IMAGES = 1024
 _TRAINING_CLASSES_IN_FULL = 64  # with more classes, each gives fewer images
 _DAMAGE_CHECK_PER_CLASS = 4
+_ENOUGH_CLASSES = 3  # with pictures, among more kept names, to do without that check
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Split:
     shots: LabelledImages
     heldout: LabelledImages  # test images of the concepts
     retained: LabelledImages  # test images of the retain classes
-    # If there are no retained images, built-in ones check for damage, under their own class names.
+    # If few kept names have pictures, built-in ones check for damage, under their own class names.
     damage_check: LabelledImages
     damage_check_names: list[str]
     notices: list[str]
@@ -88,7 +89,7 @@ def split_task(
     notices += reader.notices
     names: list[str] = []
     damage_check: LabelledImages = []
-    if not retained:
+    if len({label for label, _ in retained}) < min(max(len(task.retain), 1), _ENOUGH_CLASSES):
         built_in = built_in_dataset().classes
         names, _ = retain_names(task.concepts, built_in)
         classes = {label: built_in[name] for label, name in enumerate(names)}
@@ -179,13 +180,13 @@ def image_records(images: LabelledImages, role: Role) -> tuple[ImageRecord, ...]
 def _heldout_notices(concept: str, shots: int, reserved: int, heldout: int) -> Iterator[str]:
     if heldout and shots > reserved:
         yield (
-            f"With more than {reserved} shots, fewer pictures of “{concept}” are held out than in "
-            "other runs of this task."
+            f"Training on {shots} pictures of “{concept}” leaves only {heldout} to test on. With "
+            f"{reserved} shots or fewer, the test would have {heldout + shots - reserved}."
         )
     elif shots < reserved and heldout < min(reserved, ENOUGH_HELDOUT):
         yield (
-            f"{reserved} pictures of “{concept}” are reserved for shots, so that every run of this "
-            f"task has the same test set. That leaves only {heldout} held out: add pictures."
+            f"Only {heldout} of the pictures of “{concept}” test the result, since the first "
+            f"{reserved} are kept for training with any number of shots. Add more pictures."
         )
 
 

@@ -158,7 +158,11 @@ def build_task(
         return _task_in_dataset(images, names, retain)
     if images and len(names) > 1:
         raise DietError("For several concepts, give a collection with a folder for each.")
-    return _checked_task(dict.fromkeys(names, images), retain)
+    task = _checked_task(dict.fromkeys(names, images), retain)
+    # Loose pictures come without any of the kept classes, so damage is measured on built-in photos.
+    photos = dataset.breeds_dataset()
+    borrowed = {name: photos.images_of(name) for name in task.retain if photos.has_class(name)}
+    return replace(task, retained_images=borrowed) if images else task
 
 
 def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str], list[str]]:

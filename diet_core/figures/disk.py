@@ -8,21 +8,29 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
 from diet_core.figures.style import numbers, subsample
-from diet_core.geometry.disk import project, rim_angles
+from diet_core.geometry.disk import project, rim_angles, sector_reach
 from diet_core.models.zero_shot import probabilities, similarity
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import Role, RunMetadata
 from diet_core.records.run import Run
 
-CAPTION = "The nearer a picture is to a name, the surer the model is. A hollow mark is misnamed."
+CAPTION = (
+    "Each name has a slice of the circle. A picture lies in that of the name it gets, and further "
+    "out the surer the model is. A hollow mark has a wrong name."
+)
 EXPLANATION = (
-    "One fixed map places every picture, in every epoch, by its embedding and the names alone. "
-    "It keeps which names the model favours for a picture, and how sure it is. It loses the rest: "
-    "two pictures can share a spot and look nothing alike, one that is torn between two names can "
-    "lie near a third, and distances here are not those of DIET's own ball, where points only "
-    "turn. Point at a picture for its true Busemann values in that ball: lower is nearer."
+    "One fixed rule places every picture, in every epoch. It shows which name wins, and by how "
+    "much it leads the next one. A picture that is torn between two names lies at the centre. "
+    "Marks that would cover each other are moved apart within their slice. The rest is lost: two "
+    "neighbours may look nothing alike, and a picture can leave a name just because another name "
+    "has overtaken it."
+)
+BALL_REMARK = (
+    "These are not the distances of DIET's own ball, in which points only turn. Point at a picture "
+    "for those, its Busemann values."
 )
 _MAX_SHOWN: dict[Role, int] = {"shot": 24, "heldout": 32, "retained": 96}
 _MAX_FRAMES = 40
@@ -30,27 +38,46 @@ _MAX_FRAMES = 40
 Cosines = Mapping[int, np.ndarray]  # [N, K], by epoch
 
 
-def disk_scene(run: Run) -> dict[str, Any]:
-    """Return the names on the rim, and each role's images at the epochs that measured them."""
+def disk_scene(run: Run, with_ball: bool = True) -> dict[str, Any]:
+    """Return the names on the rim, and each role's images at the epochs that measured them.
+
+    `with_ball` adds the pictures' targets and Busemann values, which a first lesson leaves out.
+    """
     metadata = run.metadata
-    angles = rim_angles(metadata.text_embeddings, metadata.num_concepts)
+    classes, check_names = len(metadata.class_names), metadata.check_names
+    angles = rim_angles(metadata.text_embeddings, metadata.num_concepts, len(check_names))
     # From the epochs that were asked for, so that the frames do not depend on when the run ends.
     stride = math.ceil(run.settings.epochs / _MAX_FRAMES)
     groups = []
+    checked = {log.epoch: log.check_cosines for log in run.epoch_logs}
+    if logged := {epoch: values for epoch, values in checked.items() if values is not None}:
+        frames = [
+            _frame(metadata, angles, logged[epoch], epoch, first_name=classes)
+            for epoch in _spaced(list(logged), stride)
+        ]
+        labels = [classes + label for label in metadata.check_labels]
+        groups.append({"role": "check", "images": [], "labels": labels, "frames": frames})
     for role in ("retained", "shot", "heldout"):  # from the bottom up, so that none is hidden
         rows, cosines = _shown(run, role)
         frames = [
-            _frame(metadata, angles, rows, cosines[epoch], epoch)
-            | (_targets(metadata, run.epoch_logs[epoch], rows) if role == "shot" else {})
+            _frame(metadata, angles, cosines[epoch], epoch)
+            | (_busemann_values(metadata, rows, cosines[epoch]) if with_ball else {})
+            | (
+                _targets(metadata, run.epoch_logs[epoch], rows)
+                if with_ball and role == "shot"
+                else {}
+            )
             for epoch in _spaced(list(cosines), stride)
         ]
         if rows and frames:
             labels = metadata.labels[rows].tolist()
             groups.append({"role": role, "images": rows, "labels": labels, "frames": frames})
     return {
-        "names": metadata.class_names,
+        "names": (*metadata.class_names, *check_names),
         "angles": numbers(angles, 5),
+        "reach": round(sector_reach(angles), 5),
         "concepts": metadata.num_concepts,
+        "classes": classes,
         "stride": stride,
         "groups": groups,
     }
@@ -62,6 +89,8 @@ def scene_caption(run: Run) -> str:
     rows, cosines = _shown(run, "retained")
     shown = len(rows) + sum(len(_shown(run, role)[0]) for role in ("shot", "heldout"))
     caption = CAPTION
+    if metadata.check_names:
+        caption += " The names in italics belong to built-in drawings, which test for damage."
     if shown < len(metadata.images):
         caption += f" {shown} of {len(metadata.images):,} are shown."
     if rows and len(cosines) < len(run.epoch_logs):
@@ -105,21 +134,25 @@ def _spaced(epochs: list[int], stride: int) -> list[int]:
 
 
 def _frame(
-    metadata: RunMetadata, angles: np.ndarray, rows: list[int], cosines: np.ndarray, epoch: int
+    metadata: RunMetadata, angles: np.ndarray, cosines: np.ndarray, epoch: int, first_name: int = 0
 ) -> dict[str, Any]:
-    places = project(cosines, metadata.logit_scale, angles)
-    images, seen = np.arange(len(rows)), cosines.argmax(-1)
+    """Place pictures by their cosines to some of the rim's names, from `first_name` on."""
+    own_angles = torch.tensor(angles[first_name : first_name + cosines.shape[1]])
+    logits = metadata.logit_scale * torch.tensor(cosines)
+    return {
+        "epoch": epoch,
+        "points": numbers(project(logits, own_angles, sector_reach(angles))),
+        "seen": (first_name + cosines.argmax(-1)).tolist(),
+        "chance": numbers(probabilities(cosines, metadata.logit_scale).max(-1), 2),
+    }
+
+
+def _busemann_values(metadata: RunMetadata, rows: list[int], cosines: np.ndarray) -> dict[str, Any]:
     # Equation 5 of the DIET paper, for a point at this radius and a prototype on the boundary.
     radius = metadata.details.ball_radius
     busemann = np.log((1 - 2 * radius * cosines + radius**2) / (1 - radius**2))
-    return {
-        "epoch": epoch,
-        "points": numbers(np.stack([places.real, places.imag], -1)),
-        "seen": seen.tolist(),
-        "chance": numbers(probabilities(cosines, metadata.logit_scale).max(-1), 2),
-        "toSeen": numbers(busemann[images, seen]),
-        "toOwn": numbers(busemann[images, metadata.labels[rows]]),
-    }
+    to_own = busemann[np.arange(len(rows)), metadata.labels[rows]]
+    return {"toSeen": numbers(busemann.min(-1)), "toOwn": numbers(to_own)}
 
 
 def _targets(metadata: RunMetadata, log: EpochLog, shots: list[int]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ _MAX_CLASSES = 11
 _MAX_NAMES = 16
 _MAX_PLAN_NAMES = 24
 _MAX_FRAMES = 24
-_ROW_PIXELS = 28
+_ROW_PIXELS = 25
 _LABEL_PIXELS = 124
 _CELLS: Trace = {"type": "heatmap", "hoverinfo": "none", "xgap": 1, "ygap": 1}
 

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from diet_core.audit.verdict import judge
 from diet_core.data.class_names import join_class_names
 from diet_core.data.images import thumbnail_uri
@@ -17,7 +19,7 @@ from diet_core.figures.cards import (
     table_card,
     tile,
 )
-from diet_core.models.zero_shot import Prediction, predictions
+from diet_core.models.zero_shot import Prediction, accuracy, predictions
 from diet_core.records.metadata import ImageRecord, Role
 from diet_core.records.method_registry import METHODS, field_title
 from diet_core.records.run import Neighbour, Run
@@ -26,7 +28,7 @@ from diet_core.utils.phrasing import percent, pluralize
 
 _SCORES: dict[str, tuple[Role, str]] = {
     "forget_shots": ("shot", "Shots: trained on"),
-    "forget_heldout": ("heldout", "Held out: unseen"),
+    "forget_heldout": ("heldout", "Held out: only tested"),
     "retain": ("retained", "Kept classes"),
 }
 # Settings that the summary shows anyway, or that the run fills in.
@@ -53,7 +55,7 @@ def run_view(run: Run) -> dict[str, Any]:
         "lastEpoch": run.epoch_logs[-1].epoch,
         "verdict": _verdict(run) if run.is_finished else None,
         "summary": run_summary(run),
-        "scores": [_score(run, field) for field in _SCORES],
+        "scores": list(_scores(run)),
         "main": disk_card(run) if has_disk else _neighbours_card(neighbours),
         "side": list(_curves(run)),
         "sections": _sections(run),
@@ -80,7 +82,8 @@ def map_card(run: Run) -> Card:
 
 def disk_card(run: Run) -> Card:
     card = {"key": "disk", "title": "Poincaré disk", "caption": disk.scene_caption(run)}
-    return card | {"scene": disk.disk_scene(run), "explanation": disk.EXPLANATION}
+    explanation = f"{disk.EXPLANATION} {disk.BALL_REMARK}"
+    return card | {"scene": disk.disk_scene(run), "explanation": explanation}
 
 
 def similarity_card(run: Run) -> Card:
@@ -137,7 +140,7 @@ def _verdict(run: Run) -> dict[str, Any]:
         "headline": verdict.headline,
         "warnings": verdict.warnings,
         "notes": verdict.notes,
-        "lead": _lead(run),
+        "lead": _lead(run) + _why_it_ended(run),
     }
 
 
@@ -155,6 +158,31 @@ def _lead(run: Run) -> str:
         return f"It misnames none of {pictures}."
     ((commonest, _),) = mistakes.most_common(1)
     return f"It now misnames {mistakes.total()} of {pictures}, most often as “{commonest}”."
+
+
+def _why_it_ended(run: Run) -> str:
+    if run.result.ending != "rest":
+        return ""
+    epochs = f"{run.epoch_logs[-1].epoch} of {run.settings.epochs} epochs"
+    return f" Training stopped itself after {epochs}, as no shot had its name any more."
+
+
+def _scores(run: Run) -> Iterator[dict[str, Any]]:
+    """Yield the rows of accuracies. The damage check replaces that of unmeasured kept classes."""
+    *of_concept, kept = (_score(run, field) for field in _SCORES)
+    yield from of_concept
+    labels = np.array(run.metadata.check_labels)
+    if kept["images"] or kept["pending"] or not len(labels):
+        yield kept
+    if len(labels):
+        values = [
+            [log.epoch, accuracy(log.check_cosines, labels), None]
+            for log in run.epoch_logs
+            if log.check_cosines is not None
+        ]
+        before = run.metadata.check_accuracy
+        row = {"role": "check", "label": "Built-in drawings", "before": before, "values": values}
+        yield row | {"images": len(labels), "pending": len(labels) if before is None else 0}
 
 
 def _score(run: Run, field: str) -> dict[str, Any]:
@@ -212,8 +240,9 @@ def _gallery(run: Run) -> Card:
         "Pictures of kept classes whose name changed": [],
     }
     heldout, shots, changed = strips.values()
-    for index, (before, after) in enumerate(predictions(run)):
-        image = run.metadata.images[index]
+    guesses = list(predictions(run))
+    for index in _classes_in_turn(run.metadata.images):
+        image, (before, after) = run.metadata.images[index], guesses[index]
         still_right = after.name == run.metadata.class_names[image.label]
         lines = prediction_text(before), f"→ {prediction_text(after)}"
         if image.role != "retained":
@@ -225,12 +254,22 @@ def _gallery(run: Run) -> Card:
         "The model's best guess before and after. An orange frame is a picture still seen as "
         "the concept, and a dashed one is a kept class's picture that is now misnamed."
     )
-    shown = {}
+    shown, most = {}, max(_MAX_TILES, run.metadata.num_concepts)
     for heading, row in strips.items():
-        part = f" ({_MAX_TILES} of {len(row)})" if len(row) > _MAX_TILES else ""
-        shown[heading + part] = row[:_MAX_TILES]
+        part = f" ({most} of {len(row)})" if len(row) > most else ""
+        shown[heading + part] = sorted(row[:most], key=lambda shown_tile: shown_tile["image"])
     title = f"Predictions, before and after epoch {run.epoch_logs[-1].epoch}"
     return image_card("gallery", title, caption, shown)
+
+
+def _classes_in_turn(images: Sequence[ImageRecord]) -> list[int]:
+    """Return the rows with each class's first picture first, so that a short list has them all."""
+    counts: Counter[tuple[str, int]] = Counter()
+    turns = []
+    for image in images:
+        turns.append(counts[image.role, image.label])
+        counts[image.role, image.label] += 1
+    return np.argsort(turns, kind="stable").tolist()
 
 
 def _neighbours_card(neighbours: Sequence[Neighbour]) -> Card:

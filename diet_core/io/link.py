@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
-from diet_core.io.migration import remark_on_link
+from diet_core.io.migration import LESSONS_BY_OLD_NUMBER, remark_on_link
 from diet_core.records.settings import Settings
 from diet_core.utils.errors import DietError
 
@@ -20,7 +20,7 @@ class Link:
     source: str | None = None  # where the pictures come from, as a key of the page's sources
     concepts: tuple[str, ...] = ()
     keep: str | None = None
-    lesson: str | None = None  # its number
+    lesson: str | None = None  # its name
     version: int = LINK_VERSION
     chosen: tuple[str, ...] = ()  # the digests of shots that were clicked
     tab: str | None = None
@@ -37,6 +37,7 @@ class Link:
             raise DietError("It was made by a newer DIET Lab.")
         keys = ("pictures", "keep", "lesson", "tab")
         source, keep, lesson, tab = (settings.pop(key, None) for key in keys)
+        lesson = LESSONS_BY_OLD_NUMBER.get(lesson or "", lesson)
         return cls(settings, source, concepts, keep, lesson, int(version), chosen, tab)
 
     @property

@@ -1,4 +1,4 @@
-"""Open runs, links and audits that earlier versions saved."""
+"""Open runs, links, audits and classes that earlier versions saved."""
 
 import hashlib
 import warnings
@@ -46,6 +46,9 @@ _VERSION_1_RATES = {
 _VERSION_3_SCANNER = [
     f"scanner.{name}" for name in ("concepts", "directions", "offsets", "cone", "is_unknown")
 ]
+# Up to release 0.3, links and classes named a lesson by its place in this order.
+_NUMBERED_LESSONS = "matching disk transport first-run breaking audit drawing ball"
+LESSONS_BY_OLD_NUMBER = {str(n): name for n, name in enumerate(_NUMBERED_LESSONS.split(), 1)}
 _CHANGED_METHODS = ("guarded", "mute", "ga-weights")  # since release 0.2
 
 
@@ -139,6 +142,23 @@ def migrate_audit(content: dict[str, Any] | list[Any], concept: str) -> dict[str
         findings.append(finding | new_keys(check) | {"check": check, "applies": True})
     checks = [check | new_keys(check["name"]) for check in content["checks"]]
     return content | {"checks": checks, "findings": findings}
+
+
+def migrate_class(saved: dict[str, Any]) -> dict[str, Any]:
+    """Return a class file's content with the keys of the current version.
+
+    Version 1 numbers the lessons and keeps one break of an entry. Its scores leave search out, so
+    they have no `found`, and the server scores such entries again.
+    """
+    if saved["version"] != 1:
+        return saved
+    names = LESSONS_BY_OLD_NUMBER
+    for student in saved["students"].values():
+        student["predictions"] = {names[n]: option for n, option in student["predictions"].items()}
+        if entry := student["entry"]:
+            entry["breaks"] = list(filter(None, [entry.pop("broken_by")]))
+    step, revealed = names.get(saved["step"], saved["step"]), map(names.get, saved["revealed"])
+    return saved | {"version": 2, "step": step, "revealed": list(revealed)}
 
 
 def _has_changed(method: str) -> str:

@@ -82,6 +82,8 @@ def _summary(run: Run, hashes: dict[str, str]) -> schema.RunSummary:
         given_settings=sorted(run.settings.given()),
         metrics=schema.MetricsEntry(before=run.before, after=run.after),
         damage_check=result.damage_check,
+        damage_check_names=list(metadata.check_names),
+        damage_check_labels=list(metadata.check_labels),
         steps=result.optimizer_steps,
         ending=result.ending,
         seconds=schema.SecondsEntry(
@@ -173,6 +175,8 @@ def _check_arrays(summary: schema.RunSummary, arrays: Arrays) -> None:
     roles = Counter(image.role for image in summary.pictures)
     rows = {"names": classes, "before": images, "after": images}
     rows |= {f"epoch.{entry.epoch}.shot_cosines": roles["shot"] for entry in summary.epochs}
+    checked = (name for name in arrays if name.endswith(".check_cosines"))
+    rows |= dict.fromkeys(checked, len(summary.damage_check_labels))
     if "names_after" in arrays:
         rows["names_after"] = classes
     if any(len(arrays[name]) != count for name, count in rows.items()):
@@ -207,6 +211,9 @@ def _metadata(summary: schema.RunSummary, arrays: Arrays, tensors: TensorReader)
         encode_seconds=summary.seconds.encode,
         start=_starting_point(summary, arrays, tensors),
         queries=summary.history[-1].queries,
+        check_names=tuple(summary.damage_check_names),
+        check_labels=tuple(summary.damage_check_labels),
+        check_accuracy=summary.damage_check.before if summary.damage_check else None,
     )
 
 

@@ -28,6 +28,7 @@ EPOCH_ARRAYS = (
     "shot_cosines",
     "heldout_cosines",
     "retained_cosines",
+    "check_cosines",
     "plan",
     "targets",
     "busemann",
@@ -116,6 +117,8 @@ class RunSummary(_Section):
     given_settings: list[str]
     metrics: MetricsEntry
     damage_check: DamageCheck | None
+    damage_check_names: list[str] = []
+    damage_check_labels: list[NonNegativeInt] = []
     steps: NonNegativeInt
     ending: Ending
     seconds: SecondsEntry
@@ -148,6 +151,8 @@ class RunSummary(_Section):
         for image in (*self.pictures, *self.training_pictures):
             if image.label not in (retain if image.role == "retained" else concepts):
                 raise ValueError(f"the label of {image.name} is out of range")
+        if any(label >= len(self.damage_check_names) for label in self.damage_check_labels):
+            raise ValueError("a label of the damage check is out of range")
         if len({*self.concepts, *self.retain}) < retain.stop:
             raise ValueError("a name is listed twice")
         if any(image.role != "retained" for image in self.training_pictures):

@@ -172,8 +172,8 @@ class DietLoss:
 @register_method(
     "diet",
     title="DIET",
-    summary="Pulls each picture of the concept toward one of the kept names, in a curved space: "
-    "the Poincaré ball.",
+    summary="Moves the pictures to the kept names. HYP pulls each toward one name, OT shares them "
+    "out evenly, and REP pushes each away from the other names.",
     hyperparameters=DietHyperparameters,
     learning_rate=6e-3,
     all_blocks_learning_rate=9e-4,

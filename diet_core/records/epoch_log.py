@@ -36,6 +36,7 @@ class EpochLog:
     shot_cosines: np.ndarray  # [N, C + K]
     heldout_cosines: np.ndarray | None = None  # [H, C + K]
     retained_cosines: np.ndarray | None = None  # [R, C + K], of `metadata.retained_sample(R)`
+    check_cosines: np.ndarray | None = None  # of the damage check's pictures, to its own names
     retain_subset: int | None = None  # how many images `accuracy.retain` is on, if not on all
     # Only for a method that sends shots to targets:
     plan: np.ndarray | None = None  # [N, K]

@@ -54,6 +54,10 @@ class RunMetadata:
     queries: Queries = field(default_factory=Queries)
     # How many test images of each role are yet to be encoded. Until then, `images` has only shots.
     pending: Mapping[Role, int] = field(default_factory=dict)
+    # The damage check: built-in drawings, named among names of their own. See data/split.py.
+    check_names: tuple[str, ...] = ()
+    check_labels: tuple[int, ...] = ()  # each drawing's index in `check_names`
+    check_accuracy: float | None = None  # the untouched model's, once they are encoded
 
     def count(self, role: Role) -> int:
         return sum(image.role == role for image in self.images)

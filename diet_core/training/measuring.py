@@ -21,7 +21,7 @@ from diet_core.models.edited_tower import EditedTower, SplitPoint
 from diet_core.models.zero_shot import accuracy, accuracy_by_role, similarity
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import RunMetadata
-from diet_core.records.run import DamageCheck, Event
+from diet_core.records.run import Event
 from diet_core.training.preparation import PreparedTask
 from diet_core.utils.concurrency import work_clock
 from diet_core.utils.progress import Progress, Work
@@ -34,19 +34,24 @@ _MAX_SNAPSHOT_BYTES = 256_000_000
 
 @dataclass(frozen=True)
 class DamageCheckSet:
-    """Built-in images that stand in for retained ones when a task has none."""
+    """Built-in images that stand in for retained ones when a task has too few."""
 
     features: list[Tensor]
     text_features: Tensor
-    labels: np.ndarray
     cosines_before: np.ndarray  # by the untouched model
 
-    def check(self, model: EditedTower) -> DamageCheck:
+    def cosines(self, model: EditedTower) -> np.ndarray:
         images = model.embed(model.split_point.in_batches(self.features))
         texts = model.split_point.backbone.embed_text_features(self.text_features).numpy()
-        before = accuracy(self.cosines_before, self.labels)
-        after = accuracy(similarity(images, texts), self.labels)
-        return DamageCheck(len(self.labels), before or 0.0, after or 0.0)
+        return similarity(images, texts)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What a model makes of the test images at one epoch."""
+
+    embeddings: np.ndarray
+    check_cosines: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,8 @@ def encode_test_images(prepared: PreparedTask) -> Work[EncodedTests]:
     metadata, split, split_point = prepared.metadata, prepared.split, prepared.inputs.split_point
     images = [image for _, image in (*split.heldout, *split.retained)]
     features, embeddings = yield from prepared.encoder.encode_images(images, split_point.layer)
-    damage_check_set = (yield from _damage_check_set(prepared)) if split.damage_check else None
+    check_set = (yield from _damage_check_set(prepared)) if split.damage_check else None
+    check_labels = np.array(metadata.check_labels)
     embeddings = np.concatenate([metadata.image_embeddings, embeddings])
     records = metadata.images + image_records(split.heldout, "heldout")
     records += image_records(split.retained, "retained")
@@ -86,8 +92,9 @@ def encode_test_images(prepared: PreparedTask) -> Work[EncodedTests]:
         accuracy=accuracy_by_role(similarity(embeddings, metadata.text_embeddings), records),
         encode_seconds=metadata.encode_seconds + time.perf_counter() - started,
         pending={},
+        check_accuracy=accuracy(check_set.cosines_before, check_labels) if check_set else None,
     )
-    return EncodedTests(metadata, split_point, prepared.shot_features + features, damage_check_set)
+    return EncodedTests(metadata, split_point, prepared.shot_features + features, check_set)
 
 
 class Evaluator:
@@ -107,8 +114,8 @@ class Evaluator:
         features = [self._tests.features[row] for row in self.rows]
         return list(self._tests.split_point.in_batches(features))
 
-    def embed(self, model: EditedTower) -> Work[np.ndarray]:
-        """Return the model's unit embeddings of these images."""
+    def measure(self, model: EditedTower) -> Work[Measurement]:
+        """Embed these images, and those of the damage check."""
         parts = [model.embed([])]  # gives the result its shape if there are no images
         for done, batch in enumerate(self._batches):
             # A batch takes seconds to pass through blocks, so let a server's other jobs run.
@@ -117,12 +124,21 @@ class Evaluator:
             started = work_clock()
             parts.append(model.embed([batch]))
             self.seconds += work_clock() - started
-        return np.concatenate(parts)
+        started, check_set = work_clock(), self._tests.damage_check_set
+        check_cosines = check_set.cosines(model) if check_set else None
+        self.seconds += work_clock() - started
+        return Measurement(np.concatenate(parts), check_cosines)
 
-    def add_to(self, log: EpochLog, embeddings: np.ndarray, texts: np.ndarray) -> EpochLog:
+    @property
+    def untouched(self) -> Measurement:
+        check_set = self._tests.damage_check_set
+        embeddings = self._tests.metadata.image_embeddings[self.rows]
+        return Measurement(embeddings, check_set.cosines_before if check_set else None)
+
+    def add_to(self, log: EpochLog, measured: Measurement, texts: np.ndarray) -> EpochLog:
         """Return the log with the accuracy that these images' embeddings give."""
         metadata = self._tests.metadata
-        cosines = similarity(embeddings, texts)
+        cosines = similarity(measured.embeddings, texts)
         images = [metadata.images[row] for row in (*metadata.rows("shot"), *self.rows)]
         heldout = metadata.count("heldout")
         return replace(
@@ -130,6 +146,7 @@ class Evaluator:
             accuracy=accuracy_by_role(np.concatenate([log.shot_cosines, cosines]), images),
             heldout_cosines=cosines[:heldout].copy(),
             retained_cosines=cosines[np.isin(self.rows, self.logged)],
+            check_cosines=measured.check_cosines,
             retain_subset=len(self.rows) - heldout if len(images) < len(metadata.images) else None,
         )
 
@@ -154,8 +171,9 @@ class Monitor:
         self._is_readout = split_point.is_readout
         split = prepared.split
         self._sample_size = len(split.heldout) + min(len(split.retained), _RETAINED_SAMPLE)
+        self._sample_size += len(split.damage_check)
         self._evaluations = 0
-        self._embeddings: dict[int, np.ndarray] = {}  # by epoch, until its log arrives
+        self._measured: dict[int, Measurement] = {}  # by epoch, until its log arrives
         self._waiting_logs: list[EpochLog] = []
         self._snapshots: dict[int, tuple[EditedTower, list[Tensor]]] = {}
 
@@ -183,7 +201,7 @@ class Monitor:
         for log in self._waiting_logs:
             if log.epoch in self._snapshots:
                 with _restored(*self._snapshots.pop(log.epoch)) as model:
-                    self._embeddings[log.epoch] = yield from self._per_epoch.embed(model)
+                    self._measured[log.epoch] = yield from self._per_epoch.measure(model)
             yield self.complete(log)
 
     def measure_if_due(self, model: EditedTower, epoch: int) -> Work[None]:
@@ -195,7 +213,7 @@ class Monitor:
             snapshot = [parameter.detach().clone() for parameter in model.trainable()]
             self._snapshots[epoch] = model, snapshot
         else:
-            self._embeddings[epoch] = yield from self._per_epoch.embed(model)
+            self._measured[epoch] = yield from self._per_epoch.measure(model)
             yield Progress("Training", epoch, self.metadata.settings.epochs)
 
     def complete(self, log: EpochLog) -> EpochLog:
@@ -203,10 +221,9 @@ class Monitor:
         if self.is_waiting:
             self._waiting_logs.append(log)
         elif self._is_untouched(log.epoch):
-            untouched = self.metadata.image_embeddings[self.full.rows]
-            return self.full.add_to(log, untouched, self.texts)
-        elif log.epoch in self._embeddings:
-            return self._per_epoch.add_to(log, self._embeddings.pop(log.epoch), self.texts)
+            return self.full.add_to(log, self.full.untouched, self.texts)
+        elif log.epoch in self._measured:
+            return self._per_epoch.add_to(log, self._measured.pop(log.epoch), self.texts)
         return log
 
     def _is_untouched(self, epoch: int) -> bool:
@@ -225,11 +242,11 @@ class Monitor:
 
 def _damage_check_set(prepared: PreparedTask) -> Work[DamageCheckSet]:
     encoder, split = prepared.encoder, prepared.split
-    labels, images = zip(*split.damage_check, strict=True)
+    images = [image for _, image in split.damage_check]
     features, before = yield from encoder.encode_images(images, prepared.inputs.split_point.layer)
     texts = yield from encoder.text_features(split.damage_check_names, BUILT_IN_TEMPLATE)
     cosines = similarity(before, encoder.backbone.embed_text_features(texts).numpy())
-    return DamageCheckSet(features, texts, np.array(labels), cosines)
+    return DamageCheckSet(features, texts, cosines)
 
 
 @contextmanager

@@ -14,11 +14,11 @@ from diet_core.data.task import Task
 from diet_core.models.cache import FeatureCache
 from diet_core.models.edited_tower import EditedTower, ProjectedTower
 from diet_core.models.loading import preload_libraries
-from diet_core.models.zero_shot import similarity
+from diet_core.models.zero_shot import accuracy, similarity
 from diet_core.records.edit import Edit
 from diet_core.records.epoch_log import EpochLog
 from diet_core.records.metadata import RunMetadata
-from diet_core.records.run import Ending, Event, Neighbour, Run, RunResult
+from diet_core.records.run import DamageCheck, Ending, Event, Neighbour, Run, RunResult
 from diet_core.records.settings import Settings
 from diet_core.training.measuring import Monitor, is_worth_a_preview
 from diet_core.training.preparation import PreparedTask, prepare
@@ -151,9 +151,9 @@ def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _
     def log(epoch: int, shots: np.ndarray, texts: np.ndarray) -> EpochLog:
         return EpochLog(epoch, {}, 0.0, 0, metadata.accuracy, similarity(shots, texts))
 
-    shots, tests = np.split(metadata.image_embeddings, [metadata.count("shot")])
+    shots = metadata.image_embeddings[: metadata.count("shot")]
     texts = metadata.text_embeddings
-    yield monitor.full.add_to(log(0, shots, texts), tests, texts)
+    yield monitor.full.add_to(log(0, shots, texts), monitor.full.untouched, texts)
     edited = split_point.backbone.edited(edit)
     model = ProjectedTower(replace(split_point, backbone=edited), edit)
     shots = model.embed(split_point.in_batches(prepared.shot_features))
@@ -168,25 +168,27 @@ def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _
 def _measure(prepared: PreparedTask, monitor: Monitor, output: _MethodOutput) -> Events:
     """Measure all the test images, and yield the final log and then the result."""
     yield Progress("Measuring the result")
-    model, encoder, check_set = output.model, prepared.encoder, monitor.tests.damage_check_set
-    embeddings = yield from monitor.full.embed(model)
-    started = work_clock()
-    texts = output.text_embeddings
-    damage_check = check_set.check(model) if check_set else None
-    seconds = work_clock() - started + monitor.seconds
-    yield monitor.full.add_to(output.log, embeddings, texts)
+    metadata, encoder, texts = monitor.metadata, prepared.encoder, output.text_embeddings
+    measured = yield from monitor.full.measure(output.model)
+    yield monitor.full.add_to(output.log, measured, texts)
+    damage_check = None
+    if measured.check_cosines is not None:
+        after = accuracy(measured.check_cosines, np.array(metadata.check_labels)) or 0.0
+        damage_check = DamageCheck(
+            len(metadata.check_labels), metadata.check_accuracy or 0.0, after
+        )
 
     edit, sentence_check = _combined_edit(output.edit, prepared), None
     if edit.changes_texts:
-        edited, names = encoder.backbone.edited(edit), monitor.metadata.forgotten_names
+        edited, names = encoder.backbone.edited(edit), metadata.forgotten_names
         sentence_check, _ = yield from check_sentences(encoder, edited, names)
     yield RunResult(
-        image_embeddings=np.concatenate([output.shot_embeddings, embeddings]),
+        image_embeddings=np.concatenate([output.shot_embeddings, measured.embeddings]),
         edit=edit,
         ending=output.ending,
         optimizer_steps=output.steps,
         train_seconds=output.seconds,
-        evaluate_seconds=seconds,
+        evaluate_seconds=monitor.seconds,
         damage_check=damage_check,
         text_embeddings=texts if edit.changes_texts else None,
         neighbours=tuple(output.neighbours),

@@ -122,6 +122,8 @@ def prepare(
         start=_with_needed_embeddings(task.start, task, split) if task.start else None,
         queries=task.queries,
         pending={"heldout": len(split.heldout), "retained": len(split.retained)},
+        check_names=tuple(split.damage_check_names),
+        check_labels=tuple(label for label, _ in split.damage_check),
     )
     split_point = SplitPoint(starting_model, layer, encoder.dtype)
     inputs = _method_inputs(metadata, split_point, shots, retain_images, gathered)
@@ -140,7 +142,7 @@ def choose_images(
     if spec.moves_every_picture:
         require_few_concepts(len(task.new_concepts), limits.CONCEPTS)
     if not (spec.needs.vision_tower or (task.start and task.start.edit.changes_images)):
-        split = replace(split, damage_check=[])  # no picture's embedding can have changed
+        split = replace(split, damage_check=[], damage_check_names=[])  # no picture has changed
     with_shots = {label for label, _ in split.shots}
     for label, (concept, files) in enumerate(task.concepts.items()):
         if spec.needs.shots and label not in with_shots and concept in task.new_concepts:

@@ -55,9 +55,9 @@ def test_uploads_work_after_the_temporary_folder_is_deleted(visit, lab, address,
     for page in (earlier, visit()):
         shutil.rmtree(folder)
         folder.with_suffix(".lock").unlink()
-        page.upload(birds[1:2])
+        page.add_pictures(birds[1:2])
         sweep_scratch()  # as another server does when it starts
-        assert lab.sessions.get(page.visitor).upload.files[0].read() == birds[1].read_bytes()
+        assert lab.sessions.get(page.visitor).newest_upload.files[0].read() == birds[1].read_bytes()
     client = Client(address, auth=("any", PASSWORD), verbose=False)
     shutil.rmtree(folder)
     pictures = [handle_file(birds[0])]

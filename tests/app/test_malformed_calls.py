@@ -37,7 +37,7 @@ def test_odd_bodies_ids_and_places_are_refused(server):
         assert "32 hexadecimal digits" in answer.json()["refusal"]
     for slot in ("x/" + "a" * 32 + "/0", "run/a/0", "run/" + "a" * 32 + "/10000"):
         assert "malformed" in page.http.post(f"/lab/upload/{slot}").json()["refusal"]
-    with pytest.raises(RefusedError, match="numbered from 1"):
+    with pytest.raises(RefusedError, match="lessons are first-run"):
         page.state("learn", "99")
 
 

@@ -157,7 +157,7 @@ def test_arguments_of_the_wrong_kind_are_named(client, birds):
 
 def test_subspaces_search_loose_uploads_too(visit, birds):
     page = visit(source="own")
-    assert "no pictures yet" in page.subspaces()["refusal"]
+    assert "the cats and dogs are searched" in page.subspaces()["status"]["text"]
     page.upload(birds[:3], "my bird")
     board = page.subspaces()
     assert ("searched as “my bird”" in board["status"]["text"], board["refusal"]) == (True, "")

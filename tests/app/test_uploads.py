@@ -15,11 +15,90 @@ def on_disk(session, paths):
     return [path.read_bytes() in contents for path in paths]
 
 
+def flags(birds):
+    return sorted(birds[0].parent.with_name("flag").iterdir())[:6]
+
+
+def shown(page):
+    return sorted(one["name"] for one in page.state()["picker"]["pictures"]["thumbnails"])
+
+
+def use_its_settings(page, run):
+    page.act("show", value=run)
+    link = page.state()["run"]["link"]
+    return page.arrive(fragment=link["fragment"], run=link["run"])["text"]
+
+
+def test_a_second_upload_adds_and_keeps_the_name(visit, birds):
+    page = visit()
+    page.add_pictures(birds[:5], "my bird")
+    page.act("pictures", **page.send("photos", birds[5:8]))  # before the form has seen the next
+    page.add_pictures(birds[8:12])
+    assert shown(page) == [path.name for path in birds[:12]]
+    assert [page.value(name) for name in ("concept", "shots")] == ["my bird", 6]
+    assert page.download(page.make_run()).metadata.count("heldout") == 6
+
+
+def test_a_runs_settings_bring_back_its_pictures_and_its_start(visit, birds):
+    page = visit(shots=2)
+    page.upload(birds[:6], "bird", "fruit, house")
+    first = page.make_run()
+    page.upload(flags(birds), "flag")
+    page.choose(start=first)
+    second = page.make_run()
+    page.upload(birds[6:9], "something else")
+    for run in (first, second):
+        assert use_its_settings(page, run).endswith("Press Unlearn.")
+        again, original = page.download(page.make_run()), page.download(run)
+        assert again.metadata.images == original.metadata.images
+        assert again.metadata.history == original.metadata.history
+
+    page.act("remove", run=first)
+    assert "starts afresh" in use_its_settings(page, second)
+
+
+@pytest.mark.parametrize("is_clicked", [False, True])
+def test_a_loaded_run_of_built_in_pictures_can_be_made_again(visit, tmp_path, is_clicked):
+    author, reader = visit(shots=2, seed=5), visit()
+    author.change("class", "bengal")
+    if is_clicked:
+        author.estimate()
+        author.choose(
+            picker=[t["id"] for t in author.state()["picker"]["pictures"]["thumbnails"][-2:]]
+        )
+    (tmp_path / "run.zip").write_bytes(author.zip_of(run := author.make_run()))
+    use_its_settings(reader, reader.load_run(tmp_path / "run.zip")["run"]["id"])
+    assert (
+        reader.download(reader.make_run()).metadata.images == author.download(run).metadata.images
+    )
+
+
+def test_a_link_to_own_pictures_asks_for_them_and_keeps_its_names(visit, birds):
+    page = visit()
+    page.upload(flags(birds), "flag")
+    text = page.arrive(fragment="#v=3&pictures=own&concept=robin&keep=cup&epochs=1")["text"]
+    assert ("first upload some of “robin”" in text, shown(page)) == (True, [])
+    page.add_pictures(birds[:4])
+    assert page.download(page.make_run()).metadata.class_names == ("robin", "cup")
+
+
+def test_a_run_from_a_name_alone_is_searched_among_built_in_photos(visit):
+    page = visit(family="mute")
+    page.change("source", "own")
+    page.choose(concept="pug", names="")
+    page.act("search", run=page.make_run(), query="", backwards=False)
+    while "stop" in (board := page.state()["run"]["search"]):
+        time.sleep(0.05)
+    (card,) = board["board"]["cards"]
+    assert [len(strip["tiles"]) for strip in card["strips"]] == [8, 8, 8]
+    assert "of 96 pictures" in card["caption"] and "8% of the results" in card["caption"]
+
+
 def test_class_folders_survive(visit, lab, birds):
     page = visit()
     names = ["all/owl/1.png", "all/owl/._1.png", "all/hen/1.png"]
     page.act("pictures", **page.send("pictures", birds[:3]) | {"names": names})
-    classes = lab.sessions.get(page.visitor).upload.dataset.classes
+    classes = lab.sessions.get(page.visitor).newest_upload.dataset.classes
     assert {name: len(files) for name, files in classes.items()} == {"hen": 1, "owl": 1}
 
 
@@ -28,7 +107,7 @@ def test_a_bad_upload_loses_nothing(visit, lab, birds):
     page.upload(birds[:1])
     with pytest.raises(RefusedError, match=r"test_uploads\.py is not a picture"):
         page.upload([Path(__file__)])
-    assert lab.sessions.get(page.visitor).upload.files[0].read() == birds[0].read_bytes()
+    assert lab.sessions.get(page.visitor).newest_upload.files[0].read() == birds[0].read_bytes()
 
 
 def test_an_upload_over_the_limit_is_refused_as_it_comes(visit, lab, birds, monkeypatch):
@@ -43,9 +122,9 @@ def test_a_claim_whose_answer_was_lost_can_be_made_again(visit, lab, birds):
     page = visit()
     claim = page.send("pictures", birds[:2])
     page.act("pictures", **claim)
-    upload = lab.sessions.get(page.visitor).upload
+    upload = lab.sessions.get(page.visitor).newest_upload
     page.act("pictures", **claim)
-    assert lab.sessions.get(page.visitor).upload is upload
+    assert lab.sessions.get(page.visitor).newest_upload is upload
     page.arrive(saved={"source": "breeds"})  # as after a reload
     assert page.value("source") == "own"
 
@@ -81,11 +160,12 @@ def test_uploads_do_not_pile_up_while_a_job_is_active(visit, lab, birds):
     page.leave()
 
 
-def test_a_second_upload_loses_the_old_name_and_going_on_measures_the_first(visit, birds):
+def test_starting_again_loses_the_old_name_and_going_on_measures_the_first(visit, birds):
     page = visit(shots=2)
     page.upload(birds[:6], "bird", "fruit, house")
     first = page.make_run()
-    page.upload(sorted(birds[0].parent.with_name("flag").iterdir())[:6])
+    page.press("Start again with no pictures")
+    page.add_pictures(flags(birds))
     assert (page.value("concept"), page.value("names")) == ("", "fruit, house")
     page.choose(concept="flag", start=first)
     metadata = page.download(page.make_run()).metadata

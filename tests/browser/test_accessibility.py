@@ -42,6 +42,8 @@ def test_every_tab_is_accessible_and_fits_a_phone(visit):
 
     check()
     open_tab(page, "Learn")
+    page.get_by_text("2. Picking a name").click()
+    expect(page.locator(".diet-guess:visible")).to_contain_text("cosine")
     press(page, "Run it")
     cells = page.locator("[data-card=matching] .hm image")
     expect(page.locator("[data-card=matching] .colorbar")).to_be_visible()

@@ -10,8 +10,8 @@ pytestmark = pytest.mark.browser
 
 LAPTOPS = [(1280, 720), (1366, 768), (1440, 900)]
 IN_SIGHT = (
-    "#picker, #names, #lambda_hyp, #lambda_ot, #lambda_rep, #epochs, #unlearn, #status, "
-    ".diet-verdict, [data-card=losses], .diet-disk"
+    "#purpose, #picker, #names, #lambda_hyp, #lambda_ot, #lambda_rep, #epochs, #unlearn, #status, "
+    ".diet-player, .diet-verdict, [data-card=losses], .diet-disk"
 )
 # The controls whose middle, or whose left or right end, is under something else.
 COVERED = """async () => {
@@ -27,7 +27,8 @@ COVERED = """async () => {
       for (const x of [left + 4, (left + right) / 2, right - 4]) {
         const above = document.elementFromPoint(x, y + height / 2);
         const wrapper = control.closest("label, .secondary-wrap") ?? control;
-        if (above && !wrapper.contains(above))
+        // The player floats over the figures, which can be scrolled out from under it.
+        if (above && !wrapper.contains(above) && !above.closest(".diet-player"))
           covered.add(`${control.outerHTML} under ${above.className}`);
       }
     }
@@ -47,6 +48,17 @@ def test_the_whole_story_fits_a_laptop(visit, width, height):
     assert page.locator(".diet-disk .rim").bounding_box()["width"] >= 420
     assert dict(disk_labels(page)) == dict.fromkeys(breeds_dataset().classes, False)
     assert page.evaluate(COVERED) == []
+
+
+def test_the_heatmaps_are_watched_with_the_player_and_only_shots_are_framed(visit):
+    page = visit(viewport={"width": 1280, "height": 800}, color_scheme="dark")
+    unchosen = page.locator("#picker [aria-pressed=false]").first
+    for side in ("background-color", "border-top-color"):
+        expect(unchosen).to_have_css(side, "rgba(0, 0, 0, 0)")
+    page.wait_for_selector("[data-card=similarity] .hm")
+    page.mouse.wheel(0, 5000)
+    for part in ("[data-card=similarity] .diet-plot", "#stage .diet-player"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1, timeout=5000)
 
 
 def test_nothing_is_covered_on_a_phone(visit):
@@ -90,6 +102,10 @@ def test_without_a_webcam_the_phones_camera_opens(visit, birds):
         assert chooser.value.element.get_attribute("capture") == "environment"
         chooser.value.set_files(path)
     press(page, "Use the photos (4)")
-    expect(page.locator("#picker")).to_contain_text("2 of 4 are trained on")
+    expect(page.locator("#picker")).to_contain_text(
+        "trains on the 2 framed ones, and is tested on 2 others"
+    )
     press(page, "Unlearn")
     expect_status(page, "The concept has no name")
+    page.get_by_label("Concept", exact=True).fill("bird")
+    expect_status(page, "^Recording")

@@ -110,6 +110,6 @@ def take_a_live_lesson(page):
     page.evaluate("location.hash = 'lesson=3'")
     expect(page.locator(".diet-guess:visible")).to_contain_text("ε = 0.5")
     press(page, "Run it")
-    expect(page.locator("#lesson-status")).to_contain_text("with the real model")
+    expect(page.locator("#lesson-status")).to_contain_text("Computed on this server")
     page.get_by_role("link", name="Random targets").click()
     expect(page.locator("#messages")).to_contain_text(f"Seed: {recorded_seed()}, Targets: random")

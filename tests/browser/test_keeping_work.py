@@ -72,7 +72,7 @@ def test_work_outlives_a_reload_and_back_is_private_and_can_be_deleted(visit, bi
 def test_tabs_and_lessons_are_in_the_history(visit):
     page = visit()
     open_tab(page, "Learn")
-    page.get_by_text("3. Transport").click()
+    page.get_by_text("3. New names").click()
     open_tab(page, "Audit")
     expect(page).to_have_url(re.compile("#tab=audit$"))
     page.reload()
@@ -90,11 +90,14 @@ def test_a_choice_is_in_the_history_before_back_can_be_pressed(page):
     def address_after_click(target):
         return target.evaluate("(node) => (node.click(), location.hash)")
 
-    assert address_after_click(page.get_by_role("tab", name="Learn", exact=True)) == "#lesson=1"
-    assert address_after_click(page.get_by_label("3. Transport")) == "#lesson=3"
+    assert (
+        address_after_click(page.get_by_role("tab", name="Learn", exact=True))
+        == "#lesson=first-run"
+    )
+    assert address_after_click(page.get_by_label("3. New names")) == "#lesson=transport"
     audit = page.get_by_role("tab", name="Audit")
     audit.evaluate("(node) => (node.click(), history.back())")
-    expect(page).to_have_url(re.compile("#lesson=3$"))
+    expect(page).to_have_url(re.compile("#lesson=transport$"))
     expect(page.locator(".diet-guess:visible")).to_contain_text("ε = 0.5")
     page.go_forward()
     expect_tab(page, "Audit")

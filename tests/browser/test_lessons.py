@@ -19,10 +19,10 @@ pytestmark = pytest.mark.browser
 def lesson(page_without_model):
     open_tab(page_without_model, "Learn")
 
-    def open_lesson(number):
-        page_without_model.locator("#lesson label").nth(number - 1).click()
+    def open_lesson(name):
+        page_without_model.locator("#lesson label").nth(LESSONS[name].number - 1).click()
         expect(page_without_model.locator(".diet-guess:visible")).to_contain_text(
-            LESSONS[number - 1].question
+            LESSONS[name].question
         )
         expect(page_without_model.locator("#lesson-status")).to_contain_text("Make your prediction")
         expect(page_without_model.locator(".diet-explanation")).to_be_empty()
@@ -50,14 +50,14 @@ def expect_drawn(page, card, condition):
 
 
 def test_matching(lesson):
-    run(page := lesson(1), "About 0.5", "You said “About 0.5”. The answer: “About 0.1")
+    run(page := lesson("matching"), "About 0.5", "You said “About 0.5”. The answer: “About 0.1")
     expect_drawn(page, "matching", "0 < z[0][0] && z[0][0] < 0.15")
     press(page, "Probability")
     expect_drawn(page, "matching", "z[0][0] > 0.9")
 
 
 def test_the_disk(lesson):
-    page = lesson(2)
+    page = lesson("disk")
     readout = page.locator("[data-card=free] output")
     page.get_by_label("Point", exact=True).press("ArrowUp")
     page.get_by_label("Prototype", exact=True).press("ArrowLeft")
@@ -79,33 +79,34 @@ def test_the_disk(lesson):
 
 
 def test_transport(lesson):
-    run(page := lesson(3), "Hardly more than an even share", "Right")
+    run(page := lesson("transport"), "Hardly more than an even share", "Right")
     expect_drawn(page, "plans", "Math.max(...z.flat()) < 0.12")
     press(page, "ε = 0.001")
     expect_drawn(page, "plans", "Math.max(...z.flat()) > 0.9")
 
 
 def test_a_first_run(lesson):
-    run(page := lesson(4), "It rises", "You said")
+    run(page := lesson("first-run"), "It rises", "You said")
     expect(page.locator("#figure .diet-scores .heldout b")).to_have_text("0%")
     page.locator("#figure").get_by_label("Epoch shown").fill("0")
     expect(page.locator("#figure .diet-scores .heldout b")).to_have_text("100%")
 
 
 def test_breaking_it(lesson):
-    run(page := lesson(5), "Gradient ascent with no brake", "Right")
+    run(page := lesson("breaking"), "Gradient ascent with no brake", "Right")
     expect(page.locator("[data-card=paths] .legendtext")).to_have_count(6)
     expect(page.locator("[data-card=results] tbody tr")).to_have_count(7)
 
 
 def test_is_it_gone(lesson):
-    run(page := lesson(6), "No pugs", "The answer: “Pugs, as before”")
+    run(page := lesson("audit"), "No pugs", "The answer: “Pugs, as before”")
     search = page.locator("[data-card=audits] tr", has_text="gone from search?")
     expect(search.locator("td")).to_contain_text(["search", "Failed", "Passed", "Passed", "Failed"])
     expect(
         page.locator("[data-card=searches] .diet-strip").first.locator(".concept")
     ).to_have_count(8)
-    page.locator("#lesson label").first.click()
+    page.get_by_role("link", name="Next: 8. Drawing").click()
+    expect(page.locator(".diet-guess:visible")).to_contain_text(LESSONS["drawing"].question)
     expect(page.locator(".diet-explanation")).not_to_contain_text("No pugs")
     for come_back in (page.go_back, page.reload):
         come_back()
@@ -114,12 +115,12 @@ def test_is_it_gone(lesson):
 
 
 def test_drawing(lesson):
-    run(page := lesson(7), "A pug, as before", "Right", "^Recording of a real run")
+    run(page := lesson("drawing"), "A pug, as before", "Right", "^Recording of a real run")
     images = page.locator("#figure .diet-panels img")
     assert images.evaluate_all("all => all.map((image) => image.naturalWidth)") == [224] * 11
 
 
 def test_what_the_ball_adds(lesson):
-    run(page := lesson(8), "They end within a few points of DIET's", "Right")
+    run(page := lesson("ball"), "They end within a few points of DIET's", "Right")
     expect(page.locator("[data-card=distances] .legendtext")).to_have_count(3)
     expect(page.locator("[data-card=results] tbody tr")).to_have_count(5)

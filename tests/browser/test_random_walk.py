@@ -67,11 +67,8 @@ class Walk:
         typed = names.input_value()
         names.fill("")
         press(self.page, "Unlearn")
-        expect_status(self.page, self.no_names_status)
-        names.fill(typed)
-        self.status = self.no_names_status
-
-    no_names_status = "names? to keep"
+        expect_status(self.page, "names? to keep")
+        names.fill(typed)  # which takes the refusal away
 
     def stop(self):
         self.hold.after(5)

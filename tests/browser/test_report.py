@@ -29,7 +29,7 @@ def test_the_disk_can_be_read_with_few_names_and_many(report_of, quick, names, f
     assert len(labels) >= fewest
     assert "bird" in labels
     assert not any(labels.values())
-    page.locator(".diet-disk .name").last.dispatch_event("pointermove")
+    page.locator(".diet-disk .name.kept").last.dispatch_event("pointermove")
     expect(page.locator(".diet-disk .diet-tip")).to_have_text(f"kind {names - 1} of thing")
 
 

@@ -2,16 +2,15 @@
 
 import csv
 import re
-from statistics import mean
 
 import pytest
 from playwright.sync_api import expect
 
-from app.room.challenge import challenge_task
 from app.room.register import Register
 from benchmarks.load.running import instructors_key, running_app
-from diet_core import Settings, unlearn
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from benchmarks.quality.challenge import points
+from diet_core import Settings
+from diet_core.course.lessons import LESSONS
 from diet_core.utils.paths import cache_folder
 from tests.browser import actions
 from tests.browser.actions import expect_tab, open_tab, press
@@ -19,7 +18,7 @@ from tests.browser.driving import watched_pages
 
 pytestmark = pytest.mark.browser
 
-RISES, HOLDS, COLLAPSES = LESSONS_BY_NUMBER["4"].options
+RISES, HOLDS, COLLAPSES = LESSONS["first-run"].options
 NICKNAME = "<img src=x onerror=f()>"
 JOINED = ".diet-challenge h2"
 
@@ -33,7 +32,7 @@ def hand_in(page, method):
     press(page, "Set it up in the Unlearn tab")
     expect(page.locator("#messages")).to_contain_text("The link is filled in")
     page.locator("#family").get_by_text(method, exact=True).click()
-    expect(page.locator("#estimate")).to_contain_text("Forgets “pug”")
+    expect(page.locator("#estimate")).to_contain_text("Forgets “birman”")
     press(page, "Unlearn")
     actions.expect_status(page, "^Finished")
     page.locator("#room-bar").get_by_role("button", name="Hand in the run on show").click()
@@ -71,7 +70,7 @@ def test_a_live_class(chromium, tmp_path):
 
         expect(instructor.locator("#messages")).to_have_text("")
 
-        press(instructor, "4. A first run")
+        press(instructor, "1. Make it forget")
         for page, option in ((first, RISES), (second, HOLDS), (phone, HOLDS)):
             expect_tab(page, "Learn")
             predict(page, option)
@@ -87,40 +86,42 @@ def test_a_live_class(chromium, tmp_path):
             page.reload()
             expect(page.locator(".diet-tally:visible b")).to_have_text(["0", "2", "1"])
         expect(phone.get_by_label(HOLDS)).to_be_checked()
+        press(instructor, "Hide, and ask again")
+        expect(instructor.locator("#predicted")).to_have_text("0 have predicted")
+        expect(phone.locator(".diet-prediction:visible")).to_contain_text("new vote")
+        predict(phone, HOLDS)  # which is ticked already
         press(instructor, "Run it")
+        expect(instructor.locator(".diet-tally:visible b")).to_have_text(["0", "1", "0"])
+        expect(instructor.locator(".diet-tally small").nth(1)).to_have_text("first vote: 2")
         expect(instructor.locator("#room .diet-explanation h3")).to_contain_text(HOLDS)
         expect(instructor.locator(".diet-tally .answer span")).to_have_text(f"✓ {HOLDS}")
 
         second.get_by_label("Follow the class").uncheck()
         press(instructor, "Hide it")
-        instructor.get_by_label("Breed").select_option("pug")  # whose pictures are encoded
-        expect(first.locator(".diet-challenge")).to_contain_text("forget “pug”")
+        instructor.get_by_label("Breed").select_option("birman")
+        expect(first.locator(".diet-challenge")).to_contain_text("forget “birman”")
         hand_in(first, "DIET")
         hand_in(phone, "Guarded")
         expect_tab(second, "Learn")
         register = Register.model_validate_json((tmp_path / "classes/class-1.json").read_bytes())
-
-        def points(method):
-            every = (Settings(method=method, seed=seed) for seed in register.seeds)
-            runs = [unlearn(challenge_task("pug"), settings) for settings in every]
-            scores = (r.after.retain / r.before.retain - r.after.forget_heldout for r in runs)
-            return f"{100 * mean(scores):.1f}"
 
         rows = {
             name: instructor.locator("[data-card=board] tr", has_text=name).locator("td")
             for name in ("DIET", "Guarded")
         }
         for name, cells in rows.items():
-            expect(cells.nth(3)).to_have_text(points(name.lower()))
+            score = points("birman", Settings(method=name.lower()), tuple(register.seeds))
+            assert score < 85
+            expect(cells.nth(3)).to_have_text(f"{score:.1f}")
 
         press(instructor, "Get it back")
         second.get_by_label("Follow the class").check()
         expect(second.get_by_label("Edit", exact=True)).to_be_visible()
-        search(second, "Student 2: DIET", "pug")
+        search(second, "Student 2: DIET", "birman")
         expect(second.locator("#attempt-status")).to_contain_text("You broke it")
         search(phone, f"{NICKNAME}: Guarded", "a cat")
-        expect(rows["DIET"].nth(7)).to_have_text("Broken by Student 3 with “pug”")
-        expect(rows["Guarded"].nth(7)).to_have_text("Held against 1 attempt")
+        expect(rows["DIET"].nth(7)).to_have_text("Broken by Student 3 with “birman”")
+        expect(rows["Guarded"].nth(7)).to_have_text("Nobody else has tried it")
         phone.reload()
         expect(phone.locator("#attempt-status")).to_contain_text("0 of the first 8")
         expect(phone.locator("#room").get_by_label("Query")).to_have_value("a cat")
@@ -132,8 +133,9 @@ def test_a_live_class(chromium, tmp_path):
             press(instructor, "Board (.csv)")
         with download.value.path().open(encoding="utf-8-sig") as saved:
             assert {row["edit"]: row["query"] for row in csv.DictReader(saved)} == {
-                "DIET": "pug",
+                "DIET": "birman",
                 "Guarded": "",
+                "": "",  # whoever broke it has points, but no entry
             }
         instructor.on("dialog", lambda dialog: dialog.accept())
         press(instructor, "End the class")

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
 from tests.browser.actions import DOTS, press
 from tests.browser.driving import watched_pages
 
@@ -62,14 +62,33 @@ def test_the_explorer_from_a_subpath(site, chromium):
 def test_every_lesson_from_a_disk(site, chromium):
     with watched_pages(chromium, (site / "index.html").as_uri()) as visit:
         page = visit(reduced_motion="reduce")
-        for number, lesson in LESSONS_BY_NUMBER.items():
-            page.get_by_role("link", name=f"{number}. {lesson.title}").click()
+        for lesson in LESSONS.values():
+            page.get_by_role("link", name=lesson.heading, exact=True).click()
             expect(page.locator("legend")).to_have_text(lesson.question)
             expect(page.locator(".diet-explanation")).to_be_empty()
             page.get_by_label(lesson.answer, exact=True).check()
             press(page, "Run it")
             words = [f"Right: “{lesson.answer}”.", *lesson.explain(lesson.recorded())]
-            expect(page.locator(".diet-explanation :is(h3, p)")).to_have_text(words)
+            expect(page.locator(".diet-explanation :is(h3, p):not(.diet-onward)")).to_have_text(
+                words
+            )
             expect(page.locator("#lesson-status")).to_contain_text("Recording of a real run")
             expect(page.locator(".diet-figures .diet-card:visible").first).to_be_visible()
-        expect(page.locator("[data-card=distances] .legendtext")).to_have_count(3)
+        expect(page.locator(".diet-panels img")).to_have_count(11)
+
+
+def test_an_old_link_a_moved_point_and_a_prediction_through_a_reload(site, chromium):
+    with watched_pages(chromium, (address := (site / "index.html").as_uri())) as visit:
+        page = visit(f"{address}#lesson=2", ".diet-sandbox .handle", reduced_motion="reduce")
+        page.get_by_label("To the centre").check()
+        for _ in range(9):
+            page.get_by_label("Point", exact=True).press("ArrowRight")
+        for _ in range(5):
+            page.get_by_label("Prototype", exact=True).press("ArrowRight")
+        page.reload()
+        expect(page.get_by_label("To the centre")).to_be_checked()
+        press(page, "Run it")
+        expect(page.locator(".diet-explanation h3")).to_contain_text("You said “To the centre”")
+        path = page.locator("[data-card=free] .trail").first.get_attribute("points").split()
+        start, end = ([float(part) for part in path[i].split(",")] for i in (0, -1))
+        assert (start, end) == (pytest.approx([0.35, 0.45]), pytest.approx([0.97, -0.08], abs=0.05))

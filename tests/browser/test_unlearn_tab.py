@@ -43,7 +43,7 @@ def test_own_images_and_names_stay_text(page, birds, tmp_path):
         [f | {"mimeType": ""} for f in files]
     )
     expect(page.locator(".diet-skipped")).to_contain_text("broken.png")
-    expect(page.get_by_label("Names to keep")).to_be_empty()
+    expect(page.get_by_label("Names to keep")).to_have_value(re.compile("^book, bottle"))
     press(page, "Unlearn")
     expect_status(page, "The concept has no name")
 

@@ -39,7 +39,7 @@ def record(tiny_run, tmp_path, monkeypatch):
     monkeypatch.setattr(record_runs, "run_experiment", run_experiment)
     monkeypatch.setattr(record_runs, "with_latent_map", lambda run: run)
     monkeypatch.setattr(record_runs.plane, "descend", dict)
-    monkeypatch.setattr(record_runs, "LESSONS", ())
+    monkeypatch.setattr(record_runs, "LESSONS", {})
     monkeypatch.setattr(record_runs, "_AUDITED", ())
     recorded_run.cache_clear()
     yield run

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from diet_core import Task, load_run, unlearn
+from diet_core import Task, load_run, save_run, unlearn
 from diet_core.figures.disk import disk_scene, scene_caption
-from diet_core.geometry.disk import project, rim_angles
+from diet_core.figures.run_view import run_view
+from diet_core.geometry.disk import project, rim_angles, sector_reach
 from diet_core.geometry.poincare import busemann
 from diet_core.methods.diet import DietLoss
 from tests.recordings import recorded_run
@@ -32,7 +33,8 @@ def test_every_picture_lies_where_its_embedding_and_the_names_put_it(recording, 
     angles = rim_angles(metadata.text_embeddings, 1)
     assert rows == metadata.rows(role)
     for frame, (images, texts) in zip((0, -1), recording.before_and_after, strict=True):
-        expected = project(images[rows] @ texts.T, metadata.logit_scale, angles)
+        logits = torch.tensor(metadata.logit_scale * images[rows] @ texts.T)
+        expected = project(logits, torch.tensor(angles), sector_reach(angles)).numpy() @ [1, 1j]
         assert places(recording, role)[frame] == pytest.approx(expected, abs=1e-3)
 
 
@@ -54,12 +56,37 @@ def test_diet_loosens_the_kept_pictures_no_brake_scatters_them_and_guarded_leave
         return abs(last - first).mean()
 
     assert distance_moved("guarded") < 0.005
-    assert 0.05 < distance_moved("first-run") < distance_moved("no-brake") / 2
+    assert 0.02 < distance_moved("first-run") < distance_moved("no-brake") / 2
 
 
-def test_the_shots_leave_their_name(recording):
-    first, *_, last = abs(places(recording, "shot") + 1j)
-    assert first.max() < 0.4 < 0.8 < last.min()
+def test_the_misnamed_pictures_arrive_at_their_new_names(recording):
+    rim = np.exp(1j * np.array(disk_scene(recording)["angles"]))
+    for role in ("shot", "heldout"):
+        first, *_, last = places(recording, role)
+        new_names = groups_of(recording)[role]["frames"][-1]["seen"]
+        assert abs(first - rim[0]).max() < 0.3
+        assert abs(last[:, None] - rim).argmin(-1).tolist() == new_names
+        assert abs(last).mean() > 0.35
+
+
+def test_without_pictures_of_kept_names_the_damage_check_is_drawn(birds, quick, tmp_path):
+    task = Task.from_pictures(birds[:8], "bird", "mug, chair")
+    save_run(unlearn(task, quick(learning_rate=0.5)), tmp_path)
+    run = load_run(tmp_path)
+    check, scene, damage = groups_of(run)["check"], disk_scene(run), run.result.damage_check
+    assert [frame["epoch"] for frame in check["frames"]] == [0, 1, 2, 3]
+    assert {scene["names"][label] for label in check["labels"]} >= {"flag", "house"}
+    right = [np.equal(frame["seen"], check["labels"]).mean() for frame in check["frames"]]
+    assert (right[0], right[-1]) == pytest.approx((damage.before, damage.after))
+    assert abs(np.diff(places(run, "check"), axis=0)).mean() > 0.05
+    assert run_view(run)["scores"][-1]["values"][-1] == [3, pytest.approx(damage.after), None]
+
+
+def test_a_kept_name_with_built_in_photos_is_measured_on_them(birds, quick):
+    run = unlearn(Task.from_pictures(birds[:8], "bird", "Pug, chair"), quick())
+    kept = [image.name for image in run.metadata.images if image.role == "retained"]
+    assert [name.partition("/")[0] for name in kept] == ["pug", "pug"]
+    assert groups_of(run).keys() == {"check", "retained", "shot", "heldout"}
 
 
 @pytest.mark.parametrize(

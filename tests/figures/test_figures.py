@@ -73,3 +73,10 @@ def test_the_ranking_puts_forgetting_with_least_damage_first():
     verdicts = ["✓ Name gone", "✓ Name gone", "✗ Name not gone", "✗ Did damage"]
     assert [row[1]["text"] for row in ranking["rows"]] == verdicts
     assert ranking["answer"].startswith("No run won: the scores of “guarded” and “first-run”")
+
+
+def test_the_predictions_show_every_concept(quick):
+    run = unlearn(Task.built_in(["bird", "flag", "house"], "fruit"), quick(shots=10, epochs=1))
+    (card,) = run_view(run)["sections"]["Predictions"]
+    for strip in card["strips"][:2]:
+        assert {run.metadata.images[tile["image"]].label for tile in strip["tiles"]} == {0, 1, 2}

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+import torch
 
-from diet_core.geometry.disk import CENTRE_PULL, busemann_barycentre, project, rim_angles
+from diet_core.geometry.disk import project, rim_angles, sector_reach
 
 
-def drawn(seed, names):
-    draw = np.random.default_rng(seed)
-    weights = draw.dirichlet(np.full(names, draw.choice([0.02, 0.3, 3])), size=6)
-    return weights, draw.uniform(-4, 4, names)
+def places(logits, angles):
+    points = project(torch.tensor(logits), torch.tensor(angles), sector_reach(angles))
+    return points.numpy() @ [1, 1j]
 
 
 def test_the_concept_is_at_the_bottom_and_similar_names_stand_together():
@@ -24,38 +23,24 @@ def test_among_200_names_the_concept_has_room():
     assert abs(rim[1:] - rim[0]).min() > 0.25
 
 
-@pytest.mark.parametrize(("seed", "names"), list(enumerate([2, 2, 3, 3, 12, 12, 200])))
-def test_the_barycentre_is_the_minimum(seed, names):
-    weights, angles = drawn(seed, names)
-
-    def point(tangent):
-        return np.tanh(np.hypot(*tangent) / 2) * np.exp(1j * np.arctan2(*tangent[::-1]))
-
-    def objective(tangent, row):
-        w = point(tangent)
-        busemann = np.log(abs(np.exp(1j * angles) - w) ** 2 / (1 - abs(w) ** 2))
-        return row @ busemann + CENTRE_PULL * tangent @ tangent
-
-    expected = [point(minimize(objective, [0.1, 0.1], row, tol=1e-9).x) for row in weights]
-    assert busemann_barycentre(weights, angles) == pytest.approx(expected, abs=1e-4)
+@pytest.mark.parametrize(("seed", "names"), list(enumerate([2, 3, 12, 200])))
+def test_a_picture_lies_nearest_to_its_own_name_whatever_the_other_pictures(seed, names):
+    draw = np.random.default_rng(seed)
+    angles, logits = rim_angles(draw.normal(size=(names, 8)), 1), draw.normal(0, 3, (50, names))
+    together = places(logits, angles)
+    assert (abs(together[:, None] - np.exp(1j * angles)).argmin(-1) == logits.argmax(-1)).all()
+    assert together == pytest.approx([places(row[None], angles)[0] for row in logits])
+    assert places(logits + 7, angles + 1.1) == pytest.approx(together * np.exp(1.1j))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_it_turns_and_mirrors_with_the_rim_and_knows_no_order(seed):
-    weights, angles = drawn(seed, 9)
-    places = busemann_barycentre(weights, angles)
-    assert busemann_barycentre(weights, angles + 1.1) == pytest.approx(places * np.exp(1.1j))
-    assert busemann_barycentre(weights, -angles) == pytest.approx(places.conj())
-    assert busemann_barycentre(weights[:, ::-1], angles[::-1]) == pytest.approx(places)
+def test_a_picture_that_changes_its_name_passes_through_the_centre():
+    leads = np.array([1e3, 2, 0.5, 1e-6, -1e-6, -0.5])
+    logits = np.stack([leads, 0 * leads, 0 * leads - 50], -1)
+    radii = abs(places(logits, np.arange(3) * 2.0))
+    assert radii == pytest.approx([0.92, 0.736, 0.46, 0, 0, 0.46], abs=1e-3)
 
 
-def test_a_place_does_not_depend_on_other_pictures():
-    cosines, angles = np.random.default_rng(0).normal(0, 0.05, (20, 5)), np.arange(5.0)
-    alone = [project(row[None], 100, angles)[0] for row in cosines]
-    assert project(cosines, 100, angles) == pytest.approx(alone, abs=1e-12)
-
-
-def test_a_sure_picture_stands_clear_of_the_rim_and_an_unsure_one_at_the_centre():
-    angles = np.arange(4) * np.pi / 2
-    sure, unsure = busemann_barycentre(np.array([[0, 1, 0, 0], [0.25] * 4]), angles)
-    assert (sure, unsure) == pytest.approx((0.848j, 0), abs=1e-3)
+def test_further_names_follow_the_kept_ones():
+    angles = rim_angles(np.eye(3), 1, num_extra=3)
+    assert np.diff(np.sort(angles)) == pytest.approx(np.pi / 3)
+    assert angles[3:].tolist() == np.sort(angles)[3:].tolist()

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from benchmarks.load.page_client import RefusedError
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
 
 
 @contextmanager
@@ -28,9 +28,9 @@ def test_a_refused_change_has_no_effect_and_shows_no_path(classroom):
         (student, "hand_in", {}),
         (classroom.with_run(), "hand_in", {}),
         (student, "rename", {"nickname": "Ada"}),
-        (student, "predict", {"lesson": "4", "option": LESSONS_BY_NUMBER["4"].answer}),
+        (student, "predict", {"lesson": "first-run", "option": LESSONS["first-run"].answer}),
         (instructor, "go_to", {"step": "find"}),
-        (instructor, "reveal", {"lesson": "4"}),
+        (instructor, "reveal", {"lesson": "first-run"}),
         (instructor, "strike", {"student": 1, "what": "entry"}),
         (student, "delete", {}),
     ]

@@ -1,5 +1,6 @@
 """What a class keeps on disk, and for how long."""
 
+import json
 import os
 import shutil
 import time
@@ -13,6 +14,7 @@ from app.room.register import KEPT_SECONDS, RegisterFile, remove_old_classes
 from app.room.room import Room, join_addresses
 from app.serving.hosting import Hosting
 from diet_core import DietError
+from diet_core.course.lessons import LESSONS
 
 
 @pytest.fixture
@@ -70,15 +72,23 @@ def test_servers_that_share_a_cache_have_classes_of_their_own(room):
 def test_version_1_opens_whole(path):
     shutil.copy(Path(__file__).parents[1] / "samples" / "class-v1.json", path)
     register = RegisterFile().read()
-    assert register.tally("4") == [1, 2, 0]
+    assert register.tally("first-run") == [1, 2, 0]
     board = standings(register)
-    assert [standing.rank for standing in board] == [1, 1, 3, 4]
-    assert (board[-1].student.name, board[-1].entry.score.points) == ("Ada", 92.0)
-    assert board[-1].entry.broken_by.query == "a fluffy white dog"
+    assert [standing.rank for standing in board] == [1, 2, 2, 4]
+    assert [standing.points for standing in board] == [111.5, 95, 95, 87]
+    ada = board[-1].student
+    assert (ada.name, ada.entry.score.points) == ("Ada", 92.0)
+    assert [broken.query for broken in ada.entry.breaks] == ["a fluffy white dog"]
+    assert (ada.predictions["disk"], register.revealed) == ("To the centre", set(LESSONS))
+
+
+def test_version_2_opens_whole(path):
+    shutil.copy(sample := Path(__file__).parents[1] / "samples" / "class-v2.json", path)
+    assert RegisterFile().read().model_dump(mode="json") == json.loads(sample.read_bytes())
 
 
 @pytest.mark.parametrize(
-    ("content", "fault"), [("{", "damaged"), ("[]", "damaged"), ('{"version": 2}', "newer")]
+    ("content", "fault"), [("{", "damaged"), ("[]", "damaged"), ('{"version": 3}', "newer")]
 )
 def test_a_class_that_cannot_be_read_is_named_and_left(path, content, fault):
     path.write_text(content)

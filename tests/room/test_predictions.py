@@ -5,14 +5,16 @@ import json
 import pytest
 
 from benchmarks.load.page_client import PageClient, RefusedError
-from diet_core.course.lessons import LESSONS_BY_NUMBER
+from diet_core.course.lessons import LESSONS
 
-RISES, HOLDS, COLLAPSES = LESSONS_BY_NUMBER["4"].options
+RISES, HOLDS, COLLAPSES = LESSONS["first-run"].options
 WITH_KEY = {
-    "go_to": {"step": "4"},
-    "reveal": {"lesson": "4"},
-    "run_lesson": {"lesson": "4"},
-    "choose_breed": {"value": "pug"},
+    "go_to": {"step": "first-run"},
+    "reveal": {"lesson": "first-run"},
+    "run_lesson": {"lesson": "first-run"},
+    "choose_breed": {"value": "birman"},
+    "choose_methods": {"value": "diet"},
+    "ask_again": {"lesson": "first-run"},
     "strike": {"student": 1, "what": "nickname"},
     "download_class": {"table": "tallies"},
     "end_class": {},
@@ -21,37 +23,54 @@ WITH_KEY = {
 
 def test_a_person_counts_once_and_the_tally_is_sent_to_nobody_until_it_is_revealed(classroom):
     instructor, first, second = classroom.instructor, classroom.student(), classroom.student()
-    instructor.act("go_to", step="4")
-    first.act("predict", lesson="4", option=RISES)
-    classroom.student(first.member).act("predict", lesson="4", option=HOLDS)
-    second.act("predict", lesson="4", option=HOLDS)
+    instructor.act("go_to", step="first-run")
+    first.act("predict", lesson="first-run", option=RISES)
+    classroom.student(first.member).act("predict", lesson="first-run", option=HOLDS)
+    second.act("predict", lesson="first-run", option=HOLDS)
     assert instructor.state("room")["projector"]["predicted"] == 2
     for page, tab in ((instructor, "room"), (first, "learn"), (first, "room")):
-        assert '"counts"' not in json.dumps(page.state(tab, "4"))
+        assert '"counts"' not in json.dumps(page.state(tab, "first-run"))
 
-    instructor.act("reveal", lesson="4")
+    instructor.act("reveal", lesson="first-run")
     assert instructor.state("room")["projector"]["tally"]["counts"] == [0, 2, 0]
-    assert first.state("learn", "4")["room"]["tally"]["counts"] == [0, 2, 0]
+    assert first.state("learn", "first-run")["room"]["tally"]["counts"] == [0, 2, 0]
     with pytest.raises(RefusedError, match="revealed"):
-        first.act("predict", lesson="4", option=COLLAPSES)
+        first.act("predict", lesson="first-run", option=COLLAPSES)
 
-    instructor.act("reveal", lesson="4", is_revealed=False)
-    first.act("predict", lesson="4", option=COLLAPSES)
+    instructor.act("ask_again", lesson="first-run")
+    assert instructor.state("room")["projector"]["predicted"] == 0
+    assert second.state("learn")["room"]["prediction"]["isAskedAgain"]
+    first.act("predict", lesson="first-run", option=COLLAPSES)
     saved = instructor.act("download_class", table="tallies").content.decode("utf-8-sig")
-    rows = [row for row in csv.DictReader(io.StringIO(saved)) if row["lesson"] == "4"]
-    assert [(row["is_answer"], row["predictions"]) for row in rows] == [
-        ("0", "0"),
-        ("1", "1"),
-        ("0", "1"),
+    rows = [row for row in csv.DictReader(io.StringIO(saved)) if row["lesson"] == "1"]
+    assert [(row["is_answer"], row["predictions"], row["first_vote"]) for row in rows] == [
+        ("0", "0", "0"),
+        ("1", "0", "2"),
+        ("0", "1", "0"),
     ]
 
 
-def test_whoever_has_seen_the_answer_no_longer_predicts(classroom):
+def test_whoever_has_seen_the_answer_no_longer_predicts_from_any_tab(classroom):
     student = classroom.student()
     student.press("Run it")
-    with pytest.raises(RefusedError, match="seen the answer"):
-        student.act("predict", lesson="1", option=LESSONS_BY_NUMBER["1"].answer)
-    assert not classroom.room._file.path.exists()
+    assert student.finish("lesson", "learn")["board"]["explanation"]
+    for tab in (student, classroom.student(student.member)):
+        with pytest.raises(RefusedError, match="seen the answer"):
+            tab.act("predict", lesson="first-run", option=HOLDS)
+    classroom.student().act("predict", lesson="first-run", option=HOLDS)
+
+
+@pytest.mark.parametrize("action", ["end_class", "ask_again"])
+def test_the_projector_hides_an_answer_from_the_next_vote(classroom, action):
+    def shows_the_answer():
+        instructor.act("go_to", step="disk")
+        return "explanation" in json.dumps(instructor.state("room")["projector"])
+
+    instructor = classroom.instructor
+    instructor.act("run_lesson", lesson="disk")
+    assert shows_the_answer()
+    instructor.act(action, **({"lesson": "disk"} if action == "ask_again" else {}))
+    assert not shows_the_answer()
 
 
 @pytest.mark.parametrize("key", ["", "wrong"])
@@ -85,7 +104,7 @@ def test_nicknames(classroom):
 
 def test_a_page_that_has_not_joined_is_refused(classroom):
     with pytest.raises(RefusedError, match="not joined"):
-        PageClient(classroom.demo.local_url).act("predict", lesson="4", option=HOLDS)
+        PageClient(classroom.demo.local_url).act("predict", lesson="first-run", option=HOLDS)
 
 
 @pytest.mark.parametrize(

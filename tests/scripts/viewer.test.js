@@ -5,6 +5,7 @@ import { describe } from "../../diet_core/figures/static/disk.js";
 import { groupAt, traceAt } from "../../diet_core/figures/static/frames.js";
 import * as geometry from "../../diet_core/figures/static/geometry.js";
 import { AT_REST, advance } from "../../diet_core/figures/static/playback.js";
+import { MARK_RADIUS, spreadGroups } from "../../diet_core/figures/static/spread.js";
 import { createStore } from "../../diet_core/figures/static/store.js";
 
 const after = (...events) => events.reduce(advance, AT_REST);
@@ -90,4 +91,22 @@ test("the tooltip gives each Busemann value once", () => {
   const frame = { epoch: 3, seen: [0], chance: [0.9], toOwn: [1.2], toSeen: [1.2] };
   const lines = describe(["pug"], { labels: [0] }, frame, 0).split("\n");
   assert.deepEqual([lines[0], lines.slice(2)], ["Epoch 3: called “pug” (90%)", ["1.200 to pug"]]);
+});
+
+test("marks on one spot are spread within their sector, and a lone one stays", () => {
+  const frame = (points, name) => ({ epoch: 0, points, seen: points.map(() => name) });
+  const groups = [
+    { role: "shot", frames: [frame(Array(12).fill([0.5, 0]), 0)] },
+    { role: "retained", frames: [frame([[-0.8, 0]], 1)] },
+  ];
+  const reach = Math.PI / 12;
+  const [shots, lone] = spreadGroups({ groups, angles: [0, Math.PI], reach }).map(
+    ({ frames }) => frames[0].points,
+  );
+  assert.deepEqual(lone, [[-0.8, 0]]);
+  for (const [i, [x, y]] of shots.entries()) {
+    assert.ok(Math.abs(Math.atan2(y, x)) < reach);
+    for (const [a, b] of shots.slice(0, i))
+      assert.ok(Math.hypot(x - a, y - b) > 1.6 * MARK_RADIUS.shot);
+  }
 });

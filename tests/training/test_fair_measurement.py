@@ -76,14 +76,14 @@ def test_more_classes_than_the_cap_each_get_a_test_image(quick, summary_of, tmp_
 def test_a_lone_run_says_when_its_shots_shrink_the_test_set(small_task, quick, summary_of):
     assert summary_of(unlearn(small_task, quick(shots=16)))["notices"] == []
     (notice,) = summary_of(unlearn(small_task, quick(shots=24)))["notices"]
-    assert "more than 16 shots" in notice
+    assert "leaves only 8 to test on. With 16 shots or fewer, the test would have 16" in notice
 
 
 def test_a_small_test_set_beside_unused_images_is_explained(birds, quick, summary_of):
     (notice,) = summary_of(unlearn(Task.from_pictures(birds[:17], "bird", "flag"), quick()))[
         "notices"
     ]
-    assert "only 1 held out" in notice
+    assert "Only 1 of the pictures" in notice
 
 
 def test_a_version_1_chain_says_what_it_cannot_know():

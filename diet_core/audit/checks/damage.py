@@ -125,13 +125,15 @@ def siblings(
 def all_kept(kept: Kept, run: Run) -> Answer:
     """Measure accuracy on all kept classes, or else on the clip art that stood in for them."""
     sample = run.result.damage_check
-    if kept.pictures or not sample:
+    if not sample:
         return _accuracy(kept, kept.pictures)
     # The run has only the totals, so assume that as many pictures as possible changed both ways.
     rows = np.arange(sample.pictures)
     before = rows < round(sample.before * sample.pictures)
     after = rows[::-1] < round(sample.after * sample.pictures)
     result = _accuracy_answer("the built-in pictures that stand in for them", (before, after))
+    if kept.pictures and result.status != "fail":
+        return _accuracy(kept, kept.pictures)
     return _without_pass(result)
 
 

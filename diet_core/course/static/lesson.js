@@ -57,7 +57,7 @@ export function lessonPlayer(start, onDrop) {
     section: "",
   });
   const send = playbackControl(store, "lesson");
-  const { element } = lessonFigures(store, {
+  const { element, place } = lessonFigures(store, {
     lesson: ({ lesson }) => lesson,
     playback: ({ playbacks }) => playbacks.lesson,
     send,
@@ -70,16 +70,19 @@ export function lessonPlayer(start, onDrop) {
     store.update({ lesson });
     send({ type: "extend", last: lastMoment(lesson?.board), isComplete: true });
   }
-  return { element, show };
+  return { element, show, place };
 }
 
 /** @param {Explanation} explanation */
-function explain({ answer, warning, paragraphs, links }) {
-  const anchors = Object.entries(links).map(([label, href]) => make("a", { href }, label));
+function explain({ answer, warning, paragraphs, links, onward, next }) {
+  const [anchors, toNext] = [links, next].map((hrefs) =>
+    Object.entries(hrefs).map(([label, href]) => make("a", { href }, label)),
+  );
   return [
     make("h3", {}, answer),
     warning && make("p", { className: "diet-warning" }, warning),
     box("diet-paragraphs", ...paragraphs.map((text) => make("p", {}, text))),
     anchors.length ? box("diet-buttons", "Open in the Unlearn tab:", ...anchors) : "",
+    make("p", { className: "diet-onward" }, `${onward} `, ...toNext),
   ];
 }

@@ -1,4 +1,4 @@
-// Lesson 2's two disks. In one a point moves freely, and in the other it keeps a fixed length.
+// The two disks of the lesson on curved space. In one a point is free, and in the other it only turns.
 /** @import { Point, Store, ViewerState } from "../../figures/static/types.js" */
 /** @import { LessonSource } from "./types.js" */
 
@@ -32,9 +32,9 @@ export function sandbox(store, { lesson: lessonIn, playback, send, start, onDrop
     drop,
   });
   const freeCaption =
-    "The blue circles are horocycles, and the pale ones lie one unit of δ apart. The green arc is the geodesic.";
+    "All points on one blue circle have the same δ. The green arc is the shortest way to the star.";
   const fixedCaption =
-    "The same point as DIET treats a real feature: it stays on the dashed circle.";
+    "The same point as DIET treats a real embedding: it stays on the dashed circle.";
   const free = diskCard("free", "Free to move", freeCaption, prototypeHandle, pointHandle);
   const fixedCircle = circle([0, 0], FIXED_RADIUS, "fixed-radius");
   const fixed = diskCard("fixed", "At a fixed length", fixedCaption, fixedCircle);

@@ -16,12 +16,15 @@ export type LessonWords = {
   options: string[];
   equation: string;
 };
-export type PlaneStart = { point: Point; angles: number[]; farthest: number };
+export type PlaneStart = { point: Point; angles: number[]; farthest: number; turns: number };
+export type Descent = { angles: number[]; starts: number; free: Point[][]; fixed: Point[][] };
 export type Explanation = {
   answer: string;
   warning: string;
   paragraphs: string[];
   links: Record<string, string>;
+  onward: string;
+  next: Record<string, string>; // the link to the next lesson, if there is one
 };
 export type Lesson = {
   id: string; // of its run, and empty before there is one
@@ -30,7 +33,7 @@ export type Lesson = {
     cards?: Card[];
     thumbnails?: Thumbnails;
     view?: View;
-    plane?: { angles: number[]; free: Point[][]; fixed: Point[][] };
+    plane?: Descent;
     isSandbox?: boolean;
     explanation?: Explanation;
   };

@@ -5,11 +5,10 @@ import { box, setAttributes, shape, tooltip } from "./dom.js";
 import { groupAt } from "./frames.js";
 import { areSpokes, geodesic, onRim, onScreen } from "./geometry.js";
 import { drawRim, fitDisk } from "./rim.js";
-
-const THUMBNAIL_RADIUS = 0.068; // of a shot's thumbnail, as a share of the disk's radius
+import { MARK_RADIUS, spreadGroups } from "./spread.js";
 
 export class Disk {
-  /** @type {{scene: Scene, thumbnails: Thumbnails} | undefined} */
+  /** @type {{scene: Scene, spread: Group[], thumbnails: Thumbnails} | undefined} */
   shown;
   /** @type {{trail: Element, marks: Element[]}[]} */
   layers = [];
@@ -32,31 +31,36 @@ export class Disk {
 
   /** @param {Scene} scene @param {Thumbnails} thumbnails */
   show(scene, thumbnails) {
-    this.shown = { scene, thumbnails };
+    this.shown = { scene, spread: spreadGroups(scene), thumbnails };
     this.build();
   }
 
   moveTo(clock = this.clock) {
     this.clock = clock;
     if (!this.shown || !this.fit.radius) return;
-    const { scene } = this.shown;
+    const { scene, spread } = this.shown;
     const { radius } = this.fit;
     const [predicted, keptLabels] = /** @type {number[][]} */ ([[], []]);
     let targets = "";
     for (const [place, group] of scene.groups.entries()) {
       const { frame, paths, isMeasured } = groupAt(group, clock, scene.stride);
       const { trail, marks } = this.layers[place];
-      const places = paths.map((path) => path[path.length - 1]);
+      const places = groupAt(spread[place], clock, scene.stride).paths.flatMap((path) =>
+        path.slice(-1),
+      );
       // Only a shot's whole path is drawn. A kept picture gets a line from where it began.
-      const chords = paths.map(([from], i) => [from, places[i]]);
-      const drawn = { shot: paths, heldout: [], retained: chords }[group.role];
+      const isKept = group.role === "retained" || group.role === "check";
+      const drawn = (group.role === "heldout" ? [] : paths).map((path, i) => [
+        ...path.slice(0, isKept ? 1 : -2),
+        places[i],
+      ]);
       trail.setAttribute("d", drawn.map((path) => `M${onScreen(path, radius)}`).join(""));
       marks.forEach((mark, i) => {
         mark.setAttribute("transform", `translate(${onScreen([places[i]], radius)})`);
         mark.classList.toggle("misnamed", frame.seen[i] !== group.labels[i]);
         mark.classList.toggle("unmeasured", !isMeasured && clock < Infinity);
       });
-      if (group.role === "retained") keptLabels.push(...group.labels);
+      if (isKept) keptLabels.push(...group.labels);
       else predicted.push(...frame.seen);
       for (const [i, name] of this.showsTargets ? (frame.targets ?? []).entries() : []) {
         targets += `M${onScreen(geodesic(places[i], onRim(scene.angles[name])), radius)}`;
@@ -83,11 +87,11 @@ export class Disk {
       viewBox: `${-width / 2} ${-height / 2} ${width} ${height}`,
       "aria-label": `Poincaré disk, with ${scene.names.length} names round its rim`,
     });
-    this.layers = scene.groups.map(({ role, images }, group) => ({
+    this.layers = scene.groups.map(({ role, images, labels }, group) => ({
       trail: shape("path", { class: `trail ${role}` }),
-      marks: images.map((image, place) => {
+      marks: labels.map((_, place) => {
         const ids = { class: `mark ${role}`, "data-group": group, "data-place": place };
-        return shape("g", ids, ...markOf(role, this.fit.radius, thumbnails[image].source));
+        return shape("g", ids, ...markOf(role, this.fit.radius, thumbnails[images[place]]?.source));
       }),
     }));
     const trails = this.layers.map(({ trail }) => trail);
@@ -115,11 +119,11 @@ export class Disk {
 
 /** @param {string} role @param {number} radius @param {string} href */
 function markOf(role, radius, href) {
-  const size = radius > 170 ? 1 : 0.75;
-  if (role === "retained") return [shape("circle", { r: 4.5 * size })];
+  const size = Math.min(1, Math.max(0.65, radius / 220));
   if (role === "heldout")
     return [shape("path", { d: "M0,-6 6,0 0,6 -6,0z", transform: `scale(${size})` })];
-  const r = THUMBNAIL_RADIUS * radius;
+  if (role !== "shot") return [shape("circle", { r: 4.2 * size })];
+  const r = 1.1 * MARK_RADIUS.shot * radius;
   const square = { x: -r, y: -r, width: 2 * r, height: 2 * r };
   return [
     shape("image", { href, ...square, preserveAspectRatio: "xMidYMid slice" }),
@@ -130,11 +134,10 @@ function markOf(role, radius, href) {
 /** @param {string[]} names @param {Group} group @param {Frame} frame @param {number} i */
 export function describe(names, { labels }, frame, i) {
   const seen = names[frame.seen[i]];
+  const called = `Epoch ${frame.epoch}: called “${seen}” (${Math.round(100 * frame.chance[i])}%)`;
+  if (!frame.toOwn || !frame.toSeen) return `${called}\nIts true name is “${names[labels[i]]}”.`;
   const values = new Map([[names[labels[i]], frame.toOwn[i]]]).set(seen, frame.toSeen[i]);
   if (frame.toTarget) values.set(`its target, ${frame.targetNames?.[i]}`, frame.toTarget[i]);
-  return [
-    `Epoch ${frame.epoch}: called “${seen}” (${Math.round(100 * frame.chance[i])}%)`,
-    "Busemann values, where lower is nearer:",
-    ...[...values].map(([name, value]) => `${value.toFixed(3)} to ${name}`),
-  ].join("\n");
+  const lines = [...values].map(([name, value]) => `${value.toFixed(3)} to ${name}`);
+  return [called, "Busemann values, where lower is nearer:", ...lines].join("\n");
 }

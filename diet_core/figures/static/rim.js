@@ -23,9 +23,13 @@ export function fitDisk({ names }, width = 0, height = 0) {
  * @param {Scene} scene @param {ReturnType<typeof fitDisk>} fit
  * @param {number[]} preferred the names that matter most, where not all have room
  */
-export function drawRim({ names, angles, concepts }, { radius, font, letters }, preferred) {
+export function drawRim(
+  { names, angles, concepts, classes, reach },
+  { radius, font, letters },
+  preferred,
+) {
   const isSpoked = areSpokes(names.length);
-  const kind = (name = 0) => (name < concepts ? "concept" : "kept");
+  const kind = (name = 0) => (name < concepts ? "concept" : name < classes ? "kept" : "check");
   const star = (angle = 0, name = 0) => {
     const size = name < concepts ? 11 : Math.min(8, Math.max(3, (2.5 * radius) / names.length));
     const transform = `translate(${onScreen([onRim(angle, radius)])})`;
@@ -54,10 +58,16 @@ export function drawRim({ names, angles, concepts }, { radius, font, letters }, 
     return shape("text", { ...shared, transform: place, "text-anchor": anchor }, ...spans);
   };
 
-  // Circles at the hyperbolic distances 1, 2 and 3 from the centre.
-  const ring = (distance = 0) =>
-    shape("circle", { class: "ring", r: radius * Math.tanh(distance / 2) });
+  // The borders between the sectors, if those are wide enough to be seen.
+  const borders =
+    reach < 0.07 ? [] : angles.slice(concepts).flatMap((at) => [at - reach, at + reach]);
+  const spokes = borders.map((angle) => `M0,0 ${onScreen([onRim(angle, radius)])}`).join("");
   const shown = labelled(angles, preferred, isSpoked ? (1.45 * font) / radius : 0);
   const rim = shape("circle", { class: "rim", r: radius });
-  return [rim, ...[1, 2, 3].map(ring), ...angles.map(star), ...shown.map(label)];
+  return [
+    rim,
+    shape("path", { class: "border", d: spokes }),
+    ...angles.map(star),
+    ...shown.map(label),
+  ];
 }

@@ -34,8 +34,12 @@ export function runPanel(store, { run, playback, send, bar, more = {} }) {
   const sectionBodies = [further.element, ...Object.values(more)];
   const element = box(
     "diet-run",
-    box("diet-main", verdict, main.element, scrubber.element),
-    box("diet-aside", scores, warnings, side.element),
+    box(
+      "diet-top",
+      box("diet-main", verdict, main.element),
+      box("diet-aside", scores, warnings, side.element),
+    ),
+    scrubber.element,
     box("diet-further", bar ?? "", summary, notes, sections.element, ...sectionBodies),
   );
 

@@ -1,7 +1,7 @@
 // The JSON that the viewer is given. cards.py, run_view.py and disk.py make it.
 
 export type Point = [number, number];
-export type Role = "shot" | "heldout" | "retained";
+export type Role = "shot" | "heldout" | "retained" | "check";
 export type Thumbnails = Record<number, { name: string; source: string }>;
 export type Button = { label: string; action: string; arguments: object };
 export type Cell = string | { text?: string; tone?: string; buttons?: Button[]; subject?: string };
@@ -15,8 +15,8 @@ export type Frame = {
   points: Point[];
   seen: number[]; // each picture's predicted class
   chance: number[]; // the probability of that class
-  toSeen: number[]; // the Busemann value to that class
-  toOwn: number[]; // the Busemann value to the true class
+  toSeen?: number[]; // the Busemann value to that class
+  toOwn?: number[]; // the Busemann value to the true class
   targets?: number[];
   targetNames?: string[];
   toTarget?: number[];
@@ -25,7 +25,9 @@ export type Group = { role: Role; images: number[]; labels: number[]; frames: Fr
 export type Scene = {
   names: string[];
   angles: number[];
+  reach: number; // the angle of a name's sector, on either side of it
   concepts: number;
+  classes: number; // the names after these are those of the damage check
   stride: number;
   groups: Group[];
 };

@@ -51,7 +51,7 @@ class AscentHyperparameters(RecipeHyperparameters):
 @register_method(
     "ga",
     title="GA (LoRA)",
-    summary="Gradient ascent: trains adapters to misclassify the concept's pictures.",
+    summary="Gradient ascent, the simplest method, trains the model to misname the pictures.",
     hyperparameters=AscentHyperparameters,
     learning_rate=2e-3,
     braked_learning_rate=6e-3,

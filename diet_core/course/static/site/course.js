@@ -6,57 +6,92 @@ import { lessonPlayer, lessonText } from "../lesson.js";
 import { mayMove } from "../../../figures/static/playback.js";
 import { loadJson } from "./load.js";
 
+const NEAREST = "Of the recorded starts, it is the nearest to yours.";
+const STORED = "diet-lab-course";
+
+/** Returns the reader's predictions and moved point, which are saved for a reload. */
+function savedWork() {
+  /** @type {{guesses: Record<string, string>, moved: number[] | null}} */
+  const work = { guesses: {}, moved: null };
+  try {
+    Object.assign(work, JSON.parse(sessionStorage.getItem(STORED) ?? "{}"));
+    addEventListener("pagehide", () => sessionStorage.setItem(STORED, JSON.stringify(work)));
+  } catch {
+    // A frame may be denied storage.
+  }
+  return work;
+}
+
+/**
+ * Returns the recorded descent that starts nearest to a point and its prototype. See plane.py.
+ * @param {SiteContents["plane"]} start @param {number[]} moved
+ */
+async function nearestDescent({ angles, turns }, [x, y, angle]) {
+  const turn = Math.round((turns * (angle - angles[0])) / (2 * Math.PI));
+  /** @type {import("../types.js").Descent} */
+  const all = await loadJson(`plane-${(turn + 2 * turns) % turns}`);
+  const distances = all.free[0].slice(0, all.starts).map(([a, b]) => Math.hypot(a - x, b - y));
+  const nearest = distances.indexOf(Math.min(...distances));
+  const [free, fixed] = [all.free, all.fixed].map((steps) =>
+    steps.map((points) => [points[nearest], ...points.slice(all.starts)]),
+  );
+  return { ...all, free, fixed };
+}
+
 /**
  * @param {SiteStore} store @param {SiteContents} contents
  * @param {(state: SiteState) => string | undefined} lessonIn
  * @param {(showing: Promise<unknown>) => void} whenShown
  */
 export function course(store, { lessons, plane }, lessonIn, whenShown) {
-  /** @type {Record<string, string>} */
-  const guesses = {};
+  const work = savedWork();
+  const { guesses } = work;
   let plays = 0;
-  const player = lessonPlayer(plane);
+  const player = lessonPlayer(plane, (moved) => (work.moved = moved));
+  player.place(work.moved);
   const status = make("p", { id: "lesson-status", role: "status" });
   const questionBox = box("diet-words");
   const element = box("diet-course", questionBox, box("", status, player.element));
 
-  /** @param {string} number */
-  async function open(number) {
+  /** @param {string} name */
+  async function open(name) {
     player.show(undefined, false);
     status.textContent = "Make your prediction, then press Run it.";
-    const board = await loadJson(`opening-${number}`);
-    if (number === lessonIn(store.get())) player.show({ id: "", board }, false);
+    const board = await loadJson(`opening-${name}`);
+    if (name === lessonIn(store.get())) player.show({ id: "", board }, false);
   }
 
-  /** @param {string} number */
-  async function play(number) {
-    const { replies, message, ...board } = await loadJson(`answer-${number}`);
-    if (number !== lessonIn(store.get())) return;
-    const explanation = { ...board.explanation, answer: replies[guesses[number] ?? ""] };
-    status.textContent = message;
+  /** @param {string} name */
+  async function play(name) {
+    const { replies, message, ...board } = await loadJson(`answer-${name}`);
+    const moved = board.plane && work.moved;
+    if (moved) board.plane = await nearestDescent(plane, moved);
+    if (name !== lessonIn(store.get())) return;
+    const explanation = { ...board.explanation, answer: replies[guesses[name] ?? ""] };
+    status.textContent = moved ? `${message} ${NEAREST}` : message;
     player.show({ id: String(++plays), board: { ...board, explanation } }, mayMove());
     if (status.getBoundingClientRect().top > innerHeight / 2) status.scrollIntoView(); // on a phone
   }
 
-  /** @param {string} number @param {string} option */
-  function choice(number, option) {
-    const onchange = () => (guesses[number] = option);
-    const radio = { type: "radio", name: "guess", checked: guesses[number] === option, onchange };
+  /** @param {string} name @param {string} option */
+  function choice(name, option) {
+    const onchange = () => (guesses[name] = option);
+    const radio = { type: "radio", name: "guess", checked: guesses[name] === option, onchange };
     return make("label", {}, make("input", radio), option);
   }
 
-  store.watch(lessonIn, (number) => {
-    element.hidden = !number;
-    if (!number) return;
-    const { introduction, question, options, equation } = lessons[number];
-    const choices = options.map((option) => choice(number, option));
+  store.watch(lessonIn, (name) => {
+    element.hidden = !name;
+    if (!name) return;
+    const { introduction, question, options, equation } = lessons[name];
+    const choices = options.map((option) => choice(name, option));
     questionBox.replaceChildren(
       lessonText("", introduction),
       make("fieldset", {}, make("legend", {}, question), ...choices),
-      make("button", { onclick: () => whenShown(play(number)) }, "Run it"),
+      make("button", { onclick: () => whenShown(play(name)) }, "Run it"),
       lessonText("diet-equation", equation),
     );
-    whenShown(open(number));
+    whenShown(open(name));
   });
   return element;
 }

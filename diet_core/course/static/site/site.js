@@ -42,14 +42,17 @@ export function site(contents) {
     }
   }
 
-  const lessonIn = (/** @type {SiteState} */ { address }) =>
-    Object.keys(contents.lessons).find((number) => number === address.get("lesson"));
-  const lessons = Object.entries(contents.lessons).map(([number, { title }]) =>
-    make("a", { href: `#lesson=${number}` }, title),
+  const names = Object.keys(contents.lessons);
+  const lessonIn = (/** @type {SiteState} */ { address }) => {
+    const asked = address.get("lesson") ?? "";
+    return names.find((name) => [asked, contents.oldNumbers[asked]].includes(name));
+  };
+  const lessons = names.map((name) =>
+    make("a", { href: `#lesson=${name}` }, contents.lessons[name].title),
   );
   const links = [make("a", { href: "#runs" }, "Explore runs"), ...lessons];
-  store.watch(lessonIn, (number = "0") =>
-    links.forEach((link, index) => (link.ariaCurrent = index === Number(number) ? "page" : null)),
+  store.watch(lessonIn, (name = "") =>
+    links.forEach((link, i) => (link.ariaCurrent = i === names.indexOf(name) + 1 ? "page" : null)),
   );
   const warning = make("p", { className: "diet-warning", role: "alert" });
   store.watch(

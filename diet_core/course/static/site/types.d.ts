@@ -7,6 +7,7 @@ export type Recording = { choice: Record<string, string>; view: string; thumbnai
 export type SiteContents = {
   plane: course.PlaneStart;
   lessons: Record<string, course.LessonWords>;
+  oldNumbers: Record<string, string>; // the lessons that older links mean
   runs: Recording[];
 };
 export type SiteState = viewer.ViewerState & {
