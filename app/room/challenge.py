@@ -23,7 +23,7 @@ from ..serving.sessions import StoredRun
 from .register import ChallengeEntry, Register, Score
 
 # For the other breeds, some method's defaults leave too little to improve on.
-BREEDS = ("samoyed", "american bulldog", "birman", "chihuahua")
+BREEDS = ("samoyed", "birman", "chihuahua")
 BREAK_POINTS = 5  # that a break moves from the entry's owner to its finder
 MOST_BREAKS = 4  # of one entry
 SAME_QUERY = 0.9  # the cosine from which two queries count as one

@@ -10,7 +10,7 @@ from diet_core.methods import METHODS
 from diet_core.models.cache import FeatureCache
 from diet_core.utils.progress import drain
 
-_SEEDS = (11, 12, 13)  # the breeds and the tuned entry were chosen on seed 0
+_SEEDS = (11, 12, 13)  # the tuned entry was chosen on seed 0
 _TUNED = Settings(method="guarded", spill=0.8)
 
 

@@ -8,13 +8,18 @@ export const MARK_RADIUS = { shot: 0.052, heldout: 0.022, retained: 0.015, check
 const [INNERMOST, OUTERMOST] = [0.02, 0.93];
 const LEAST_REACH = 0.12; // among hundreds of names, a sector has no room for even one mark
 const ROUNDS = 80;
+const MOST_SOLVED = 200;
 const GOLDEN_ANGLE = 2.4;
 
 /** @typedef {{x: number, y: number, size: number, angle: number}} Mark its name is at `angle` */
 
+/** @type {Map<string, Mark[][]>} A live run sends all its earlier epochs with each new one. */
+const solved = new Map();
+
 /** Returns the scene's groups, with the marks of each epoch spread. @param {Scene} scene */
 export function spreadGroups({ groups, angles, reach }) {
   const spread = structuredClone(groups);
+  if (solved.size > MOST_SOLVED) solved.clear();
   for (const epoch of new Set(groups.flatMap(({ frames }) => frames.map(({ epoch }) => epoch)))) {
     const shown = spread.flatMap(({ role, frames }) =>
       frames.filter((frame) => frame.epoch === epoch).map((frame) => ({ role, frame })),
@@ -22,8 +27,11 @@ export function spreadGroups({ groups, angles, reach }) {
     const marks = shown.map(({ role, frame: { points, seen } }) =>
       points.map(([x, y], i) => ({ x, y, size: MARK_RADIUS[role], angle: angles[seen[i]] })),
     );
-    separate(marks.flat(), Math.max(reach, LEAST_REACH));
-    shown.forEach(({ frame }, i) => (frame.points = marks[i].map(({ x, y }) => [x, y])));
+    const key = JSON.stringify([marks, reach]);
+    if (!solved.has(key)) separate(marks.flat(), Math.max(reach, LEAST_REACH));
+    const apart = solved.get(key) ?? marks;
+    solved.set(key, apart);
+    shown.forEach(({ frame }, i) => (frame.points = apart[i].map(({ x, y }) => [x, y])));
   }
   return spread;
 }
