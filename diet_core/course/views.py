@@ -168,8 +168,8 @@ def _beside_results(card: Card, runs: LessonRuns) -> LessonBoard:
     columns = ["Run", "Pugs, held out", "Kept classes", "Epochs", "Verdict"]
     caption = (
         "Accuracy after each run. With one seed, a difference of a few points can be luck. "
-        "“Name gone” allows 5% of the pugs to keep their name, and “Not settled” means that the "
-        "test pictures are too few to tell whether that is met."
+        "The verdict wants at most 5% of the pugs named. With just one or two of the 16 named, a "
+        "miss could be bad luck, and it is “Not settled”."
     )
     results = cards.table_card("results", "Results", caption, columns, rows)
     return {"cards": [sized(card, 7), sized(results, 5)]}
