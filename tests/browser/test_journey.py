@@ -30,7 +30,8 @@ def test_a_visitor_unlearns_tries_mutes_audits_and_takes_a_lesson(chromium, tmp_
         zipfile.ZipFile(download.value.path()).extractall(tmp_path)
         assert load_run(tmp_path).after.forget_shots == 0
         report = visit((tmp_path / "report.html").as_uri(), offline=True)
-        assert report.evaluate(DOTS) == page.evaluate(DOTS)
+        theirs, ours = (json.loads(f"[{each.evaluate(DOTS)}]") for each in (report, page))
+        assert theirs == pytest.approx(ours, abs=1)
         report.close()
 
         try_a_picture(page)

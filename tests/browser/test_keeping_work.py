@@ -77,7 +77,7 @@ def test_tabs_and_lessons_are_in_the_history(visit):
     expect(page).to_have_url(re.compile("#tab=audit$"))
     page.reload()
     expect_tab(page, "Audit")
-    for question in ("ε = 0.5", "How large is the cosine"):
+    for question in ("ε = 0.5", "DIET never sees"):
         page.go_back()
         expect(page.locator(".diet-guess:visible")).to_contain_text(question)
     page.go_back()

@@ -123,7 +123,7 @@ def test_a_live_class(chromium, tmp_path):
         expect(rows["DIET"].nth(7)).to_have_text("Broken by Student 3 with “birman”")
         expect(rows["Guarded"].nth(7)).to_have_text("Nobody else has tried it")
         phone.reload()
-        expect(phone.locator("#attempt-status")).to_contain_text("0 of the first 8")
+        expect(phone.locator("#attempt-status")).to_contain_text("It holds against this query")
         expect(phone.locator("#room").get_by_label("Query")).to_have_value("a cat")
         assert phone.evaluate("document.documentElement.scrollWidth") <= 390
 

@@ -54,7 +54,7 @@ def test_own_images_and_names_stay_text(page, birds, tmp_path):
     page.locator(".diet-picker button").first.click()
     unlearn(page)
     expect(page.locator("#stage .diet-summary")).to_contain_text("2 shots")
-    expect(page.locator("#stage .diet-scores .retained")).to_contain_text("not measured")
+    expect(page.locator("#stage .diet-scores .check")).to_contain_text("Built-in drawings")
     expect(page.locator("#stage [data-card=disk]")).to_contain_text("<b>flag</b>")
 
 
