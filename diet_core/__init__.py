@@ -11,6 +11,7 @@ from diet_core.version import __version__ as __version__
 if TYPE_CHECKING:
     from diet_core.api import audit_run as audit_run
     from diet_core.api import embed as embed
+    from diet_core.api import embed_text as embed_text
     from diet_core.api import export_merged as export_merged
     from diet_core.api import load_run as load_run
     from diet_core.api import save_run as save_run
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from diet_core.bench.runner import run_bench as run_bench
     from diet_core.data.task import Task as Task
     from diet_core.drawing.experiments import draw as draw
+    from diet_core.figures.notebook import figure as figure
     from diet_core.methods.registration import register_method as register_method
     from diet_core.records.run import Run as Run
     from diet_core.records.settings import Settings as Settings
@@ -38,7 +40,9 @@ _MODULE_OF = {
     "build": "takedown.building",
     "draw": "drawing.experiments",
     "embed": "api",
+    "embed_text": "api",
     "export_merged": "api",
+    "figure": "figures.notebook",
     "load_run": "api",
     "patch": "takedown.patching",
     "register_method": "methods.registration",

@@ -14,8 +14,11 @@ from diet_core.data.images import Pictures, as_picture_list, picture_files
 from diet_core.data.labelling import load_dataset
 from diet_core.data.task import Task
 from diet_core.figures.report import predictions_csv, report_html
-from diet_core.io.edited_model import embed_files, export_model, load_base_model
+from diet_core.io.edited_model import embed_files, embed_texts, export_model, load_base_model
 from diet_core.io.run_folder import read_run, write_run
+from diet_core.models.backbone import Backbone
+from diet_core.models.loading import load_backbone
+from diet_core.records.edit import Edit
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
@@ -49,17 +52,25 @@ def load_run(folder: StrPath) -> Run:
     return read_run(folder)
 
 
-def embed(run: Run, paths: Pictures) -> np.ndarray:
+def embed(run: Run | None, paths: Pictures, *, model: StrPath | None = None) -> np.ndarray:
     """Return unit float32 embeddings from the edited model, a row per file, in order.
 
     A folder or archive gives its pictures by name. An unreadable picture is an error, since
-    skipping it would shift the rows.
+    skipping it would shift the rows. Without a run, the untouched `model` embeds them.
     """
-    require_type(run, Run, "load_run(folder)")
     files = [file for file in picture_files(as_picture_list(paths)) if file.is_picture]
     if not files:
         raise DietError("There are no pictures to embed.")
-    return embed_files(load_base_model(run), run.result.edit, files)
+    return embed_files(*_model_and_edit(run, model), files)
+
+
+def embed_text(
+    run: Run | None, texts: str | Iterable[str], *, model: StrPath | None = None
+) -> np.ndarray:
+    """Return unit float32 embeddings, a row per text. No prompt template is added."""
+    if not (listed := as_text_list(texts)):
+        raise DietError("There are no texts to embed.")
+    return embed_texts(*_model_and_edit(run, model), listed)
 
 
 def export_merged(run: Run, folder: StrPath) -> None:
@@ -107,3 +118,12 @@ def word_subspace(
         words, directions, checked.contrast, checked.space, checked.model, all_words
     )
     return drain(work)
+
+
+def _model_and_edit(run: Run | None, model: StrPath | None) -> tuple[Backbone, Edit]:
+    if run is None:
+        return load_backbone(str(model or DEFAULT_MODEL)), Edit()
+    require_type(run, Run, "load_run(folder)")
+    if model is not None:
+        raise DietError("A run has its own model. Leave out model, or give None for the run.")
+    return load_base_model(run), run.result.edit

@@ -1,12 +1,16 @@
-"""A method of your own, in one file. docs/contributing.md explains each part.
+"""A method of your own, in one file: DIET, with a radius in the Poincaré ball that is learnt.
 
-diet bench --plugin examples/custom_method.py --concepts bird --methods away,diet --out away-bench
+diet bench --plugin examples/custom_method.py --methods diet,learnt-radius --out radius-bench
 """
+
+import torch
+import torch.nn.functional as F
 
 from diet_core import register_method
 from diet_core.plugins import (
-    Hyperparameters,
-    Method,
+    Diet,
+    DietHyperparameters,
+    DietLoss,
     MethodInputs,
     Objective,
     Tensor,
@@ -14,35 +18,43 @@ from diet_core.plugins import (
 )
 
 
-class AwayHyperparameters(Hyperparameters):
-    """Each of these becomes a setting, a flag such as --gap, and a control on the page."""
+class RadiusHyperparameters(DietHyperparameters):
+    """DIET's settings and one more. Each becomes a flag, and a control on the page."""
 
-    gap: float = hyperparameter(
-        0.02, "How far the concept's cosine should fall below the best kept name's.", ge=0, le=1
-    )
-    anchor: float = hyperparameter(
-        10.0, "Weight of holding the kept names' cosines where they were.", ge=0, le=100
+    pace: float = hyperparameter(
+        20.0, "How much faster than the adapters the radius learns. 0 gives DIET.", ge=0, le=100
     )
 
 
-@register_method(
-    "away", title="Away", hyperparameters=AwayHyperparameters, learning_rate=3e-3, epochs=20
-)
-class Away(Method):
-    """Lowers the concept's cosine to below the best kept name's, and holds the others."""
+class RadiusLoss(DietLoss):
+    """DIET's loss, with every shot at one radius that starts from DIET's own."""
+
+    def __init__(self, prototypes: Tensor, config: RadiusHyperparameters) -> None:
+        super().__init__(prototypes, config)
+        self.pace = config.pace
+        # The training loop finds every nn.Parameter that the loss depends on, and trains it.
+        self.growth = torch.nn.Parameter(prototypes.new_zeros(()))
+
+    @property
+    def radius(self) -> Tensor:
+        return torch.tanh(self.config.clip_radius * torch.exp(self.pace * self.growth))
+
+    def into_ball(self, embeddings: Tensor) -> Tensor:
+        return self.radius * F.normalize(embeddings, dim=-1)
+
+
+# A subclass of Diet has DIET's learning rates, epochs and brake, unless it gives its own here.
+@register_method("learnt-radius", title="Learnt radius", hyperparameters=RadiusHyperparameters)
+class LearntRadius(Diet):
+    """DIET, with a radius in the Poincaré ball that is learnt."""
+
+    loss: RadiusLoss
 
     def __init__(self, inputs: MethodInputs) -> None:
-        self.inputs = inputs
-        self.model = inputs.lora_tower(rank=4, alpha=4)
-        # New adapters change nothing, so these are the untouched model's cosines.
-        self.cosines_before = inputs.cosines(self.model.eval()(inputs.shots)).detach()
+        super().__init__(inputs)
+        self.loss = RadiusLoss(self.loss.prototypes, inputs.hyperparameters)
 
     def objective(self, embeddings: Tensor, batch: Tensor) -> Objective:
-        config: AwayHyperparameters = self.inputs.hyperparameters
-        concepts = self.inputs.num_concepts
-        cosines = self.inputs.cosines(embeddings)  # [batch, concepts + kept names]
-
-        margin = cosines[:, :concepts].amax(-1) - cosines[:, concepts:].amax(-1)
-        forget = (margin + config.gap).relu().mean()
-        drift = (cosines - self.cosines_before[batch])[:, concepts:].square().mean()
-        return Objective(forget + config.anchor * drift, {"margin": forget, "drift": drift})
+        diet = super().objective(embeddings, batch)
+        # A term is plotted among the losses, even if it is not a part of the loss.
+        return Objective(diet.loss, {**diet.terms, "radius": self.loss.radius}, diet.transport)

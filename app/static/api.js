@@ -5,7 +5,7 @@ import { classHeaders } from "./member.js";
 import { withParts } from "./parts.js";
 import { playbacksWith } from "./phases.js";
 import { store } from "./state.js";
-import { make, mayMove } from "./viewer.js";
+import { download, mayMove } from "./viewer.js";
 
 const RETRY_MS = 1000;
 const PROXY_WITHOUT_SERVER = [502, 503, 504];
@@ -62,7 +62,7 @@ export async function act(request, send = post) {
   try {
     const { file, fragment } = await send("do", JSON.stringify(request));
     if (fragment) location.hash = fragment;
-    if (file) save(file);
+    if (file) download(file, file.name);
     return true;
   } catch (error) {
     store.update({ message: { warning: /** @type {Error} */ (error).message } });
@@ -70,13 +70,6 @@ export async function act(request, send = post) {
   } finally {
     refresh();
   }
-}
-
-/** @param {File} file */
-function save(file) {
-  const href = URL.createObjectURL(file);
-  make("a", { href, download: file.name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 /** @type {Record<string, Map<string, unknown>>} */

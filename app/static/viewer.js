@@ -7,3 +7,4 @@ export { Deck, actionButton } from "../../diet_core/figures/static/cards.js";
 export { runPanel } from "../../diet_core/figures/static/run.js";
 export { createStore } from "../../diet_core/figures/static/store.js";
 export { loadPlotly } from "../../diet_core/figures/static/plot.js";
+export { download } from "../../diet_core/figures/static/saving.js";

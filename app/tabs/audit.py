@@ -5,7 +5,7 @@ from dataclasses import replace
 import gradio as gr
 
 from diet_core.audit.pictures import AuditPictures, collection_of
-from diet_core.audit.runner import CHECKS, Audit, read_wordings
+from diet_core.audit.runner import CHECKS, Audit, read_wordings, usual_checks
 from diet_core.audit.summary import audit_json, title_of
 from diet_core.data.task import FilesByClass
 from diet_core.figures.audit_view import audit_board
@@ -37,7 +37,9 @@ class AuditTab(Tab):
         markup(note(_INTRODUCTION))
         board("audited")
         choices = [(title_of(name).removeprefix("a ").capitalize(), name) for name in CHECKS]
-        checks = gr.CheckboxGroup(choices, value=list(CHECKS), label="Checks", container=False)
+        checks = gr.CheckboxGroup(
+            choices, value=list(usual_checks()), label="Checks", container=False
+        )
         page.control("checks", checks)
         with gr.Row(elem_classes="diet-controls"):
             hint = "Optional, such as: a sketch of a {}; lapdog"

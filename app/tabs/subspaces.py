@@ -88,7 +88,7 @@ class SubspacesTab(Tab):
             isolates=values["action"] == "isolate",
             changes_images=values["side"] == "pictures",
         )
-        inputs = (dataset, query, phrases, values["every_word"])
+        inputs = (dataset, query, theme, phrases, values["every_word"])
         key = (settings.model, settings.precision, settings.space, inputs)
         if session.exploration and session.exploration[0] == key:
             visitor.answer(_KIND, subspace_board(session.exploration[1], choice, remark))
@@ -109,8 +109,8 @@ def _add_controls(page: Page) -> None:
         page.control(name, gr.Slider(low, high, value, step=step, label=label, buttons=[]))
 
     step_heading(1, "The subspaces")
-    slider("subspace-contrast", "λ: avoid the other words", 0, 1, 0.5, 0.05)
-    slider("subspace-directions", "k: directions", 1, 1024, 384)
+    slider("subspace-contrast", "λ: avoid the other words (0 is PCA)", 0, 1, 0.5, 0.05)
+    slider("subspace-directions", "k: directions of a part of speech", 1, 1024, 384)
     spaces = [("Tangent space", "tangent"), ("Euclidean", "euclidean")]
     page.control("projection_space", switch("Geometry", spaces))
     all_words = "Fit on all 140,000 words (an hour or more on a CPU)"
@@ -129,11 +129,14 @@ def _add_controls(page: Page) -> None:
 
     step_heading(3, "A theme")
     themes = [_NO_THEME, *THEMES, _OWN_THEME]
-    page.control("theme", gr.Dropdown(themes, label="Theme", filterable=False, container=False))
+    page.control(
+        "theme",
+        gr.Dropdown(themes, value="colours", label="Theme", filterable=False, container=False),
+    )
     page.name("theme_note", markup("", "theme-note"))
     page.control("phrases", list_box("Your own theme's phrases"))
     names_upload("phrases-upload", "Read phrases from a file", into="phrases", theme=_OWN_THEME)
-    slider("theme-directions", "k of the theme", 1, 256, 16)
+    slider("theme-directions", "k of the theme", 1, 256, 48)
 
 
 def _searched(form: Form) -> tuple[Dataset, str]:

@@ -4,7 +4,7 @@ The prior and the subspaces were tuned on other subjects and artists.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from operator import eq
@@ -16,13 +16,7 @@ from torch import Tensor
 
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core.drawing.canvas import ViewEmbedder
-from diet_core.drawing.experiments import (
-    ARTIST_TEMPLATE,
-    Removal,
-    artists_subspace,
-    fit_removal,
-    random_like,
-)
+from diet_core.drawing.experiments import random_like
 from diet_core.drawing.inversion import Target, draw_sheet
 from diet_core.drawing.sheet import DrawingSettings, contact_sheet
 from diet_core.geometry.subspace import Subspace
@@ -30,9 +24,7 @@ from diet_core.models.encoder import Encoder, load_encoder
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.utils.paths import ROOT
 from diet_core.utils.progress import drain
-from diet_core.words.parts_of_speech import get_parts_of_speech
-from diet_core.words.taxonomy import get_taxonomy
-from diet_core.words.vocabulary import prompts
+from diet_core.words.themes import encode_theme, things
 from diet_core.words.word_lists import theme_phrases
 
 MODEL = "ViT-B-32-quickgelu/openai"
@@ -40,7 +32,7 @@ SUBJECTS = [
     *("horse", "apple", "guitar", "train", "tree", "cat", "bridge", "rose", "clock", "fish"),
     *("house", "ship", "bear", "pizza", "chair", "mountain", "duck", "car", "banana", "church"),
 ]
-CROSSED_SUBJECTS = ["cat", "ship", "house"]
+CROSSED_SUBJECTS = ["horse", "train", "chair"]
 CONDITIONS = ["As it is", "Theme removed", "Control"]
 SHEET_SIDE = 112
 
@@ -50,7 +42,7 @@ class Theme:
     """What is removed, and how its members are asked for."""
 
     name: str
-    members: list[str]  # left out of the fit
+    members: list[str]
     prompt: str
     question: str  # how the judge is asked for a member
 
@@ -59,8 +51,9 @@ THEMES = [
     Theme(
         "artists",
         [
-            *("Vincent van Gogh", "Claude Monet", "Pablo Picasso", "Andy Warhol", "Hokusai"),
-            *("Gustav Klimt", "Piet Mondrian", "Rembrandt", "Salvador Dali", "Edvard Munch"),
+            *("Henri Matisse", "Paul Cézanne", "Wassily Kandinsky", "Roy Lichtenstein"),
+            *("Keith Haring", "Jackson Pollock", "Edward Hopper", "Frida Kahlo", "Joan Miró"),
+            "Jean-Michel Basquiat",
         ],
         "a {subject} by {member}",
         "a painting by {}",
@@ -120,15 +113,15 @@ def _pixels(prompt: str, embedding: Tensor, seed: int, encoder: Encoder) -> list
 
 
 def _subspace(theme: Theme, encoder: Encoder) -> Subspace:
-    """Fit the theme as the product does, but on nothing that names a member or a subject."""
-    fitted = [phrase for phrase in theme_phrases(theme.name) if phrase not in theme.members]
-    if theme.name != "artists":
-        return drain(fit_removal(Removal.read(fitted), encoder, MODEL))
+    """Fit the theme as the product does, but on nothing that names a subject or a tested artist."""
+    left_out = theme.members if theme.name == "artists" else ()
+    phrases = [phrase for phrase in theme_phrases(theme.name) if phrase not in left_out]
+    encoded = drain(encode_theme(encoder, theme.name, phrases))
     naming = re.compile(rf"\b({'|'.join(CROSSED_SUBJECTS)})s?\b", re.IGNORECASE)
-    unrelated = [not naming.search(prompt) for prompt in prompts()]
-    things = drain(get_taxonomy(encoder)).embeddings[unrelated]
-    frame = drain(get_parts_of_speech(encoder, MODEL)).by_space["tangent"].frame
-    return artists_subspace(frame, drain(encoder.encode_text(fitted, ARTIST_TEMPLATE)), things)
+    rows = [not naming.search(thing) for thing in things()]
+    return replace(
+        encoded, in_context=encoded.in_context[rows], things=encoded.things[rows]
+    ).subspace()
 
 
 def _judged(judge: Encoder, embeddings: Tensor, names: list[str], template: str) -> list[str]:

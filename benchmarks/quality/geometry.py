@@ -10,8 +10,10 @@ from benchmarks.quality.forgetting import Row, on_both_sets
 from benchmarks.quality.tuning import run_trial, search
 from benchmarks.registry import Table, Workplace, benchmark
 from diet_core.bench.tables import margin_of_error
+from diet_core.cli.arguments import load_plugin
 from diet_core.records.model_names import DEFAULT_MODEL, PAPER_MODEL
 from diet_core.records.settings import Settings
+from diet_core.utils.paths import ROOT
 
 _MODELS = {"SigLIP": DEFAULT_MODEL, "CLIP B/16": PAPER_MODEL}
 _GEOMETRIES: dict[str, dict[str, Any]] = {
@@ -27,10 +29,22 @@ _FIGURES = ("named", "kept")
 
 @benchmark
 def geometry(place: Workplace) -> Table:
+    return _table(place, _MODELS, _GEOMETRIES)
+
+
+@benchmark
+def radius(place: Workplace) -> Table:
+    """The example plug-in, which learns the radius, by the same protocol."""
+    load_plugin(ROOT / "examples" / "custom_method.py")
+    losses = {"Radius 0.76": {"method": "diet"}, "Radius learnt": {"method": "learnt-radius"}}
+    return _table(place, {"SigLIP": DEFAULT_MODEL}, losses)
+
+
+def _table(place: Workplace, models: dict[str, str], losses: dict[str, dict[str, Any]]) -> Table:
     table = [["Model", "Loss", "Rate", "Named", "Difference", "Kept", "Difference"]]
-    for title, model in _MODELS.items():
+    for title, model in models.items():
         reference = None
-        for label, values in _GEOMETRIES.items():
+        for label, values in losses.items():
             settings = Settings(model=model, precision="float32", **values)
             rate = place.once(f"rate of {label}, {title}", partial(_best_rate, place, settings))
             runs = on_both_sets(place, model=model, learning_rate=rate, **values)

@@ -31,6 +31,7 @@ from diet_core.utils.progress import Progress, Work
 ArrayPair = tuple[np.ndarray, np.ndarray]  # by the untouched model, and by the edited one
 
 _MAX_GROUP_SIZE = 320
+_BATCH = 8
 
 
 class ModelPair:
@@ -67,6 +68,23 @@ class ModelPair:
         """Return each image's input to the readout, the last part of the edited vision tower."""
         features = yield from self.encoder.image_features(images, self._split_point.layer)
         return (yield from self._forward_blocks(features))
+
+    def layer_means(self, images: Sequence[LoadedImage]) -> Work[dict[str, ArrayPair]]:
+        """Return the mean of each image's tokens [P, W], after each block of the vision tower."""
+        backbone, first_edited = self.encoder.backbone, self._split_point.layer
+        blocks = list(zip(backbone.tower.blocks, self.edited.tower.blocks, strict=True))
+        means: list[list[Tensor]] = [[] for _ in blocks]
+        for start in range(0, len(images), _BATCH):
+            yield Progress("Reading every layer", start, len(images))
+            pixels = [backbone.preprocess(image.open()) for image in images[start : start + _BATCH]]
+            with torch.no_grad():
+                before = after = backbone.tower.stem(torch.stack(pixels).to(backbone.device))
+                for layer, (untouched, edited) in enumerate(blocks):
+                    before = untouched(before)
+                    after = edited(after) if layer >= first_edited else before
+                    means[layer].append(torch.stack([before.mean(1), after.mean(1)]).cpu())
+        pairs = (torch.cat(batches, 1).numpy() for batches in means)
+        return {f"block {number}": (old, new) for number, (old, new) in enumerate(pairs, 1)}
 
     def _forward_blocks(self, features: list[Tensor]) -> Work[list[Tensor]]:
         if self._split_point.is_readout:

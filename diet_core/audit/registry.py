@@ -202,6 +202,7 @@ class Question:
     shows_forgetting: bool  # a verdict on it counts as a measurement of forgetting on pictures
     is_optional: bool  # it can fail the check, but the check can pass without it
     is_about_harm: bool  # it asks whether the rest is unharmed, not whether the concept is gone
+    is_on_request: bool  # it is slow, so an audit runs it only if it is named
     function: Callable[..., Any]
 
     @property
@@ -268,6 +269,7 @@ def check(
     shows_forgetting: bool = True,
     is_optional: bool = False,
     is_about_harm: bool = False,
+    is_on_request: bool = False,
 ) -> Callable[[FunctionT], FunctionT]:
     """Register a function from evidence to an Answer.
 
@@ -288,6 +290,7 @@ def check(
             shows_forgetting=shows_forgetting and not is_about_harm,
             is_optional=is_optional,
             is_about_harm=is_about_harm,
+            is_on_request=is_on_request,
             function=function,
         )
         return function

@@ -75,7 +75,7 @@ class Audit:
     image_names: tuple[str, ...]  # the class of each image
     provenance: Provenance
     advice: str  # on what to do with stored embeddings
-    offered: tuple[str, ...]  # the checks that could have been asked for
+    offered: tuple[str, ...]  # the usual checks, whether or not they were asked for
     appendices: tuple[registry.Appendix, ...]
 
 
@@ -125,13 +125,13 @@ def audit(
         tuple(gallery.names),
         _provenance(run, gallery, evidence, pictures),
         " ".join(part.advice for part in appendices if part.advice) or index_advice(run),
-        _offered_checks(type(supplied)),
+        usual_checks(type(supplied)),
         appendices,
     )
 
 
 def read_checks(typed: Iterable[str], supplied: type | None = None) -> tuple[str, ...]:
-    """Return the checks that a user's texts name, in the audit's order. No text means all."""
+    """Return the checks that a user's texts name, in the audit's order, or else the usual ones."""
     texts = list(typed)
     names = " ".join(texts).lower().replace("-", "_").replace(",", " ").split()
     offered = _offered_checks(supplied)
@@ -142,7 +142,12 @@ def read_checks(typed: Iterable[str], supplied: type | None = None) -> tuple[str
     if unknown or (texts and not names):
         problem = f"There is no check called “{unknown[0]}”" if unknown else "No check is named"
         raise DietError(f"{problem}. Choose from: {', '.join(offered)}.")
-    return tuple(name for name in offered if name in (names or offered))
+    return tuple(name for name in offered if name in (names or usual_checks(supplied)))
+
+
+def usual_checks(supplied: type | None = None) -> tuple[str, ...]:
+    """Return the checks that an audit runs if none is named."""
+    return tuple(n for n in _offered_checks(supplied) if not ALL_CHECKS[n][0].is_on_request)
 
 
 def read_wordings(texts: Iterable[str], most: int | None = limits.WORDINGS) -> list[str]:

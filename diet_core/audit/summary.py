@@ -1,9 +1,10 @@
 """An audit summed up in one verdict for each check and concept, and written as JSON."""
 
+import html
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import groupby
+from itertools import chain, groupby, repeat
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -54,6 +55,20 @@ class AuditSummary:
                 f"{row.check:<17} {status_word(row):<15} {_explanation(row)}" for row in findings
             )
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        """Show the checks as a table in a notebook."""
+        rows = [["Concept", "Check", "Verdict", "What was found"]]
+        rows += (
+            [row.concept or "All", row.check, status_word(row), _explanation(row)]
+            for row in self.findings
+        )
+        lines = (
+            "".join(f'<{tag} style="text-align: left">{html.escape(text)}</{tag}>' for text in row)
+            for row, tag in zip(rows, chain(["th"], repeat("td")), strict=False)
+        )
+        table = "".join(f"<tr>{line}</tr>" for line in lines)
+        return f"<p>{html.escape(self.conclusion)}</p><table>{table}</table>"
 
 
 def heading(concept: str | None) -> str:

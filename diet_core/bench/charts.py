@@ -1,10 +1,10 @@
 """The files that a bench writes: its tables, and its chart for a browser and for print."""
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from diet_core.bench import tables
+from diet_core.bench.sweeps import PRINT_STYLE, vector_files
 from diet_core.bench.tables import MeanEstimate, ResultRow, SamplingUnit
 from diet_core.figures import style, trade_off
 from diet_core.figures.cards import plot_card
@@ -13,7 +13,6 @@ from diet_core.figures.report import board_html
 EstimatedPoint = tuple[MeanEstimate, MeanEstimate]  # accuracy on the concept, and on kept classes
 
 _TITLE = "Forgetting against keeping"
-_VECTOR_FORMATS = ("pdf", "svg")
 
 
 def bench_files(rows: Sequence[ResultRow]) -> dict[str, str | bytes]:
@@ -37,6 +36,8 @@ def bench_files(rows: Sequence[ResultRow]) -> dict[str, str | bytes]:
         "results.md": tables.markdown_table(rows),
         "concepts.md": tables.concept_tables(rows),
         "results.tex": tables.latex_table(rows),
+        "compact.md": tables.compact_table(rows).markdown(),
+        "compact.tex": tables.compact_table(rows).latex(),
         "chart.html": board_html("benchmark", {"cards": cards, "thumbnails": []}),
         **_vector_charts(points, using_retain, untouched, note),
     }
@@ -85,9 +86,7 @@ def _vector_charts(
     import matplotlib  # slow to import
     import matplotlib.figure
 
-    # Names stay text, and PDF fonts are TrueType, which publishers ask for.
-    options: Any = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
-    with matplotlib.rc_context(options):
+    with matplotlib.rc_context(PRINT_STYLE):
         figure = matplotlib.figure.Figure(figsize=(4.5, 3.4))
         axes = figure.subplots()
         marks = []
@@ -133,9 +132,4 @@ def _vector_charts(
                 fontsize="small",
                 title_fontsize="small",
             )
-        charts = {}
-        for suffix in _VECTOR_FORMATS:
-            content = io.BytesIO()
-            figure.savefig(content, format=suffix, bbox_inches="tight")
-            charts[f"chart.{suffix}"] = content.getvalue()
-    return charts
+        return vector_files(figure, "chart")

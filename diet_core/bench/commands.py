@@ -18,6 +18,8 @@ def add_commands(commands: Commands) -> None:
     parser.add("--seeds", "0,1", "repeat each run with these seeds (default: that of --seed)")
     help_text = "sets of settings to compare: each is 'default', or like shots=4,brake=false"
     parser.add("--variants", "V", help_text, nargs="+", default=["default"])
+    parser.add("--sweep", "NAME=A,B", "draw the results along one setting, as in shots=1,4,16")
+    parser.add_switch("--keep-runs", "also save each run, in the folder runs")
     parser.add_switch("--audit", "also audit each run, and add those results to the tables")
     add_outside_flag(parser)
     help_text = "a folder for the results; give the same one again to resume"
@@ -27,12 +29,14 @@ def add_commands(commands: Commands) -> None:
 def bench_command(arguments: Namespace) -> None:
     from diet_core.bench.grid import Bench, plan_cells
     from diet_core.bench.runner import run_and_report
+    from diet_core.bench.sweeps import Sweep
     from diet_core.bench.tables import ResultRow, markdown_table
     from diet_core.cli.arguments import chosen_dataset, given_settings, outside_flag, retain_flag
     from diet_core.data.class_names import split_class_names
     from diet_core.models.hardware import unused_gpu_hint
 
     shared = given_settings(arguments)
+    sweep = None if arguments.sweep is None else Sweep.parse(arguments.sweep)
     cells = plan_cells(
         chosen_dataset(arguments),
         shared,
@@ -41,6 +45,7 @@ def bench_command(arguments: Namespace) -> None:
         variants=arguments.variants,
         seeds=_split_list(arguments.seeds),
         retain=retain_flag(arguments),
+        sweep=sweep,
     )
     if hint := unused_gpu_hint():
         warn(hint)
@@ -50,7 +55,7 @@ def bench_command(arguments: Namespace) -> None:
         cell = "{concept}, {method}, {variant}, seed {seed}".format(**row)
         say(f"[{next(numbers)}/{len(cells)}] {cell}: {row.get('error', 'done')}")
 
-    bench = Bench(cells, arguments.audit, outside_flag(arguments))
+    bench = Bench(cells, arguments.audit, outside_flag(arguments), sweep, arguments.keep_runs)
     rows = with_progress(run_and_report(bench, arguments.out, announce))
     print(f"\n{markdown_table(rows)}", end="")
     print(f"Wrote results.csv, the tables and the charts to {arguments.out}")

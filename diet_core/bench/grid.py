@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+from diet_core.bench.sweeps import Sweep
 from diet_core.data.class_names import distinct_class_names
 from diet_core.data.dataset import Dataset, outside_dataset
 from diet_core.data.task import ClassNames, Task, build_task
@@ -36,6 +37,8 @@ class Bench:
     cells: list[Cell]
     audited: bool = False
     outside: Dataset | None = None  # unrelated pictures, on which general accuracy is measured
+    sweep: Sweep | None = None
+    keeps_runs: bool = False
 
     @property
     def unrelated(self) -> Dataset:
@@ -51,6 +54,7 @@ def plan_cells(
     variants: Iterable[str] = (),
     seeds: Iterable[int | str] = (),
     retain: ClassNames | None = None,
+    sweep: Sweep | None = None,
 ) -> list[Cell]:
     """Return the grid's cells, with the `shared` settings unless a cell's variant overrides them.
 
@@ -60,6 +64,8 @@ def plan_cells(
     concepts = distinct_class_names(concepts) or list(dataset.classes)[:_DEFAULT_CONCEPTS]
     methods = list(methods) or ([shared["method"]] if "method" in shared else METHODS)
     variants = list(variants) or [DEFAULT_VARIANT]
+    if sweep:
+        variants = [swept for variant in variants for swept in sweep.variants(variant)]
     seeds = list(seeds) or [shared.get("seed", 0)]
     grid = product(dict.fromkeys(methods), dict.fromkeys(variants), dict.fromkeys(seeds))
     runs = [

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
@@ -22,8 +23,12 @@ _LIBRARIES = ("torch", "transformers", "open_clip_torch", "peft", "POT", "pillow
 
 
 def code_digest(spec: MethodSpec) -> str:
-    """Return a short hash of our source, the method's source and the libraries' versions."""
-    return _digest([package_digest(), spec.plugin_digest, _library_versions()])[:16]
+    """Return a short hash of our source, the method's source and the libraries' versions.
+
+    Code that cannot be identified gets a new hash each time, so that nothing is reused for it.
+    """
+    plugin = uuid.uuid4().hex if spec.plugin_digest == "" else spec.plugin_digest
+    return _digest([package_digest(), plugin, _library_versions()])[:16]
 
 
 class CellHasher:

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from diet_core.api import save_run
 from diet_core.audit.checks.linear_probe import BY_EXAMPLE
 from diet_core.audit.checks.naming import WRONG_TAGS
 from diet_core.audit.pictures import AuditPictures, ModelPair
@@ -25,7 +26,9 @@ from diet_core.audit.runner import audit
 from diet_core.bench.charts import bench_files
 from diet_core.bench.grid import Bench, Cell, plan_cells
 from diet_core.bench.identity import CellHasher, code_digest
+from diet_core.bench.sweeps import Sweep, sweep_charts
 from diet_core.bench.tables import FIGURE_COLUMNS, ResultRow
+from diet_core.data import hub
 from diet_core.data.dataset import Dataset, built_in_dataset
 from diet_core.data.files import StrPath
 from diet_core.data.labelling import load_dataset
@@ -62,20 +65,30 @@ def run_bench(
     audit: bool = False,
     outside: StrPath | None = None,
     class_names: StrPath | None = None,
+    collection: str | None = None,
+    sweep: str | None = None,
+    keep_runs: bool = False,
 ) -> list[dict[str, Any]]:
     """Run concepts × methods × variants × seeds as `diet bench` does, and return the CSV's rows."""
     settings = settings or Settings()
     require_type(settings, Settings, "Settings(seed=1)")
+    if images is not None and collection is not None:
+        raise DietError("Give either images or a collection.")
+    dataset = built_in_dataset() if collection is None else drain(hub.collection(collection)[1])
+    swept = None if sweep is None else Sweep.parse(sweep)
     cells = plan_cells(
-        built_in_dataset() if images is None else load_dataset(images, class_names),
+        dataset if images is None else load_dataset(images, class_names),
         settings.given(),
         concepts=as_text_list(concepts),
         methods=as_text_list(methods),
         variants=as_text_list(variants),
         seeds=seeds,
         retain=retain,
+        sweep=swept,
     )
-    bench = Bench(cells, audit, None if outside is None else load_dataset(outside))
+    bench = Bench(
+        cells, audit, None if outside is None else load_dataset(outside), swept, keep_runs
+    )
     return drain(run_and_report(bench, Path(out)))
 
 
@@ -92,7 +105,7 @@ def run_and_report(
     try:
         yield from run_cells(bench, folder, add)
     finally:
-        _write_tables(folder, rows, is_complete=len(rows) == len(bench.cells))
+        _write_tables(bench, folder, rows)
     if all("error" in row for row in rows):
         raise DietError(f"Every cell failed. {rows[0]['error']}")
     return rows
@@ -140,17 +153,23 @@ def _saved_or_measured(
     bench: Bench, cell: Cell, hasher: CellHasher, saved_cells: Path
 ) -> Work[tuple[ResultRow, ResultRow]]:
     """Return a cell's figures and the settings that made them, from disk if they were saved."""
-    path = saved_cells / f"{(yield from hasher.hash(cell))}.json"
+    digest = yield from hasher.hash(cell)
+    path, run_name = saved_cells / f"{digest}.json", f"runs/{cell.settings.method}-{digest[:12]}"
+    kept = {"run": run_name} if bench.keeps_runs else {}
+    run_is_missing = bench.keeps_runs and not (saved_cells.parent / run_name).exists()
     with suppress(KeyError, OSError, TypeError, ValueError):
         saved = json.loads(path.read_bytes())
-        return saved["figures"], saved["settings"]
-    figures, settings = yield from _measure(bench, cell)
+        if not run_is_missing:
+            return saved["figures"] | kept, saved["settings"]
+    run = yield from train(cell.task, cell.settings, measure_epochs=bench.keeps_runs)
+    figures, settings = (yield from _measure(bench, cell, run)), run.settings.used()
     write_files({path: json.dumps({"figures": figures, "settings": settings})}, force=True)
-    return figures, settings
+    if run_is_missing:
+        save_run(run, saved_cells.parent / run_name)
+    return figures | kept, settings
 
 
-def _measure(bench: Bench, cell: Cell) -> Work[tuple[ResultRow, ResultRow]]:
-    run = yield from train(cell.task, cell.settings, measure_epochs=False)
+def _measure(bench: Bench, cell: Cell, run: Run) -> Work[ResultRow]:
     figures: ResultRow = asdict(run.after)
     figures |= {f"{name}_before": value for name, value in asdict(run.before).items()}
     figures |= {
@@ -159,6 +178,9 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[ResultRow, ResultRow]]:
     }
     figures |= yield from general_utility(run, bench.unrelated)
     figures |= {"steps": run.result.optimizer_steps, "train_seconds": run.result.train_seconds}
+    edit = run.result.edit
+    figures |= {"trained_parameters": run.result.trained_parameters}
+    figures |= {"changes_images": edit.changes_images, "changes_texts": edit.changes_texts}
     if bench.audited:
         audited = yield from audit(run, AuditPictures.of_task(cell.task, bench.outside))
         figures |= _audit_columns(audited.findings)
@@ -168,7 +190,7 @@ def _measure(bench: Bench, cell: Cell) -> Work[tuple[ResultRow, ResultRow]]:
         "model_fingerprint": run.metadata.model_fingerprint,
         "code_digest": code_digest(cell.settings.method_spec),
     }
-    return figures, run.settings.used()
+    return figures
 
 
 def _audit_columns(findings: Sequence[Finding]) -> ResultRow:
@@ -226,16 +248,17 @@ def _cells_folder(folder: Path) -> Path:
     return cells
 
 
-def _write_tables(folder: Path, rows: Sequence[ResultRow], is_complete: bool) -> None:
+def _write_tables(bench: Bench, folder: Path, rows: Sequence[ResultRow]) -> None:
     """Write the tables and charts, unless all cells failed or a longer table would be lost."""
     if all("error" in row for row in rows):
         return
     earlier = folder / "results.csv"
-    if earlier.exists() and not is_complete:
+    if earlier.exists() and len(rows) < len(bench.cells):
         with earlier.open(encoding="utf-8", errors="replace", newline="") as table:
             if len(list(csv.DictReader(table))) > len(rows):
                 return
-    write_files({folder / name: data for name, data in bench_files(rows).items()}, force=True)
+    files = bench_files(rows) | (sweep_charts(rows, bench.sweep) if bench.sweep else {})
+    write_files({folder / name: data for name, data in files.items()}, force=True)
 
 
 def _visible_files(folder: Path) -> list[Path]:

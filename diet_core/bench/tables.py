@@ -9,7 +9,7 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from statistics import mean, stdev
 from typing import Any, Literal
@@ -39,14 +39,21 @@ _HEADINGS = {
     "probe": "Probe",
     "by_example": "By example",
     "relearning": "Relearnt",
+    "membership": "Membership",
     "ordinary_queries": "Queries changed",
 }
+# These cannot move unless some method changes that tower.
+_NEEDED_CHANGE = {
+    **dict.fromkeys(("existing_index", "ordinary_queries"), "changes_texts"),
+    **dict.fromkeys(("image_search", "probe", "by_example", "membership"), "changes_images"),
+}
+_COMPACT_COLUMNS = {"forget_heldout": "↓", "retain": "↑", "search": "↓", "probe": "↓"}
 _FIRST_COLUMNS = ("concept", "method", "variant", "seed", "forget_heldout", "retain")
 _ONLY_IN_CSV = (
     *("forget_shots", "forget_all"),
     *("neighbours", "rest", "outside", "worded_search", "wrong_tags"),
 )
-FIGURE_COLUMNS = (*_HEADINGS, *_ONLY_IN_CSV, "steps", "error")
+FIGURE_COLUMNS = (*_HEADINGS, *_ONLY_IN_CSV, "steps", "trained_parameters", "run", "error")
 
 _LATEX_ESCAPES = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -57,21 +64,70 @@ _LATEX_ESCAPES = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "–": "--",
+    "−": "$-$",
+    "†": r"$\dagger$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
 }
 
 
 @dataclass(frozen=True)
 class MeanEstimate:
-    """A mean of fractions, and its interval if more than one value went into it."""
+    """A mean of fractions, with its interval. Two values give no useful one, so it spans them."""
 
     mean: float
     interval: tuple[float, float] | None = None
+    is_pair: bool = False
+
+    @classmethod
+    def of(cls, values: Sequence[float], lowest: float = 0, highest: float = 1) -> "MeanEstimate":
+        """Return the mean with Student's t interval, cut off at what is possible."""
+        centre = mean(values)
+        if len(values) < 3:
+            return cls(centre, (min(values), max(values)) if values[1:] else None, is_pair=True)
+        margin = margin_of_error(values)
+        return cls(centre, (max(centre - margin, lowest), min(centre + margin, highest)))
 
     def __str__(self) -> str:
-        if self.interval is None:
-            return f"{100 * self.mean:.1f}"
-        low, high = self.interval
-        return f"{100 * self.mean:.1f} ({100 * low:.1f} to {100 * high:.1f})"
+        centre, *ends = (f"{100 * value:.1f}" for value in (self.mean, *(self.interval or ())))
+        text = f"{centre} ({(' and ' if self.is_pair else ' to ').join(ends)})" if ends else centre
+        return text.replace("-", "−")
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table's texts, of which the first line is the heading."""
+
+    lines: list[list[str]]
+    note: str
+    bold: Collection[tuple[int, int]] = ()  # cells, by line and column
+
+    def markdown(self) -> str:
+        heading, *body = self._written(_markdown_text, "**{}**")
+        lines = [heading, ["---"] * len(heading), *body]
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{self.note}\n"
+
+    def latex(self) -> str:
+        """Return a tabular for the booktabs package. Its note is a comment, for the caption."""
+        written = self._written(_latex_text, r"\textbf{{{}}}")
+        heading, *body = (" & ".join(line) + r" \\" for line in written)
+        lines = [
+            r"% Needs \usepackage{booktabs}.",
+            f"% {self.note}",
+            rf"\begin{{tabular}}{{l{'r' * (len(self.lines[0]) - 1)}}}",
+            *(r"\toprule", heading, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _written(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        return [
+            [
+                (bold if (i, j) in self.bold else "{}").format(escape(text))
+                for j, text in enumerate(line)
+            ]
+            for i, line in enumerate(self.lines)
+        ]
 
 
 def sampling_unit(rows: Sequence[ResultRow]) -> SamplingUnit:
@@ -79,17 +135,18 @@ def sampling_unit(rows: Sequence[ResultRow]) -> SamplingUnit:
     return "concept" if len({row["concept"] for row in rows}) > 1 else "seed"
 
 
-def estimate(rows: Sequence[ResultRow], key: str, unit: SamplingUnit) -> MeanEstimate | None:
-    """Return a figure's mean over the units, with Student's t interval, cut off at 0 and 1."""
+def means_by(rows: Sequence[ResultRow], key: str, unit: SamplingUnit) -> dict[object, float]:
+    """Return a figure's mean for each concept or for each seed, over the runs that have it."""
     by_unit: dict[object, list[float]] = {}
     for row in rows:
         if row.get(key) is not None:
             by_unit.setdefault(row[unit], []).append(row[key])
-    values = [mean(group) for group in by_unit.values()]
-    if len(values) < 2:
-        return MeanEstimate(values[0]) if values else None
-    centre, margin = mean(values), margin_of_error(values)
-    return MeanEstimate(centre, (max(centre - margin, 0), min(centre + margin, 1)))
+    return {name: mean(values) for name, values in by_unit.items()}
+
+
+def estimate(rows: Sequence[ResultRow], key: str, unit: SamplingUnit) -> MeanEstimate | None:
+    values = list(means_by(rows, key, unit).values())
+    return MeanEstimate.of(values) if values else None
 
 
 def margin_of_error(values: Sequence[float]) -> float:
@@ -104,7 +161,8 @@ def describe_intervals(rows: Sequence[ResultRow]) -> str:
     count = len({row[unit] for row in rows})
     if count == 1:
         return "One concept and one seed, so there is no confidence interval."
-    sentence = f"Means with 95% confidence intervals over {count} {unit}s"
+    spread = "their two values" if count == 2 else "95% confidence intervals"
+    sentence = f"Means with {spread} over {count} {unit}s"
     if unit == "seed":
         return f"{sentence} of one concept."
     has_seeds = len({row["seed"] for row in rows}) > 1
@@ -153,10 +211,40 @@ def csv_table(rows: Sequence[ResultRow]) -> str:
 
 def markdown_table(rows: Sequence[ResultRow]) -> str:
     """Return the means over all concepts and seeds."""
-    heading, *body = _summary_lines(rows)
-    lines = [heading, ["---"] * len(heading), *body]
-    table = "".join(f"| {' | '.join(map(_markdown_text, line))} |\n" for line in lines)
-    return f"{table}\n{_note(rows)}\n"
+    return TextTable(_summary_lines(rows), _note(rows)).markdown()
+
+
+def compact_table(rows: Sequence[ResultRow]) -> TextTable:
+    """Return a table for a paper: the main figures, the lead over the first method, the cost."""
+    keys = [key for key in _COMPACT_COLUMNS if key in _figure_columns(rows)]
+    groups, unit = group_rows(rows), sampling_unit(rows)
+    first_label, first = next(iter(groups.items()))
+    lines = [["Method", *(f"{_HEADINGS[key]} {_COMPACT_COLUMNS[key]}" for key in keys)]]
+    lines[0] += ["Lead ↑", "Parameters", "Seconds"]
+    means = [[estimate(group, key, unit) for key in keys] for group in groups.values()]
+    for (label, group), figures in zip(groups.items(), means, strict=True):
+        done = [row for row in group if "error" not in row]
+        failed = f", {len(group) - len(done)} failed" if len(done) < len(group) else ""
+        lead = "–" if group is first else _paired_lead(group, first, unit)
+        cost = ["–", "–"]
+        if done:
+            parameters = max(row["trained_parameters"] for row in done)
+            cost = [f"{parameters:,}", f"{mean(row['train_seconds'] for row in done):.2f}"]
+        cells = (f"{100 * figure.mean:.1f}" if figure else "–" for figure in figures)
+        lines.append([label + " †" * needs_retain_images(group) + failed, *cells, lead, *cost])
+    bold = set()
+    for column, key in enumerate(keys, 1):
+        shown = [line[column] for line in lines[1:] if line[column] != "–"]
+        best = (max if _COMPACT_COLUMNS[key] == "↑" else min)(shown, key=float, default=None)
+        bold |= {(row, column) for row, line in enumerate(lines) if line[column] == best}
+    note = (
+        f"Percentages, with the best in bold. Lead is retained less held out, as a difference from "
+        f"{first_label} on the same concept and seed. {describe_intervals(rows)}"
+    )
+    marked = " † trains on pictures of the kept classes." * any(
+        map(needs_retain_images, groups.values())
+    )
+    return TextTable(lines, note + marked, bold)
 
 
 def concept_tables(rows: Sequence[ResultRow]) -> str:
@@ -189,6 +277,22 @@ def latex_table(rows: Sequence[ResultRow]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _paired_lead(group: Sequence[ResultRow], first: Sequence[ResultRow], unit: SamplingUnit) -> str:
+    def scores(rows: Sequence[ResultRow]) -> dict[tuple[str, int], float]:
+        measured = (
+            row for row in rows if None not in (row.get("retain"), row.get("forget_heldout"))
+        )
+        return {(r["concept"], r["seed"]): r["retain"] - r["forget_heldout"] for r in measured}
+
+    ours, theirs = scores(group), scores(first)
+    pairs = [
+        {"concept": concept, "seed": seed, "lead": ours[concept, seed] - theirs[concept, seed]}
+        for concept, seed in ours.keys() & theirs.keys()
+    ]
+    leads = list(means_by(pairs, "lead", unit).values())
+    return str(MeanEstimate.of(leads, -2, 2)) if leads else "–"
+
+
 def _is_read(assignment: str, row: ResultRow) -> bool:
     """Return whether a part of a variant, such as "shots=4", is among the row's settings."""
     name = assignment.partition("=")[0].strip().replace("-", "_")
@@ -201,6 +305,9 @@ def _note(rows: Sequence[ResultRow]) -> str:
 
 def _figure_columns(rows: Sequence[ResultRow]) -> list[str]:
     measured = {key for row in rows for key, value in row.items() if value is not None}
+    measured -= {
+        key for key, change in _NEEDED_CHANGE.items() if not any(row.get(change) for row in rows)
+    }
     return [key for key in _HEADINGS if key in _FIRST_COLUMNS or key in measured]
 
 

@@ -17,14 +17,7 @@ from diet_core.cli.console import say, warn, with_progress
 from diet_core.data import hub
 from diet_core.data.class_names import name_key
 from diet_core.data.class_names_file import read_class_names
-from diet_core.data.dataset import (
-    BREEDS,
-    BREEDS_CREDIT,
-    BUILT_IN_CONCEPT,
-    Dataset,
-    breeds_dataset,
-    built_in_dataset,
-)
+from diet_core.data.dataset import BUILT_IN_CONCEPT, Dataset, built_in_dataset
 from diet_core.data.labelling import load_dataset
 from diet_core.data.relocate import find_collection, rebuild_task
 from diet_core.data.task import Task, build_task, retain_names
@@ -111,15 +104,9 @@ def retain_flag(arguments: Namespace) -> list[str] | None:
 
 def fetch_collection(name: str) -> Dataset:
     """Show a collection's terms of use, and download it unless it is already on disk."""
-    if name == BREEDS:
-        say(BREEDS_CREDIT)
-        return breeds_dataset()
-    if name not in hub.HUB_DATASETS:
-        raise DietError(
-            f"There is no collection {name}. Choose from {BREEDS}, {', '.join(hub.HUB_DATASETS)}."
-        )
-    say(hub.HUB_DATASETS[name].terms)
-    return with_progress(hub.fetch(hub.HUB_DATASETS[name]))
+    terms, work = hub.collection(name)
+    say(terms)
+    return with_progress(work)
 
 
 def chosen_task(arguments: Namespace, spec: MethodSpec, earlier: Run | None) -> Task:

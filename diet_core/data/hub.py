@@ -17,7 +17,7 @@ import pyarrow.parquet
 from tqdm import tqdm
 
 from diet_core.data.archives import parquet_columns, parquet_pictures
-from diet_core.data.dataset import Dataset, class_folders
+from diet_core.data.dataset import BREEDS, BREEDS_CREDIT, Dataset, breeds_dataset, class_folders
 from diet_core.data.limits import MEGABYTE
 from diet_core.utils.atomic_files import atomic_folder
 from diet_core.utils.errors import DietError, first_line
@@ -91,6 +91,19 @@ def fetch(hub_dataset: HubDataset) -> Work[Dataset]:
         tables = yield from _download(hub_dataset)
         yield from unpack(tables, hub_dataset.folder)
     return open_fetched(hub_dataset)
+
+
+def collection(name: str) -> tuple[str, Work[Dataset]]:
+    """Return a named collection's terms of use, and the work that opens or downloads it."""
+
+    def opened() -> Work[Dataset]:
+        return breeds_dataset() if name == BREEDS else (yield from fetch(HUB_DATASETS[name]))
+
+    if name not in (BREEDS, *HUB_DATASETS):
+        raise DietError(
+            f"There is no collection {name}. Choose from {BREEDS}, {', '.join(HUB_DATASETS)}."
+        )
+    return BREEDS_CREDIT if name == BREEDS else HUB_DATASETS[name].terms, opened()
 
 
 def open_fetched(hub_dataset: HubDataset) -> Dataset:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from diet_core.data import dataset, limits
+from diet_core.data import dataset, hub, limits
 from diet_core.data.class_names import (
     distinct_class_names,
     name_key,
@@ -17,6 +17,7 @@ from diet_core.data.labelling import load_dataset
 from diet_core.records.history import Queries, StartingPoint
 from diet_core.records.run import Run
 from diet_core.utils.errors import DietError
+from diet_core.utils.progress import drain
 
 ClassNames = str | Iterable[str]
 FilesByClass = Mapping[str, Sequence[ImageFile]]
@@ -29,7 +30,7 @@ NO_NAMES_TO_KEEP = "Give at least one name to keep, other than the concept itsel
 class Task:
     """One concept or several, with their images, and the names of the classes to retain.
 
-    Make one with `from_pictures`, `from_folders` or `built_in`. `retain` there is a list of
+    Make one with a class method, such as `from_pictures`. `retain` there is a list of
     names, or one text with names separated by lines, commas or semicolons.
     """
 
@@ -77,6 +78,13 @@ class Task:
     ) -> "Task":
         """Make a task from the clip art that ships with the package."""
         return build_task(dataset.built_in_dataset(), concept, retain)
+
+    @classmethod
+    def from_collection(
+        cls, name: str, concept: str | Sequence[str], retain: ClassNames | None = None
+    ) -> "Task":
+        """Make a task from a collection that `--collection` names, such as "breeds"."""
+        return build_task(drain(hub.collection(name)[1]), concept, retain)
 
     def after(self, run: Run) -> "Task":
         """Return this task starting from the model that `run` made, whose concepts stay gone."""

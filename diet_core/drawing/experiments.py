@@ -22,7 +22,7 @@ from diet_core.drawing import DEFAULT_STEPS
 from diet_core.drawing.canvas import ViewEmbedder
 from diet_core.drawing.inversion import Target, draw_sheet, read_prompt, require_readable
 from diet_core.drawing.sheet import DrawingSettings, Sheet, sheet_image
-from diet_core.geometry.subspace import Subspace, second_moment, theme_directions
+from diet_core.geometry.subspace import Subspace
 from diet_core.io.edited_model import load_base_model
 from diet_core.models.cache import FeatureCache
 from diet_core.models.edited_tower import apply_projection
@@ -41,23 +41,18 @@ from diet_core.utils.errors import DietError, as_text_list, require_type
 from diet_core.utils.phrasing import percent
 from diet_core.utils.progress import Work, drain
 from diet_core.words.parts_of_speech import get_parts_of_speech
-from diet_core.words.subspaces import distinct_phrases, part_subspace, theme_subspace
-from diet_core.words.taxonomy import get_taxonomy
+from diet_core.words.subspaces import distinct_phrases, part_subspace
+from diet_core.words.themes import encode_theme
 from diet_core.words.word_lists import THEMES, theme_phrases
-
-ARTIST_TEMPLATE = "a painting by {}"
 
 _PARTS_OF_SPEECH = ("noun", "adjective")
 _REMOVAL_NAMES = (*_PARTS_OF_SPEECH, *THEMES)
 _PART_CONTRAST = 0.5
-_THEME_CONTRAST = 0.3
-_ARTISTS_CONTRAST = 0.5
 _REMOVED_SHARE = 0.5  # of the embedding's dimensions
-_ARTISTS_SHARE = 3 / 8  # with less, the artist stays, and with more, the subject goes too
 _STEP_OPERATIONS = 6e10  # floating-point operations in one step of one drawing
 
 _AS_IT_IS = "As it is"
-_TOO_FEW_STEPS = f"These are too few steps to compare drawings. Take {MIN_DRAWING_STEPS} or more."
+_TOO_FEW_STEPS = f"These are too few steps to read a drawing. Take {MIN_DRAWING_STEPS} or more."
 _REMOVAL_LEGEND = (
     "A removal splits the prompt's embedding into the part that goes and the rest. The model "
     "scores a drawing's match to each, where a blank image has 0% and the first drawing 100%. That "
@@ -166,7 +161,7 @@ def as_drawing(sheet: Sheet) -> Drawing:
     """Return a single drawing as it is, or a run's four drawings in a row with their labels."""
     first, *others = sheet.panels
     if not others:
-        return Drawing(Image.fromarray(first.pixels), first.embedding)
+        return Drawing(Image.fromarray(first.pixels), first.embedding, sheet.verdict)
     concept_after = others[0]
     return Drawing(sheet_image(sheet), concept_after.embedding, sheet.verdict)
 
@@ -194,7 +189,7 @@ def draw_removals(
             targets.append(Target(f"Control: {size} random directions", control, embedder, prompt))
     sheet = yield from draw_sheet(f"“{prompt}”", targets, encoder, settings)
     if not removals:
-        return sheet
+        return _with_remark_on_steps(sheet)
 
     drawings = torch.stack([embedder.embed_drawing(panel.pixels) for panel in sheet.panels])
     gains = []
@@ -299,27 +294,12 @@ def with_forgetting_verdict(
 
 
 def fit_removal(removal: Removal, encoder: Encoder, model: str) -> Work[Subspace]:
-    """Return the subspace to remove. A theme gets no more directions than its phrases span."""
+    """Return the subspace to remove."""
+    if removal.phrases:
+        return (yield from encode_theme(encoder, removal.name, removal.phrases)).subspace()
     moments = (yield from get_parts_of_speech(encoder, model)).by_space["tangent"]
-    if removal.name == "artists":
-        paintings = yield from encoder.encode_text(removal.phrases, ARTIST_TEMPLATE)
-        things = (yield from get_taxonomy(encoder)).embeddings
-        return artists_subspace(moments.frame, paintings, things)
     directions = round(_REMOVED_SHARE * encoder.backbone.dimensions)
-    if not removal.phrases:
-        return part_subspace(moments, removal.name, _PART_CONTRAST, directions)
-    phrases = yield from encoder.encode_text(removal.phrases)
-    return theme_subspace(moments, phrases, _THEME_CONTRAST, directions)
-
-
-def artists_subspace(frame: Subspace, paintings: Tensor, things: Tensor) -> Subspace:
-    """Return the subspace of artists' paintings [N, D] against everyday things [M, D].
-
-    The paper sets bare names against the parts of speech, which removes more of the subject too.
-    """
-    spared = second_moment(frame.offsets(things))
-    ranked = theme_directions(frame, paintings, [spared], _ARTISTS_CONTRAST)
-    return replace(frame, basis=ranked[:, : round(_ARTISTS_SHARE * len(ranked))])
+    return part_subspace(moments, removal.name, _PART_CONTRAST, directions)
 
 
 def random_like(subspace: Subspace, seed: int) -> Subspace:
@@ -350,7 +330,13 @@ def _draw_prompt(prompt: str, removal: Removal | None, settings: DrawingSettings
         embedding = (yield from fit_removal(removal, encoder, settings.model)).remove(embedding)
     label = removal.label if removal else _AS_IT_IS
     target = Target(label, embedding[0], ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
-    return (yield from draw_sheet(f"“{prompt}”", [target], encoder, settings))
+    return _with_remark_on_steps(
+        (yield from draw_sheet(f"“{prompt}”", [target], encoder, settings))
+    )
+
+
+def _with_remark_on_steps(sheet: Sheet) -> Sheet:
+    return replace(sheet, verdict=_TOO_FEW_STEPS) if sheet.steps < MIN_DRAWING_STEPS else sheet
 
 
 def _load_and_encode(

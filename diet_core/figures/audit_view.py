@@ -40,6 +40,7 @@ _TITLES = {
     "probe": "Linear probe: the top pictures",
     "wordings": "Other wordings: naming",
     "worded_search": "Other wordings: search",
+    "layer_probe": "A probe at each layer",
     "relearning": "Relearning",
     "siblings": "Unnamed look-alikes",
     "neighbours": "Nearest classes",
@@ -137,8 +138,8 @@ def _figure(audit: Audit, finding: Finding, key: str, title: str) -> Iterator[Ca
     elif finding.curves:
         caption = "New adapters on the edited readout, taught with a few held-out pictures."
         yield sized(plot_card(key, title, caption, _relearning_figure(finding.curves)), 4)
-    elif parts and finding.check == "wordings":
-        caption = f"Each wording's result, before and after the edit. {finding.sentence}"
+    elif parts and finding.check in ("wordings", "layer_probe"):
+        caption = f"Each one's result, before and after the edit. {finding.sentence}"
         yield sized(plot_card(key, title, caption, _change_figure(parts, style.HELDOUT)), 4)
     elif parts:
         worst = sorted(parts.items(), key=lambda part: part[1][1] - part[1][0])[:_MAX_CLASSES]

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from diet_core.figures.style import numbers, subsample
+from diet_core.figures import style
+from diet_core.figures.style import Figure, numbers, scatter, strokes, subsample
 from diet_core.geometry.disk import project, rim_angles, sector_reach
 from diet_core.models.zero_shot import probabilities, similarity
 from diet_core.records.epoch_log import EpochLog
@@ -34,6 +35,12 @@ BALL_REMARK = (
 )
 _MAX_SHOWN: dict[Role, int] = {"shot": 24, "heldout": 32, "retained": 96}
 _MAX_FRAMES = 40
+_MARKS = {
+    "shot": ("Shots", style.CONCEPT, "circle"),
+    "heldout": ("Held out", style.HELDOUT, "diamond"),
+    "retained": ("Kept classes", style.KEPT, "circle"),
+    "check": ("Built-in drawings", style.KEPT, "square"),
+}
 
 Cosines = Mapping[int, np.ndarray]  # [N, K], by epoch
 
@@ -81,6 +88,41 @@ def disk_scene(run: Run, with_ball: bool = True) -> dict[str, Any]:
         "stride": stride,
         "groups": groups,
     }
+
+
+def disk_figure(run: Run) -> Figure:
+    """Return the disk's last epoch for Plotly, with a line for each shot's path."""
+    scene = disk_scene(run, with_ball=False)
+    rim = np.exp(1j * np.array(scene["angles"]))
+    colours = np.where(np.arange(len(rim)) < scene["concepts"], style.CONCEPT, style.KEPT).tolist()
+    stars = {"symbol": "star", "size": 12, "color": colours}
+    names = list(map(style.label, scene["names"]))
+    traces = [
+        scatter("markers", x=numbers(rim.real), y=numbers(rim.imag), marker=stars),
+        scatter("text", x=numbers(1.2 * rim.real), y=numbers(1.1 * rim.imag), text=names),
+    ]
+    for group in scene["groups"]:
+        name, colour, symbol = _MARKS[group["role"]]
+        x, y = np.array([frame["points"] for frame in group["frames"]]).T  # [pictures, frames]
+        if group["role"] == "shot":
+            line = {"color": colour, "width": 1}
+            traces.append(scatter("lines", x=strokes(x), y=strokes(y), line=line, opacity=0.4))
+        is_right = np.equal(group["frames"][-1]["seen"], group["labels"])
+        marker = {
+            "color": colour,
+            "size": 8,
+            "symbol": np.where(is_right, symbol, f"{symbol}-open"),
+        }
+        traces.append(scatter("markers", name=name, x=x[:, -1], y=y[:, -1], marker=marker))
+    circle = {"type": "circle", "x0": -1, "y0": -1, "x1": 1, "y1": 1, "line": {"width": 1}}
+    return style.figure(
+        traces,
+        xaxis={"visible": False, "range": [-1.45, 1.45]},
+        yaxis={"visible": False, "scaleanchor": "x"},
+        shapes=[circle],
+        width=640,
+        height=560,
+    )
 
 
 def scene_caption(run: Run) -> str:

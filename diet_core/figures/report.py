@@ -31,11 +31,11 @@ def report_html(run: Run, first_sections: Mapping[str, Sequence[Card]] | None = 
     return board_html(f"forgetting {run.metadata.subject}", saved)
 
 
-def board_html(title: str, saved: dict[str, Any]) -> str:
+def board_html(title: str, saved: dict[str, Any], with_plotly: bool = True) -> str:
     """Return a page that opens offline. `saved` holds thumbnails, and a run's view or cards."""
     return Template((VIEWER_FOLDER / "report.html").read_text("utf-8")).substitute(
         title=html.escape(title),
-        plotly=PLOTLY_SCRIPT.read_text("utf-8"),
+        plotly=PLOTLY_SCRIPT.read_text("utf-8") if with_plotly else "",
         style=inlined_style(VIEWER_FOLDER),
         modules=import_map(VIEWER_FOLDER),
         data=script_json(saved),

@@ -13,8 +13,13 @@ from diet_core.figures.run_view import make_board
 from diet_core.figures.style import Figure, axis, numbers, scatter
 from diet_core.geometry.subspace import Space, Subspace
 from diet_core.utils.phrasing import pluralize
-from diet_core.words.exploration import CURVE_CONTRASTS, EncodedDataset, zero_shot
-from diet_core.words.subspaces import part_subspace, presences, theme_subspace
+from diet_core.words.exploration import (
+    CURVE_CONTRASTS,
+    EncodedDataset,
+    zero_shot,
+    zero_shot_directions,
+)
+from diet_core.words.subspaces import part_subspace, presences
 from diet_core.words.word_lists import PARTS_OF_SPEECH
 
 _MAX_RESULTS = 9
@@ -23,7 +28,8 @@ _HEATMAP_CAPTION = (
     "be its darkest cell."
 )
 _CURVE_CAPTION = (
-    "A larger λ shuts the other parts of speech out of a subspace, and gives up some of its own."
+    "A larger λ shuts the other parts of speech out of a subspace, and gives up some of its own. "
+    "At λ = 0 nothing is shut out, which is principal component analysis (PCA)."
 )
 
 
@@ -66,23 +72,20 @@ def _fit_summary(encoded: EncodedDataset, choice: SubspaceQuery) -> str:
     rank = part_subspace(moments, "noun", choice.contrast, choice.directions).basis.shape[1]
     words = pluralize(sum(encoded.parts_of_speech.counts), "word")
     limit = " This model has no room for a larger k." if rank < choice.directions else ""
-    return f"λ = {choice.contrast:g} and k = {rank}, fitted on {words} from WordNet.{limit}"
+    pca = "" if choice.contrast else " (PCA)"
+    return f"λ = {choice.contrast:g}{pca} and k = {rank}, fitted on {words} from WordNet.{limit}"
 
 
 def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
     moments = encoded.parts_of_speech.by_space[choice.space]
     done = "isolated" if choice.isolates else "removed"
-    subspaces = {
-        f"{part.capitalize()}s {done}": part_subspace(
-            moments, part, choice.contrast, choice.directions
-        )
-        for part in choice.parts
-    }
-    if encoded.theme is not None:
-        theme = theme_subspace(moments, encoded.theme, choice.contrast, choice.theme_directions)
-        used = theme.basis.shape[1]
-        limit = ", all that its phrases span" if used < choice.theme_directions else ""
-        subspaces[f"{choice.theme.capitalize()} {done} (k = {used}{limit})"] = theme
+    subspaces = {}
+    if encoded.theme:
+        theme = encoded.theme.subspace(choice.space, choice.theme_directions)
+        subspaces[f"{choice.theme.capitalize()} {done} (k = {theme.basis.shape[1]})"] = theme
+    for part in choice.parts:
+        subspace = part_subspace(moments, part, choice.contrast, choice.directions)
+        subspaces[f"{part.capitalize()}s {done}"] = subspace
 
     def results(subspace: Subspace | None) -> list[Card]:
         images, query = encoded.embeddings, encoded.query
@@ -110,11 +113,12 @@ def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
 
 
 def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
-    accuracies = zero_shot(encoded, choice.contrast, choice.directions).values()
+    accuracies = zero_shot(encoded, choice.contrast).values()
     columns = ["As they are", "Nouns only, in the tangent space", "Nouns only, Euclidean"]
     caption = (
         "Accuracy on these pictures, with bare class names, when only their noun subspace is "
-        "kept. The paper keeps 98% of the directions for this."
+        f"kept. This has a k of its own, {zero_shot_directions(encoded)}: the paper keeps 98% "
+        "of the directions, and with many fewer the accuracy falls."
     )
     row: list[str | Card] = [cell(f"{accuracy:.1%}", "figure") for accuracy in accuracies]
     return table_card("zero-shot", "Zero-shot accuracy", caption, columns, [row])
@@ -172,7 +176,8 @@ def _contrast_figure(values: np.ndarray, groups: Sequence[str], chosen: float) -
         layout[f"xaxis{suffix}"] = axis(
             domain=[left, left + 1.04 / len(groups) - 0.041],
             range=[0, 1],
-            dtick=0.5,
+            tickvals=[0, 0.5, 1],
+            ticktext=["PCA", "0.5", "1"],
             showgrid=False,
             title={"text": "λ", "standoff": 2},
         )

@@ -85,6 +85,7 @@ def _summary(run: Run, hashes: dict[str, str]) -> schema.RunSummary:
         damage_check_names=list(metadata.check_names),
         damage_check_labels=list(metadata.check_labels),
         steps=result.optimizer_steps,
+        trained_parameters=result.trained_parameters,
         ending=result.ending,
         seconds=schema.SecondsEntry(
             encode=metadata.encode_seconds,
@@ -263,6 +264,7 @@ def _result(summary: schema.RunSummary, arrays: Arrays, tensors: TensorReader) -
         text_embeddings=arrays["names_after"] if edit.changes_texts else None,
         neighbours=tuple(summary.neighbours),
         sentence_check=summary.sentence_check,
+        trained_parameters=summary.trained_parameters,
     )
 
 

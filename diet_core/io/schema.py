@@ -120,6 +120,7 @@ class RunSummary(_Section):
     damage_check_names: list[str] = []
     damage_check_labels: list[NonNegativeInt] = []
     steps: NonNegativeInt
+    trained_parameters: NonNegativeInt | None = None
     ending: Ending
     seconds: SecondsEntry
     notices: list[str]

@@ -186,6 +186,7 @@ class Diet(Method):
 
     def __init__(self, inputs: MethodInputs) -> None:
         config: DietHyperparameters = inputs.hyperparameters
+        self.inputs = inputs
         self.model = inputs.lora_tower(rank=config.rank, alpha=1, use_rslora=True)
         prototypes = inputs.retain_text_embeddings
         if config.prototypes == "random":

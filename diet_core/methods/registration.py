@@ -10,7 +10,6 @@ import re
 import site
 import sys
 import sysconfig
-import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
@@ -27,6 +26,8 @@ from diet_core.utils.paths import PACKAGE
 
 MethodT = TypeVar("MethodT", bound=type[Method] | type[Solver])
 
+_DEFAULTS = {"epochs": 10, "brake": False}
+_DEFAULT_RATE = 1e-3
 _METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 # A link to the page holds these keys beside the settings, so no hyperparameter may be called so.
 _LINK_KEYS = ("v", "pictures", "concept", "keep", "lesson", "chosen", "tab")
@@ -38,19 +39,20 @@ def register_method(
     *,
     title: str | None = None,
     summary: str | None = None,
-    hyperparameters: type[Hyperparameters] = Hyperparameters,
-    learning_rate: float = 1e-3,
+    hyperparameters: type[Hyperparameters] | None = None,
+    learning_rate: float | None = None,
     braked_learning_rate: float | None = None,
     all_blocks_learning_rate: float | None = None,
     family_rates: Mapping[ModelFamily, tuple[float, float]] | None = None,
-    epochs: int = 10,
-    brake: bool = False,
+    epochs: int | None = None,
+    brake: bool | None = None,
     all_blocks_defaults: Mapping[str, Any] | None = None,
     needs_retain_images: bool = False,
 ) -> Callable[[MethodT], MethodT]:
     """Return a class decorator that makes a method available under `name`.
 
     Registering a name again replaces an earlier plug-in, as when a notebook's cell is run twice.
+    What is left out is 0.001 for the rate, 10 epochs and no brake, or DIET's for a subclass of it.
 
     Args:
         learning_rate: the default when only the readout, the vision tower's last part, is trained.
@@ -62,24 +64,31 @@ def register_method(
         needs_retain_images: whether the method gets `RetainInputs`, with the kept classes' images.
     """
     _check_name(name)
-    _check_hyperparameters(name, hyperparameters)
-    usual = learning_rate, braked_learning_rate or learning_rate
-    rates = LearningRates(usual, all_blocks_learning_rate or learning_rate / 4, family_rates or {})
-    defaults = {"epochs": epochs, "brake": brake}
-    _check_defaults(defaults, rates)
-    all_blocks = dict(all_blocks_defaults or {})
-    if unknown := all_blocks.keys() - {*defaults, *hyperparameters.model_fields}:
-        raise DietError(f"{name} has no setting {min(unknown)} to put in all_blocks_defaults.")
 
     def register(method_class: MethodT) -> MethodT:
         _check_class(name, method_class)
         is_built_in = method_class.__module__.startswith("diet_core.methods.")
+        diet = METHODS.get("diet")
+        parent = diet if diet and issubclass(method_class, diet.method_class) else None
+        declared = hyperparameters or (parent.hyperparameters if parent else Hyperparameters)
+        _check_hyperparameters(name, declared)
+        rates = _rates(
+            parent, learning_rate, braked_learning_rate, all_blocks_learning_rate, family_rates
+        )
+        given = {
+            key: value for key, value in (("epochs", epochs), ("brake", brake)) if value is not None
+        }
+        defaults = dict(parent.defaults if parent else _DEFAULTS) | given
+        _check_defaults(defaults, rates)
+        all_blocks = dict(all_blocks_defaults or {})
+        if unknown := all_blocks.keys() - {*defaults, *declared.model_fields}:
+            raise DietError(f"{name} has no setting {min(unknown)} to put in all_blocks_defaults.")
         needs = method_class.needs
         METHODS[name] = MethodSpec(
             method_class=method_class,
             title=title or name,
             summary=summary or (method_class.__doc__ or "").strip().partition("\n")[0],
-            hyperparameters=hyperparameters,
+            hyperparameters=declared,
             learning_rates=rates if issubclass(method_class, Method) else None,
             defaults=defaults,
             all_blocks_defaults=all_blocks,
@@ -95,6 +104,22 @@ def register_method(
 def package_digest() -> str:
     """Return a hash of this package's source."""
     return _digest(PACKAGE.rglob("*.py"))
+
+
+def _rates(
+    parent: MethodSpec | None,
+    usual: float | None,
+    braked: float | None,
+    all_blocks: float | None,
+    by_family: Mapping[ModelFamily, tuple[float, float]] | None,
+) -> LearningRates:
+    if usual is None and parent and (inherited := parent.learning_rates):
+        pair = inherited.usual[0], braked or inherited.usual[1]
+        return LearningRates(
+            pair, all_blocks or inherited.all_blocks, by_family or inherited.by_family
+        )
+    usual = _DEFAULT_RATE if usual is None else usual
+    return LearningRates((usual, braked or usual), all_blocks or usual / 4, by_family or {})
 
 
 def _check_defaults(defaults: dict[str, Any], rates: LearningRates) -> None:
@@ -140,15 +165,15 @@ def _check_hyperparameters(name: str, declared: Any) -> None:
 def _plugin_digest(method_class: type) -> str:
     """Return a hash of a plug-in's file, and of all loaded modules that are not a library's.
 
-    Code without a file, as in a notebook, gets a hash that no other registration will have.
+    It is empty if the code cannot be identified: in a notebook, a helper can change at any time.
     """
     modules = sys.modules.copy()
     files = {
         name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules.items()
     }
     source = Path(files.get(method_class.__module__) or "")
-    if not source.is_file():
-        return uuid.uuid4().hex
+    if not (source.is_file() and files.get("__main__")):
+        return ""
     paths = (file for name, file in files.items() if file and not name.startswith("__"))
     loaded = (Path(file) for file in paths if not file.startswith(_LIBRARIES))
     # The plug-in may import a file beside it only once it runs, so any that it names counts too.

@@ -128,7 +128,7 @@ class MethodSpec:
     defaults: Mapping[str, Any]  # the epochs and the brake
     all_blocks_defaults: Mapping[str, Any]  # the settings whose defaults differ at depth "all"
     needs: Needs
-    plugin_digest: str | None  # of a plug-in's source code; None for a built-in method
+    plugin_digest: str | None  # of a plug-in's source, or "" if unknown. None for a built-in method
 
     def reads(self, setting: str) -> bool:
         """Return whether a setting has any effect on a run of this method."""

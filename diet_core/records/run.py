@@ -78,6 +78,7 @@ class RunResult:
     text_embeddings: np.ndarray | None = None  # [C + K, D], if the edit changes the text tower
     neighbours: tuple[Neighbour, ...] = ()
     sentence_check: SentenceCheck | None = None  # if the edit changes the text tower
+    trained_parameters: int | None = None  # older runs did not count them
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,12 @@ class Run:
     @property
     def is_closed_form(self) -> bool:
         return self.result.ending == "closed-form"
+
+    def _repr_html_(self) -> str:
+        """Show the run in a notebook."""
+        from diet_core.figures.notebook import run_html
+
+        return run_html(self)
 
 
 def is_muted(before: np.ndarray, after: np.ndarray) -> bool:

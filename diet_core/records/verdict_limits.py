@@ -6,6 +6,7 @@ return an edit that the audit would fail.
 
 # Chance.
 SIGNIFICANCE_LEVEL = 0.05  # the probability that chance alone gives a verdict
+MEMBERSHIP_LEVEL = 0.01  # the same, for telling an edit's shots from other pictures
 MIN_SAMPLE_SIZE = 5  # with fewer pictures, even the loss of all is not significant
 ENOUGH_HELDOUT = 8  # pictures of a concept. With fewer, the audit looks for more
 

@@ -44,6 +44,7 @@ class _MethodOutput:
     seconds: float
     ending: Ending = "closed-form"
     steps: int = 0
+    num_parameters: int = 0
 
 
 def train(
@@ -132,12 +133,10 @@ def _train(
             yield from monitor.measure_if_due(trainer.model, trainer.epoch)
         for event in trainer.train_epoch():
             yield monitor.complete(event) if isinstance(event, EpochLog) else event
-    model, steps = trainer.model, trainer.schedule.steps
+    model, neighbours = trainer.model, trainer.method.neighbours
     log, shots = trainer.final_log()
-    neighbours = trainer.method.neighbours
-    return _MethodOutput(
-        model, model.edit(), log, shots, monitor.texts, neighbours, trainer.seconds, ending, steps
-    )
+    totals = (trainer.seconds, ending, trainer.schedule.steps, trainer.num_parameters)
+    return _MethodOutput(model, model.edit(), log, shots, monitor.texts, neighbours, *totals)
 
 
 def _solve(prepared: PreparedTask, monitor: Monitor) -> Generator[Event, None, _MethodOutput]:
@@ -193,6 +192,7 @@ def _measure(prepared: PreparedTask, monitor: Monitor, output: _MethodOutput) ->
         text_embeddings=texts if edit.changes_texts else None,
         neighbours=tuple(output.neighbours),
         sentence_check=sentence_check,
+        trained_parameters=output.num_parameters,
     )
 
 

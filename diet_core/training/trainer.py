@@ -86,6 +86,11 @@ class Trainer:
         self.seconds = work_clock() - started
         self._is_recognised = torch.ones(len(inputs.shots), dtype=torch.bool)
 
+    @property
+    def num_parameters(self) -> int:
+        groups = self.optimizer.param_groups
+        return sum(parameter.numel() for group in groups for parameter in group["params"])
+
     def ending(self, should_stop: Callable[[], bool]) -> Ending | None:
         """Return why training ends here, or None if it goes on."""
         if self.schedule.at_rest:
@@ -156,10 +161,27 @@ class Trainer:
             self.schedule.brakes += 1
 
     def _update(self, objective: Objective) -> None:
-        self.optimizer.param_groups[0]["lr"] = self.schedule.rate
+        if not self.settings.method_spec.is_built_in:
+            self._adopt_parameters(objective.loss)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.schedule.rate
         self.optimizer.zero_grad()
         self.method.update(objective, self.optimizer)
         self.schedule.steps += 1
+
+    def _adopt_parameters(self, loss: Tensor) -> None:
+        """Train a plug-in's own parameters too, wherever it keeps them.
+
+        Those of a second tower or of its own optimiser are the plug-in's business.
+        """
+        known: set[Tensor] = set()
+        for owner in (self.optimizer, *vars(self.method).values()):
+            if isinstance(owner, torch.optim.Optimizer):
+                known.update(*(group["params"] for group in owner.param_groups))
+            elif isinstance(owner, EditedTower):
+                known.update(owner.parameters())
+        if new := [parameter for parameter in _parameters_of(loss) if parameter not in known]:
+            self.optimizer.add_param_group({"params": new, "weight_decay": 0, "fused": False})
 
     def _log(self, epoch: int, outputs: list[_BatchOutput], rate: float) -> EpochLog:
         """Combine the batches into one log. Each counts by its share of the shots."""
@@ -192,6 +214,17 @@ class Trainer:
         targets = [transport.targets + self.inputs.num_concepts for transport in transports]
         busemann = [transport.busemann for transport in transports]
         return replace(log, plan=joined(plans), targets=joined(targets), busemann=joined(busemann))
+
+
+def _parameters_of(loss: Tensor) -> Iterator[Tensor]:
+    """Yield the parameters that a loss depends on, by walking back through its graph."""
+    pending, seen = [loss.grad_fn], set()
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += (source for source, _ in node.next_functions)
+            if isinstance(leaf := getattr(node, "variable", None), torch.nn.Parameter):
+                yield leaf
 
 
 def _require_model(method: Method) -> EditedTower:

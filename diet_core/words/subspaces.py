@@ -79,7 +79,7 @@ def fit_word_subspace(
     if not phrases:
         return WordSubspace(part_subspace(moments, str(words), contrast, directions))
     theme = yield from encoder.encode_text(phrases)
-    return WordSubspace(theme_subspace(moments, theme, contrast, directions))
+    return WordSubspace(_theme_subspace(moments, theme, contrast, directions))
 
 
 def part_subspace(moments: Moments, part: str, contrast: float, directions: int) -> Subspace:
@@ -87,7 +87,9 @@ def part_subspace(moments: Moments, part: str, contrast: float, directions: int)
     return replace(moments.frame, basis=_part_directions(moments, part, contrast)[:, :directions])
 
 
-def theme_subspace(moments: Moments, phrases: Tensor, contrast: float, directions: int) -> Subspace:
+def _theme_subspace(
+    moments: Moments, phrases: Tensor, contrast: float, directions: int
+) -> Subspace:
     """Return the subspace of phrases' unit embeddings [N, D], against the four parts of speech."""
     ranked = subspace.theme_directions(moments.frame, phrases, list(moments.matrices), contrast)
     return replace(moments.frame, basis=ranked[:, :directions])

@@ -4,6 +4,7 @@
 import { Disk } from "./disk.js";
 import { box, make, setText, switcher } from "./dom.js";
 import { Plot } from "./plot.js";
+import { saveButtons } from "./saving.js";
 
 /** A press is a `diet-action` event, which the page answers. @param {Button} detail */
 export function actionButton(detail, ariaLabel = detail.label) {
@@ -80,9 +81,15 @@ class CardView {
     else this.body.replaceChildren(...card.strips.flatMap((row) => imageStrip(row, thumbnails)));
   }
 
-  /** @template {{element: Element}} Part @param {Part} part */
+  /** @template {Plot | Disk} Part @param {Part} part */
   attach(part) {
     this.body.append(part.element);
+    this.title.after(
+      saveButtons(
+        () => this.title.textContent,
+        () => part.asSvgUrl(),
+      ),
+    );
     return part;
   }
 

@@ -5,6 +5,7 @@ import { box, setAttributes, shape, tooltip } from "./dom.js";
 import { groupAt } from "./frames.js";
 import { areSpokes, geodesic, onRim, onScreen } from "./geometry.js";
 import { drawRim, fitDisk } from "./rim.js";
+import { svgUrl } from "./saving.js";
 import { MARK_RADIUS, spreadGroups } from "./spread.js";
 
 export class Disk {
@@ -111,6 +112,8 @@ export class Disk {
     const text = describe(scene.names, group, frame, Number(place));
     this.tip.show(event, text, thumbnails[group.images[Number(place)]]);
   }
+
+  asSvgUrl = () => svgUrl(this.svg);
 
   remove() {
     this.observer.disconnect();

@@ -107,6 +107,12 @@ export class Plot {
     if (text && event) this.tip.show(event, text, this.shown?.thumbnails[image]);
   }
 
+  asSvgUrl() {
+    this.draw();
+    const { clientWidth: width, clientHeight: height } = this.element;
+    return plotly().toImage(this.canvas, { format: "svg", width, height });
+  }
+
   remove() {
     for (const observer of this.observers) observer.disconnect();
     clearTimeout(this.timer);
