@@ -8,7 +8,16 @@ import numpy as np
 import torch
 
 from diet_core.figures import style
-from diet_core.figures.cards import Card, cell, image_card, plot_card, sized, table_card, tile
+from diet_core.figures.cards import (
+    Card,
+    answering,
+    cell,
+    image_card,
+    plot_card,
+    sized,
+    table_card,
+    tile,
+)
 from diet_core.figures.run_view import make_board
 from diet_core.figures.style import Figure, axis, numbers, scatter
 from diet_core.geometry.subspace import Space, Subspace
@@ -100,16 +109,21 @@ def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
 
     as_it_is = results(None)
     strips = {"As it is": as_it_is}
+    answers = []
     for title, subspace in subspaces.items():
         tiles = results(subspace)
         new = sum(result not in as_it_is for result in tiles)
         strips[f"{title}: {new} of {len(tiles)} are new"] = tiles
+        change = title.partition(" (k")[0].lower()
+        answers.append(
+            f"With {change}, {new} of the first {len(tiles)} results are other pictures."
+        )
     caption = (
-        f"The best of {pluralize(len(encoded.images), 'picture')}, from the left. Without its "
-        "adjectives, a phrase may find the thing in other colours too. On SigLIP that shows for "
-        "“grey cat” among the cats and dogs, and most other phrases change less."
+        f"The best of {pluralize(len(encoded.images), 'picture')}, from the left. With colours "
+        "removed, a phrase such as “grey cat” should find the thing in any colour."
     )
-    return image_card("phrase", f"A search for “{choice.query}”", caption, strips)
+    card = image_card("phrase", f"A search for “{choice.query}”", caption, strips)
+    return answering(card, "".join(answers[:1]))
 
 
 def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:

@@ -1,6 +1,9 @@
 """The viewer, in the reports of runs on a small model."""
 
+from xml.etree import ElementTree
+
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from diet_core import Task, save_run, unlearn
@@ -39,3 +42,19 @@ def test_a_figure_on_a_subset_says_so(report_of, quick):
     expect(page.locator(".diet-scores .retained")).to_contain_text("88 pictures")
     page.get_by_label("Epoch shown").fill("6")
     expect(page.locator(".diet-scores .retained")).to_contain_text("48 of 88")
+
+
+@pytest.mark.parametrize("card", ["disk", "losses", "similarity"])
+def test_a_figure_is_saved_as_svg_and_png(report_of, recording, card):
+    page = report_of(recording)
+    page.wait_for_selector("[data-card=losses] .js-line")
+
+    def saved(kind):
+        with page.expect_download() as download:
+            page.locator(f"[data-card={card}]").get_by_label(f"Save as {kind}").click()
+        return download.value.path()
+
+    texts = ElementTree.parse(saved("SVG")).getroot().itertext()
+    assert {"pug", "Total"} & set(texts)
+    with Image.open(saved("PNG")) as image:
+        assert len(image.getcolors(10**7)) > 100 and image.width > 700

@@ -39,7 +39,7 @@ def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page, birds, tm
     expect(board).to_contain_text("The theme has no phrases")
     phrases = page.get_by_label("Your own theme's phrases")
     phrases.fill("<b>crimson</b>, <B>CRIMSON</B>")
-    expect(search).to_contain_text("Your theme removed (k = 1, all that its phrases span)")
+    expect(search).to_contain_text("Your theme removed (k = 24)")
     choose(page, "Theme", "colours")
     expect(search).to_contain_text("Colours removed")
     page.reload()

@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from PIL import Image
 
 from diet_core import DietError, Task, draw, save_run, unlearn, word_subspace
-from diet_core.drawing.experiments import Removal, artists_subspace, draw_forgetting, draw_removals
+from diet_core.drawing.experiments import Removal, draw_forgetting, draw_removals
 from diet_core.drawing.sheet import DrawingSettings
-from diet_core.geometry.subspace import fit_frame
 from diet_core.models.loading import load_backbone
 from diet_core.utils.progress import drain
+from diet_core.words.themes import Theme
 
 
 def pixels(drawing):
@@ -52,13 +53,20 @@ def test_a_row_holds_the_images_that_are_drawn_alone_and_a_control(draw_quickly,
     assert np.linalg.norm(control.embedding) == pytest.approx(1, abs=1e-5)
 
 
-def test_the_artists_subspace_spares_what_they_share_with_things():
-    generator = torch.Generator().manual_seed(0)
-    # Paintings vary most in the first two dimensions, where things do too, and then in three more.
-    spreads = torch.tensor([[3, 3, 2, 2, 2, 0.1, 0.1, 0.1], [4, 4, 0.1, 0.1, 0.1, 1, 1, 1]])
-    paintings, things = torch.randn(2, 500, 8, generator=generator) * spreads[:, None]
-    basis = artists_subspace(fit_frame(things, tangent=False), paintings, things).basis
-    assert basis.square().sum(1).round().tolist() == [0, 0, 1, 1, 1, 0, 0, 0]
+def test_a_theme_is_the_direction_that_its_phrases_add_and_not_one_of_the_things():
+    draw = torch.Generator().manual_seed(0)
+    things = torch.randn(200, 16, generator=draw) * (torch.arange(16) < 8)
+    things[:, 15] = 6  # all texts lie in one cone
+    in_context = things.clone()
+    in_context[:, 8:10] = torch.randn(200, 2, generator=draw)
+    theme = Theme(*(F.normalize(texts, dim=-1) for texts in (in_context, things)), num_phrases=2)
+    subspace = theme.subspace()
+    assert subspace.basis[8:10].square().sum() > 1.95
+    assert (subspace.remove(theme.in_context) * theme.things).sum(-1).min() > 0.999
+
+
+def test_a_drawing_of_too_few_steps_says_so(draw_quickly):
+    assert "too few steps" in draw_quickly().verdict
 
 
 @pytest.mark.parametrize("name", ["painting styles", "Painting-Styles", "painting_styles"])
