@@ -63,3 +63,17 @@ def test_the_command_the_json_and_the_page_follow_from_the_files(tiny, tmp_path)
     assert (entry["name"], entry["concept"], entry["threshold"]) == ("runner_up", "bird", 0.05)
     for shown in ("('worded', 'worded')", "'elem_id': 'wording'", "'runner_up')"):
         assert shown in page
+
+
+def test_the_manuals_diet_plus_one_term_gives_a_figure_and_a_table(
+    registry, tiny, tmp_path, monkeypatch, capsys
+):
+    manual = (ROOT / "docs" / "contributing.md").read_text("utf-8")
+    cell = manual.partition("## DIET plus one term")[2].split("```")[1].removeprefix("python")
+    small = f"Settings(model={tiny()!r}, epochs=1, per_class=1"
+    cell = cell.replace("Settings(", f"{small}, ").replace("**grid", f"settings={small}), **grid")
+    monkeypatch.chdir(tmp_path)
+    exec(cell, {"__name__": __name__})
+    assert "naming" in capsys.readouterr().out
+    assert (tmp_path / "runs/hide/sweep.pdf").read_bytes().startswith(b"%PDF")
+    assert (tmp_path / "runs/hide/compact.tex").read_text("ascii").count("hide, weight=") == 3

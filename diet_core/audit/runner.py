@@ -29,7 +29,16 @@ from diet_core.utils.progress import Progress, Work
 from diet_core.version import __version__
 
 # The modules of checks, as a report lists them. Any other module follows these.
-_ORDER = ("naming", "wordings", "kinds", "search", "linear_probe", "relearning", "damage")
+_ORDER = (
+    "naming",
+    "wordings",
+    "kinds",
+    "search",
+    "linear_probe",
+    "relearning",
+    "membership",
+    "damage",
+)
 # What users write for the name in a template: {name}, {0}, {{ label }}, <class>, [CLASS] and %s.
 _PLACEHOLDER = re.compile(r"\{+\s*\w*\s*\}+|[<\[](name|class|label|concept)[>\]]|%s", re.IGNORECASE)
 

@@ -11,7 +11,7 @@ from diet_core.bench.tables import ResultRow
 from diet_core.figures import trade_off
 from diet_core.utils.errors import DietError
 
-_PANELS = {"forget_heldout": "Concept, held out (%) ↓", "retain": "Kept classes (%) ↑"}
+_PANELS = {"forget_heldout": "Concept, held out (%)", "retain": "Kept classes (%)"}
 # Names stay text, and PDF fonts are TrueType, which publishers ask for.
 PRINT_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "pdf.fonttype": 42}
 
@@ -63,7 +63,10 @@ def sweep_charts(rows: Sequence[ResultRow], sweep: Sweep) -> dict[str, bytes]:
                     v: _by_seed(groups.get(label, ()), key) for v, groups in rows_at.items()
                 }
                 _draw_line(axes, {v: seeds for v, seeds in by_value.items() if seeds}, label, index)
-            axes.set(xlabel=sweep.setting, ylabel=title)
+            low, high = axes.get_ylim()  # widened, so that a flat line does not look noisy
+            axes.set(
+                xlabel=sweep.setting, ylabel=title, ylim=(max(low - 2, -2), min(high + 2, 102))
+            )
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
         figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)

@@ -84,7 +84,7 @@ class MeanEstimate:
         """Return the mean with Student's t interval, cut off at what is possible."""
         centre = mean(values)
         if len(values) < 3:
-            return cls(centre, (min(values), max(values)) if values[1:] else None, is_pair=True)
+            return cls(centre, (min(values), max(values)), True) if values[1:] else cls(centre)
         margin = margin_of_error(values)
         return cls(centre, (max(centre - margin, lowest), min(centre + margin, highest)))
 

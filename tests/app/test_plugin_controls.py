@@ -6,7 +6,7 @@ from app.serving.lab import Lab
 from benchmarks.load.page_client import PageClient
 from diet_core.cli.arguments import load_plugin
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
+EXAMPLE = Path(__file__).parents[2] / "tests" / "away_method.py"
 
 
 def test_a_plugin_is_offered_with_its_own_controls(tiny, registry):

@@ -9,7 +9,7 @@ import pytest
 
 from diet_core import DietError, Task, __version__, audit_run, save_run, unlearn
 from diet_core.audit.pictures import AuditPictures
-from diet_core.audit.runner import CHECKS, audit, read_wordings
+from diet_core.audit.runner import audit, read_wordings, usual_checks
 from diet_core.audit.summary import strict_failures, summarize
 from diet_core.audit.verdict import judge
 from diet_core.figures.audit_view import audit_board
@@ -23,7 +23,7 @@ def test_the_json_says_what_was_audited(diet, tiny_run, tmp_path):
     save_run(tiny_run, tmp_path / "run")
     assert diet("audit", "--run", tmp_path / "run", "--out", tmp_path / "a.JSON")[0] == 0
     report = json.loads((tmp_path / "a.JSON").read_bytes())
-    assert [check["name"] for check in report["checks"]] == list(CHECKS)
+    assert [check["name"] for check in report["checks"]] == list(usual_checks())
     assert all(
         {"concept", "after", "interval", "status"} <= check.keys() for check in report["checks"]
     )

@@ -14,7 +14,7 @@ from diet_core.audit.registry import Concept
 
 def membership_of(recording, seed):
     before = recording.metadata.image_embeddings
-    after = before + 0.01 * np.random.default_rng(seed).normal(size=before.shape)
+    after = before + 0.01 * np.random.default_rng(seed).standard_normal(before.shape, np.float32)
     run = replace(recording, result_if_finished=replace(recording.result, image_embeddings=after))
     return membership(run, Subject.of_run(run, Concept(0, "pug")))
 
@@ -46,7 +46,7 @@ def run(quick):
 def test_the_layers_are_probed_only_on_request_and_are_the_edited_models(run):
     assert "layer_probe" not in [check.name for check in audit_run(run).checks]
     (finding,) = audit_run(run, checks="layer_probe").findings
-    assert list(finding.parts) == ["block 1", "block 2", "block 3", "embedding"]
+    assert list(finding.parts) == ["block 1", "block 2", "block 3", "embedding", "chance"]
     assert any(before != after for before, after in finding.parts.values())
 
 

@@ -40,11 +40,11 @@ def test_an_interrupted_bench_resumes(bench, monkeypatch):
     measure = runner._measure
     measured = []
 
-    def interrupted_once(plan, cell):
+    def interrupted_once(plan, cell, run):
         measured.append(cell.concept)
         if len(measured) == 2:
             raise KeyboardInterrupt
-        return measure(plan, cell)
+        return measure(plan, cell, run)
 
     monkeypatch.setattr(runner, "_measure", interrupted_once)
     status, first = bench("--methods", "ga")
@@ -80,9 +80,9 @@ def test_each_row_carries_its_settings_and_each_concept_has_a_table(bench, tmp_p
         assert "no confidence interval" in section
     assert (out / "chart.pdf").read_bytes().startswith(b"%PDF")
     assert "GA (LoRA), rank=3</text>" in (out / "chart.svg").read_text("utf-8")
-    assert (out / "results.tex").read_text("ascii").count(" to ") == 9
+    assert (out / "results.tex").read_text("ascii").count(" and ") == 9
     for name in ("results.md", "results.tex", "chart.svg", "chart.html"):
-        assert "confidence intervals over 2 concepts" in (out / name).read_text("utf-8")
+        assert "their two values over 2 concepts" in (out / name).read_text("utf-8")
 
 
 @pytest.mark.parametrize(("method", "depth"), [("ga", 1), ("subspace", "readout")])

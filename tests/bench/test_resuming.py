@@ -61,7 +61,7 @@ def test_an_edited_plugin_or_a_module_that_it_imports(diet, tiny, registry, tmp_
     monkeypatch.setattr(sys, "path", list(sys.path))
     plugin, helper = tmp_path / "mine.py", tmp_path / "my_losses.py"
     helper.write_text("SIGN = -1\n")
-    example = (ROOT / "examples" / "custom_method.py").read_text("utf-8")
+    example = (ROOT / "tests" / "away_method.py").read_text("utf-8")
     plugin.write_text(f"from my_losses import SIGN\n{example}", "utf-8")
 
     def bench():

@@ -7,7 +7,7 @@ from benchmarks.__main__ import main
 from benchmarks.quality import concepts, tuning
 from diet_core.data.dataset import breeds_dataset
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
+EXAMPLE = Path(__file__).parents[2] / "tests" / "away_method.py"
 
 
 @pytest.mark.parametrize("optimum", [1e-3 / 64, 1e-3, 1e-3 * 32])

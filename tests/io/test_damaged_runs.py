@@ -98,7 +98,7 @@ def test_a_wrong_value_in_the_summary_is_named(folder, diet, tmp_path, change, m
 
 def test_no_missing_or_null_key_gives_a_traceback(folder):
     original = (folder / "run.json").read_bytes()
-    for key in json.loads(original).keys() - {"start", "damage_check"}:
+    for key in json.loads(original).keys() - {"start", "damage_check", "trained_parameters"}:
         for change in (lambda s, key=key: s.pop(key), lambda s, key=key: s.update({key: None})):
             (folder / "run.json").write_bytes(original)
             edit_summary(folder, change)

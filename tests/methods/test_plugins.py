@@ -17,7 +17,7 @@ from diet_core.plugins import (
     hyperparameter,
 )
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "custom_method.py"
+EXAMPLE = Path(__file__).parents[2] / "tests" / "away_method.py"
 
 pytestmark = pytest.mark.usefixtures("registry")
 
