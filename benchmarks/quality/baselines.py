@@ -1,4 +1,4 @@
-"""Whether each baseline's defaults forget breeds on which they were neither tuned nor reported."""
+"""Whether each baseline's defaults forget further breeds, in small groups of look-alikes."""
 
 from functools import partial
 from statistics import mean

@@ -17,6 +17,7 @@ function fitIntoNotebook(fallback) {
   loadPlotly(
     source ? URL.createObjectURL(new Blob([source], { type: "text/javascript" })) : fallback,
   );
+  document.body.classList.add("diet-framed");
   const fit = () => frame?.style.setProperty("height", `${document.body.offsetHeight}px`);
   new ResizeObserver(fit).observe(document.body);
 }
