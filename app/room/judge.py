@@ -125,11 +125,9 @@ class Judge:
         self, job: Job, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int
     ) -> Work[Json]:
         run = yield from self._lab.engine.run(challenge_task(breed), entry.settings_for(seed))
-        pictures, member, cache = (
-            SearchedPictures.of_run(run),
-            member_of(visitor),
-            PrivateFeatureCache(),
-        )
+        pictures = SearchedPictures.of_run(run)
+        member = member_of(visitor)
+        cache = PrivateFeatureCache()
         untouched, edited = yield from embed_queries(run, [query], cache)
         tiles = pictures.tiles(pictures.embeddings[1] @ edited[0], [breed])
         found = sum(tile["tone"] == "concept" for tile in tiles)
