@@ -90,7 +90,7 @@ def accuracy_figure(run: Run) -> Figure:
         known = {log.epoch: getattr(log.accuracy, field) for log in run.epoch_logs}
         if values := {epoch: value for epoch, value in known.items() if value is not None}:
             line = {"color": colour, "width": 2.5, "dash": dash}
-            traces.append(_curve(values, name, "{:.0%}", line))
+            traces.append(_curve(values, name, "{:.0%}", line) | {"name": name})
     return style.figure(
         traces,
         xaxis=_epoch_axis(run),

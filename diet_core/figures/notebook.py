@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _FIGURES: dict[str, Callable[[Run], style.Figure]] = {
     "disk": disk.disk_figure,
     "losses": curves.loss_figure,
-    "accuracy": curves.accuracy_figure,
+    "accuracy": lambda run: _with_legend(curves.accuracy_figure(run)),
     "heatmap": lambda run: heatmaps.similarity_figure(run, next(iter(heatmaps.CAPTIONS))),
     "plan": heatmaps.plan_figure,
     "map": lambda run: latent_map.map_figure(
@@ -50,6 +50,11 @@ def figure(run: Run, name: str) -> "go.Figure":
     unused = ("meta", "customdata", "hoverinfo")
     traces = [{k: v for k, v in trace.items() if k not in unused} for trace in drawn["data"]]
     return go.Figure(traces, layout | {"paper_bgcolor": "white", "plot_bgcolor": "white"})
+
+
+def _with_legend(drawn: style.Figure) -> style.Figure:
+    """Name the lines in a legend. In the viewer, the card's caption names them."""
+    return drawn | {"data": [trace | {"showlegend": True} for trace in drawn["data"]]}
 
 
 def run_html(run: Run) -> str:

@@ -23,6 +23,11 @@ def test_the_disk_has_every_shot_and_marks_the_misnamed(recording):
     assert list(shots.marker.symbol) == ["circle-open"] * 16
 
 
+def test_the_accuracy_figure_names_its_lines(recording):
+    lines = figure(recording, "accuracy").select_traces({"showlegend": True})
+    assert [line.name for line in lines] == ["shots", "held out", "kept"]
+
+
 def test_a_figure_that_a_run_lacks_is_refused(small_task, quick):
     run = unlearn(small_task, quick(method="null-space"))
     for name, message in {"losses": "has no losses", "plan": "has no plan", "x": "disk, "}.items():
