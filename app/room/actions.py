@@ -109,7 +109,8 @@ class InstructorActions:
         """Show a lesson's tally, and stop taking predictions."""
         with self._room.changing() as register:
             register.revealed.add(lesson_named(lesson).name)
-            register.answered |= {lesson} if with_answer else set()
+            if with_answer:
+                register.answered.add(lesson)
 
     def ask_again(self, _: Visitor, /, lesson: str) -> None:
         """Hide a revealed tally, and count anew. The first vote is kept, to compare with."""

@@ -31,13 +31,14 @@ def bench_files(rows: Sequence[ResultRow]) -> dict[str, str | bytes]:
     if points:
         caption = f"{note} {trade_off.TRADE_OFF_CAPTION}"
         cards.append(plot_card("trade-off", _TITLE, caption, means_figure(points, using_retain)))
+    compact = tables.compact_table(rows)
     return {
         "results.csv": tables.csv_table(rows),
         "results.md": tables.markdown_table(rows),
         "concepts.md": tables.concept_tables(rows),
         "results.tex": tables.latex_table(rows),
-        "compact.md": tables.compact_table(rows).markdown(),
-        "compact.tex": tables.compact_table(rows).latex(),
+        "compact.md": compact.markdown(),
+        "compact.tex": compact.latex(),
         "chart.html": board_html("benchmark", {"cards": cards, "thumbnails": []}),
         **_vector_charts(points, using_retain, untouched, note),
     }

@@ -44,7 +44,7 @@ def sweep_charts(rows: Sequence[ResultRow], sweep: Sweep) -> dict[str, bytes]:
     import matplotlib  # slow to import
     import matplotlib.figure
 
-    rows_at: dict[str, dict[str, list[ResultRow]]] = {value: {} for value in sweep.values}
+    rows_at: dict[str, dict[str, list[ResultRow]]] = {}
     for value in sweep.values:
         assignment = f"{sweep.setting}={value}"
         rows_at[value] = tables.group_rows(
@@ -92,12 +92,11 @@ def _by_seed(rows: Sequence[ResultRow], key: str) -> list[float]:
 
 def _draw_line(axes: Any, by_value: dict[str, list[float]], label: str, index: int) -> None:
     try:
-        places: list[Any] = list(map(float, by_value))
-        places, seeds = map(
-            list, zip(*sorted(zip(places, by_value.values(), strict=True)), strict=True)
-        )
+        values = sorted(by_value, key=float)
+        places: list[Any] = list(map(float, values))
     except ValueError:  # the values are words
-        places, seeds = list(by_value), list(by_value.values())
+        values = places = list(by_value)
+    seeds = [by_value[value] for value in values]
     colour, is_open = trade_off.method_mark(index)
     fill = "none" if is_open else "full"
     axes.plot(places, list(map(mean, seeds)), "o-", color=colour, fillstyle=fill, label=label)

@@ -167,10 +167,12 @@ def build_task(
     if images and len(names) > 1:
         raise DietError("For several concepts, give a collection with a folder for each.")
     task = _checked_task(dict.fromkeys(names, images), retain)
+    if not images:
+        return task
     # Loose pictures come without any of the kept classes, so damage is measured on built-in photos.
     photos = dataset.breeds_dataset()
     borrowed = {name: photos.images_of(name) for name in task.retain if photos.has_class(name)}
-    return replace(task, retained_images=borrowed) if images else task
+    return replace(task, retained_images=borrowed)
 
 
 def retain_names(concepts: Iterable[str], retain: ClassNames) -> tuple[list[str], list[str]]:
