@@ -172,7 +172,8 @@ def _plugin_digest(method_class: type) -> str:
         name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules.items()
     }
     source = Path(files.get(method_class.__module__) or "")
-    if not source.is_file() or "ipykernel" in modules or hasattr(sys, "ps1"):
+    is_in_notebook = "IPython" in modules and modules["IPython"].get_ipython()
+    if not source.is_file() or is_in_notebook or hasattr(sys, "ps1"):
         return ""
     paths = (file for name, file in files.items() if file and not name.startswith("__"))
     loaded = (Path(file) for file in paths if not file.startswith(_LIBRARIES))

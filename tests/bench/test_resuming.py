@@ -58,6 +58,8 @@ def test_another_version_of_our_code(diet, tiny, tmp_path):
 
 
 def test_an_edited_plugin_or_a_module_that_it_imports(diet, tiny, registry, tmp_path, monkeypatch):
+    import ipykernel  # noqa: F401  (a script that imports it is still no notebook)
+
     monkeypatch.setattr(sys, "path", list(sys.path))
     plugin, helper = tmp_path / "mine.py", tmp_path / "my_losses.py"
     helper.write_text("SIGN = -1\n")
