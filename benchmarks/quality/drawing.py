@@ -32,7 +32,7 @@ SUBJECTS = [
     *("horse", "apple", "guitar", "train", "tree", "cat", "bridge", "rose", "clock", "fish"),
     *("house", "ship", "bear", "pizza", "chair", "mountain", "duck", "car", "banana", "church"),
 ]
-CROSSED_SUBJECTS = ["horse", "train", "chair"]
+CROSSED_SUBJECTS = ["duck", "car", "bridge"]
 CONDITIONS = ["As it is", "Theme removed", "Control"]
 SHEET_SIDE = 112
 
@@ -51,9 +51,8 @@ THEMES = [
     Theme(
         "artists",
         [
-            *("Henri Matisse", "Paul Cézanne", "Wassily Kandinsky", "Roy Lichtenstein"),
-            *("Keith Haring", "Jackson Pollock", "Edward Hopper", "Frida Kahlo", "Joan Miró"),
-            "Jean-Michel Basquiat",
+            *("Paul Gauguin", "Georges Seurat", "René Magritte", "Marc Chagall", "Paul Klee"),
+            *("Mark Rothko", "Georgia O'Keeffe", "Alphonse Mucha", "M. C. Escher", "Yayoi Kusama"),
         ],
         "a {subject} by {member}",
         "a painting by {}",
@@ -98,17 +97,19 @@ def _draw_theme(place: Workplace, theme: Theme, encoder: Encoder) -> list[list[I
     images: list[list[Image.Image]] = [[] for _ in CONDITIONS]
     for seed, (member, subject) in enumerate(zip(theme.members, cycle(CROSSED_SUBJECTS))):
         prompt = theme.prompt.format(member=member, subject=subject)
-        plain = drain(encoder.encode_text([prompt]))
-        embeddings = plain, subspace.remove(plain), random_like(subspace, seed).remove(plain)
-        for row, condition, embedding in zip(images, CONDITIONS, embeddings, strict=True):
-            draw = partial(_pixels, prompt, embedding[0], seed, encoder)
-            row.append(Image.fromarray(np.array(place.once(f"{prompt}: {condition}", draw), "u1")))
+        embedder = ViewEmbedder(encoder.backbone, encoder.dtype)
+        plain = Target(CONDITIONS[0], drain(encoder.encode_text([prompt]))[0], embedder, prompt)
+        removed = map(plain.without, (subspace, random_like(subspace, seed)), CONDITIONS[1:])
+        for row, target in zip(images, (plain, *removed), strict=True):
+            pixels = place.once(
+                f"{prompt}: {target.label}", partial(_pixels, target, seed, encoder)
+            )
+            row.append(Image.fromarray(np.array(pixels, "u1")))
     return images
 
 
-def _pixels(prompt: str, embedding: Tensor, seed: int, encoder: Encoder) -> list:
-    target = Target(prompt, embedding, ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
-    sheet = drain(draw_sheet(prompt, [target], encoder, DrawingSettings(model=MODEL, seed=seed)))
+def _pixels(target: Target, seed: int, encoder: Encoder) -> list:
+    sheet = drain(draw_sheet("", [target], encoder, DrawingSettings(model=MODEL, seed=seed)))
     return sheet.panels[0].pixels.tolist()
 
 

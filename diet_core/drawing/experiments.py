@@ -176,17 +176,16 @@ def draw_removals(
     prompt = read_prompt(prompt)
     encoder, embedding = yield from _load_and_encode(prompt, settings, cache)
     embedder = ViewEmbedder(encoder.backbone, encoder.dtype)
-    targets = [Target(_AS_IT_IS, embedding[0], embedder, prompt)]
-    rests = []
+    plain = Target(_AS_IT_IS, embedding[0], embedder, prompt)
+    targets, rests = [plain], []
     for removal in removals:
         subspace = yield from fit_removal(removal, encoder, settings.model)
         size = subspace.basis.shape[1]
-        label = f"{removal.label} (k = {size})"
-        rests.append(subspace.remove(embedding))
-        targets.append(Target(label, rests[-1][0], embedder, prompt))
+        targets.append(plain.without(subspace, f"{removal.label} (k = {size})"))
+        rests.append(targets[-1].embedding[None])
         if removal.phrases:
-            control = random_like(subspace, settings.seed).remove(embedding)[0]
-            targets.append(Target(f"Control: {size} random directions", control, embedder, prompt))
+            control = random_like(subspace, settings.seed)
+            targets.append(plain.without(control, f"Control: {size} random directions"))
     sheet = yield from draw_sheet(f"“{prompt}”", targets, encoder, settings)
     if not removals:
         return _with_remark_on_steps(sheet)
@@ -326,10 +325,10 @@ def _draw_prompt(prompt: str, removal: Removal | None, settings: DrawingSettings
     """Draw one image: of the prompt, or of what a removal leaves of it."""
     prompt = read_prompt(prompt)
     encoder, embedding = yield from _load_and_encode(prompt, settings, None)
+    target = Target(_AS_IT_IS, embedding[0], ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
     if removal:
-        embedding = (yield from fit_removal(removal, encoder, settings.model)).remove(embedding)
-    label = removal.label if removal else _AS_IT_IS
-    target = Target(label, embedding[0], ViewEmbedder(encoder.backbone, encoder.dtype), prompt)
+        subspace = yield from fit_removal(removal, encoder, settings.model)
+        target = target.without(subspace, removal.label)
     return _with_remark_on_steps(
         (yield from draw_sheet(f"“{prompt}”", [target], encoder, settings))
     )

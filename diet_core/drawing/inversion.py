@@ -20,6 +20,7 @@ from diet_core.data import limits
 from diet_core.data.class_names import SURROGATE
 from diet_core.drawing.canvas import Canvas, ViewEmbedder
 from diet_core.drawing.sheet import DrawingProgress, DrawingSettings, Panel, Sheet
+from diet_core.geometry.subspace import Subspace
 from diet_core.models.backbone import Backbone
 from diet_core.models.encoder import Encoder, tokenize
 from diet_core.utils.errors import DietError, explain_out_of_memory
@@ -45,6 +46,11 @@ class Target:
     embedding: Tensor
     embedder: ViewEmbedder
     text: str  # the prompt that the embedding came from
+    removed: Subspace | None = None  # what was taken out of the prompt's embedding
+
+    def without(self, subspace: Subspace, label: str) -> "Target":
+        embedding = subspace.remove(self.embedding[None])[0]
+        return replace(self, label=label, embedding=embedding, removed=subspace)
 
 
 class Inversion:
@@ -78,6 +84,8 @@ def draw_sheet(
     inversions = []
     for target in targets:
         skin = yield from _skin_direction(target.text, encoder)
+        if target.removed:  # s holds the colour too, and must not bring a removed one back
+            skin -= target.removed.project(skin)
         inversions.append(Inversion(target, _AVOIDED_WEIGHT * avoided + skin, settings.seed))
     sheet = Sheet(title, (), settings.model, encoder.precision, settings.seed, settings.steps, 0)
     steps_per_view = 1 if encoder.backbone.device.type == "cpu" else _GPU_STEPS_PER_VIEW

@@ -31,19 +31,20 @@ class Subspace:
 
     def isolate(self, points: Tensor) -> Tensor:
         """Project unit points z [N, D] into the subspace:  Exp_μ(W Wᵀ (Log_μ z − m) + m)."""
-        return self._to_sphere(self._project(self.offsets(points)))
+        return self._to_sphere(self.project(self.offsets(points)))
 
     def remove(self, points: Tensor) -> Tensor:
         """Project unit points z [N, D] out of it:  Exp_μ((I − W Wᵀ) (Log_μ z − m) + m)."""
         offsets = self.offsets(points)
-        return self._to_sphere(offsets - self._project(offsets))
+        return self._to_sphere(offsets - self.project(offsets))
 
     def offsets(self, points: Tensor) -> Tensor:
         """Return the points in the subspace's frame:  Log_μ z − m."""
         flat = points if self.pole is None else log_map(self.pole.to(points), points)
         return flat - self.centre.to(points)
 
-    def _project(self, offsets: Tensor) -> Tensor:
+    def project(self, offsets: Tensor) -> Tensor:
+        """Return the part of offsets that lies in the subspace."""
         dual = self.basis if self.dual is None else self.dual
         return offsets @ dual.to(offsets) @ self.basis.to(offsets).T
 

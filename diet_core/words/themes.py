@@ -25,7 +25,8 @@ from diet_core.words.word_lists import theme_phrases
 THEME_CONTRAST = 0.3  # λ
 _NUM_THINGS = 600
 _PAIRS_PER_PHRASE = 24
-_MAX_SHARE = 1 / 4  # of the dimensions. With more, the subject goes too
+_DIRECTIONS_PER_PHRASE = 2
+_MAX_SHARE = 5 / 8  # of the dimensions. With more, the subject goes too
 _CONTEXTS = {"colours": "a {phrase} {thing}", "artists": "a {thing} by {phrase}"}
 _ANY_CONTEXT = "a {thing}, {phrase}"
 
@@ -39,14 +40,14 @@ class Theme:
     num_phrases: int
 
     def subspace(self, space: Space = "tangent", directions: int | None = None) -> Subspace:
-        """Return the subspace. By default it has a direction for each phrase."""
+        """Return the subspace. By default it has two directions for each phrase."""
         frame = fit_frame(self.things, space == "tangent")
         things = frame.offsets(self.things)
         differences = frame.offsets(self.in_context) - things[: len(self.in_context)]
         ranked = ranked_directions(
             second_moment(differences), [second_moment(things)], THEME_CONTRAST, frame.pole
         )
-        usual = min(self.num_phrases, round(_MAX_SHARE * len(ranked)))
+        usual = min(_DIRECTIONS_PER_PHRASE * self.num_phrases, round(_MAX_SHARE * len(ranked)))
         return replace(frame, basis=ranked[:, : min(directions or usual, len(differences))])
 
 
