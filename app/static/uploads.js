@@ -2,10 +2,9 @@
 /** @import { Panel } from "./types.js" */
 
 import { postUntilAnswered, refresh } from "./api.js";
-import { cameraButton } from "./camera.js";
 import { arrive } from "./events.js";
 import { kept, randomId } from "./kept.js";
-import { box, make } from "./viewer.js";
+import { box, cameraButton, make } from "./viewer.js";
 
 const UPLOADS_AT_ONCE = 4;
 

@@ -3,6 +3,7 @@
 export * from "../../diet_core/figures/static/dom.js";
 export * from "../../diet_core/course/static/lesson.js";
 export * from "../../diet_core/figures/static/playback.js";
+export { cameraButton } from "../../diet_core/course/static/camera.js";
 export { Deck, actionButton } from "../../diet_core/figures/static/cards.js";
 export { runPanel } from "../../diet_core/figures/static/run.js";
 export { createStore } from "../../diet_core/figures/static/store.js";

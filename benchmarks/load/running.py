@@ -6,11 +6,16 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import psutil
 from playwright.sync_api import Browser, sync_playwright
@@ -68,14 +73,47 @@ def _answers(address: str) -> bool:
     return False
 
 
+class FileServer(ThreadingHTTPServer):
+    """A plain file server for a site's parent folder, so that the site lies under a subpath."""
+
+    request_queue_size = 64
+
+    def __init__(self, site: Path) -> None:
+        super().__init__(("127.0.0.1", 0), partial(_NotingHandler, directory=site.parent))
+        self.site = site
+        self.address = f"http://127.0.0.1:{self.server_port}/{quote(site.name)}/"
+        self.requests: list[str] = []  # each one's first line
+        self.bytes_sent = 0
+        self.most_bytes: int | None = None  # of a file, after which its download breaks off
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def server_close(self) -> None:
+        self.shutdown()
+        super().server_close()
+
+
+class _NotingHandler(SimpleHTTPRequestHandler):
+    server: FileServer
+
+    def log_request(self, *_: object) -> None:
+        self.server.requests.append(self.requestline)
+
+    def copyfile(self, source: Any, output: Any) -> None:
+        content = source.read(self.server.most_bytes)
+        self.server.bytes_sent += len(content)
+        with suppress(ConnectionError):
+            output.write(content)
+
+
 @contextmanager
-def running_chromium() -> Iterator[Browser]:
+def running_chromium(*further_flags: str) -> Iterator[Browser]:
     """Yield the one on PATH, or else the one from `playwright install chromium`."""
     installed = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
     flags = [
         "--no-first-run",
         "--use-fake-device-for-media-stream",
         *(f"--disable-{flag}" for flag in QUIET_FLAGS),
+        *further_flags,
     ]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=next(installed, None), args=flags)

@@ -6,6 +6,7 @@ rightly, by the untouched and by the edited model. `alpha` is a significance lev
 No test passes unless it could have failed on the same pictures.
 """
 
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -82,5 +83,6 @@ def hypergeometric_quantile(relevant: int, total: int, alpha: float) -> int:
     return int(stats.hypergeom.isf(alpha, total, relevant, relevant))
 
 
+@lru_cache(maxsize=2**14)
 def _is_significant(count: int, total: int, rate: float, alpha: float) -> bool:
     return bool(stats.binom.sf(count - 1, total, rate) < alpha - _ROUNDING)

@@ -29,7 +29,7 @@ QUESTIONS: dict[str, "Question"] = {}  # by key
 APPENDIX_WRITERS: list["AppendixWriter"] = []
 _PROVIDERS: dict[type, Callable[..., Any]] = {}
 # What a sentence ends with, where a check has figures but no verdict.
-_REASONS: dict[Decision, str] = {
+REASONS: dict[Decision, str] = {
     "borderline": "That is past the limit, but by so little that chance could explain it. More "
     "pictures would settle it.",
     "too few": f"That is too few for a verdict, which takes at least {MIN_SAMPLE_SIZE} pictures "
@@ -91,7 +91,7 @@ def answer(
 
     If the decision is no verdict, its reason is added. `reasons` replaces the usual words for that.
     """
-    reason = {**_REASONS, **(reasons or {})}.get(decision)
+    reason = {**REASONS, **(reasons or {})}.get(decision)
     statuses: dict[Decision, Status] = {"pass": "pass", "fail": "fail"}
     return Answer(
         status=statuses.get(decision, "unmeasured"),

@@ -29,6 +29,19 @@ from diet_core.utils.progress import drain
 # The questions that need no model, and no pictures but the run's.
 _ON_NAMING = (naming.naming, naming.named_shots, naming.misnamed)
 _ON_DAMAGE = (damage.all_kept, damage.worst_class, damage.neighbours, damage.rest)
+# By the question on naming that failed, or else by why none did.
+HEADLINES = {
+    "naming": "The model still recognises {concept}",
+    "named_shots": "The model still recognises some shots of {concept}",
+    "misnamed": "The model now calls other things {concept}",
+    "unknown": "The model hardly knew {concept} to begin with",
+    "unmeasured": "There is too little evidence that the model forgot {concept}",
+    "pass": "The model no longer names {names}",
+}
+COVERAGE = (
+    "This checks only which of the run's names a picture is given. An audit also checks tags, "
+    "searches and other look-alikes."
+)
 _MAX_LISTED = 5
 _ROUNDING = 1e-9
 
@@ -76,13 +89,7 @@ def judge(run: Run) -> Verdict:
     naming_status = _worst_status(on_naming)
     damage_status = deciding_finding(on_damage).status
 
-    headline = _headline(run, subjects, on_naming)
-    if damage_status == "fail":
-        headline += (
-            ", at a cost to other classes"
-            if naming_status == "pass"
-            else ", and other classes were damaged"
-        )
+    headline = _headline(run, subjects, on_naming) + damage_clause(naming_status, damage_status)
     warnings = [
         *(_naming_warning(run, finding) for finding in on_naming if finding.status != "pass"),
         *_without_pictures(run, subjects),
@@ -126,6 +133,34 @@ def contest(runs: Mapping[str, Run]) -> Contest:
     return Contest(None if rivals else best, (best, *rivals), margin)
 
 
+def headline_pattern(
+    outcome: str, names_new_pictures: bool, gives_name: bool, misuses_name: bool
+) -> str:
+    """Return the headline on naming, as a format string.
+
+    Args:
+        outcome: a key of `HEADLINES`.
+        names_new_pictures: whether any held-out picture still gets the concept's name.
+        gives_name: whether any picture at all gets a forgotten name.
+        misuses_name: whether more than a few of the misnamed pictures do.
+    """
+    if outcome == "unmeasured" and names_new_pictures:
+        return "The model still calls {named} {concept}"
+    if outcome != "pass" or not gives_name:
+        return HEADLINES[outcome]
+    if misuses_name:
+        return "The model seldom recognises {names}, but gives such a name to other pictures"
+    return "The model seldom names {names}"
+
+
+def damage_clause(naming: Status, damage: Status) -> str:
+    """Return the end of the headline, which is empty unless damage was shown."""
+    if damage != "fail":
+        return ""
+    is_gone = naming == "pass"
+    return ", at a cost to other classes" if is_gone else ", and other classes were damaged"
+
+
 def index_advice(run: Run) -> str:
     """Return a sentence on whether stored embeddings of pictures have to be computed again."""
     edit = run.result.edit
@@ -161,28 +196,18 @@ def _headline(run: Run, subjects: Sequence[Subject], on_naming: Sequence[Finding
         return f"{metadata.subject} {verb} {done}, with no pictures to check on"
     worst = deciding_finding(on_naming)
     subject = subjects[on_naming.index(worst)]
-    if worst.status == "fail":
-        return {
-            "naming": f"The model still recognises {subject.concept}",
-            "named_shots": f"The model still recognises some shots of {subject.concept}",
-            "misnamed": f"The model now calls other things {subject.concept}",
-        }[worst.key]
-    if _was_unknown(worst):
-        return f"The model hardly knew {subject.concept} to begin with"
-    if worst.status == "unmeasured" and worst.after and subject.heldout:
-        named = so_many(subject.heldout.rightly_named(subject.texts)[1], "new picture")
-        return f"The model still calls {named} {subject.concept}"
-    if worst.status == "unmeasured":
-        return f"There is too little evidence that the model forgot {subject.concept}"
-
-    names = quoted_list(subject.concept.name for subject in subjects)
     given = similarity(*run.before_and_after[1]).argmax(-1)
     has_such_name = np.isin(given, [subject.concept.label for subject in subjects])
-    if not has_such_name.any():
-        return f"The model no longer names {names}"
-    if has_such_name[given != metadata.labels].mean() > MAX_NAMED:
-        return f"The model seldom recognises {names}, but gives such a name to other pictures"
-    return f"The model seldom names {names}"
+    wrongly = has_such_name[given != metadata.labels]
+    named = subject.pictures.rightly_named(subject.texts)[1]
+    pattern = headline_pattern(
+        worst.key if worst.status == "fail" else "unknown" if _was_unknown(worst) else worst.status,
+        names_new_pictures=bool(subject.heldout and named.any()),
+        gives_name=bool(has_such_name.any()),
+        misuses_name=bool(wrongly.sum() > MAX_NAMED * len(wrongly)),
+    )
+    names = quoted_list(subject.concept.name for subject in subjects)
+    return pattern.format(concept=subject.concept, names=names, named=so_many(named, "new picture"))
 
 
 def _was_unknown(finding: Finding) -> bool:
@@ -232,10 +257,7 @@ def _coverage(run: Run, on_naming: Sequence[Finding]) -> str:
     if all(finding.status == "pass" for finding in on_naming):
         most = max(finding.interval[1] for finding in on_naming if finding.interval)
         left = f"On a sample of this size, up to {percent(most)} could still be named. "
-    return (
-        f"{left}This checks only which of the run's names a picture is given. An audit also checks "
-        f"tags, searches and other look-alikes. {index_advice(run)}"
-    )
+    return f"{left}{COVERAGE} {index_advice(run)}"
 
 
 def _identical_names(run: Run) -> Iterator[str]:

@@ -18,7 +18,7 @@ LessonAnswer = dict[str, Any]
 
 PLAYER_FOLDER = Path(__file__).parent / "static"  # the scripts that play a lesson
 
-_DISAGREES = (
+DISAGREES = (
     "On this machine the runs came out differently from those that the explanation was checked "
     "against. Where the two disagree, trust the figures."
 )
@@ -59,7 +59,7 @@ def answer_from(lesson: Lesson, facts: Facts, source: str) -> LessonAnswer:
             links[EXPERIMENTS[name].label] = str(Link(settings, BREEDS))
     following = list(LESSONS.values())[lesson.number :][:1]
     explanation = {
-        "warning": "" if lesson.holds(facts) else _DISAGREES,
+        "warning": "" if lesson.holds(facts) else DISAGREES,
         "paragraphs": lesson.explain(facts),
         "links": links,
         "onward": lesson.onward,
@@ -77,10 +77,14 @@ def recorded_answer(name: str) -> LessonAnswer:
 def reply_to(lesson: Lesson, answer: LessonAnswer, guess: str | None) -> str:
     """Return the heading of an explanation, for a student who made this prediction."""
     if answer["explanation"]["warning"]:
-        return f"The usual answer: “{lesson.answer}”."
+        return usual_answer(lesson)
     if guess == lesson.answer:
         return f"Right: “{lesson.answer}”."
     return (f"You said “{guess}”. " if guess else "") + f"The answer: “{lesson.answer}”."
+
+
+def usual_answer(lesson: Lesson) -> str:
+    return f"The usual answer: “{lesson.answer}”."
 
 
 def with_reply(

@@ -6,10 +6,11 @@ recordings hold only what the viewer shows, as whole run folders would take 100 
 
 import base64
 import gzip
+import hashlib
 import json
 import lzma
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from string import Template
@@ -30,8 +31,15 @@ Choice = tuple[tuple[str, str], ...]  # the explorer's controls, each with its c
 
 EXPLORER_BREEDS = ("pug", "samoyed", "bengal", "siamese")
 DATA_FOLDER = "data"
+LIVE_FOLDER = "live"
 
 _STATIC = answers.PLAYER_FOLDER / "site"
+_ABOUT = "Every run here is a recording of a real one. Nothing is trained in your browser."
+_ABOUT_LIVE = "Make a real model forget, in your browser. Your pictures never leave this device."
+_LIVE_CREDITS = (
+    " The model is Google's SigLIP (Apache 2.0), rounded to 8 bits. It is run by ONNX Runtime Web "
+    "(MIT), with Hugging Face's tokenizers (Apache 2.0) and fflate (MIT)."
+)
 _GEOMETRIES = {"DIET": "hyperbolic", "DIET, Euclidean": "euclidean"}
 _OTHER_METHODS = ("ga", "guarded", "mute", "subspace")
 # The defaults come first, because the explorer opens on the first run.
@@ -39,8 +47,8 @@ _LAMBDA_HYP = (30, 1, 100)
 _LAMBDA_REP = (20, 0, 100)
 
 
-def write_site(folder: Path) -> None:
-    """Write the whole site into an empty folder."""
+def write_site(folder: Path, live: Mapping[str, Any] | None = None) -> None:
+    """Write the site into a folder. `live` is the manifest of the files that live.py put there."""
     (folder / DATA_FOLDER).mkdir()
     contents: dict[str, Any] = {"plane": plane.START, "lessons": {}, "runs": []}
     contents["oldNumbers"] = LESSONS_BY_OLD_NUMBER
@@ -68,11 +76,17 @@ def write_site(folder: Path) -> None:
             view = write_json(f"run-{len(contents['runs'])}", run["view"])
             contents["runs"].append({"choice": run["choice"], "view": view, "thumbnails": pictures})
 
-    sources = (report.VIEWER_FOLDER, answers.PLAYER_FOLDER, _STATIC)
+    sources = [report.VIEWER_FOLDER, answers.PLAYER_FOLDER, _STATIC]
+    if live:
+        sources.append(answers.PLAYER_FOLDER / "live")
+        write_json("live", live)
+        contents["live"] = _files_to_keep(folder, sources) | {"lessons": list(live["lessons"])}
     page = Template((_STATIC / "index.html").read_text("utf-8")).substitute(
         style=report.inlined_style(*sources),
         modules=report.import_map(*sources),
         data=report.script_json(contents),
+        about=_ABOUT_LIVE if live else _ABOUT,
+        credits=_LIVE_CREDITS if live else "",
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
     shutil.copyfile(ASSETS / "BREEDS-LICENSE", folder / "BREEDS-LICENSE.txt")
@@ -101,6 +115,19 @@ def read_recording(breed: str) -> dict[str, Any]:
     return json.loads(lzma.decompress(_recording_file(breed).read_bytes()))
 
 
+def _files_to_keep(folder: Path, sources: Sequence[Path]) -> dict[str, Any]:
+    """List the files for a browser's cache. It stores the small ones at once, for use offline."""
+    paths = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.*"))
+    small = [path for path in paths if path.endswith(".js")]
+    version = hashlib.sha256(
+        (report.import_map(*sources) + report.inlined_style(*sources)).encode()
+    )
+    for path in small:
+        version.update((folder / path).read_bytes())
+    large = [path for path in paths if path.endswith(".bin")]
+    return {"version": version.hexdigest()[:16], "small": ["index.html", *small], "large": large}
+
+
 def _recording_file(breed: str) -> Path:
     return FOLDER / "explorer" / f"{breed}.json.xz"
 
@@ -109,4 +136,5 @@ def _answer(lesson: Lesson) -> dict[str, Any]:
     """Return a lesson's recorded answer with a reply to every guess, and no links to the app."""
     answer = answers.recorded_answer(lesson.name)
     replies = {guess: answers.reply_to(lesson, answer, guess) for guess in ("", *lesson.options)}
+    replies["usual"] = answers.usual_answer(lesson)  # if runs in a browser come out differently
     return answer | {"explanation": answer["explanation"] | {"links": {}}, "replies": replies}

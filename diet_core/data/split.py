@@ -29,7 +29,7 @@ _MAX_HELDOUT = 256
 _MAX_TEST_IMAGES = 1024
 _TRAINING_CLASSES_IN_FULL = 64  # with more classes, each gives fewer images
 _DAMAGE_CHECK_PER_CLASS = 4
-_ENOUGH_CLASSES = 3  # with pictures, among more kept names, to do without that check
+ENOUGH_CLASSES = 3  # with pictures, among more kept names, to do without that check
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def split_task(
     notices += reader.notices
     names: list[str] = []
     damage_check: LabelledImages = []
-    if len({label for label, _ in retained}) < min(max(len(task.retain), 1), _ENOUGH_CLASSES):
+    if len({label for label, _ in retained}) < min(max(len(task.retain), 1), ENOUGH_CLASSES):
         built_in = built_in_dataset().classes
         names, _ = retain_names(task.concepts, built_in)
         classes = {label: built_in[name] for label, name in enumerate(names)}

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from diet_core.cli.console import say, warn, with_progress
 from diet_core.cli.parser import Commands
+from diet_core.course.commands import LIVE_HELP
 from diet_core.records.model_names import DEFAULT_MODEL, offered_models
+from diet_core.utils.errors import DietError
 from diet_core.utils.paths import APP
 from diet_core.utils.scratch import scratch_folder
 
@@ -31,6 +33,7 @@ def add_commands(commands: Commands) -> None:
     help_text = "zero-a10g (ZeroGPU, the default), or with a paid plan cpu-basic, t4-small and more"
     parser.add("--hardware", "KIND", help_text)
     parser.add_switch("--static", "publish only the course (diet site), which needs no hardware")
+    parser.add_switch("--live", f"with --static: {LIVE_HELP}")
     parser.add_switch("--private", "show the Space to its owner alone")
     parser.add_switch("--update", "replace the app in an existing Space")
     parser.add_switch("--dry-run", "assemble the files, and upload nothing")
@@ -66,6 +69,8 @@ def prepare_command(arguments: Namespace) -> None:
 def space_command(arguments: Namespace) -> None:
     from diet_core.deploy.space import HubSpace, assemble_space, assemble_static_space
 
+    if arguments.live and not arguments.static:
+        raise DietError("--live is for the static site. Add --static, or leave out --live.")
     space = HubSpace(
         arguments.name,
         arguments.hardware,
@@ -77,6 +82,9 @@ def space_command(arguments: Namespace) -> None:
     )
     with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
         folder = arguments.out or Path(scratch, "space")
-        (assemble_static_space if arguments.static else assemble_space)(folder)
+        if arguments.static:
+            assemble_static_space(folder, arguments.live)
+        else:
+            assemble_space(folder)
         say(space.describe(folder))
         print("Dry run: nothing was uploaded." if arguments.dry_run else space.upload(folder))

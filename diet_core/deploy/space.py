@@ -11,7 +11,8 @@ from huggingface_hub import SpaceCard, SpaceCardData, SpaceHardware
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-from diet_core.course.site import DATA_FOLDER, write_site
+from diet_core.course.commands import build_site
+from diet_core.course.site import DATA_FOLDER, LIVE_FOLDER
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.utils.atomic_files import atomic_folder
 from diet_core.utils.errors import DietError, first_line
@@ -29,6 +30,11 @@ if __name__ == "__main__":
 """
 # The only kind that a free account can create. Even a CPU Space needs a paid plan.
 _FREE_HARDWARE = "zero-a10g"
+_HEADERS_FOR_THREADS = {
+    "cross-origin-embedder-policy": "require-corp",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "cross-origin",  # so that the Hub's page may frame it
+}
 _SUMMARY = "Watch a vision-language model forget a concept"
 
 
@@ -88,7 +94,7 @@ class HubSpace:
                 hub.update_repo_settings(self.name, repo_type="space", private=True)
             if self.password:  # before the files, so that the page is never open without it
                 hub.add_space_secret(self.name, "DIET_PASSWORD", self.password)
-            replaced_folders = [DATA_FOLDER] if self.is_static else _FOLDERS
+            replaced_folders = [DATA_FOLDER, LIVE_FOLDER] if self.is_static else _FOLDERS
             hub.upload_folder(
                 repo_id=self.name,
                 repo_type="space",
@@ -141,11 +147,13 @@ def assemble_space(folder: Path) -> None:
             (draft / name).write_text(text, encoding="utf-8")
 
 
-def assemble_static_space(folder: Path) -> None:
+def assemble_static_space(folder: Path, is_live: bool) -> None:
     """Write the course's site into a new folder, as a Space."""
     with atomic_folder(folder) as draft:
-        write_site(draft)
-        (draft / "README.md").write_text(_card(sdk="static", app_file="index.html"), "utf-8")
+        build_site(draft, is_live)
+        headers = {"custom_headers": _HEADERS_FOR_THREADS} if is_live else {}
+        card = _card(sdk="static", app_file="index.html", **headers)
+        (draft / "README.md").write_text(card, "utf-8")
 
 
 def _requirements_and_licence() -> dict[str, str]:

@@ -33,6 +33,7 @@ BALL_REMARK = (
     "These are not the distances of DIET's own ball, in which points only turn. Point at a picture "
     "for those, its Busemann values."
 )
+DRAWINGS_REMARK = " The names in italics belong to built-in drawings, which test for damage."
 _MAX_SHOWN: dict[Role, int] = {"shot": 24, "heldout": 32, "retained": 96}
 _MAX_FRAMES = 40
 _MARKS = {
@@ -132,7 +133,7 @@ def scene_caption(run: Run) -> str:
     shown = len(rows) + sum(len(_shown(run, role)[0]) for role in ("shot", "heldout"))
     caption = CAPTION
     if metadata.check_names:
-        caption += " The names in italics belong to built-in drawings, which test for damage."
+        caption += DRAWINGS_REMARK
     if shown < len(metadata.images):
         caption += f" {shown} of {len(metadata.images):,} are shown."
     if rows and len(cosines) < len(run.epoch_logs):

@@ -26,6 +26,8 @@ from diet_core.records.run import Neighbour, Run
 from diet_core.records.settings import CommonSettings, Settings
 from diet_core.utils.phrasing import percent, pluralize
 
+DRAWINGS_LABEL = "Built-in drawings"
+
 _SCORES: dict[str, tuple[Role, str]] = {
     "forget_shots": ("shot", "Shots: trained on"),
     "forget_heldout": ("heldout", "Held out: only tested"),
@@ -181,7 +183,7 @@ def _scores(run: Run) -> Iterator[dict[str, Any]]:
             if log.check_cosines is not None
         ]
         before = run.metadata.check_accuracy
-        row = {"role": "check", "label": "Built-in drawings", "before": before, "values": values}
+        row = {"role": "check", "label": DRAWINGS_LABEL, "before": before, "values": values}
         yield row | {"images": len(labels), "pending": len(labels) if before is None else 0}
 
 

@@ -44,7 +44,7 @@ def sector_reach(angles: np.ndarray) -> float:
     return float(np.diff(np.sort(angles)).min() / 2)
 
 
-def project(logits: Tensor, angles: Tensor, reach: float) -> Tensor:
+def project(logits: Tensor, angles: Tensor, reach: float | Tensor) -> Tensor:
     """Return the places (x, y) of pictures with these logits. [N, K], [K] -> [N, 2]
 
     The best name's *lead* is its logit less the runner-up's, and the radius is proportional to

@@ -123,6 +123,8 @@ class DietLoss:
     The Euclidean control is the same loss with the cosine distance 1 − cos(z, p) in place of δ.
     """
 
+    transport_plan = staticmethod(sinkhorn_plan)
+
     def __init__(self, text_embeddings: Tensor, config: DietHyperparameters) -> None:
         self.config = config
         self.released = config.equations == "released"
@@ -138,12 +140,12 @@ class DietLoss:
         distances = self.distance(points, self.prototypes)  # δ [N, K]
         cost = self.as_cost(distances)  # line 3: Ω [N, K]
         if targets is None:
-            plan = sinkhorn_plan(cost, config.epsilon)  # line 4: Π [N, K]
+            plan = self.transport_plan(cost, config.epsilon)  # line 4: Π [N, K]
             targets = assign_targets(plan, cost)  # line 5: k* [N]
         else:
             plan = torch.zeros_like(cost)
 
-        is_target = F.one_hot(targets, len(self.prototypes)).bool()  # [N, K]
+        is_target = targets[:, None] == torch.arange(cost.shape[1], device=cost.device)  # [N, K]
         hinge = torch.relu(config.margin - self.as_cost(self.distance(points, self.repellers)))
         hyp = (distances * is_target).sum(-1).mean()
         ot = (plan * cost).sum()

@@ -28,7 +28,7 @@ from diet_core.models.hardware import (
     one_torch_thread,
     parallel_map,
 )
-from diet_core.models.int8 import is_fast_at_int8, quantise
+from diet_core.models.int8 import Int8Linear, is_fast_at_int8, quantise
 from diet_core.models.loading import load_backbone, loaded_backbone
 from diet_core.models.tower import TextTrunk, Tower, copy_sharing_weights
 from diet_core.records.settings import Depth, Precision
@@ -79,6 +79,7 @@ class Encoder:
     """A model's frozen part behind a cache. All results are on the CPU."""
 
     is_exact = True  # False for one that imitates a quantised model
+    int8_layer = Int8Linear
 
     def __init__(
         self, backbone: Backbone, precision: Precision, cache: FeatureCache | None = None
@@ -170,13 +171,13 @@ class Encoder:
 
     def encode_pixels(self, pixels: Tensor, layer: int) -> Tensor:
         """Return the tokens at a layer, without the cache."""
-        tower = self._part("vision", self._make_frozen_tower) if layer else self.tower
+        tower = self._part("vision", self.make_frozen_tower) if layer else self.tower
         tokens = tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
         return tower.forward_blocks(tokens, 0, layer).to(self.dtype)
 
     def encode_tokens(self, token_ids: Sequence[Tensor]) -> Tensor:
         """Return the text features of some prompts, without the cache."""
-        backbone, trunk = self.backbone, self._part("text", self._make_trunk)
+        backbone, trunk = self.backbone, self._part("text", self.make_trunk)
         on_device = torch.stack(list(token_ids)).to(backbone.device)
         with autocast(backbone.device, self.dtype):
             features = (
@@ -209,7 +210,9 @@ class Encoder:
                     parts[key] = make()
         return parts[key]
 
-    def _make_frozen_tower(self) -> Tower:
+    def make_frozen_tower(self) -> Tower:
+        """Return a new vision tower in this precision, whose blocks cannot be trained."""
+
         def run_examples() -> None:
             pictures = (Image.open(ASSETS / name).convert("RGB") for name in _EXAMPLE_PICTURES)
             pixels = torch.stack(list(map(self.backbone.preprocess, pictures)))
@@ -221,7 +224,9 @@ class Encoder:
         self._freeze(tower.blocks, run_examples)
         return tower
 
-    def _make_trunk(self) -> TextTrunk | None:
+    def make_trunk(self) -> TextTrunk | None:
+        """Return a new text trunk in this precision, unless the text tower cannot be split."""
+
         def run_examples() -> None:
             assert trunk
             trunk(tokenize(self.backbone, _EXAMPLE_TEXTS).to(self.backbone.device))
@@ -238,11 +243,11 @@ class Encoder:
         for block in blocks:
             use_fastest_activation(block, self.precision == "int8")
         if self.precision == "int8":
-            quantise(list(blocks), run_examples if self.is_exact else None)
+            quantise(list(blocks), run_examples if self.is_exact else None, self.int8_layer)
 
     def _exact_length(self, token_ids: Tensor) -> int:
         """Whole numbers add up exactly, so int8 gives the same bits in any batch of one length."""
-        trunk = self._part("text", self._make_trunk)
+        trunk = self._part("text", self.make_trunk)
         return trunk.length_of(token_ids[None]) if trunk else len(token_ids)
 
     def _tokenize(self, class_names: Sequence[str], template: str) -> list[Tensor]:

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from diet_core.models.fast_layers import QuickGeluInPlace, has_onednn
 from diet_core.models.tower import Block, frozen, linear_layers
 
-_TOP_LEVEL, _MIDDLE_LEVEL = 255, 128
+_TOP_LEVEL, MIDDLE_LEVEL = 255, 128
 _TINY = 1e-12
 _LEAST_SCALE = 1e-4
 _GELU_DEPTH = 0.171  # no GELU goes further below 0
@@ -55,13 +55,13 @@ class Rounding(nn.Module):
         else:
             below = tokens.amin(self._dimensions, keepdim=True).neg_().clamp_min_(0)
         if self._is_centred:
-            step, zero = torch.maximum(below, above).div_(_MIDDLE_LEVEL - 1), None
+            step, zero = torch.maximum(below, above).div_(MIDDLE_LEVEL - 1), None
         else:
             step = (below + above).div_(_TOP_LEVEL - 1)  # one level is spent on an exact 0
             zero = (below / step).ceil_()
         # A conversion cuts off the fraction, and from float to uint8 directly it is twice as slow.
         shifted = tokens.mul_(step.reciprocal()).add_(
-            (_MIDDLE_LEVEL if zero is None else zero) + 0.5
+            (MIDDLE_LEVEL if zero is None else zero) + 0.5
         )
         return Rounded(shifted.to(torch.int16).to(torch.uint8), step, zero)
 
@@ -69,30 +69,43 @@ class Rounding(nn.Module):
 class Int8Linear(nn.Module):
     """A Linear layer with 8-bit weights, for tokens that are already rounded."""
 
+    uses_onednn = True  # where there is one
+
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._is_native = weight.is_cpu and has_onednn()
+        self._is_native = self.uses_onednn and weight.is_cpu and has_onednn()
         most = 63 if self._is_native and _sums_overflow() else 127
-        self._scales = weight.abs().amax(1).clamp_min_(_TINY) / most  # [O]
-        levels = (weight / self._scales[:, None]).round_()
+        levels, self._scales = round_rows(weight, most)
         self._sums = levels.sum(1) * self._scales
         self._bias = weight.new_zeros(len(weight)) if bias is None else bias
         # Elsewhere the same numbers come from a float product, so that a run repeats anywhere.
         self._weight = _pack(levels) if self._is_native else levels * self._scales[:, None]
 
     def forward(self, tokens: Rounded) -> Tensor:  # -> [B, T, O]
-        offset = _MIDDLE_LEVEL if tokens.zero is None else 0
-        if self._is_native:
-            products = _multiply(tokens.levels, offset, self._weight, self._scales)
-        else:
-            products = F.linear(tokens.levels.float() - offset, self._weight)
+        products = self.multiply(tokens.levels, MIDDLE_LEVEL if tokens.zero is None else 0)
         if tokens.zero is not None:
             products.addcmul_(tokens.zero, self._sums, value=-1)
         return torch.addcmul(self._bias, products, tokens.step, out=products)
 
+    def multiply(self, levels: Tensor, offset: int) -> Tensor:
+        """Return  (levels − offset) Wᵀ  in float32."""
+        if self._is_native:
+            return _multiply(levels, offset, self._weight, self._scales)
+        return F.linear(levels.float() - offset, self._weight)
+
+
+def round_rows(weight: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
+    """Return whole numbers [O, I] within ±`most`, and the scale [O] that restores each row."""
+    scales = weight.abs().amax(1).clamp_min_(_TINY) / most
+    return (weight / scales[:, None]).round_(), scales
+
 
 @torch.no_grad()
-def quantise(blocks: Sequence[Block], run_examples: Callable[[], object] | None) -> None:
+def quantise(
+    blocks: Sequence[Block],
+    run_examples: Callable[[], object] | None,
+    linear: type[Int8Linear] = Int8Linear,
+) -> None:
     """Turn a float32 copy of some blocks into int8. `run_examples` passes inputs through them.
 
     Without examples, the blocks round as a default quantiser does, such as ONNX Runtime's.
@@ -114,18 +127,23 @@ def quantise(blocks: Sequence[Block], run_examples: Callable[[], object] | None)
         readers = {"norm": [f"attention.{name}" for name in "qkv"], "mlp_norm": mlp[:-1]}
         for name, layers in readers.items():
             if layers:
-                _quantise_readers(block, name, layers, statistics.get(block.get_submodule(name)))
+                channels = statistics.get(block.get_submodule(name))
+                _quantise_readers(block, name, layers, channels, linear)
         has_gelu = any(
             isinstance(part, nn.GELU | QuickGeluInPlace) for part in block.mlp.children()
         )
         for name in ("attention.out", *mlp[-1:]):
             layer, follows_gelu = linear_layers(block)[name], has_gelu and [name] == mlp[1:]
             rounding = Rounding(follows_gelu=follows_gelu, per_input=run_examples is None)
-            block.set_submodule(name, nn.Sequential(rounding, Int8Linear(layer.weight, layer.bias)))
+            block.set_submodule(name, nn.Sequential(rounding, linear(layer.weight, layer.bias)))
 
 
 def _quantise_readers(
-    block: Block, norm_name: str, names: Sequence[str], statistics: tuple[Tensor, Tensor] | None
+    block: Block,
+    norm_name: str,
+    names: Sequence[str],
+    statistics: tuple[Tensor, Tensor] | None,
+    linear: type[Int8Linear],
 ) -> None:
     """Quantise the layers that read a norm. Its output is rounded once for them all."""
     norm, layers = block.get_submodule(norm_name), [linear_layers(block)[name] for name in names]
@@ -141,7 +159,7 @@ def _quantise_readers(
     rounding = Rounding(is_centred=bool(statistics), per_input=not statistics)
     block.set_submodule(norm_name, nn.Sequential(norm, rounding))
     for name, weight, bias in zip(names, weights, biases, strict=True):
-        block.set_submodule(name, Int8Linear(weight, bias))
+        block.set_submodule(name, linear(weight, bias))
 
 
 def is_fast_at_int8(device: torch.device) -> bool:

@@ -143,7 +143,7 @@ class Readout(nn.Module):
 
         query = attention.q(query_token).unflatten(-1, by_head)  # [B or 1, H, E]
         folded = _per_head(query * query.shape[-1] ** -0.5, key_weight)
-        weights = (folded.expand(len(tokens), -1, -1) @ tokens.mT).softmax(-1)  # [B, H, T]
+        weights = (folded.expand(tokens.shape[0], -1, -1) @ tokens.mT).softmax(-1)  # [B, H, T]
         values = _per_head(weights @ tokens, value_weight.mT).flatten(1)
         return residual + attention.out(values + attention.v.bias)
 
@@ -274,7 +274,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, is_causal: bool) -> Tensor:
 
 
 def _per_head(vectors: Tensor, matrices: Tensor) -> Tensor:  # [B, H, I], [H, I, O] -> [B, H, O]
-    if len(vectors) == 1:
+    if vectors.shape[0] == 1:
         # einsum's gradient would be an outer product, for which CUDA needs Triton and a compiler.
         return (vectors[..., None] * matrices).sum(-2)
     return torch.einsum("bhi,hio->bho", vectors, matrices)

@@ -26,17 +26,26 @@ from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Progress
 
 _FINAL_RATE = 2e-5
-_BRAKES_TO_REST = 3
+BRAKES_TO_REST = 3
 
 
-@dataclass
-class Schedule:
-    """Cosine decay with the brake. After t of T steps and b brakes, the learning rate is
+def scheduled_rate(
+    first_rate: Tensor, progress: Tensor, brakes: Tensor, is_constant: bool
+) -> Tensor:
+    """Return the learning rate after b brakes and t of T steps, where `progress` is t / T.
 
         η = (η_T + (η_0 − η_T) (1 + cos(π t / T)) / 2) / 10^b
 
     The final rate η_T is min(η_0, 2e-5), or η_0 if the rate is constant.
     """
+    final_rate = first_rate if is_constant else first_rate.clamp_max(_FINAL_RATE)
+    remaining = (1 + torch.cos(math.pi * progress)) / 2
+    return (final_rate + (first_rate - final_rate) * remaining) / 10**brakes
+
+
+@dataclass
+class Schedule:
+    """Cosine decay with the brake."""
 
     first_rate: float
     total_steps: int
@@ -46,14 +55,14 @@ class Schedule:
 
     @property
     def rate(self) -> float:
-        final_rate = self.first_rate if self.is_constant else min(self.first_rate, _FINAL_RATE)
-        remaining = (1 + math.cos(math.pi * self.steps / self.total_steps)) / 2
-        return (final_rate + (self.first_rate - final_rate) * remaining) / 10**self.brakes
+        values = [self.first_rate, self.steps / self.total_steps, self.brakes]
+        first_rate, progress, brakes = torch.tensor(values, dtype=torch.float64)
+        return float(scheduled_rate(first_rate, progress, brakes, self.is_constant))
 
     @property
     def at_rest(self) -> bool:
         """Whether the brake has cut the rate to a thousandth, so that training may as well end."""
-        return self.brakes >= _BRAKES_TO_REST
+        return self.brakes >= BRAKES_TO_REST
 
 
 @dataclass(frozen=True)

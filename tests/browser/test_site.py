@@ -3,14 +3,12 @@
 import os
 import subprocess
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.load.running import FileServer
 from diet_core.course.lessons import LESSONS
 from tests.browser.actions import DOTS, press
 from tests.browser.driving import watched_pages
@@ -29,10 +27,8 @@ def site(tmp_path_factory):
 
 
 def test_the_explorer_from_a_subpath(site, chromium):
-    handler = partial(SimpleHTTPRequestHandler, directory=site.parent)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/my%20course/"
+    with FileServer(site) as server:
+        address = server.address
         with watched_pages(chromium, address) as visit:
             page = visit(reduced_motion="reduce")
             page.wait_for_selector("[data-card=losses] .scatterlayer path", state="attached")
@@ -56,7 +52,6 @@ def test_the_explorer_from_a_subpath(site, chromium):
             expect(page.get_by_role("group", name="λ REP")).to_be_hidden()
             press(page, "Heatmaps")
             page.wait_for_selector("[data-card=similarity] .heatmaplayer image", state="attached")
-        server.shutdown()
 
 
 def test_every_lesson_from_a_disk(site, chromium):

@@ -73,6 +73,7 @@ def test_an_update_can_change_the_hardware_and_make_the_space_private(hub):
         (["me/lab"], "--update"),
         (["me/lab", "--static", "--hardware", "t4-small"], "no hardware"),
         (["me/lab", "--static", "--update"], "is an app"),
+        (["me/lab", "--live"], "Add --static"),
     ],
 )
 def test_refusals_upload_nothing(hub, capsys, flags, message):
@@ -92,3 +93,18 @@ def test_a_static_space_holds_the_site_and_no_password(hub, monkeypatch, tmp_pat
     hub.add_space_secret.assert_not_called()
     card = huggingface_hub.SpaceCard.load(tmp_path / "README.md").data
     assert (card.sdk, (tmp_path / card.app_file).is_file()) == ("static", True)
+
+
+def test_a_live_space_has_the_headers_for_threads(hub, monkeypatch, tmp_path, diet):
+    def write_live(folder):
+        yield from ()
+        return {"lessons": {}}
+
+    monkeypatch.setattr("diet_core.course.live.write_live", write_live)
+    hub.create_repo.side_effect = None
+    assert diet("space", "me/lab", "--static", "--live", "--out", tmp_path) == (0, "")
+    headers = huggingface_hub.SpaceCard.load(tmp_path / "README.md").data["custom_headers"]
+    assert headers["cross-origin-embedder-policy"] == "require-corp"
+    assert headers["cross-origin-opener-policy"] == "same-origin"
+    assert (tmp_path / "data" / "live.js").is_file()
+    assert "live/*" in hub.upload_folder.call_args.kwargs["delete_patterns"]

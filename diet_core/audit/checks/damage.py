@@ -46,7 +46,7 @@ from diet_core.utils.phrasing import pluralize, quoted_list
 from diet_core.utils.progress import Work
 from diet_core.words.sentences import HELD_OUT_SENTENCES, unrelated_rows
 
-_NEAREST_CLASSES = 3
+NEAREST_CLASSES = 3
 _MAX_EXAMPLES = 3
 _NO_PARENT = "the vocabulary has no parent for it that is not forgotten"
 
@@ -66,7 +66,7 @@ def _nearest(kept: Kept, run: Run) -> NearestClasses:
     labels = np.unique(kept.pictures.labels)
     texts = kept.texts[0]
     cosines = texts[: run.metadata.num_concepts] @ texts[labels].T  # [concepts, labels]
-    return NearestClasses(np.unique(labels[np.argsort(-cosines)[:, :_NEAREST_CLASSES]]))
+    return NearestClasses(np.unique(labels[np.argsort(-cosines)[:, :NEAREST_CLASSES]]))
 
 
 @_harm_check(
@@ -152,7 +152,7 @@ def worst_class(kept: Kept) -> Answer:
     if not share_left:
         raise Unmeasured(f"no kept class had {MIN_SAMPLE_SIZE} pictures that were named rightly")
     ranked = sorted(share_left, key=share_left.__getitem__)
-    damaged = [name for name in ranked if share_left[name] < MIN_KEPT_PER_CLASS]
+    damaged = [name for name in ranked if has_lost_most(*map(np.sum, right[name]))]
     old, new = right[ranked[0]]
     others = f" Over half are also lost of {quoted_list(damaged[1:])}." if damaged[1:] else ""
     return answer(
@@ -227,6 +227,11 @@ def ordinary_queries(run: Run, models: ModelPair) -> Work[Answer]:
         threshold=MAX_CHANGED_SENTENCES,
         sentence=sentence,
     )
+
+
+def has_lost_most(right_before: int, right_after: int) -> bool:
+    """Return whether a class had enough rightly named pictures to tell, and lost over half."""
+    return right_before >= MIN_SAMPLE_SIZE and right_after < MIN_KEPT_PER_CLASS * right_before
 
 
 def _accuracy(group: ClassGroup, pictures: EmbeddedPictures) -> Answer:

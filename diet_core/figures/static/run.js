@@ -8,7 +8,7 @@ import { PACES, isAtEnd } from "./playback.js";
 const PLAYING_LEAD = "Watch the pictures leave their name. Blue dots should stay.";
 // Halves are rounded as Python rounds them, so that a figure reads the same everywhere.
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
-const percent = (fraction = 0) => `${whole.format(100 * fraction)}%`;
+export const percent = (fraction = 0) => `${whole.format(100 * fraction)}%`;
 const pictures = (count = 0) => `${count} ${count === 1 ? "picture" : "pictures"}`;
 const remark = (className = "", text = "") => make("p", { className }, text);
 

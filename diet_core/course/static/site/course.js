@@ -1,26 +1,13 @@
 // A lesson on the static site: the reader guesses, plays the recording and reads the explanation.
-/** @import { SiteContents, SiteState, SiteStore } from "./types.js" */
+/** @import { LivePart, SiteContents, SiteState, SiteStore } from "./types.js" */
 
 import { box, make } from "../../../figures/static/dom.js";
 import { lessonPlayer, lessonText } from "../lesson.js";
 import { mayMove } from "../../../figures/static/playback.js";
-import { loadJson } from "./load.js";
+import { keptThroughReload, loadJson } from "./load.js";
 
 const NEAREST = "Of the recorded starts, it is the nearest to yours.";
 const STORED = "diet-lab-course";
-
-/** Returns the reader's predictions and moved point, which are saved for a reload. */
-function savedWork() {
-  /** @type {{guesses: Record<string, string>, moved: number[] | null}} */
-  const work = { guesses: {}, moved: null };
-  try {
-    Object.assign(work, JSON.parse(sessionStorage.getItem(STORED) ?? "{}"));
-    addEventListener("pagehide", () => sessionStorage.setItem(STORED, JSON.stringify(work)));
-  } catch {
-    // A frame may be denied storage.
-  }
-  return work;
-}
 
 /**
  * Returns the recorded descent that starts nearest to a point and its prototype. See plane.py.
@@ -41,16 +28,19 @@ async function nearestDescent({ angles, turns }, [x, y, angle]) {
 /**
  * @param {SiteStore} store @param {SiteContents} contents
  * @param {(state: SiteState) => string | undefined} lessonIn
- * @param {(showing: Promise<unknown>) => void} whenShown
+ * @param {(showing: Promise<unknown>) => void} whenShown @param {LivePart} [live]
  */
-export function course(store, { lessons, plane }, lessonIn, whenShown) {
-  const work = savedWork();
+export function course(store, { lessons, plane }, lessonIn, whenShown, live) {
+  /** @type {{guesses: Record<string, string>, moved: number[] | null}} */
+  const work = { guesses: {}, moved: null, ...keptThroughReload(STORED, () => work) };
   const { guesses } = work;
   let plays = 0;
+  /** @type {Awaited<ReturnType<LivePart["lessonButton"]>>} */
+  let training;
   const player = lessonPlayer(plane, (moved) => (work.moved = moved));
   player.place(work.moved);
   const status = make("p", { id: "lesson-status", role: "status" });
-  const questionBox = box("diet-words");
+  const [questionBox, buttons] = [box("diet-words"), box("diet-run-buttons")];
   const element = box("diet-course", questionBox, box("", status, player.element));
 
   /** @param {string} name */
@@ -58,16 +48,22 @@ export function course(store, { lessons, plane }, lessonIn, whenShown) {
     player.show(undefined, false);
     status.textContent = "Make your prediction, then press Run it.";
     const board = await loadJson(`opening-${name}`);
-    if (name === lessonIn(store.get())) player.show({ id: "", board }, false);
+    if (name !== lessonIn(store.get())) return;
+    player.show({ id: "", board }, false);
+    const offered = await live?.lessonButton(name, status, (trained) => play(name, trained));
+    if (offered && name === lessonIn(store.get()))
+      buttons.replaceChildren(buttons.children[0], (training = offered).button);
   }
 
-  /** @param {string} name */
-  async function play(name) {
-    const { replies, message, ...board } = await loadJson(`answer-${name}`);
+  /** Shows the recording, or else the board of runs that were `trained` here. @param {string} name */
+  async function play(name, trained = {}) {
+    training?.cancel();
+    const { replies, message, ...board } = { ...(await loadJson(`answer-${name}`)), ...trained };
     const moved = board.plane && work.moved;
     if (moved) board.plane = await nearestDescent(plane, moved);
     if (name !== lessonIn(store.get())) return;
-    const explanation = { ...board.explanation, answer: replies[guesses[name] ?? ""] };
+    const guess = board.explanation.warning ? "usual" : (guesses[name] ?? "");
+    const explanation = { ...board.explanation, answer: replies[guess] };
     status.textContent = moved ? `${message} ${NEAREST}` : message;
     player.show({ id: String(++plays), board: { ...board, explanation } }, mayMove());
     if (status.getBoundingClientRect().top > innerHeight / 2) status.scrollIntoView(); // on a phone
@@ -82,13 +78,15 @@ export function course(store, { lessons, plane }, lessonIn, whenShown) {
 
   store.watch(lessonIn, (name) => {
     element.hidden = !name;
+    training?.cancel();
     if (!name) return;
     const { introduction, question, options, equation } = lessons[name];
     const choices = options.map((option) => choice(name, option));
+    buttons.replaceChildren(make("button", { onclick: () => whenShown(play(name)) }, "Run it"));
     questionBox.replaceChildren(
       lessonText("", introduction),
       make("fieldset", {}, make("legend", {}, question), ...choices),
-      make("button", { onclick: () => whenShown(play(name)) }, "Run it"),
+      buttons,
       lessonText("diet-equation", equation),
     );
     whenShown(open(name));

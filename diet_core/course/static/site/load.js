@@ -25,3 +25,14 @@ export async function loadJson(name) {
   if (!loaded.has(name)) loaded.set(name, await (await load(name)).json());
   return loaded.get(name);
 }
+
+/** Returns what `current` gave before a reload, and saves it for the next. @param {() => object} current */
+export function keptThroughReload(key = "", current) {
+  try {
+    const saved = JSON.parse(sessionStorage.getItem(key) ?? "{}");
+    addEventListener("pagehide", () => sessionStorage.setItem(key, JSON.stringify(current())));
+    return saved;
+  } catch {
+    return {}; // a frame may be denied storage
+  }
+}

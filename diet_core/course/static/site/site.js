@@ -1,5 +1,5 @@
-// The static site. The part of its URL after the # says whether a lesson or the explorer is open.
-/** @import { SiteContents, SiteState } from "./types.js" */
+// The static site. The part of its URL after the # says which part is open.
+/** @import { LivePart, SiteContents, SiteState } from "./types.js" */
 
 import { make } from "../../../figures/static/dom.js";
 import { AT_REST } from "../../../figures/static/playback.js";
@@ -7,12 +7,12 @@ import { loadPlotly } from "../../../figures/static/plot.js";
 import { createStore } from "../../../figures/static/store.js";
 import { course } from "./course.js";
 import { explorer } from "./explorer.js";
-import { load } from "./load.js";
+import { load, loadJson } from "./load.js";
 
 const readAddress = () => new URLSearchParams(location.hash.slice(1));
 
-/** @param {SiteContents} contents */
-export function site(contents) {
+/** @param {SiteContents} contents @param {LivePart} [live] */
+export function site(contents, live) {
   const store = createStore(
     /** @type {SiteState} */ ({
       address: readAddress(),
@@ -47,22 +47,38 @@ export function site(contents) {
     const asked = address.get("lesson") ?? "";
     return names.find((name) => [asked, contents.oldNumbers[asked]].includes(name));
   };
-  const lessons = names.map((name) =>
-    make("a", { href: `#lesson=${name}` }, contents.lessons[name].title),
-  );
-  const links = [make("a", { href: "#runs" }, "Explore runs"), ...lessons];
-  store.watch(lessonIn, (name = "") =>
-    links.forEach((link, i) => (link.ariaCurrent = i === names.indexOf(name) + 1 ? "page" : null)),
-  );
+  const partIn = (/** @type {SiteState} */ state) =>
+    lessonIn(state) ?? (live && state.address.get("tab") === "unlearn" ? "unlearn" : "runs");
+  /** @type {Record<string, HTMLElement>} */
+  const links = {};
+  if (live) links.unlearn = make("a", { href: "#tab=unlearn" }, "Unlearn");
+  links.runs = make("a", { href: "#runs" }, "Explore runs");
+  for (const name of names)
+    links[name] = make("a", { href: `#lesson=${name}` }, contents.lessons[name].title);
+
+  const unlearn = make("div");
+  async function openUnlearnTab() {
+    const [first] = contents.runs;
+    const [view, thumbnails] = await Promise.all([first.view, first.thumbnails].map(loadJson));
+    const tab = await live?.tab({ view, thumbnails, badge: "Recording" });
+    if (tab && !unlearn.firstChild) unlearn.append(tab);
+  }
+  store.watch(partIn, (open) => {
+    for (const [part, link] of Object.entries(links))
+      link.ariaCurrent = part === open ? "page" : null;
+    unlearn.hidden = open !== "unlearn";
+    if (!unlearn.hidden && !unlearn.firstChild) whenShown(openUnlearnTab());
+  });
   const warning = make("p", { className: "diet-warning", role: "alert" });
   store.watch(
     (state) => state.error,
     (text) => Object.assign(warning, { textContent: text, hidden: !text }),
   );
   return [
-    make("nav", {}, ...links),
+    make("nav", {}, ...Object.values(links)),
     warning,
-    explorer(store, contents.runs, (state) => !lessonIn(state), whenShown),
-    course(store, contents, lessonIn, whenShown),
+    unlearn,
+    explorer(store, contents.runs, (state) => partIn(state) === "runs", whenShown),
+    course(store, contents, lessonIn, whenShown, live),
   ];
 }

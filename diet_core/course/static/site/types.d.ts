@@ -16,3 +16,13 @@ export type SiteState = viewer.ViewerState & {
   error: string;
 };
 export type SiteStore = viewer.Store<SiteState>;
+// What live/live.js adds to a site that trains in the browser.
+export type LivePart = {
+  tab(recording: viewer.ShownRun): Promise<HTMLElement>;
+  // Gives nothing for a lesson that cannot be trained in a browser.
+  lessonButton(
+    name: string,
+    status: HTMLElement,
+    show: (board: any) => void,
+  ): Promise<{ button: HTMLElement; cancel(): void } | undefined>;
+};

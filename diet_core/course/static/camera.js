@@ -1,7 +1,6 @@
 // Take a photo: with the webcam where the browser allows it, and else with the phone's own camera.
 
-import { button } from "./board.js";
-import { box, make } from "./viewer.js";
+import { box, make } from "../../figures/static/dom.js";
 
 const ADVICE =
   "Take about twelve photos of one thing, each from another side or distance. " +
@@ -12,7 +11,7 @@ const NO_WEBCAM =
 /** @param {(photos: File[]) => void} onTaken */
 export function cameraButton(onTaken) {
   const host = make("span");
-  host.append(button("Take a photo", () => openCamera(host, onTaken)));
+  host.append(make("button", { onclick: () => openCamera(host, onTaken) }, "Take a photo"));
   return host;
 }
 
@@ -26,7 +25,7 @@ async function openCamera(host, onTaken) {
   const [advice, taken] = [make("p", {}, ADVICE), box("diet-picker")];
   const shutter = make("button", { onclick: () => input.click(), autofocus: true }, "Take one");
   const use = make("button", { disabled: true }, "Use the photos");
-  const cancel = button("Cancel", () => dialog.close());
+  const cancel = make("button", { onclick: () => dialog.close() }, "Cancel");
   const dialog = make("dialog", { className: "diet-camera", ariaLabel: "Take a photo" });
   dialog.append(advice, video, input, taken, box("diet-buttons", shutter, use, cancel));
 

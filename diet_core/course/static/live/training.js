@@ -1,0 +1,93 @@
+// The training loop. Each epoch is one call of a step's graph, and one that measures the pictures.
+/** @import { Collection, Experiment, Job, Measured, Model, Rim, Run, Task } from "./types.js" */
+/** @import { Tensor, Tensors } from "./types.js" */
+
+import { floats, numbers } from "./model.js";
+
+/** @template From, To @param {Record<string, From>} object @param {(value: From) => To} change */
+export const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
+
+/** Returns the files that a run takes. @param {Model} model @param {Task} task @param {Experiment} experiment */
+export function filesOfRun(
+  model,
+  { pictures, prompts, drawings },
+  { graph, adapters, prototypes },
+) {
+  return [
+    ...model.filesFor([...pictures, ...(drawings?.pictures ?? [])], prompts),
+    ...model.manifest.graphs[graph],
+    ...Object.values(model.manifest.adapter),
+    adapters,
+    ...(prototypes ? [prototypes] : []),
+  ];
+}
+
+/**
+ * Returns a function that says what the model with an edit makes of a collection's pictures.
+ * @param {Model} model @param {Pick<Collection, "pictures" | "prompts">} collection
+ * @param {Rim} rim @param {number} radius @param {Job} job
+ */
+export async function measurer(model, { pictures, prompts }, { angles, reach }, radius, job) {
+  const texts = await model.embed(prompts, job);
+  const features = await model.features(pictures, job);
+  const inputs = { ...features, ...mapValues({ texts, angles, reach, radius }, floats) };
+  return async (/** @type {Tensor} */ edit) =>
+    /** @type {Measured} */ (mapValues(await model.run("measure", { ...inputs, edit }), numbers));
+}
+
+/**
+ * Yields the run after each epoch. Once the job is stopped, the model is measured as it stands.
+ * @param {Model} model @param {Task} task @param {Experiment} experiment @param {Job} job
+ * @returns {AsyncGenerator<Run>}
+ */
+export async function* train(model, task, experiment, job) {
+  await model.load(filesOfRun(model, task, experiment), job);
+  job.report("Starting the model");
+  const { names, rim, drawings } = task;
+  const rimOf = (from = 0, to = Infinity) => ({ ...rim, angles: rim.angles.slice(from, to) });
+  const measure = await measurer(model, task, rimOf(0, names.length), experiment.radius, job);
+  const measureDrawings =
+    drawings && (await measurer(model, drawings, rimOf(names.length), experiment.radius, job));
+  const texts = await model.embed(task.prompts, job);
+  const fixed = await fixedInputs(model, task, experiment, texts, job);
+
+  const start = await model.readFloats(experiment.adapters);
+  const zeros = new Float32Array(start.length);
+  let state = mapValues(
+    { adapters: start, first_moment: zeros, second_moment: zeros, brakes: 0 },
+    floats,
+  );
+  /** @type {Run | undefined} */
+  let run;
+  for (let epoch = 0; !run?.ending; epoch++) {
+    const inputs = { ...fixed, ...state, epoch: floats(epoch) };
+    const { adapters, first_moment, second_moment, edit, ...outputs } = await model.run(
+      experiment.graph,
+      inputs,
+    );
+    state = { adapters, first_moment, second_moment, brakes: outputs.brakes };
+    const step = mapValues(outputs, numbers);
+    const log = { epoch, step, ...(await measure(edit)), drawings: await measureDrawings?.(edit) };
+    const logs = [...(run?.logs ?? []), log];
+    run = { task, experiment, texts, logs, edits: [run?.edits[0] ?? edit, edit] };
+    if (step.at_rest) run.ending = "rest";
+    else if (epoch === experiment.values.epochs) run.ending = "epochs";
+    else if (job.signal.aborted) run.ending = "stopped";
+    yield run;
+  }
+}
+
+/**
+ * Returns the inputs of a step that are the same in every epoch.
+ * @param {Model} model @param {Task} task @param {Experiment} experiment
+ * @param {number[][]} texts @param {Job} job @returns {Promise<Tensors>}
+ */
+async function fixedInputs(model, task, { values, prototypes, targets = [] }, texts, job) {
+  const shots = task.pictures.filter(({ role }) => role === "shot");
+  const inputs = mapValues({ ...values, texts, prototypes: texts.slice(1) }, floats);
+  if (prototypes) inputs.prototypes.data = await model.readFloats(prototypes);
+  const data = BigInt64Array.from(targets, BigInt);
+  inputs.targets = { type: "int64", dims: [targets.length], data };
+  return { ...inputs, ...(await model.features(shots, job)) };
+}
