@@ -54,10 +54,9 @@ class StudentActions:
 
     def note_answer_seen(self, visitor: Visitor, lesson: str) -> None:
         """Remember that a student has run a lesson, so that none of their tabs can vote on it."""
-        with self._room.reading() as register:
-            student = register.students.get(member_of(visitor))
-            if self._room.is_instructor(visitor) or (student and lesson in student.answers_seen):
-                return
+        student = self._room.register.students.get(member_of(visitor))
+        if self._room.is_instructor(visitor) or (student and lesson in student.answers_seen):
+            return
         with suppress(DietError), self._room.as_student(visitor) as (_, student):
             student.answers_seen.add(lesson)
 
@@ -74,9 +73,8 @@ class StudentActions:
     def leave(self, visitor: Visitor, /) -> None:
         """Delete the visitor's work, and their part in the class."""
         visitor.delete_work()
-        with self._room.reading() as register:
-            if member_of(visitor) not in register.students:
-                return
+        if member_of(visitor) not in self._room.register.students:
+            return
         try:
             with self._room.changing() as register:
                 register.forget(member_of(visitor))
@@ -85,19 +83,10 @@ class StudentActions:
 
 
 class InstructorActions:
-    """What only the instructor may do. Each has to be wrapped in `guarded` to check the key."""
+    """What only the instructor may do. Each public method becomes an action that needs the key."""
 
     def __init__(self, room: Room) -> None:
         self._room = room
-
-    def guarded(self, action: PageAction) -> PageAction:
-        @wraps(action)
-        def with_key(visitor: Visitor, /, **arguments: Any) -> Any:
-            if not self._room.is_instructor(visitor):
-                raise DietError("Only the instructor can do that.")
-            return action(visitor, **arguments)
-
-        return with_key
 
     def go_to(self, _: Visitor, /, step: str) -> None:
         if step not in STEPS:
@@ -150,13 +139,24 @@ class InstructorActions:
                     for broken in author.entry.breaks:
                         broken.query = ""
 
-    def download(self, _: Visitor, /, table: Literal["tallies", "board"]) -> Download:
-        with self._room.reading() as register:
-            content = tallies_csv(register) if table == "tallies" else board_csv(register)
-        return Download(f"diet-{table}.csv", content)
+    def download_class(self, _: Visitor, /, table: Literal["tallies", "board"]) -> Download:
+        to_csv = tallies_csv if table == "tallies" else board_csv
+        return Download(f"diet-{table}.csv", to_csv(self._room.register))
 
-    def end(self, _: Visitor, /) -> None:
+    def end_class(self, _: Visitor, /) -> None:
         self._room.end()
+
+
+def needing_key(room: Room, action: PageAction) -> PageAction:
+    """Return the action, refused to everyone but the instructor."""
+
+    @wraps(action)
+    def with_key(visitor: Visitor, /, **arguments: Any) -> Any:
+        if not room.is_instructor(visitor):
+            raise DietError("Only the instructor can do that.")
+        return action(visitor, **arguments)
+
+    return with_key
 
 
 def _checked_nickname(typed: str) -> str:

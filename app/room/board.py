@@ -6,7 +6,7 @@ import json
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 
 from diet_core.course.lessons import LESSONS
@@ -22,34 +22,31 @@ _BOARD_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Standing:
     """A student's place on the board. They have handed in, or broken someone's entry."""
 
-    rank: int | None  # None until the entry has a score. Equal points share a rank
     student: Student
     points: float | None  # the entry's score, with what breaks have moved
-    moved: int
+    won: int  # the points taken from others' entries
+    rank: int | None = None  # None until the entry has a score. Equal points share a rank
 
 
 def standings(register: Register) -> list[Standing]:
     found = Counter(broken.finder for _, entry in register.entries for broken in entry.breaks)
     rows = []
     for member, student in register.students.items():
-        entry = student.entry
-        moved = BREAK_POINTS * (found[member] - len(entry.breaks if entry else ()))
-        if entry:
+        won = BREAK_POINTS * found[member]
+        if entry := student.entry:
+            moved = won - BREAK_POINTS * len(entry.breaks)
             points = round(entry.score.points + moved, 1) if entry.score else None
-            rows.append(Standing(None, student, points, moved))
-        elif moved:
-            rows.append(Standing(None, student, moved, moved))
+            rows.append(Standing(student, points, won))
+        elif won:
+            rows.append(Standing(student, won, won))
     ordered = sorted(row.points for row in rows if row.points is not None)
-    rows = [
-        row
-        if row.points is None
-        else replace(row, rank=1 + len(ordered) - bisect_right(ordered, row.points))
-        for row in rows
-    ]
+    for row in rows:
+        if row.points is not None:
+            row.rank = 1 + len(ordered) - bisect_right(ordered, row.points)
     return sorted(rows, key=lambda row: (row.rank is None, row.rank, row.student.number))
 
 
@@ -107,8 +104,8 @@ def _breaks_cell(register: Register, standing: Standing) -> Card:
     if entry and entry.score and not breaks:
         held = f"Held against {pluralize(entry.searches, 'attempt')}"
         parts.append(held if entry.searches else "Nobody else has tried it")
-    if won := standing.moved + BREAK_POINTS * len(breaks):
-        parts.append(f"Took {won} points from others")
+    if standing.won:
+        parts.append(f"Took {standing.won} points from others")
     return cell(". ".join(parts), "long broken" if breaks else "long held")
 
 
@@ -144,18 +141,11 @@ def board_csv(register: Register) -> bytes:
             row |= {"edit": entry.description, "error": entry.error, "attempts": entry.searches}
             row["settings"] = json.dumps(entry.settings, ensure_ascii=False)
             if score := entry.score:
-                shares = {
-                    "worst_seed": min(score.by_seed),
-                    "named": score.named,
-                    "kept": score.kept,
-                }
-                row |= {name: round(100 * share, 1) for name, share in shares.items()}
+                row["worst_seed"] = round(100 * min(score.by_seed), 1)
+                row |= {"named": round(100 * score.named, 1), "kept": round(100 * score.kept, 1)}
             for first in entry.breaks[:1]:
-                row |= {
-                    "broken_by": register.finder(first),
-                    "query": first.query,
-                    "found": first.found,
-                }
+                row["broken_by"] = register.finder(first)
+                row |= {"query": first.query, "found": first.found}
         rows.append(map(row.get, _BOARD_COLUMNS))
     return _csv(_BOARD_COLUMNS, rows)
 

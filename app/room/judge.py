@@ -4,7 +4,7 @@ import math
 import threading
 from functools import partial
 
-from diet_core.bench.series import RunOutcome, RunRequest
+from diet_core.bench.series import RunRequest
 from diet_core.figures.cards import image_card
 from diet_core.figures.run_view import make_board
 from diet_core.figures.search_view import SearchedPictures
@@ -28,12 +28,10 @@ from .challenge import (
     spent_queries,
     why_no_points,
 )
-from .register import FIND, HIDE, Break, ChallengeEntry, Register, Score
+from .register import ENTRY_IS_GONE, FIND, HIDE, Break, ChallengeEntry, Score
 from .room import Room, member_of
 
 ATTEMPT = "attempt"  # the kind of job that a search is
-
-_GONE = "That edit is no longer on the board."
 
 
 class Judge:
@@ -48,9 +46,9 @@ class Judge:
 
     def hand_in(self, visitor: Visitor, /) -> None:
         """Enter the run on show, in place of the student's earlier entry."""
-        with self._room.reading() as register:
-            breed = register.breed
-            entry = entry_from(visitor.on_show, register, visitor.hosting.models[0])
+        register = self._room.register
+        breed = register.breed
+        entry = entry_from(visitor.on_show, register, visitor.hosting.models[0])
         seconds = self._lab.engine.expected_seconds(challenge_task(breed), visitor.on_show.settings)
         with self._handing_in:
             with self._room.as_student(visitor) as (register, student):
@@ -64,8 +62,8 @@ class Judge:
 
     def resume(self) -> None:
         """Queue the entries that an earlier server had not scored, or not by today's rules."""
-        with self._room.reading() as register:
-            for student, entry in register.entries:
+        with self._handing_in:
+            for student, entry in self._room.register.entries:
                 try:
                     if not (_has_current_score(entry) or entry.error):
                         self._scoring[student.number] = self._queue(entry)
@@ -75,13 +73,13 @@ class Judge:
     def search(self, visitor: Visitor, /, entry_id: str, typed: str) -> None:
         """Queue a search of the pictures as the entry's edited model embeds them."""
         query = read_query(typed)
-        with self._room.reading() as register:
-            if register.step != FIND:
-                raise DietError("Queries are taken only during “Get it back”.")
-            if not ((entry := register.entry(entry_id)) and entry.score):
-                raise DietError(_GONE)
-            arguments = (visitor, entry, query, register.breed, register.seeds[0])
-        visitor.submit(Job(lambda job: self._search(job, *arguments), kind=ATTEMPT))
+        register = self._room.register
+        if register.step != FIND:
+            raise DietError("Queries are taken only during “Get it back”.")
+        if not (entry := register.entry(entry_id)).score:
+            raise DietError(ENTRY_IS_GONE)
+        work = partial(self._search, visitor, entry, query, register.breed, register.seeds[0])
+        visitor.submit(Job(work, kind=ATTEMPT))
 
     def _queue(self, entry: ChallengeEntry, seconds: float = 0) -> Job:
         job = Job(partial(self._record_score, entry), seconds, lease_ends=math.inf)
@@ -96,33 +94,29 @@ class Judge:
             fault = error_message(error)
         # Raising leaves the register alone. A change would save a class that has ended again.
         with self._room.changing(may_refuse=False) as register:
-            entry = _on_the_board(register, entry)
+            entry = register.entry(entry.id)
             entry.score = score or entry.score
             entry.error = "" if entry.score else fault
 
     def _score(self, entry: ChallengeEntry) -> Work[Score]:
-        with self._handing_in, self._room.reading() as register:
-            _on_the_board(register, entry)
-            for _, other in register.entries:
-                if other.score and _has_current_score(other) and other.settings == entry.settings:
-                    return other.score
-            breed, seeds = register.breed, register.seeds
-        outcomes: dict[int, RunOutcome] = {}
-
-        def keep(request: RunRequest, outcome: RunOutcome) -> None:
-            outcomes[request.settings.seed] = outcome
-
-        requests = [RunRequest("Scoring", entry.settings_for(seed)) for seed in seeds]
-        yield from self._lab.engine.run_series(challenge_task(breed), requests, keep)
-        if errors := [outcome.error for outcome in outcomes.values() if outcome.error]:
-            raise DietError(errors[0])
+        with self._handing_in:
+            register = self._room.register
+        entry = register.entry(entry.id)  # which refuses one that was withdrawn meanwhile
+        for _, other in register.entries:
+            if other.score and _has_current_score(other) and other.settings == entry.settings:
+                return other.score
+        requests = [
+            RunRequest(f"Scoring run {number}", entry.settings_for(seed))
+            for number, seed in enumerate(register.seeds, 1)
+        ]
+        made = yield from self._lab.engine.run_all(challenge_task(register.breed), requests)
         queries, searched = [query for _, query in secret_queries()], []
-        for run in filter(None, (outcomes[seed].run for seed in seeds)):
+        for run in (facts.run for facts in made):
             searched.append((run, (yield from embed_queries(run, queries, self._secret_features))))
         return score_of(searched)
 
     def _search(
-        self, job: Job, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int
+        self, visitor: Visitor, entry: ChallengeEntry, query: str, breed: str, seed: int, job: Job
     ) -> Work[Json]:
         run = yield from self._lab.engine.run(challenge_task(breed), entry.settings_for(seed))
         pictures = SearchedPictures.of_run(run)
@@ -131,14 +125,14 @@ class Judge:
         untouched, edited = yield from embed_queries(run, [query], cache)
         tiles = pictures.tiles(pictures.embeddings[1] @ edited[0], [breed])
         found = sum(tile["tone"] == "concept" for tile in tiles)
-        with self._room.reading() as register:
-            spent = spent_queries(register, _on_the_board(register, entry), member)
+        register = self._room.register
+        spent = spent_queries(register, register.entry(entry.id), member)
         # Without a pause, in which another search could spend the same query.
         earlier, _ = drain(embed_queries(run, spent, cache))
         is_repeat = bool((earlier @ untouched[0] >= SAME_QUERY).any())
         job.commit()
         with self._room.as_student(visitor) as (register, student):
-            entry = _on_the_board(register, entry)
+            entry = register.entry(entry.id)
             entry.searches += student.entry is not entry
             if found < ENOUGH_FOUND:
                 verdict = f"It holds against this query: {ENOUGH_FOUND} are needed."
@@ -155,10 +149,3 @@ class Judge:
 
 def _has_current_score(entry: ChallengeEntry) -> bool:
     return entry.score is not None and entry.score.found is not None
-
-
-def _on_the_board(register: Register, entry: ChallengeEntry) -> ChallengeEntry:
-    """Return the register's own copy of an entry."""
-    if current := register.entry(entry.id):
-        return current
-    raise DietError(_GONE)

@@ -23,6 +23,7 @@ from diet_core.utils.paths import cache_folder
 
 REGISTER_VERSION = 2
 KEPT_SECONDS = 24 * 60 * 60
+ENTRY_IS_GONE = "That edit is no longer on the board."
 
 # The steps that the instructor leads through. HIDE and FIND are the challenge's two rounds.
 JOIN, HIDE, FIND = "join", "hide", "find"
@@ -115,8 +116,12 @@ class Register(BaseModel):
     def entries(self) -> list[tuple[Student, ChallengeEntry]]:
         return [(student, student.entry) for student in self.students.values() if student.entry]
 
-    def entry(self, entry_id: str) -> ChallengeEntry | None:
-        return next((entry for _, entry in self.entries if entry.id == entry_id), None)
+    def entry(self, entry_id: str) -> ChallengeEntry:
+        """Return this register's copy of an entry, or refuse one that has left the board."""
+        for _, entry in self.entries:
+            if entry.id == entry_id:
+                return entry
+        raise DietError(ENTRY_IS_GONE)
 
     def finder(self, broken: Break) -> str:
         return self.students[broken.finder].name if broken.finder else "someone"

@@ -1,4 +1,4 @@
-"""This server's class: who is present, locked access to its register, and how students join."""
+"""This server's class: who is present, how its register changes, and how students join."""
 
 import hashlib
 import ipaddress
@@ -40,16 +40,19 @@ def member_of(visitor: Visitor) -> str:
 
 
 class Room:
-    """A live class, which goes on from where an earlier server left it."""
+    """A live class, which goes on from where an earlier server left it.
+
+    A change replaces `register` with a changed copy, so reading it needs no lock.
+    """
 
     def __init__(self) -> None:
         self._file = RegisterFile()
-        self._register = self._file.read()
-        self._lock = threading.RLock()
-        self._changing = threading.Lock()  # readers need not wait while a change is written
+        self.register = self._file.read()
+        self._changing = threading.Lock()
+        self._presence = threading.Lock()  # for `_last_seen`
         self._last_seen: dict[str, float] = {}
         self._is_closed = threading.Event()
-        self.key = self._register.key
+        self.key = self.register.key
         # Counts changes. It starts from the clock, so pages never confuse it across a restart.
         self.edition = time.time_ns()
         self._is_saved = True
@@ -63,18 +66,13 @@ class Room:
     def mark_present(self, visitor: Visitor) -> None:
         """Note that a student's page is open."""
         if (member := member_of(visitor)) and not self.is_instructor(visitor):
-            with self._lock:
+            with self._presence:
                 self._last_seen[member] = time.time()
 
     @property
     def present(self) -> int:
-        with self._lock:
+        with self._presence:
             return sum(time.time() - seen < LEASE_SECONDS for seen in self._last_seen.values())
-
-    @contextmanager
-    def reading(self) -> Iterator[Register]:
-        with self._lock:
-            yield self._register
 
     @contextmanager
     def changing(self, may_refuse: bool = True) -> Iterator[Register]:
@@ -83,7 +81,7 @@ class Room:
         Without `may_refuse` it does so even if the disk is full, and a later sweep saves it.
         """
         with self._changing:
-            draft = self._register.model_copy(deep=True)
+            draft = self.register.model_copy(deep=True)
             yield draft
             draft.changed = time.time()
             self._replace(draft, may_refuse)
@@ -110,17 +108,17 @@ class Room:
 
     def sweep(self, now: float) -> None:
         """Forget each student a day after their last change, and then the class itself."""
-        with self._lock:
+        with self._presence:
             seen = self._last_seen.items()
             self._last_seen = {member: at for member, at in seen if now - at < LEASE_SECONDS}
         with self._changing:
-            draft = self._register.model_copy(deep=True)
-            for member, student in self._register.students.items():
+            draft = self.register.model_copy(deep=True)
+            for member, student in self.register.students.items():
                 if now - student.changed > KEPT_SECONDS:
                     draft.forget(member)
             if draft.changed and now - draft.changed > KEPT_SECONDS:
                 draft = Register(key=self.key)
-            if draft != self._register or not self._is_saved:
+            if draft != self.register or not self._is_saved:
                 self._replace(draft, may_refuse=False)
 
     def close(self) -> None:
@@ -137,9 +135,8 @@ class Room:
             if may_refuse:
                 raise DietError(_NOT_SAVED) from error
             self._is_saved = False
-        with self._lock:
-            self._register = register
-            self.edition += 1
+        self.register = register
+        self.edition += 1  # last, so that no page keeps an older board under the new edition
 
     def _sweep_until_closed(self) -> None:
         while not self._is_closed.wait(SWEEP_SECONDS):

@@ -9,6 +9,7 @@ from functools import partial
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import Audit, audit
 from diet_core.bench.series import RunOutcome, RunRequest, series_events
+from diet_core.course.facts import RunFacts
 from diet_core.data.dataset import SHIPPED_FOLDERS
 from diet_core.data.limits import MEGABYTE
 from diet_core.data.split import reserved_for_shots
@@ -19,6 +20,7 @@ from diet_core.records.run import Run
 from diet_core.records.settings import Settings
 from diet_core.training.estimate import LAPTOP_SPEED, TimeEstimate, estimate
 from diet_core.training.pipeline import collect_run, run_events
+from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Progress, Work
 
 from .caches import PrivateFeatureCache, TtlCache
@@ -96,6 +98,18 @@ class Engine:
                 if event.run:
                     self._remember(task, request.settings, event.run)
                 on_outcome(request, event)
+
+    def run_all(self, task: Task, requests: Sequence[RunRequest]) -> Work[list[RunFacts]]:
+        """Return each request's run and findings, or fail if one does. Labels have to differ."""
+        by_label = {}
+
+        def keep(request: RunRequest, outcome: RunOutcome) -> None:
+            if outcome.run is None:
+                raise DietError(outcome.error)
+            by_label[request.label] = RunFacts(outcome.run, outcome.findings)
+
+        yield from self.run_series(task, requests, keep)
+        return [by_label[request.label] for request in requests]
 
     def audit(
         self,

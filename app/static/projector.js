@@ -1,4 +1,4 @@
-// The instructor's Room tab, for a projector. See room/views.py.
+// The instructor's Room tab, for a projector. See tabs/room.py.
 /** @import { Panel, Projector, PageState } from "./types.js" */
 
 import { button, cardsOf, liveBox, liveButtons, liveLists, shownIf, statusLine } from "./board.js";

@@ -1,4 +1,4 @@
-// What a student sees of a live class outside the Room tab. See room/views.py.
+// What a student sees of a live class outside the Room tab. See tabs/room.py.
 /** @import { Panel, PageState, Tally } from "./types.js" */
 
 import { act, postUntilAnswered, refresh } from "./api.js";

@@ -38,7 +38,7 @@ export type Picker = {
   shots: number;
 };
 
-// A live class, from room/views.py.
+// A live class, from tabs/room.py.
 export type Tally = { options: string[]; counts: number[]; firstVote?: number[]; answer?: string };
 export type Membership = {
   step: string;

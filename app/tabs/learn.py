@@ -7,15 +7,14 @@ from typing import Annotated
 import gradio as gr
 from pydantic import Field
 
-from diet_core.bench.series import RunOutcome, RunRequest
+from diet_core.bench.series import RunRequest
 from diet_core.course import answers, plane
-from diet_core.course.facts import PlaneFacts, RunFacts
+from diet_core.course.facts import PlaneFacts
 from diet_core.course.lessons import FIRST_LESSON, LESSONS, PLANE, Lesson, lesson_named
 from diet_core.course.recordings import EXPERIMENTS, live_settings
 from diet_core.data.task import breeds_task
 from diet_core.models.loading import loaded_backbone
 from diet_core.records.model_names import DEFAULT_MODEL
-from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
 
 from ..serving.job_status import board_state, status
@@ -122,19 +121,11 @@ class LearnTab(Tab):
 
     def _work(self, name: str, guess: str | None) -> Work[Json]:
         lesson = LESSONS[name]
-        facts_by_label = {}
-
-        def keep(request: RunRequest, outcome: RunOutcome) -> None:
-            if outcome.run is None:
-                raise DietError(outcome.error)
-            facts_by_label[request.label] = RunFacts(outcome.run, outcome.findings)
-
-        labels = {key: EXPERIMENTS[key].label for key in lesson.runs}
         requests = [
-            RunRequest(label, live_settings(key), lesson.is_audited)
-            for key, label in labels.items()
+            RunRequest(EXPERIMENTS[key].label, live_settings(key), lesson.is_audited)
+            for key in lesson.runs
         ]
-        yield from self.lab.engine.run_series(breeds_task(), requests, keep)
-        facts = {key: facts_by_label[label] for key, label in labels.items()}
+        made = yield from self.lab.engine.run_all(breeds_task(), requests)
+        facts = dict(zip(lesson.runs, made, strict=True))
         self._live[name] = answers.answer_from(lesson, facts, _LIVE)
         return answers.with_reply(lesson, self._live[name], guess)

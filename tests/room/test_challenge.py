@@ -30,8 +30,7 @@ def test_an_entry_is_scored_on_the_servers_seeds_and_pictures_whatever_the_stude
     assert hiding.board() == []
     for student in (*students, students[0]):
         student.act("hand_in")
-    with hiding.room.reading() as register:
-        seeds = tuple(register.seeds)
+    seeds = tuple(hiding.room.register.seeds)
     expected = points("samoyed", Settings(model=hiding.model, epochs=2), seeds)
     assert [row[:4] for row in hiding.board(students[1])] == [
         ["1", name, "DIET, Epochs: 2", f"{expected:.1f}"]

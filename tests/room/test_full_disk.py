@@ -22,8 +22,7 @@ def test_a_refused_change_has_no_effect_and_shows_no_path(classroom):
     instructor.act("go_to", step="hide")
     student.act("hand_in")
     board = classroom.board()
-    with classroom.room.reading() as register:
-        before = register.model_dump()
+    before = classroom.room.register.model_dump()
     changes = [
         (student, "hand_in", {}),
         (classroom.with_run(), "hand_in", {}),
@@ -38,8 +37,7 @@ def test_a_refused_change_has_no_effect_and_shows_no_path(classroom):
         with full_disk(), pytest.raises(RefusedError, match=r"^[^/]*has not changed[^/]*$"):
             page.act(action, **arguments)
     assert classroom.board() == board
-    with classroom.room.reading() as register:
-        assert register.model_dump() == before
+    assert classroom.room.register.model_dump() == before
 
 
 def test_a_score_that_cannot_be_saved_is_shown_and_saved_later(classroom):

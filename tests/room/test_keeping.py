@@ -64,8 +64,7 @@ def test_any_later_server_deletes_a_class_whose_day_is_over(room, path):
 def test_servers_that_share_a_cache_have_classes_of_their_own(room):
     enrol(room, "a")
     other = Room()
-    with other.reading() as register:
-        assert (register.students, other.key == room.key) == ({}, False)
+    assert (other.register.students, other.key == room.key) == ({}, False)
     other.close()
 
 

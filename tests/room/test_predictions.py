@@ -77,11 +77,11 @@ def test_the_projector_hides_an_answer_from_the_next_vote(classroom, action):
 def test_without_the_key_no_instructors_action_works(classroom, key):
     page = classroom.student().join(key=key)
     page.act("rename", nickname="Ada")
-    with classroom.room.reading() as register:
-        before = register.model_dump()
+    before = classroom.room.register.model_dump()
     for action, arguments in WITH_KEY.items():
         with pytest.raises(RefusedError, match="Only the instructor"):
             page.act(action, **arguments)
+    register = classroom.room.register
     assert register.model_dump() == before
     shown = json.dumps(page.state("room"))
     assert not any(str(secret) in shown for secret in ("projector", register.key, *register.seeds))
