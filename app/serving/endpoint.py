@@ -7,18 +7,18 @@ that flag.
 
 import asyncio
 import json
+import secrets
 import shutil
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Annotated, Any
 from weakref import WeakValueDictionary
 
 import gradio as gr
-from fastapi import APIRouter
+from fastapi import APIRouter, Body
 from gradio.data_classes import ListFiles
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from diet_core.api import save_run
@@ -27,10 +27,10 @@ from diet_core.data.files import ImageFile
 from diet_core.data.task import build_task, retain_names
 from diet_core.utils.errors import DietError
 
-from .job_status import job_status
 from .jobs import Job, error_message
 from .lab import Lab, Visitor
 from .sessions import StoredRun
+from .state import job_status
 from .uploads import image_files, new_session_folder, uploaded_dataset
 
 _CANCELLED = "diet_cancelled"  # the flag's key in a request's scope
@@ -53,9 +53,11 @@ def add_endpoint(lab: Lab) -> None:
         """Forget a concept. Returns the run's run.json, and the whole run folder as a zip."""
         connection = request.request
         cancelled = connection.scope[_CANCELLED] if connection else Event()
-        with _explained(), lab.sessions.temporary() as session:
+        visitor = lab.visitor(secrets.token_hex(16), connection)  # for this call alone
+        session = visitor.session
+        try:
             arguments = (concept, keep or "", pictures or [], settings or {})
-            job = await asyncio.to_thread(_start, lab.visitor(session.id, connection), *arguments)
+            job = await asyncio.to_thread(_start, visitor, *arguments)
             while job.is_active and not cancelled.is_set():
                 session.keep_alive()
                 job.renew()
@@ -66,6 +68,10 @@ def add_endpoint(lab: Lab) -> None:
                 yield await asyncio.to_thread(_saved, job.result, session.folder / "run")
             elif not cancelled.is_set():
                 raise gr.Error(job_status(lab, job)["text"], print_exception=False)
+        except (DietError, OSError) as error:
+            raise gr.Error(error_message(error), print_exception=False) from error
+        finally:
+            lab.sessions.close(session.id)
 
     with gr.Row(visible=False):
         files = gr.File(file_count="multiple")
@@ -75,21 +81,9 @@ def add_endpoint(lab: Lab) -> None:
         gr.Button().click(unlearn, inputs, [gr.JSON(), gr.File()], concurrency_limit=None)
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except (DietError, OSError) as error:
-        raise gr.Error(error_message(error), print_exception=False) from error
-
-
-class _Cancellation(BaseModel):
-    event_id: str
-
-
 @router.post("/gradio_api/cancel")
-async def _cancel(cancellation: _Cancellation) -> dict[str, bool]:
-    _flags.get(cancellation.event_id, Event()).set()
+async def _cancel(event_id: Annotated[str, Body(embed=True)]) -> dict[str, bool]:
+    _flags.get(event_id, Event()).set()
     return {"success": True}
 
 

@@ -144,14 +144,13 @@ class Job:
             self.seconds += seconds
             if is_training:
                 self.seconds_training += seconds
-        if not self.is_active and self._steps is not None:
+        if not self.is_active:
             try:
-                self._steps.close()
+                if self._steps is not None:
+                    self._steps.close()
             except Exception:  # the scheduler's thread has to survive
                 _log.exception("A job failed to close")
-            self._steps = None
-        if not self.is_active:
-            self.work = self.run = None  # they would hold on to runs that no session counts
+            self._steps = self.work = self.run = None  # they hold runs that no session counts
 
     def _move_to(self, state: JobState) -> bool:
         """Change the state, unless the job has been cancelled meanwhile."""

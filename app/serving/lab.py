@@ -30,7 +30,6 @@ from .jobs import RUN, Job
 from .memory import bytes_in, require_fit
 from .scheduler import TURN_SECONDS, Scheduler
 from .sessions import Session, SessionStore, StoredRun
-from .state import Json
 
 WHY_GONE = f"It keeps your work for {KEPT_SECONDS // 60} idle minutes, and until it restarts."
 
@@ -134,7 +133,7 @@ class Visitor:
         self.session.add(job)
         return job
 
-    def answer(self, kind: str, board: Json, about: str = "") -> None:
+    def answer(self, kind: str, board: dict[str, Any], about: str = "") -> None:
         """Show a board that is already computed, without going through the queue."""
         self.submit(Job(None, kind=kind, about=about, state="done", result=board, edition=1))
 
@@ -181,7 +180,7 @@ class Visitor:
         """Show this run in every tab, and reset the choices that applied to the earlier one."""
         self.session.choices = {RUN: stored.id}
 
-    def delete_work(self) -> None:
+    def delete_work(self, /) -> None:
         """Delete all of the visitor's work, and return only when it is gone."""
         self.lab.sessions.close(self.session.id)
         self.lab.scheduler.wait_for_step(self.session.id)  # which may still write features

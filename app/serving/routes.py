@@ -13,25 +13,17 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from diet_core.course.lessons import FIRST_LESSON
 from diet_core.utils.errors import DietError
 
 from .jobs import error_message
 from .lab import Lab, Visitor
 from .sessions import WorkDeletedError
-from .state import Json, encode_state
+from .state import Json, Place, encode_state
 from .uploads import UploadSlot, receive_file
 
 _MOST_JSON_BYTES = 5_000_000
 _LONG_POLL_SECONDS = 0.5
 _RECHECK_SECONDS = 0.015
-
-
-class Place(BaseModel):
-    """The tab and the lesson that a visitor has open."""
-
-    tab: str = "unlearn"
-    lesson: str = FIRST_LESSON
 
 
 class _StateRequest(BaseModel):

@@ -6,9 +6,8 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +34,6 @@ from diet_core.words.exploration import EncodedDataset
 from .caches import IDLE_SECONDS, SESSION_FOLDER_PREFIX, SWEEP_SECONDS, TtlCache, expire_all
 from .jobs import RUN, Job
 from .memory import Holdings, allowance, bytes_besides, bytes_in, require_fit
-from .state import Json
 
 RUNS_KEPT = 32
 
@@ -92,7 +90,7 @@ class UploadBatch:
     folder: Path
     sizes: dict[int, int] = field(default_factory=dict)  # of the complete files, by their index
     arriving: int = 0  # bytes received so far of the incomplete files
-    answer: Json | DietError | None = None  # the outcome of `uploads.claim`
+    answer: dict[str, Any] | DietError | None = None  # the outcome of `uploads.claim`
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -111,13 +109,13 @@ class Upload:
 class Session:
     """All that the server holds for one browser tab, or for one call of the endpoint."""
 
-    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    id: str
     # When a page sees this change, it knows that its earlier session has expired.
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     batches: dict[str, UploadBatch] = field(default_factory=dict)  # the latest, by purpose
     # By id, the newest last. The form says which is in use, and earlier runs may need the others.
     uploads: dict[str, Upload] = field(default_factory=dict)
-    picker: Json | None = None  # the thumbnails from which the visitor picks shots
+    picker: dict[str, Any] | None = None  # the thumbnails from which the visitor picks shots
     runs: list[StoredRun] = field(default_factory=list)
     runs_made: int = 0
     choices: dict[str, str] = field(default_factory=dict)  # in dropdowns, such as the run on show
@@ -125,7 +123,7 @@ class Session:
     jobs: dict[tuple[str, str], Job] = field(default_factory=dict)  # the latest, by kind and about
     drawings: dict[tuple[str, int], Sheet] = field(default_factory=dict)  # by run and concept
     result_bytes: dict[tuple[str, str], int] = field(default_factory=dict)  # by run and name
-    refusals: dict[str, Json] = field(default_factory=dict)  # by kind of job. See `refuse`
+    refusals: dict[str, dict[str, str]] = field(default_factory=dict)  # by kind. See `refuse`
     # The Subspaces tab's encoded dataset, after the inputs that it was computed from.
     exploration: tuple[tuple[object, ...], EncodedDataset] | None = None
     last_seen: float = field(default_factory=time.monotonic)
@@ -174,7 +172,7 @@ class Session:
         job = self.latest(kind)
         self.refusals[kind] = {"aside" if job and job.is_active else "refusal": reason}
 
-    def refusal(self, kind: str) -> Json:
+    def refusal(self, kind: str) -> dict[str, str]:
         return {"refusal": "", **self.refusals.get(kind, {})}
 
     def add(self, job: Job) -> None:
@@ -210,7 +208,7 @@ class Session:
     def close(self) -> None:
         """Cancel the session's jobs, and delete its files."""
         self.is_closed = True
-        for job in list(self.jobs.values()):
+        for job in self.active_jobs:
             job.cancel()
         if "_storage" in vars(self):  # making a folder just to delete it fails on a full disk
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -235,15 +233,6 @@ class SessionStore:
             if session_id not in self._by_id:
                 self._by_id[session_id] = Session(session_id)
             return self._by_id[session_id]
-
-    @contextmanager
-    def temporary(self) -> Iterator[Session]:
-        """Yield a session for one call from a program."""
-        session = self.get(secrets.token_hex(16))
-        try:
-            yield session
-        finally:
-            self.close(session.id)
 
     def close(self, session_id: str) -> None:
         """Close a session and delete its data. Its id cannot be used again."""
@@ -292,8 +281,9 @@ class SessionStore:
                 session.drop(stored)
 
     def _held_by_others(self, session: Session) -> Holdings:
-        others = (other.holdings() for other in self._all() if other is not session)
-        return {key: size for held in others for key, size in held.items()}
+        with self._lock:
+            others = [other for other in self._by_id.values() if other is not session]
+        return {key: size for other in others for key, size in other.holdings().items()}
 
     def _remove(self, is_gone: Callable[[Session], bool]) -> None:
         with self._lock:
@@ -301,10 +291,6 @@ class SessionStore:
             gone = [self._by_id.pop(key) for key in keys]
         for session in gone:
             session.close()
-
-    def _all(self) -> list[Session]:
-        with self._lock:
-            return list(self._by_id.values())
 
     def _sweep_forever(self) -> None:
         while True:

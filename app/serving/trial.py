@@ -66,10 +66,10 @@ def try_query(run: Run, typed: str, backwards: bool, cache: FeatureCache) -> Wor
     return search_board(run, pictures, query, (before[0], after[0]), backwards)
 
 
-def read_query(typed: str) -> str:
+def read_query(typed: str, noun: str = "query") -> str:
     query = " ".join(typed.split())
     if not 0 < len(query) <= limits.NAME_CHARACTERS or SURROGATE.search(query):
-        raise DietError(f"Type a query of up to {limits.NAME_CHARACTERS} characters.")
+        raise DietError(f"Type a {noun} of up to {limits.NAME_CHARACTERS} characters.")
     return query
 
 

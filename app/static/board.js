@@ -1,5 +1,5 @@
 // Elements that keep up with the store, such as a job's status line and its board (the cards that
-// show its result). See serving/job_status.py.
+// show its result). See serving/state.py.
 /** @import { Board, List, PageState } from "./types.js" */
 
 import { act } from "./api.js";

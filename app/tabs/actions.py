@@ -37,10 +37,6 @@ def _choose(
     visitor.session.choices[key] = value[:100]
 
 
-def _delete(visitor: Visitor, /) -> None:
-    visitor.delete_work()
-
-
 def _show(visitor: Visitor, /, value: str) -> None:
     stored = visitor.stored_run(value)
     _clear_stage(visitor)
@@ -121,7 +117,7 @@ ACTIONS: dict[str, PageAction] = {
     "stop": _stop,
     "save": _save,
     "choose": _choose,
-    "delete": _delete,
+    "delete": Visitor.delete_work,
     "show": _show,
     "open": _open,
     "remove": _remove,

@@ -13,12 +13,11 @@ from diet_core.records.metadata import RunMetadata
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
 
-from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.routes import Download, Place
+from ..serving.routes import Download
 from ..serving.sessions import StoredRun, Upload
-from ..serving.state import Json
+from ..serving.state import Json, Place, board_state
 from .form import Form, files_on_server
 from .page import Page, Tab, Values
 from .stage import run_and_concept

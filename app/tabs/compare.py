@@ -22,12 +22,10 @@ from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import pluralize, quoted_list
 from diet_core.utils.progress import Work
 
-from ..serving.job_status import board_state, status
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.routes import Place
 from ..serving.sessions import RUNS_KEPT, Session, StoredRun
-from ..serving.state import Json, Part
+from ..serving.state import Json, Part, Place, board_state, status
 from .form import read_run_form
 from .page import Page, Tab, Updates, Values
 from .stage import map_state
@@ -92,8 +90,11 @@ class CompareTab(Tab):
         task = by_key.get(session.choices.get("task", on_show.key), next(reversed(by_task)))
         titles = {key: identity.title for key, identity in by_key.items()}
         dropdown = select("Results on", titles, task.key, "choose", key="task")
-        results = {"lists": [dropdown], "board": _results(session, task, by_task[task])}
-        return panels | {"runs": results} | _sides(session, by_task[task])
+        runs = by_task[task]
+        first_and_last = [*runs[:1], *runs[1:][-1:]]
+        for side, fallback in zip(_SIDES, first_and_last, strict=False):
+            panels |= _side(session, side, runs, fallback)
+        return panels | {"runs": {"lists": [dropdown], "board": _results(session, task, runs)}}
 
 
 def _summaries(methods: Sequence[str]) -> str:
@@ -115,26 +116,18 @@ def _results(session: Session, task: TaskIdentity, runs: Sequence[StoredRun]) ->
     return Part(hashlib.sha256(version.encode()).hexdigest()[:16], cards)
 
 
-def _sides(session: Session, runs: Sequence[StoredRun]) -> Json:
-    """Return two of the runs, to stand side by side."""
+def _side(session: Session, side: str, runs: Sequence[StoredRun], fallback: StoredRun) -> Json:
+    """Return the two panels of the run that is chosen for the left or the right side."""
+    stored = next((option for option in runs if option.id == session.choices.get(side)), fallback)
+    labels = {option.id: option.label for option in runs}
+    dropdown = select(f"{side.capitalize()} run", labels, stored.id, "choose", key=side)
+    run = stored.run
 
-    def side(key: str, fallback: StoredRun) -> Json:
-        stored = next(
-            (option for option in runs if option.id == session.choices.get(key)), fallback
-        )
-        labels = {option.id: option.label for option in runs}
-        dropdown = select(f"{key.capitalize()} run", labels, stored.id, "choose", key=key)
-        run = stored.run
+    def cards() -> Json:
+        return {"cards": comparison.side_cards(run), "thumbnails": thumbnails(run.metadata.images)}
 
-        def cards() -> Json:
-            images = run.metadata.images
-            return {"cards": comparison.side_cards(run), "thumbnails": thumbnails(images)}
-
-        shown = {"lists": [dropdown], "board": Part(f"{stored.id} side", cards)}
-        return {key: shown, f"{key}-map": map_state(stored)}
-
-    first_and_last = zip(_SIDES, [*runs[:1], *runs[1:][-1:]], strict=False)
-    return {name: state for key, run in first_and_last for name, state in side(key, run).items()}
+    shown = {"lists": [dropdown], "board": Part(f"{stored.id} side", cards)}
+    return {side: shown, f"{side}-map": map_state(stored)}
 
 
 def _compare(visitor: Visitor, values: Values) -> None:

@@ -27,11 +27,10 @@ from diet_core.utils.progress import Progress, Work, map_progress
 from diet_core.words.subspaces import distinct_phrases
 from diet_core.words.word_lists import THEMES
 
-from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.routes import Download, Place
-from ..serving.state import Json, Part
+from ..serving.routes import Download
+from ..serving.state import Json, Part, Place, board_state
 from .page import Page, Tab, Updates, Values, merged
 from .stage import run_and_concept
 from .widgets import board, list_box, markup, note, step_heading
@@ -146,9 +145,7 @@ def _draw(visitor: Visitor, values: Values) -> None:
 
     def work(job: Job) -> Work[Json]:
         def show(progress: Progress) -> Progress:
-            if isinstance(
-                progress, DrawingProgress
-            ):  # so that a stopped drawing stays as it stands
+            if isinstance(progress, DrawingProgress):  # so that a stopped drawing stays on show
                 job.show(_board(progress.sheet))
             return progress
 

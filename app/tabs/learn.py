@@ -17,11 +17,9 @@ from diet_core.models.loading import loaded_backbone
 from diet_core.records.model_names import DEFAULT_MODEL
 from diet_core.utils.progress import Work
 
-from ..serving.job_status import board_state, status
 from ..serving.jobs import LESSON, Job
 from ..serving.lab import Visitor
-from ..serving.routes import Place
-from ..serving.state import Json, Part
+from ..serving.state import Json, Part, Place, board_state, status
 from .page import Page, Tab, Values
 from .widgets import markup, panel, switch
 

@@ -16,11 +16,10 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError, validate_call
 
 from diet_core.utils.errors import DietError
 
-from ..serving.job_status import session_state
 from ..serving.jobs import error_message
 from ..serving.lab import Lab, Visitor
-from ..serving.routes import PageAction, Place
-from ..serving.state import Json
+from ..serving.routes import PageAction
+from ..serving.state import Json, Place, session_state
 from .widgets import in_browser
 
 Values = Mapping[str, Any]
@@ -140,15 +139,11 @@ class Page:
         self, triggers: Any, call: str, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
     ) -> None:
         """Handle events with a function of static/page.js, which needs no server."""
-
-        def connect() -> None:
-            blocks = ([self.blocks[name] for name in names] for names in (inputs, outputs))
-            gr.on(triggers, None, *blocks, js=in_browser(call), trigger_mode="multiple", **QUIET)
-
-        self._connections.append(connect)
+        blocks = ([self.blocks[name] for name in names] for names in (inputs, outputs))
+        gr.on(triggers, None, *blocks, js=in_browser(call), trigger_mode="multiple", **QUIET)
 
     def connect(self) -> None:
-        """Connect all events. They take the whole form, so every control has to exist by now."""
+        """Connect the handlers. They take the whole form, so every control has to exist by now."""
         for connect in self._connections:
             connect()
 

@@ -23,11 +23,9 @@ from ..room.challenge import BREEDS as CHALLENGE_BREEDS
 from ..room.judge import ATTEMPT, Judge
 from ..room.register import FIND, HIDE, JOIN, STEPS, Register
 from ..room.room import Room, is_local, join_addresses, member_of, qr_code
-from ..serving.job_status import board_state
 from ..serving.jobs import LESSON
 from ..serving.lab import Visitor
-from ..serving.routes import Place
-from ..serving.state import Json, Part
+from ..serving.state import Json, Part, Place, board_state
 from .learn import DraggedPoint, LearnTab
 from .page import Page, Tab
 from .stage import run_choice

@@ -77,7 +77,9 @@ def add_more_settings(page: Page) -> None:
     page.on(triggers, _change_method, outputs)
     page.on(reset.click, _reset, [*outputs, "picker"])
     page.on(paper.click, _as_in_the_paper, [*outputs, "picker"])
-    typing = page.blocks["shots"].input
+    # Clicking a picture sets the number of shots, and typing another number undoes the clicks.
+    clicking, typing = page.blocks["picker"].input, page.blocks["shots"].input
+    page.on_in_browser(clicking, "shotCount(...values)", ["picker", "shots"], ["shots"])
     page.on_in_browser(typing, "keepIfCountMatches(...values)", ["picker", "shots"], ["picker"])
 
 
@@ -111,7 +113,7 @@ def values_for(settings: Settings) -> Updates:
 
 def layout(values: Values) -> Updates:
     """Return the updates that describe the method, and enable only the controls that it reads."""
-    settings = _method_defaults(values)
+    settings = _defaults_of(_method(values), values["depth"])
     spec = settings.method_spec
     needs = " It needs pictures of the kept classes." if spec.needs.retain_images else ""
     updates: Updates = {
@@ -149,7 +151,7 @@ def _replace_all(values: Values, settings: Settings) -> Updates:
 
 def _change_method(_: Visitor, values: Values) -> Updates:
     method, _space, depth = (values["defaults_of"] or "").partition(" ")
-    defaults = _method_defaults(values)
+    defaults = _defaults_of(_method(values), values["depth"])
     earlier = _defaults_of(method, depth) if method in METHODS else defaults
     updates: Updates = {"defaults_of": _defaults_key(defaults)}
     old, new = _control_values(earlier), _control_values(defaults)
@@ -192,10 +194,6 @@ def _initial_settings(hosting: Hosting, **values: Any) -> Settings:
 
 def _method(values: Values) -> str:
     return values["other_method"] if values["family"] == _OTHER else values["family"]
-
-
-def _method_defaults(values: Values) -> Settings:
-    return _defaults_of(_method(values), values["depth"])
 
 
 def _defaults_of(method: str, depth: object) -> Settings:

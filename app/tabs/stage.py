@@ -16,11 +16,10 @@ from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import pluralize
 
 from ..serving.caches import TtlCache
-from ..serving.job_status import board_state, job_status, status
 from ..serving.jobs import RUN
 from ..serving.lab import Lab, Visitor
 from ..serving.sessions import StoredRun
-from ..serving.state import Json, Part
+from ..serving.state import Json, Part, board_state, job_status, status
 from .form import OWN
 
 _DOWNLOADS = {"run": "Whole run (.zip)", "adapter": "Adapter (.zip)", "report": "Report (.html)"}

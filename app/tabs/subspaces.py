@@ -2,22 +2,19 @@
 
 import gradio as gr
 
-from diet_core.data import limits
 from diet_core.data.class_names import join_class_names, name_key, normalize_name, split_class_names
 from diet_core.data.dataset import Dataset, breeds_dataset
 from diet_core.figures.subspace_view import SubspaceQuery, subspace_board
-from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
 from diet_core.words.exploration import encode_dataset
 from diet_core.words.subspaces import distinct_phrases
 from diet_core.words.word_lists import PARTS_OF_SPEECH, THEMES, theme_phrases
 
 from ..serving.caches import PrivateFeatureCache
-from ..serving.job_status import board_state
 from ..serving.jobs import Job
 from ..serving.lab import Visitor
-from ..serving.routes import Place
-from ..serving.state import Json
+from ..serving.state import Json, Place, board_state
+from ..serving.trial import read_query
 from .form import Form
 from .page import Page, Tab, Updates, Values
 from .task_panel import names_upload
@@ -70,10 +67,8 @@ class SubspacesTab(Tab):
             | {"space": values["projection_space"], "contrast": values["subspace-contrast"]}
             | {"method": "subspace"}  # the space and the contrast are that method's settings
         )
-        query = " ".join((values["query"] or "").split())
+        query = read_query(values["query"] or "", "phrase")
         theme = values["theme"]
-        if not 0 < len(query) <= limits.NAME_CHARACTERS:
-            raise DietError(f"Type a phrase of up to {limits.NAME_CHARACTERS} characters.")
         phrases = theme_phrases(theme) if theme in THEMES else []
         if theme == _OWN_THEME:
             phrases = distinct_phrases(split_class_names(values["phrases"] or ""))
@@ -129,10 +124,8 @@ def _add_controls(page: Page) -> None:
 
     step_heading(3, "A theme")
     themes = [_NO_THEME, *THEMES, _OWN_THEME]
-    page.control(
-        "theme",
-        gr.Dropdown(themes, value="colours", label="Theme", filterable=False, container=False),
-    )
+    theme = gr.Dropdown(themes, value="colours", label="Theme", filterable=False, container=False)
+    page.control("theme", theme)
     page.name("theme_note", markup("", "theme-note"))
     page.control("phrases", list_box("Your own theme's phrases"))
     names_upload("phrases-upload", "Read phrases from a file", into="phrases", theme=_OWN_THEME)
@@ -144,10 +137,8 @@ def _searched(form: Form) -> tuple[Dataset, str]:
     if form.dataset:
         return form.dataset, ""
     if not form.files:
-        return (
-            breeds_dataset(),
-            "The Unlearn tab has no pictures, so the cats and dogs are searched.",
-        )
+        remark = "The Unlearn tab has no pictures, so the cats and dogs are searched."
+        return breeds_dataset(), remark
     name = normalize_name(form.typed_concept) or "your picture"
     others = breeds_dataset().classes.items()
     classes = {name: form.files} | {k: v for k, v in others if name_key(k) != name_key(name)}

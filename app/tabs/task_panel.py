@@ -44,7 +44,7 @@ def add_task_controls(page: Page) -> None:
             label="Concept", placeholder="What do they show?", visible=False, **narrow
         )
         page.control("concept", concept)
-    picker = page.control("picker", panel("picker"), list[str] | None)
+    page.control("picker", panel("picker"), list[str] | None)
     page.name("source_note", markup(note(_BREEDS_NOTE), "source-note"))
     download = page.name("download", gr.Button("Download", size="sm", visible=False))
     bounds: Json = {"mostBytes": page.lab.hosting.upload_bytes, "mostFiles": UPLOADED_FILES}
@@ -67,8 +67,6 @@ def add_task_controls(page: Page) -> None:
     page.on(clear.click, _clear, ["upload", *_FOLLOW_SOURCE])
     page.on(chosen.input, _change_class, _FOLLOW_CLASS)
     page.on(download.click, _download, ["source_note", *_FOLLOW_SOURCE])
-    # Clicking a picture updates the number of shots. settings_panel.py connects the reverse.
-    page.on_in_browser(picker.input, "shotCount(...values)", ["picker", "shots"], ["shots"])
     page.add_actions(pictures=_take_pictures, names=_take_names)
 
 
@@ -195,14 +193,11 @@ def _change_source(visitor: Visitor, values: Values) -> Updates:
 
 
 def _change_class(visitor: Visitor, values: Values) -> Updates:
-    return {"picker": None} | _suggest_names(visitor, values) | _suggest_shots(visitor, values)
-
-
-def _suggest_shots(visitor: Visitor, values: Values) -> Updates:
-    """Leave enough pictures held out for a verdict, unless the visitor has chosen the number."""
+    """Leave enough pictures held out for a verdict, unless the visitor has chosen the shots."""
     shots = Form.read(visitor, values).usual_shots
     is_chosen = values["shots"] != values["suggested_shots"] and not values["picker"]
-    return {"suggested_shots": shots} | ({} if is_chosen else {"shots": shots})
+    updates = {"picker": None, "suggested_shots": shots} | _suggest_names(visitor, values)
+    return updates if is_chosen else updates | {"shots": shots}
 
 
 def _suggest_names(visitor: Visitor, values: Values) -> Updates:

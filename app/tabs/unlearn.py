@@ -10,8 +10,7 @@ from diet_core.utils.phrasing import quoted_list
 from ..serving.hosting import UPLOADED_FILES
 from ..serving.jobs import RUN
 from ..serving.lab import Visitor
-from ..serving.routes import Place
-from ..serving.state import Json
+from ..serving.state import Json, Place
 from . import settings_panel, task_panel
 from .actions import ACTIONS
 from .form import read_run_form
