@@ -78,7 +78,7 @@ def board_state(visitor: Visitor, kind: str, about: str | None = None) -> Json:
     to a function that returns the file.
     """
     job = visitor.session.latest(kind, about)
-    state = {"status": status(), **visitor.session.refusal(kind)}
+    state: Json = {"status": status(), **visitor.session.refusal(kind)}
     if job is None:
         return state
     # Read the result last, so that it is at least as new as the status and the edition.
