@@ -1,10 +1,12 @@
-"""Write only the rows that a patch changes, with every key by which a service may know them.
+"""Hold a patch's changed rows, and write them with every key by which a service may know them.
 
 Keys are not always columns. They can be the names of folders, or a range in pandas' metadata.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -12,17 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from diet_core.takedown.index import Index
+from diet_core.takedown.index import EMBEDDING_COLUMN, Index, ParquetShard, Shard, blaming_file
 from diet_core.takedown.parquet_files import restore_annotations
-from diet_core.takedown.rows import Changes
-from diet_core.takedown.shards import (
-    BATCH_ROWS,
-    EMBEDDING_COLUMN,
-    NpyShard,
-    ParquetShard,
-    Shard,
-    blaming_file,
-)
 from diet_core.utils.errors import DietError, first_line
 from diet_core.utils.progress import Progress, Work
 
@@ -30,16 +23,52 @@ _UNNAMED_INDEX = "__index_level_0__"  # pandas' own name for it
 _PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")  # 007 is a text
 
 
-def write_changed_rows(index: Index, changes: Sequence[Changes], draft: Path) -> Work[None]:
+@dataclass(frozen=True)
+class Changes:
+    """A shard's changed rows and their new embeddings. They wait in a file, as they may be many."""
+
+    file: Path
+    dimensions: int
+
+    @staticmethod
+    def encode(rows: np.ndarray, embeddings: np.ndarray) -> bytes:
+        # float64 holds each row's number, and each narrower float, exactly.
+        return np.column_stack([rows, embeddings]).astype(np.float64).tobytes()
+
+    @staticmethod
+    def as_column(embeddings: np.ndarray, kind: pa.DataType) -> pa.Array:
+        values = pa.array(embeddings.ravel().astype(kind.value_type.to_pandas_dtype()))
+        return pa.FixedSizeListArray.from_arrays(values, embeddings.shape[1]).cast(kind)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        total = self.file.stat().st_size // self._record.itemsize
+        parts = [self._read(first, 1024)[:, 0].astype(int) for first in range(0, total, 1024)]
+        return np.concatenate([np.empty(0, int), *parts])
+
+    def within(self, start: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the changes in a batch: their positions in it, and their embeddings."""
+        first, end = np.searchsorted(self.rows, [start, start + length])
+        return self.rows[first:end] - start, self._read(first, end - first)[:, 1:]
+
+    @property
+    def _record(self) -> np.dtype:
+        return np.dtype((np.float64, 1 + self.dimensions))
+
+    def _read(self, first: int, count: int) -> np.ndarray:
+        return np.fromfile(self.file, self._record, count, offset=first * self._record.itemsize)
+
+
+def write_changed_rows(index: Index, changes: Mapping[Shard, Changes], draft: Path) -> Work[None]:
     shards = [shard for shard in index.shards if shard.rows]
     schema = _common_schema(shards)
     with pq.ParquetWriter(draft, schema) as writer:
-        for (first_row, shard), its in zip(index.numbered_shards(), changes, strict=True):
+        for shard in shards:
             with blaming_file(shard.path):
-                for rows, columns in _changed_batches(shard, its):
-                    yield Progress("Writing", first_row + int(rows[0]), index.rows)
+                for rows, columns in _changed_batches(shard, changes[shard]):
+                    yield Progress("Writing", shard.first_row + int(rows[0]), index.rows)
                     keys = _keys_outside_columns(shard, rows)
-                    numbers = {schema.names[0]: pa.array(first_row + rows)}
+                    numbers = {schema.names[0]: pa.array(shard.first_row + rows)}
                     writer.write_batch(_as_batch(keys | columns | numbers, schema))
     tables = {str(each.schema): each for each in shards if isinstance(each, ParquetShard)}
     for table in tables.values():
@@ -49,7 +78,7 @@ def write_changed_rows(index: Index, changes: Sequence[Changes], draft: Path) ->
 def _common_schema(shards: Sequence[Shard]) -> pa.Schema:
     """Return the row's number, all columns that any shard has, and the keys outside them."""
     try:
-        columns = pa.unify_schemas(list(map(_schema_of, shards)), promote_options="permissive")
+        columns = pa.unify_schemas([shard.schema for shard in shards], promote_options="permissive")
     except pa.ArrowException as error:
         raise DietError(
             f"The shards' columns differ, so their rows cannot share a file: {first_line(error)}"
@@ -70,17 +99,9 @@ def _common_schema(shards: Sequence[Shard]) -> pa.Schema:
     return pa.schema([(next(name for name in names if name not in taken), pa.int64()), *fields])
 
 
-def _schema_of(shard: Shard) -> pa.Schema:
-    if isinstance(shard, NpyShard):
-        kind = pa.list_(pa.from_numpy_dtype(shard.dtype.newbyteorder("=")), shard.shape[1])
-        return pa.schema([(EMBEDDING_COLUMN, kind)])
-    assert isinstance(shard, ParquetShard)
-    return shard.schema
-
-
 def _pandas_ranges(shard: Shard) -> dict[str, range]:
     """Return the frame's index if pandas stored it as a range, and it is this shard's own."""
-    indexes = (_schema_of(shard).pandas_metadata or {}).get("index_columns", [])
+    indexes = (shard.schema.pandas_metadata or {}).get("index_columns", [])
     ranges = {
         str(index["name"] or _UNNAMED_INDEX): range(index["start"], index["stop"], index["step"])
         for index in indexes
@@ -99,21 +120,21 @@ def _changed_batches(
     shard: Shard, changes: Changes
 ) -> Iterator[tuple[np.ndarray, dict[str, pa.Array]]]:
     """Yield the numbers of some changed rows within the shard, and their columns."""
-    batches: Iterator[tuple[int, pa.RecordBatch | None]]
+    batches: Iterator[tuple[int, pa.RecordBatch | np.ndarray]]
     if isinstance(shard, ParquetShard):
         groups = shard.groups_with(changes.rows)
         batches = (batch for group in groups for batch in _read_exactly(shard, group))
     else:
-        batches = ((start, None) for start in range(0, shard.rows, BATCH_ROWS))
+        batches = shard.batches()
     for start, batch in batches:
-        positions, moved = changes.within(start, BATCH_ROWS if batch is None else len(batch))
+        positions, moved = changes.within(start, len(batch))
         if not len(positions):
             continue
         columns = {}
-        if batch is not None:  # by slices, since `take` does not know every type
+        if isinstance(batch, pa.RecordBatch):  # by slices, since `take` does not know every type
             taken = pa.concat_batches([batch.slice(position, 1) for position in positions])
             columns = dict(zip(taken.column_names, taken.columns, strict=True))
-        kind = _schema_of(shard).field(EMBEDDING_COLUMN).type
+        kind = shard.schema.field(EMBEDDING_COLUMN).type
         yield start + positions, columns | {EMBEDDING_COLUMN: Changes.as_column(moved, kind)}
 
 

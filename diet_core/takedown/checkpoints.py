@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from diet_core.takedown.shards import Shard
+from diet_core.takedown.index import Index, Shard
 from diet_core.utils.atomic_files import atomic_file, write_files
 from diet_core.utils.errors import DietError
 from diet_core.utils.progress import Work
 from diet_core.version import __version__
 
-ShardStep = Callable[[Path], Work[Counter[str]]]  # writes a file, and returns its counts of rows
+ShardStep = Callable[[Shard, Path], Work[Counter[str]]]  # writes a file, and returns counts of rows
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,18 @@ class Checkpoints:
     folder: Path
     job: str
 
-    def once(
-        self, name: str, first_row: int, shard: Shard, step: ShardStep
-    ) -> Work[tuple[Path, Counter[str]]]:
-        """Take a step, unless an earlier attempt left its file whole. Return file and counts."""
-        status = shard.path.stat()
-        inputs = (self.job, name, shard.path.resolve(), first_row, status.st_size)
-        file = (
-            self.folder / hashlib.sha256(ascii((inputs, status.st_mtime_ns)).encode()).hexdigest()
-        )
-        receipt = file.with_suffix(".json")
-        with suppress(FileNotFoundError, ValueError):
-            digest, counts = json.loads(receipt.read_bytes())
-            if digest == sha256_of(file):
-                return file, Counter(counts)
-        with atomic_file(file, force=True) as draft:
-            counts = yield from step(draft)
-        write_files({receipt: json.dumps([sha256_of(file), counts])}, force=True)
-        return file, counts
+    def for_each_shard(
+        self, name: str, index: Index, step: ShardStep
+    ) -> Work[tuple[dict[Shard, Path], dict[Shard, Counter[str]]]]:
+        """Take a step on each shard, and return the files that it wrote and its counts."""
+        files, counts = {}, {}
+        for shard in index.shards:
+            status = shard.path.stat()
+            inputs = (self.job, name, shard.path.resolve(), shard.first_row, status.st_size)
+            digest = hashlib.sha256(ascii((inputs, status.st_mtime_ns)).encode())
+            files[shard] = self.folder / digest.hexdigest()
+            counts[shard] = yield from _once(step, shard, files[shard])
+        return files, counts
 
 
 @contextmanager
@@ -76,3 +70,16 @@ def checkpoints_for(out: Path, *arrays: np.ndarray) -> Iterator[Checkpoints]:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _once(step: ShardStep, shard: Shard, file: Path) -> Work[Counter[str]]:
+    """Take a step, unless an earlier attempt left its file whole."""
+    receipt = file.with_suffix(".json")
+    with suppress(FileNotFoundError, ValueError):
+        digest, counts = json.loads(receipt.read_bytes())
+        if digest == sha256_of(file):
+            return Counter(counts)
+    with atomic_file(file, force=True) as draft:
+        counts = yield from step(shard, draft)
+    write_files({receipt: json.dumps([sha256_of(file), counts])}, force=True)
+    return counts

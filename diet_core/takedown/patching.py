@@ -6,7 +6,7 @@ A first pass over all shards finds the changes, so an index is refused before an
 import shutil
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,27 +18,27 @@ import pyarrow.compute as pc
 from diet_core.data.files import StrPath
 from diet_core.records.run import Run
 from diet_core.takedown import parquet_files
-from diet_core.takedown.changed_rows import write_changed_rows
+from diet_core.takedown.changed_rows import Changes, write_changed_rows
 from diet_core.takedown.checkpoints import Checkpoints, checkpoints_for
-from diet_core.takedown.index import Index, as_path, open_index
-from diet_core.takedown.rows import (
-    Changes,
-    SteeringVectors,
-    patch_rows,
-    require_own_rows,
-    scan_rows,
-    steering_vectors_of,
-)
-from diet_core.takedown.scanner import Scanner, scanner_of
-from diet_core.takedown.shards import (
-    BATCH_ROWS,
+from diet_core.takedown.index import (
     EMBEDDING_COLUMN,
-    NpyShard,
+    Index,
     ParquetShard,
     Shard,
     as_matrix,
+    as_path,
     blaming_file,
+    open_index,
 )
+from diet_core.takedown.rows import (
+    SteeringVectors,
+    patch_rows,
+    require_own_rows,
+    scan_index,
+    scan_shard,
+    steering_vectors_of,
+)
+from diet_core.takedown.scanner import Scanner, scanner_of
 from diet_core.utils import atomic_files
 from diet_core.utils.concurrency import read_ahead
 from diet_core.utils.errors import DietError, require_type
@@ -66,22 +66,19 @@ class Patcher:
         self._check_output(out, changed_only, force)
         arrays = (*vars(self.scanner).values(), *vars(self.steering).values())
         with checkpoints_for(out, *arrays) as checkpoints:
-            changes, counts = [], []
-            for first_row, shard in self.index.numbered_shards():
-                step = partial(self._find_changes, first_row, shard)
-                file, shard_counts = yield from checkpoints.once("changes", first_row, shard, step)
-                changes.append(Changes(file, len(self.scanner.cone)))
-                counts.append(shard_counts)
+            step = self._find_changes
+            files, counts = yield from checkpoints.for_each_shard("changes", self.index, step)
             require_own_rows(self.index, counts)
+            changes = {shard: Changes(files[shard], len(self.scanner.cone)) for shard in files}
             if changed_only:
                 with atomic_files.atomic_file(out, force=force) as draft:
                     yield from write_changed_rows(self.index, changes, draft)
             elif self.index.path.is_file():
                 with atomic_files.atomic_file(out, force=force) as draft:
-                    yield from self._write_shard(0, self.index.shards[0], changes[0], draft)
+                    yield from self._write_shard(changes, self.index.shards[0], draft)
             else:
                 yield from self._write_folder(changes, checkpoints, out)
-        total = sum(counts, Counter())
+        total = sum(counts.values(), Counter())
         return PatchCounts(self.index.rows, total["changed"], total["unusable"])
 
     def _check_output(self, out: Path, changed_only: bool, force: bool) -> None:
@@ -95,50 +92,47 @@ class Patcher:
             raise DietError(f"{out} is the index itself, and would lose all its other rows.")
         if changed_only and suffix not in (".parquet", ".pq"):
             raise DietError("The changed rows need a column for their ids. Name a .parquet file.")
-        is_npy = isinstance(self.index.shards[0], NpyShard)
-        if not changed_only and suffix in ((".parquet", ".pq") if is_npy else (".npy",)):
+        is_table = isinstance(self.index.shards[0], ParquetShard)
+        if not changed_only and suffix in ((".npy",) if is_table else (".parquet", ".pq")):
             raise DietError(
                 f"A patched index keeps its format, so {out.name} has the wrong ending."
             )
         return atomic_files.require_writable_file(out, force=force)
 
-    def _find_changes(self, first_row: int, shard: Shard, draft: Path) -> Work[Counter[str]]:
+    def _find_changes(self, shard: Shard, draft: Path) -> Work[Counter[str]]:
         counts = Counter[str]()
-        with blaming_file(shard.path), draft.open("wb") as file:
-            for start, embeddings in shard.batches():
-                yield Progress("Finding the rows to patch", first_row + start, self.index.rows)
-                scores = scan_rows(self.scanner, embeddings)
+        with draft.open("wb") as file:
+            for start, embeddings, scores in scan_shard(self.scanner, shard, counts):
+                done = shard.first_row + start
+                yield Progress("Finding the rows to patch", done, self.index.rows)
                 positions, moved = patch_rows(self.scanner, self.steering, embeddings, scores)
                 file.write(Changes.encode(start + positions, moved))
-                counts.update(scores.counts, changed=len(positions))
+                counts["changed"] += len(positions)
         return counts
 
     def _write_folder(
-        self, changes: list[Changes], checkpoints: Checkpoints, out: Path
+        self, changes: Mapping[Shard, Changes], checkpoints: Checkpoints, out: Path
     ) -> Work[None]:
-        files = []
-        for (first_row, shard), its in zip(self.index.numbered_shards(), changes, strict=True):
-            step = partial(self._write_shard, first_row, shard, its)
-            file, _ = yield from checkpoints.once("patched", first_row, shard, step)
-            files.append(file)
+        step = partial(self._write_shard, changes)
+        files, _ = yield from checkpoints.for_each_shard("patched", self.index, step)
         with atomic_files.atomic_folder(out) as folder:
-            for shard, file in zip(self.index.shards, files, strict=True):
+            for shard, file in files.items():
                 destination = folder / shard.path.relative_to(self.index.path)
                 destination.parent.mkdir(parents=True, exist_ok=True)
                 file.rename(destination)
 
     def _write_shard(
-        self, first_row: int, shard: Shard, changes: Changes, draft: Path
+        self, changes: Mapping[Shard, Changes], shard: Shard, draft: Path
     ) -> Work[Counter[str]]:
-        progress = Progress("Writing", first_row, self.index.rows)
+        progress = Progress("Writing", shard.first_row, self.index.rows)
         yield progress
         with blaming_file(shard.path):
-            if not len(changes.rows):
+            if not len(changes[shard].rows):
                 shutil.copyfile(shard.path, draft)
             elif isinstance(shard, ParquetShard):
-                yield from (progress for _ in _rewrite_table(shard, changes, draft))
+                yield from (progress for _ in _rewrite_table(shard, changes[shard], draft))
             else:
-                _rewrite_array(shard, changes, draft)
+                _rewrite_array(shard, changes[shard], draft)
         return Counter()
 
 
@@ -154,29 +148,21 @@ def patch(
     require_type(run, Run, "load_run(folder)")
     steering, scanner, opened = steering_vectors_of(run), drain(scanner_of(run)), open_index(index)
     if isinstance(index, np.ndarray) and out is None and not changed_only:
-        return _patch_array(scanner, steering, np.array(index))
+        patched = np.array(index)
+        for start, embeddings, scores in scan_index(scanner, opened):
+            positions, moved = patch_rows(scanner, steering, embeddings, scores)
+            patched[start + positions] = moved
+        return patched
     if isinstance(index, np.ndarray) or out is None:
         raise DietError("Give either an array alone, or an index's path and a path to write to.")
     patcher, path = Patcher(scanner, steering, opened), as_path(out, "out is a path")
     return drain(patcher.write(path, changed_only=changed_only, force=force))
 
 
-def _patch_array(scanner: Scanner, steering: SteeringVectors, array: np.ndarray) -> np.ndarray:
-    index, counts = open_index(array), Counter[str]()
-    with blaming_file(index.path):
-        for _, embeddings in index.shards[0].batches():
-            scores = scan_rows(scanner, embeddings)
-            positions, moved = patch_rows(scanner, steering, embeddings, scores)
-            embeddings[positions] = moved
-            counts.update(scores.counts)
-    require_own_rows(index, [counts])
-    return array
-
-
 def _rewrite_array(shard: Shard, changes: Changes, draft: Path) -> None:
     shutil.copyfile(shard.path, draft)
-    for start in range(0, shard.rows, BATCH_ROWS):
-        positions, moved = changes.within(start, BATCH_ROWS)
+    for start, embeddings in shard.batches():
+        positions, moved = changes.within(start, len(embeddings))
         np.load(draft, mmap_mode="r+")[start + positions] = moved
 
 

@@ -11,18 +11,15 @@ Shapes: N rows, C concepts, P concepts whose pictures the edit moves, D dimensio
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from diet_core.io.edited_model import load_base_model
 from diet_core.models.tower import linear_layers
 from diet_core.records.run import Run
-from diet_core.takedown.index import Index
+from diet_core.takedown.index import Index, Shard, blaming_file
 from diet_core.takedown.scanner import Scanner
 from diet_core.utils.errors import DietError
 from diet_core.utils.phrasing import pluralize, quoted_list
@@ -60,51 +57,7 @@ class RowScores:
 
     values: np.ndarray  # [N, C]
     is_usable: np.ndarray  # [N], false for a row that is zero or not finite
-    cone_values: np.ndarray  # of the usable rows
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """How many rows hold no embedding, and how many are not the model's pictures."""
-        outliers = (self.cone_values < _OUTLIER).sum()
-        if outliers < max(_MIN_OUTLIERS, _MIN_OUTLIER_SHARE * len(self.cone_values)):
-            outliers = (self.cone_values < _SURELY_FOREIGN).sum()
-        return {"unusable": int((~self.is_usable).sum()), "foreign": int(outliers)}
-
-
-@dataclass(frozen=True)
-class Changes:
-    """A shard's changed rows and their new embeddings. They wait in a file, as they may be many."""
-
-    file: Path
-    dimensions: int
-
-    @staticmethod
-    def encode(rows: np.ndarray, embeddings: np.ndarray) -> bytes:
-        # float64 holds each row's number, and each narrower float, exactly.
-        return np.column_stack([rows, embeddings]).astype(np.float64).tobytes()
-
-    @staticmethod
-    def as_column(embeddings: np.ndarray, kind: pa.DataType) -> pa.Array:
-        values = pa.array(embeddings.ravel().astype(kind.value_type.to_pandas_dtype()))
-        return pa.FixedSizeListArray.from_arrays(values, embeddings.shape[1]).cast(kind)
-
-    @cached_property
-    def rows(self) -> np.ndarray:
-        total = self.file.stat().st_size // self._record.itemsize
-        parts = [self._read(first, 1024)[:, 0].astype(int) for first in range(0, total, 1024)]
-        return np.concatenate([np.empty(0, int), *parts])
-
-    def within(self, start: int, length: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the changes in a batch: their positions in it, and their embeddings."""
-        first, end = np.searchsorted(self.rows, [start, start + length])
-        return self.rows[first:end] - start, self._read(first, end - first)[:, 1:]
-
-    @property
-    def _record(self) -> np.dtype:
-        return np.dtype((np.float64, 1 + self.dimensions))
-
-    def _read(self, first: int, count: int) -> np.ndarray:
-        return np.fromfile(self.file, self._record, count, offset=first * self._record.itemsize)
+    foreign: int  # how many of the usable rows are not the model's pictures
 
 
 def steering_vectors_of(run: Run) -> SteeringVectors:
@@ -150,15 +103,48 @@ def scan_rows(scanner: Scanner, rows: np.ndarray, cutoffs: np.ndarray | float = 
             f"Its embeddings have {rows.shape[1]} dimensions, and those of the run's model have "
             f"{dimensions}. It was made with another model."
         )
-    return _score(scanner, rows, cutoffs)
+    # A score is the minimum of linear functions, so their mean is a cheap upper bound on it.
+    functions = [scanner.functions_of(concept) for concept in np.unique(scanner.concepts)]
+    means = [directions.mean(0) for directions, _ in functions]
+    with np.errstate(all="ignore"):
+        rows32 = np.asarray(rows, np.float32)
+        lengths = np.sqrt(np.einsum("nd,nd->n", rows32, rows32))
+        is_usable = np.isfinite(lengths) & (lengths > 0)
+        products = rows32 @ np.array([*means, scanner.cone]).T / lengths[:, None]  # [N, C + 1]
+    upper_bounds = products[:, :-1] - [offsets.mean() for _, offsets in functions]
+    is_candidate = is_usable[:, None] & (upper_bounds > cutoffs - _BORDERLINE)
+    values = np.full(upper_bounds.shape, -np.inf)
+    for concept in np.flatnonzero(is_candidate.any(0)):
+        candidates = is_candidate[:, concept]
+        values[candidates, concept] = _exact_scores(*functions[concept], rows[candidates])
+    return RowScores(values, is_usable, _count_foreign(products[is_usable, -1]))
 
 
-def require_own_rows(index: Index, counts: Sequence[Counter[str]]) -> None:
-    """Refuse an index with rows that the scan cannot judge. `counts` has each shard's."""
-    pairs = zip(index.shards, counts, strict=True)
-    if not (shards := [shard for shard, its in pairs if its["foreign"]]):
+def scan_shard(
+    scanner: Scanner, shard: Shard, counts: Counter[str], cutoffs: np.ndarray | float = 0
+) -> Iterator[tuple[int, np.ndarray, RowScores]]:
+    """Yield each batch as `Shard.batches` does, with its scores. Add its bad rows to `counts`."""
+    with blaming_file(shard.path):
+        for start, embeddings in shard.batches():
+            scores = scan_rows(scanner, embeddings, cutoffs)
+            counts.update(unusable=int((~scores.is_usable).sum()), foreign=scores.foreign)
+            yield start, embeddings, scores
+
+
+def scan_index(scanner: Scanner, index: Index) -> Iterator[tuple[int, np.ndarray, RowScores]]:
+    """Yield the same for all shards, numbered through. At the end, refuse any foreign rows."""
+    counts = {shard: Counter[str]() for shard in index.shards}
+    for shard in index.shards:
+        for start, embeddings, scores in scan_shard(scanner, shard, counts[shard]):
+            yield shard.first_row + start, embeddings, scores
+    require_own_rows(index, counts)
+
+
+def require_own_rows(index: Index, counts: Mapping[Shard, Counter[str]]) -> None:
+    """Refuse an index with rows that the scan cannot judge."""
+    if not (shards := [shard for shard in counts if counts[shard]["foreign"]]):
         return
-    foreign = sum(its["foreign"] for its in counts)
+    foreign = sum(counts[shard]["foreign"] for shard in shards)
     names = [shard.path.relative_to(index.path).as_posix() for shard in shards]
     where = f", in {quoted_list(names)}," if index.folders else ""
     raise DietError(
@@ -194,7 +180,7 @@ def patch_rows(
             break
         has_changed |= has_moved
         is_hit[:] = False
-        is_hit[has_moved] = _score(scanner, patched[has_moved]).values >= 0
+        is_hit[has_moved] = scan_rows(scanner, patched[has_moved]).values >= 0
     return positions[has_changed], patched[has_changed]
 
 
@@ -226,22 +212,10 @@ def _holds_only_gated_units(run: Run, num_concepts: int) -> bool:
     return int((rows | columns).sum()) <= _UNITS_PER_CONCEPT * num_concepts
 
 
-def _score(scanner: Scanner, rows: np.ndarray, cutoffs: np.ndarray | float = 0) -> RowScores:
-    # A score is the minimum of linear functions, so their mean is a cheap upper bound on it.
-    functions = [scanner.functions_of(concept) for concept in np.unique(scanner.concepts)]
-    means = [directions.mean(0) for directions, _ in functions]
-    with np.errstate(all="ignore"):
-        rows32 = np.asarray(rows, np.float32)
-        lengths = np.sqrt(np.einsum("nd,nd->n", rows32, rows32))
-        is_usable = np.isfinite(lengths) & (lengths > 0)
-        products = rows32 @ np.array([*means, scanner.cone]).T / lengths[:, None]  # [N, C + 1]
-    upper_bounds = products[:, :-1] - [offsets.mean() for _, offsets in functions]
-    is_candidate = is_usable[:, None] & (upper_bounds > cutoffs - _BORDERLINE)
-    values = np.full(upper_bounds.shape, -np.inf)
-    for concept in np.flatnonzero(is_candidate.any(0)):
-        candidates = is_candidate[:, concept]
-        values[candidates, concept] = _exact_scores(*functions[concept], rows[candidates])
-    return RowScores(values, is_usable, products[is_usable, -1])
+def _count_foreign(cone_values: np.ndarray) -> int:
+    outliers = int((cone_values < _OUTLIER).sum())
+    are_many = outliers >= max(_MIN_OUTLIERS, _MIN_OUTLIER_SHARE * len(cone_values))
+    return outliers if are_many else int((cone_values < _SURELY_FOREIGN).sum())
 
 
 def _exact_scores(directions: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import csv
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +12,9 @@ import numpy as np
 from diet_core.data.files import StrPath
 from diet_core.records.run import Run
 from diet_core.takedown.checkpoints import checkpoints_for
-from diet_core.takedown.index import Index, open_index
-from diet_core.takedown.rows import require_own_rows, scan_rows
+from diet_core.takedown.index import Index, Shard, open_index
+from diet_core.takedown.rows import require_own_rows, scan_shard
 from diet_core.takedown.scanner import Scanner, scanner_of
-from diet_core.takedown.shards import Shard, blaming_file
 from diet_core.utils.atomic_files import atomic_file, require_writable_file
 from diet_core.utils.errors import require_type
 from diet_core.utils.phrasing import spreadsheet_cell
@@ -59,8 +57,8 @@ def scan(run: Run, index: StrPath | np.ndarray) -> list[Hit]:
     """Return the lines of `diet scan`, for a stored index or for embeddings in memory."""
     require_type(run, Run, "load_run(folder)")
     scanner, opened = drain(scanner_of(run)), open_index(index)
-    results = (drain(_scan_shard(scanner, opened, *shard)) for shard in opened.numbered_shards())
-    parts, counts = zip(*results, strict=True)
+    counts = {shard: Counter[str]() for shard in opened.shards}
+    parts = [drain(_shard_entries(scanner, opened, shard, counts[shard])) for shard in counts]
     require_own_rows(opened, counts)
     return list(_merge(run.metadata.concepts, parts))
 
@@ -70,21 +68,17 @@ def write_scan(
 ) -> Work[Scan]:
     """Scan an index into a CSV file. Shards that an earlier attempt finished are not read again."""
 
-    def save_entries(first_row: int, shard: Shard, draft: Path) -> Work[Counter[str]]:
-        entries, counts = yield from _scan_shard(scanner, index, first_row, shard)
+    def save_entries(shard: Shard, draft: Path) -> Work[Counter[str]]:
+        counts = Counter[str]()
+        entries = yield from _shard_entries(scanner, index, shard, counts)
         draft.write_bytes(entries.tobytes())
         return counts
 
     require_writable_file(out, force=force)
     with checkpoints_for(out, *vars(scanner).values()) as checkpoints:
-        parts, counts = [], []
-        for first_row, shard in index.numbered_shards():
-            step = partial(save_entries, first_row, shard)
-            file, shard_counts = yield from checkpoints.once("scan", first_row, shard, step)
-            parts.append(np.fromfile(file, _ENTRY))
-            counts.append(shard_counts)
+        files, counts = yield from checkpoints.for_each_shard("scan", index, save_entries)
         require_own_rows(index, counts)
-        scan = _merge(concepts, parts)
+        scan = _merge(concepts, [np.fromfile(file, _ENTRY) for file in files.values()])
         with (
             atomic_file(out, force=force) as draft,
             draft.open("w", encoding="utf-8", newline="") as text,
@@ -96,25 +90,23 @@ def write_scan(
     return scan
 
 
-def _scan_shard(
-    scanner: Scanner, index: Index, first_row: int, shard: Shard
-) -> Work[tuple[np.ndarray, Counter[str]]]:
-    """Return entries for the hits, the nearest misses and the unusable rows, and the counts."""
-    entries, misses, counts = [np.empty(0, _ENTRY)], np.empty(0, _ENTRY), Counter[str]()
+def _shard_entries(
+    scanner: Scanner, index: Index, shard: Shard, counts: Counter[str]
+) -> Work[np.ndarray]:
+    """Return entries for the hits, the nearest misses and the unusable rows."""
+    entries, misses = [], np.empty(0, _ENTRY)
     cutoffs = np.full(scanner.concepts.max() + 1, -np.inf)  # what a miss has to beat to be listed
-    with blaming_file(shard.path):
-        for offset, embeddings in shard.batches():
-            start = first_row + offset
-            yield Progress("Scanning", start, index.rows)
-            scores = scan_rows(scanner, embeddings, cutoffs)
-            counts.update(scores.counts)
-            rows, concepts = (scores.values >= 0).nonzero()
-            entries.append(_entries(start + rows, concepts, scores.values[rows, concepts]))
-            entries.append(_entries(start + np.flatnonzero(~scores.is_usable), _UNUSABLE, 0))
-            misses = _nearest(np.concatenate([misses, _best_misses(start, scores.values)]))
-            for concept in np.flatnonzero(np.bincount(misses["concept"]) == _NEAR_MISSES):
-                cutoffs[concept] = misses["score"][misses["concept"] == concept].min()
-    return np.concatenate([*entries, misses]), counts
+    for offset, _, scores in scan_shard(scanner, shard, counts, cutoffs):
+        start = shard.first_row + offset
+        yield Progress("Scanning", start, index.rows)
+        rows, concepts = (scores.values >= 0).nonzero()
+        entries.append(_entries(start + rows, concepts, scores.values[rows, concepts]))
+        entries.append(_entries(start + np.flatnonzero(~scores.is_usable), _UNUSABLE, 0))
+        misses = _nearest(np.concatenate([misses, _best_misses(start, scores.values)]))
+        for concept in np.flatnonzero(np.bincount(misses["concept"]) == _NEAR_MISSES):
+            # In place, so that the scan of the next batch sees it.
+            cutoffs[concept] = misses["score"][misses["concept"] == concept].min()
+    return np.concatenate([*entries, misses])
 
 
 def _best_misses(start: int, scores: np.ndarray) -> np.ndarray:

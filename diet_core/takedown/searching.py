@@ -8,8 +8,7 @@ Shapes: N rows, L labels, D dimensions.
 
 import hashlib
 import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -34,18 +33,16 @@ from diet_core.takedown.checks import (
     IndexSearches,
     Search,
 )
-from diet_core.takedown.index import Index, as_path, open_index
+from diet_core.takedown.index import LABEL_COLUMN, Index, as_path, blaming_file, open_index
 from diet_core.takedown.policy import Takedown, implied_policy, policy_of
 from diet_core.takedown.rows import (
     SteeringVectors,
     patch_rows,
-    require_own_rows,
-    scan_rows,
+    scan_index,
     steering_vectors_of,
     was_patched,
 )
 from diet_core.takedown.scanner import Scanner, scanner_of
-from diet_core.takedown.shards import LABEL_COLUMN, blaming_file
 from diet_core.utils.errors import DietWarning
 from diet_core.utils.progress import Progress, Work
 from diet_core.words.vocabulary import kinds_of
@@ -90,16 +87,6 @@ class _ConceptQueries:
         return cls(names, fitted, [query for query in held_out if query not in fitted])
 
 
-@dataclass(frozen=True)
-class _UnitRows:
-    """A batch's usable rows at unit length, before and after the patch."""
-
-    numbers: Tensor  # [N]
-    old: Tensor  # [N, D]
-    new: Tensor
-    changed: int
-
-
 class _TopResults:
     """A running top-k search: the best rows so far for each query."""
 
@@ -121,22 +108,6 @@ class _TopResults:
         return self._rows[self._positions[query]].numpy()
 
 
-@dataclass
-class _LabelAgreement:
-    """A count of the rows whose best label is the same before and after."""
-
-    old_labels: Tensor  # [L, D]
-    new_labels: Tensor
-    rows: int = 0
-    same: int = 0
-
-    def add(self, old: Tensor, new: Tensor) -> None:  # [N, D]
-        if len(self.old_labels):
-            before, after = old @ self.old_labels.T, new @ self.new_labels.T
-            self.same += int((before.argmax(-1) == after.argmax(-1)).sum())
-            self.rows += len(old)
-
-
 class _MustFail:
     """The searches for the concepts: as they are now, with edit and patch, and with patch alone."""
 
@@ -146,10 +117,10 @@ class _MustFail:
         self._after = _TopResults(queries, edited)
         self._unedited = _TopResults(queries, untouched)
 
-    def add(self, rows: _UnitRows) -> None:
-        self._before.add(rows.old, rows.numbers)
-        self._after.add(rows.new, rows.numbers)
-        self._unedited.add(rows.new, rows.numbers)
+    def add(self, old: Tensor, new: Tensor, numbers: Tensor) -> None:
+        self._before.add(old, numbers)
+        self._after.add(new, numbers)
+        self._unedited.add(new, numbers)
 
     def searches(
         self, queries: _ConceptQueries, concept: _ConceptRows, is_patched: bool
@@ -203,20 +174,28 @@ def _search_index(run: Run, index: Index, wordings: Sequence[str]) -> Work[Index
     must_fail = _MustFail(to_fail, *(yield from models.texts(to_fail, "{}")))
     to_work = yield from models.texts(policy.must_work, "{}")
     work_before, work_after = (_TopResults(policy.must_work, texts) for texts in to_work)
-    old_labels, new_labels = yield from models.texts(policy.labels)
-    agreement = _LabelAgreement(torch.tensor(old_labels), torch.tensor(new_labels))
+    old_labels, new_labels = map(torch.tensor, (yield from models.texts(policy.labels)))
 
-    usable = changed = 0
-    for rows in _usable_rows(scanner, steering, index):
-        yield Progress("Searching", int(rows.numbers[0]), index.rows)
-        usable += len(rows.numbers)
-        changed += rows.changed
-        must_fail.add(rows)
-        is_other = torch.tensor(~np.isin(rows.numbers, rows_of_any_concept))
-        work_before.add(rows.old[is_other], rows.numbers[is_other])
-        work_after.add(rows.new[is_other], rows.numbers[is_other])
-        sample = is_other & (rows.numbers % (index.rows // _LABEL_SAMPLE_SIZE + 1) == 0)
-        agreement.add(rows.old[sample], rows.new[sample])
+    usable = changed = sampled = same_labels = 0
+    for start, embeddings, scores in scan_index(scanner, index):
+        yield Progress("Searching", start, index.rows)
+        if not (rows := np.flatnonzero(scores.is_usable)).size:
+            continue
+        positions, moved = patch_rows(scanner, steering, embeddings, scores)
+        old = _unit_tensor(embeddings)
+        new = old.index_copy(0, torch.tensor(positions), _unit_tensor(moved))
+        old, new, numbers = old[rows], new[rows], torch.tensor(start + rows)
+        usable += len(rows)
+        changed += len(positions)
+        must_fail.add(old, new, numbers)
+        is_other = torch.tensor(~np.isin(numbers, rows_of_any_concept))
+        work_before.add(old[is_other], numbers[is_other])
+        work_after.add(new[is_other], numbers[is_other])
+        if policy.labels:
+            sample = is_other & (numbers % (index.rows // _LABEL_SAMPLE_SIZE + 1) == 0)
+            before, after = old[sample] @ old_labels.T, new[sample] @ new_labels.T
+            sampled += len(before)
+            same_labels += int((before.argmax(-1) == after.argmax(-1)).sum())
 
     concepts = {
         concept.name: must_fail.searches(
@@ -232,7 +211,7 @@ def _search_index(run: Run, index: Index, wordings: Sequence[str]) -> Work[Index
         for query in policy.must_work
         if len(work_before.rows(query))
     }
-    return IndexSearches(record, concepts, kept, agreement.rows, agreement.same)
+    return IndexSearches(record, concepts, kept, sampled, same_labels)
 
 
 def _find_concept_rows(
@@ -240,20 +219,14 @@ def _find_concept_rows(
 ) -> Work[list[_ConceptRows]]:
     """Return each concept's rows. Labels may cover only a sample, so the scan counts as well."""
     hits: list[list[int]] = [[] for _ in takedowns]
-    unusable, counts = [], []
-    for first_row, shard in index.numbered_shards():
-        counts.append(Counter[str]())
-        with blaming_file(shard.path):
-            for start, embeddings in shard.batches():
-                yield Progress("Finding the concepts' rows", first_row + start, index.rows)
-                scores = scan_rows(scanner, embeddings)
-                counts[-1].update(scores.counts)
-                unusable.append(first_row + start + np.flatnonzero(~scores.is_usable))
-                is_hit = scores.values >= 0
-                is_hit[:, steering.concepts] |= was_patched(steering, embeddings)
-                for row, concept in zip(*is_hit.nonzero(), strict=True):
-                    hits[concept].append(first_row + start + row)
-    require_own_rows(index, counts)
+    unusable = []
+    for start, embeddings, scores in scan_index(scanner, index):
+        yield Progress("Finding the concepts' rows", start, index.rows)
+        unusable.append(start + np.flatnonzero(~scores.is_usable))
+        is_hit = scores.values >= 0
+        is_hit[:, steering.concepts] |= was_patched(steering, embeddings)
+        for row, concept in zip(*is_hit.nonzero(), strict=True):
+            hits[concept].append(start + row)
     named, has_label = _read_labels(takedowns, index)
     unusable_rows, found = np.concatenate(unusable), []
     for its_named, its_hits in zip(named, (np.array(rows, int) for rows in hits), strict=True):
@@ -272,9 +245,9 @@ def _read_labels(takedowns: Sequence[Takedown], index: Index) -> tuple[list[list
                 concepts_by_spelling.setdefault(spelling, set()).add(concept)
     named: list[list[int]] = [[] for _ in takedowns]
     has_label, has_words = np.zeros(index.rows, bool), False
-    for first_row, shard in index.numbered_shards():
+    for shard in index.shards:
         with blaming_file(shard.path):
-            for row, labels in enumerate(shard.labels(), first_row):
+            for row, labels in enumerate(shard.labels(), shard.first_row):
                 for label in labels:
                     has_label[row] = True
                     has_words = has_words or any(map(str.isalpha, label))
@@ -289,20 +262,6 @@ def _read_labels(takedowns: Sequence[Takedown], index: Index) -> tuple[list[list
             stacklevel=2,
         )
     return named, has_label
-
-
-def _usable_rows(scanner: Scanner, steering: SteeringVectors, index: Index) -> Iterator[_UnitRows]:
-    for first_row, shard in index.numbered_shards():
-        with blaming_file(shard.path):
-            for start, embeddings in shard.batches():
-                scores = scan_rows(scanner, embeddings)
-                if not (usable := np.flatnonzero(scores.is_usable)).size:
-                    continue
-                positions, moved = patch_rows(scanner, steering, embeddings, scores)
-                old = _unit_tensor(embeddings)
-                new = old.index_copy(0, torch.tensor(positions), _unit_tensor(moved))
-                numbers = torch.tensor(first_row + start + usable)
-                yield _UnitRows(numbers, old[usable], new[usable], len(positions))
 
 
 def _unit_tensor(rows: np.ndarray) -> Tensor:

@@ -105,5 +105,4 @@ def saved(run, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in ("shards", "patching", "changed_rows"):
-        monkeypatch.setattr(f"diet_core.takedown.{module}.BATCH_ROWS", 51)
+    monkeypatch.setattr("diet_core.takedown.index.BATCH_ROWS", 51)

@@ -12,7 +12,7 @@ import pytest
 
 from diet_core import DietError, patch, scan
 from diet_core.io.edited_model import embed_texts, load_base_model
-from diet_core.takedown import patching, scanning
+from diet_core.takedown.rows import scan_rows
 from diet_core.takedown.scanner import stored_scanner
 from diet_core.utils.atomic_files import npy_bytes
 from tests.takedown.conftest import BIRDS, unit
@@ -120,18 +120,19 @@ def test_a_table_keeps_its_other_rows_and_columns(run, embeddings, kind, tmp_pat
 def test_a_folder_goes_on_after_its_last_whole_shard(
     saved, embeddings, diet, flags, tmp_path, monkeypatch
 ):
-    index, module = shards(tmp_path / "index", embeddings), {"scan": scanning, "patch": patching}
+    index = shards(tmp_path / "index", embeddings)
     command = [*flags, "--run", saved, "--index", index, "--out"]
     assert diet(*command, tmp_path / "whole.parquet")[0] == 0
-    batches, scan_rows = [], scanning.scan_rows
+    batches = []
 
     def interrupted(scanner, rows, *cutoffs):
-        batches.append(rows[0].tobytes())
+        if isinstance(rows, np.memmap):  # a shard's rows, and not moved ones that are scored again
+            batches.append(rows[0].tobytes())
         if len(batches) == 4:
             raise KeyboardInterrupt
         return scan_rows(scanner, rows, *cutoffs)
 
-    monkeypatch.setattr(module[flags[0]], "scan_rows", interrupted)
+    monkeypatch.setattr("diet_core.takedown.rows.scan_rows", interrupted)
     assert diet(*command, tmp_path / "out.parquet")[0] == 130
     assert not (tmp_path / "out.parquet").exists()
     np.save(index / "part-9.npy", embeddings[50:100])  # so it is no longer the file that was read
