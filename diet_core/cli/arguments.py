@@ -2,13 +2,12 @@
 
 import argparse
 import hashlib
-import importlib.util
 import sys
 import traceback
 from argparse import Namespace
 from dataclasses import replace
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -38,10 +37,8 @@ def load_plugin(path: Path) -> None:
         raise DietError(f"The plug-in {path} does not exist. Give a Python file.")
     path = path.resolve()
     name = f"diet_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    loader = SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
     # As under `python FILE`, it may import the modules beside it.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from itertools import groupby
 
-from diet_core.api import embed, export_merged, load_run, save_run
+from diet_core.api import embed, embed_text, export_merged, load_run, save_run
 from diet_core.audit.pictures import AuditPictures
 from diet_core.audit.runner import Audit, audit
 from diet_core.audit.summary import (
@@ -25,7 +25,6 @@ from diet_core.data.text_files import read_queries
 from diet_core.figures import audit_view
 from diet_core.figures.latent_map import with_latent_map
 from diet_core.figures.report import board_html
-from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.io.migration import current_fingerprint, remark_on_run
 from diet_core.models.hardware import portable_precision, unused_gpu_hint
 from diet_core.models.loading import load_backbone
@@ -112,8 +111,7 @@ def embed_command(arguments: Namespace) -> None:
     atomic_files.require_writable_file(arguments.out, force=arguments.force)
     run = load_run(arguments.run)
     if arguments.text:
-        queries = read_queries(arguments.text)
-        embeddings = embed_texts(load_base_model(run), run.result.edit, queries)
+        embeddings = embed_text(run, read_queries(arguments.text))
     else:
         embeddings = embed(run, arguments.paths)
     atomic_files.write_files(

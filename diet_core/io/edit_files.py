@@ -44,9 +44,6 @@ class TensorReader:
     folder: Path
     hashes: Mapping[str, str]
 
-    def has(self, name: str) -> bool:
-        return name in self.hashes
-
     def read(self, name: str) -> Arrays:
         content = (self.folder / name).read_bytes()
         if hashlib.sha256(content).hexdigest() != self.hashes.get(name):
@@ -82,9 +79,9 @@ def edit_hash(edit: Edit) -> tuple[str, str]:
 
 def read_edit(tensors: TensorReader, prefix: str = "") -> Edit:
     """Read the edit whose files' paths start with `prefix`."""
-    if tensors.has(prefix + _PROJECTION):
+    if prefix + _PROJECTION in tensors.hashes:
         return Edit(projection=tensors.read(prefix + _PROJECTION))
-    if tensors.has(prefix + _WEIGHTS):
+    if prefix + _WEIGHTS in tensors.hashes:
         return Edit(tensors=tensors.read(prefix + _WEIGHTS))
     config = json.loads((tensors.folder / prefix / _CONFIG).read_bytes())
     arrays = tensors.read(prefix + _FACTORS)
