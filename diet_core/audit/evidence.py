@@ -289,18 +289,18 @@ def _kept(run: Run, files: AuditPictures, gallery: Gallery) -> Work[Kept]:
 @provides
 def _unlisted(run: Run, files: AuditPictures, gallery: Gallery) -> Work[Unlisted]:
     dataset = Dataset(files.classes or {}, gallery.models.template)
-    return _sample_unnamed(Unlisted, "the run's collection", dataset, run, gallery)
+    return sample_unnamed(Unlisted, "the run's collection", dataset, run, gallery)
 
 
 @provides
 def _outside(run: Run, files: AuditPictures, gallery: Gallery) -> Work[Outside]:
-    return _sample_unnamed(Outside, OUTSIDE, files.outside or Dataset({}), run, gallery)
+    return sample_unnamed(Outside, OUTSIDE, files.outside or Dataset({}), run, gallery)
 
 
 @provides
 def _clip_art(run: Run, files: AuditPictures, gallery: Gallery) -> Work[ClipArt]:
     dataset = Dataset({}) if files.outside else outside_dataset()
-    return _sample_unnamed(ClipArt, CLIP_ART, dataset, run, gallery)
+    return sample_unnamed(ClipArt, CLIP_ART, dataset, run, gallery)
 
 
 @provides
@@ -340,7 +340,7 @@ def _pool(subject: Subject, kept: Kept, unlisted: Unlisted, outside: Outside) ->
     return Pool(subject, others)
 
 
-def _sample_unnamed(
+def sample_unnamed(
     kind: type[GroupT], title: str, dataset: Dataset, run: Run, gallery: Gallery
 ) -> Work[GroupT]:
     """Return a sample of the dataset's classes that the run does not name."""

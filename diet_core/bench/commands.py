@@ -27,10 +27,9 @@ def add_commands(commands: Commands) -> None:
 
 
 def bench_command(arguments: Namespace) -> None:
-    from diet_core.bench.grid import Bench, plan_cells
+    from diet_core.bench.grid import Bench, Sweep, plan_cells
     from diet_core.bench.runner import run_and_report
-    from diet_core.bench.sweeps import Sweep
-    from diet_core.bench.tables import ResultRow, markdown_table
+    from diet_core.bench.tables import ResultRow, summary_table
     from diet_core.cli.arguments import chosen_dataset, given_settings, outside_flag, retain_flag
     from diet_core.data.class_names import split_class_names
     from diet_core.models.hardware import unused_gpu_hint
@@ -57,7 +56,7 @@ def bench_command(arguments: Namespace) -> None:
 
     bench = Bench(cells, arguments.audit, outside_flag(arguments), sweep, arguments.keep_runs)
     rows = with_progress(run_and_report(bench, arguments.out, announce))
-    print(f"\n{markdown_table(rows)}", end="")
+    print(f"\n{summary_table(rows).markdown()}", end="")
     print(f"Wrote results.csv, the tables and the charts to {arguments.out}")
 
 

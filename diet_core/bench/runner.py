@@ -15,27 +15,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from diet_core.api import save_run
 from diet_core.audit.checks.linear_probe import BY_EXAMPLE
 from diet_core.audit.checks.naming import WRONG_TAGS
-from diet_core.audit.pictures import AuditPictures, ModelPair
+from diet_core.audit.evidence import OUTSIDE, Outside, sample_unnamed
+from diet_core.audit.pictures import AuditPictures, Gallery, ModelPair
 from diet_core.audit.registry import CHANCE, Finding
 from diet_core.audit.runner import audit
 from diet_core.bench.charts import bench_files
-from diet_core.bench.grid import Bench, Cell, plan_cells
-from diet_core.bench.identity import CellHasher, code_digest
-from diet_core.bench.sweeps import Sweep, sweep_charts
+from diet_core.bench.grid import Bench, Cell, Sweep, code_digest, plan_cells
 from diet_core.bench.tables import FIGURE_COLUMNS, ResultRow
 from diet_core.data import hub
 from diet_core.data.dataset import Dataset, built_in_dataset
 from diet_core.data.files import StrPath
 from diet_core.data.labelling import load_dataset
-from diet_core.data.split import sample_per_class
 from diet_core.data.task import ClassNames, retain_names
 from diet_core.models.encoder import load_encoder
-from diet_core.models.zero_shot import accuracy, similarity
+from diet_core.models.zero_shot import accuracy
 from diet_core.records.epoch_log import Accuracy
 from diet_core.records.run import Run
 from diet_core.records.settings import Settings
@@ -45,9 +41,6 @@ from diet_core.utils.errors import DietError, as_text_list, first_line, require_
 from diet_core.utils.paths import PACKAGE
 from diet_core.utils.progress import Progress, Work, drain, map_progress
 
-# The sample on which general accuracy is measured.
-_PER_CLASS = 8
-_MOST_IMAGES = 320
 _FEWEST_CLASSES = 2  # with one name to choose from, every answer is right
 _CELL_NAME = re.compile(r"[0-9a-f]{64}\.json")
 
@@ -114,10 +107,9 @@ def run_and_report(
 def run_cells(bench: Bench, folder: Path, on_row: Callable[[ResultRow], None]) -> Work[None]:
     """Give `on_row` a row for each cell in order. A failed cell is tried again next time."""
     saved_cells = _cells_folder(folder)
-    hasher = CellHasher(bench)
     for number, cell in enumerate(bench.cells, 1):
         heading = f"{number} of {len(bench.cells)}, {cell.concept} by {cell.settings.method}"
-        work = _saved_or_measured(bench, cell, hasher, saved_cells)
+        work = _saved_or_measured(bench, cell, saved_cells)
         try:
             figures, settings = yield from map_progress(work, partial(_with_heading, heading))
         except Exception as error:  # whatever it is, the other cells still run
@@ -138,22 +130,18 @@ def general_utility(run: Run, dataset: Dataset) -> Work[dict[str, float | None]]
     names, _ = retain_names(run.metadata.class_names, dataset.classes)
     if len(names) < _FEWEST_CLASSES:
         return {"general": None, "general_before": None, "general_test_images": 0}
-    classes = {label: dataset.classes[name] for label, name in enumerate(names)}
-    sample = sample_per_class(classes, _PER_CLASS, _MOST_IMAGES, excluded=run.metadata.trained_on)
-    labels = np.array([label for label, _ in sample])
-
     models = ModelPair(run, (yield from load_encoder(run.settings.model, run.settings.precision)))
-    images = yield from models.images([image for _, image in sample])
-    texts = yield from models.texts(names, dataset.template)
-    before, after = (accuracy(scores, labels) for scores in map(similarity, images, texts))
-    return {"general": after, "general_before": before, "general_test_images": len(sample)}
+    group = yield from sample_unnamed(Outside, OUTSIDE, dataset, run, Gallery(run, models, ()))
+    pictures = group.pictures
+    before, after = (accuracy(side, pictures.labels) for side in pictures.cosines(group.texts))
+    return {"general": after, "general_before": before, "general_test_images": len(pictures)}
 
 
 def _saved_or_measured(
-    bench: Bench, cell: Cell, hasher: CellHasher, saved_cells: Path
+    bench: Bench, cell: Cell, saved_cells: Path
 ) -> Work[tuple[ResultRow, ResultRow]]:
     """Return a cell's figures and the settings that made them, from disk if they were saved."""
-    digest = yield from hasher.hash(cell)
+    digest = yield from bench.cell_digest(cell)
     path, run_name = saved_cells / f"{digest}.json", f"runs/{cell.settings.method}-{digest[:12]}"
     kept = {"run": run_name} if bench.keeps_runs else {}
     run_is_missing = bench.keeps_runs and not (saved_cells.parent / run_name).exists()
@@ -257,7 +245,7 @@ def _write_tables(bench: Bench, folder: Path, rows: Sequence[ResultRow]) -> None
         with earlier.open(encoding="utf-8", errors="replace", newline="") as table:
             if len(list(csv.DictReader(table))) > len(rows):
                 return
-    files = bench_files(rows) | (sweep_charts(rows, bench.sweep) if bench.sweep else {})
+    files = bench_files(rows, bench.sweep)
     write_files({folder / name: data for name, data in files.items()}, force=True)
 
 

@@ -107,15 +107,21 @@ class TextTable:
         lines = [heading, ["---"] * len(heading), *body]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{self.note}\n"
 
-    def latex(self) -> str:
-        """Return a tabular for the booktabs package. Its note is a comment, for the caption."""
+    def latex(self, first_columns: str = "l", prints_note: bool = False) -> str:
+        """Return a tabular for the booktabs package. After `first_columns`, all are right-aligned.
+
+        The note is either printed under the table, or a comment to take a caption from.
+        """
         written = self._written(_latex_text, r"\textbf{{{}}}")
         heading, *body = (" & ".join(line) + r" \\" for line in written)
+        width = len(self.lines[0])
+        footnote = rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {_latex_text(self.note)}}} \\"
         lines = [
             r"% Needs \usepackage{booktabs}.",
-            f"% {self.note}",
-            rf"\begin{{tabular}}{{l{'r' * (len(self.lines[0]) - 1)}}}",
+            *([] if prints_note else [f"% {self.note}"]),
+            rf"\begin{{tabular}}{{{first_columns.ljust(width, 'r')}}}",
             *(r"\toprule", heading, r"\midrule", *body, r"\bottomrule"),
+            *([footnote] if prints_note else []),
             r"\end{tabular}",
         ]
         return "\n".join(lines) + "\n"
@@ -209,9 +215,24 @@ def csv_table(rows: Sequence[ResultRow]) -> str:
     return text.getvalue()
 
 
-def markdown_table(rows: Sequence[ResultRow]) -> str:
+def summary_table(rows: Sequence[ResultRow]) -> TextTable:
     """Return the means over all concepts and seeds."""
-    return TextTable(_summary_lines(rows), _note(rows)).markdown()
+    columns = _figure_columns(rows)
+    groups = group_rows(rows)
+    unit = sampling_unit(rows)
+
+    def figures(group: Sequence[ResultRow], suffix: str = "") -> list[str]:
+        return [str(estimate(group, key + suffix, unit) or "–") for key in columns]
+
+    lines = [
+        ["Method", "Retain pictures", *(_HEADINGS[key] for key in columns), "Runs"],
+        ["Untouched", "", *figures(untouched_rows(rows), "_before"), ""],
+    ]
+    for label, group in groups.items():
+        failed = sum("error" in row for row in group)
+        runs = f"{len(group) - failed}, {failed} failed" if failed else str(len(group))
+        lines.append([label, "yes" if needs_retain_images(group) else "no", *figures(group), runs])
+    return TextTable(lines, f"Percentages. {describe_intervals(rows)}")
 
 
 def compact_table(rows: Sequence[ResultRow]) -> TextTable:
@@ -221,8 +242,7 @@ def compact_table(rows: Sequence[ResultRow]) -> TextTable:
     first_label, first = next(iter(groups.items()))
     lines = [["Method", *(f"{_HEADINGS[key]} {_COMPACT_COLUMNS[key]}" for key in keys)]]
     lines[0] += ["Lead ↑", "Parameters", "Seconds"]
-    means = [[estimate(group, key, unit) for key in keys] for group in groups.values()]
-    for (label, group), figures in zip(groups.items(), means, strict=True):
+    for label, group in groups.items():
         done = [row for row in group if "error" not in row]
         failed = f", {len(group) - len(done)} failed" if len(done) < len(group) else ""
         lead = "–" if group is first else _paired_lead(group, first, unit)
@@ -230,6 +250,7 @@ def compact_table(rows: Sequence[ResultRow]) -> TextTable:
         if done:
             parameters = max(row["trained_parameters"] for row in done)
             cost = [f"{parameters:,}", f"{mean(row['train_seconds'] for row in done):.2f}"]
+        figures = (estimate(group, key, unit) for key in keys)
         cells = (f"{100 * figure.mean:.1f}" if figure else "–" for figure in figures)
         lines.append([label + " †" * needs_retain_images(group) + failed, *cells, lead, *cost])
     bold = set()
@@ -241,40 +262,18 @@ def compact_table(rows: Sequence[ResultRow]) -> TextTable:
         f"Percentages, with the best in bold. Lead is retained less held out, as a difference from "
         f"{first_label} on the same concept and seed. {describe_intervals(rows)}"
     )
-    marked = " † trains on pictures of the kept classes." * any(
-        map(needs_retain_images, groups.values())
-    )
-    return TextTable(lines, note + marked, bold)
+    if any(map(needs_retain_images, groups.values())):
+        note += " † trains on pictures of the kept classes."
+    return TextTable(lines, note, bold)
 
 
 def concept_tables(rows: Sequence[ResultRow]) -> str:
     """Return a Markdown table for each concept."""
     sections = []
     for concept in dict.fromkeys(row["concept"] for row in rows):
-        concept_rows = [row for row in rows if row["concept"] == concept]
-        sections.append(f"## {_markdown_text(concept)}\n\n{markdown_table(concept_rows)}")
+        table = summary_table([row for row in rows if row["concept"] == concept])
+        sections.append(f"## {_markdown_text(concept)}\n\n{table.markdown()}")
     return "\n".join(sections)
-
-
-def latex_table(rows: Sequence[ResultRow]) -> str:
-    """Return the means over all concepts and seeds, as a tabular for the booktabs package."""
-    heading, untouched, *body = (
-        " & ".join(map(_latex_text, line)) + r" \\" for line in _summary_lines(rows)
-    )
-    figures = len(_figure_columns(rows))
-    lines = [
-        r"% Needs \usepackage{booktabs}.",
-        rf"\begin{{tabular}}{{lc{'r' * (figures + 1)}}}",
-        r"\toprule",
-        heading,
-        r"\midrule",
-        untouched,
-        *body,
-        r"\bottomrule",
-        rf"\multicolumn{{{figures + 3}}}{{l}}{{\footnotesize {_latex_text(_note(rows))}}} \\",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
 
 
 def _paired_lead(group: Sequence[ResultRow], first: Sequence[ResultRow], unit: SamplingUnit) -> str:
@@ -299,35 +298,12 @@ def _is_read(assignment: str, row: ResultRow) -> bool:
     return "=" in assignment and (name in row or f"setting_{name}" in row)
 
 
-def _note(rows: Sequence[ResultRow]) -> str:
-    return f"Percentages. {describe_intervals(rows)}"
-
-
 def _figure_columns(rows: Sequence[ResultRow]) -> list[str]:
     measured = {key for row in rows for key, value in row.items() if value is not None}
     measured -= {
         key for key, change in _NEEDED_CHANGE.items() if not any(row.get(change) for row in rows)
     }
     return [key for key in _HEADINGS if key in _FIRST_COLUMNS or key in measured]
-
-
-def _summary_lines(rows: Sequence[ResultRow]) -> list[list[str]]:
-    columns = _figure_columns(rows)
-    groups = group_rows(rows)
-    unit = sampling_unit(rows)
-
-    def figures(group: Sequence[ResultRow], suffix: str = "") -> list[str]:
-        return [str(estimate(group, key + suffix, unit) or "–") for key in columns]
-
-    lines = [
-        ["Method", "Retain pictures", *(_HEADINGS[key] for key in columns), "Runs"],
-        ["Untouched", "", *figures(untouched_rows(rows), "_before"), ""],
-    ]
-    for label, group in groups.items():
-        failed = sum("error" in row for row in group)
-        runs = f"{len(group) - failed}, {failed} failed" if failed else str(len(group))
-        lines.append([label, "yes" if needs_retain_images(group) else "no", *figures(group), runs])
-    return lines
 
 
 def _latex_text(text: str) -> str:

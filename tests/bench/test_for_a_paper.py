@@ -115,7 +115,8 @@ def test_a_column_that_cannot_move_is_left_out():
     of_images = row("diet", 0, 0, 1, changes_images=True, **audited)
     of_texts = row("mute", 0, 0, 1, changes_texts=True, **audited)
     shown = [
-        tables.markdown_table(rows) for rows in ([of_images], [of_texts], [of_images, of_texts])
+        tables.summary_table(rows).markdown()
+        for rows in ([of_images], [of_texts], [of_images, of_texts])
     ]
     assert [("Old index" in table, "Probe" in table) for table in shown] == [
         (False, True),

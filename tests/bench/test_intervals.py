@@ -10,7 +10,7 @@ from diet_core.bench.tables import (
     concept_tables,
     describe_intervals,
     estimate,
-    markdown_table,
+    summary_table,
 )
 
 
@@ -33,8 +33,8 @@ def test_seeds_are_averaged_before_the_interval_over_concepts():
 def test_more_seeds_of_the_same_result_do_not_narrow_it():
     once = {"a": [0.4], "b": [0.5], "c": [0.6]}
     often = {concept: values * 20 for concept, values in once.items()}
-    assert "50.0 (25.2 to 74.8)" in markdown_table(rows_of(once))
-    assert "50.0 (25.2 to 74.8)" in markdown_table(rows_of(often))
+    assert "50.0 (25.2 to 74.8)" in summary_table(rows_of(once)).markdown()
+    assert "50.0 (25.2 to 74.8)" in summary_table(rows_of(often)).markdown()
 
 
 def test_it_covers_the_true_mean_19_times_in_20():
