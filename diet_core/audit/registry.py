@@ -6,7 +6,7 @@ check first asks for it. The tables, the JSON, the flags and the page all follow
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -189,21 +189,36 @@ class Evidence:
         return self._cache[key]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Question:
-    """A registered function. Most checks are one question, and a few ask theirs in several ways."""
+    """The decorator `@check`, which registers a function from evidence to an Answer.
 
-    check: str
-    title: str  # the check's name in plain words
-    key: str
-    text: str
-    measure: str
-    bound: Bound
-    shows_forgetting: bool  # a verdict on it counts as a measurement of forgetting on pictures
-    is_optional: bool  # it can fail the check, but the check can pass without it
-    is_about_harm: bool  # it asks whether the rest is unharmed, not whether the concept is gone
-    is_on_request: bool  # it is slow, so an audit runs it only if it is named
-    function: Callable[..., Any]
+    Most checks are one question. A few ask theirs in several ways, with a function and a `key` for
+    each, and the worst of their answers decides.
+    """
+
+    check: str  # the name that a user selects the check by
+    text: str  # worded so that a pass means yes
+    measure: str  # the name of the figure
+    _: KW_ONLY
+    title: str = ""  # what a sentence calls the check; by default, its name
+    key: str = ""  # by default, the check's name
+    bound: Bound = "at most"  # on which side of the threshold the figure passes
+    shows_forgetting: bool = True  # its verdict counts as a measurement of forgetting on pictures
+    is_optional: bool = False  # it can fail the check, but the check can pass without it
+    is_about_harm: bool = False  # it asks whether the rest is unharmed, not if the concept is gone
+    is_on_request: bool = False  # it is slow, so an audit runs it only if it is named
+    function: Callable[..., Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.title = self.title or self.check.replace("_", " ")
+        self.key = self.key or self.check
+        self.shows_forgetting = self.shows_forgetting and not self.is_about_harm
+
+    def __call__(self, function: FunctionT) -> FunctionT:
+        self.function = function
+        QUESTIONS[self.key] = self
+        return function
 
     @property
     def is_per_concept(self) -> bool:
@@ -241,6 +256,9 @@ class Question:
         return f" On a larger sample, that share could be as high as {high}."
 
 
+check = Question
+
+
 def deciding_finding(findings: Iterable[Finding]) -> Finding:
     """Return the finding that gives a check its status, among those of the check's questions.
 
@@ -256,46 +274,6 @@ def deciding_finding(findings: Iterable[Finding]) -> Finding:
         return is_aside, is_empty, rank, margin if finding.bound == "at most" else -margin
 
     return min(findings, key=worst_first)
-
-
-def check(
-    name: str,
-    question: str,
-    measure: str,
-    *,
-    title: str | None = None,
-    key: str | None = None,
-    bound: Bound = "at most",
-    shows_forgetting: bool = True,
-    is_optional: bool = False,
-    is_about_harm: bool = False,
-    is_on_request: bool = False,
-) -> Callable[[FunctionT], FunctionT]:
-    """Register a function from evidence to an Answer.
-
-    `name` is what a user selects the check by, and `title` what a sentence calls it. Functions that
-    share a name need a `key` each, and the worst of their answers decides. `question` is worded so
-    that a pass means yes. `measure` names the figure, and `bound` says on which side of the
-    threshold it passes.
-    """
-
-    def register(function: FunctionT) -> FunctionT:
-        QUESTIONS[key or name] = Question(
-            check=name,
-            title=title or name.replace("_", " "),
-            key=key or name,
-            text=question,
-            measure=measure,
-            bound=bound,
-            shows_forgetting=shows_forgetting and not is_about_harm,
-            is_optional=is_optional,
-            is_about_harm=is_about_harm,
-            is_on_request=is_on_request,
-            function=function,
-        )
-        return function
-
-    return register
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,10 @@ def audit(
         evidence = Evidence(run, pictures, user_wordings, models, gallery, supplied)
         for done, (name, target) in enumerate(planned):
             yield Progress("Running the checks", done, len(planned))
-            findings += yield from _run_check(name, evidence, target)
+            for question in ALL_CHECKS[name]:
+                findings.append((yield from question.ask(evidence, target)))
+                if not findings[-1].applies:
+                    break  # the check's other questions would only say the same
     names = tuple(concept.name for concept in concepts)
     appendices = tuple(write(run, evidence, names) for write in registry.APPENDIX_WRITERS)
     return Audit(
@@ -180,15 +183,6 @@ def read_wordings(texts: Iterable[str], most: int | None = limits.WORDINGS) -> l
             f"That is more than the limit of {most} wordings. An audit with --index has no limit."
         )
     return wordings
-
-
-def _run_check(name: str, evidence: Evidence, concept: Concept | None) -> Work[list[Finding]]:
-    findings = []
-    for question in ALL_CHECKS[name]:
-        findings.append((yield from question.ask(evidence, concept)))
-        if not findings[-1].applies:
-            break  # its other questions would only say the same
-    return findings
 
 
 def _provenance(

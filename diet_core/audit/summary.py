@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import chain, groupby, repeat
 from pathlib import Path
@@ -99,7 +99,7 @@ def plain_answer(audit: Audit) -> str:
     on_concepts = [finding for finding in findings if finding not in on_harm]
     concepts = quoted_list(audit.concepts)
     sentences = []
-    if leaks := _titles(on_concepts, "fail", audit):
+    if leaks := _checks_with("fail", on_concepts, audit):
         left = dict.fromkeys(row.concept or "" for row in on_concepts if row.status == "fail")
         verb, pronoun = ("are", "they") if len(left) > 1 else ("is", "it")
         on_naming = {row.status for row in on_concepts if row.check == "naming"}
@@ -108,13 +108,13 @@ def plain_answer(audit: Audit) -> str:
             f"{opening}{quoted_list(left)} {verb} not{'' if opening else ' gone'}: {pronoun} can "
             f"still be found through {joined(leaks)}."
         )
-    elif passes := _titles(on_concepts, "pass", audit):
+    elif passes := _checks_with("pass", on_concepts, audit):
         sentences.append(f"{concepts} could not be found through {joined(passes, 'or')}.")
     elif on_concepts or not on_harm:
         sentences.append(f"This audit cannot tell whether the model forgot {concepts}.")
-    if harms := _titles(on_harm, "fail", audit):
+    if harms := _checks_with("fail", on_harm, audit):
         sentences.append(f"The edit harms {joined(harms)}.")
-    elif unharmed := _titles(on_harm, "pass", audit):
+    elif unharmed := _checks_with("pass", on_harm, audit):
         sentences.append(f"No harm was found to {joined(unharmed, 'or')}.")
     elif on_harm:
         sentences.append("Whether the rest is unharmed is not settled.")
@@ -124,18 +124,12 @@ def plain_answer(audit: Audit) -> str:
 def remarks(audit: Audit) -> str:
     """Say what the answer leaves open, and what to do about stored embeddings."""
     deciding = _deciding_findings(audit)
+    sentences = []
+    if unsettled := _checks_with("unmeasured", [row for row in deciding if row.applies], audit):
+        sentences.append(f"There is no verdict on {joined(unsettled, 'or')}.")
     asked = {finding.check for finding in deciding}
-    lists = {
-        "There is no verdict on": _titles(
-            [row for row in deciding if row.applies], "unmeasured", audit
-        ),
-        "The audit was not asked about": [
-            title_of(name) for name in audit.offered if name not in asked
-        ],
-    }
-    sentences = [
-        f"{opening} {joined(titles, 'or')}." for opening, titles in lists.items() if titles
-    ]
+    if skipped := [title_of(name) for name in audit.offered if name not in asked]:
+        sentences.append(f"The audit was not asked about {joined(skipped, 'or')}.")
     return " ".join([*sentences, *_nothing_measured(audit), audit.advice])
 
 
@@ -143,10 +137,11 @@ def strict_failures(audit: Audit, were_chosen: bool) -> list[str]:
     """Return why a strict audit is not passed. Checks that were chosen must have a verdict."""
     applicable = [finding for finding in _deciding_findings(audit) if finding.applies]
     reasons = []
-    if failed := _list_checks(applicable, "fail", audit):
-        reasons.append(f"Failed: {failed}.")
-    if were_chosen and (missing := _list_checks(applicable, "unmeasured", audit)):
-        reasons.append(f"Asked for, but not measured: {missing}.")
+    # The checks go by the names that `--checks` takes, and not by their titles.
+    if failed := _checks_with("fail", applicable, audit, call=str):
+        reasons.append(f"Failed: {', '.join(failed)}.")
+    if were_chosen and (missing := _checks_with("unmeasured", applicable, audit, call=str)):
+        reasons.append(f"Asked for, but not measured: {', '.join(missing)}.")
     return [*reasons, *_nothing_measured(audit)]
 
 
@@ -192,25 +187,18 @@ def _nothing_measured(audit: Audit) -> Iterator[str]:
         yield f"Nothing was measured on pictures about forgetting {quoted_list(unmeasured)}."
 
 
-def _list_checks(findings: Sequence[Finding], status: Status, audit: Audit) -> str:
-    """List the checks with this status, by the names that `--checks` takes."""
-    return ", ".join(name + which for name, which in _with_status(findings, status, audit))
-
-
-def _titles(findings: Sequence[Finding], status: Status, audit: Audit) -> list[str]:
-    return [title_of(name) + which for name, which in _with_status(findings, status, audit)]
-
-
-def _with_status(
-    findings: Sequence[Finding], status: Status, audit: Audit
-) -> Iterator[tuple[str, str]]:
-    """Yield each check with this status, and its concepts in brackets unless it is all."""
+def _checks_with(
+    status: Status, findings: Sequence[Finding], audit: Audit, call: Callable[[str], str] = title_of
+) -> list[str]:
+    """List each check with this status, and its concepts in brackets unless it is all."""
     findings = [finding for finding in findings if finding.status == status]
+    listed = []
     for name in ALL_CHECKS:
         if of_check := [finding for finding in findings if finding.check == name]:
             concepts = [finding.concept for finding in of_check if finding.concept]
             is_for_some = 0 < len(concepts) < len(audit.concepts)
-            yield name, f" ({quoted_list(concepts)})" if is_for_some else ""
+            listed.append(f"{call(name)} ({quoted_list(concepts)})" if is_for_some else call(name))
+    return listed
 
 
 def _deciding_findings(audit: Audit) -> list[Finding]:

@@ -4,8 +4,6 @@ At most 10% of the queries for its kinds may still work, and at most 10% of its 
 named as a kind.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from diet_core.audit.evidence import Subject, exempt_kinds
@@ -33,11 +31,8 @@ from diet_core.words.vocabulary import entries, kind_rows, kinds_of, rows_named
 _MAX_QUERIES = 48
 
 
-@dataclass(frozen=True)
-class Kinds:
+class Kinds(list[str]):
     """A category's kinds, the best known first, without those that the run spared or kept."""
-
-    names: list[str]
 
 
 @provides
@@ -63,7 +58,7 @@ def kind_queries(concept: Concept, kinds: Kinds, models: ModelPair) -> Work[Answ
     """Count the best-known kinds whose query the edit leaves working. It takes no pictures."""
     if not models.edit.changes_texts:
         raise Unmeasured("the edit changes no text, so only pictures can show this")
-    read = yield from read_kinds(models.encoder, concept.name, kinds.names[:_MAX_QUERIES])
+    read = yield from read_kinds(models.encoder, concept.name, kinds[:_MAX_QUERIES])
     names = [kind.query for kind in read]
     texts = yield from models.texts(names, "{}")
     works = ~np.array(list(map(is_muted, *texts)))
@@ -89,7 +84,7 @@ def kind_tags(
     concept: Concept, kinds: Kinds, subject: Subject, taxonomy: Taxonomy, models: ModelPair
 ) -> Answer:
     """Count the concept's pictures whose best name, in the whole vocabulary, is a kind of it."""
-    named = {row for name in kinds.names for row in rows_named(name)}
+    named = {row for name in kinds for row in rows_named(name)}
     rows = [row for row in kind_rows(concept.name) if row in named]
     texts = models.embed_text_features(taxonomy.features[: len(entries())])
     best = [cosines.argmax(-1) for cosines in subject.pictures.cosines(texts)]
