@@ -82,35 +82,23 @@ def model_family(model: str) -> ModelFamily:
     """Return the family, by the model's configuration if that is on disk, or else by its name."""
     checkpoint = parse_checkpoint(model)
     name = checkpoint.architecture if checkpoint else model.strip()
-    readers = {"open_clip_config.json": _open_clip_family, "config.json": _transformers_family}
-    for file, read in readers.items():
+    for file in ("open_clip_config.json", "config.json"):
         # Whatever is wrong with a name or a file, loading the model will say so.
         with suppress(KeyError, OSError, RuntimeError, TypeError, ValueError):
-            return read(json.loads(_model_file(name, file).read_bytes()))
+            folder, hub_id = Path(name).expanduser(), name.removeprefix("hf-hub:")
+            path = folder / file if folder.is_dir() else cached_hub_file(hub_id, file)
+            if path:
+                return _family_by_config(json.loads(path.read_bytes()))
     return _family_by_name(name.lower())
 
 
-def _model_file(model: str, file: str) -> Path:
-    if (folder := Path(model).expanduser()).is_dir():
-        return folder / file
-    if cached := cached_hub_file(model.removeprefix("hf-hub:"), file):
-        return cached
-    raise FileNotFoundError(file)
-
-
-def _open_clip_family(config: Any) -> ModelFamily:
-    vision, text = config["model_cfg"]["vision_cfg"], config["model_cfg"]["text_cfg"]
-    return _family("timm_model_name" in vision, vision, text)
-
-
-def _transformers_family(config: Any) -> ModelFamily:
-    is_siglip = config["model_type"] == "siglip"
-    # transformers leaves out a value that is its default.
-    vision = {"patch_size": 32} | config["vision_config"]
-    return _family(is_siglip, vision, config["text_config"])
-
-
-def _family(is_siglip: bool, vision: Any, text: Any) -> ModelFamily:
+def _family_by_config(config: Any) -> ModelFamily:
+    if "model_cfg" in config:  # open_clip's
+        vision, text = config["model_cfg"]["vision_cfg"], config["model_cfg"]["text_cfg"]
+        is_siglip = "timm_model_name" in vision
+    else:  # transformers', which leaves out a value that is its default
+        vision, text = {"patch_size": 32} | config["vision_config"], config["text_config"]
+        is_siglip = config["model_type"] == "siglip"
     if is_siglip:
         return "siglip2" if text.get("vocab_size") == _SIGLIP_2_VOCABULARY else "siglip"
     return "clip-32" if vision.get("patch_size") == 32 else "clip"

@@ -31,17 +31,7 @@ _TEXT_BLOCKS = 4  # the cost of encoding a prompt, in the same unit
 _PROMPTS_FOR_A_CONCEPT = 30  # for a method that reads the shared prompts
 _IMAGE_SECONDS = 0.004  # to read and resize one image
 STEP_SECONDS = 0.015  # the fixed cost of an optimizer step
-
-
-@dataclass(frozen=True)
-class _TowerSize:
-    """A tower's number of blocks, and the floating-point operations per block and image."""
-
-    blocks: int
-    block_operations: float
-
-
-_VIT_B_16 = _TowerSize(12, 2.9e9)
+_VIT_B_16 = 12, 2.9e9  # as `_tower_size` returns it
 
 
 @dataclass(frozen=True)
@@ -101,8 +91,8 @@ def estimate(
     backbone = loaded_backbone(settings.model)
     precision = speed.precision_for(settings.precision, settings.model, settings.depth)
     encoder = Encoder(backbone, precision, cache) if backbone else None
-    size = _tower_size(backbone) if backbone else _VIT_B_16
-    adapted = _adapted_blocks(settings.depth, size.blocks)
+    all_blocks, block_operations = _tower_size(backbone) if backbone else _VIT_B_16
+    adapted = _adapted_blocks(settings.depth, all_blocks)
 
     prompts = len(task.class_names)
     if encoder:
@@ -111,7 +101,7 @@ def estimate(
     if shared := settings.method_spec.method_class.shared_prompts:
         prompts += _PROMPTS_FOR_A_CONCEPT * len(task.new_concepts)
         prompts += sum(group.count_uncached(encoder) for group in shared) if encoder else 0
-    frozen = size.blocks - adapted
+    frozen = all_blocks - adapted
 
     def passes_for(images: list[LoadedImage], layer: int, blocks: int) -> int:
         if encoder and blocks:
@@ -120,7 +110,7 @@ def estimate(
 
     # All images are encoded up to the split point, and the evaluated ones on to the readout.
     frozen_passes = _TEXT_BLOCKS * prompts + passes_for(evaluated + training, frozen, frozen)
-    adapted_passes = passes_for(evaluated, size.blocks, adapted)
+    adapted_passes = passes_for(evaluated, all_blocks, adapted)
 
     shots = len(split.shots)
     epochs = settings.epochs if settings.method_spec.trains else 1
@@ -128,8 +118,8 @@ def estimate(
     monitored = min(len(evaluated), 2 * shots) if adapted else len(evaluated)
     passes += monitored * (epochs - 1) + len(evaluated)
 
-    frozen_seconds = speed.seconds_for(size.block_operations, precision, is_frozen=True)
-    block_seconds = speed.seconds_for(size.block_operations, precision, is_frozen=False)
+    frozen_seconds = speed.seconds_for(block_operations, precision, is_frozen=True)
+    block_seconds = speed.seconds_for(block_operations, precision, is_frozen=False)
     encode_seconds = frozen_passes * frozen_seconds + adapted_passes * block_seconds
     return TimeEstimate(
         encode_seconds + len(evaluated) * _IMAGE_SECONDS,
@@ -153,11 +143,12 @@ def _matmul_speed(device: torch.device, dtype: torch.dtype) -> float:
     return 2 * side**3 / min(seconds)
 
 
-def _tower_size(backbone: Backbone) -> _TowerSize:
-    """Per token, a block takes 2 operations for each weight and 4 × width for each token."""
+def _tower_size(backbone: Backbone) -> tuple[int, float]:
+    """Return the number of blocks, and the floating-point operations per block and image."""
     tokens, width = backbone.token_shape
     weights = sum(parameter.numel() for parameter in backbone.tower.blocks[0].parameters())
-    return _TowerSize(backbone.tower.readout_layer, tokens * (2 * weights + 4 * tokens * width))
+    # Per token, a block takes 2 operations for each weight and 4 × width for each token.
+    return backbone.tower.readout_layer, tokens * (2 * weights + 4 * tokens * width)
 
 
 def _adapted_blocks(depth: Depth, blocks: int) -> int:

@@ -22,11 +22,9 @@ def shuffled_words(part: str) -> list[str]:
 
 
 def nouns_containing(name: str) -> list[str]:
-    """Return the nouns with a word that starts with `name`, whole words and short nouns first."""
-    name = name.lower()
-    nouns = [noun for noun in _words("noun") if name in noun and noun != name]
-    nouns = [noun for noun in nouns if f" {name}" in f" {noun}"]
-    return sorted(nouns, key=lambda noun: (f" {name} " not in f" {noun} ", len(noun)))
+    """Return the nouns that have the name as whole words, the short ones first."""
+    nouns = (noun for noun in _words("noun") if name in noun and f" {name} " in f" {noun} ")
+    return sorted(nouns, key=len)
 
 
 def theme_phrases(theme: str) -> list[str]:

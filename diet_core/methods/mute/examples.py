@@ -188,9 +188,11 @@ def gather_examples(name: str, negatives: Negatives) -> Work[NameExamples]:
         if value < _PHRASE_CUTOFF or _names_another_thing(phrase, name)
     ]
     has_spared_phrase = mentioning(negatives.texts, [*to_spare, *map(pluralize, to_spare)])
+    prompts = [form.replace("{}", text) for text in to_spare for form in ("{}", inputs.template)]
+    to_pass = yield from _features_of(prompts, inputs)
     training = replace(
         training,
-        spared=torch.cat([training.spared, (yield from _bare_and_prompted(to_spare, inputs))]),
+        spared=torch.cat([training.spared, layer_inputs(inputs, to_pass)]),
         is_unrelated=training.is_unrelated | torch.from_numpy(has_spared_phrase),
     )
     queries = [Query(text, "similar words", features[row]) for row, text in enumerate(phrases)]
@@ -287,11 +289,8 @@ def _with_kinds(name: str, found: NameExamples, negatives: Negatives) -> Work[Na
     texts = [*qualified, *_sentences_with([kind.query for kind in kinds])]
     texts += [inputs.template.replace("{}", kind.name) for kind in plain if kind.name not in rows]
     encoded = yield from _features_of(texts, inputs)
-    positives = [
-        negatives.features[in_background],
-        *(kind.features[None] for kind in plain),
-        encoded,
-    ]
+    bare = (kind.features[None] for kind in plain)
+    positives = torch.cat([negatives.features[in_background], *bare, encoded])
 
     spared = [kind.name for kind in every_kind if kind.name in exempt]
     prompted = [inputs.template.replace("{}", text) for text in spared]
@@ -302,7 +301,7 @@ def _with_kinds(name: str, found: NameExamples, negatives: Negatives) -> Work[Na
     training = replace(
         training,
         further_required=torch.cat([training.further_required, required]),
-        kinds=torch.cat([training.kinds, layer_inputs(inputs, torch.cat(positives))]),
+        kinds=torch.cat([training.kinds, layer_inputs(inputs, positives)]),
         spared=torch.cat([training.spared, layer_inputs(inputs, to_pass)]),
         is_unrelated=training.is_unrelated | _in_other_sense(kinds, negatives),
         kinds_margin_scale=_KINDS_MARGIN_SCALE,
@@ -385,14 +384,6 @@ def _mentions(name: str, negatives: Negatives) -> list[int]:
     has_phrase = mentioning(sentences, [*phrases, *map(pluralize, phrases), *negatives.spared_keys])
     (rows,) = (has_name & ~has_phrase).nonzero()
     return (rows[:_MAX_MENTIONS] + len(negatives.texts) - len(sentences)).tolist()
-
-
-def _bare_and_prompted(texts: Sequence[str], inputs: MuteInputs) -> Work[Tensor]:
-    """Return the gate's inputs for these texts, each alone and in the run's prompt template."""
-    if not texts:
-        return torch.empty(0)
-    prompts = [prompt for text in texts for prompt in (text, inputs.template.replace("{}", text))]
-    return layer_inputs(inputs, (yield from inputs.encoder.text_features(prompts)))
 
 
 def _is_other_script(character: str) -> bool:
