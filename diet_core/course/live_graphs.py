@@ -13,7 +13,7 @@ Shapes: P pictures, N shots, K names, T tokens, W width, D dimensions, A numbers
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, no_type_check
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -219,7 +219,6 @@ _sinkhorn.register_fake(lambda cost, epsilon: torch.empty_like(cost))
 
 
 @script(default_opset=op)
-@no_type_check  # it is compiled, not run
 def onnx_sinkhorn(cost: FLOAT, epsilon: FLOAT) -> FLOAT:
     """Return `sinkhorn_plan`: rescale the plan's columns and rows in turn, until they stay."""
     log_plan = -op.Cast(cost, to=DOUBLE.dtype) / op.Cast(epsilon, to=DOUBLE.dtype)

@@ -88,7 +88,7 @@ DRAWING_EXAMPLES = {
         "Block an artist's style",
         "a lighthouse by Van Gogh",
         ("artists",),
-        "As in the paper, his brushwork goes and the subject stays. "
+        "As in the paper, the subject stays. Most of his brushwork goes. "
         "Van Gogh is not among the artists that the subspace was fitted on.",
     ),
     "theme": DrawingExample(

@@ -7,8 +7,12 @@ import torch.nn.functional as F
 from PIL import Image
 
 from diet_core import DietError, Task, draw, save_run, unlearn, word_subspace
-from diet_core.drawing.experiments import Removal, draw_forgetting, draw_removals
+from diet_core.drawing import inversion
+from diet_core.drawing.canvas import ViewEmbedder
+from diet_core.drawing.experiments import Removal, draw_forgetting, draw_removals, fit_removal
+from diet_core.drawing.inversion import Inversion, Target, draw_sheet
 from diet_core.drawing.sheet import DrawingSettings
+from diet_core.models.encoder import load_encoder
 from diet_core.models.loading import load_backbone
 from diet_core.utils.progress import drain
 from diet_core.words.themes import Theme
@@ -49,8 +53,27 @@ def test_a_row_holds_the_images_that_are_drawn_alone_and_a_control(draw_quickly,
     plain, removed, control = sheet.panels
     assert np.array_equal(plain.pixels, pixels(draw_quickly()))
     assert np.array_equal(removed.pixels, pixels(draw_quickly(remove=["red", "blue"])))
-    assert control.label == "Control: 2 random directions"
+    assert control.label == "Control: 4 random directions"
     assert np.linalg.norm(control.embedding) == pytest.approx(1, abs=1e-5)
+
+
+def test_the_correction_for_skin_colours_brings_no_removed_colour_back(tiny, monkeypatch):
+    avoided = []
+
+    def note(target, direction, seed):
+        avoided.append(direction)
+        return Inversion(target, direction, seed)
+
+    monkeypatch.setattr(inversion, "Inversion", note)
+    encoder = drain(load_encoder(tiny(), "float32"))
+    colours = drain(fit_removal(Removal.read(["black", "red"]), encoder, tiny()))
+    embedder = ViewEmbedder(encoder.backbone, encoder.dtype)
+    embedding = drain(encoder.encode_text(["a black cat"]))[0]
+    plain, black = (Target("", embedding, embedder, text) for text in ("a cat", "a black cat"))
+    targets = [plain, black, black.without(colours, "")]
+    drain(draw_sheet("", targets, encoder, DrawingSettings(model=tiny(), steps=1)))
+    before, after = (colours.project(direction - avoided[0]).norm() for direction in avoided[1:])
+    assert after < 1e-5 < 1e-3 < before
 
 
 def test_a_theme_is_the_direction_that_its_phrases_add_and_not_one_of_the_things():
