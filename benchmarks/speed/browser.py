@@ -77,7 +77,7 @@ def measure_site(site: Path, pets: Path) -> Table:
         motions, runs, blocks = [], [], []
         for _ in range(_RELOADS):
             tab.reload()
-            tab.wait_for_selector(".diet-live [data-card=losses] .scatterlayer")
+            tab.wait_for_selector(".diet-start")
             tab.evaluate(_WATCH)
             motions.append(tab.evaluate(_PRESS_AND_WATCH))
             runs.append(_seconds_of_run(tab))

@@ -21,7 +21,7 @@ Facts = Mapping[str, Any]
 PLANE = "plane"
 
 # What the lessons' sentences mean by these words, when they compare two figures.
-_FEW_POINTS = 0.05  # of accuracy
+FEW_POINTS = 0.05  # of accuracy
 _MANY_POINTS = 0.15
 _COSINE_NOISE = 0.005
 _BREAKING_RUNS = ("no-brake", "ascent", "braked-ascent", "random-prototypes", "one-shot")
@@ -109,7 +109,7 @@ def _breaking_holds(facts: Facts) -> bool:
     first, no_brake, ascent, braked_ascent, random, one_shot = facts.values()
     return (
         min(facts.values(), key=lambda run: run.kept) is ascent
-        and no_brake.kept < first.kept < braked_ascent.kept + _FEW_POINTS
+        and no_brake.kept < first.kept < braked_ascent.kept + FEW_POINTS
         and no_brake.kept < braked_ascent.kept - _MANY_POINTS
         and _hardly_named(braked_ascent, random)
         and one_shot.heldout > first.heldout
@@ -140,8 +140,8 @@ def _ball_holds(facts: Facts) -> bool:
     first, euclidean, near_boundary, no_repulsion = facts.values()
     return (
         _hardly_named(*facts.values())
-        and abs(euclidean.kept - first.kept) < _FEW_POINTS
-        and abs(no_repulsion.kept - near_boundary.kept) < _FEW_POINTS
+        and abs(euclidean.kept - first.kept) < FEW_POINTS
+        and abs(no_repulsion.kept - near_boundary.kept) < FEW_POINTS
         and max(-first.lowest_cosine, first.highest_cosine) < 0.2
         and not any(log.losses["rep"] for log in near_boundary.run.epoch_logs)
     )

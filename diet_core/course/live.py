@@ -19,7 +19,7 @@ import torch
 from transformers.utils import cached_file
 
 from diet_core.course import answers, live_graphs
-from diet_core.course.lessons import LESSONS
+from diet_core.course.lessons import FEW_POINTS, LESSONS
 from diet_core.course.live_files import LiveFiles
 from diet_core.course.live_graphs import LOSS_INPUTS, FeatureRounding, flat_adapters
 from diet_core.course.live_verdicts import verdict_table
@@ -174,13 +174,15 @@ def _control(field: Any) -> dict[str, Any]:
 
 
 def _lesson(name: str) -> dict[str, Any]:
-    """Return a lesson's explanation with its blanks, and the figures it was checked against."""
+    """Return a lesson's explanation with its blanks, and the results for which it holds."""
     lesson = LESSONS[name]
-    facts = lesson.recorded()
-    return {
-        "explanation": lesson.explanation,
-        "runs": {run: {"heldout": facts[run].heldout, "kept": facts[run].kept} for run in facts},
-    }
+    runs = {}
+    for run, facts in lesson.recorded().items():
+        # A run that wrecks the model is chaotic, so rounding changes its result more.
+        kept = max(FEW_POINTS, (facts.kept_before - facts.kept) / 2)
+        one_picture = 1 / facts.run.metadata.count("heldout")
+        runs[run] = {"heldout": (facts.heldout, one_picture), "kept": (facts.kept, kept)}
+    return {"explanation": lesson.explanation, "runs": runs}
 
 
 def _rim(texts: np.ndarray, further_names: int = 0) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def _export(graph: Graph) -> onnx.ModelProto:
 
     mode: Any = "symbolic" if graph.free_sizes else "fake"
     traced = make_fx(positional, _DECOMPOSED, mode, _allow_non_fake_inputs=True)(*example)
-    _drop_idle_reshaping(traced)
+    _drop_idle_steps(traced)
     free = torch.export.Dim.DYNAMIC
     shapes = tuple(dict.fromkeys(range(graph.free_sizes.get(name, 0)), free) for name in names)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -107,15 +107,20 @@ def _export(graph: Graph) -> onnx.ModelProto:
     return model
 
 
-def _drop_idle_reshaping(traced: GraphModule) -> None:
-    """Remove what tracing puts round each product. The runtime would copy its tensors for it."""
+def _drop_idle_steps(traced: GraphModule) -> None:
     for node in traced.graph.nodes:
-        if node.target in (torch.ops.aten.expand.default, torch.ops.aten.view.default):
-            source = node.args[0]
-            if str(source.meta["val"].shape) == str(node.meta["val"].shape):
-                node.replace_all_uses_with(source)
+        # Tracing puts these round each product, and the runtime would copy its tensors for them.
+        is_reshaping = node.target in (torch.ops.aten.expand.default, torch.ops.aten.view.default)
+        changes_nothing = is_reshaping and _shape(node.args[0]) == _shape(node)
+        # `Rounding` passes through int16 only for torch's sake, and the WebGPU runtime has none.
+        if changes_nothing or node.kwargs.get("dtype") == torch.int16:
+            node.replace_all_uses_with(node.args[0])
     traced.graph.eliminate_dead_code()
     traced.recompile()
+
+
+def _shape(node: Any) -> str:
+    return str(node.meta["val"].shape)  # as text, since comparing free sizes would fix them
 
 
 def _round_large_weights(graph: onnx.GraphProto) -> None:

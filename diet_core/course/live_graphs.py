@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from onnxscript import DOUBLE, FLOAT, script
+from onnxscript import FLOAT, script
 from onnxscript import opset18 as op
 from PIL import Image
 from torch import Tensor, nn
@@ -220,18 +220,21 @@ _sinkhorn.register_fake(lambda cost, epsilon: torch.empty_like(cost))
 
 @script(default_opset=op)
 def onnx_sinkhorn(cost: FLOAT, epsilon: FLOAT) -> FLOAT:
-    """Return `sinkhorn_plan`: rescale the plan's columns and rows in turn, until they stay."""
-    log_plan = -op.Cast(cost, to=DOUBLE.dtype) / op.Cast(epsilon, to=DOUBLE.dtype)
-    log_shots = op.Log(op.Cast(op.Shape(cost, end=1), to=DOUBLE.dtype))
-    log_names = op.Log(op.Cast(op.Shape(cost, start=1), to=DOUBLE.dtype))
+    """Return `sinkhorn_plan`: rescale the plan's columns and rows in turn, until they stay.
+
+    It is in float32, since the runtime that can use WebGPU has no float64.
+    """
+    log_plan = -cost / epsilon
+    log_shots = op.Log(op.Cast(op.Shape(cost, end=1), to=FLOAT.dtype))
+    log_names = op.Log(op.Cast(op.Shape(cost, start=1), to=FLOAT.dtype))
     for _ in range(1000):
         excess = op.ReduceLogSumExp(log_plan, [0]) + log_names
         log_plan = log_plan - excess
         log_plan = log_plan - op.ReduceLogSumExp(log_plan, [1]) - log_shots
-        has_converged = op.ReduceMax(op.Abs(excess), keepdims=0) < 1e-9
+        has_converged = op.ReduceMax(op.Abs(excess), keepdims=0) < 1e-6
         if has_converged:
             break
-    return op.Cast(op.Exp(log_plan), to=FLOAT.dtype)
+    return op.Exp(log_plan)
 
 
 class _ExportedLoss(DietLoss):

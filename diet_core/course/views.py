@@ -87,7 +87,7 @@ def playback(runs: LessonRuns) -> LessonBoard:
     run = runs[FIRST_RUN].run
     view = run_view(run)
     # The losses and the ball have not been explained yet.
-    circle = {"title": "The pictures among the names", "explanation": disk.EXPLANATION}
+    circle = {"title": "Pictures and names", "explanation": disk.EXPLANATION}
     view["main"] |= circle | {"scene": disk.disk_scene(run, with_ball=False)}
     view |= {"side": [card for card in view["side"] if card["key"] != "losses"], "sections": {}}
     return {"view": view, "thumbnails": thumbnails(run.metadata.images)}

@@ -47,6 +47,8 @@ PRELUDE = """
   const model = (window.model ??= await (await import("viewer/model.js")).openModel(manifest));
 """
 PHOTOS = sorted((BREEDS_FOLDER / "samoyed").iterdir())[:12]
+# The runtime that can use WebGPU is another program, with fewer operators.
+in_both_runtimes = pytest.mark.parametrize("page", ["wasm", "webgpu"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +73,12 @@ def server(built):
 
 
 @pytest.fixture
-def page(server, chromium):
+def page(server, chromium, request):
+    """With the parameter "webgpu", the page is told of a GPU that then fails to work."""
     with watched_pages(chromium, server.address) as visit:
         page = visit(f"{server.address}#tab=unlearn", "nav", reduced_motion="reduce")
+        if getattr(request, "param", "") == "webgpu":
+            page.add_init_script("navigator.gpu.requestAdapter = async () => ({})")
         page.wait_for_function("navigator.serviceWorker.controller")
         page.reload()  # the site would, but Playwright's scripts count as a visitor who has begun
         page.wait_for_selector(".diet-live .mark")
@@ -105,7 +110,8 @@ def trained_in_python(task, settings, rounding):
     return [*logs, trainer.final_log()[0]]
 
 
-def test_every_step_is_that_of_the_trainer(page, built, tiny):
+@in_both_runtimes
+def test_every_step_is_that_of_the_trainer(page, built, tiny, server, request):
     # The brake has something to wait for only with the name that this model gives to most pictures.
     names = Task.from_collection("breeds", "pug")
     prompts = [names.template.format(name) for name in names.class_names]
@@ -123,6 +129,8 @@ def test_every_step_is_that_of_the_trainer(page, built, tiny):
       return steps;"""
     in_browser = evaluate(page, script, list(task.class_names))
     assert {*in_browser} == {*EXPERIMENTS} - {"guarded", "mute", "subspace"}
+    runtime = evaluate(page, "return manifest.runtimes")[request.node.callspec.params["page"]]
+    assert any(runtime in line for line in server.requests)
     first_brakes = set()
     for name, steps in in_browser.items():
         settings = live_settings(name).changed(model=tiny(), precision="float32")
@@ -252,6 +260,7 @@ def test_own_pictures_from_a_refusal_to_an_adapter_and_then_offline(page, server
     expect(page.locator(".diet-panels img")).to_have_count(11)
 
 
+@in_both_runtimes
 def test_a_photo_is_read_upright_and_as_python_reads_it(page, tiny, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -292,7 +301,7 @@ def test_a_broken_download_a_stop_and_a_lesson(page, server):
     for name in ("first-run", "matching", "transport", "breaking", "ball"):
         page.get_by_role("link", name=LESSONS[name].heading, exact=True).click()
         expect(page.locator("legend")).to_have_text(LESSONS[name].question)
-        page.get_by_role("button", name="Train it here").click()
+        page.get_by_role("button", name="Run it live").click()
         expect(page.locator("#lesson-status")).to_contain_text("Trained just now")
         # This model is no SigLIP, so the lesson has to say that the runs disagree with its text.
         expect(page.locator(".diet-explanation h3")).to_contain_text("The usual answer")

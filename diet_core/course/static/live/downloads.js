@@ -21,11 +21,14 @@ export const megabytes = (bytes = 0) => `${Math.ceil(bytes / 1e6)} MB`;
 export async function keepSite({ version, small, large }) {
   const cache = await openCache();
   if (!cache || !navigator.serviceWorker) return;
-  // The worker's headers count from the next load on. A visitor who has begun is not interrupted.
-  navigator.serviceWorker.oncontrollerchange = () => {
-    if (!crossOriginIsolated && !navigator.userActivation?.hasBeenActive) location.reload();
-  };
-  await navigator.serviceWorker.register("service-worker.js");
+  const { serviceWorker } = navigator;
+  if (!serviceWorker.controller) {
+    const takenOver = new Promise((resolve) => (serviceWorker.oncontrollerchange = resolve));
+    await serviceWorker.register("service-worker.js");
+    await takenOver;
+    // Its headers count from the next load on. A visitor who has begun is not interrupted.
+    if (!crossOriginIsolated && !navigator.userActivation?.hasBeenActive) return location.reload();
+  }
   if (await cache.match(version)) return;
   await cache.addAll(small.map((path) => new Request(path, { cache: "no-cache" })));
   const current = new Set([...small, ...large].map(address));

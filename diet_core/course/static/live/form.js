@@ -35,14 +35,20 @@ export function unlearnForm(manifest, onChange) {
 
   /** @type {Picture[]} */
   let photos = [];
-  let adding = Promise.resolve();
   const [strip, notice] = [box("diet-picker"), make("small", { role: "status" })];
-  const add = (/** @type {File[]} */ files) =>
-    (adding = adding.then(async () => {
+  let adding = Promise.resolve();
+  let unread = 0;
+  /** @param {File[]} files */
+  function add(files) {
+    unread += files.length;
+    update();
+    adding = adding.then(async () => {
       const added = await withPhotos(photos, files, manifest.shotsAmong.length - 1);
       [photos, notice.textContent] = [added.pictures, added.notices.join(" ")];
+      unread -= files.length;
       update();
-    }));
+    });
+  }
   const chooser = make("input", { type: "file", accept: "image/*", multiple: true, hidden: true });
   chooser.onchange = () => {
     add([...(chooser.files ?? [])]);
@@ -128,5 +134,5 @@ export function unlearnForm(manifest, onChange) {
     for (const { name, input } of sliders) if (name in values) values[name] = input.valueAsNumber;
     return { task, experiment: { ...experiment(), values, label: method.value } };
   }
-  return { element, read, update, whenAdded: () => adding };
+  return { element, read, update, isReading: () => unread > 0 };
 }

@@ -4,10 +4,12 @@
 import { make, setText } from "../../../figures/static/dom.js";
 import { Refusal, megabytes } from "./downloads.js";
 
+const WORTH_SAYING = 1e6; // bytes
+
 /** Returns a button's label, with the size of any download. @param {Model} model @param {string[]} files */
 export function withSize(label = "", model, files) {
   const bytes = model.missingBytes(files);
-  return bytes ? `${label} (downloads ${megabytes(bytes)})` : label;
+  return bytes >= WORTH_SAYING ? `${label} (downloads ${megabytes(bytes)})` : label;
 }
 
 /** @param {Model} model @param {HTMLElement} line */

@@ -8,8 +8,6 @@ import { judge } from "./verdict.js";
 import { accuracies, mean, refilled, viewOf } from "./view.js";
 
 const FIRST_RUN = "first-run";
-// Runs that stay this near to the recordings still bear the explanation out: a pug, or five points.
-const TOLERANCES = { heldout: 1.01 / 16, kept: 0.05 };
 
 /** @param {Manifest} manifest @param {string} lesson */
 function experimentsOf(manifest, lesson) {
@@ -149,8 +147,8 @@ export async function runLesson(model, lesson, board, job) {
   const facts = mapValues(runs, (run) => factsOf(manifest, run));
   const { explanation: text, runs: recorded } = manifest.lessons[lesson];
   const agrees = Object.keys(runs).every((run) =>
-    Object.entries(TOLERANCES).every(
-      ([fact, most]) => Math.abs(facts[run][fact] - recorded[run][fact]) <= most,
+    Object.entries(recorded[run]).every(
+      ([fact, [value, tolerance]]) => Math.abs(facts[run][fact] - value) <= tolerance,
     ),
   );
   const explanation = {

@@ -36,7 +36,7 @@ export function livePart(site) {
       const jobs = jobRunner(model, status);
       const button = make("button");
       const showSize = () =>
-        (button.textContent = withSize("Train it here", model, filesOfLesson(model, name)));
+        (button.textContent = withSize("Run it live", model, filesOfLesson(model, name)));
       button.onclick = async () => {
         const answer = await loadJson(`answer-${name}`);
         const board = await jobs.run((job) => runLesson(model, name, answer, job));

@@ -36,12 +36,12 @@ async function hasWebGpu() {
 export async function openModel(manifest) {
   const { graphs, texts, tokenShape } = manifest;
   const { blobs, missingBytes, load } = await openDownloads(manifest.sizes);
-  const runtime = (await hasWebGpu()) ? "webgpu" : "wasm";
+  let runtime = (await hasWebGpu()) ? "webgpu" : "wasm";
   /** @type {Worker | undefined} */
   let worker;
   /** @type {string | undefined} */
   let visionGraph;
-  /** @type {Map<string, ArrayBuffer>} each picture's steps and then its levels, by its thumbnail */
+  /** @type {Map<string, Promise<ArrayBuffer>>} each picture's steps and levels, by its thumbnail */
   const features = new Map();
   /** @type {Map<string, number[]>} */
   const embeddings = new Map();
@@ -132,22 +132,22 @@ export async function openModel(manifest) {
 
     /** Returns the pictures' `levels` and `steps`. @param {Picture[]} pictures @param {Job} job */
     async features(pictures, { report, signal }) {
-      const photos = pictures.filter(({ photo, source }) => photo && !features.has(source));
+      const unknown = pictures.filter(({ source }) => !features.has(source));
+      for (const { source, file } of unknown)
+        if (file) features.set(source, blobs[file].arrayBuffer());
+      const photos = unknown.flatMap(({ source, photo }) => (photo ? [{ source, photo }] : []));
+      for (const [done, { source, photo }] of photos.entries()) {
+        report(`Encoding picture ${done + 1} of ${photos.length}`, done / photos.length);
+        features.set(source, (await encodePhoto(photo)).arrayBuffer());
+        signal.throwIfAborted();
+      }
       const [tokens, width] = tokenShape;
       const steps = new Float32Array(pictures.length * tokens);
       const levels = new Uint8Array(pictures.length * tokens * width);
-      for (const [row, picture] of pictures.entries()) {
-        const { source, photo, file = "" } = picture;
-        const done = photos.indexOf(picture);
-        if (done >= 0)
-          report(`Encoding picture ${done + 1} of ${photos.length}`, done / photos.length);
-        const bytes =
-          features.get(source) ??
-          (await (photo ? await encodePhoto(photo) : blobs[file]).arrayBuffer());
-        features.set(source, bytes);
+      for (const [row, { source }] of pictures.entries()) {
+        const bytes = /** @type {ArrayBuffer} */ (await features.get(source));
         steps.set(new Float32Array(bytes, 0, tokens), row * tokens);
         levels.set(new Uint8Array(bytes, 4 * tokens), row * tokens * width);
-        signal.throwIfAborted();
       }
       return {
         steps: { type: "float32", dims: [pictures.length, tokens, 1], data: steps },
@@ -172,10 +172,10 @@ export async function openModel(manifest) {
       return prompts.map((prompt) => embeddings.get(prompt) ?? []);
     },
 
-    /** Frees the model's memory after a failure. The next call starts a new worker. */
+    /** Frees the model's memory after a failure. The next run starts afresh, without the GPU. */
     restart() {
       worker?.terminate();
-      worker = undefined;
+      [worker, visionGraph, runtime] = [undefined, undefined, "wasm"];
     },
   };
 }

@@ -37,13 +37,23 @@ export async function measurer(model, { pictures, prompts }, { angles, reach }, 
 }
 
 /**
+ * Fetches a run's files, and opens its graphs while its pictures are read or encoded.
+ * @param {Model} model @param {Task} task @param {Experiment} experiment @param {Job} job
+ */
+export async function prepare(model, task, experiment, job) {
+  await model.load(filesOfRun(model, task, experiment), job);
+  job.report("Starting the model");
+  const opening = ["measure", experiment.graph].map(model.open);
+  await Promise.all([...opening, model.features(task.pictures, job)]);
+}
+
+/**
  * Yields the run after each epoch. Once the job is stopped, the model is measured as it stands.
  * @param {Model} model @param {Task} task @param {Experiment} experiment @param {Job} job
  * @returns {AsyncGenerator<Run>}
  */
 export async function* train(model, task, experiment, job) {
-  await model.load(filesOfRun(model, task, experiment), job);
-  job.report("Starting the model");
+  await prepare(model, task, experiment, job);
   const { names, rim, drawings } = task;
   const rimOf = (from = 0, to = Infinity) => ({ ...rim, angles: rim.angles.slice(from, to) });
   const measure = await measurer(model, task, rimOf(0, names.length), experiment.radius, job);

@@ -18,6 +18,7 @@ export type Experiment = {
   targets?: number[]; // random ones
   cards: any; // a recording's cards, for their layout and words
 };
+type Expected = Record<string, [recorded: number, tolerance: number]>;
 export type Manifest = {
   logitScale: number;
   tokenShape: [number, number];
@@ -41,7 +42,7 @@ export type Manifest = {
   experiments: Record<string, Experiment>;
   methods: Record<string, string>; // each one's experiment, by its title
   controls: Record<string, { title: string; help: string; limits: object }>;
-  lessons: Record<string, { explanation: string; runs: Record<string, Record<string, number>> }>;
+  lessons: Record<string, { explanation: string; runs: Record<string, Expected> }>;
   disagreement: string;
   verdicts: any; // see course/live_verdicts.py
 };

@@ -9,7 +9,7 @@ import { createStore } from "../../../figures/static/store.js";
 import { unlearnForm } from "./form.js";
 import { jobRunner, withSize } from "./jobs.js";
 import { searchPanel } from "./search.js";
-import { filesOfRun, train } from "./training.js";
+import { filesOfRun, prepare, train } from "./training.js";
 import { viewOf } from "./view.js";
 
 const READY = "Ready. Press Unlearn, and the real model is trained on this device.";
@@ -34,7 +34,7 @@ export function unlearnTab(model, recording) {
 
   function showButtons() {
     const { isBusy } = store.get();
-    [start.disabled, stop.disabled] = [isBusy, !isBusy];
+    [start.disabled, stop.disabled] = [isBusy || form.isReading(), !isBusy];
     try {
       const { task, experiment } = form.read();
       start.textContent = withSize("Unlearn", model, filesOfRun(model, task, experiment));
@@ -47,7 +47,6 @@ export function unlearnTab(model, recording) {
 
   /** @param {Job} job */
   async function unlearn(job) {
-    await form.whenAdded();
     wasRefused = true;
     const { task, experiment } = form.read();
     wasRefused = false;
@@ -59,6 +58,7 @@ export function unlearnTab(model, recording) {
       const summary = `${experiment.label} · SigLIP in 8 bits · ${model.device()} · ${seconds} s`;
       if (epoch === 0) {
         search.show();
+        if (panel.getBoundingClientRect().top > innerHeight / 2) panel.scrollIntoView(); // on a phone
         send({ type: "begin", isPlayed: mayMove() });
       }
       store.update({
@@ -77,6 +77,13 @@ export function unlearnTab(model, recording) {
     }
   }
 
+  /** Starts the model for a visitor who has its files already, so that a run begins at once. */
+  async function warmUp() {
+    const { task, experiment } = form.read();
+    if (model.missingBytes(filesOfRun(model, task, experiment))) return;
+    await prepare(model, task, experiment, { report() {}, signal: new AbortController().signal });
+  }
+
   async function run() {
     store.update({ isBusy: true });
     await jobs.run(unlearn);
@@ -85,6 +92,7 @@ export function unlearnTab(model, recording) {
 
   store.watch(({ isBusy }) => isBusy, showButtons);
   form.update();
+  warmUp().catch(() => {}); // a press meets the same fault, and explains it
   const panel = runPanel(store, {
     run: ({ run }) => run,
     playback: ({ playbacks }) => playbacks.run,

@@ -51,8 +51,11 @@ export function course(store, { lessons, plane }, lessonIn, whenShown, live) {
     if (name !== lessonIn(store.get())) return;
     player.show({ id: "", board }, false);
     const offered = await live?.lessonButton(name, status, (trained) => play(name, trained));
-    if (offered && name === lessonIn(store.get()))
-      buttons.replaceChildren(buttons.children[0], (training = offered).button);
+    if (!offered || name !== lessonIn(store.get())) return;
+    training = offered;
+    const [recorded] = buttons.children;
+    recorded.textContent = "Run it as recorded";
+    buttons.replaceChildren(recorded, offered.button);
   }
 
   /** Shows the recording, or else the board of runs that were `trained` here. @param {string} name */
