@@ -145,6 +145,8 @@ def _cache_key(task: Task, settings: Settings) -> Hashable | None:
     groups = (task.concepts, task.retained_images, task.training_images or {})
     files = tuple(tuple((name, tuple(group[name])) for name in group) for group in groups)
     counts = [len(images) for images in task.concepts.values()]
-    reserved = tuple(reserved_for_shots(count, task.compared_shots) for count in counts)
+    reserved = tuple(
+        reserved_for_shots(count, task.compared_shots, task.usual_shots) for count in counts
+    )
     words = (task.retain, task.template, task.notices)
     return files, words, task.chosen_shots, reserved, str(settings.flat())

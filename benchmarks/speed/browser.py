@@ -146,7 +146,7 @@ def _run(tab: Page) -> None:
 
 def _seconds_of_run(tab: Page) -> float:
     tab.wait_for_selector(".diet-start:enabled")
-    finished = re.fullmatch(r"Finished in (.*) s\.", status := tab.inner_text("#status"))
+    finished = re.match(r"Finished in (\S+) s", status := tab.inner_text("#status"))
     assert finished, status
     tab.locator(".diet-live").get_by_role("button", name="Skip").click()
     return float(finished[1])

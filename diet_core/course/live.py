@@ -106,6 +106,7 @@ def write_live(site: Path, model: str = DEFAULT_MODEL) -> Work[dict[str, Any]]:
         "lessons": {name: _lesson(name) for name in lessons},
         "rims": {others: _rim(first.texts[:1], others) for others in range(1, 2 * _MAX_NAMES)},
         "lessonRim": _rim(first.texts),
+        "breedsRoundTheRim": [task.class_names[k] for k in rim_angles(first.texts, 1).argsort()],
         "maxNames": _MAX_NAMES,
         "verdicts": verdict_table(
             _MAX_HELDOUT, per_class * len(breeds.classes), len(breeds.classes)

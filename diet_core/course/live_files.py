@@ -85,7 +85,7 @@ def _export(graph: Graph) -> onnx.ModelProto:
 
     mode: Any = "symbolic" if graph.free_sizes else "fake"
     traced = make_fx(positional, _DECOMPOSED, mode, _allow_non_fake_inputs=True)(*example)
-    _drop_idle_steps(traced)
+    _drop_idle_nodes(traced)
     free = torch.export.Dim.DYNAMIC
     shapes = tuple(dict.fromkeys(range(graph.free_sizes.get(name, 0)), free) for name in names)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -98,7 +98,7 @@ def _export(graph: Graph) -> onnx.ModelProto:
             dynamic_shapes=shapes,
             opset_version=_OPSET,
             custom_translation_table={torch.ops.diet.sinkhorn.default: onnx_sinkhorn},
-            optimize=False,  # the optimiser takes Adam's ε for 0, and the browser has its own
+            optimize=False,  # simplifying the graph would drop Adam's ε, as if it were 0
             verbose=False,
         )
     model = program.model_proto
@@ -107,7 +107,7 @@ def _export(graph: Graph) -> onnx.ModelProto:
     return model
 
 
-def _drop_idle_steps(traced: GraphModule) -> None:
+def _drop_idle_nodes(traced: GraphModule) -> None:
     for node in traced.graph.nodes:
         # Tracing puts these round each product, and the runtime would copy its tensors for them.
         is_reshaping = node.target in (torch.ops.aten.expand.default, torch.ops.aten.view.default)

@@ -1,8 +1,8 @@
 """The functions that a visitor's browser computes, put together from the modules that Python runs.
 
-Each takes and returns named tensors, and live_files.py turns it into an ONNX graph. Only AdamW,
-the brake's condition and Sinkhorn's loop are stated again here, since torch's optimiser and POT
-cannot be exported. A test compares a browser's steps with the trainer's.
+Each takes and returns named tensors, and live_files.py turns it into an ONNX graph. Only what
+cannot be exported is stated again here: AdamW, Sinkhorn's loop, the resizing of a picture, and the
+condition of the brake (see training/trainer.py). Tests compare a browser's results with Python's.
 
 A picture's *features* are its tokens at the readout. They are stored and passed in 8 bits, as
 `levels` [P, T, W] with a step size for each token, `steps` [P, T, 1].
@@ -33,17 +33,18 @@ from diet_core.training.trainer import BRAKES_TO_REST, Trainer, scheduled_rate
 
 Tensors = Mapping[str, Tensor]
 
-# DIET's settings that are inputs of its graph. Each of the others needs a graph of its own.
+# DIET's settings that are inputs of its graph. Its other settings are fixed when it is exported.
 LOSS_INPUTS = ("lambda_hyp", "lambda_ot", "lambda_rep", "epsilon", "margin", "clip_radius")
 
 
 @dataclass(frozen=True)
 class Graph:
-    """A function, an example of its inputs, and the leading sizes in which those may differ."""
+    """A function to export, with an example of its inputs."""
 
     function: Callable[[Tensors], Tensors]
     example: Tensors
-    free_sizes: Mapping[str, int] = field(default_factory=dict)  # how many, by input
+    # For each input, the number of its first axes that may have any size.
+    free_sizes: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class FeatureRounding:
 def step_graph(trainer: Trainer, rounding: FeatureRounding) -> Graph:
     """Return one epoch of the trainer's method on one batch: the loss, the brake and the update.
 
+    The input `brake` is 1 if the brake is on, and `brakes` counts how often it has engaged.
     The output `edit` holds the adapters from before the update, with their scale applied.
     """
     model: Any = trainer.model.eval()
@@ -143,7 +145,7 @@ def measuring_graph(trainer: Trainer, rounding: FeatureRounding) -> Graph:
 
 
 def pixels_graph(backbone: Backbone) -> Graph:
-    """Return SigLIP's preprocessing of a canvas's bytes. Browsers differ in how they resize."""
+    """Return SigLIP's preprocessing. It resizes too, so that every browser does that alike."""
     black, white = (backbone.preprocess(Image.new("RGB", (32, 32), c)) for c in ("black", "white"))
 
     def preprocess(given: Tensors) -> Tensors:
@@ -155,7 +157,10 @@ def pixels_graph(backbone: Backbone) -> Graph:
 
 
 def vision_graph(backbone: Backbone, rounding: FeatureRounding, in_integers: bool) -> Graph:
-    """Return the frozen blocks, from pixels to features. WebGPU has no products of integers."""
+    """Return the frozen blocks, from pixels to features.
+
+    `in_integers` multiplies in 8 bits, which is fastest on a CPU. WebGPU needs floats.
+    """
     tower = _ExportedEncoder(backbone, "int8").make_frozen_tower()
     if not in_integers:
         _remove_rounding(tower)
@@ -201,10 +206,10 @@ def _embed(model: EditedTower, adapters: Tensor, features: Tensor) -> Tensor:
 
 
 def _adamw(options: Mapping[str, Any], given: Tensors, gradient: Tensor, rate: Tensor) -> Tensors:
-    (beta1, beta2), steps = options["betas"], given["epoch"] + 1
+    (beta1, beta2), t = options["betas"], given["epoch"] + 1
     first = beta1 * given["first_moment"] + (1 - beta1) * gradient
     second = beta2 * given["second_moment"] + (1 - beta2) * gradient.square()
-    direction = first / (1 - beta1**steps) / ((second / (1 - beta2**steps)).sqrt() + options["eps"])
+    direction = first / (1 - beta1**t) / ((second / (1 - beta2**t)).sqrt() + options["eps"])
     adapters = given["adapters"] * (1 - rate * options["weight_decay"]) - rate * direction
     return {"adapters": adapters, "first_moment": first, "second_moment": second}
 
@@ -220,7 +225,7 @@ _sinkhorn.register_fake(lambda cost, epsilon: torch.empty_like(cost))
 
 @script(default_opset=op)
 def onnx_sinkhorn(cost: FLOAT, epsilon: FLOAT) -> FLOAT:
-    """Return `sinkhorn_plan`: rescale the plan's columns and rows in turn, until they stay.
+    """Return the plan of geometry/transport.py, by rescaling its columns and rows in turn.
 
     It is in float32, since the runtime that can use WebGPU has no float64.
     """

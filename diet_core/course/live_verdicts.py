@@ -1,7 +1,8 @@
 """The judge's decisions on every count that a run in the browser can give, as a table.
 
-static/live/verdict.js only counts pictures, and looks the rest up here. Of a group of pictures it
-counts those that were named rightly `before`, and how many the edit `lost` and `gained`.
+static/live/verdict.js groups the pictures as the judge does, counts them, and looks up every test
+and headline here. Of a group it counts those that were named rightly `before`, and how many the
+edit `lost` and `gained`.
 """
 
 from collections.abc import Callable
@@ -22,18 +23,25 @@ _DECISIONS: tuple[Decision, ...] = get_args(Decision)
 
 
 def verdict_table(max_concept: int, max_kept: int, max_classes: int) -> dict[str, Any]:
-    """Return the table for so many shots or held-out pictures, kept pictures, and their classes."""
+    """Return the table.
+
+    Args:
+        max_concept: the most pictures that a run can have as shots, and the most held out.
+        max_kept: the most pictures of kept classes.
+        max_classes: the most kept classes that have pictures.
+    """
     statuses = list(product(get_args(Status), repeat=2))  # of naming and of damage
     counts = range(max_kept + 1)
     no_verdict = Verdict("", (), (), "unmeasured", "unmeasured")
     return {
         "decisions": _DECISIONS,
-        # The next two give a digit for a decision, by [total][before][lost][gained] and so on.
+        # gone[total][before][lost][gained] is a digit, which is a place in `decisions`.
         "gone": [_decisions(total, is_gone, MAX_NAMED) for total in range(max_concept + 1)],
+        # kept[before][lost][gained] is too. That test does not depend on the total.
         "kept": _decisions(max_kept, is_kept, MIN_KEPT),
-        # Below so many rightly named pictures a class is damaged, by how many it had before.
+        # A class is damaged if fewer than leastLeft[before] of its pictures are named rightly.
         "leastLeft": [sum(has_lost_most(before, left) for left in counts) for before in counts],
-        # From so many pictures that newly get the name, by [classes tested][pictures].
+        # A group fails if tooMany[classes tested][its pictures] newly get the concept's name.
         "tooMany": {
             classes: [_least_failing(total, SIGNIFICANCE_LEVEL / classes) for total in counts]
             for classes in range(1, max_classes + 1)

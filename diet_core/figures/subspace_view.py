@@ -31,7 +31,7 @@ from diet_core.words.exploration import (
 from diet_core.words.subspaces import part_subspace, presences
 from diet_core.words.word_lists import PARTS_OF_SPEECH
 
-_MAX_RESULTS = 9
+_MAX_RESULTS = 8
 _HEATMAP_CAPTION = (
     "The mean squared length of held-out words inside each subspace. A row's own words should "
     "be its darkest cell."
@@ -115,9 +115,8 @@ def _search_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
         new = sum(result not in as_it_is for result in tiles)
         strips[f"{title}: {new} of {len(tiles)} are new"] = tiles
         change = title.partition(" (k")[0].lower()
-        answers.append(
-            f"With {change}, {new} of the first {len(tiles)} results are other pictures."
-        )
+        effect = f"other pictures: {new} of its first {len(tiles)} are new" if new else "the same"
+        answers.append(f"With {change}, the search finds {effect}.")
     caption = (
         f"The best of {pluralize(len(encoded.images), 'picture')}, from the left. With colours "
         "removed, a phrase such as “grey cat” should find the thing in any colour."

@@ -300,13 +300,13 @@ def _map_npy(path: Path) -> np.ndarray:
         if "Python objects" in str(error):
             raise DietError("It holds pickled objects, and not a plain array.") from None
         raise
+    if len(array.shape) == 0 or len(array):
+        _require_embeddings(array)
     if array.offset + array.nbytes < path.stat().st_size:
         raise DietError(
             f"More data follows its first array, of {len(array):,} rows, as when np.save is "
             "called several times on one open file. Save each array in a file of its own."
         )
-    if len(array.shape) == 0 or len(array):
-        _require_embeddings(array)
     return array
 
 

@@ -1,8 +1,9 @@
 """A theme's subspace, fitted in context: on what its phrases do to texts about everyday things.
 
-The objective is that of subspaces.py, on other data. The theme's points are the differences
-between “a red kettle” and “a kettle”, and the points to avoid are the things themselves. Bare
-phrases such as “red” give directions that a colour does not take inside a sentence.
+As in subspaces.py, it has the directions along which one group of points varies most and another
+least. The first group is the differences between “a red kettle” and “a kettle”, and the second is
+the things themselves. The embedding of “red” alone would not do: it points in another direction
+than the change that “red” makes to a sentence.
 
 Shapes: N pairs of texts, M things, D dimensions.
 """
@@ -11,8 +12,9 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import cycle
+from itertools import cycle, islice
 
+import torch
 from torch import Tensor
 
 from diet_core.geometry.subspace import Space, Subspace, fit_frame, ranked_directions, second_moment
@@ -24,7 +26,7 @@ from diet_core.words.word_lists import theme_phrases
 
 THEME_CONTRAST = 0.3  # λ
 _NUM_THINGS = 600
-_PAIRS_PER_PHRASE = 24
+_MOST_PAIRS_PER_PHRASE = 24
 _DIRECTIONS_PER_PHRASE = 2
 _MAX_SHARE = 5 / 8  # of the dimensions. With more, the subject goes too
 _CONTEXTS = {"colours": "a {phrase} {thing}", "artists": "a {thing} by {phrase}"}
@@ -35,15 +37,16 @@ _ANY_CONTEXT = "a {thing}, {phrase}"
 class Theme:
     """The unit embeddings that a theme is fitted on."""
 
-    in_context: Tensor  # [N, D], of the first N things, each with one of the phrases
+    in_context: Tensor  # [N, D], of the things in turn, each with one of the phrases
     things: Tensor  # [M, D]
     num_phrases: int
 
     def subspace(self, space: Space = "tangent", directions: int | None = None) -> Subspace:
-        """Return the subspace. By default it has two directions for each phrase."""
+        """Return the subspace. By default it has two directions for each phrase, up to a limit."""
         frame = fit_frame(self.things, space == "tangent")
         things = frame.offsets(self.things)
-        differences = frame.offsets(self.in_context) - things[: len(self.in_context)]
+        rows = torch.arange(len(self.in_context)) % len(things)
+        differences = frame.offsets(self.in_context) - things[rows]
         ranked = ranked_directions(
             second_moment(differences), [second_moment(things)], THEME_CONTRAST, frame.pole
         )
@@ -60,12 +63,13 @@ def things() -> list[str]:
 
 def in_context(name: str, phrases: Sequence[str]) -> list[str]:
     context = _CONTEXTS.get(name, _ANY_CONTEXT)
-    pairs = zip(things()[: _PAIRS_PER_PHRASE * len(phrases)], cycle(phrases))
+    count = max(min(_MOST_PAIRS_PER_PHRASE * len(phrases), _NUM_THINGS), len(phrases))
+    pairs = islice(zip(cycle(things()), cycle(phrases)), count)
     return [context.format(thing=thing, phrase=phrase) for thing, phrase in pairs]
 
 
 def encode_theme(encoder: Encoder, name: str, phrases: Sequence[str]) -> Work[Theme]:
-    """Encode a ready-made theme of this name, or else the user's own phrases."""
+    """Encode the phrases in context. A ready-made theme's `name` selects its context."""
     embed = encoder.backbone.embed_text_features
     texts = in_context(name, phrases)
     if texts == COLOURED_THINGS.prompts():

@@ -218,7 +218,7 @@ def test_own_pictures_from_a_refusal_to_an_adapter_and_then_offline(page, server
     unlearn(page, "^Add some pictures")
     (note := tmp_path / "notes.jpg").write_text("no picture")
     upload(page, [*PHOTOS, note, shutil.copy(PHOTOS[0], tmp_path / "again.webp")], "Mug")
-    for words in ("cannot read notes.jpg", "again.webp is a copy", "“mug” is the concept"):
+    for words in ("cannot read notes.jpg", "again.webp is here already", "“mug” is the concept"):
         expect(page.locator(".diet-live .diet-words")).to_contain_text(words)
     expect(page.locator("#status")).to_contain_text("Ready")
     unlearn(page)
@@ -308,6 +308,16 @@ def test_a_broken_download_a_stop_and_a_lesson(page, server):
         assert not re.search("NaN|[{}]", page.inner_text(".diet-explanation"))
     kept = page.locator("[data-card=results] tbody tr").nth(1).locator("td").nth(2).inner_text()
     expect(page.locator(".diet-paragraphs")).to_contain_text(f"DIET keeps {kept},")
+
+
+def test_back_closes_the_camera(page):
+    page.get_by_role("link", name="Explore runs").click()
+    page.get_by_role("link", name="Unlearn").click()
+    page.select_option("[name=source]", "My own pictures")
+    press(page, "Take a photo")
+    expect(page.locator("dialog")).to_be_visible()
+    page.go_back()
+    expect(page.locator("dialog")).to_have_count(0)
 
 
 def test_a_device_that_cannot_cope_and_a_page_from_a_disk(page, built, chromium):

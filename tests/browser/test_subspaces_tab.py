@@ -23,7 +23,7 @@ def test_the_heatmap_follows_the_sliders_and_a_theme_is_searched(page, birds, tm
     expect(search).to_contain_text("Adjectives removed")
     page.get_by_label("noun", exact=True).check()
     expect(search).to_contain_text("Nouns removed")
-    expect(search.locator("img")).to_have_count(36)
+    expect(search.locator("img")).to_have_count(32)
     page.wait_for_selector("[data-card=presence] .hm")
     first = page.evaluate(PRESENCE)
     page.evaluate("document.body.classList.add('dark')")

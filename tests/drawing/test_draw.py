@@ -15,7 +15,7 @@ from diet_core.drawing.sheet import DrawingSettings
 from diet_core.models.encoder import load_encoder
 from diet_core.models.loading import load_backbone
 from diet_core.utils.progress import drain
-from diet_core.words.themes import Theme
+from diet_core.words.themes import Theme, in_context
 
 
 def pixels(drawing):
@@ -86,6 +86,13 @@ def test_a_theme_is_the_direction_that_its_phrases_add_and_not_one_of_the_things
     subspace = theme.subspace()
     assert subspace.basis[8:10].square().sum() > 1.95
     assert (subspace.remove(theme.in_context) * theme.things).sum(-1).min() > 0.999
+
+
+def test_every_phrase_of_a_long_theme_is_used():
+    phrases = [f"phrase {number}" for number in range(700)]
+    assert [text.rpartition(", ")[2] for text in in_context("mine", phrases)] == phrases
+    points = F.normalize(1 + torch.randn(705, 16, generator=torch.Generator().manual_seed(0)))
+    assert Theme(points[:700], points[700:], 700).subspace().basis.shape == (16, 9)
 
 
 def test_a_drawing_of_too_few_steps_says_so(draw_quickly):

@@ -2,8 +2,9 @@
 
 Someone who has both models scores each of the concept's pictures by what the edit did to it. The
 shots were drawn at random from those pictures, so if the edit treats them like the held-out ones,
-the two groups' scores are mixed. The figure is the AUC: the share of pairs of a shot and a held-out
-picture that the score puts in the same order, where 50% is chance.
+the two groups' scores are mixed. The figure is the AUC: given one shot and one held-out picture,
+how often the score tells which is which. A guess gets 50%. The better of two scores is reported,
+so chance gives a little more than that, and the significance test allows for it.
 """
 
 import math
@@ -31,7 +32,7 @@ def membership(run: Run, subject: Subject) -> Answer:
         raise NotApplicable("the edit changes no picture's embedding")
     shots, heldout = subject.shots, subject.heldout
     of_shots, of_heldout = _scores(shots, subject), _scores(heldout, subject)
-    level = MEMBERSHIP_LEVEL / len(of_shots)
+    level = MEMBERSHIP_LEVEL / len(of_shots.keys())  # shared among the attacks
     if 2 / math.comb(len(shots) + len(heldout), len(shots)) > level:
         raise Unmeasured("it takes about six shots and six held-out pictures to tell them apart")
     tests = {name: mannwhitneyu(of_shots[name], of_heldout[name]) for name in of_shots}

@@ -47,6 +47,8 @@ async function openCamera(host, onTaken) {
     onTaken(photos);
   };
   dialog.onclose = () => dialog.remove();
+  // After Back it would be out of sight, and still block the page and film.
+  addEventListener("popstate", () => dialog.close(), { once: true });
   host.append(dialog);
   dialog.showModal();
 

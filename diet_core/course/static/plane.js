@@ -3,6 +3,7 @@
 
 import { make, shape } from "../../figures/static/dom.js";
 import { STAR, busemann, geodesic, onRim, onScreen } from "../../figures/static/geometry.js";
+import { saveButtons, svgUrl } from "../../figures/static/saving.js";
 
 export const FIXED_RADIUS = Math.tanh(1);
 const HOROCYCLES = [-3, -2, -1, 0, 1, 2];
@@ -29,7 +30,11 @@ export function diskCard(key, title, caption, ...extras) {
   const [drawing, value] = [shape("g"), make("output", { ariaLive: "off" })];
   const frame = { viewBox: "-1.12 -1.12 2.24 2.24", role: "group", "aria-label": title };
   const svg = shape("svg", frame, circle([0, 0], 1, "rim"), drawing, ...extras);
-  const header = make("header", {}, make("h3", {}, title), value);
+  const save = saveButtons(
+    () => title,
+    () => svgUrl(svg),
+  );
+  const header = make("header", {}, make("h3", {}, title), save, value);
   const captionLine = make("p", { className: "diet-caption" }, caption);
   const element = make("section", { className: "diet-card" }, header, svg, captionLine);
   element.dataset.card = key;

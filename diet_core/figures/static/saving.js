@@ -3,7 +3,8 @@
 import { make } from "./dom.js";
 
 const PNG_SCALE = 3;
-const PAINT = ["fill", "stroke", "stroke-width", "stroke-dasharray", "opacity", "clip-path"];
+const STROKE = ["stroke", "stroke-width", "stroke-dasharray", "vector-effect"];
+const PAINT = ["fill", ...STROKE, "opacity", "clip-path"];
 const LETTERING = ["font-family", "font-size", "font-style", "font-weight"];
 
 /** @param {Blob} content @param {string} name */

@@ -86,7 +86,7 @@ export function unlearnForm(manifest, onChange) {
   const isOwn = () => source.value === OWN;
   const conceptName = () => (isOwn() ? tidy(concept.value) : source.value);
   const usualNames = () =>
-    (isOwn() ? texts.things.slice(0, OFFERED_THINGS) : Object.keys(breeds))
+    (isOwn() ? texts.things.slice(0, OFFERED_THINGS) : manifest.breedsRoundTheRim)
       .filter((name) => name !== source.value)
       .join(", ");
   let offered = "";

@@ -29,6 +29,7 @@ export function jobRunner(model, line) {
     const report = (text = "", share = NaN) => {
       if (job !== newest) return;
       setText(line, text);
+      line.classList.remove("diet-warning");
       if (Number.isNaN(share)) bar.remove();
       else line.after(Object.assign(bar, { value: share }));
     };
@@ -44,6 +45,7 @@ export function jobRunner(model, line) {
         report(`This device could not run the model. The recordings still work. (${message})`);
         model.restart();
       }
+      line.classList.toggle("diet-warning", !own.signal.aborted);
     } finally {
       if (job === newest) newest = undefined;
       own.abort(); // the other downloads, after one has failed
@@ -53,6 +55,7 @@ export function jobRunner(model, line) {
   /** Stops without a word, as the line is needed for something else. */
   function cancel() {
     newest?.report("");
+    line.classList.remove("diet-warning");
     newest = undefined;
     stop();
   }

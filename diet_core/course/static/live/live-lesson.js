@@ -5,7 +5,7 @@ import { percent } from "../../../figures/static/run.js";
 import { makeTask } from "./task.js";
 import { filesOfRun, mapValues, train } from "./training.js";
 import { judge } from "./verdict.js";
-import { accuracies, mean, refilled, viewOf } from "./view.js";
+import { ROUNDING, accuracies, mean, refilled, viewOf } from "./view.js";
 
 const FIRST_RUN = "first-run";
 
@@ -156,7 +156,7 @@ export async function runLesson(model, lesson, board, job) {
     paragraphs: explain(text, facts),
     warning: agrees ? "" : manifest.disagreement,
   };
-  const message = "Trained just now, in your browser.";
+  const message = `Trained just now, in your browser. ${ROUNDING}`;
   job.report(message);
   if (!board.view) {
     const cards = board.cards.map((/** @type {any} */ card) =>

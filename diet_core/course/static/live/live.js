@@ -38,6 +38,8 @@ export function livePart(site) {
       const showSize = () =>
         (button.textContent = withSize("Run it live", model, filesOfLesson(model, name)));
       button.onclick = async () => {
+        if (button.textContent === "Stop") return jobs.stop();
+        button.textContent = "Stop";
         const answer = await loadJson(`answer-${name}`);
         const board = await jobs.run((job) => runLesson(model, name, answer, job));
         if (board) show(board);

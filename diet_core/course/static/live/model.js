@@ -99,7 +99,8 @@ export async function openModel(manifest) {
     const { file, dropped, padding } = manifest.tokenizer;
     const tokens = await call("tokenize", { file: blobs[file], dropped, prompt });
     const { length } = padding;
-    if (tokens.length > length) throw new Refusal(`“${prompt}” is too long for the model.`);
+    if (tokens.length > length)
+      throw new Refusal(`A text is too long for the model to read: “${prompt.slice(0, 60)}…”`);
     const data = Int32Array.from(padding);
     data.set(tokens);
     const { embedding } = await run("text", { ids: { type: "int32", dims: [1, length], data } });

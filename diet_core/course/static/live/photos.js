@@ -32,9 +32,9 @@ export async function withPhotos(earlier, files, most) {
       break;
     }
     const source = (await drawn(file).catch(() => undefined))?.canvas.toDataURL();
-    const twin = pictures.find((picture) => picture.source === source);
+    const isCopy = pictures.some((picture) => picture.source === source);
     if (!source) notices.push(`This browser cannot read ${file.name}. Save it as JPEG or PNG.`);
-    else if (twin) notices.push(`${file.name} is a copy of ${twin.name}, and is left out.`);
+    else if (isCopy) notices.push(`The picture in ${file.name} is here already.`);
     else pictures.push({ name: file.name, source, photo: new Blob([await file.arrayBuffer()]) });
   }
   return { pictures, notices };

@@ -5,6 +5,7 @@ import { Deck } from "../../../figures/static/cards.js";
 import { box, make } from "../../../figures/static/dom.js";
 import { percent } from "../../../figures/static/run.js";
 import { download } from "../../../figures/static/saving.js";
+import { Refusal } from "./downloads.js";
 import { jobRunner, withSize } from "./jobs.js";
 import { tidy } from "./task.js";
 import { measurer } from "./training.js";
@@ -29,6 +30,7 @@ function searched({ manifest }, { task }) {
 
 /** @param {Model} model @param {Run} run @param {string} query @param {Job} job */
 async function searchCard(model, run, query, job) {
+  if (!query) throw new Refusal("Type what to search for.");
   const [pictures, [concept]] = [searched(model, run), run.task.names];
   await model.load(model.filesFor(pictures, [query]), job);
   const rim = { angles: [0], reach: 0 };

@@ -4,14 +4,18 @@
 
 import { Refusal } from "./downloads.js";
 
+// What a pasted list leaves round a name: a bullet or a number, and brackets or quotes.
+const LIST_MARK = /^\s*(?:[-*•]\s|\d+[.)]\s)/;
+const WRAPPING = /^[\s[({'"“‘]+|(?:['"”’]\))?[\s\]}'"”’.!?。]*$/g;
+
 /** Returns a name in the form that the shipped ones have. The model ignores letter case. */
 export const tidy = (text = "") =>
   text
     .normalize("NFKC")
     .toLowerCase()
     .replace(/[\s_]+/g, " ")
-    .replace(/^\W+$/, "")
-    .trim();
+    .replace(LIST_MARK, "")
+    .replace(WRAPPING, "");
 
 /** @param {Picture[]} pictures @param {Role} role */
 const labelled = (pictures, role, label = 0) =>
@@ -21,8 +25,8 @@ const promptsOf = (names, template) => names.map((name) => template.replace("{}"
 
 /** Returns the typed names without repeats, and without the concept's own. @param {string} concept */
 export function namesToKeep(concept, typed = "") {
-  const isConcept = (name = "") =>
-    [name, `${name}s`].some((form) => [concept, `${concept}s`].includes(form));
+  const stem = (name = "") => name.replace(/^(an?|the) |s$/g, "");
+  const isConcept = (name = "") => stem(name) === stem(concept);
   const names = [...new Set(typed.split(/[,;|\t\n，、]/).map(tidy))].filter(Boolean);
   return { keep: names.filter((name) => !isConcept(name)), leftOut: names.filter(isConcept) };
 }

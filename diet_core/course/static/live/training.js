@@ -62,6 +62,8 @@ export async function* train(model, task, experiment, job) {
   const texts = await model.embed(task.prompts, job);
   const fixed = await fixedInputs(model, task, experiment, texts, job);
 
+  job.signal.throwIfAborted(); // until the first step, there is no run to give a verdict on
+
   const start = await model.readFloats(experiment.adapters);
   const zeros = new Float32Array(start.length);
   let state = mapValues(

@@ -33,6 +33,7 @@ export type Manifest = {
   pictures: Picture[];
   breeds: Record<string, Record<"shots" | "heldout" | "kept", number[]>>; // among `pictures`
   firstBreed: string;
+  breedsRoundTheRim: string[]; // in the order that they have on a recording's disk
   drawings: Record<string, number[]>;
   enoughClasses: number; // with pictures, to do without the drawings
   shotsAmong: number[]; // by the number of a visitor's pictures

@@ -10,7 +10,7 @@ import { unlearnForm } from "./form.js";
 import { jobRunner, withSize } from "./jobs.js";
 import { searchPanel } from "./search.js";
 import { filesOfRun, prepare, train } from "./training.js";
-import { viewOf } from "./view.js";
+import { ROUNDING, viewOf } from "./view.js";
 
 const READY = "Ready. Press Unlearn, and the real model is trained on this device.";
 
@@ -38,7 +38,7 @@ export function unlearnTab(model, recording) {
     try {
       const { task, experiment } = form.read();
       start.textContent = withSize("Unlearn", model, filesOfRun(model, task, experiment));
-      if (wasRefused) status.textContent = READY;
+      if (wasRefused) Object.assign(status, { textContent: READY, className: "" });
       wasRefused = false;
     } catch {
       start.textContent = "Unlearn"; // a press says what is missing
@@ -70,7 +70,7 @@ export function unlearnTab(model, recording) {
         job.report(
           run.ending === "stopped"
             ? `Stopped after ${epochs} epochs.`
-            : `Finished in ${seconds} s.`,
+            : `Finished in ${seconds} s. ${ROUNDING}`,
         );
         search.show(run);
       }

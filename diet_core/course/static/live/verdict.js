@@ -1,5 +1,6 @@
-// A finished run's verdict. This only counts pictures: the decisions and the words are looked up in
+// A finished run's verdict. This counts pictures, and looks up the tests and the headline in
 // a table that the judge in audit/verdict.py has written. See course/live_verdicts.py.
+// The concept's name has the label 0.
 /** @import { Collection, Run } from "./types.js" */
 
 /** @typedef {{role: string, label: number, before: number, after: number}} Named */
@@ -51,6 +52,7 @@ export function judge(table, run) {
   const named = `${after} of ${total} ${heldout.length ? "new picture" : "shot"}${total > 1 ? "s" : ""}`;
   const concept = `“${task.names[0]}”`;
   const wrong = pictures.filter(({ label, after }) => after !== label);
+  // The last three arguments of headline_pattern in audit/verdict.py.
   const flags = [
     heldout.length > 0 && after > 0,
     pictures.some(({ after }) => after === 0),
@@ -69,7 +71,8 @@ export function judge(table, run) {
 }
 
 /**
- * Returns the question on naming that failed by most, or else why none did.
+ * Asks the judge's three questions on naming. The `outcome` is the one that failed worst, or else
+ * "pass" or why there is no verdict. The `decision` is that on the held-out pictures.
  * @param {any} table @param {Named[]} shots @param {Named[]} heldout @param {Named[]} kept
  */
 function onNaming(table, shots, heldout, kept) {
@@ -107,7 +110,7 @@ function isDamaged(table, kept, drawings, texts) {
     kept.filter(({ label }) => !nearest.includes(label)),
   ].map(tally);
   if (drawings) {
-    // A saved run has only these totals, so the judge assumes the most changes in both directions.
+    // The judge knows only the drawings' totals, and assumes that as many as possible were lost.
     const counts = tally(drawings);
     groups.push({ ...counts, lost: Math.min(counts.before, counts.total - counts.after) });
   }
