@@ -45,12 +45,14 @@ _PRESS_AND_WATCH = """async () => {
 }"""
 # Notes when each status first appears, and every task that blocks the page for over 50 ms.
 _WATCH = """() => {
-  Object.assign(window, { times: {}, blocks: [0] });
+  Object.assign(window, { times: {}, blocks: [0], loading: [0], hadPlotly: false });
   const status = document.querySelector("#status");
   new MutationObserver(() => (times[status.textContent] ??= performance.now() / 1000))
     .observe(status, { childList: true });
-  new PerformanceObserver((list) => blocks.push(...list.getEntries().map((task) => task.duration)))
-    .observe({ type: "longtask" });
+  new PerformanceObserver((list) => {
+    (hadPlotly ? blocks : loading).push(...list.getEntries().map((task) => task.duration));
+    hadPlotly = "Plotly" in window;
+  }).observe({ type: "longtask" });
 }"""
 
 
@@ -74,7 +76,7 @@ def measure_site(site: Path, pets: Path) -> Table:
 
         _run(tab)
         note_download("Downloaded for the site and the built-in run")
-        motions, runs, blocks = [], [], []
+        motions, runs, blocks, loading = [], [], [], []
         for _ in range(_RELOADS):
             tab.reload()
             tab.wait_for_selector(".diet-start")
@@ -82,6 +84,7 @@ def measure_site(site: Path, pets: Path) -> Table:
             motions.append(tab.evaluate(_PRESS_AND_WATCH))
             runs.append(_seconds_of_run(tab))
             blocks += tab.evaluate("blocks")
+            loading += tab.evaluate("loading")
         server.bytes_sent = 0
         _upload(tab, files[BREEDS[0]][:12], "dog")
         _run(tab)
@@ -107,7 +110,8 @@ def measure_site(site: Path, pets: Path) -> Table:
         "From Unlearn to the first motion": f"{median(motions):.1f} s",
         "The built-in run, to its end": f"{median(runs):.1f} s",
         "Encoding an own picture": f"{median(encodings):.2f} s",
-        "The longest time that the page did not respond": f"{max(blocks) / 1000:.2f} s",
+        "The page's longest freeze while it loads Plotly": f"{max(loading) / 1e3:.2f} s",
+        "Its longest freeze after that": f"{max(blocks) / 1e3:.2f} s",
     }
     for column, name in enumerate(("Named", "Kept")):
         pairs = [(shown[breed][column], stock[breed][column]) for breed in BREEDS]

@@ -6,7 +6,10 @@ import { Refusal, megabytes } from "./downloads.js";
 
 const WORTH_SAYING = 1e6; // bytes
 
-/** Returns a button's label, with the size of any download. @param {Model} model @param {string[]} files */
+/**
+ * Returns a button's label, with the size of any download.
+ * @param {Model} model @param {string[]} files
+ */
 export function withSize(label = "", model, files) {
   const bytes = model.missingBytes(files);
   return bytes >= WORTH_SAYING ? `${label} (downloads ${megabytes(bytes)})` : label;

@@ -29,7 +29,10 @@ export const filesOfLesson = (model, lesson) =>
     filesOfRun(model, task, experiment),
   );
 
-/** Returns the numbers that the explanations quote, as RunFacts in course/facts.py names them. @param {Manifest} manifest @param {Run} run @returns {Record<string, number>} */
+/**
+ * Returns the numbers that the explanations quote, as RunFacts in course/facts.py names them.
+ * @param {Manifest} manifest @param {Run} run @returns {Record<string, number>}
+ */
 function factsOf(manifest, run) {
   const { logs, experiment } = run;
   const shots = logs.map(({ cosines }) => cosines.slice(0, experiment.shots));
@@ -59,7 +62,10 @@ function factsOf(manifest, run) {
   };
 }
 
-/** Fills blanks such as {first-run.kept:.0%}, as Python does. @param {Record<string, Record<string, number>>} facts */
+/**
+ * Fills blanks such as {first-run.kept:.0%}, as Python does.
+ * @param {Record<string, Record<string, number>>} facts
+ */
 function explain(text = "", facts) {
   const filled = text.replace(
     /\{([\w-]+)\.([\w.]+)(?::\.(\d)([%f]))?\}/g,
@@ -129,7 +135,10 @@ function withLiveNumbers(card, manifest, runs) {
   }
 }
 
-/** Trains a lesson's runs, and returns what that changes in its recorded board. @param {Model} model @param {string} lesson @param {any} board @param {Job} job */
+/**
+ * Trains a lesson's runs, and returns what that changes in its recorded board.
+ * @param {Model} model @param {string} lesson @param {any} board @param {Job} job
+ */
 export async function runLesson(model, lesson, board, job) {
   const { manifest } = model;
   const experiments = experimentsOf(manifest, lesson);

@@ -120,7 +120,10 @@ export async function openModel(manifest) {
     readFloats,
     device: () => (visionGraph === "vision-webgpu" ? "WebGPU and WebAssembly" : "WebAssembly"),
 
-    /** Returns the files that it takes to measure these. @param {Picture[]} pictures @param {string[]} prompts */
+    /**
+     * Returns the files that it takes to measure these.
+     * @param {Picture[]} pictures @param {string[]} prompts
+     */
     filesFor: (pictures, prompts) => [
       manifest.runtimes[runtime],
       texts.file,

@@ -13,7 +13,10 @@ import { measurer } from "./training.js";
 const RESULTS = 8;
 const PHOTOS_OF_A_BREED = 2; // to search among, where no kept name has pictures
 
-/** Returns the run's test pictures, each with its class's name. @param {Model} model @param {Run} run */
+/**
+ * Returns the run's test pictures, each with its class's name.
+ * @param {Model} model @param {Run} run
+ */
 function searched({ manifest }, { task }) {
   const isTested = task.pictures.some(({ role }) => role === "heldout");
   const own = task.pictures
@@ -64,7 +67,11 @@ async function searchCard(model, run, query, job) {
   return { card: { key: "service", title: `A search for “${query}”`, caption, strips }, pictures };
 }
 
-/** Returns a zip file of a PEFT adapter. Each number in the template is its own place in the edit, from 1. @param {Model} model @param {Run} run */
+/**
+ * Returns a zip file of a PEFT adapter. Each number in the template is its own place in the edit,
+ * from 1.
+ * @param {Model} model @param {Run} run
+ */
 async function adapterZip({ manifest, blobs }, { edits: [, edit] }) {
   const { zipSync } = await import(String(new URL("live/fflate.js", document.baseURI)));
   /** @type {Record<string, Uint8Array>} */

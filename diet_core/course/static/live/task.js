@@ -23,7 +23,10 @@ const labelled = (pictures, role, label = 0) =>
 /** @param {string[]} names @param {string} template */
 const promptsOf = (names, template) => names.map((name) => template.replace("{}", () => name));
 
-/** Returns the typed names without repeats, and without the concept's own. @param {string} concept */
+/**
+ * Returns the typed names without repeats, and without the concept's own.
+ * @param {string} concept
+ */
 export function namesToKeep(concept, typed = "") {
   const stem = (name = "") => name.replace(/^(an?|the) |s$/g, "");
   const isConcept = (name = "") => stem(name) === stem(concept);

@@ -8,7 +8,10 @@ import { floats, numbers } from "./model.js";
 export const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
 
-/** Returns the files that a run takes. @param {Model} model @param {Task} task @param {Experiment} experiment */
+/**
+ * Returns the files that a run takes.
+ * @param {Model} model @param {Task} task @param {Experiment} experiment
+ */
 export function filesOfRun(
   model,
   { pictures, prompts, drawings },

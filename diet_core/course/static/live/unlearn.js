@@ -14,7 +14,10 @@ import { ROUNDING, viewOf } from "./view.js";
 
 const READY = "Ready. Press Unlearn, and the real model is trained on this device.";
 
-/** Until the first run, the tab shows a recording. @param {Model} model @param {ShownRun} recording */
+/**
+ * Until the first run, the tab shows a recording.
+ * @param {Model} model @param {ShownRun} recording
+ */
 export function unlearnTab(model, recording) {
   const store = createStore({
     run: recording,

@@ -17,7 +17,9 @@ function tally(pictures) {
   return { total: pictures.length, before: before.length, after, lost };
 }
 
-/** @param {any} table @param {string[][]} digits @param {ReturnType<tally>} counts @returns {string} */
+/**
+ * @param {any} table @param {string[][]} digits @param {ReturnType<tally>} counts @returns {string}
+ */
 const decide = (table, digits, { before, after, lost }) =>
   table.decisions[digits[before][lost][after - before + lost]];
 
@@ -98,7 +100,10 @@ function onNaming(table, shots, heldout, kept) {
   return { outcome: share ? worst : otherwise, decision };
 }
 
-/** @param {any} table @param {Named[]} kept @param {Named[] | undefined} drawings @param {number[][]} texts */
+/**
+ * @param {any} table @param {Named[]} kept @param {Named[] | undefined} drawings
+ * @param {number[][]} texts
+ */
 function isDamaged(table, kept, drawings, texts) {
   const labels = labelsOf(kept);
   const cosine = (label = 0) =>

@@ -23,7 +23,10 @@ const label = (text = "") =>
     .replaceAll("&", "&amp;")
     .replaceAll("<", "&lt;");
 
-/** Returns the pictures of a role, each with its row in the measurements. @param {Run} run @param {Role} role */
+/**
+ * Returns the pictures of a role, each with its row in the measurements.
+ * @param {Run} run @param {Role} role
+ */
 function picturesOf({ task }, role) {
   const pictures = (role === "check" ? task.drawings?.pictures : task.pictures) ?? [];
   return pictures.map((shown, row) => ({ ...shown, row })).filter((shown) => shown.role === role);
@@ -32,7 +35,10 @@ function picturesOf({ task }, role) {
 /** @param {Log} log @param {Role} role @returns {Measured} */
 const measured = (log, role) => (role === "check" && log.drawings) || log;
 
-/** Returns the accuracy at each epoch, or nothing if there are no such pictures. @param {Run} run @param {Role} role */
+/**
+ * Returns the accuracy at each epoch, or nothing if there are no such pictures.
+ * @param {Run} run @param {Role} role
+ */
 export function accuracies(run, role) {
   const pictures = picturesOf(run, role);
   return (pictures.length ? run.logs : []).map((log) =>
@@ -72,7 +78,10 @@ export function viewOf(manifest, run, summary = "") {
   };
 }
 
-/** Returns a copy of a card, whose figures `fill` has changed. @param {any} card @param {(figure: Figure, name: string) => void} fill */
+/**
+ * Returns a copy of a card, whose figures `fill` has changed.
+ * @param {any} card @param {(figure: Figure, name: string) => void} fill
+ */
 export function refilled(card, fill) {
   const copy = structuredClone(card);
   for (const { figure, name } of copy.choices) fill(figure, name);
@@ -136,14 +145,20 @@ function scene(run, logs, stride) {
   };
 }
 
-/** @param {Trace} trace @param {number[]} y @param {string} name @param {(value: number) => string} show */
+/**
+ * @param {Trace} trace @param {number[]} y @param {string} name
+ * @param {(value: number) => string} show
+ */
 function fillCurve(trace, y, name, show) {
   const x = y.map((_, epoch) => epoch);
   const customdata = x.map((epoch) => [null, `${name}\nEpoch ${epoch}: ${show(y[epoch])}`]);
   Object.assign(trace, { x, y, customdata, meta: { reveal: x } });
 }
 
-/** Fits the axes of epochs to the run, and moves the brake's dotted lines. @param {Figure} figure @param {Run} run */
+/**
+ * Fits the axes of epochs to the run, and moves the brake's dotted lines.
+ * @param {Figure} figure @param {Run} run
+ */
 function fitEpochs({ layout }, { logs, ending, experiment }) {
   const last = Math.max(logs.length - 1, ending ? 1 : Math.min(8, experiment.values.epochs));
   const dtick = [1, 2, 5, 10, 20, 50].find((tick) => last <= 5 * tick);
@@ -177,7 +192,10 @@ function fillAccuracy(figure, run) {
   });
 }
 
-/** Returns a heatmap's columns, and its rows: some pictures, then the mean of each kept class. @param {Run} run */
+/**
+ * Returns a heatmap's columns, and its rows: some pictures, then the mean of each kept class.
+ * @param {Run} run
+ */
 function heatmapGrid(run) {
   const { names } = run.task;
   const [shots, heldout, kept] = CURVES.map((role) => picturesOf(run, role));

@@ -58,7 +58,10 @@ export function course(store, { lessons, plane }, lessonIn, whenShown, live) {
     buttons.replaceChildren(recorded, offered.button);
   }
 
-  /** Shows the recording, or else the board of runs that were `trained` here. @param {string} name */
+  /**
+   * Shows the recording, or else the board of runs that were `trained` here.
+   * @param {string} name
+   */
   async function play(name, trained = {}) {
     training?.cancel();
     const { replies, message, ...board } = { ...(await loadJson(`answer-${name}`)), ...trained };

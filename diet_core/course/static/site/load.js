@@ -26,7 +26,10 @@ export async function loadJson(name) {
   return loaded.get(name);
 }
 
-/** Returns what `current` gave before a reload, and saves it for the next. @param {() => object} current */
+/**
+ * Returns what `current` gave before a reload, and saves it for the next.
+ * @param {() => object} current
+ */
 export function keptThroughReload(key = "", current) {
   try {
     const saved = JSON.parse(sessionStorage.getItem(key) ?? "{}");
