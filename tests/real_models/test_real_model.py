@@ -53,6 +53,15 @@ def test_baselines_forget_a_concept_that_has_no_look_alike(method):
     assert_forgot(unlearn(task, Settings(method=method)))
 
 
+def test_gs_lora_forgets_a_breed_among_look_alikes_that_it_was_not_tuned_on():
+    others = "samoyed, keeshond, pomeranian, pug, chihuahua, american bulldog"
+    run = unlearn(
+        build_task(breeds_dataset(), "great pyrenees", others), Settings(method="gs-lora")
+    )
+    assert run.before.forget_heldout >= 0.75
+    assert run.after.forget_heldout <= 0.15
+
+
 def test_a_model_on_disk_loads_without_asking_the_hub(monkeypatch):
     fingerprint = load_backbone(DEFAULT_MODEL).fingerprint
     asked = []
