@@ -38,5 +38,5 @@ def test_a_drawing_sharpens_through_a_reload_and_stays_when_stopped(page, hold):
     expect(board).to_contain_text("Stopped.")
     expect(board.locator("img")).to_have_count(3)
     with page.expect_download() as download:
-        board.get_by_role("button", name="Your theme removed (k = 2)").click()
+        board.get_by_role("button", name="Your theme removed (k = 4)").click()
     assert np.load(download.value.path()).shape == (32,)

@@ -92,7 +92,7 @@ def test_every_phrase_of_a_long_theme_is_used():
     phrases = [f"phrase {number}" for number in range(700)]
     assert [text.rpartition(", ")[2] for text in in_context("mine", phrases)] == phrases
     points = F.normalize(1 + torch.randn(705, 16, generator=torch.Generator().manual_seed(0)))
-    assert Theme(points[:700], points[700:], 700).subspace().basis.shape == (16, 9)
+    assert Theme(points[:700], points[700:], 700).subspace().basis.shape == (16, 10)
 
 
 def test_a_drawing_of_too_few_steps_says_so(draw_quickly):

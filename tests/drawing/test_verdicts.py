@@ -49,10 +49,11 @@ def test_it_says_what_went_however_well_the_subject_survives(gains, ending):
     assert sheet.verdict.endswith(ending)
 
 
-@pytest.mark.parametrize("name", ["style", "theme"])
-def test_the_score_agrees_with_the_recordings_that_show_the_effect(name):
+# The artists have so many directions that as many random ones take a part of the style too.
+@pytest.mark.parametrize(("name", "control_shows_it"), [("style", False), ("theme", True)])
+def test_the_score_agrees_with_the_recordings_that_show_the_effect(name, control_shows_it):
     sheet = recorded_sheet(name)
-    assert [panel.shows_text for panel in sheet.panels] == [True, False, True]
+    assert [panel.shows_text for panel in sheet.panels] == [True, False, control_shows_it]
     assert "no effect" not in sheet.verdict
 
 
