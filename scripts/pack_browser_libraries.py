@@ -4,12 +4,15 @@ python -m scripts.pack_browser_libraries
 """
 
 import io
+import re
+import shutil
 import subprocess
 import tarfile
 import tempfile
 from pathlib import Path
 
 from diet_core.course.live import LIBRARIES
+from diet_core.utils.paths import ROOT
 
 # Each package's files, by their names in the site. Some servers know no type for “.mjs”.
 PACKAGES = {
@@ -28,17 +31,22 @@ PACKAGES = {
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(LIBRARIES, "w:xz", preset=9) as out:
+    # ONNX Runtime's package names its licence, which is also ours, but does not hold the text.
+    mit = (ROOT / "LICENSE").read_text("utf-8")
+    notice = re.sub("Copyright .*", "Copyright (c) Microsoft Corporation", mit, count=1)
+    contents = {"onnxruntime-LICENSE.txt": notice.encode()}
+    with tempfile.TemporaryDirectory() as folder:
         for package, files in PACKAGES.items():
             command = ["npm", "pack", "--silent", package]
             name = subprocess.check_output(command, cwd=folder, text=True).strip()
-            with tarfile.open(Path(folder, name)) as source:
-                for target, path in files.items():
-                    content = source.extractfile(f"package/{path}")
-                    assert content
-                    entry = tarfile.TarInfo(target)
-                    entry.size = len(data := content.read())
-                    out.addfile(entry, io.BytesIO(data))
+            shutil.unpack_archive(Path(folder, name), Path(folder, package))
+            for target, path in files.items():
+                contents[target] = Path(folder, package, "package", path).read_bytes()
+    with tarfile.open(LIBRARIES, "w:xz", preset=9) as archive:
+        for name, content in contents.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
 
 
 if __name__ == "__main__":

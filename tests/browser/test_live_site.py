@@ -254,6 +254,7 @@ def test_own_pictures_from_a_refusal_to_an_adapter_and_then_offline(page, server
     expect(page.locator("[name=concept]")).to_have_value("<b>Secret")
     assert page.evaluate("crossOriginIsolated")
     upload(page, PHOTOS, "teapot")
+    page.select_option("[name=method]", "DIET, Euclidean")  # which has not been run before
     unlearn(page)
     page.get_by_role("link", name=LESSONS["drawing"].heading).click()
     press(page, "Run it")
@@ -276,7 +277,7 @@ def test_a_photo_is_read_upright_and_as_python_reads_it(page, tiny, tmp_path):
       const photos = blobs.map((photo, source) => ({ source, photo }));
       const task = { pictures: photos, prompts: ["mug", "a teapot"] };
       const experiment = manifest.experiments["first-run"];
-      await model.load(filesOfRun(model, task, experiment), job);
+      await model.load(filesOfRun(model, task), job);
       const measure = await measurer(model, task, manifest.rims[1], 0.5, job);
       return (await measure(floats(await model.readFloats(experiment.adapters)))).cosines;"""
     cosines = evaluate(page, script, [list(file.read_bytes()) for file in files])

@@ -25,9 +25,7 @@ function experimentsOf(manifest, lesson) {
 
 /** @param {Model} model @param {string} lesson */
 export const filesOfLesson = (model, lesson) =>
-  experimentsOf(model.manifest, lesson).flatMap(({ task, experiment }) =>
-    filesOfRun(model, task, experiment),
-  );
+  filesOfRun(model, experimentsOf(model.manifest, lesson)[0].task);
 
 /**
  * Returns the numbers that the explanations quote, as RunFacts in course/facts.py names them.
@@ -142,7 +140,6 @@ function withLiveNumbers(card, manifest, runs) {
 export async function runLesson(model, lesson, board, job) {
   const { manifest } = model;
   const experiments = experimentsOf(manifest, lesson);
-  await model.load(filesOfLesson(model, lesson), job);
   /** @type {Record<string, Run>} */
   const runs = {};
   for (const [place, { name, task, experiment }] of experiments.entries()) {

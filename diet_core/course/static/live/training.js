@@ -9,20 +9,19 @@ export const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
 
 /**
- * Returns the files that a run takes.
- * @param {Model} model @param {Task} task @param {Experiment} experiment
+ * Returns the files that a run takes. Those of every method are small, and come along, so that
+ * one run is enough for all of them to work offline.
+ * @param {Model} model @param {Task} task
  */
-export function filesOfRun(
-  model,
-  { pictures, prompts, drawings },
-  { graph, adapters, prototypes },
-) {
+export function filesOfRun({ manifest, filesFor }, { pictures, prompts, drawings }) {
   return [
-    ...model.filesFor([...pictures, ...(drawings?.pictures ?? [])], prompts),
-    ...model.manifest.graphs[graph],
-    ...Object.values(model.manifest.adapter),
-    adapters,
-    ...(prototypes ? [prototypes] : []),
+    ...filesFor([...pictures, ...(drawings?.pictures ?? [])], prompts),
+    ...Object.values(manifest.adapter),
+    ...Object.values(manifest.experiments).flatMap(({ graph, adapters, prototypes = adapters }) => [
+      ...manifest.graphs[graph],
+      adapters,
+      prototypes,
+    ]),
   ];
 }
 
@@ -44,7 +43,7 @@ export async function measurer(model, { pictures, prompts }, { angles, reach }, 
  * @param {Model} model @param {Task} task @param {Experiment} experiment @param {Job} job
  */
 export async function prepare(model, task, experiment, job) {
-  await model.load(filesOfRun(model, task, experiment), job);
+  await model.load(filesOfRun(model, task), job);
   job.report("Starting the model");
   const opening = ["measure", experiment.graph].map(model.open);
   await Promise.all([...opening, model.features(task.pictures, job)]);

@@ -39,8 +39,8 @@ export function unlearnTab(model, recording) {
     const { isBusy } = store.get();
     [start.disabled, stop.disabled] = [isBusy || form.isReading(), !isBusy];
     try {
-      const { task, experiment } = form.read();
-      start.textContent = withSize("Unlearn", model, filesOfRun(model, task, experiment));
+      const { task } = form.read();
+      start.textContent = withSize("Unlearn", model, filesOfRun(model, task));
       if (wasRefused) Object.assign(status, { textContent: READY, className: "" });
       wasRefused = false;
     } catch {
@@ -83,7 +83,7 @@ export function unlearnTab(model, recording) {
   /** Starts the model for a visitor who has its files already, so that a run begins at once. */
   async function warmUp() {
     const { task, experiment } = form.read();
-    if (model.missingBytes(filesOfRun(model, task, experiment))) return;
+    if (model.missingBytes(filesOfRun(model, task))) return;
     await prepare(model, task, experiment, { report() {}, signal: new AbortController().signal });
   }
 
