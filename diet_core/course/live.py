@@ -24,7 +24,7 @@ from diet_core.course.live_files import LiveFiles
 from diet_core.course.live_graphs import LOSS_INPUTS, FeatureRounding, flat_adapters
 from diet_core.course.live_verdicts import verdict_table
 from diet_core.course.recordings import EXPERIMENTS, FIRST_RUN, live_settings, recorded_run
-from diet_core.course.site import LIVE_FOLDER
+from diet_core.course.site import LIVE_FOLDER, LIVE_SCRIPTS
 from diet_core.data import dataset
 from diet_core.data.images import thumbnail_uri
 from diet_core.data.reader import LoadedImage
@@ -46,7 +46,6 @@ from diet_core.utils.paths import ASSETS
 from diet_core.utils.progress import Progress, Work
 
 LIBRARIES = ASSETS / "browser-libraries.tar.xz"
-SCRIPTS = answers.PLAYER_FOLDER / "live"
 
 _METHODS = {"DIET": FIRST_RUN, "DIET, Euclidean": "euclidean", "Gradient ascent": "braked-ascent"}
 _CONTROLS = {name: DietHyperparameters.model_fields[name] for name in LOSS_INPUTS[:3]}
@@ -278,9 +277,9 @@ def _write_adapter_template(files: LiveFiles, trainer: Trainer, model: str) -> d
 
 def _write_libraries(files: LiveFiles, site: Path) -> dict[str, str]:
     """Write the scripts that are no part of the page. Return each runtime's WebAssembly file."""
-    shutil.copy(SCRIPTS / "workers" / "model-worker.js", site / LIVE_FOLDER)
+    shutil.copy(LIVE_SCRIPTS / "workers" / "model-worker.js", site / LIVE_FOLDER)
     # A service worker serves only the folder that it lies in.
-    shutil.copy(SCRIPTS / "workers" / "service-worker.js", site)
+    shutil.copy(LIVE_SCRIPTS / "workers" / "service-worker.js", site)
     runtimes = {}
     with tarfile.open(LIBRARIES) as archive:
         for entry in archive:

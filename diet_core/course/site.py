@@ -32,6 +32,7 @@ Choice = tuple[tuple[str, str], ...]  # the explorer's controls, each with its c
 EXPLORER_BREEDS = ("pug", "samoyed", "bengal", "siamese")
 DATA_FOLDER = "data"
 LIVE_FOLDER = "live"
+LIVE_SCRIPTS = answers.PLAYER_FOLDER / "live"
 
 _STATIC = answers.PLAYER_FOLDER / "site"
 _ABOUT = "Every run here is a recording of a real one. Nothing is trained in your browser."
@@ -78,7 +79,7 @@ def write_site(folder: Path, live: Mapping[str, Any] | None = None) -> None:
 
     sources = [report.VIEWER_FOLDER, answers.PLAYER_FOLDER, _STATIC]
     if live:
-        sources.append(answers.PLAYER_FOLDER / "live")
+        sources.append(LIVE_SCRIPTS)
         write_json("live", live)
         contents["live"] = _files_to_keep(folder, sources) | {"lessons": list(live["lessons"])}
     page = Template((_STATIC / "index.html").read_text("utf-8")).substitute(
