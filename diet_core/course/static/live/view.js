@@ -7,7 +7,7 @@ import { percent } from "../../../figures/static/run.js";
 import { judge } from "./verdict.js";
 
 export const ROUNDING =
-  "The model's weights are rounded to 8 bits here, so a picture or two may get another name than in a recording.";
+  "The model's weights are rounded to 8 bits here, so a result can differ from its recording.";
 const MAX_FRAMES = 40;
 const MAX_COLUMNS = 16;
 const MAX_ROWS = 20;
