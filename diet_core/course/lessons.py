@@ -143,6 +143,7 @@ def _ball_holds(facts: Facts) -> bool:
         and abs(euclidean.kept - first.kept) < FEW_POINTS
         and abs(no_repulsion.kept - near_boundary.kept) < FEW_POINTS
         and max(-first.lowest_cosine, first.highest_cosine) < 0.2
+        and all(log.losses["rep"] for each in (first, euclidean) for log in each.run.epoch_logs)
         and not any(log.losses["rep"] for log in near_boundary.run.epoch_logs)
     )
 

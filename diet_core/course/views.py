@@ -33,7 +33,7 @@ _CHECKS = (
 )
 _PICTURES_IN_A_ROW = 8
 _DISTANCES_CAPTION = (
-    "Each curve is moved up or down to pass through 0, which does not affect training. The grey "
+    "Each curve is moved up or down to pass through 0, so that the slopes can be compared. The grey "
     "band holds every cosine between a shot and a kept name, in the whole of DIET's run."
 )
 
