@@ -23,7 +23,7 @@ from safetensors.torch import save_file
 from diet_core import Settings, Task, audit_run, build, draw, embed, export_merged, unlearn
 from diet_core.io.edited_model import embed_texts, load_base_model
 from diet_core.methods import METHODS
-from diet_core.models import loading
+from diet_core.models import encoder, loading
 from diet_core.models.hardware import best_device
 from diet_core.utils.paths import ASSETS
 from tests import stand_in_device, tiny_models
@@ -118,6 +118,7 @@ def main():
     savers = [tiny_models.SAVERS[family]] if family else [save_siglip, save_open_clip]
     if family:
         stand_in_device.install()
+        encoder._WORD_BATCH = 256  # the stand-in is slow for each operation, whatever its size
     print(f"Device: {best_device()}")
     cosines = []
     for save in savers:

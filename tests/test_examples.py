@@ -21,6 +21,18 @@ from diet_core import load_run
 ROOT = Path(__file__).parents[1]
 PACKAGED = ["app", "assets", "diet_core"]
 PROJECT_FILES = ["pyproject.toml", "requirements.txt", "README.md", "LICENSE"]
+# Uncompiled, UMAP's 500 epochs take 20 s for each map. test_latent_map.py runs them all.
+BRIEF_UMAP = """
+from diet_core.figures import latent_map
+
+def fit_briefly(points, seed):
+    import functools, umap
+    from diet_core.figures.latent_map import _fit  # in the worker, where it is not replaced
+    umap.UMAP = functools.partial(umap.UMAP, n_epochs=20)
+    return _fit(points, seed)
+
+latent_map._fit = fit_briefly
+"""
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +103,7 @@ def run_twice(installed, tiny, tmp_path, monkeypatch):
         notebook = nbformat.read(ROOT / "examples" / name, 4)
         cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
         again = [nbformat.v4.new_code_cell(second_time(cell.source)) for cell in cells]
-        notebook.cells = cells + again
+        notebook.cells = [nbformat.v4.new_code_cell(BRIEF_UMAP), *cells, *again]
         NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
         return [json.dumps([cell.outputs for cell in part]) for part in (cells, again)]
 

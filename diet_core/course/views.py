@@ -33,8 +33,8 @@ _CHECKS = (
 )
 _PICTURES_IN_A_ROW = 8
 _DISTANCES_CAPTION = (
-    "Each curve is moved up or down to pass through 0, so that the slopes can be compared. The grey "
-    "band holds every cosine between a shot and a kept name, in the whole of DIET's run."
+    "Each curve is moved up or down to pass through 0, so that the slopes can be compared. The "
+    "grey band holds every cosine between a shot and a kept name, in the whole of DIET's run."
 )
 
 

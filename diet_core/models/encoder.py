@@ -3,6 +3,7 @@
 Shapes: P images, T tokens, W width, D dimensions.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property, partial
@@ -25,8 +26,9 @@ from diet_core.models.hardware import (
     choose_precision,
     float_type,
     is_deterministic,
-    one_torch_thread,
+    map_sharing_cores,
     parallel_map,
+    torch_threads,
 )
 from diet_core.models.int8 import Int8Linear, is_fast_at_int8, quantise
 from diet_core.models.loading import load_backbone, loaded_backbone
@@ -42,6 +44,8 @@ _PROMPT_BATCH = 32
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
 _PARALLEL_PARTS = 16  # in deterministic mode, where each has one thread
+# On a CPU. int8 has more steps between its products, whose data should stay in the cache.
+_TOKENS_AT_ONCE, _INT8_TOKENS_AT_ONCE = 800, 400
 _ENCODING = "Encoding pictures"
 # The inputs from which int8 learns the size of each channel. No benchmark of accuracy has them.
 _EXAMPLE_PICTURES = ("collection/house/home0.webp", "breeds/keeshond/keeshond_10.webp")
@@ -172,8 +176,16 @@ class Encoder:
     def encode_pixels(self, pixels: Tensor, layer: int) -> Tensor:
         """Return the tokens at a layer, without the cache."""
         tower = self._part("vision", self.make_frozen_tower) if layer else self.tower
-        tokens = tower.stem(pixels.to(self.backbone.device)).to(self.dtype)
-        return tower.forward_blocks(tokens, 0, layer).to(self.dtype)
+
+        def encode(group: Tensor) -> Tensor:
+            tokens = tower.stem(group.to(self.backbone.device)).to(self.dtype)
+            return tower.forward_blocks(tokens, 0, layer).to(self.dtype)
+
+        if self.backbone.device.type != "cpu":
+            return encode(pixels)
+        at_once = _INT8_TOKENS_AT_ONCE if self.precision == "int8" else _TOKENS_AT_ONCE
+        groups = math.ceil(len(pixels) * self.backbone.token_shape[0] / at_once)
+        return torch.cat(map_sharing_cores(encode, pixels.chunk(groups)))
 
     def encode_tokens(self, token_ids: Sequence[Tensor]) -> Tensor:
         """Return the text features of some prompts, without the cache."""
@@ -206,7 +218,7 @@ class Encoder:
         # On one thread, so that int8's scales do not depend on the number of cores.
         with _making_parts, preemptible(None):
             if key not in parts:
-                with one_torch_thread():
+                with torch_threads(1):
                     parts[key] = make()
         return parts[key]
 
@@ -219,8 +231,6 @@ class Encoder:
             tower(pixels.to(self.backbone.device))
 
         tower = copy_sharing_weights(self.tower)
-        if self.precision == "int8":  # which has more steps between its products
-            tower.cpu_tokens //= 2
         self._freeze(tower.blocks, run_examples)
         return tower
 

@@ -69,6 +69,13 @@ class QuickGeluInPlace(nn.Module):
         return F.silu(values.mul_(_QUICK_GELU_SLOPE), inplace=True).mul_(1 / _QUICK_GELU_SLOPE)
 
 
+class GeluInPlace(nn.Module):
+    """GELU without a new tensor, which would push the layer's weights out of the CPU's cache."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.ops.aten.gelu_(values)
+
+
 def use_fastest_products(blocks: nn.Module) -> None:
     """Swap the Linear layers in a copy of a model's blocks. They can still be trained."""
     for name, layer in list(blocks.named_modules()):
@@ -85,7 +92,7 @@ def use_fastest_activation(block: Block, is_int8: bool) -> None:
         elif _computes(layer, partial(F.gelu, approximate="tanh")) and len(linear) == 2:
             first_name, first = next(iter(linear.items()))
             if is_int8:  # the exact one is faster, and differs by less than 8 bits can show
-                mlp.set_submodule(name, nn.GELU())
+                mlp.set_submodule(name, GeluInPlace())
             elif _suits_onednn(first):
                 mlp.set_submodule(first_name, _LinearWithTanhGelu(first))
                 mlp.set_submodule(name, nn.Identity())

@@ -1,9 +1,10 @@
 """Choose the device and the precision, and compute reproducibly where every bit matters."""
 
+import math
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -111,13 +112,7 @@ def deterministic(device: torch.device) -> Iterator[None]:
     A sum's rounding depends on how threads share it, and on what else is in its batch. So each
     piece of work gets one thread, and `parallel_map` uses the cores by doing several at once.
     """
-    with (
-        one_torch_thread(),
-        threadpool_limits(1),
-        ThreadPoolExecutor(
-            loky.cpu_count(), initializer=torch.set_num_threads, initargs=(1,)
-        ) as pool,
-    ):
+    with torch_threads(1), threadpool_limits(1), _workers(loky.cpu_count(), 1) as pool:
         # Apple's GPU can abort the process if a second thread uses it.
         token = _map.set(pool.map if device.type == "cpu" else map)
         try:
@@ -134,6 +129,27 @@ def is_deterministic() -> bool:
 def parallel_map(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
     """Yield the results in order. Outside `deterministic`, each one in turn has all the threads."""
     return (_map.get() or map)(function, items)
+
+
+def map_sharing_cores(
+    function: Callable[[ItemT], ResultT], items: Sequence[ItemT]
+) -> list[ResultT]:
+    """Return the results in order, with this thread's share of the CPU divided among the items.
+
+    Threads that share one product wait for each other after every operation. With an item each they
+    need not, which matters most while another program, such as a browser, holds one of them up.
+    """
+    threads = torch.get_num_threads()
+    count = math.gcd(len(items), threads)
+    if count == 1:
+        return list(map(function, items))
+    with torch_threads(threads // count), _workers(count, threads // count) as pool:
+        return list(pool.map(function, items))
+
+
+def _workers(count: int, threads_each: int) -> ThreadPoolExecutor:
+    """Use this inside `torch_threads`, since each worker also sets the default for new threads."""
+    return ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(threads_each,))
 
 
 def _nvidia_gpu() -> str:
@@ -163,9 +179,9 @@ def _is_fast_at_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
-def one_torch_thread() -> Iterator[None]:
+def torch_threads(count: int) -> Iterator[None]:
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(count)
     try:
         yield
     finally:

@@ -18,12 +18,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from diet_core.models.fast_layers import QuickGeluInPlace, has_onednn
+from diet_core.models.fast_layers import GeluInPlace, QuickGeluInPlace, has_onednn
 from diet_core.models.tower import Block, frozen, linear_layers
 
 _TOP_LEVEL, MIDDLE_LEVEL = 255, 128
 _TINY = 1e-12
 _LEAST_SCALE = 1e-4
+_GELUS = (nn.GELU, GeluInPlace, QuickGeluInPlace)
 _GELU_DEPTH = 0.171  # no GELU goes further below 0
 
 
@@ -129,9 +130,7 @@ def quantise(
             if layers:
                 channels = statistics.get(block.get_submodule(name))
                 _quantise_readers(block, name, layers, channels, linear)
-        has_gelu = any(
-            isinstance(part, nn.GELU | QuickGeluInPlace) for part in block.mlp.children()
-        )
+        has_gelu = any(isinstance(part, _GELUS) for part in block.mlp.children())
         for name in ("attention.out", *mlp[-1:]):
             layer, follows_gelu = linear_layers(block)[name], has_gelu and [name] == mlp[1:]
             rounding = Rounding(follows_gelu=follows_gelu, per_input=run_examples is None)

@@ -5,7 +5,7 @@ theme, such as “weapons”, has a short list of phrases.
 """
 
 import hashlib
-from functools import cache
+from functools import cache, lru_cache
 
 from diet_core.utils.paths import ASSETS
 
@@ -21,6 +21,7 @@ def shuffled_words(part: str) -> list[str]:
     return sorted(_words(part), key=lambda word: hashlib.sha256(word.encode()).digest())
 
 
+@lru_cache(maxsize=1024)  # Mute asks several times for each name
 def nouns_containing(name: str) -> list[str]:
     """Return the nouns that have the name as whole words, the short ones first."""
     nouns = (noun for noun in _words("noun") if name in noun and f" {name} " in f" {noun} ")

@@ -223,8 +223,8 @@ def test_a_working_set_gives_the_gate_that_all_rows_give(seed, monkeypatch):
         assert units._fit_hard_margin(negatives[2999], negatives, 1) == []
         return torch.stack([units._fit_svm(positives, negatives, 1), *hard])
 
-    monkeypatch.setattr(units, "_ROWS_ADDED", 16)
+    monkeypatch.setattr(units, "_FIRST_ROWS", 16)
     from_few = directions()
-    monkeypatch.setattr(units, "_ROWS_ADDED", 4000)
+    monkeypatch.setattr(units, "_FIRST_ROWS", 4000)
     assert len(from_few) == 2
     torch.testing.assert_close(from_few, directions(), atol=2e-3, rtol=0)

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -158,3 +160,24 @@ def test_a_causal_tower_computes_each_beginning_once_and_no_padding():
     packed = prefixes.pack(token_ids[..., None].float())
     assert packed.flatten().tolist() == [7, 1, 2, 9, 9, 3, 2, 9]
     assert prefixes.unpack(packed)[..., 0].tolist() == [[7, 1, 2, 9], [7, 1, 9, 7], [7, 3, 2, 9]]
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_pictures_that_share_the_cores_get_the_same_features(backbone, precision, monkeypatch):
+    encoder, layer = Encoder(backbone, precision), backbone.tower.readout_layer
+    together, threads, stem = encoder.encode_pixels(PIXELS, layer), set(), nn.Conv2d.forward
+
+    def noting(*arguments):
+        threads.add(
+            (threading.current_thread() is threading.main_thread(), torch.get_num_threads())
+        )
+        return stem(*arguments)
+
+    monkeypatch.setattr(nn.Conv2d, "forward", noting)
+    for name in ("_TOKENS_AT_ONCE", "_INT8_TOKENS_AT_ONCE"):
+        monkeypatch.setattr(f"diet_core.models.encoder.{name}", 50)  # which makes two groups
+    with hardware.torch_threads(4):
+        apart = encoder.encode_pixels(PIXELS, layer)
+        assert ThreadPoolExecutor().submit(torch.get_num_threads).result() == 4
+    assert threads == {(False, 2)}
+    assert F.cosine_similarity(apart, together, dim=-1).min() > 0.9999

@@ -43,7 +43,7 @@ _MIN_MARGIN = 0.2  # a prompt that is nearer than this to the threshold causes a
 _COST_GROWTH = 8  # the factor by which a negative's cost then grows
 _MAX_FITS = 6
 _MIN_SEPARATION = 1e-4  # about 1 / ‖w‖, below which rounding errors would decide
-_ROWS_ADDED = 384  # to a working set at a time
+_FIRST_ROWS = 384  # of a working set
 # Step 2. In the null, the opposite of the average prompt has a weight of 1.
 _STEERING_LENGTH = 8  # as a multiple of the mean length of the layer's output
 _SETTINGS = ("a photo taken outdoors", "a photo taken indoors")
@@ -174,7 +174,8 @@ def _on_working_set(
         shortfalls = (margins - signed @ direction).masked_fill(is_used, -torch.inf)
         if is_used.any() and not (shortfalls > 0).any():
             return direction
-        is_used[shortfalls.argsort(descending=True, stable=True)[:_ROWS_ADDED]] = True
+        added = max(int(is_used.sum()), _FIRST_ROWS)  # doubling, for a gate that needs most rows
+        is_used[shortfalls.argsort(descending=True, stable=True)[:added]] = True
         direction = solve(is_used, direction)
 
 
