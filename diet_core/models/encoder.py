@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cached_property, partial
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
@@ -43,7 +43,6 @@ _FEATURES_VERSION = 3
 _PROMPT_BATCH = 32
 _WORD_BATCH = 32
 _READOUT_BATCH = 1024
-_PARALLEL_PARTS = 16  # in deterministic mode, where each has one thread
 # On a CPU. int8 has more steps between its products, whose data should stay in the cache.
 _TOKENS_AT_ONCE, _INT8_TOKENS_AT_ONCE = 800, 400
 _ENCODING = "Encoding pictures"
@@ -328,26 +327,26 @@ def _cached(
     stored = {(store, key): store.get(key) for store, key in input_by_slot}
     known = {slot: tensor for slot, tensor in stored.items() if tensor is not None}
     missing = [slot for slot in input_by_slot if slot not in known]
-    is_parallel = is_deterministic()
     parts = _parts_of(
         missing, batch_size, group_of and (lambda slot: group_of(input_by_slot[slot]))
     )
-    rounds = _in_batches(parts, _PARALLEL_PARTS if is_parallel else 1)
 
-    def inputs_of(round_: Sequence[Sequence[_CacheSlot]]) -> list[Any]:
-        batches = [[input_by_slot[slot] for slot in part] for part in round_]
-        return batches if is_parallel else list(map(decode, batches))
+    def decoded(part: Sequence[_CacheSlot]) -> object:
+        return decode([input_by_slot[slot] for slot in part])
 
     @torch.no_grad()
-    def encode_part(part: Any) -> Tensor:
-        return encode(decode(part) if is_parallel else part).cpu()
+    def encoded(batch: object) -> Tensor:
+        return encode(batch).cpu()
 
     try:
-        with closing(read_ahead(map(inputs_of, rounds))) as coming:
-            for round_ in rounds:
+        with closing(read_ahead(map(decoded, parts))) as batches:
+            if is_deterministic():  # each thread decodes its own part
+                results = parallel_map(lambda part: encoded(decoded(part)), parts)
+            else:
+                results = map(encoded, batches)
+            for part in parts:
                 yield Progress(phase, len(known) - len(stored) + len(missing), len(missing))
-                tensors = chain.from_iterable(parallel_map(encode_part, next(coming)))
-                for (store, key), tensor in zip(chain(*round_), tensors, strict=True):
+                for (store, key), tensor in zip(part, next(results), strict=True):
                     known[store, key] = tensor
                     store.put(key, tensor)
     finally:

@@ -121,7 +121,8 @@ class GateFitter:
 
 def _fit_svm(positives: Tensor, negatives: Tensor, margin_scale: float) -> Tensor:  # -> [W]
     """Fit a soft-margin SVM, and refit with a higher cost for each negative that comes too near."""
-    signed = torch.cat([positives, -negatives])
+    signed = torch.cat([positives, negatives])
+    signed[len(positives) :].neg_()  # in place, as they take tens of megabytes
     is_negative = torch.arange(len(signed)) >= len(positives)
     margins = torch.where(is_negative, margin_scale * GATE_THRESHOLD, 1 - GATE_THRESHOLD)
     costs = torch.full_like(margins, _HINGE_COST)
