@@ -126,6 +126,7 @@ def _audit_holds(facts: Facts) -> bool:
         _hardly_named(*facts.values())
         and statuses("search") == ["fail", "pass", "pass", "fail"]
         and audits[0]["search"].after > 0.8
+        and facts["subspace"].cosine_after < facts["subspace"].cosine_before
         and statuses("existing_index") == ["fail", "fail", "pass", "fail"]
         and statuses("image_search") == statuses("probe") == statuses("relearning") == ["fail"] * 4
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from diet_core.figures import style
 from diet_core.figures.style import Figure, Trace, axis, numbers, scatter, strokes
+from diet_core.models.zero_shot import accuracy
 from diet_core.records.run import Run
 
 ACCURACY_CAPTION = "The scores above, epoch by epoch."
@@ -19,13 +20,14 @@ _LOSS_TITLES = {
     "hyp": "HYP: pull",
     "ot": "OT: transport",
     "rep": "REP: push",
-    "lowering": "Lowering the concept",
-    "keeping": "Drift of the kept names",
-    "forget": "Cross-entropy, shots",
-    "retain": "Cross-entropy, retain",
-    "relabelled": "Cross-entropy, wrong names",
-    "sparsity": "Size of the adapters",
+    "lowering": "Score to lower",
+    "keeping": "Name drift",
+    "forget": "Error on shots",
+    "retain": "Error on kept",
+    "relabelled": "Wrong names",
+    "sparsity": "Adapter size",
 }
+_TITLE_LETTERS = 14  # that fit above a panel, on a small laptop
 _ACCURACIES = {
     "forget_shots": ("shots", style.CONCEPT, "solid"),
     "forget_heldout": ("held out", style.HELDOUT, "dash"),
@@ -52,7 +54,7 @@ def loss_figure(run: Run) -> Figure:
         top = 1 - row * 1.16 / rows
         left = 0.61 * column
         values = {log.epoch: log.losses[term] for log in run.epoch_logs}
-        name = _LOSS_TITLES.get(term) or style.label(term, 28)
+        name = _LOSS_TITLES.get(term, term)
         trace = _curve(values, name, "{:.4g}", {"color": style.LOSS, "width": 2.5})
         traces.append(trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"})
         layout[f"xaxis{suffix}"] = _epoch_axis(
@@ -63,9 +65,10 @@ def loss_figure(run: Run) -> Figure:
             anchor=f"x{suffix}",
             range=_padded(list(values.values())),
             nticks=4,
+            exponentformat="none",
             tickfont={"size": 11},
         )
-        layout["annotations"].append(style.title(name, left, top))
+        layout["annotations"].append(style.title(style.label(name, _TITLE_LETTERS), left, top))
         layout["shapes"] += _brake_mark(run, suffix)
     return style.figure(traces, **layout)
 
@@ -83,14 +86,29 @@ def accuracy_caption(run: Run) -> str:
     )
 
 
+def check_accuracies(run: Run) -> dict[int, float]:
+    """Return the accuracy on the damage check's pictures, at each epoch that measured them."""
+    labels = np.array(run.metadata.check_labels)
+    return {
+        log.epoch: accuracy(log.check_cosines, labels) or 0.0
+        for log in run.epoch_logs
+        if log.check_cosines is not None
+    }
+
+
 def accuracy_figure(run: Run) -> Figure:
-    """Draw the accuracy on the shots, the held-out images and the retain classes."""
-    traces = []
-    for field, (name, colour, dash) in _ACCURACIES.items():
+    """Draw the accuracy on the shots, held-out images, retain classes and the damage check."""
+    lines = []
+    for field, look in _ACCURACIES.items():
         known = {log.epoch: getattr(log.accuracy, field) for log in run.epoch_logs}
-        if values := {epoch: value for epoch, value in known.items() if value is not None}:
-            line = {"color": colour, "width": 2.5, "dash": dash}
-            traces.append(_curve(values, name, "{:.0%}", line) | {"name": name})
+        lines.append(({epoch: value for epoch, value in known.items() if value is not None}, *look))
+    lines.append((check_accuracies(run), "drawings", style.KEPT, "dot"))
+    traces = [
+        _curve(values, name, "{:.0%}", {"color": colour, "width": 2.5, "dash": dash})
+        | {"name": name}
+        for values, name, colour, dash in lines
+        if values
+    ]
     return style.figure(
         traces,
         xaxis=_epoch_axis(run),

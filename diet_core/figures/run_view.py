@@ -19,7 +19,7 @@ from diet_core.figures.cards import (
     table_card,
     tile,
 )
-from diet_core.models.zero_shot import Prediction, accuracy, predictions
+from diet_core.models.zero_shot import Prediction, predictions
 from diet_core.records.metadata import ImageRecord, Role
 from diet_core.records.method_registry import METHODS, field_title
 from diet_core.records.run import Neighbour, Run
@@ -173,15 +173,11 @@ def _scores(run: Run) -> Iterator[dict[str, Any]]:
     """Yield the rows of accuracies. The damage check replaces that of unmeasured kept classes."""
     *of_concept, kept = (_score(run, field) for field in _SCORES)
     yield from of_concept
-    labels = np.array(run.metadata.check_labels)
-    if kept["images"] or kept["pending"] or not len(labels):
+    labels = run.metadata.check_labels
+    if kept["images"] or kept["pending"] or not labels:
         yield kept
-    if len(labels):
-        values = [
-            [log.epoch, accuracy(log.check_cosines, labels), None]
-            for log in run.epoch_logs
-            if log.check_cosines is not None
-        ]
+    if labels:
+        values = [[epoch, value, None] for epoch, value in curves.check_accuracies(run).items()]
         before = run.metadata.check_accuracy
         row = {"role": "check", "label": DRAWINGS_LABEL, "before": before, "values": values}
         yield row | {"images": len(labels), "pending": len(labels) if before is None else 0}

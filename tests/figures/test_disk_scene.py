@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from diet_core import Task, load_run, save_run, unlearn
+from diet_core.figures.curves import accuracy_figure
 from diet_core.figures.disk import disk_scene, scene_caption
 from diet_core.figures.run_view import run_view
 from diet_core.geometry.disk import project, rim_angles, sector_reach
@@ -80,6 +81,7 @@ def test_without_pictures_of_kept_names_the_damage_check_is_drawn(birds, quick, 
     assert (right[0], right[-1]) == pytest.approx((damage.before, damage.after))
     assert abs(np.diff(places(run, "check"), axis=0)).mean() > 0.05
     assert run_view(run)["scores"][-1]["values"][-1] == [3, pytest.approx(damage.after), None]
+    assert accuracy_figure(run)["data"][-1]["y"] == pytest.approx(right, abs=1e-5)
 
 
 def test_a_kept_name_with_built_in_photos_is_measured_on_them(birds, quick):
