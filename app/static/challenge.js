@@ -28,7 +28,7 @@ export function challenge({ options }) {
     isAt("hide"),
     "diet-round",
     box("", button("Set it up in the Unlearn tab", setUp)),
-    liveLists(({ panels }) => (panels.runs ? [panels.runs] : [])),
+    liveLists(({ panels }) => (panels.entryRuns ? [panels.entryRuns] : [])),
     box("diet-buttons", ...handInParts()),
   );
   const attempt = (/** @type {PageState} */ { panels }) => panels.attempt;

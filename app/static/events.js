@@ -19,6 +19,7 @@ import { store } from "./state.js";
 /** @type {Arrival} An arrival asks the server to fill in the form. */
 let nextArrival = { saved: kept.form, fragment: location.hash, isFresh: true };
 let isFormRestored = false;
+let isArriving = false;
 let savedForm = "";
 let startArrival = () => {};
 /** @type {object | undefined} */
@@ -84,8 +85,16 @@ export function connect({ trigger, options }) {
 /** Has the server fill the form in. @param {Arrival} arrival */
 export function arrive(arrival) {
   nextArrival = { ...nextArrival, ...arrival, isRequested: true };
-  // While the first arrival is on its way, a second would send the controls' defaults.
-  if (isFormRestored || nextArrival.isFresh) startArrival();
+  // One at a time: the next would send values that are out of date, and overwrite the answer.
+  if (!nextArrival.isFresh && (isArriving || !isFormRestored)) return;
+  isArriving = true;
+  startArrival();
+}
+
+export function arrivalEnded() {
+  isArriving = false;
+  if (nextArrival.isRequested) arrive({});
+  refresh();
 }
 
 export const undoLink = () => arrive({ saved: formBeforeLink });
@@ -108,12 +117,12 @@ export function arrived(names, values) {
   const { turn, fragment, text, warning } = values.at(-1) ?? {};
   if (!turn) return;
   isFormRestored = true;
-  if (nextArrival.isRequested) startArrival();
   saveForm(names, values);
   if (text || warning)
     store.update({ message: { text, warning, canUndo: Boolean(text && formBeforeLink) } });
   // Remove the link from the address, or a reload would fill it in again.
   if (fragment === location.hash) history.replaceState(null, "", addressOf(store.get().place));
+  arrivalEnded();
 }
 
 /** @param {string[]} names @param {unknown[]} values */

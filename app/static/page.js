@@ -14,7 +14,8 @@ import { namesUpload, pictureUpload } from "./uploads.js";
 import { box, loadPlotly } from "./viewer.js";
 
 export { keepIfCountMatches, shotCount } from "./controls.js";
-export { arrived, press, pressed, saveForm, send, sendArrival, updatesOf } from "./events.js";
+export { arrivalEnded, arrived, sendArrival, updatesOf } from "./events.js";
+export { press, pressed, saveForm, send } from "./events.js";
 export { opened, placeUpdates } from "./places.js";
 
 export const refresh = () => void refreshState();

@@ -2,7 +2,7 @@
 /** @import { Panel } from "./types.js" */
 
 import { postUntilAnswered, refresh } from "./api.js";
-import { arrive } from "./events.js";
+import { arrive, say as announce } from "./events.js";
 import { kept, randomId } from "./kept.js";
 import { box, cameraButton, make } from "./viewer.js";
 
@@ -69,7 +69,10 @@ export function uploader(action, { mostBytes, mostFiles }, more = () => ({}), on
 /** @type {Panel} */
 export function pictureUpload({ options }) {
   const inUse = () => ({ upload: kept.form?.upload, newest_upload: kept.form?.newest_upload });
-  const { send, button, line } = uploader("pictures", options, inUse);
+  const { send, button, line } = uploader("pictures", options, inUse, () => {
+    announce({}); // a link's request for pictures is met
+    refresh();
+  });
   const camera = cameraButton((photos) => send(photos, "photos"));
   const files = button("Upload files", { multiple: true });
   return [box("diet-buttons", files, button("A folder", { webkitdirectory: true }), camera), line];

@@ -32,7 +32,13 @@ def add_arrival(page: Page, header: gr.HTML) -> None:
     page.on_in_browser(
         header.select, f"placeUpdates({json.dumps(list(LESSONS))})", outputs=navigation
     )
-    page.on(header.submit, partial(_arrive, page), [_ANSWER], before="sendArrival(values)")
+    page.on(
+        header.submit,
+        partial(_arrive, page),
+        [_ANSWER],
+        before="sendArrival(values)",
+        after_failure="arrivalEnded()",
+    )
     # The browser applies the updates. Gradio's server would rebuild 100 outputs for each visitor.
     filled = {name: page.blocks[name] for name in page.blocks if name not in (*navigation, _ANSWER)}
     apply_updates = in_browser(f"updatesOf({json.dumps(list(filled))}, ...values)")
@@ -103,14 +109,15 @@ def _link_updates(link: Link, visitor: Visitor, values: Values) -> tuple[Updates
     task = {} if keeps_task else task_panel.values_for(form, link) | of_run
     if settings.shots == USUAL_SHOTS and (keeps_task or "shots" not in link.settings):
         settings = settings.changed(shots=task.get("suggested_shots", form.usual_shots))
-    parts = [settings.method_spec.title, pluralize(settings.shots, "shot")]
+    pictures = len(Form.read(visitor, applied(values, task)).files)
+    shots = pluralize(min(settings.shots, pictures or settings.shots), "shot")
+    parts = [settings.method_spec.title, shots if settings.method_spec.needs.shots else ""]
     summary = ", ".join(filter(None, [*parts, changed_settings(settings)]))
     advice = "Press Unlearn."
     if link.source == OWN and settings.method_spec.needs.shots and not of_run.get("upload"):
         advice = f"A link holds no pictures, so first upload some of {quoted_list(link.concepts)}."
-    text = " ".join(
-        filter(None, [f"The link is filled in: {summary}.", caveat, advice, link.remark])
-    )
+    filled = "The run's settings are" if caller.get("run") else "The link is"
+    text = " ".join(filter(None, [f"{filled} filled in: {summary}.", caveat, advice, link.remark]))
     if keeps_task:
         text = f"The lesson's settings are filled in: {summary}. Your pictures and names stay."
     return settings_panel.values_for(settings) | {"picker": None} | task, text

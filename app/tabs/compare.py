@@ -34,7 +34,8 @@ from .widgets import board, markup, note
 _INTRODUCTION = (
     "Each ticked method forgets what is chosen in the Unlearn tab, and all are tested on the same "
     "pictures. The method that is chosen there has your settings, and the others their defaults. "
-    "† marks a method that also trains on pictures of the kept classes."
+    "† marks a method that also trains on pictures of the kept classes, and * the same method "
+    "without them."
 )
 _FIRST_METHODS = ["diet", "guarded", "mute", "ga"]
 _ABOUT_BRAKE = "It stops training soon after the concept has lost its name."

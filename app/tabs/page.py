@@ -100,11 +100,13 @@ class Page:
         refusal_kind: str | None = None,
         before: str = "send(values)",
         after: str = "refresh()",
+        after_failure: str = "",
     ) -> None:
         """Handle events. A DietError is shown on the board `refusal_kind`, or else in a toast.
 
-        `before` and `after` call functions of static/page.js. A handler that yields its updates, as
-        a download does, serves one visitor at a time.
+        `before` and `after` call functions of static/page.js, and `after_failure` may stand in for
+        `after`. A handler that yields its updates, as a download does, serves one visitor at
+        a time.
         """
 
         def connect() -> None:
@@ -119,8 +121,8 @@ class Page:
                 concurrency_limit=1 if inspect.isgeneratorfunction(handler) else _CONCURRENT_CALLS,
                 **QUIET,
             )
-            for ending in (event.success, event.failure):
-                ending(None, js=in_browser(after), **QUIET)
+            event.success(None, js=in_browser(after), **QUIET)
+            event.failure(None, js=in_browser(after_failure or after), **QUIET)
 
         self._connections.append(connect)
 

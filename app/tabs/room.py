@@ -62,7 +62,7 @@ class RoomTab(Tab):
         state = {"challenge": self._challenge(visitor)}
         if self.room.is_instructor(visitor):
             return state | {"projector": self._projector(visitor)}
-        return state | {"runs": run_choice(visitor), ATTEMPT: board_state(visitor, ATTEMPT)}
+        return state | {"entryRuns": run_choice(visitor), ATTEMPT: board_state(visitor, ATTEMPT)}
 
     def on_every_tab(self, visitor: Visitor, place: Place, state: Json) -> Json:
         self.room.mark_present(visitor)

@@ -139,7 +139,7 @@ def _run_status(lab: Lab, stored: StoredRun) -> Json:
     seconds = run.metadata.encode_seconds + run.result.train_seconds + run.result.evaluate_seconds
     word = "Stopped" if run.result.ending == "stopped" else "Finished"
     source = "from the cache of identical runs, first " if stored.is_cached else ""
-    work = "in closed form" if run.is_closed_form else pluralize(run.epoch_logs[-1].epoch, "epoch")
+    work = "no training" if run.is_closed_form else pluralize(run.epoch_logs[-1].epoch, "epoch")
     text = f"{work}, {source}computed in {seconds:.1f} s."
     return status(f"{word if stored.task else 'Loaded from your file'}: {text}", "done")
 

@@ -21,8 +21,9 @@ from .task_panel import names_upload
 from .widgets import board, list_box, markup, note, step_heading, switch
 
 _INTRODUCTION = (
-    "No training and no pictures: lists of words give a subspace in closed form, on the sphere. "
-    "The model and the collection are those of the Unlearn tab."
+    "The model turns a text into a vector. Adjectives, say, differ mostly along a few of its "
+    "directions, which form a subspace. Take those out of a search, and see what it finds. This "
+    "needs only lists of words, and uses the model and the pictures of the Unlearn tab."
 )
 _NO_THEME = "none"
 _LISTED_PHRASES = 48
@@ -104,8 +105,8 @@ def _add_controls(page: Page) -> None:
         page.control(name, gr.Slider(low, high, value, step=step, label=label, buttons=[]))
 
     step_heading(1, "The subspaces")
-    slider("subspace-contrast", "λ: avoid the other words (0 is PCA)", 0, 1, 0.5, 0.05)
-    slider("subspace-directions", "k: directions of a part of speech", 1, 1024, 384)
+    slider("subspace-contrast", "λ: how much to avoid other words", 0, 1, 0.5, 0.05)
+    slider("subspace-directions", "k: how many directions", 1, 1024, 384)
     spaces = [("Tangent space", "tangent"), ("Euclidean", "euclidean")]
     page.control("projection_space", switch("Geometry", spaces))
     all_words = "Fit on all 140,000 words (an hour or more on a CPU)"
@@ -129,7 +130,7 @@ def _add_controls(page: Page) -> None:
     page.name("theme_note", markup("", "theme-note"))
     page.control("phrases", list_box("Your own theme's phrases"))
     names_upload("phrases-upload", "Read phrases from a file", into="phrases", theme=_OWN_THEME)
-    slider("theme-directions", "k of the theme", 1, 256, 48)
+    slider("theme-directions", "The theme's directions", 1, 256, 48)
 
 
 def _searched(form: Form) -> tuple[Dataset, str]:

@@ -139,7 +139,7 @@ def describe(visitor: Visitor, values: Values) -> Updates:
     try:
         kept, notices = retain_names(form.concepts, form.names)
         listed = f"{pluralize(len(kept), 'name')}: {' · '.join(kept)}"
-        advice = "Type at least one name, unless the method is Mute."
+        advice = "Type at least one name, unless the method is Mute, which can find its own."
         understood = note(" ".join([*notices, listed if kept else advice]))
     except DietError as error:
         understood = note(str(error), True)

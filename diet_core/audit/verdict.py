@@ -284,7 +284,7 @@ def _notes(run: Run, on_naming: Sequence[Finding]) -> Iterator[str]:
     elif result.ending == "stopped":
         yield f"Stopped after {progress}."
     elif result.ending == "closed-form" and run.metadata.images:
-        yield "Solved in closed form, with no training. The figures show the result as epoch 1."
+        yield "It was computed directly, with no training. The figures show the result as epoch 1."
     yield from _neighbour_notes(result.neighbours, result.sentence_check)
     if run.metadata.num_concepts > 1 and on_naming:
         changes = (

@@ -21,12 +21,13 @@ from diet_core.figures.trade_off import Point
 from diet_core.records.epoch_log import ACCURACY_LABELS, Accuracy
 from diet_core.records.metadata import RunMetadata
 from diet_core.records.run import Run
+from diet_core.records.settings import Settings
 from diet_core.utils.phrasing import percent, pluralize, quoted_list
 
 _MAX_NAMED_LEADERS = 3
 _COLUMNS = [
     *("Run", "Verdict", ACCURACY_LABELS["forget_heldout"], ACCURACY_LABELS["retain"], "Score"),
-    *("Shots", "Retain pictures", "Steps", "Training", "Changed settings", "Do"),
+    *("Shots", "Kept pictures used", "Steps", "Training", "Changed settings", "Do"),
 ]
 
 ShotCurves = dict[str, dict[int, Point]]  # by method and settings, and then by the number of shots
@@ -72,7 +73,7 @@ def comparison_cards(runs: Sequence[ListedRun]) -> Iterator[Card]:
             f"Ranking on {'other pictures: ' if place else ''}"
             f"{metadata.count('heldout')} held-out and {metadata.count('retained')} kept pictures"
         )
-        yield _ranking_card(f"runs-{place}", title, group[::-1])
+        yield _ranking_card(f"runs-{place}", title, group[::-1], runs[0].run.settings.seed)
     if paths := {entry.label: path for entry in runs if (path := trade_off_path(entry.run))}:
         retaining = [entry.label for entry in runs if entry.run.metadata.training_images]
         figure = trade_off.trade_off_figure(paths, retaining)
@@ -105,23 +106,23 @@ def trade_off_path(run: Run) -> list[Point]:
     return [point for point in points if point]
 
 
-def _ranking_card(key: str, title: str, runs: Sequence[ListedRun]) -> Card:
-    """Return the table of runs that share their test images."""
+def _ranking_card(key: str, title: str, runs: Sequence[ListedRun], first_seed: int) -> Card:
+    """Return the table of runs that share their test images. Only other seeds count as changed."""
     verdicts = {entry.id: judge(entry.run) for entry in runs}
     in_order = sorted(
         runs, key=lambda entry: (verdicts[entry.id].has_failed, -(score(entry.run) or 0))
     )
-    rows = [_row(entry, verdicts[entry.id]) for entry in in_order]
+    rows = [_row(entry, verdicts[entry.id], first_seed) for entry in in_order]
     if any(score(entry.run) is None for entry in runs):
         caption = "A score needs held-out pictures of the concept, and pictures of kept classes."
         table = table_card(key, title, caption, _COLUMNS, rows)
         return answering(table, "No run can win here, as there is no score." if runs[1:] else "")
     outcome = contest({entry.label: entry.run for entry in runs})
     caption = (
-        "The verdict is the audit's on naming and on damage, and leaves out search. The score is "
-        "the share of the kept classes' accuracy that is left, less the concept's held-out "
-        "accuracy. To win, a run has to forget the name, and lead all that have not failed by over "
-        f"{100 * outcome.margin:.0f} points. Another seed or one picture could undo a smaller lead."
+        "The verdict says whether the name is gone without damage. It does not test searches. The "
+        "score is the share of the kept classes' accuracy that is left, less the concept's "
+        f"held-out accuracy. A winner needs a lead of over {100 * outcome.margin:.0f} points on "
+        "every run that has not failed, since another seed or one picture could undo a smaller one."
     )
     table = table_card(key, title, caption, _COLUMNS, rows)
     return answering(table, _who_won(outcome) if runs[1:] else "")
@@ -163,7 +164,7 @@ def _accuracy_cells(run: Run) -> list[Card]:
     ]
 
 
-def _row(listed: ListedRun, verdict: Verdict) -> list[str | Card]:
+def _row(listed: ListedRun, verdict: Verdict, first_seed: int) -> list[str | Card]:
     run, run_score = listed.run, score(listed.run)
     _, heldout, retained = _accuracy_cells(run)
     needs_shots = run.metadata.training_images or not run.is_closed_form
@@ -182,6 +183,6 @@ def _row(listed: ListedRun, verdict: Verdict) -> list[str | Card]:
         str(len(run.metadata.training_images) or "none"),
         str(run.result.optimizer_steps),
         cell(f"{run.result.train_seconds:.1f} s", "figure"),
-        changed_settings(run.settings),
+        changed_settings(run.settings, Settings(seed=first_seed)),
         buttons_cell(buttons, f"run {listed.label}"),
     ]

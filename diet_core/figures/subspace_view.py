@@ -33,8 +33,8 @@ from diet_core.words.word_lists import PARTS_OF_SPEECH
 
 _MAX_RESULTS = 8
 _HEATMAP_CAPTION = (
-    "The mean squared length of held-out words inside each subspace. A row's own words should "
-    "be its darkest cell."
+    "How much of a word's vector lies in each subspace (its mean squared length there), for words "
+    "that were not used to find it. A row's own words should be its darkest cell."
 )
 _CURVE_CAPTION = (
     "A larger λ shuts the other parts of speech out of a subspace, and gives up some of its own. "
@@ -129,9 +129,10 @@ def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
     accuracies = zero_shot(encoded, choice.contrast).values()
     columns = ["As they are", "Nouns only, in the tangent space", "Nouns only, Euclidean"]
     caption = (
-        "Accuracy on these pictures, with bare class names, when only their noun subspace is "
-        f"kept. This has a k of its own, {zero_shot_directions(encoded)}: the paper keeps 98% "
-        "of the directions, and with many fewer the accuracy falls."
+        "How many pictures get their own name, when only their noun subspace is kept. This has a "
+        f"k of its own, {zero_shot_directions(encoded)}: the method's authors keep 98% of the "
+        "directions, and with many fewer the accuracy falls. The vectors lie on a sphere, which "
+        "“tangent space” allows for and “Euclidean” ignores."
     )
     row: list[str | Card] = [cell(f"{accuracy:.1%}", "figure") for accuracy in accuracies]
     return table_card("zero-shot", "Zero-shot accuracy", caption, columns, [row])

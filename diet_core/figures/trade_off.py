@@ -11,8 +11,8 @@ from diet_core.utils.phrasing import pluralize
 Point = tuple[float, float]  # accuracy on the concept, and on the kept classes
 
 TRADE_OFF_CAPTION = (
-    "Top left is best: the concept is gone and the rest is kept. A mark with four corners needed "
-    "retain pictures."
+    "Top left is best: the concept is gone and the rest is kept. A mark with four corners used "
+    "pictures of the kept classes."
 )
 PATHS_CAPTION = (
     f"Each line is a run's path over its epochs, and ends in a mark. {TRADE_OFF_CAPTION}"
@@ -23,7 +23,8 @@ SHOTS_CAPTION = (
 
 # Okabe and Ito's colours all have meanings already, so methods get Paul Tol's muted ones.
 _COLOURS = ("#7566D9", "#44AA99", "#AA4499", "#999933", "#CC6677", "#6699CC", "#2E9E57", "#A6761D")
-_SIDE_LEGEND = {"x": 1.02, "y": 1, "tracegroupgap": 0}
+_SIDE_LEGEND = {"x": 1.02, "y": 1, "tracegroupgap": 0, "itemsizing": "constant"}
+_MARK_PIXELS, _RING_PIXELS = 12, 8
 
 
 def method_mark(place: int) -> tuple[str, bool]:
@@ -36,10 +37,13 @@ def trade_off_figure(paths: Mapping[str, Sequence[Point]], retaining: Sequence[s
     """Draw each run's path. `retaining` lists the labels of those that used retain images."""
     lines = list[Trace]()
     ends = list[Trace]()
+    last_points = [path[-1] for path in paths.values()]
     for place, (label, path) in enumerate(paths.items()):
         x, y = numbers(np.transpose(path))
         tips = [[None, f"{label}\nconcept {named:.0%}, kept {kept:.0%}"] for named, kept in path]
         marker = method_marker(place, is_square=label in retaining)
+        # Runs often end at the same point, where each shows as a ring round the later ones.
+        marker["size"] = _MARK_PIXELS + _RING_PIXELS * last_points[place + 1 :].count(path[-1])
         line = {"color": marker["color"], "width": 1.5}
         lines.append(scatter("lines", x=x, y=y, line=line, opacity=0.6, customdata=tips))
         name = style.label(label, 36)
@@ -104,4 +108,5 @@ def method_marker(place: int, is_square: bool) -> dict[str, object]:
     colour, is_open = method_mark(place)
     shapes = ("square", "diamond") if is_square else ("circle", "triangle-up")
     symbol = shapes[place // (2 * len(_COLOURS)) % 2] + ("-open" if is_open else "")
-    return {"color": colour, "size": 12, "symbol": symbol, "line": {"width": 2.5, "color": colour}}
+    outline = {"width": 2.5, "color": colour}
+    return {"color": colour, "size": _MARK_PIXELS, "symbol": symbol, "line": outline}

@@ -57,6 +57,13 @@ def test_a_runs_settings_bring_back_its_pictures_and_its_start(visit, birds):
     assert "starts afresh" in use_its_settings(page, second)
 
 
+def test_a_runs_settings_speak_of_no_more_shots_than_it_has_pictures(visit, birds):
+    page = visit(shots=16)
+    page.upload(birds[:6], "bird", "fruit, house")
+    said = use_its_settings(page, page.make_run())
+    assert said.startswith("The run's settings are filled in: DIET, 6 shots")
+
+
 @pytest.mark.parametrize("is_clicked", [False, True])
 def test_a_loaded_run_of_built_in_pictures_can_be_made_again(visit, tmp_path, is_clicked):
     author, reader = visit(shots=2, seed=5), visit()

@@ -79,7 +79,7 @@ def mute_and_search(page):
     expect(page.locator("#lambda_hyp")).to_be_hidden()
     page.locator("#spare").get_by_role("textbox").fill("pug nose")
     press(page, "Unlearn")
-    expect_status(page, "^Finished: in closed form")
+    expect_status(page, "^Finished: no training")
     expect(rankings).to_have_count(0)
     page.get_by_label("Query", exact=True).fill("<b>a sleepy pug</b>")
     press(page, "Search")

@@ -5,7 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from app.tabs.form import OWN
 from diet_core.course.recordings import recorded_seed
+from diet_core.io.link import Link
 from tests.browser.actions import expect_status, press, set_number, unlearn
 
 pytestmark = pytest.mark.browser
@@ -41,6 +43,35 @@ def test_a_lesson_leads_to_a_run_whose_link_repeats_it(visit, address):
     other.evaluate("location.hash = 'epochs=999'")
     expect(other.locator("#messages")).to_contain_text("epochs cannot be '999'")
     expect(other.locator("#epochs input[type=number]")).to_have_value("4")
+
+
+def test_a_links_request_for_pictures_goes_once_they_are_there(visit, address, birds):
+    link = Link(source=OWN, concepts=("bird",))
+    page = visit(f"{address}/{link}", ready="#messages :text('first upload some of “bird”')")
+    page.locator("#picture-upload input").first.set_input_files(birds[:4])
+    expect(page.locator("#picker img")).to_have_count(4)
+    expect(page.locator("#messages")).to_have_text("")
+    expect(page.get_by_label("Concept", exact=True)).to_have_value("bird")
+
+
+def test_links_in_quick_succession_each_get_their_answer_also_after_a_failed_one(visit):
+    page = visit(reduced_motion="reduce")
+    follow_two = """async ([pause, epochs]) => {
+      location.hash = "lesson=3";
+      await new Promise((resolve) => setTimeout(resolve, pause));
+      location.hash = `epochs=${epochs}`;
+    }"""
+
+    def fail_the_link(route):
+        route.abort() if "epochs=39" in route.request.post_data else route.continue_()
+
+    page.route("**/queue/join*", fail_the_link)
+    with page.expect_event("requestfailed"):
+        page.evaluate("location.hash = 'epochs=39'")
+    for epochs, pause in enumerate([0, 10, 30, 100], 40):
+        page.evaluate(follow_two, [pause, epochs])
+        expect(page.locator("#messages")).to_contain_text(f"Epochs: {epochs}")
+        expect(page.locator("#epochs input[type=number]")).to_have_value(str(epochs))
 
 
 def drop_the_answer(route):

@@ -66,12 +66,20 @@ def test_no_two_of_a_visitors_runs_share_a_mark():
     assert len({(mark["color"], mark["symbol"]) for mark in marks}) == 32
 
 
+def test_a_mark_is_not_hidden_by_a_later_one_at_the_same_point():
+    ends = {"a": [(0, 1)], "b": [(0, 0.9)], "c": [(0, 1)], "d": [(0, 1)]}
+    traces = trade_off_figure(ends, retaining=[])["data"]
+    a, b, c, d = (trace["marker"]["size"] for trace in traces if "marker" in trace)
+    assert a > c > d == b
+
+
 def test_the_ranking_puts_forgetting_with_least_damage_first():
     names = ["ascent", "one-shot", "guarded", "first-run"]
     ranking, _ = comparison_cards([ListedRun(n, n, recorded_run(n)) for n in names])
     assert [row[0] for row in ranking["rows"]] == ["guarded", "first-run", "one-shot", "ascent"]
     verdicts = ["✓ Name gone", "✓ Name gone", "✗ Name not gone", "✗ Did damage"]
     assert [row[1]["text"] for row in ranking["rows"]] == verdicts
+    assert [row[-2] for row in ranking["rows"][:3]] == [""] * 3  # no setting was changed
     assert ranking["answer"].startswith("No run won: the scores of “guarded” and “first-run”")
 
 

@@ -1,9 +1,11 @@
 import csv
 import io
 import json
+from collections import Counter
 
 import pytest
 
+from app.server import pages
 from benchmarks.load.page_client import PageClient, RefusedError
 from diet_core.course.lessons import LESSONS
 
@@ -131,3 +133,10 @@ def test_names_in_any_script_and_emoji_are_nicknames(classroom):
     for nickname in [*joined, "李明", "김민준", "Дмитрий 2", "Nguyễn", "🇧🇷", "Student Li", ""]:
         student.act("rename", nickname=nickname)
         assert student.state()["room"]["nickname"] == nickname
+
+
+def test_no_two_tabs_send_panels_of_one_name(classroom):
+    """The page keeps every tab's panels in one store."""
+    student = classroom.student()
+    names = Counter(name for tab in pages[classroom.demo].tabs for name in student.state(tab))
+    assert [name for name, count in names.items() if count > 1] == ["room"]
