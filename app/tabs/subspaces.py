@@ -21,9 +21,9 @@ from .task_panel import names_upload
 from .widgets import board, list_box, markup, note, step_heading, switch
 
 _INTRODUCTION = (
-    "The model turns a text into a vector. Adjectives, say, differ mostly along a few of its "
-    "directions, which form a subspace. Take those out of a search, and see what it finds. This "
-    "needs only lists of words, and uses the model and the pictures of the Unlearn tab."
+    "The model turns a text into a vector. Some directions hold more of one kind of word, such as "
+    "adjectives, than of the other kinds. They form a subspace. Take it out of a search, and see "
+    "what that finds. This needs only word lists, and uses the Unlearn tab's model and pictures."
 )
 _NO_THEME = "none"
 _LISTED_PHRASES = 48
@@ -105,7 +105,7 @@ def _add_controls(page: Page) -> None:
         page.control(name, gr.Slider(low, high, value, step=step, label=label, buttons=[]))
 
     step_heading(1, "The subspaces")
-    slider("subspace-contrast", "λ: how much to avoid other words", 0, 1, 0.5, 0.05)
+    slider("subspace-contrast", "λ: how much to avoid the other kinds", 0, 1, 0.5, 0.05)
     slider("subspace-directions", "k: how many directions", 1, 1024, 384)
     spaces = [("Tangent space", "tangent"), ("Euclidean", "euclidean")]
     page.control("projection_space", switch("Geometry", spaces))

@@ -172,7 +172,7 @@ def _beside_results(card: Card, runs: LessonRuns) -> LessonBoard:
         "miss could be bad luck, and it is “Not settled”."
     )
     results = cards.table_card("results", "Results", caption, columns, rows)
-    return {"cards": [sized(card, 7), sized(results, 5)]}
+    return {"cards": [sized(card, 6), sized(results, 6)]}
 
 
 def _distances_figure(radii: Sequence[float], band: tuple[float, float]) -> Figure:

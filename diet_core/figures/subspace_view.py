@@ -34,7 +34,7 @@ from diet_core.words.word_lists import PARTS_OF_SPEECH
 _MAX_RESULTS = 8
 _HEATMAP_CAPTION = (
     "How much of a word's vector lies in each subspace (its mean squared length there), for words "
-    "that were not used to find it. A row's own words should be its darkest cell."
+    "that were not used to find it. In each row, the cell of its own kind should be darkest."
 )
 _CURVE_CAPTION = (
     "A larger λ shuts the other parts of speech out of a subspace, and gives up some of its own. "
@@ -131,8 +131,9 @@ def _zero_shot_card(encoded: EncodedDataset, choice: SubspaceQuery) -> Card:
     caption = (
         "How many pictures get their own name, when only their noun subspace is kept. This has a "
         f"k of its own, {zero_shot_directions(encoded)}: the method's authors keep 98% of the "
-        "directions, and with many fewer the accuracy falls. The vectors lie on a sphere, which "
-        "“tangent space” allows for and “Euclidean” ignores."
+        "directions, and with many fewer the accuracy falls. The vectors lie on a sphere. The "
+        "tangent space is a plane that touches it, onto which they are mapped first. “Euclidean” "
+        "takes them as they are."
     )
     row: list[str | Card] = [cell(f"{accuracy:.1%}", "figure") for accuracy in accuracies]
     return table_card("zero-shot", "Zero-shot accuracy", caption, columns, [row])
