@@ -1,10 +1,10 @@
 """Work through reloads, Back and restarts, on servers with a small model."""
 
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from benchmarks.load.running import running_app
 from tests.browser.actions import (
@@ -156,7 +156,8 @@ def test_after_a_restart_it_asks_for_the_password_and_keeps_the_form(chromium, t
         # Gradio reloads the page by itself if it lost an event of its own.
         offer = page.get_by_role("button", name="Log in", exact=True)
         expect(offer.or_(page.get_by_label("username"))).to_be_visible()
-        offer.evaluate_all("(buttons) => buttons[0]?.click()")
+        with suppress(Error):  # either reload can cut this call short
+            offer.evaluate_all("(buttons) => buttons[0]?.click()")
         log_in()
         expect(number(page, "epochs")).to_have_value("2")
     page.close()

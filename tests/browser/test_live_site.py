@@ -308,7 +308,7 @@ def test_a_broken_download_a_stop_and_a_lesson(page, server):
         expect(page.locator(".diet-explanation h3")).to_contain_text("The usual answer")
         assert not re.search("NaN|[{}]", page.inner_text(".diet-explanation"))
     kept = page.locator("[data-card=results] tbody tr").nth(1).locator("td").nth(2).inner_text()
-    expect(page.locator(".diet-paragraphs")).to_contain_text(f"DIET keeps {kept},")
+    expect(page.locator(".diet-paragraphs")).to_contain_text(f"end at {kept} with DIET,")
 
 
 def test_back_closes_the_camera(page):
